@@ -1,0 +1,94 @@
+#pragma once
+
+#include <lamina/graph/error.h>
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace lamina {
+
+/// The one value tree that YAML, Keras's JSON and C++ options all turn into. Each value knows where it was written;
+/// for a map's value that is the line of its key. Every accessor refuses the wrong kind of value, naming that place.
+class Config {
+ public:
+  enum class Kind : uint8_t { null, boolean, integer, real, text, list, map };
+  using Entry = std::pair<std::string, Config>;
+
+  Config() = default;
+  Config(std::nullptr_t) {}
+  template <std::integral Integer>
+  Config(Integer value)
+      : kind_(std::same_as<Integer, bool> ? Kind::boolean : Kind::integer), integer_(static_cast<int64_t>(value)) {}
+  Config(double value) : kind_(Kind::real), real_(value) {}
+  Config(std::string value) : kind_(Kind::text), text_(std::move(value)) {}
+  Config(const char* value) : Config(std::string(value)) {}
+  static Config list(std::vector<Config> items = {});
+  static Config map(const std::vector<Entry>& entries = {});
+  /// `{class_name: arguments}`, marked as an object of a family ("layers", "losses", …) for formats that need to know.
+  static Config object(std::string family, const std::string& class_name, Config arguments);
+
+  Kind kind() const { return kind_; }
+  bool is_null() const { return kind_ == Kind::null; }
+  bool is_text() const { return kind_ == Kind::text; }
+  bool is_list() const { return kind_ == Kind::list; }
+  bool is_map() const { return kind_ == Kind::map; }
+  bool is_number() const { return kind_ == Kind::integer || kind_ == Kind::real; }
+
+  bool as_bool() const;
+  /// Takes 2.0 and 1e3 too.
+  int64_t as_integer() const;
+  double as_real() const;
+  const std::string& as_text() const;
+
+  /// A list's items.
+  const std::vector<Config>& items() const;
+  void push_back(Config item);
+  /// A list's items; any other value alone.
+  std::vector<Config> one_or_more() const;
+
+  /// A map's keys, in the order written. Null counts as an empty map here and below.
+  const std::vector<std::string>& keys() const;
+  const Config* find(std::string_view key) const;
+  Config* find(std::string_view key);
+  /// Refuses a missing key.
+  const Config& at(std::string_view key) const;
+  /// Replaces the key's value, or adds it at the end.
+  Config& set(const std::string& key, Config value);
+  /// Removes the key and returns its value; null if it was absent.
+  Config take(std::string_view key);
+  /// Refuses any other key, as "`owner` has no `noun` 'key'", with the nearest known one.
+  void allow_only(const std::vector<std::string>& known, std::string_view owner, std::string_view noun = "key") const;
+
+  /// The parts of `Name` or `{Name: {argument: value}}`.
+  const std::string& class_name() const;
+  Config arguments() const;
+  /// Empty unless made by `object`.
+  const std::string& family() const;
+
+  const Location& where() const { return where_; }
+  Config& set_where(Location where);
+
+  /// Compares values, not places. 1 equals 1.0, and the order of keys counts.
+  bool operator==(const Config& other) const;
+
+ private:
+  [[noreturn]] void refuse_kind(std::string_view expected) const;
+  void require_map() const;
+
+  Kind kind_ = Kind::null;
+  int64_t integer_ = 0;
+  double real_ = 0;
+  std::string text_;  // a map's family too
+  std::vector<std::string> keys_;
+  std::vector<Config> items_;  // a map's values too
+  Location where_;
+};
+
+/// On one line, in YAML's flow style.
+std::string to_text(const Config& config);
+
+}  // namespace lamina

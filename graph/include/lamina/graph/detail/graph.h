@@ -1,0 +1,41 @@
+#pragma once
+
+#include <lamina/graph/op.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace lamina::detail {
+
+/// The layer or function call that made a node, and those around it.
+struct Origin {
+  enum class Kind : uint8_t { layer, function };
+  Kind kind;
+  std::string name;
+  std::shared_ptr<const Origin> outer;
+};
+using OriginPtr = std::shared_ptr<const Origin>;
+
+/// "layer 'bn', in layer 'block', in function 'step'"
+std::string to_text(const Origin& origin);
+
+struct Node {
+  OpPtr op;
+  /// Graph inputs, outputs of earlier nodes, or concrete tensors: constants.
+  Tensors inputs;
+  Tensors outputs;
+  OriginPtr origin;
+};
+
+/// Nodes in program order. Values are told apart by `Tensor::identity`.
+struct Graph {
+  Tensors inputs;
+  std::vector<Node> nodes;
+  Tensors outputs;
+};
+
+/// One line a node.
+std::string listing(const Graph& graph);
+
+}  // namespace lamina::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <lamina/graph/text.h>
+
+#include <exception>
+#include <string>
+#include <string_view>
+
+namespace lamina {
+
+/// A place in the user's files. Line 0 stands for the whole file, or for a flag.
+struct Location {
+  std::string file = {};
+  int line = 0;
+};
+std::string to_text(const Location& where);
+
+/// Anything that lamina throws.
+class Error : public std::exception {
+ public:
+  explicit Error(std::string cause, Location where = {});
+
+  /// "file:line: cause"
+  const char* what() const noexcept override { return text_.c_str(); }
+  const std::string& cause() const { return cause_; }
+  const Location& where() const { return where_; }
+
+  /// Names the place, unless a nearer one is known already.
+  void locate(const Location& where);
+  /// Puts `context` in front of the cause.
+  void add_context(std::string_view context);
+
+ private:
+  void compose();
+
+  std::string cause_;
+  Location where_;
+  std::string text_;
+};
+
+/// The user's config, file, data or call is wrong. The lamina program exits with status 2.
+class InputError : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class... Values>
+[[noreturn]] void refuse(std::string_view pattern, const Values&... values) {
+  throw InputError(format_text(pattern, values...));
+}
+
+template <class... Values>
+[[noreturn]] void refuse_at(const Location& where, std::string_view pattern, const Values&... values) {
+  throw InputError(format_text(pattern, values...), where);
+}
+
+/// Throws an InputError unless `holds`. The framework adds the place and the layer.
+template <class... Values>
+void require(bool holds, std::string_view pattern, const Values&... values) {
+  if (!holds) refuse(pattern, values...);
+}
+
+/// Runs `action`, and gives `where` to any error of it that has no place yet.
+template <class Action>
+decltype(auto) located(const Location& where, Action&& action) {
+  try {
+    return action();
+  } catch (Error& error) {
+    error.locate(where);
+    throw;
+  }
+}
+
+/// Writes "warning: …" to standard error.
+void warn(std::string_view message);
+
+}  // namespace lamina

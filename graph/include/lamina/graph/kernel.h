@@ -1,0 +1,88 @@
+#pragma once
+
+// The boundary between graphs and backends.
+
+#include <lamina/graph/op.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lamina {
+
+/// The memory of one run of a kernel. Arrays are dense and row-major, and need not be aligned beyond their type.
+struct KernelArgs {
+  void* const* inputs;
+  void* const* outputs;
+  /// `Kernel::scratch_bytes` of undefined content, aligned to 64 bytes.
+  std::byte* scratch;
+
+  template <class Element>
+  const Element* in(size_t index) const {
+    return static_cast<const Element*>(inputs[index]);
+  }
+  template <class Element>
+  Element* out(size_t index = 0) const {
+    return static_cast<Element*>(outputs[index]);
+  }
+};
+
+/// An op prepared for fixed shapes. `run` may be called from several threads at once, and should not allocate.
+struct Kernel {
+  struct InPlace {
+    size_t output, input;
+  };
+
+  std::function<void(const KernelArgs&)> run = {};
+  size_t scratch_bytes = 0;
+  /// Pairs that may share their memory. The planner takes one only if the sizes are equal and no later kernel, nor
+  /// another input of this one, needs the input.
+  std::vector<InPlace> in_place = {};
+};
+
+/// All shapes are known, and at least one output has elements, unless the op is stateful.
+struct KernelRequest {
+  const Op& op;
+  const Specs& inputs;
+  const Specs& outputs;
+  const std::string& backend;
+};
+
+/// Prepares a kernel, or declines. The op then runs as its decomposition, or else on the reference backend.
+using KernelPlanner = std::function<std::optional<Kernel>(const KernelRequest&)>;
+
+/// One backend's way into the kernel registry.
+class KernelTable {
+ public:
+  explicit KernelTable(std::string backend) : backend_(std::move(backend)) {}
+
+  /// Replacing a kernel warns. A function that is already compiled uses the new one from its next call.
+  void add(const std::string& op, KernelPlanner planner);
+
+  /// `plan(definition, request)` is asked for ops made from `Definition`.
+  template <class Definition, class Planner>
+  void add(Planner plan) {
+    add(Definition::name, [plan](const KernelRequest& request) -> std::optional<Kernel> {
+      return plan(*request.op.as<Definition>(), request);
+    });
+  }
+  /// The same, but only where the first input has this dtype.
+  template <class Definition, class Planner>
+  void add(DType dtype, Planner plan) {
+    add<Definition>([dtype, plan](const Definition& op, const KernelRequest& request) -> std::optional<Kernel> {
+      if (request.inputs.at(0).dtype != dtype) return {};
+      return plan(op, request);
+    });
+  }
+
+  /// Empty if the backend has no kernel for the op.
+  KernelPlanner find(std::string_view op) const;
+  /// The names of the ops that have a kernel, sorted.
+  std::vector<std::string> ops() const;
+
+ private:
+  std::string backend_;
+};
+
+}  // namespace lamina

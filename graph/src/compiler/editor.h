@@ -1,0 +1,72 @@
+#pragma once
+
+#include <lamina/graph/detail/graph.h>
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+namespace lamina::detail {
+
+class GraphEditor;
+
+/// Looks at one node and, if a pattern ends there, records a replacement and passes it to `GraphEditor::replace`.
+/// Rules run after differentiation, on known shapes, with variables turned into values. So fused ops need no vjp.
+struct RewriteRule {
+  const char* name;
+  void (*apply)(GraphEditor& editor, const Node& node);
+};
+
+/// A graph in which values can be replaced. Nodes that lose their last reader vanish at once, so counts of uses are
+/// always right; references to nodes stay valid.
+class GraphEditor {
+ public:
+  explicit GraphEditor(Graph graph);
+
+  /// Null for a graph input or a constant.
+  const Node* producer(const Tensor& value) const;
+  /// The producer, if it is a `Definition`.
+  template <class Definition>
+  const Node* producer(const Tensor& value) const {
+    const Node* node = producer(value);
+    return node != nullptr && node->op->as<Definition>() != nullptr ? node : nullptr;
+  }
+  /// A node is listed once for each of its inputs that is `value`.
+  std::vector<const Node*> readers(const Tensor& value) const;
+  /// Readers, and places among the graph's outputs.
+  size_t use_count(const Tensor& value) const;
+
+  /// Makes all that used `old_value` use `new_value`, which has the same spec and must not depend on any of them.
+  /// It may be any value of the graph, also one that is read before the rule's node: the nodes are sorted again.
+  void replace(const Tensor& old_value, const Tensor& new_value);
+
+  /// Shows every node to the rule, in order, but not those that the rule records.
+  void apply(const RewriteRule& rule);
+  Graph finish() &&;
+
+ private:
+  struct Entry {
+    Node node;
+    bool alive = true;
+    /// The original node whose turn this one takes.
+    size_t place = 0;
+  };
+  struct Uses {
+    Entry* producer = nullptr;
+    std::vector<Entry*> readers;
+    std::vector<size_t> output_positions;
+  };
+
+  void add(Node node, size_t place);
+  void adopt_recorded_nodes();
+  void remove_if_unused(Entry* entry);
+  std::vector<Entry*> sorted();
+
+  Tensors inputs_, outputs_;
+  std::deque<Entry> entries_;
+  std::unordered_map<const TensorState*, Uses> uses_;
+  size_t current_place_ = 0;
+  std::vector<Entry*> maybe_unused_;
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,172 @@
+#include <lamina/graph/config.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace lamina {
+namespace {
+
+/// For "expected …, got …".
+std::string described(const Config& config) {
+  if (config.is_null()) return "nothing";
+  if (config.is_list()) return "a list";
+  if (config.is_map()) return "a map";
+  return to_text(config);
+}
+
+}  // namespace
+
+Config Config::list(std::vector<Config> items) {
+  Config config;
+  config.kind_ = Kind::list;
+  config.items_ = std::move(items);
+  return config;
+}
+
+Config Config::map(const std::vector<Entry>& entries) {
+  Config config;
+  config.kind_ = Kind::map;
+  for (const auto& [key, value] : entries) config.set(key, value);
+  return config;
+}
+
+Config Config::object(std::string family, const std::string& class_name, Config arguments) {
+  Config config = map();
+  config.text_ = std::move(family);
+  config.set(class_name, std::move(arguments));
+  return config;
+}
+
+void Config::refuse_kind(std::string_view expected) const {
+  refuse_at(where_, "expected {}, got {}.", expected, described(*this));
+}
+
+void Config::require_map() const {
+  if (!is_map() && !is_null()) refuse_kind("a map of keys and values");
+}
+
+bool Config::as_bool() const {
+  if (kind_ != Kind::boolean) refuse_kind("true or false");
+  return integer_ != 0;
+}
+
+int64_t Config::as_integer() const {
+  if (kind_ == Kind::integer) return integer_;
+  if (kind_ != Kind::real || real_ != std::trunc(real_) || std::abs(real_) >= 0x1p63) refuse_kind("a whole number");
+  return static_cast<int64_t>(real_);
+}
+
+double Config::as_real() const {
+  if (!is_number()) refuse_kind("a number");
+  return kind_ == Kind::integer ? static_cast<double>(integer_) : real_;
+}
+
+const std::string& Config::as_text() const {
+  if (!is_text()) refuse_kind("text");
+  return text_;
+}
+
+const std::vector<Config>& Config::items() const {
+  if (!is_list()) refuse_kind("a list");
+  return items_;
+}
+
+void Config::push_back(Config item) {
+  if (!is_list()) refuse_kind("a list");
+  items_.push_back(std::move(item));
+}
+
+std::vector<Config> Config::one_or_more() const { return is_list() ? items_ : std::vector<Config>(1, *this); }
+
+const std::vector<std::string>& Config::keys() const {
+  require_map();
+  return keys_;
+}
+
+const Config* Config::find(std::string_view key) const {
+  require_map();
+  const auto found = std::find(keys_.begin(), keys_.end(), key);
+  return found == keys_.end() ? nullptr : &items_[found - keys_.begin()];
+}
+
+Config* Config::find(std::string_view key) { return const_cast<Config*>(std::as_const(*this).find(key)); }
+
+const Config& Config::at(std::string_view key) const {
+  const Config* value = find(key);
+  if (value == nullptr) refuse_at(where_, "'{}' is missing.", key);
+  return *value;
+}
+
+Config& Config::set(const std::string& key, Config value) {
+  if (Config* present = find(key)) return *present = std::move(value);
+  kind_ = Kind::map;
+  keys_.push_back(key);
+  return items_.emplace_back(std::move(value));
+}
+
+Config Config::take(std::string_view key) {
+  Config* present = find(key);
+  if (present == nullptr) return {};
+  Config value = std::move(*present);
+  const auto index = present - items_.data();
+  items_.erase(items_.begin() + index);
+  keys_.erase(keys_.begin() + index);
+  return value;
+}
+
+void Config::allow_only(const std::vector<std::string>& known, std::string_view owner, std::string_view noun) const {
+  for (const std::string& key : keys()) {
+    if (std::find(known.begin(), known.end(), key) != known.end()) continue;
+    refuse_at(at(key).where(), "{} has no {} '{}'.{}", owner, noun, key, suggest(key, known));
+  }
+}
+
+const std::string& Config::class_name() const {
+  if (is_text()) return text_;
+  if (is_map() && keys_.size() > 1) {
+    refuse_at(items_[1].where_, "'{}' stands beside '{}'. If it is an argument, write {{{}: {{{}: …}}}}.", keys_[1],
+              keys_[0], keys_[0], keys_[1]);
+  }
+  if (!is_map() || keys_.empty()) refuse_kind("`Name` or `{Name: {argument: value}}`");
+  return keys_[0];
+}
+
+Config Config::arguments() const {
+  const std::string& name = class_name();
+  if (is_text() || items_[0].is_null()) return map().set_where(where_);
+  if (!items_[0].is_map()) items_[0].refuse_kind("the arguments of " + name + " as {argument: value}");
+  return items_[0];
+}
+
+const std::string& Config::family() const {
+  static const std::string none;
+  return is_map() ? text_ : none;
+}
+
+Config& Config::set_where(Location where) {
+  where_ = std::move(where);
+  return *this;
+}
+
+bool Config::operator==(const Config& other) const {
+  if (kind_ != other.kind_) return is_number() && other.is_number() && as_real() == other.as_real();
+  return integer_ == other.integer_ && real_ == other.real_ && (!is_text() || text_ == other.text_) &&
+         keys_ == other.keys_ && items_ == other.items_;
+}
+
+std::string to_text(const Config& config) {
+  switch (config.kind()) {
+    case Config::Kind::null: return "null";
+    case Config::Kind::boolean: return to_text(config.as_bool());
+    case Config::Kind::integer: return to_text(config.as_integer());
+    case Config::Kind::real: return to_text(config.as_real());
+    case Config::Kind::text: return "'" + config.as_text() + "'";
+    case Config::Kind::list: return "[" + to_text(config.items()) + "]";
+    default: break;
+  }
+  std::vector<std::string> entries;
+  for (const std::string& key : config.keys()) entries.push_back(key + ": " + to_text(config.at(key)));
+  return "{" + to_text(entries) + "}";
+}
+
+}  // namespace lamina

@@ -1,0 +1,65 @@
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/error.h>
+
+#include <cstdlib>
+#include <limits>
+
+#include "tensor_state.h"
+
+namespace lamina::detail {
+namespace {
+
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::floating_point<From> && std::signed_integral<To>) {
+    // The language leaves these three undefined.
+    if (value != value) return 0;
+    if (value <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
+    if (value >= static_cast<From>(std::numeric_limits<To>::max())) return std::numeric_limits<To>::max();
+  }
+  return static_cast<To>(value);
+}
+
+}  // namespace
+
+Buffer allocate_buffer(size_t bytes) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes == 0 ? 1 : bytes) != 0) {
+    refuse("there is not enough memory for an array of {} MiB.", bytes >> 20);
+  }
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+Tensor tensor_over(Spec spec, Buffer buffer) {
+  return Tensor(std::make_shared<TensorState>(TensorState{.spec = std::move(spec), .buffer = std::move(buffer)}));
+}
+
+const Buffer& buffer_of(const Tensor& tensor) {
+  require(tensor.concrete(), "a symbolic tensor of {} has no values yet. Return it from the function to see them.",
+          tensor.spec());
+  return tensor.identity()->buffer;
+}
+
+Tensor allocate_tensor(Spec spec) {
+  require(spec.shape.known(), "a tensor with values cannot have the shape {}.", spec.shape);
+  Buffer buffer = allocate_buffer(spec.bytes());
+  return tensor_over(std::move(spec), std::move(buffer));
+}
+
+void convert_elements(const void* from, DType from_dtype, void* to, DType to_dtype, size_t count) {
+  with_element_type(from_dtype, [&]<class From>(From) {
+    with_element_type(to_dtype, [&]<class To>(To) {
+      for (size_t i = 0; i < count; ++i) static_cast<To*>(to)[i] = convert<To>(static_cast<const From*>(from)[i]);
+    });
+  });
+}
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  const std::byte* from = bytes_of(tensor);
+  Tensor result = allocate_tensor({tensor.shape(), dtype});
+  convert_elements(from, tensor.dtype(), bytes_of(result), dtype, tensor.shape().elements());
+  return result;
+}
+
+}  // namespace lamina::detail

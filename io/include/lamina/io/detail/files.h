@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace lamina::io {
+
+/// Writes beside `path`, syncs and renames, so that `path` always holds the whole old content or the whole new one.
+void write_file(const std::filesystem::path& path, std::string_view content);
+
+/// Refuses what `save_arrays` would refuse for this path and number of arrays, before any work is spent on them.
+void check_array_target(const std::filesystem::path& path, size_t array_count);
+
+/// One CSV field: quoted if need be, and never taken for a formula by a spreadsheet.
+std::string csv_text(std::string_view text);
+
+}  // namespace lamina::io

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <lamina/graph/config.h>
+#include <lamina/graph/tensor.h>
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace lamina::io {
+
+/// One `vars` group of a Keras weights file.
+struct VariableGroup {
+  /// The layer's, model's or optimizer's own name.
+  std::string name = {};
+  Tensors values = {};
+};
+/// By the path of the group that holds `vars`: "" (the model), "layers/dense_1", "optimizer".
+using Weights = std::map<std::string, VariableGroup>;
+
+/// A model as files hold it.
+struct ModelFile {
+  /// `{Sequential: {…}}` or `{Functional: {…}}`, whose arguments are those of a config's `model` section. Null in a
+  /// plain weights file.
+  Config architecture = {};
+  /// A config's `compile` section, or null.
+  Config compile = {};
+  Weights weights = {};
+  /// What only lamina reads. It stays outside `layers/` and `optimizer/`, and is empty in Keras's own files.
+  std::map<std::string, Tensor> extra_arrays = {};
+  Config extra_state = {};
+};
+
+/// Reads a `.keras` file, a lamina checkpoint or a Keras 3 weights file. The content decides, not the extension.
+ModelFile read_model_file(const std::filesystem::path& path);
+/// Whether the file begins as a zip archive or an HDF5 file does.
+bool is_model_file(const std::filesystem::path& path);
+
+void write_keras_file(const std::filesystem::path& path, const ModelFile& model);
+/// Keras 3's `.weights.h5` layout. With an architecture, this is a lamina checkpoint.
+void write_weights_file(const std::filesystem::path& path, const ModelFile& model);
+
+}  // namespace lamina::io

@@ -1,0 +1,16 @@
+catch2_dep = dependency('catch2', include_type: 'system')
+
+test_sources = files('support/main.cpp')
+test_deps = [catch2_dep, graph_dep]
+subdir('graph')
+subdir('io')
+
+lamina_tests = executable(
+  'lamina-tests',
+  test_sources,
+  include_directories: graph_private_include,
+  dependencies: test_deps,
+  cpp_args: ['-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root())],
+  # Tests spend their time in the libraries, and compile three times faster this way.
+  override_options: ['optimization=0'],
+)
