@@ -1,1 +1,43 @@
-io_dep = declare_dependency(include_directories: include_directories('include'), dependencies: graph_dep)
+io_include = include_directories('include')
+
+io_sources = files(
+  'src/arrays/elements.cpp',
+  'src/arrays/idx.cpp',
+  'src/arrays/load_array.cpp',
+  'src/arrays/npy.cpp',
+  'src/arrays/save_arrays.cpp',
+  'src/containers/hdf5_library.cpp',
+  'src/containers/hdf5_reader.cpp',
+  'src/containers/hdf5_writer.cpp',
+  'src/containers/input.cpp',
+  'src/containers/output.cpp',
+  'src/containers/zip_archive.cpp',
+  'src/keras/config_reader.cpp',
+  'src/keras/config_writer.cpp',
+  'src/keras/model_file.cpp',
+  'src/keras/weights.cpp',
+  'src/text/json.cpp',
+  'src/text/override.cpp',
+  'src/text/placed.cpp',
+  'src/text/yaml.cpp',
+)
+
+# Debian's plain hdf5 may be the build for MPI.
+hdf5_dep = dependency('hdf5-serial', 'hdf5', method: 'pkg-config', version: '>=1.10.7', include_type: 'system')
+zip_dep = dependency('libzip', include_type: 'system')
+zlib_dep = dependency('zlib', include_type: 'system')
+
+io_library = static_library(
+  'lamina_io',
+  io_sources,
+  include_directories: [io_include, include_directories('src')],
+  dependencies: [
+    graph_dep,
+    hdf5_dep,
+    zip_dep,
+    zlib_dep,
+    dependency('nlohmann_json', include_type: 'system'),
+    dependency('yaml-cpp', include_type: 'system'),
+  ],
+)
+io_dep = declare_dependency(link_with: io_library, include_directories: io_include, dependencies: graph_dep)

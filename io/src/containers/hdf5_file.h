@@ -1,0 +1,67 @@
+#pragma once
+
+// A reader or writer holds the process's HDF5 lock for as long as it lives. Paths in a file have no leading slash.
+
+#include <lamina/graph/tensor.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "arrays/elements.h"
+
+namespace lamina::io {
+
+class Hdf5Reader {
+ public:
+  /// Whether links and storage may lead to other files. A user's data may; a model from anywhere may not.
+  enum class Reach : uint8_t { this_file, other_files };
+
+  Hdf5Reader(const std::filesystem::path& path, Reach reach);
+  /// Reads a file's content in place, so `image` must outlive the reader. It never reaches other files.
+  explicit Hdf5Reader(std::string_view image);
+  ~Hdf5Reader();
+
+  enum class Kind : uint8_t { group, dataset, other };
+  /// `other` when there is nothing.
+  Kind kind_of(const std::string& path) const;
+  /// Of everything in the file; a group comes before its members.
+  std::vector<std::string> paths() const;
+
+  ElementType element_type(const std::string& dataset) const;
+  /// Converts as `load_array` does.
+  Tensor read_array(const std::string& dataset, std::optional<DType> dtype) const;
+  std::string read_text(const std::string& dataset) const;
+
+  bool has_attribute(const std::string& path, const std::string& name) const;
+  /// Empty when it is absent or not one string.
+  std::string text_attribute(const std::string& path, const std::string& name) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Builds a file in memory: HDF5 cannot recover from a failed write to disk. Groups on the way to a path are made.
+class Hdf5Writer {
+ public:
+  Hdf5Writer();
+  ~Hdf5Writer();
+
+  void add_group(const std::string& path);
+  void add_array(const std::string& path, const Tensor& array);
+  void add_text(const std::string& path, const std::string& text);
+  void add_attribute(const std::string& path, const std::string& name, const std::string& text);
+
+  /// The file's content. This ends the writer, and frees the lock.
+  std::string finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lamina::io

@@ -1,0 +1,34 @@
+#include "containers/hdf5_library.h"
+
+namespace lamina::io::hdf5 {
+namespace {
+
+std::recursive_mutex& library_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
+}
+
+}  // namespace
+
+LibraryLock::LibraryLock() : lock_(library_mutex()) {
+  H5Eget_auto2(H5E_DEFAULT, &host_printer_, &host_printer_data_);
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+LibraryLock::~LibraryLock() {
+  H5Eclear2(H5E_DEFAULT);
+  H5Eset_auto2(H5E_DEFAULT, host_printer_, host_printer_data_);
+}
+
+std::string last_error() {
+  std::string cause = "no cause given";
+  const auto keep = [](unsigned /*depth*/, const H5E_error2_t* error, void* text) -> herr_t {
+    // Below a missing filter lies only the search for a plugin.
+    if (error->desc != nullptr && error->maj_num != H5E_PLUGIN) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep, &cause);
+  return cause.substr(0, cause.find('\n'));
+}
+
+}  // namespace lamina::io::hdf5

@@ -1,0 +1,249 @@
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/error.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "containers/hdf5_file.h"
+#include "containers/hdf5_library.h"
+#include "containers/input.h"
+
+namespace lamina::io {
+namespace {
+
+using hdf5::Handle;
+
+template <class Result>
+Result checked(Result result) {
+  if (result < 0) refuse("the HDF5 file is damaged or cut short ({}).", hdf5::last_error());
+  return result;
+}
+
+Handle owned(hid_t id) { return Handle(checked(id)); }
+
+/// "" is the root.
+std::string absolute(const std::string& path) { return "/" + path; }
+
+/// Left alone, HDF5 would copy the image twice.
+void lend_image(hid_t access, std::string_view image) {
+  H5FD_file_image_callbacks_t callbacks = {
+      .image_malloc = [](size_t, H5FD_file_image_op_t, void* bytes) { return bytes; },
+      .image_memcpy = [](void* to, const void*, size_t, H5FD_file_image_op_t, void*) { return to; },
+      .image_realloc = [](void*, size_t, H5FD_file_image_op_t, void*) -> void* { return nullptr; },
+      .image_free = [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; },
+      .udata_copy = [](void* bytes) { return bytes; },
+      .udata_free = [](void*) -> herr_t { return 0; },
+      .udata = const_cast<char*>(image.data()),
+  };
+  checked(H5Pset_fapl_core(access, 1, false));
+  checked(H5Pset_file_image_callbacks(access, &callbacks));
+  checked(H5Pset_file_image(access, callbacks.udata, image.size()));
+}
+
+/// The type in which HDF5 is asked for the values: it swaps bytes and widens halves itself.
+ElementType element_type_of(hid_t type) {
+  using Kind = ElementType::Kind;
+  const size_t bytes = H5Tget_size(type);
+  switch (H5Tget_class(type)) {
+    case H5T_FLOAT: return {Kind::floating, bytes <= 4 ? size_t{4} : size_t{8}};
+    case H5T_INTEGER:
+      return {H5Tget_sign(type) == H5T_SGN_NONE ? Kind::natural : Kind::integer,
+              std::bit_ceil(std::min<size_t>(bytes, 8))};
+    case H5T_ENUM:  // h5py's bool
+      require(bytes == 1 && H5Tget_nmembers(type) == 2, "the dataset holds named values (an enum), not numbers.");
+      return {Kind::boolean, 1};
+    case H5T_STRING: refuse("the dataset holds text, not numbers.");
+    case H5T_COMPOUND: refuse("the dataset holds records or complex numbers, not plain numbers.");
+    default: refuse("the dataset does not hold plain numbers.");
+  }
+}
+
+hid_t native_type(ElementType type) {
+  if (type.kind == ElementType::Kind::floating) return type.bytes == 4 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+  const bool is_signed = type.kind != ElementType::Kind::natural;
+  switch (type.bytes) {
+    case 1: return is_signed ? H5T_NATIVE_INT8 : H5T_NATIVE_UINT8;
+    case 2: return is_signed ? H5T_NATIVE_INT16 : H5T_NATIVE_UINT16;
+    case 4: return is_signed ? H5T_NATIVE_INT32 : H5T_NATIVE_UINT32;
+    default: return is_signed ? H5T_NATIVE_INT64 : H5T_NATIVE_UINT64;
+  }
+}
+
+struct Dataset {
+  Handle id, type, space, settings;
+  std::vector<hsize_t> lengths = {};
+  Shape shape = {};
+
+  void read(hid_t memory_type, hid_t memory_space, hid_t file_space, void* destination) const {
+    if (H5Dread(id, memory_type, memory_space, file_space, H5P_DEFAULT, destination) >= 0) return;
+    refuse("the dataset is damaged, or compressed in a way that HDF5 lacks here ({}).", hdf5::last_error());
+  }
+
+  /// Whole chunks, so that none is unpacked twice.
+  hsize_t rows_per_block(size_t row_bytes) const {
+    std::vector<hsize_t> chunk(lengths.size(), 1);
+    if (H5Pget_layout(settings) == H5D_CHUNKED) checked(H5Pget_chunk(settings, shape.rank(), chunk.data()));
+    const hsize_t chunk_rows = std::clamp<hsize_t>(chunk[0], 1, lengths[0]);
+    return chunk_rows * std::max<hsize_t>(1, (size_t{1} << 20) / (chunk_rows * row_bytes));
+  }
+
+  void read_in_blocks(ElementType element, ArrayBuilder& builder) const {
+    const size_t row_elements = builder.size() / lengths[0];
+    const hsize_t block_rows = std::min(rows_per_block(row_elements * element.bytes), lengths[0]);
+    const detail::Buffer block = detail::allocate_buffer(block_rows * row_elements * element.bytes);
+    std::vector<hsize_t> start(lengths.size(), 0), count = lengths;
+    for (; start[0] < lengths[0]; start[0] += block_rows) {
+      count[0] = std::min(block_rows, lengths[0] - start[0]);
+      checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+      read(native_type(element), owned(H5Screate_simple(shape.rank(), count.data(), nullptr)), space, block.get());
+      builder.append(block.get(), count[0] * row_elements);
+    }
+  }
+};
+
+}  // namespace
+
+struct Hdf5Reader::State {
+  hdf5::LibraryLock lock;
+  Reach reach = Reach::this_file;
+  Handle file;
+  uint64_t file_bytes = 0;
+  std::vector<std::string> paths;
+
+  void open(const char* name, hid_t access) {
+    file = owned(H5Fopen(name, H5F_ACC_RDONLY, access));
+    hsize_t bytes = 0;
+    checked(H5Fget_filesize(file, &bytes));
+    file_bytes = bytes;
+  }
+
+  /// Follows no link but a hard one.
+  std::vector<std::string> walk() const {
+    struct Walk {
+      std::vector<std::string> paths;
+      std::string first_link;
+    } found;
+    const auto visit = [](hid_t, const char* path, const H5L_info_t* link, void* data) -> herr_t {
+      auto& walk = *static_cast<Walk*>(data);
+      if (link->type != H5L_TYPE_HARD && walk.first_link.empty()) walk.first_link = path;
+      constexpr size_t longest_path = 2048;  // HDF5 recurses on the stack
+      return walk.paths.emplace_back(path).size() > longest_path ? 1 : 0;
+    };
+    require(checked(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, visit, &found)) == 0,
+            "the HDF5 file's groups are nested too deeply.");
+    require(reach == Reach::other_files || found.first_link.empty(),
+            "'/{}' is a link, and lamina follows no link in a model file.", found.first_link);
+    return found.paths;
+  }
+
+  Dataset open_dataset(const std::string& path) const {
+    Handle id = owned(H5Dopen2(file, absolute(path).c_str(), H5P_DEFAULT));
+    Handle settings = owned(H5Dget_create_plist(id));
+    const H5D_layout_t layout = H5Pget_layout(settings);
+    // This comes first: to tell a virtual dataset's shape, HDF5 opens its sources.
+    const bool stored_elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(settings) > 0;
+    require(!stored_elsewhere || reach == Reach::other_files,
+            "the dataset is stored in another file, and lamina reads nothing outside a model file.");
+    Handle type = owned(H5Dget_type(id)), space = owned(H5Dget_space(id));
+    require(H5Sget_simple_extent_type(space) != H5S_NULL, "the dataset has no shape and no values.");
+
+    Dataset dataset = {std::move(id), std::move(type), std::move(space), std::move(settings)};
+    dataset.lengths.resize(checked(H5Sget_simple_extent_ndims(dataset.space)));
+    checked(H5Sget_simple_extent_dims(dataset.space, dataset.lengths.data(), nullptr));
+    for (const hsize_t length : dataset.lengths) dataset.shape.emplace_back(std::min<hsize_t>(length, INT64_MAX));
+
+    // Values that were never written take no room, and read as zeros.
+    const bool is_plain = layout != H5D_CHUNKED && H5Dget_storage_size(dataset.id) > 0;
+    const uint64_t most_bytes = stored_elsewhere ? UINT64_MAX : file_bytes * (is_plain ? 1 : best_compression);
+    require_room(dataset.shape, H5Tget_size(dataset.type), most_bytes);
+    return dataset;
+  }
+};
+
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path, Reach reach) : state_(std::make_unique<State>()) {
+  state_->reach = reach;
+  const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
+  // Locks fail on many network file systems, and files are replaced by renaming, never changed in place.
+  checked(H5Pset_file_locking(access, false, true));
+  state_->open(path.c_str(), access);
+  if (reach == Reach::this_file) state_->paths = state_->walk();
+}
+
+Hdf5Reader::Hdf5Reader(std::string_view image) : state_(std::make_unique<State>()) {
+  require(!image.empty(), "the HDF5 file is empty.");
+  const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
+  lend_image(access, image);
+  state_->open(hdf5::memory_file_name, access);
+  state_->paths = state_->walk();
+}
+
+Hdf5Reader::~Hdf5Reader() = default;
+
+Hdf5Reader::Kind Hdf5Reader::kind_of(const std::string& path) const {
+  const Handle object(H5Oopen(state_->file, absolute(path).c_str(), H5P_DEFAULT));
+  if (object < 0) return Kind::other;
+  const H5I_type_t type = H5Iget_type(object);
+  if (type == H5I_GROUP) return Kind::group;
+  return type == H5I_DATASET ? Kind::dataset : Kind::other;
+}
+
+std::vector<std::string> Hdf5Reader::paths() const {
+  return state_->reach == Reach::this_file ? state_->paths : state_->walk();
+}
+
+ElementType Hdf5Reader::element_type(const std::string& dataset) const {
+  return element_type_of(state_->open_dataset(dataset).type);
+}
+
+Tensor Hdf5Reader::read_array(const std::string& dataset, std::optional<DType> dtype) const {
+  const Dataset source = state_->open_dataset(dataset);
+  const ElementType element = element_type_of(source.type);
+  ArrayBuilder builder({.shape = source.shape, .element = element}, dtype);
+  if (builder.size() == 0) return builder.result();
+  if (builder.needs_no_conversion()) {
+    source.read(native_type(element), H5S_ALL, H5S_ALL, detail::bytes_of(builder.result()));
+  } else if (source.shape.empty()) {
+    uint64_t scalar = 0;
+    source.read(native_type(element), H5S_ALL, H5S_ALL, &scalar);
+    builder.append(reinterpret_cast<std::byte*>(&scalar), 1);
+  } else {
+    source.read_in_blocks(element, builder);
+  }
+  return builder.result();
+}
+
+std::string Hdf5Reader::read_text(const std::string& dataset) const {
+  const Dataset source = state_->open_dataset(dataset);
+  require(source.shape.empty() && H5Tget_class(source.type) == H5T_STRING && H5Tis_variable_str(source.type) == 0,
+          "the dataset is not one string of fixed length.");
+  std::string text(H5Tget_size(source.type), '\0');
+  source.read(source.type, H5S_ALL, H5S_ALL, text.data());
+  text.resize(std::strlen(text.c_str()));
+  return text;
+}
+
+bool Hdf5Reader::has_attribute(const std::string& path, const std::string& name) const {
+  return checked(H5Aexists_by_name(state_->file, absolute(path).c_str(), name.c_str(), H5P_DEFAULT)) > 0;
+}
+
+std::string Hdf5Reader::text_attribute(const std::string& path, const std::string& name) const {
+  if (!has_attribute(path, name)) return "";
+  const Handle attribute =
+      owned(H5Aopen_by_name(state_->file, absolute(path).c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+  const Handle type = owned(H5Aget_type(attribute));
+  if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(owned(H5Aget_space(attribute))) != 1) return "";
+  if (H5Tis_variable_str(type) > 0) {
+    char* characters = nullptr;
+    checked(H5Aread(attribute, type, static_cast<void*>(&characters)));
+    const std::unique_ptr<char, herr_t (*)(void*)> owner(characters, H5free_memory);
+    return characters != nullptr ? characters : "";
+  }
+  require(H5Tget_size(type) <= state_->file_bytes, "the HDF5 file is damaged: an attribute is longer than the file.");
+  std::string text(H5Tget_size(type), '\0');
+  checked(H5Aread(attribute, type, text.data()));
+  text.resize(std::strlen(text.c_str()));
+  return text;
+}
+
+}  // namespace lamina::io

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace lamina::io {
+
+/// A file that takes the place of `path` on `commit`, and leaves no trace without it.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path target_;     // `path_` with links resolved, so that a link stays a link
+  std::filesystem::path temporary_;  // empty after `commit`
+  int descriptor_ = -1;
+};
+
+}  // namespace lamina::io

@@ -1,0 +1,119 @@
+#include "containers/zip_archive.h"
+
+#include <lamina/graph/error.h>
+#include <zip.h>
+
+#include <algorithm>
+#include <new>
+
+#include "containers/output.h"
+
+namespace lamina::io {
+namespace {
+
+class MemberSource : public ByteSource {
+ public:
+  MemberSource(zip_t* archive, zip_uint64_t index, std::string name, uint64_t bytes)
+      : file_(zip_fopen_index(archive, index, 0), zip_fclose), name_(std::move(name)), bytes_(bytes) {
+    if (!file_) refuse("'{}' in the zip archive cannot be read: {}.", name_, zip_strerror(archive));
+  }
+
+  uint64_t most_bytes() const override { return bytes_; }
+
+ private:
+  size_t read_some(void* destination, size_t bytes) override {
+    const zip_int64_t count = zip_fread(file_.get(), destination, bytes);
+    if (count < 0) refuse("'{}' in the zip archive is damaged: {}.", name_, zip_file_strerror(file_.get()));
+    return static_cast<size_t>(count);
+  }
+
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
+  std::string name_;
+  uint64_t bytes_;
+};
+
+std::string described(int code) {
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  std::string text = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  return text;
+}
+
+}  // namespace
+
+ZipReader::ZipReader(const std::filesystem::path& path) {
+  int code = 0;
+  zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code);
+  if (archive == nullptr) refuse("the zip archive is damaged or cut short ({}).", described(code));
+  archive_.reset(archive, zip_discard);
+  std::error_code ignored;
+  file_bytes_ = std::filesystem::file_size(path, ignored);
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
+    const char* name = zip_get_name(archive, static_cast<zip_uint64_t>(index), 0);
+    names_.emplace_back(name != nullptr ? name : "");
+  }
+}
+
+bool ZipReader::has(std::string_view name) const {
+  return std::find(names_.begin(), names_.end(), name) != names_.end();
+}
+
+std::unique_ptr<ByteSource> ZipReader::open(const std::string& name) const {
+  const auto index = static_cast<zip_uint64_t>(std::find(names_.begin(), names_.end(), name) - names_.begin());
+  zip_stat_t facts;
+  require(zip_stat_index(archive_.get(), index, 0, &facts) == 0, "the zip archive has no '{}'.", name);
+  const uint64_t most_bytes = file_bytes_ * (facts.comp_method == ZIP_CM_STORE ? 1 : best_compression);
+  require(facts.size <= most_bytes, "the zip archive is damaged: '{}' claims {} bytes, more than the file holds.", name,
+          facts.size);
+  return std::make_unique<MemberSource>(archive_.get(), index, name, facts.size);
+}
+
+std::string ZipReader::read(const std::string& name, uint64_t most_bytes) const {
+  const auto source = open(name);
+  require(source->most_bytes() <= most_bytes, "'{}' is larger than the limit of {} MiB.", name, most_bytes >> 20);
+  std::string content;
+  try {
+    content.resize(source->most_bytes());
+  } catch (const std::bad_alloc&) {
+    refuse("there is not enough memory for the {} MiB of '{}'.", source->most_bytes() >> 20, name);
+  }
+  source->read(content.data(), content.size());
+  source->expect_end();
+  return content;
+}
+
+void write_zip(const std::filesystem::path& path, const std::vector<ZipMember>& members) {
+  const auto check = [&](bool succeeded) {
+    if (!succeeded) throw Error("cannot be written: the zip archive could not be built in memory.", {path.string()});
+  };
+  // libzip would rename its own temporary file without syncing it, so it writes to memory.
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
+                                                                      zip_source_free);
+  check(memory != nullptr);
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
+                                                   zip_discard);
+  check(archive != nullptr);
+  zip_source_keep(memory.get());  // the archive frees it once too
+
+  for (const ZipMember& member : members) {
+    zip_source_t* content = zip_source_buffer(archive.get(), member.content.data(), member.content.size(), 0);
+    check(content != nullptr);
+    const zip_int64_t index = zip_file_add(archive.get(), member.name.c_str(), content, ZIP_FL_ENC_UTF_8);
+    if (index < 0) zip_source_free(content);
+    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
+  }
+  zip_t* closing = archive.release();
+  if (zip_close(closing) != 0) archive.reset(closing);
+  check(archive == nullptr && zip_source_open(memory.get()) == 0);
+
+  AtomicFile file(path);
+  std::string piece(size_t{1} << 20, '\0');
+  while (const zip_int64_t count = zip_source_read(memory.get(), piece.data(), piece.size())) {
+    check(count > 0);
+    file.write({piece.data(), static_cast<size_t>(count)});
+  }
+  file.commit();
+}
+
+}  // namespace lamina::io

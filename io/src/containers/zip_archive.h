@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "containers/input.h"
+
+struct zip;
+
+namespace lamina::io {
+
+/// Members are only ever read into memory, so their names lead nowhere.
+class ZipReader {
+ public:
+  explicit ZipReader(const std::filesystem::path& path);
+
+  const std::vector<std::string>& names() const { return names_; }
+  bool has(std::string_view name) const;
+  /// Must not outlive the reader.
+  std::unique_ptr<ByteSource> open(const std::string& name) const;
+  std::string read(const std::string& name, uint64_t most_bytes = UINT64_MAX) const;
+
+ private:
+  std::shared_ptr<zip> archive_;
+  std::vector<std::string> names_;
+  uint64_t file_bytes_ = 0;
+};
+
+struct ZipMember {
+  std::string name;
+  std::string_view content;
+};
+/// Without compression, as Keras does: weights hardly shrink.
+void write_zip(const std::filesystem::path& path, const std::vector<ZipMember>& members);
+
+}  // namespace lamina::io

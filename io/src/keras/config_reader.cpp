@@ -1,0 +1,380 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "keras/config.h"
+#include "text/placed.h"
+
+namespace lamina::io {
+namespace {
+
+/// `{class_name, config}`: how Keras writes an object.
+bool is_envelope(const Config& json) {
+  return json.is_map() && optional_at(json, "class_name").is_text() && json.find("config") != nullptr;
+}
+
+const std::string& class_of(const Config& envelope) { return envelope.at("class_name").as_text(); }
+
+bool is_tensor(const Config& json) { return is_envelope(json) && class_of(json) == "__keras_tensor__"; }
+
+bool holds_tensor(const Config& json) {
+  if (json.is_list()) return std::any_of(json.items().begin(), json.items().end(), holds_tensor);
+  if (!json.is_map()) return false;
+  const auto& keys = json.keys();
+  return is_tensor(json) ||
+         std::any_of(keys.begin(), keys.end(), [&](const std::string& key) { return holds_tensor(json.at(key)); });
+}
+
+/// A tuple as the list that it holds.
+const Config& untupled(const Config& json) {
+  return is_envelope(json) && class_of(json) == "__tuple__" ? json.at("config").at("value") : json;
+}
+
+std::string family_of(const Config& envelope) {
+  constexpr std::string_view prefix = "keras.";
+  const Config& module = optional_at(envelope, "module");
+  return module.is_text() && module.as_text().starts_with(prefix) ? module.as_text().substr(prefix.size()) : "custom";
+}
+
+const std::string& name_of(const Config& layer) {
+  const Config* name = layer.find("name");
+  return (name != nullptr ? *name : layer.at("config").at("name")).as_text();
+}
+
+Config input_of(const Config& batch_shape, const Config& dtype) {
+  const std::vector<Config>& dims = batch_shape.items();
+  require(!dims.empty(), "an input's shape has no batch axis.");
+  Config input = Config::map({{"shape", Config::list({dims.begin() + 1, dims.end()})}, {"dtype", dtype}});
+  if (!dims.front().is_null()) input.set("batch_size", dims.front());
+  return input;
+}
+
+Config read_input_layer(const Config& layer) {
+  const Config& arguments = layer.at("config");
+  for (const char* kind : {"sparse", "ragged", "optional"}) {
+    require(optional_at(arguments, kind) != Config(true), "the input '{}' is {}, which lamina does not support yet.",
+            name_of(layer), kind);
+  }
+  const Config& dtype = optional_at(arguments, "dtype");
+  return input_of(untupled(arguments.at("batch_shape")), dtype.is_null() ? "float32" : dtype);
+}
+
+/// Keras's [layer, node, result].
+struct History {
+  std::string layer;
+  int64_t node = 0;
+  int64_t result = 0;
+
+  explicit History(const Config& json) {
+    const std::vector<Config>& parts = untupled(json).items();
+    require(parts.size() == 3, "expected [layer, call, result], got {}.", json);
+    layer = parts[0].as_text();
+    node = parts[1].as_integer();
+    result = parts[2].as_integer();
+    require(node >= 0 && result >= 0, "expected [layer, call, result], got {}.", json);
+  }
+};
+
+void collect_arguments(const Config& json, const std::string& layer, std::vector<History>& inputs) {
+  if (is_tensor(json)) {
+    inputs.emplace_back(json.at("config").at("keras_history"));
+    return;
+  }
+  require(untupled(json).is_list(), "the layer '{}' is called with {}, which lamina does not support yet.", layer,
+          holds_tensor(json) ? "a dict of tensors" : "an argument that is no tensor");
+  for (const Config& item : untupled(json).items()) collect_arguments(item, layer, inputs);
+}
+
+/// A model's `input_layers` or `output_layers`: one history, or lists of them.
+void collect_ends(const Config& json, const std::string& description, std::vector<History>& ends) {
+  const Config& list = untupled(json);
+  require(!list.is_map(), "the {} are a dict, which lamina does not support yet.", description);
+  if (!list.items().empty() && list.items().front().is_text()) {
+    ends.emplace_back(list);
+  } else {
+    for (const Config& item : list.items()) collect_ends(item, description, ends);
+  }
+}
+
+/// The results of a functional model, as its calls are put in order.
+class Results {
+ public:
+  explicit Results(const std::vector<Config>& layers) {
+    for (const Config& layer : layers) {
+      const Config& first_node = optional_at(layer, first_node_mark);
+      const Layer known = {first_node.is_null() ? 0 : first_node.as_integer(), class_of(layer) == "Functional"};
+      require(known.first_node >= 0, "the layer '{}' has a negative node index.", name_of(layer));
+      require(layers_.emplace(name_of(layer), known).second, "two layers are named '{}'.", name_of(layer));
+      taken_names_.insert(name_of(layer));
+    }
+  }
+
+  size_t calls_made(const std::string& layer) { return find(layer).calls.size(); }
+
+  /// Returns the name of the call's result.
+  std::string add_call(const std::string& layer) {
+    std::vector<std::string>& calls = find(layer).calls;
+    std::string name = layer;
+    if (!calls.empty()) {
+      name = format_text("{}_call_{}", layer, calls.size() + 1);
+      while (!taken_names_.insert(name).second) name += '_';
+    }
+    return calls.emplace_back(name);
+  }
+
+  bool exists(const History& history) {
+    const Layer& layer = find(history.layer);
+    return history.node >= layer.first_node && history.node - layer.first_node < std::ssize(layer.calls);
+  }
+
+  std::string name(const History& history) {
+    require(exists(history), "the layer '{}' has no call {}.", history.layer, history.node);
+    const Layer& layer = find(history.layer);
+    const std::string& call = layer.calls[history.node - layer.first_node];
+    return history.result == 0 ? call : format_text("{}:{}", call, history.result);
+  }
+
+  /// Among a model's outputs, and only there, Keras counts a nested Functional's calls from 1.
+  std::string output_name(History history) {
+    if (find(history.layer).is_functional && history.node > 0) --history.node;
+    return name(history);
+  }
+
+ private:
+  struct Layer {
+    int64_t first_node = 0;
+    bool is_functional = false;
+    std::vector<std::string> calls = {};
+  };
+
+  Layer& find(const std::string& name) {
+    const auto found = layers_.find(name);
+    require(found != layers_.end(), "the model refers to a layer '{}' that it does not have.", name);
+    return found->second;
+  }
+
+  std::map<std::string, Layer> layers_;
+  std::set<std::string> taken_names_;
+};
+
+class Reader {
+ public:
+  explicit Reader(const Config& model) { find_shared_layers(model); }
+
+  Config value(const Config& json) {
+    if (json.is_list()) {
+      Config list = Config::list();
+      for (const Config& item : json.items()) list.push_back(value(item));
+      return list;
+    }
+    if (!json.is_map()) return json;
+    if (!is_envelope(json)) return values_of(json);
+
+    const std::string& name = class_of(json);
+    const Config& arguments = json.at("config");
+    if (name == "function") return arguments;
+    if (name == "DTypePolicy" || name == "FloatDTypePolicy") return arguments.at("name");
+    if (name == "__tuple__" || name == "__numpy__" || name == "__tensor__" || name == "__bytes__") {
+      return value(arguments.at("value"));
+    }
+    Config object = is_model_class(name) ? model(json) : Config::object(family_of(json), name, values_of(arguments));
+    if (const auto shared = shared_.find(&json); shared != shared_.end()) {
+      object.find(name)->set("shared", shared->second);
+    }
+    return object;
+  }
+
+  Config model(const Config& envelope) {
+    Config arguments = Config::map();
+    for (const char* key : {"name", "trainable"}) {
+      if (const Config* given = envelope.at("config").find(key)) arguments.set(key, *given);
+    }
+    if (class_of(envelope) == "Sequential") {
+      add_stack(envelope, arguments);
+    } else {
+      add_graph(envelope, arguments);
+    }
+    return Config::object("models", class_of(envelope), std::move(arguments));
+  }
+
+ private:
+  Config values_of(const Config& json) {
+    Config map = Config::map();
+    for (const std::string& key : json.keys()) map.set(key, value(json.at(key)));
+    return map;
+  }
+
+  /// In the order in which Keras finishes writing them. A layer inside a wrapper counts too.
+  static void list_layers(const Config& json, std::vector<const Config*>& layers) {
+    if (json.is_list()) {
+      for (const Config& item : json.items()) list_layers(item, layers);
+    } else if (is_envelope(json) && json.at("config").is_map()) {
+      const Config& arguments = json.at("config");
+      for (const std::string& key : arguments.keys()) list_layers(arguments.at(key), layers);
+      if (arguments.find("trainable") != nullptr) layers.push_back(&json);
+    }
+  }
+
+  void find_shared_layers(const Config& model) {
+    std::vector<const Config*> layers;
+    list_layers(model, layers);
+    std::map<int64_t, std::vector<const Config*>> by_id;
+    std::map<std::string, const Config*> unmarked_by_name;
+    for (const Config* layer : layers) {
+      const std::string name = class_of(*layer) + " " + to_text(optional_at(layer->at("config"), "name"));
+      if (const Config* id = layer->find("shared_object_id")) {
+        by_id[id->as_integer()].push_back(layer);
+        // Keras marks a layer when it meets it again. By then it has copied the config of a nested model that holds
+        // the first occurrence, which so stays unmarked.
+        const auto first = unmarked_by_name.find(name);
+        if (by_id[id->as_integer()].size() == 1 && first != unmarked_by_name.end() &&
+            values_of(first->second->at("config")) == values_of(layer->at("config"))) {
+          by_id[id->as_integer()].push_back(first->second);
+        }
+      } else {
+        unmarked_by_name[name] = layer;
+      }
+    }
+    for (const auto& [id, occurrences] : by_id) {
+      if (occurrences.size() < 2) continue;
+      for (const Config* layer : occurrences) shared_[layer] = id;
+    }
+  }
+
+  Config entry(const Config& layer) {
+    require(is_envelope(layer) && layer.at("config").is_map(), "expected a layer, got {}.", layer);
+    require(!family_of(layer).starts_with("src.ops"), "'{}' is the Keras op {}, and lamina reads only layers so far.",
+            name_of(layer), class_of(layer));
+    Config object = value(layer);
+    Config* arguments = object.find(class_of(layer));
+    require(arguments != nullptr, "expected a layer, got a {}.", class_of(layer));
+    if (class_of(layer) == "Functional") arguments->set("model_inputs", arguments->take("inputs"));
+    if (layer.find("name") != nullptr) arguments->set("name", name_of(layer));
+    return object;
+  }
+
+  /// `node` is one of `inbound_nodes`, or a Sequential's layer.
+  void add_keywords(const Config& node, const std::string& layer, Config& arguments) {
+    Config call = Config::map();
+    const bool is_marked = node.find(call_mark) != nullptr;
+    const Config& keywords = optional_at(node, is_marked ? call_mark : "kwargs");
+    for (const std::string& key : keywords.keys()) {
+      const Config& given = keywords.at(key);
+      require(!holds_tensor(given),
+              "the layer '{}' is called with a tensor as '{}', which lamina does not support yet.", layer, key);
+      const std::vector<Config> items = untupled(given).one_or_more();
+      const bool is_null = std::all_of(items.begin(), items.end(), [](const Config& item) { return item.is_null(); });
+      // Keras 3 replaces a saved `training` by the mode of the step.
+      const bool is_void = key == "training" ? is_null || !is_marked : is_null && key.ends_with("mask");
+      if (!is_void) call.set(key, value(given));
+    }
+    if (!call.keys().empty()) arguments.set("call", std::move(call));
+  }
+
+  void add_stack(const Config& envelope, Config& arguments) {
+    Config entries = Config::list();
+    for (const Config& layer : envelope.at("config").at("layers").items()) {
+      if (class_of(layer) == "InputLayer") {
+        arguments.set("input", read_input_layer(layer)).set("name", name_of(layer));
+        continue;
+      }
+      Config call = entry(layer);
+      add_keywords(layer, class_of(layer), *call.find(call.class_name()));
+      entries.push_back(std::move(call));
+    }
+    arguments.set("layers", std::move(entries));
+  }
+
+  /// Adds the layer's next calls, as far as their inputs exist. Returns whether none is left.
+  bool add_ready_calls(const Config& layer, Results& results, Config& entries) {
+    const std::string& name = name_of(layer);
+    const std::vector<Config>& nodes = layer.at("inbound_nodes").items();
+    require(!nodes.empty(), "the layer '{}' is never called.", name);
+    for (size_t index = results.calls_made(name); index < nodes.size(); ++index) {
+      require(nodes[index].is_map(), "the calls of '{}' are in Keras 2's form, which lamina does not read yet.", name);
+      std::vector<History> sources;
+      collect_arguments(nodes[index].at("args"), name, sources);
+      Config inputs = Config::list();
+      for (const History& source : sources) {
+        if (!results.exists(source)) return false;
+        inputs.push_back(results.name(source));
+      }
+      Config call = index == 0 ? entry(layer) : Config::map({{"Reuse", Config::map({{"layer", name}})}});
+      Config& arguments = *call.find(call.class_name());
+      arguments.set("name", results.add_call(name));
+      arguments.set("inputs", std::move(inputs));
+      add_keywords(nodes[index], name, arguments);
+      entries.push_back(std::move(call));
+    }
+    return true;
+  }
+
+  void add_graph(const Config& envelope, Config& arguments) {
+    const Config& json = envelope.at("config");
+    const std::vector<Config>& layers = json.at("layers").items();
+    Results results(layers);
+
+    std::map<std::string, const Config*> input_layers;
+    std::vector<const Config*> waiting;
+    for (const Config& layer : layers) {
+      if (class_of(layer) == "InputLayer") {
+        input_layers[name_of(layer)] = &layer;
+      } else {
+        waiting.push_back(&layer);
+      }
+    }
+
+    std::vector<History> input_ends, output_ends;
+    collect_ends(json.at("input_layers"), format_text("inputs of the model '{}'", name_of(envelope)), input_ends);
+    collect_ends(json.at("output_layers"), format_text("outputs of the model '{}'", name_of(envelope)), output_ends);
+    Config inputs = Config::map();
+    for (const History& end : input_ends) {
+      require(input_layers.contains(end.layer), "the model's input '{}' is no InputLayer.", end.layer);
+      inputs.set(results.add_call(end.layer), read_input_layer(*input_layers[end.layer]));
+    }
+
+    // Keras lists layers, not calls, so a shared layer may have to wait for a later one.
+    Config entries = Config::list();
+    while (!waiting.empty()) {
+      const size_t entries_before = entries.items().size();
+      std::vector<const Config*> still_waiting;
+      for (const Config* layer : waiting) {
+        if (!add_ready_calls(*layer, results, entries)) still_waiting.push_back(layer);
+      }
+      require(entries.items().size() > entries_before, "the layer '{}' needs a result that no earlier call gives.",
+              name_of(*waiting.front()));
+      waiting = std::move(still_waiting);
+    }
+
+    Config outputs = Config::list();
+    for (const History& end : output_ends) outputs.push_back(results.output_name(end));
+    arguments.set("inputs", std::move(inputs));
+    arguments.set("layers", std::move(entries));
+    arguments.set("outputs", std::move(outputs));
+  }
+
+  std::map<const Config*, int64_t> shared_;
+};
+
+}  // namespace
+
+ModelConfig from_keras_config(const Config& json) {
+  require(is_envelope(json), "the file's config describes no Keras model.");
+  require(is_model_class(class_of(json)),
+          "the model is of the class {}, whose code is in Python. lamina reads Sequential and Functional models.",
+          class_of(json));
+  Reader reader(json);
+  const Config architecture = reader.model(json);
+  require(class_of(json) != "Sequential" || architecture.at("Sequential").find("input") != nullptr,
+          "the model was saved before it was built, so it has no input shape and no weights.");
+
+  Config compile;
+  const Config& settings = optional_at(json, "compile_config");
+  for (const std::string& key : settings.keys()) {
+    const bool is_hint = key == "run_eagerly" || key == "steps_per_execution" || key == "jit_compile";
+    if (!is_hint && !settings.at(key).is_null()) compile.set(key, reader.value(settings.at(key)));
+  }
+  return {placed(architecture, json.where()), placed(compile, json.where())};
+}
+
+}  // namespace lamina::io

@@ -1,0 +1,28 @@
+#pragma once
+
+// Keras 3's layout of variables in HDF5: `PATH/vars/0`, `PATH/vars/1`, …
+
+#include <lamina/io/detail/model_file.h>
+
+#include "containers/hdf5_file.h"
+
+namespace lamina::io {
+
+Weights read_weights(const Hdf5Reader& file);
+void add_weights(Hdf5Writer& file, const Weights& weights);
+
+/// In its own type where a tensor has it.
+Tensor read_variable(const Hdf5Reader& file, const std::string& dataset);
+
+/// Runs `read`, and names the dataset in its errors.
+template <class Read>
+auto in_dataset(const std::string& dataset, Read&& read) {
+  try {
+    return read();
+  } catch (Error& error) {
+    error.add_context("/" + dataset + ": ");
+    throw;
+  }
+}
+
+}  // namespace lamina::io

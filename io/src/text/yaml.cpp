@@ -1,0 +1,248 @@
+// yaml-cpp's own tree forgets repeated keys and has no merge keys, so the Config is built from the parser's events.
+
+#include <lamina/io/yaml.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <map>
+#include <optional>
+#include <sstream>
+
+#include "containers/input.h"
+#include "text/placed.h"
+
+namespace lamina {
+namespace io {
+namespace {
+
+constexpr size_t largest_file = size_t{64} << 20;
+/// Of all the copies that anchors and aliases make: a few lines can stand for billions of values.
+constexpr size_t most_copied_bytes = size_t{128} << 20;
+
+bool is_any(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), text) != words.end();
+}
+
+std::optional<int64_t> whole_number(std::string_view digits, int base) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
+  if (error != std::errc() || end != digits.data() + digits.size()) return {};
+  return value;
+}
+
+/// An unquoted value, by the core schema of YAML 1.2.
+Config plain_scalar(const std::string& text) {
+  if (is_any(text, {"", "~", "null", "Null", "NULL"})) return {};
+  if (is_any(text, {"true", "True", "TRUE"})) return true;
+  if (is_any(text, {"false", "False", "FALSE"})) return false;
+  if (is_any(text, {".nan", ".NaN", ".NAN"})) return std::numeric_limits<double>::quiet_NaN();
+  if ((text.starts_with("0x") || text.starts_with("0o")) && text[2] != '-') {
+    const auto value = whole_number(std::string_view(text).substr(2), text[1] == 'x' ? 16 : 8);
+    return value ? Config(*value) : Config(text);
+  }
+
+  const bool negative = text.front() == '-';
+  const std::string_view size = std::string_view(text).substr(negative || text.front() == '+' ? 1 : 0);
+  if (is_any(size, {".inf", ".Inf", ".INF"})) return (negative ? -1 : 1) * std::numeric_limits<double>::infinity();
+  // from_chars would take "inf" and "nan" too.
+  if (size.find_first_of("0123456789.") != 0) return text;
+  if (const auto value = whole_number(negative ? std::string_view(text) : size, 10)) return *value;
+  double value = 0;
+  const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), value);
+  if (end != size.data() + size.size()) return text;
+  require(error == std::errc(), "the number {} is out of range.", text);
+  return negative ? -value : value;
+}
+
+/// The parser's tag is "?" for an unquoted value and "!" for a quoted one.
+Config scalar(const std::string& tag, const std::string& text) {
+  if (is_any(tag, {"!", "tag:yaml.org,2002:str"})) return text;
+  if (tag == "tag:yaml.org,2002:float") return plain_scalar(text).as_real();
+  if (tag == "tag:yaml.org,2002:int") return plain_scalar(text).as_integer();
+  if (tag == "tag:yaml.org,2002:bool") return plain_scalar(text).as_bool();
+  require(tag == "?", "the YAML tag '{}' is not supported.", tag);
+  return plain_scalar(text);
+}
+
+/// `number` counts from 0.
+std::string_view line_of(std::string_view text, int number) {
+  for (; number > 0; --number) text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  return text.substr(0, text.find('\n'));
+}
+
+class ConfigBuilder : public YAML::EventHandler {
+ public:
+  ConfigBuilder(std::string_view text, std::string origin) : text_(text), origin_(std::move(origin)) {
+    result_.set_where({origin_});
+  }
+
+  Config take_result() { return std::move(result_); }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (++documents_ == 1) return;
+    refuse_at(place(mark), line_of(text_, mark.line).starts_with("---")
+                               ? "a second YAML document starts here, but a config is one document."
+                               : "this does not fit what comes before it. Check the indentation and the brackets.");
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { OnScalar(mark, "?", anchor, "null"); }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    // A key is text, however it looks.
+    Value value = {expects_key() ? Config(text) : located(place(mark), [&] { return scalar(tag, text); })};
+    value.config.set_where(place(mark));
+    value.bytes += text.size();
+    add(std::move(value), anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) refuse_at(place(mark), "an alias cannot stand inside the value that it names.");
+    Value value = copy_of(found->second, place(mark));
+    value.config.set_where(place(mark));
+    require_depth(value.depth, mark);
+    add(std::move(value), YAML::NullAnchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open(Config::list(), mark, tag, anchor);
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open(Config::map(), mark, tag, anchor);
+  }
+  void OnMapEnd() override { close(); }
+
+ private:
+  struct Value {
+    Config config;
+    size_t bytes = sizeof(Config);
+    size_t depth = 0;
+  };
+  struct Collection {
+    Value value;
+    YAML::anchor_t anchor = YAML::NullAnchor;
+    /// Waits for its value.
+    std::optional<Config> key = {};
+  };
+
+  Location place(const YAML::Mark& mark) const { return {origin_, mark.line + 1}; }
+  bool expects_key() const { return !open_.empty() && open_.back().value.config.is_map() && !open_.back().key; }
+
+  void require_depth(size_t more, const YAML::Mark& mark) const {
+    if (open_.size() + more <= deepest_nesting) return;
+    refuse_at(place(mark), "lists and maps are nested more than {} deep.", deepest_nesting);
+  }
+
+  Value copy_of(const Value& value, const Location& where) {
+    copied_bytes_ += value.bytes;
+    if (copied_bytes_ <= most_copied_bytes) return value;
+    refuse_at(where, "the aliases expand to more than {} MiB.", most_copied_bytes >> 20);
+  }
+
+  void open(Config empty, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
+    if (!is_any(tag, {"", "?", "!", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"})) {
+      refuse_at(place(mark), "the YAML tag '{}' is not supported.", tag);
+    }
+    require_depth(1, mark);
+    open_.push_back({{.config = std::move(empty.set_where(place(mark))), .depth = 1}, anchor});
+  }
+
+  void close() {
+    Collection collection = std::move(open_.back());
+    open_.pop_back();
+    if (collection.value.config.is_map()) apply_merge_key(collection.value.config);
+    add(std::move(collection.value), collection.anchor);
+  }
+
+  /// A map's own keys win, then those of the earlier source.
+  static void apply_merge_key(Config& map) {
+    if (map.find("<<") == nullptr) return;
+    for (const Config& source : map.take("<<").one_or_more()) {
+      if (!source.is_map()) refuse_at(source.where(), "'<<' merges a map or a list of maps, as in `<<: *defaults`.");
+      for (const std::string& key : source.keys()) {
+        if (map.find(key) == nullptr) map.set(key, source.at(key));
+      }
+    }
+  }
+
+  void add(Value value, YAML::anchor_t anchor) {
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = copy_of(value, value.config.where());
+    if (open_.empty()) {
+      result_ = std::move(value.config);
+      return;
+    }
+    Collection& parent = open_.back();
+    parent.value.bytes += value.bytes;
+    parent.value.depth = std::max(parent.value.depth, value.depth + 1);
+    if (parent.value.config.is_list()) {
+      parent.value.config.push_back(std::move(value.config));
+    } else if (parent.key) {
+      parent.value.config.set(parent.key->as_text(), std::move(value.config)).set_where(parent.key->where());
+      parent.key.reset();
+    } else {
+      check_key(parent.value.config, value.config);
+      parent.key = std::move(value.config);
+    }
+  }
+
+  static void check_key(const Config& map, const Config& key) {
+    if (!key.is_text()) refuse_at(key.where(), "a key must be a name. Is there a pair of braces too many?");
+    if (const Config* first = map.find(key.as_text())) {
+      refuse_at(key.where(), "the key '{}' is repeated: it is on line {} and on line {}.", key.as_text(),
+                first->where().line, key.where().line);
+    }
+  }
+
+  std::string_view text_;
+  std::string origin_;
+  std::vector<Collection> open_;
+  std::map<YAML::anchor_t, Value> anchors_;
+  size_t copied_bytes_ = 0;
+  int documents_ = 0;
+  Config result_;
+};
+
+[[noreturn]] void refuse_syntax(const YAML::Exception& error, std::string_view text, const std::string& origin) {
+  const Location where = {origin, error.mark.line + 1};
+  const std::string_view line = line_of(text, error.mark.line);
+  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
+    refuse_at(where, "this line is indented with a tab. YAML takes only spaces.");
+  }
+  if (error.msg == YAML::ErrorMsg::MAP_VALUE) {
+    refuse_at(where, "a key cannot start here. Check the indentation, and put text that holds ': ' in quotes.");
+  }
+  refuse_at(where, "this is not valid YAML: {}.", error.msg);
+}
+
+}  // namespace
+}  // namespace io
+
+Config parse_yaml(const std::string& text, const std::string& origin) {
+  // yaml-cpp overlooks a missing closing quote if the text ends with a line break, so that break gets a comment.
+  const bool is_utf8 = text.find('\0') == std::string::npos;
+  std::istringstream stream(is_utf8 && text.ends_with('\n') ? text + "#" : text);
+  io::ConfigBuilder builder(text, origin);
+  try {
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(builder)) {
+    }
+  } catch (const YAML::Exception& error) {
+    io::refuse_syntax(error, text, origin);
+  }
+  return builder.take_result();
+}
+
+Config read_yaml(const std::filesystem::path& path) {
+  return parse_yaml(located({path.string()}, [&] { return io::read_text(path, io::largest_file); }), path.string());
+}
+
+}  // namespace lamina
