@@ -17,8 +17,8 @@ struct RewriteRule {
   void (*apply)(GraphEditor& editor, const Node& node);
 };
 
-/// A graph in which values can be replaced. Nodes that lose their last reader vanish at once, so counts of uses are
-/// always right; references to nodes stay valid.
+/// A graph in which values can be replaced. Nodes that lose their last reader vanish as soon as the rule returns, so
+/// counts of uses are right for the next node; references to nodes stay valid.
 class GraphEditor {
  public:
   explicit GraphEditor(Graph graph);
@@ -38,7 +38,7 @@ class GraphEditor {
 
   /// Makes all that used `old_value` use `new_value`, which has the same spec and must not depend on any of them.
   /// It may be any value of the graph, also one that is read before the rule's node: the nodes are sorted again.
-  void replace(const Tensor& old_value, const Tensor& new_value);
+  void replace(Tensor old_value, Tensor new_value);
 
   /// Shows every node to the rule, in order, but not those that the rule records.
   void apply(const RewriteRule& rule);

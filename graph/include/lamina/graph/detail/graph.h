@@ -8,6 +8,8 @@
 
 namespace lamina::detail {
 
+using lamina::to_text;
+
 /// The layer or function call that made a node, and those around it.
 struct Origin {
   enum class Kind : uint8_t { layer, function };
@@ -34,6 +36,12 @@ struct Graph {
   std::vector<Node> nodes;
   Tensors outputs;
 };
+
+/// Names the op and where it came from, in front of the error's cause.
+void add_node_context(Error& error, const Op& op, const OriginPtr& origin);
+
+/// Drops the nodes that neither an output nor a stateful node needs.
+void prune(Graph& graph);
 
 /// One line a node.
 std::string listing(const Graph& graph);

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <lamina/graph/detail/graph.h>
+
+#include <unordered_map>
+
+namespace lamina::detail {
+
+/// What the symbolic dimensions of an old graph stand for, while it is recorded or run again.
+class DimBindings {
+ public:
+  void bind(const Shape& old_shape, const Shape& new_shape);
+  Dim resolve(Dim dim) const;
+  OpPtr resolve(const OpPtr& op) const;
+
+ private:
+  std::unordered_map<int64_t, Dim> dims_;
+};
+
+/// The same for its values.
+class Replay {
+ public:
+  void bind(const Tensors& old_values, const Tensors& new_values);
+  /// A value that was not bound stands for itself.
+  Tensor value(const Tensor& old_value) const;
+  Tensors values(const Tensors& old_values) const;
+  DimBindings dims;
+
+  /// Records the node again, or runs it, and binds its outputs.
+  void run(const Node& node);
+
+ private:
+  std::unordered_map<const TensorState*, Tensor> values_;
+};
+
+/// Records the graph again on other inputs, or runs it.
+Tensors replay(const Graph& graph, const Tensors& inputs);
+
+}  // namespace lamina::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <lamina/graph/variable.h>
+
+#include <optional>
+
+namespace lamina {
+
+/// Makes all that follows repeatable: initial weights, dropout and shuffling. Without it, each process draws a seed.
+void set_random_seed(int64_t seed);
+/// The next seed in the sequence that `set_random_seed` began.
+int64_t next_random_seed();
+
+/// A stream of draws. Each is a pure function of the seed, a counter and the element's index, so it is the same on any
+/// number of threads. The counter is a variable: a compiled function draws anew at each call.
+class SeedGenerator {
+ public:
+  explicit SeedGenerator(std::optional<int64_t> seed = {});
+
+  /// The key of one draw.
+  Tensor next() const;
+  /// Seed and counter.
+  const Variable& state() const { return state_; }
+
+ private:
+  Variable state_;
+};
+
+namespace random {
+
+/// In [low, high), as float32.
+Tensor uniform(const Shape& shape, const SeedGenerator& seed, double low = 0, double high = 1);
+Tensor normal(const Shape& shape, const SeedGenerator& seed, double mean = 0, double stddev = 1);
+/// Zeroes each value with probability `rate` and scales up the rest. The mask has `noise_shape`, if that is given.
+Tensor dropout(const Tensor& x, double rate, const SeedGenerator& seed, const std::optional<Shape>& noise_shape = {});
+
+}  // namespace random
+}  // namespace lamina

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <lamina/graph/ops.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace lamina {
+
+namespace detail {
+struct VariableState;
+}
+
+/// What a variable is for. A frozen layer's weights and statistics stay as they are; its other state goes on.
+enum class Role : uint8_t { weight, statistic, rng, carried_state, metric, optimizer_slot };
+/// How replicas combine writes that depend on their own batches.
+enum class Aggregation : uint8_t { mean, sum, first_replica };
+
+struct VariableOptions {
+  bool trainable = true;
+  std::string name = "variable";
+  Role role = Role::weight;
+  Aggregation aggregation = Aggregation::mean;
+};
+
+/// A handle to state of a fixed shape and type. Outside a trace a write happens at once; inside, reads and writes are
+/// recorded and run in program order.
+class Variable {
+ public:
+  Variable() = default;
+  explicit Variable(const Tensor& initial_value, VariableOptions options = {});
+
+  bool defined() const { return state_ != nullptr; }
+  const std::string& name() const;
+  const Spec& spec() const;
+  const Shape& shape() const { return spec().shape; }
+  DType dtype() const { return spec().dtype; }
+  Role role() const;
+  Aggregation aggregation() const;
+  /// False too while its layer is frozen.
+  bool trainable() const;
+
+  /// A snapshot: later writes do not change it. No gradient passes from it into the value that was assigned.
+  Tensor read() const;
+  operator Tensor() const { return read(); }
+  template <class Element>
+  Element item() const {
+    return read().item<Element>();
+  }
+  template <class Element>
+  std::vector<Element> to_vector() const {
+    return read().to_vector<Element>();
+  }
+
+  /// A number fills the variable. A tensor must have its shape, and is cast to its type.
+  void assign(const Operand& value) const;
+  void assign_add(const Operand& value) const { assign(ops::add(read(), value)); }
+  void assign_sub(const Operand& value) const { assign(ops::subtract(read(), value)); }
+
+  bool operator==(const Variable& other) const { return state_ == other.state_; }
+  detail::VariableState* identity() const { return state_.get(); }
+
+ private:
+  detail::VariableState& state() const;
+
+  std::shared_ptr<detail::VariableState> state_;
+};
+using Variables = std::vector<Variable>;
+
+}  // namespace lamina

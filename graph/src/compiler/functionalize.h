@@ -1,0 +1,24 @@
+#pragma once
+
+#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/variable.h>
+
+namespace lamina::detail {
+
+/// A graph that neither reads nor writes variables. Its inputs are the arguments and then the first value of each of
+/// `variables`; its outputs are the results and then the last value of each that is `written`.
+struct Program {
+  Graph graph;
+  /// Sorted by age.
+  Variables variables;
+  /// Positions in `variables`.
+  std::vector<size_t> written;
+
+  size_t argument_count() const { return graph.inputs.size() - variables.size(); }
+  size_t result_count() const { return graph.outputs.size() - written.size(); }
+};
+
+/// Turns variables into values, in program order.
+Program functionalize(const Graph& graph);
+
+}  // namespace lamina::detail

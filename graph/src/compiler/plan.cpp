@@ -1,0 +1,28 @@
+#include "compiler/plan.h"
+
+#include <algorithm>
+
+namespace lamina::detail {
+
+void Plan::run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const {
+  void** const pointers = reinterpret_cast<void**>(arena + table_offset);
+  void** const bases = pointers + places.size();
+  bases[0] = arena;
+  void** next = std::copy(input_data.begin(), input_data.end(), bases + 1);
+  next = std::copy(result_data.begin(), result_data.end(), next);
+  std::copy(constant_data.begin(), constant_data.end(), next);
+  for (size_t i = 0; i < places.size(); ++i)
+    pointers[i] = static_cast<std::byte*>(bases[places[i].base]) + places[i].offset;
+
+  for (const Step& step : steps) {
+    void* const* inputs = pointers + step.first_place;
+    try {
+      step.kernel.run({inputs, inputs + step.input_count, arena + step.scratch_offset});
+    } catch (Error& error) {
+      add_node_context(error, *step.op, step.origin);
+      throw;
+    }
+  }
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/kernel.h>
+
+#include <span>
+
+namespace lamina::detail {
+
+/// A flat list of prepared kernels, and the place of every value. It never changes, so threads can share it.
+struct Plan {
+  /// Bases are the arena, the inputs, the results and the constants, in this order.
+  struct Place {
+    size_t base = 0, offset = 0;
+  };
+  struct Step {
+    Kernel kernel;
+    /// Its inputs' places begin here in `places`, and its outputs' follow.
+    size_t first_place = 0, input_count = 0;
+    size_t scratch_offset = 0;
+    OpPtr op;
+    OriginPtr origin;
+  };
+
+  std::vector<Step> steps;
+  std::vector<Place> places;
+  Tensors constants;
+  std::vector<void*> constant_data;
+  Specs results;
+  /// Values, scratch and the tables of pointers, which begin at `table_offset`.
+  size_t arena_bytes = 0, table_offset = 0;
+
+  /// Results overlap neither inputs nor each other. Only the inputs named by `stores` in `make_plan` are written.
+  void run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const;
+};
+
+/// Plans a graph whose shapes are known. Its last outputs, one for each of `stores`, replace the inputs at those
+/// positions; the outputs before them are the results.
+Plan make_plan(const Graph& graph, const std::vector<size_t>& stores, const std::string& backend);
+
+}  // namespace lamina::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <lamina/graph/detail/graph.h>
+
+#include <functional>
+
+namespace lamina::detail {
+
+/// Whether an op stays whole, given its inputs and outputs.
+using KeepsWhole = std::function<bool(const Op&, const Specs&, const Specs&)>;
+
+/// The graph for inputs of known shapes. Ops that do not stay whole are decomposed where they can be, small constants
+/// are computed, twins are merged, and what nothing needs is dropped.
+Graph specialize(const Graph& graph, const Specs& inputs, const KeepsWhole& keeps_whole);
+
+}  // namespace lamina::detail

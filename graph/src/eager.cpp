@@ -1,0 +1,51 @@
+#include "eager.h"
+
+#include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/device.h>
+
+#include "backends/kernel_registry.h"
+#include "ops/arrange.h"
+#include "variable_state.h"
+
+namespace lamina::detail {
+namespace {
+
+Tensors allocate_all(const Specs& specs) {
+  Tensors tensors;
+  for (const Spec& spec : specs) tensors.push_back(allocate_tensor(spec));
+  return tensors;
+}
+
+Tensors run_kernel(const Kernel& kernel, const Tensors& inputs, const Specs& output_specs) {
+  Tensors outputs = allocate_all(output_specs);
+  std::vector<void*> pointers;
+  for (const Tensor& input : inputs) pointers.push_back(bytes_of(input));
+  for (const Tensor& output : outputs) pointers.push_back(bytes_of(output));
+  const Buffer scratch = kernel.scratch_bytes > 0 ? allocate_buffer(kernel.scratch_bytes) : nullptr;
+  kernel.run({pointers.data(), pointers.data() + inputs.size(), scratch.get()});
+  return outputs;
+}
+
+}  // namespace
+
+Tensors run_now(const Op& op, const Tensors& inputs, const Specs& outputs) {
+  if (const ReadVariable* read = as_read(op)) return {load_variable(read->variable)};
+  if (const AssignVariables* assign = as_assign(op)) {
+    for (size_t i = 0; i < inputs.size(); ++i) store_variable(assign->variables[i], inputs[i]);
+    return {};
+  }
+  if (op.as<prim::Reshape>() != nullptr) return {tensor_over(outputs[0], buffer_of(inputs[0]))};
+  if (does_nothing(op, outputs)) return allocate_all(outputs);
+
+  const EagerScope unseen;
+  const Specs input_specs = specs_of(inputs);
+  const KernelRequest request{op, input_specs, outputs, current_device()};
+  if (const std::optional<Kernel> kernel = plan_kernel(request)) return run_kernel(*kernel, inputs, outputs);
+  if (std::optional<Tensors> results = op.decompose(inputs)) {
+    for (Tensor& result : *results) result = tensor_over(result.spec(), buffer_of(result));
+    return *results;
+  }
+  return run_kernel(plan_fallback_kernel(request), inputs, outputs);
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "compiler/executable.h"
+#include "function/recent_list.h"
+
+namespace lamina::detail {
+
+/// The executables of one program, by the arguments' shapes and the device.
+class PlanCache {
+ public:
+  std::shared_ptr<const Executable> get(const Program& program, const Tensors& arguments);
+
+ private:
+  struct Entry {
+    Specs arguments;
+    const std::string* device;
+    uint64_t registry_version;
+    Executable executable;
+  };
+
+  RecentList<Entry> entries_{32};
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,62 @@
+#include <lamina/graph/detail/graph.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace lamina::detail {
+
+std::string to_text(const Origin& origin) {
+  const std::string own =
+      format_text("{} '{}'", origin.kind == Origin::Kind::layer ? "layer" : "function", origin.name);
+  return origin.outer == nullptr ? own : own + ", in " + to_text(*origin.outer);
+}
+
+void add_node_context(Error& error, const Op& op, const OriginPtr& origin) {
+  error.add_context(origin == nullptr ? format_text("{}: ", op.name()) : format_text("{} in {}: ", op.name(), *origin));
+}
+
+void prune(Graph& graph) {
+  std::unordered_set<const TensorState*> needed;
+  for (const Tensor& output : graph.outputs) needed.insert(output.identity());
+  std::vector<Node> kept;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const auto is_needed = [&](const Tensor& output) { return needed.contains(output.identity()); };
+    if (node->op->effect() != Effect::stateful && std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) {
+      continue;
+    }
+    for (const Tensor& input : node->inputs) needed.insert(input.identity());
+    kept.push_back(std::move(*node));
+  }
+  std::reverse(kept.begin(), kept.end());
+  graph.nodes = std::move(kept);
+}
+
+std::string listing(const Graph& graph) {
+  std::unordered_map<const TensorState*, size_t> numbers;
+  const auto names = [&](const Tensors& values, bool with_specs) {
+    std::vector<std::string> texts;
+    for (const Tensor& value : values) {
+      if (value.concrete()) {
+        texts.push_back(value.rank() == 0 ? lamina::to_text(value.item<double>())
+                                          : "constant " + to_text(value.spec()));
+        continue;
+      }
+      const size_t number = numbers.try_emplace(value.identity(), numbers.size()).first->second;
+      texts.push_back(with_specs ? format_text("%{}: {}", number, value.spec()) : format_text("%{}", number));
+    }
+    return lamina::to_text(texts);
+  };
+  std::string text = "inputs " + names(graph.inputs, true) + "\n";
+  for (const Node& node : graph.nodes) {
+    const Config attributes = node.op->attributes();
+    text += node.outputs.empty() ? "  " : "  " + names(node.outputs, true) + " = ";
+    text += format_text("{}{}({})", node.op->name(), attributes.keys().empty() ? "" : to_text(attributes),
+                        names(node.inputs, false));
+    if (node.origin != nullptr && node.origin->kind == Origin::Kind::layer) text += "  # " + node.origin->name;
+    text += "\n";
+  }
+  return text + "return " + names(graph.outputs, false) + "\n";
+}
+
+}  // namespace lamina::detail

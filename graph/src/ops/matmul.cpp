@@ -1,0 +1,55 @@
+#include "ops/matmul.h"
+
+#include "ops/checks.h"
+#include "ops/promote.h"
+
+namespace lamina {
+namespace prim {
+
+Spec MatMul::infer(const Specs& inputs) const {
+  const DType dtype = common_float(inputs, 2, name);
+  const Shape &a = inputs[0].shape, &b = inputs[1].shape;
+  const int last = a.rank() - 1;
+  bool fits = a.rank() >= 2 && a.rank() == b.rank() &&
+              compatible(a[transpose_a ? last - 1 : last], b[transpose_b ? last : last - 1]);
+  Shape shape;
+  for (int axis = 0; fits && axis < last - 1; ++axis) {
+    fits = compatible(a[axis], b[axis]);
+    shape.push_back(merged(a[axis], b[axis]));
+  }
+  require(fits, "matmul needs shapes (…, m, k) and (…, k, n), got {} and {}.", a, b);
+  shape.push_back(a[transpose_a ? last : last - 1]);
+  shape.push_back(b[transpose_b ? last - 1 : last]);
+  return {shape, dtype};
+}
+
+Tensors MatMul::vjp(const Backward& backward) const {
+  const Tensor &a = backward.x(0), &b = backward.x(1), &dy = backward.dy();
+  Tensors gradients(2);
+  if (backward.needs[0]) {
+    gradients[0] =
+        transpose_a ? record(MatMul{transpose_b, true}, {b, dy}) : record(MatMul{false, !transpose_b}, {dy, b});
+  }
+  if (backward.needs[1]) {
+    gradients[1] =
+        transpose_b ? record(MatMul{true, transpose_a}, {dy, a}) : record(MatMul{!transpose_a, false}, {a, dy});
+  }
+  return gradients;
+}
+
+void add_matmul_ops(Registry<OpPtr>& registry) { register_ops<MatMul>(registry); }
+
+}  // namespace prim
+
+Tensor ops::matmul(const Tensor& a, const Tensor& b) {
+  const Tensors operands = prim::promote_to_float({a, b});
+  if (b.rank() != 2 || a.rank() <= 2) return record(prim::MatMul{}, operands);
+  require(compatible(a.shape().back(), b.shape()[0]), "matmul needs shapes (…, k) and (k, n), got {} and {}.",
+          a.shape(), b.shape());
+  Shape shape = prim::without_last(a.shape());
+  const Tensor rows = reshape(operands[0], {shape.elements(), a.shape().back()});
+  shape.push_back(b.shape()[1]);
+  return reshape(record(prim::MatMul{}, {rows, operands[1]}), shape);
+}
+
+}  // namespace lamina

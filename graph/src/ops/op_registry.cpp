@@ -1,0 +1,38 @@
+#include <lamina/graph/detail/optimizer_steps.h>
+
+#include "ops/arrange.h"
+#include "ops/batch_norm.h"
+#include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/random.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+#include "ops/state.h"
+
+namespace lamina {
+namespace {
+
+void add_built_in_ops(Registry<OpPtr>& registry) {
+  prim::add_arrange_ops(registry);
+  prim::add_batch_norm_ops(registry);
+  prim::add_conv_ops(registry);
+  prim::add_elementwise_ops(registry);
+  prim::add_matmul_ops(registry);
+  prim::add_optimizer_ops(registry);
+  prim::add_pool_ops(registry);
+  prim::add_random_ops(registry);
+  prim::add_reduce_ops(registry);
+  prim::add_softmax_ops(registry);
+  register_ops<prim::Snapshot, prim::EnsureShape>(registry);
+}
+
+}  // namespace
+
+Registry<OpPtr>& op_registry() {
+  static Registry<OpPtr> registry("op", add_built_in_ops);
+  return registry;
+}
+
+}  // namespace lamina

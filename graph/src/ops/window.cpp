@@ -1,0 +1,50 @@
+#include "ops/window.h"
+
+#include <algorithm>
+
+namespace lamina::prim {
+namespace {
+
+int64_t extent(const Window& window, size_t axis) { return (window.sizes[axis] - 1) * window.dilations[axis] + 1; }
+
+int64_t output_length(const Window& window, size_t axis, int64_t input) {
+  const int64_t positions = window.same ? input : input - extent(window, axis) + 1;
+  return positions <= 0 ? 0 : 1 + (positions - 1) / window.strides[axis];
+}
+
+}  // namespace
+
+Shape Window::output_shape(const Shape& input, Dim channels, std::string_view op) const {
+  require(input.size() == sizes.size() + 2 && strides.size() == sizes.size() && dilations.size() == sizes.size(),
+          "{} over {} axes needs an input of rank {}, got shape {}.", op, sizes.size(), sizes.size() + 2, input);
+  Shape shape = {input[0]};
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const Dim length = input[axis + 1];
+    shape.push_back(length.known() ? Dim(output_length(*this, axis, length)) : unknown);
+    require(shape.back() != 0, "{}'s window spans {} along axis {}, which is more than the input {} has.", op,
+            extent(*this, axis), axis + 1, input);
+  }
+  shape.push_back(channels);
+  return shape;
+}
+
+std::vector<WindowAxis> Window::axes(const Shape& input) const {
+  std::vector<WindowAxis> result;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const int64_t length = input[axis + 1], output = output_length(*this, axis, length);
+    const int64_t padding = std::max<int64_t>(0, (output - 1) * strides[axis] + extent(*this, axis) - length);
+    result.push_back({length, output, sizes[axis], strides[axis], dilations[axis], padding / 2});
+  }
+  return result;
+}
+
+Ints for_each_axis(const Ints& values, int rank, std::string_view what) {
+  require(rank > 0, "{} needs an input of shape (batch, space…, channels).", what);
+  require(values.size() == 1 || static_cast<int>(values.size()) == rank, "{} needs 1 or {} numbers, got {}.", what,
+          rank, values.size());
+  for (const int64_t value : values)
+    require(value > 0 && value <= INT32_MAX, "{} must be positive and below 2^31, got {}.", what, values);
+  return values.size() == 1 ? Ints(rank, values[0]) : values;
+}
+
+}  // namespace lamina::prim

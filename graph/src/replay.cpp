@@ -1,0 +1,55 @@
+#include <lamina/graph/detail/replay.h>
+#include <lamina/graph/detail/trace.h>
+
+namespace lamina::detail {
+
+void DimBindings::bind(const Shape& old_shape, const Shape& new_shape) {
+  for (size_t axis = 0; axis < std::min(old_shape.size(), new_shape.size()); ++axis) {
+    if (!old_shape[axis].known() && old_shape[axis] != unknown)
+      dims_.try_emplace(old_shape[axis].code(), new_shape[axis]);
+  }
+}
+
+Dim DimBindings::resolve(Dim dim) const {
+  const auto found = dims_.find(dim.code());
+  return found == dims_.end() ? dim : found->second;
+}
+
+OpPtr DimBindings::resolve(const OpPtr& op) const {
+  if (dims_.empty()) return op;
+  OpPtr resolved = op->resolve([this](Dim dim) { return resolve(dim); });
+  return resolved != nullptr ? resolved : op;
+}
+
+void Replay::bind(const Tensors& old_values, const Tensors& new_values) {
+  for (size_t i = 0; i < old_values.size(); ++i) {
+    values_[old_values[i].identity()] = new_values.at(i);
+    dims.bind(old_values[i].shape(), new_values[i].shape());
+  }
+}
+
+Tensor Replay::value(const Tensor& old_value) const {
+  const auto found = values_.find(old_value.identity());
+  return found == values_.end() ? old_value : found->second;
+}
+
+Tensors Replay::values(const Tensors& old_values) const {
+  Tensors result;
+  result.reserve(old_values.size());
+  for (const Tensor& old_value : old_values) result.push_back(value(old_value));
+  return result;
+}
+
+void Replay::run(const Node& node) {
+  const OriginScope origin(node.origin != nullptr ? node.origin : current_origin());
+  bind(node.outputs, record_op(dims.resolve(node.op), values(node.inputs)));
+}
+
+Tensors replay(const Graph& graph, const Tensors& inputs) {
+  Replay replay;
+  replay.bind(graph.inputs, inputs);
+  for (const Node& node : graph.nodes) replay.run(node);
+  return replay.values(graph.outputs);
+}
+
+}  // namespace lamina::detail
