@@ -1,4 +1,5 @@
 io_include = include_directories('include')
+io_private_include = include_directories('src')
 
 io_sources = files(
   'src/arrays/elements.cpp',
@@ -30,7 +31,7 @@ zlib_dep = dependency('zlib', include_type: 'system')
 io_library = static_library(
   'lamina_io',
   io_sources,
-  include_directories: [io_include, include_directories('src')],
+  include_directories: [io_include, io_private_include],
   dependencies: [
     graph_dep,
     hdf5_dep,

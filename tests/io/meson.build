@@ -1,1 +1,9 @@
-test_sources += files()
+test_sources += files(
+  'arrays_test.cpp',
+  'files_test.cpp',
+  'json_test.cpp',
+  'keras_config_test.cpp',
+  'model_file_test.cpp',
+  'yaml_test.cpp',
+)
+test_deps += [io_dep, declare_dependency(include_directories: io_private_include)]

@@ -211,7 +211,7 @@ class Reader {
     } else if (is_envelope(json) && json.at("config").is_map()) {
       const Config& arguments = json.at("config");
       for (const std::string& key : arguments.keys()) list_layers(arguments.at(key), layers);
-      if (arguments.find("trainable") != nullptr) layers.push_back(&json);
+      if (family_of(json) == "layers" || arguments.find("trainable") != nullptr) layers.push_back(&json);
     }
   }
 

@@ -81,6 +81,8 @@ class ConfigBuilder : public YAML::EventHandler {
   }
 
   Config take_result() { return std::move(result_); }
+  /// The line on which the innermost unfinished list or map began.
+  int open_line() const { return open_.empty() ? 0 : open_.back().value.config.where().line; }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (++documents_ == 1) return;
@@ -211,12 +213,18 @@ class ConfigBuilder : public YAML::EventHandler {
   Config result_;
 };
 
-[[noreturn]] void refuse_syntax(const YAML::Exception& error, std::string_view text, const std::string& origin) {
+[[noreturn]] void refuse_syntax(const YAML::Exception& error, std::string_view text, const std::string& origin,
+                                int open_line) {
   const Location where = {origin, error.mark.line + 1};
   const std::string_view line = line_of(text, error.mark.line);
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
     refuse_at(where, "this line is indented with a tab. YAML takes only spaces.");
   }
+  if (error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW || error.msg == YAML::ErrorMsg::END_OF_MAP_FLOW) {
+    refuse_at({origin, open_line}, "this '{}' is not closed, or a comma is missing in it.",
+              error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW ? "[" : "{");
+  }
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) refuse_at(where, "the text ends before a closing quote.");
   if (error.msg == YAML::ErrorMsg::MAP_VALUE) {
     refuse_at(where, "a key cannot start here. Check the indentation, and put text that holds ': ' in quotes.");
   }
@@ -236,7 +244,7 @@ Config parse_yaml(const std::string& text, const std::string& origin) {
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    io::refuse_syntax(error, text, origin);
+    io::refuse_syntax(error, text, origin, builder.open_line());
   }
   return builder.take_result();
 }

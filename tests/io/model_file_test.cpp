@@ -1,0 +1,169 @@
+#include <lamina/io/detail/model_file.h>
+#include <lamina/io/yaml.h>
+
+#include <future>
+
+#include "architectures.h"
+#include "containers/hdf5_file.h"
+#include "containers/zip_archive.h"
+#include "helpers.h"
+
+namespace lamina::io_test {
+namespace {
+
+constexpr const char* cases = LAMINA_SOURCE_DIR "/tests/conformance/cases";
+
+std::string case_file(const std::string& name) { return fs::path(cases) / name / "model.keras"; }
+
+std::string read_refusal(const std::string& path) {
+  return refusal([&] { io::read_model_file(path); });
+}
+
+bool same_weights(const io::Weights& a, const io::Weights& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const auto& one, const auto& other) {
+    const Tensors &ours = one.second.values, &theirs = other.second.values;
+    return one.first == other.first && one.second.name == other.second.name &&
+           std::equal(ours.begin(), ours.end(), theirs.begin(), theirs.end(), same_array);
+  });
+}
+
+io::ModelFile writable(io::ModelFile model) {
+  model.architecture = with_specs(model.architecture);
+  return model;
+}
+
+}  // namespace
+
+TEST_CASE("a file that Keras wrote is read into the form of a config", "[io]") {
+  const std::string path = case_file("updates/nested_called_twice");
+  const io::ModelFile model = io::read_model_file(path);
+  const Config graph = model.architecture.at("Functional");
+  const std::vector<Config>& entries = graph.at("layers").items();
+  REQUIRE(entries.size() == 4);
+  CHECK(graph.at("inputs") == parse_yaml("{input_layer_1: {shape: [5], dtype: float32}}"));
+  CHECK(entries[1].at("Functional").at("inputs") == parse_yaml("[dense_2]"));
+  CHECK(entries[2].at("Dense").at("inputs") == parse_yaml("[inner]"));
+  CHECK(entries[3] == parse_yaml("Reuse: {layer: inner, name: inner_call_2, inputs: [dense_1]}"));
+  CHECK(graph.at("outputs") == parse_yaml("[inner_call_2]"));
+
+  const Config& initializer = entries[0].at("Dense").at("kernel_initializer");
+  CHECK(initializer.family() == "initializers");
+  CHECK(to_text(initializer.at("GlorotUniform").at("seed").where()) == path);
+  CHECK(model.compile.keys() == std::vector<std::string>{"optimizer", "loss"});
+
+  CHECK(model.weights.at("").values.empty());
+  CHECK(model.weights.at("layers/functional/layers/batch_normalization").name == "inner_bn");
+  CHECK(model.weights.at("layers/dense").values.at(0).shape() == Shape{5, 5});
+  CHECK(model.weights.at("optimizer").values.at(0).spec() == Spec{{}, DType::int64});
+}
+
+TEST_CASE("every conformance model comes back from a .keras file and from a checkpoint", "[io]") {
+  const Folder folder;
+  int models = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(cases)) {
+    const fs::path group = entry.path().parent_path().parent_path().filename();
+    if (entry.path().extension() != ".keras" || (group != "core" && group != "updates")) continue;
+    INFO(entry.path().string());
+    const io::ModelFile model = io::read_model_file(entry.path());
+    io::write_keras_file(folder / "x.keras", writable(model));
+    io::write_weights_file(folder / "x.weights.h5", writable(model));
+    for (const char* name : {"x.keras", "x.weights.h5"}) {
+      const io::ModelFile back = io::read_model_file(folder / name);
+      CHECK(back.architecture == model.architecture);
+      CHECK(back.compile == model.compile);
+      CHECK(same_weights(back.weights, model.weights));
+    }
+    ++models;
+  }
+  CHECK(models >= 65);
+}
+
+TEST_CASE("types, scalars, long lists and lamina's additions come back", "[io]") {
+  const Folder folder;
+  io::ModelFile model = {.extra_arrays = {{"rng", tensor<int64_t>({INT64_MAX}, {1})}, {"rng/.", tensor(0.5)}},
+                         .extra_state = parse_yaml("{epoch: 3, best: .inf, name: größe}")};
+  model.weights["layers/a"] = {"größe", {tensor(0.1, DType::float64), tensor({1, 0}, DType::boolean)}};
+  model.weights["layers/a"].values.push_back(tensor<float>({}, {0, 3}));
+  for (int i = 0; i < 12; ++i) model.weights["optimizer"].values.push_back(tensor(i, DType::int32));
+  io::write_weights_file(folder / "a:b", model);
+
+  const io::ModelFile back = io::read_model_file(folder / "a:b");
+  CHECK(same_weights(back.weights, model.weights));
+  CHECK(back.architecture.is_null());
+  CHECK(back.extra_state == model.extra_state);
+  CHECK(back.extra_arrays.at("rng").item<int64_t>() == INT64_MAX);
+  CHECK(same_array(back.extra_arrays.at("rng/."), tensor(0.5)));
+
+  io::write_weights_file(folder / "again", back);
+  CHECK((content_of(folder / "again") == content_of(folder / "a:b")));
+}
+
+TEST_CASE("2,000 layers with long names are saved and loaded", "[io]") {
+  const Folder folder;
+  io::ModelFile model;
+  Config layers = Config::list();
+  for (int i = 0; i < 2000; ++i) {
+    const std::string name = std::string(56, 'n') + std::to_string(1000 + i);
+    layers.push_back(Config::object("layers", "Dense", Config::map({{"name", name}})));
+    model.weights[format_text("layers/dense_{}", i)] = {name, {tensor(i)}};
+  }
+  model.architecture = parse_yaml("Sequential: {name: m, trainable: true, input: {shape: [], dtype: bool, name: x}}");
+  model.architecture.find("Sequential")->set("layers", layers);
+  io::write_weights_file(folder / "x.h5", writable(model));
+  const io::ModelFile back = io::read_model_file(folder / "x.h5");
+  CHECK(back.architecture == model.architecture);
+  CHECK(same_weights(back.weights, model.weights));
+}
+
+TEST_CASE("model files are read from several threads at once", "[io]") {
+  const auto read = [] { return io::read_model_file(case_file("core/convnet")).weights; };
+  std::vector<std::future<io::Weights>> readers(4);
+  for (auto& reader : readers) reader = std::async(std::launch::async, read);
+  for (auto& reader : readers) CHECK(same_weights(reader.get(), read()));
+}
+
+TEST_CASE("weights that Keras saved on Windows have the usual paths", "[io]") {
+  const io::Weights weights = io::read_model_file(fixture("windows.weights.h5")).weights;
+  CHECK(same_array(weights.at("layers/dense").values.at(0), tensor({1, 1})));
+}
+
+TEST_CASE("a cut or damaged model file is refused", "[io]") {
+  const Folder folder;
+  io::write_weights_file(folder / "x.h5", writable(io::read_model_file(case_file("core/dense"))));
+  for (const std::string& whole : {content_of(case_file("core/dense")), content_of(folder / "x.h5")}) {
+    const std::string path = folder.add("cut", whole.substr(0, whole.size() / 2));
+    CHECK(io::is_model_file(path));
+    CHECK_THAT(read_refusal(path), Says(path + ": ") && Says("damaged"));
+  }
+  std::string flipped = content_of(case_file("core/dense"));
+  flipped[flipped.size() - 1000] ^= 1;
+  CHECK_THAT(read_refusal(folder.add("flipped", flipped)), Says("'model.weights.h5' in the zip archive is damaged"));
+
+  io::write_zip(folder / "x.keras", {{"config.json", "{\n"}, {"model.weights.h5", ""}});
+  CHECK_THAT(read_refusal(folder / "x.keras"), Says("x.keras: config.json:2 is damaged"));
+}
+
+TEST_CASE("a model file leads to no other file", "[io]") {
+  CHECK_THAT(read_refusal(fixture("linked.weights.h5")), Says("'/layers/dense/vars/0' is a link"));
+  CHECK_THAT(read_refusal(fixture("stored_outside.weights.h5")), Says("vars/0: the dataset is stored in another file"));
+}
+
+TEST_CASE("other kinds and versions of files are told apart", "[io]") {
+  const Folder folder;
+  CHECK_THAT(read_refusal(fixture("arrays.npz")), Says("no config.json"));
+  CHECK_THAT(read_refusal(fixture("arrays.h5")), Says("no Keras weights"));
+  CHECK_THAT(read_refusal(fixture("version1.npy")), Says("not a model file"));
+  CHECK_THAT(read_refusal(fixture("keras2.h5")), Says("Keras 2"));
+  CHECK_FALSE(io::is_model_file(fixture("version1.npy")));
+  CHECK_FALSE(io::is_model_file(folder / "absent"));
+
+  io::write_zip(folder / "old.keras",
+                {{"metadata.json", R"({"keras_version": "2.15.0"})"}, {"config.json", ""}, {"model.weights.h5", ""}});
+  CHECK_THAT(read_refusal(folder / "old.keras"), Says("Keras 2"));
+
+  io::Hdf5Writer newer;
+  newer.add_array("lamina/format_version", tensor(2, DType::int64));
+  CHECK_THAT(read_refusal(folder.add("newer.h5", newer.finish())), Says("a newer lamina wrote this file"));
+}
+
+}  // namespace lamina::io_test
