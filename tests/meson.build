@@ -14,3 +14,6 @@ lamina_tests = executable(
   # Tests spend their time in the libraries, and compile three times faster this way.
   override_options: ['optimization=0'],
 )
+test('C++', lamina_tests, timeout: 1800, priority: 1)
+
+subdir('conformance')
