@@ -2,6 +2,7 @@ catch2_dep = dependency('catch2', include_type: 'system')
 
 test_sources = files('support/main.cpp')
 test_deps = [catch2_dep, graph_dep]
+subdir('cpu')
 subdir('graph')
 subdir('io')
 

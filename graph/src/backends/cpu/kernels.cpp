@@ -1,9 +1,21 @@
+#include "backends/cpu/kernels.h"
+
 #include "backends/backends.h"
 
 namespace lamina::cpu {
 
-void add_kernels(KernelTable& /*table*/) {}
-
-std::span<const detail::RewriteRule> rewrite_rules() { return {}; }
+void add_kernels(KernelTable& table) {
+  add_arrange_kernels(table);
+  add_batch_norm_kernels(table);
+  add_conv_kernels(table);
+  add_conv_kernel_grad_kernels(table);
+  add_elementwise_kernels(table);
+  add_matmul_kernels(table);
+  add_optimizer_kernels(table);
+  add_pool_kernels(table);
+  add_random_kernels(table);
+  add_reduce_kernels(table);
+  add_softmax_kernels(table);
+}
 
 }  // namespace lamina::cpu

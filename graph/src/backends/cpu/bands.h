@@ -1,0 +1,84 @@
+#pragma once
+
+// How convolutions read pictures: a band of rows at a time, through tables of offsets.
+
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/panels.h"
+#include "ops/window.h"
+
+namespace lamina::cpu {
+
+/// Along one axis, each of `points` grid points reads the source from `point * step + first` to `point * step + last`.
+/// Outside its `length` the source is 0.
+struct Reach {
+  int64_t length, points, step, first, last;
+
+  static Reach of(const prim::WindowAxis& axis) {
+    return {axis.input, axis.output, axis.stride, -axis.pad_before, (axis.size - 1) * axis.dilation - axis.pad_before};
+  }
+};
+
+/// Some rows of the grid in one picture, or all rows in several.
+struct Band {
+  int64_t image, images, row, rows;
+};
+
+/// Cuts a batch into bands by its shape alone. A band that reaches past the source is copied, with zeros around it,
+/// into a buffer that stays in the cache. So no product has edges to treat.
+class Bands {
+ public:
+  Bands(int64_t batch, int64_t channels, Reach y, Reach x, int64_t target_points);
+
+  int64_t count() const { return divide_up(batch_, images_) * per_image_; }
+  /// The first one is the largest.
+  Band operator[](int64_t index) const;
+  int64_t buffer_floats() const { return padded_ ? images_ * height_ * width_ * channels_ : 0; }
+
+  /// The place that offsets count from: in `source` or, after a copy, in `buffer`.
+  const float* fetch(const float* source, const Band& band, float* buffer) const;
+  /// Of the points of a band, in row-major order, if the grid is cut to this many rows and columns.
+  std::vector<int64_t> point_offsets(const Band& band, int64_t rows, int64_t columns) const;
+  int64_t tap_offset(int64_t y, int64_t x) const { return ((y - y_.first) * width_ + x - x_.first) * channels_; }
+
+ private:
+  int64_t batch_, channels_;
+  Reach y_, x_;
+  int64_t images_, rows_, per_image_;
+  bool padded_;
+  /// Of one picture where `fetch` finds it.
+  int64_t height_, width_;
+};
+
+/// Offsets as equally long runs with a fixed step: the segments of a GemmBlock.
+struct Runs {
+  explicit Runs(const std::vector<int64_t>& offsets);
+
+  std::vector<int64_t> starts;
+  int64_t length, step;
+};
+
+/// How a convolution's channels pair up. Depthwise convolution, whose groups are too narrow for a matrix product,
+/// counts as one group in which each column reads its own channel.
+struct ChannelGroups {
+  ChannelGroups(const Gemm& gemm, int64_t groups, int64_t source_channels, int64_t result_channels);
+
+  int64_t panel_count() const { return count * panels.count; }
+  /// These take a panel's number among those of all groups.
+  int64_t columns_of(int64_t panel) const { return panels.columns_of(panel % panels.count); }
+  int64_t result_channel(int64_t panel) const {
+    return panel / panels.count * panels.columns + panel % panels.count * panels.width;
+  }
+  int64_t source_channel(int64_t panel) const {
+    return depthwise ? result_channel(panel) : panel / panels.count * depth;
+  }
+
+  bool depthwise;
+  /// Groups, and the source channels that a result channel reads.
+  int64_t count, depth;
+  Panels panels;
+  void (*multiply)(const GemmBlock& block);
+};
+
+}  // namespace lamina::cpu

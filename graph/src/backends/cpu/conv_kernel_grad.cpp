@@ -1,0 +1,131 @@
+#include "backends/cpu/bands.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/partial_sums.h"
+#include "backends/cpu/plane.h"
+#include "backends/cpu/simd/pack.h"
+#include "ops/conv.h"
+
+namespace lamina::cpu {
+namespace {
+
+/// A band's panel of dy stays in L1 while the tiles pass.
+constexpr int64_t band_panel_floats = 8192;
+/// Bounds on the slices of the batch, each of which has a gradient of its own until they are added up.
+constexpr int64_t max_slices = 64, max_slice_floats = int64_t{1} << 18;
+
+/// A matrix product whose rows are the kernel's taps and channels, and whose depth is the points of the output.
+/// A task takes a slice of the bands, and some blocks of the result: each a panel's columns in some rows.
+class KernelGradPlan {
+ public:
+  KernelGradPlan(const Plane& plane, const Shape& kernel, ScratchLayout& layout)
+      : plane_(plane),
+        filters_(kernel.back()),
+        groups_(best_gemm(), plane.channels / kernel[kernel.size() - 2], plane.channels, filters_),
+        bands_(plane.batch, plane.channels, Reach::of(plane.y), Reach::of(plane.x),
+               std::min<int64_t>(band_panel_floats / groups_.panels.width, 256)),
+        largest_band_(points_of(bands_[0])),
+        last_band_(points_of(bands_[bands_.count() - 1])) {
+    for (int64_t y = 0; y < plane.y.size; ++y) {
+      for (int64_t x = 0; x < plane.x.size; ++x) {
+        const int64_t tap =
+            bands_.tap_offset(y * plane.y.dilation - plane.y.pad_before, x * plane.x.dilation - plane.x.pad_before);
+        for (int64_t channel = 0; channel < groups_.depth; ++channel) source_offsets_.push_back(tap + channel);
+      }
+    }
+    const int64_t rows = std::ssize(source_offsets_);
+    result_offsets_ = multiples(rows, filters_);
+
+    const int64_t wanted_slices = std::clamp<int64_t>(max_slice_floats / (rows * filters_), 1, max_slices);
+    bands_per_slice_ = divide_up(bands_.count(), wanted_slices);
+    const int64_t slices = divide_up(bands_.count(), bands_per_slice_);
+    partial_sums_ = PartialSums(slices, rows * filters_, layout);
+
+    const int64_t points = plane.batch * plane.y.output * plane.x.output;
+    const int64_t cycles = groups_.count * product_cycles(best_gemm(), rows, groups_.panels.columns, points);
+    const int64_t parts = parts_per_task(slices, cycles);
+    block_rows_ = even_piece(rows, std::max<int64_t>(24, divide_up(rows, divide_up(parts, groups_.panel_count()))));
+    blocks_per_panel_ = divide_up(rows, block_rows_);
+    blocks_per_task_ = divide_up(blocks(), parts);
+    tasks_per_slice_ = divide_up(blocks(), blocks_per_task_);
+    schedule_ = Schedule(slices * tasks_per_slice_, cycles);
+
+    buffers_ = layout.add(bands_.buffer_floats(), schedule_.workers());
+    packs_ = groups_.panels.worth_packing(filters_, block_rows_);
+    packed_ = layout.add(packs_ ? point_count(bands_[0]) * groups_.panels.width : 0, schedule_.workers());
+  }
+
+  void operator()(const KernelArgs& args) const {
+    schedule_.run([&](int64_t task, int worker) {
+      const int64_t slice = task / tasks_per_slice_;
+      const int64_t first_block = task % tasks_per_slice_ * blocks_per_task_;
+      float* result = partial_sums_.term(args.scratch, slice, args.out<float>());
+      const int64_t first = slice * bands_per_slice_;
+      for (int64_t index = first; index < std::min(first + bands_per_slice_, bands_.count()); ++index) {
+        add_band(args, worker, bands_[index], first_block, result, index != first);
+      }
+    });
+    partial_sums_.add_up(args.scratch, args.out<float>());
+  }
+
+ private:
+  int64_t blocks() const { return groups_.panel_count() * blocks_per_panel_; }
+  int64_t point_count(const Band& band) const { return band.images * band.rows * plane_.x.output; }
+  Runs points_of(const Band& band) const { return Runs(bands_.point_offsets(band, band.rows, plane_.x.output)); }
+
+  void add_band(const KernelArgs& args, int worker, const Band& band, int64_t first_block, float* result,
+                bool accumulate) const {
+    const float* source = bands_.fetch(args.in<float>(0), band, buffers_.in(args.scratch, worker));
+    const float* dy = args.in<float>(1) + (band.image * plane_.y.output + band.row) * plane_.x.output * filters_;
+    const Runs& points = point_count(band) == point_count(bands_[0]) ? largest_band_ : last_band_;
+    float* packed = packed_.in(args.scratch, worker);
+    for (int64_t block = first_block; block < std::min(first_block + blocks_per_task_, blocks()); ++block) {
+      const int64_t panel = block / blocks_per_panel_;
+      const int64_t row = block % blocks_per_panel_ * block_rows_;
+      const int64_t filter = groups_.result_channel(panel);
+      if (packs_ && (block == first_block || row == 0)) {
+        pack_panel({dy + filter, filters_, packed, groups_.panels.width, point_count(band), groups_.columns_of(panel)});
+      }
+      groups_.multiply({.rows = std::min(block_rows_, std::ssize(source_offsets_) - row),
+                        .columns = groups_.columns_of(panel),
+                        .a = source + groups_.source_channel(panel),
+                        .a_rows = source_offsets_.data() + row,
+                        .a_segments = points.starts,
+                        .depth = points.length,
+                        .a_step = points.step,
+                        .b = packs_ ? packed : dy + filter,
+                        .b_stride = packs_ ? groups_.panels.width : filters_,
+                        .c = result + filter,
+                        .c_rows = result_offsets_.data() + row,
+                        .accumulate = accumulate});
+    }
+  }
+
+  Plane plane_;
+  int64_t filters_;
+  ChannelGroups groups_;
+  Bands bands_;
+  /// Bands come in these two sizes.
+  Runs largest_band_, last_band_;
+  std::vector<int64_t> source_offsets_, result_offsets_;
+  int64_t bands_per_slice_, block_rows_, blocks_per_panel_, blocks_per_task_, tasks_per_slice_;
+  bool packs_;
+  ScratchArray<float> buffers_, packed_;
+  PartialSums partial_sums_;
+  Schedule schedule_;
+};
+
+std::optional<Kernel> plan_kernel_grad(const prim::ConvKernelGrad& op, const KernelRequest& request) {
+  const std::optional<Plane> plane = Plane::of(op.window, request.inputs[0].shape);
+  if (!plane || elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
+  ScratchLayout layout;
+  KernelGradPlan plan(*plane, request.outputs[0].shape, layout);
+  return Kernel{.run = std::move(plan), .scratch_bytes = layout.bytes()};
+}
+
+}  // namespace
+
+void add_conv_kernel_grad_kernels(KernelTable& table) {
+  table.add<prim::ConvKernelGrad>(DType::float32, plan_kernel_grad);
+}
+
+}  // namespace lamina::cpu

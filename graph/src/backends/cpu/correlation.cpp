@@ -1,0 +1,156 @@
+#include "backends/cpu/correlation.h"
+
+#include "backends/cpu/simd/pack.h"
+
+namespace lamina::cpu {
+namespace {
+
+/// Enough to pay for fetching the kernel from L3, and few enough for a band to stay in L2.
+constexpr int64_t band_points = 256;
+/// The part of a panel that all of a band's tiles use in turn stays in L2.
+constexpr int64_t panel_floats = 32768;
+
+}  // namespace
+
+Correlation::Axis::Axis(Direction direction, const prim::WindowAxis& window) {
+  if (direction == Direction::forward) {
+    result_length = window.output;
+    result_step = 1;
+    reach = Reach::of(window);
+    AxisPhase& phase = phases.emplace_back(AxisPhase{0, window.output, {}});
+    for (int64_t tap = 0; tap < window.size; ++tap) phase.taps.push_back({tap, reach.first + tap * window.dilation});
+    return;
+  }
+  result_length = window.input;
+  result_step = window.stride;
+  reach = {.length = window.output, .points = divide_up(window.input, window.stride), .step = 1, .first = 0, .last = 0};
+  for (int64_t origin = 0; origin < std::min(window.stride, window.input); ++origin) {
+    AxisPhase& phase = phases.emplace_back(AxisPhase{origin, divide_up(window.input - origin, window.stride), {}});
+    // Last tap first, so that offsets rise and neighbouring taps join into one run.
+    for (int64_t tap = window.size - 1; tap >= 0; --tap) {
+      const int64_t distance = origin + window.pad_before - tap * window.dilation;
+      if (distance % window.stride != 0) continue;
+      const int64_t offset = distance / window.stride;
+      phase.taps.push_back({tap, offset});
+      reach.first = std::min(reach.first, offset);
+      reach.last = std::max(reach.last, offset);
+    }
+  }
+}
+
+Correlation::Correlation(Direction direction, const Plane& plane, const Shape& kernel, ScratchLayout& layout)
+    : direction_(direction),
+      y_(direction, plane.y),
+      x_(direction, plane.x),
+      group_inputs_(kernel[kernel.size() - 2]),
+      filters_(kernel.back()),
+      source_channels_(direction == Direction::forward ? plane.channels : filters_),
+      result_channels_(direction == Direction::forward ? filters_ : plane.channels),
+      groups_(best_gemm(), plane.channels / group_inputs_, source_channels_, result_channels_),
+      bands_(plane.batch, source_channels_, y_.reach, x_.reach, band_points) {
+  for (const AxisPhase& y : y_.phases) {
+    for (const AxisPhase& x : x_.phases) add_phase(y, x, plane.x.size);
+  }
+
+  const int64_t points = plane.batch * y_.reach.points * x_.reach.points;
+  const int64_t depth = std::ssize(taps_) * groups_.depth;
+  const int64_t cycles = groups_.count * product_cycles(best_gemm(), points, groups_.panels.columns, depth);
+  panels_per_task_ = divide_up(groups_.panel_count(), parts_per_task(bands_.count(), cycles));
+  tasks_per_band_ = divide_up(groups_.panel_count(), panels_per_task_);
+  schedule_ = Schedule(bands_.count() * tasks_per_band_, cycles);
+  buffers_ = layout.add(bands_.buffer_floats(), schedule_.workers());
+
+  packs_ = direction == Direction::backward || groups_.panels.worth_packing(filters_, points);
+  if (packs_) {
+    packed_ = layout.add(depth * groups_.panels.width, groups_.panel_count());
+    packing_ = Chunks(groups_.panel_count() * std::ssize(taps_), groups_.depth * groups_.panels.width / 2);
+  }
+}
+
+void Correlation::add_phase(const AxisPhase& y, const AxisPhase& x, int64_t kernel_width) {
+  const int64_t first_step = std::ssize(taps_) * groups_.depth;
+  std::vector<int64_t> steps;
+  for (const AxisPhase::Tap& y_tap : y.taps) {
+    for (const AxisPhase::Tap& x_tap : x.taps) {
+      taps_.push_back(y_tap.index * kernel_width + x_tap.index);
+      const int64_t offset = bands_.tap_offset(y_tap.offset, x_tap.offset);
+      for (int64_t channel = 0; channel < groups_.depth; ++channel) steps.push_back(offset + channel);
+    }
+  }
+
+  const Band largest = bands_[0];
+  std::vector<int64_t> result_offsets;
+  for (int64_t image = 0; image < largest.images; ++image) {
+    for (int64_t row = 0; row < std::min(largest.rows, y.points); ++row) {
+      const int64_t row_start = (image * y_.result_length + y.origin + row * y_.result_step) * x_.result_length;
+      for (int64_t column = 0; column < x.points; ++column) {
+        result_offsets.push_back((row_start + x.origin + column * x_.result_step) * result_channels_);
+      }
+    }
+  }
+  phases_.push_back({y.points, x.points, first_step, Runs(steps), bands_.point_offsets(largest, y.points, x.points),
+                     std::move(result_offsets)});
+}
+
+void Correlation::pack_kernel(const Arrays& arrays) const {
+  if (!packs_) return;
+  const bool transpose = direction_ == Direction::backward && !groups_.depthwise;
+  const int64_t width = groups_.panels.width;
+  packing_.run([&](int64_t first, int64_t count) {
+    for (int64_t item = first; item < first + count; ++item) {
+      const int64_t panel = item / std::ssize(taps_);
+      const int64_t place = item % std::ssize(taps_);
+      const int64_t corner = transpose ? panel % groups_.panels.count * width * filters_ + groups_.source_channel(panel)
+                                       : groups_.result_channel(panel);
+      pack_panel({arrays.kernel + taps_[place] * group_inputs_ * filters_ + corner, filters_,
+                  packed_.in(arrays.scratch, panel) + place * groups_.depth * width, width, groups_.depth,
+                  groups_.columns_of(panel), transpose});
+    }
+  });
+}
+
+Correlation::Piece Correlation::run_task(const Arrays& arrays, int64_t task, int worker) const {
+  const Band band = bands_[task / tasks_per_band_];
+  const int64_t first = task % tasks_per_band_ * panels_per_task_;
+  const int64_t last = std::min(first + panels_per_task_, groups_.panel_count()) - 1;
+  const float* source = bands_.fetch(arrays.source, band, buffers_.in(arrays.scratch, worker));
+  for (int64_t panel = first; panel <= last; ++panel) {
+    for (const Phase& phase : phases_) multiply_panel(arrays, source, band, phase, panel);
+  }
+  const int64_t channel = groups_.result_channel(first);
+  return {task / tasks_per_band_, channel, groups_.result_channel(last) + groups_.columns_of(last) - channel};
+}
+
+void Correlation::multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
+                                 int64_t panel) const {
+  const int64_t channel = groups_.result_channel(panel);
+  const int64_t result_row = band.image * y_.result_length + band.row * y_.result_step;
+  const int64_t result_offset = result_row * x_.result_length * result_channels_ + channel;
+  const Epilogue epilogue = arrays.epilogue.at(channel, result_offset);
+  const float* weights = packs_ ? packed_.in(arrays.scratch, panel) : arrays.kernel + channel;
+  const int64_t weight_stride = packs_ ? groups_.panels.width : filters_;
+
+  const Runs& steps = phase.steps;
+  const int64_t segments = std::ssize(steps.starts);
+  const int64_t at_once =
+      even_piece(segments, panel_floats / std::max<int64_t>(steps.length * groups_.panels.width, 1));
+  // A phase that no tap reaches still has one round, which writes its zeros.
+  for (int64_t segment = 0; segment == 0 || segment < segments; segment += at_once) {
+    const int64_t count = std::min(at_once, segments - segment);
+    groups_.multiply({.rows = band.images * std::min(band.rows, phase.rows - band.row) * phase.columns,
+                      .columns = groups_.columns_of(panel),
+                      .a = source + groups_.source_channel(panel),
+                      .a_rows = phase.source_offsets.data(),
+                      .a_segments = std::span(steps.starts).subspan(segment, count),
+                      .depth = steps.length,
+                      .a_step = steps.step,
+                      .b = weights + (phase.first_step + segment * steps.length) * weight_stride,
+                      .b_stride = weight_stride,
+                      .c = arrays.result + result_offset,
+                      .c_rows = phase.result_offsets.data(),
+                      .accumulate = segment != 0,
+                      .epilogue = epilogue.during(segment == 0, segment + count == segments)});
+  }
+}
+
+}  // namespace lamina::cpu

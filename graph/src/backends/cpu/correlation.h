@@ -1,0 +1,89 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "backends/cpu/bands.h"
+#include "backends/cpu/plane.h"
+#include "backends/cpu/scratch.h"
+
+namespace lamina::cpu {
+
+/// Slides a kernel over pictures: a convolution, or the gradient of its input. With strides, that gradient falls into
+/// phases, one for each position within a stride, and each phase is a plain convolution with some of the taps.
+class Correlation {
+ public:
+  enum class Direction : uint8_t { forward, backward };
+
+  struct Arrays {
+    const float* source;
+    const float* kernel;
+    float* result;
+    Epilogue epilogue;
+    std::byte* scratch;
+  };
+  /// What a task has written: these channels of a band.
+  struct Piece {
+    int64_t band, first_channel, channels;
+  };
+
+  /// `plane` is that of the convolution's input in either direction. Nothing may be empty.
+  Correlation(Direction direction, const Plane& plane, const Shape& kernel, ScratchLayout& layout);
+
+  const Bands& bands() const { return bands_; }
+
+  /// Calls `done(piece)` in each task, while the piece is in the cache.
+  template <class Done>
+  void run(const Arrays& arrays, const Done& done) const {
+    pack_kernel(arrays);
+    schedule_.run([&](int64_t task, int worker) { done(run_task(arrays, task, worker)); });
+  }
+
+ private:
+  /// Along one axis, the results at `origin + point * result_step` and the taps that reach them.
+  struct AxisPhase {
+    struct Tap {
+      int64_t index, offset;
+    };
+    int64_t origin, points;
+    std::vector<Tap> taps;
+  };
+  struct Axis {
+    Axis(Direction direction, const prim::WindowAxis& window);
+
+    int64_t result_length, result_step;
+    std::vector<AxisPhase> phases;
+    Reach reach;
+  };
+  struct Phase {
+    int64_t rows, columns;
+    /// Its first row in a packed panel.
+    int64_t first_step;
+    Runs steps;
+    std::vector<int64_t> source_offsets, result_offsets;
+  };
+
+  void add_phase(const AxisPhase& y, const AxisPhase& x, int64_t kernel_width);
+  void pack_kernel(const Arrays& arrays) const;
+  Piece run_task(const Arrays& arrays, int64_t task, int worker) const;
+  void multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
+                      int64_t panel) const;
+
+  Direction direction_;
+  Axis y_, x_;
+  /// The last two axes of the kernel.
+  int64_t group_inputs_, filters_;
+  int64_t source_channels_, result_channels_;
+  ChannelGroups groups_;
+  Bands bands_;
+  std::vector<Phase> phases_;
+  /// The kernel's taps in the order of the packed panels.
+  std::vector<int64_t> taps_;
+  int64_t panels_per_task_, tasks_per_band_;
+  bool packs_;
+  ScratchArray<float> packed_, buffers_;
+  Chunks packing_;
+  Schedule schedule_;
+};
+
+}  // namespace lamina::cpu

@@ -1,0 +1,76 @@
+#include "backends/cpu/simd/pack.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/pack.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Each round rotates the bits of an element's index by one; log2(lanes) of them swap row and column.
+HWY_INLINE void transpose_square([[maybe_unused]] Floats (&rows)[lanes]) {
+#if HWY_TARGET != HWY_SCALAR
+  LAMINA_UNROLL
+  for (int round = 0; round < static_cast<int>(hwy::FloorLog2(lanes)); ++round) {
+    Floats next[lanes];
+    LAMINA_UNROLL
+    for (int pair = 0; pair < lanes / 2; ++pair) {
+      next[pair] = hn::ConcatEven(float_tag, rows[2 * pair + 1], rows[2 * pair]);
+      next[pair + lanes / 2] = hn::ConcatOdd(float_tag, rows[2 * pair + 1], rows[2 * pair]);
+    }
+    LAMINA_UNROLL
+    for (int row = 0; row < lanes; ++row) rows[row] = next[row];
+  }
+#endif
+}
+
+void copy_transposed(const MatrixCopy copy, bool fill_vectors) {
+  for (int64_t column = 0; column < copy.columns; column += lanes) {
+    const int64_t columns = copy.columns - column;
+    const WholeOrPart writer{fill_vectors ? lanes : columns};
+    for (int64_t row = 0; row < copy.rows; row += lanes) {
+      const WholeOrPart reader{copy.rows - row};
+      Floats square[lanes];
+      LAMINA_UNROLL
+      for (int i = 0; i < lanes; ++i) {
+        square[i] = i < columns ? reader.load(copy.from + (column + i) * copy.from_stride + row) : zeros();
+      }
+      transpose_square(square);
+      LAMINA_UNROLL
+      for (int i = 0; i < lanes; ++i) {
+        if (i < reader.count) writer.store(square[i], copy.to + (row + i) * copy.to_stride + column);
+      }
+    }
+  }
+}
+
+void copy_block(const MatrixCopy& block, bool fill_vectors) {
+  if (block.transpose) return copy_transposed(block, fill_vectors);
+  const MatrixCopy copy = block;
+  for (int64_t row = 0; row < copy.rows; ++row) {
+    const float* from = copy.from + row * copy.from_stride;
+    float* to = copy.to + row * copy.to_stride;
+    for_each_vector(copy.columns, [&](int64_t i, auto access) HWY_ATTR {
+      fill_vectors ? Whole::store(access.load(from + i), to + i) : access.store(access.load(from + i), to + i);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+HWY_EXPORT(copy_block);
+void pack_panel(const MatrixCopy& copy) { HWY_DYNAMIC_DISPATCH(copy_block)(copy, true); }
+void copy_matrix(const MatrixCopy& copy) { HWY_DYNAMIC_DISPATCH(copy_block)(copy, false); }
+
+}  // namespace lamina::cpu
+#endif

@@ -1,0 +1,138 @@
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/kernel.h>
+#include <lamina/graph/ops.h>
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "../support/catch.h"
+#include "ops/arrange.h"
+#include "ops/batch_norm.h"
+#include "ops/matmul.h"
+#include "ops/random.h"
+#include "ops/softmax.h"
+#include "oracle.h"
+
+namespace lamina::cpu_test {
+namespace {
+
+void check_against_reference(const Case& call) {
+  INFO(describe(call));
+  const Tensors expected = run_reference(call);
+  for_each_instruction_set([&](const std::string& instruction_set) {
+    INFO(instruction_set);
+    CHECK(difference(run_cpu_kernel(call), expected, call.terms) == "");
+  });
+}
+
+int64_t input_elements(const Case& call) {
+  int64_t count = 0;
+  for (const Tensor& input : call.inputs) count += input.shape().elements();
+  return count;
+}
+
+TEST_CASE("the cpu cases cover every op that has a cpu kernel", "[cpu]") {
+  std::set<std::string> covered;
+  for (const Case& call : all_cases()) covered.emplace(call.op->name());
+  CHECK(std::vector(covered.begin(), covered.end()) == KernelTable("cpu").ops());
+}
+
+TEST_CASE("cpu kernels agree with the reference backend on each instruction set", "[cpu]") {
+  for (const Case& call : all_cases()) check_against_reference(call);
+}
+
+TEST_CASE("a NaN reaches the same results on the cpu as on the reference backend", "[cpu]") {
+  Dice dice(2);
+  for (Case call : all_cases()) {
+    Tensor& first = call.inputs[0];
+    if (first.dtype() != DType::float32 || first.shape().elements() == 0 || input_elements(call) > 4000) continue;
+    std::vector<float> values = first.to_vector<float>();
+    values[dice.between(0, std::ssize(values) - 1)] = std::numeric_limits<float>::quiet_NaN();
+    first = tensor(values, first.shape());
+    check_against_reference(call);
+  }
+}
+
+TEST_CASE("cpu kernels give the same bits on 1, 2 and 5 threads, and in place", "[cpu]") {
+  for_each_instruction_set([](const std::string& instruction_set) {
+    INFO(instruction_set);
+    std::vector<Tensors> expected;
+    for (const int threads : {1, 2, 5}) {
+      const ThreadCountScope scope(threads);
+      for (size_t index = 0; index < all_cases().size(); ++index) {
+        const Case& call = all_cases()[index];
+        if (threads == 1) expected.push_back(run_cpu_kernel(call));
+        const bool agrees = same_bits(run_cpu_kernel(call, true), expected[index]);
+        INFO((agrees ? "" : format_text("{} on {} threads", describe(call), threads)));
+        CHECK(agrees);
+      }
+    }
+  });
+}
+
+TEST_CASE("the cpu draws exactly the reference backend's random numbers", "[cpu]") {
+  Cases cases;
+  cases.add(prim::RandomUniform{{1000}}, {tensor(Ints{-5, int64_t{3} << 35}, {2})});
+  const Tensors expected = run_reference(cases[0]);
+  for_each_instruction_set([&](const std::string&) { CHECK(same_bits(run_cpu_kernel(cases[0]), expected)); });
+}
+
+TEST_CASE("batch norm on the cpu keeps its variance when the mean dwarfs the deviation", "[cpu]") {
+  Dice dice(3);
+  Cases cases;
+  for (const int64_t rows : {7, 5000}) {
+    cases.add(prim::BatchNorm{.epsilon = 1e-3},
+              {dice.floats({rows, 19}, 1e5, 1e5 + 2), ops::ones({19}), ops::zeros({19})});
+  }
+  for (const Case& call : cases) {
+    const Tensors expected = run_reference(call);
+    for_each_instruction_set([&](const std::string&) {
+      const Tensors found = run_cpu_kernel(call);
+      CHECK(difference({found[1], found[2]}, {expected[1], expected[2]}, 1) == "");
+    });
+  }
+}
+
+TEST_CASE("batch norm on the cpu gives a single value the variance 0 and the output beta", "[cpu]") {
+  Cases cases;
+  cases.add(prim::BatchNorm{.epsilon = 1e-3}, {tensor({{4.3}}), tensor({2.0}), tensor({0.5})});
+  CHECK(same_bits(run_cpu_kernel(cases[0]), {tensor({{0.5}}), tensor({4.3}), tensor({0.0})}));
+}
+
+TEST_CASE("softmax on the cpu takes huge and infinite logits", "[cpu]") {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const Tensor logits = tensor({{1000, 999, -infinity}, {-1000, -1001, -3000}});
+  Cases cases;
+  cases.add(prim::Softmax{}, {logits});
+  cases.add(prim::SoftmaxCrossEntropy{}, {logits, tensor({{0.5, 0.5, 0}, {0, 0, 1}})});
+  cases.add(prim::SparseSoftmaxCrossEntropy{}, {logits, tensor({1, 2}, DType::int32)});
+  for (const Case& call : cases) check_against_reference(call);
+}
+
+TEST_CASE("the cpu refuses the first bad label or index, on any number of threads", "[cpu]") {
+  const ThreadCountScope scope(GENERATE(1, 5));
+  std::vector<int32_t> labels(4000, 0);
+  labels[1500] = 3;
+  labels[3900] = -1;
+  const Tensor indices = tensor(labels, {4000});
+  Cases cases;
+  cases.add(prim::SparseSoftmaxCrossEntropy{}, {ops::zeros({4000, 3}), indices});
+  cases.add(prim::Gather{}, {ops::zeros({3, 50}), indices});
+  cases.add(prim::ScatterAdd{{3, 50}}, {ops::zeros({4000, 50}), indices});
+  CHECK_THROWS_WITH(run_cpu_kernel(cases[0]), Says("row 1500 is 3"));
+  CHECK_THROWS_WITH(run_cpu_kernel(cases[1]), Says("index 3 is out of range"));
+  CHECK_THROWS_WITH(run_cpu_kernel(cases[2]), Says("index 3 is out of range"));
+}
+
+TEST_CASE("the cpu backend declines float64", "[cpu]") {
+  std::set<std::string_view> seen;
+  for (const Case& call : all_cases()) {
+    const Case wide{call.op, widened(call.inputs), 0};
+    if (specs_of(wide.inputs) == specs_of(call.inputs) || !seen.insert(call.op->name()).second) continue;
+    CHECK_THROWS_WITH(run_cpu_kernel(wide), Says("declines"));
+  }
+}
+
+}  // namespace
+}  // namespace lamina::cpu_test

@@ -1,0 +1,153 @@
+#include <lamina/graph/detail/replay.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/device.h>
+#include <lamina/graph/gradient.h>
+#include <lamina/graph/ops.h>
+
+#include <algorithm>
+#include <map>
+
+#include "../support/catch.h"
+#include "backends/backends.h"
+#include "compiler/compile.h"
+#include "oracle.h"
+
+namespace lamina::cpu_test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct Program {
+  std::vector<Shape> inputs;
+  std::function<Tensors(const Tensors&)> body;
+  /// The longest sum, counting what errors of earlier ops add.
+  int64_t terms;
+};
+
+detail::Graph trace_of(const Program& program, const Specs& specs) {
+  detail::Trace trace;
+  return trace.finish(program.body(trace.add_inputs(specs)));
+}
+
+/// Lowers the program for the cpu without the rule `skipped`, checks its results, and gives the ops that it runs.
+Names lower_and_check(const Program& program, std::string_view skipped = "") {
+  Dice dice(4);
+  Tensors inputs;
+  for (const Shape& shape : program.inputs) inputs.push_back(dice.floats(shape));
+  std::vector<detail::RewriteRule> rules = detail::rules_for("cpu");
+  std::erase_if(rules, [&](const detail::RewriteRule& rule) { return rule.name == skipped; });
+  const detail::Graph lowered = detail::lower(trace_of(program, specs_of(inputs)), specs_of(inputs), "cpu", rules);
+
+  const auto on = [](const std::string& device, const auto& action) {
+    const DeviceScope scope(device);
+    return action();
+  };
+  const Tensors expected = on("reference", [&] { return program.body(widened(inputs)); });
+  CHECK(difference(on("cpu", [&] { return detail::replay(lowered, inputs); }), expected, program.terms) == "");
+
+  Names names;
+  for (const detail::Node& node : lowered.nodes) {
+    if (node.op->name() != "reshape") names.emplace_back(node.op->name());
+  }
+  return names;
+}
+
+Tensors with_gradients(const Tensors& inputs, const std::function<Tensor()>& forward) {
+  const GradientTape tape;
+  const Tensor y = forward();
+  Tensors results = tape.gradients(y, Tensors(inputs.begin(), inputs.end() - 1), {.output_gradients = {inputs.back()}});
+  results.push_back(y);
+  return results;
+}
+
+Tensor normalized(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
+  return ops::batch_norm(x, gamma, beta, 0.1).output;
+}
+
+const Program dense = {{{3, 5, 7}, {7, 20}, {20}},
+                       [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1]) + in[2])}; },
+                       8};
+
+const Program two_convs = {{{2, 6, 6, 3}, {3, 3, 3, 5}, {5}, {2, 2, 5, 4}, {2, 3, 3, 4}},
+                           [](const Tensors& in) {
+                             return with_gradients(
+                                 in, [&] { return ops::conv(ops::relu(in[2] + ops::conv(in[0], in[1])), in[3]); });
+                           },
+                           27 * 4};
+
+const Program conv_block = {{{2, 9, 8, 3}, {3, 3, 3, 18}, {18}, {18}, {2, 3, 3, 18}},
+                            [](const Tensors& in) {
+                              return with_gradients(in, [&] {
+                                return ops::max_pool(ops::relu(normalized(ops::conv(in[0], in[1]), in[2], in[3])));
+                              });
+                            },
+                            9 * 18};
+
+const Program residual = {{{30, 6}, {6}, {6}, {30, 6}},
+                          [](const Tensors& in) { return Tensors{ops::relu(in[3] + normalized(in[0], in[1], in[2]))}; },
+                          4};
+
+const Program inference = {{{2, 4, 4, 6}, {6}, {6}},
+                           [](const Tensors& in) { return Tensors{ops::max_pool(ops::relu(in[0] * in[1] + in[2]))}; },
+                           2};
+
+TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
+  const std::map<std::string, const Program*> programs = {
+      {"fuse_batch_norm_relu_grad", &conv_block},
+      {"split_batch_norm", &residual},
+      {"fuse_scale_and_offset", &inference},
+      {"fuse_normalize_residual", &residual},
+      {"fuse_normalize_relu", &residual},
+      {"fuse_normalize_pool", &conv_block},
+      {"fuse_bias", &dense},
+      {"fuse_relu", &dense},
+      {"fuse_relu_grad", &two_convs},
+      {"fuse_conv_statistics", &conv_block},
+  };
+  for (const detail::RewriteRule& rule : cpu::rewrite_rules()) {
+    INFO(rule.name);
+    const Program& program = *programs.at(rule.name);
+    CHECK(lower_and_check(program).size() < lower_and_check(program, rule.name).size());
+  }
+}
+
+TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
+  CHECK(lower_and_check(dense) == Names{"fused_matmul"});
+  CHECK(lower_and_check(inference) == Names{"normalize"});
+  CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});
+  Names block = lower_and_check(conv_block);
+  std::sort(block.begin(), block.end());
+  CHECK(block ==
+        Names{"batch_norm_relu_grad", "conv_input_grad", "conv_kernel_grad", "conv_with_statistics", "normalize"});
+}
+
+TEST_CASE("cpu rules leave alone what only looks like their pattern", "[cpu]") {
+  const auto product_and_sum = [](const Tensors& in) {
+    const Tensor product = ops::matmul(in[0], in[1]);
+    return Tensors{product, product + in[2]};
+  };
+  CHECK(lower_and_check({{{4, 3}, {3, 4}, {4}}, product_and_sum, 4}) == Names{"matmul", "add"});
+
+  const auto sum = [](const Tensors& in) { return Tensors{ops::matmul(in[0], in[1]) + in[2]}; };
+  CHECK(lower_and_check({{{4, 3}, {3, 4}, {4, 1}}, sum, 4}) == Names{"matmul", "add"});
+
+  const auto late_bias = [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1])) + in[2]}; };
+  CHECK(lower_and_check({{{4, 3}, {3, 4}, {4}}, late_bias, 4}) == Names{"fused_matmul", "add"});
+
+  const auto overlapping_pool = [](const Tensors& in) {
+    return with_gradients(
+        in, [&] { return ops::max_pool(ops::relu(normalized(in[0], in[1], in[2])), {.pool_size = 3, .strides = 2}); });
+  };
+  CHECK(lower_and_check({{{2, 5, 5, 3}, {3}, {3}, {2, 2, 2, 3}}, overlapping_pool, 50}) ==
+        Names{"batch_statistics", "normalize", "max_pool", "max_pool_grad", "batch_norm_relu_grad"});
+
+  const auto gamma_from_conv = [](const Tensors& in) {
+    const Tensor y = ops::conv(in[0], in[1]);
+    return Tensors{normalized(y, ops::max(y, {.axis = {0, 1}}), in[2])};
+  };
+  CHECK(lower_and_check({{{2, 9, 2}, {2, 2, 3}, {3}}, gamma_from_conv, 16}) ==
+        Names{"conv", "max", "batch_statistics", "normalize"});
+}
+
+}  // namespace
+}  // namespace lamina::cpu_test

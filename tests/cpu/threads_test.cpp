@@ -1,0 +1,133 @@
+#include "backends/cpu/threads.h"
+
+#include <lamina/graph/device.h>
+#include <tbb/info.h>
+#include <tbb/parallel_for.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <thread>
+
+#include "../support/catch.h"
+#include "backends/cpu/cpu_quota.h"
+#include "oracle.h"
+
+namespace lamina::cpu_test {
+namespace {
+
+using cpu::Schedule;
+constexpr int64_t much_work = 1'000'000'000;
+
+/// A folder that stands for the file system's root.
+class FakeRoot {
+ public:
+  FakeRoot() { REQUIRE(mkdtemp(path.data()) != nullptr); }
+  ~FakeRoot() { std::filesystem::remove_all(path); }
+  FakeRoot(const FakeRoot&) = delete;
+  FakeRoot& operator=(const FakeRoot&) = delete;
+
+  void write(const std::string& file, const std::string& text) const {
+    std::filesystem::create_directories(std::filesystem::path(path + file).parent_path());
+    std::ofstream(path + file) << text << '\n';
+  }
+
+  std::string path = std::filesystem::temp_directory_path() / "lamina-cgroup-XXXXXX";
+};
+
+TEST_CASE("a cgroup v2 quota is the tightest one on the way to the root, rounded up", "[cpu]") {
+  const FakeRoot root;
+  CHECK(cpu::cpu_quota(root.path) == std::nullopt);
+  root.write("/proc/self/cgroup", "0::/jobs/one");
+  root.write("/sys/fs/cgroup/jobs/one/cpu.max", "max 100000");
+  CHECK(cpu::cpu_quota(root.path) == std::nullopt);
+  root.write("/sys/fs/cgroup/jobs/cpu.max", "250000 100000");
+  CHECK(cpu::cpu_quota(root.path) == 3);
+  root.write("/sys/fs/cgroup/cpu.max", "200000 100000");
+  CHECK(cpu::cpu_quota(root.path) == 2);
+  root.write("/sys/fs/cgroup/jobs/one/cpu.max", "nonsense");
+  CHECK(cpu::cpu_quota(root.path) == 2);
+}
+
+TEST_CASE("a cgroup v1 quota is that of the cpu controller", "[cpu]") {
+  const FakeRoot root;
+  root.write("/proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/abc\n0::/");
+  root.write("/sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000");
+  root.write("/sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000");
+  root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
+  root.write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000");
+  CHECK(cpu::cpu_quota(root.path) == std::nullopt);
+  root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000");
+  CHECK(cpu::cpu_quota(root.path) == 4);
+}
+
+TEST_CASE("the default thread count is the lesser of affinity and quota", "[cpu]") {
+  const FakeRoot root;
+  root.write("/proc/self/cgroup", "0::/");
+  root.write("/sys/fs/cgroup/cpu.max", "50000 100000");
+  CHECK(cpu::usable_cores(root.path) == 1);
+  root.write("/sys/fs/cgroup/cpu.max", "9000000000 100000");
+  CHECK(cpu::usable_cores(root.path) == tbb::info::default_concurrency());
+
+  const ThreadCountScope scope(7);
+  CHECK(thread_count() == 7);
+  set_thread_count(0);
+  CHECK(thread_count() == cpu::usable_cores());
+  CHECK_THROWS_AS(set_thread_count(-1), InputError);
+}
+
+TEST_CASE("five threads are five, however few the cores", "[cpu]") {
+  const ThreadCountScope scope(5);
+  std::atomic<int> arrived = 0;
+  std::atomic<int> met_all = 0;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+  Schedule(5, much_work).run([&](int64_t, int) {
+    ++arrived;
+    while (arrived < 5 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    if (arrived == 5) ++met_all;
+  });
+  CHECK(met_all == 5);
+}
+
+TEST_CASE("small work stays on the calling thread", "[cpu]") {
+  const ThreadCountScope scope(5);
+  std::vector<std::thread::id> threads(100);
+  Schedule(100, 1000).run([&](int64_t task, int) { threads[task] = std::this_thread::get_id(); });
+  CHECK(threads == std::vector(100, std::this_thread::get_id()));
+}
+
+TEST_CASE("tasks flush denormals, and the caller's mode comes back even after an error", "[cpu]") {
+  const ThreadCountScope scope(GENERATE(1, 3));
+  const volatile float smallest = std::numeric_limits<float>::min();
+  std::vector<float> halves(50, 1);
+  const auto halve = [&](int64_t task, int) {
+    halves[task] = smallest / 2;
+    require(task != 49, "task {} failed", task);
+  };
+  CHECK_THROWS_WITH(Schedule(50, much_work).run(halve), Says("task 49 failed"));
+  CHECK(halves == std::vector<float>(50, 0));
+  CHECK(smallest / 2 > 0);
+}
+
+TEST_CASE("a thread that waits for a kernel starts no other task of its caller", "[cpu]") {
+  const ThreadCountScope scope(4);
+  static thread_local bool inside = false;
+  std::atomic<int> reentries = 0;
+  std::atomic<int> tasks = 0;
+  tbb::parallel_for(0, 40, [&](int) {
+    if (std::exchange(inside, true)) ++reentries;
+    Schedule(8, much_work).run([&](int64_t, int) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+      ++tasks;
+    });
+    inside = false;
+  });
+  CHECK(reentries == 0);
+  CHECK(tasks == 40 * 8);
+}
+
+}  // namespace
+}  // namespace lamina::cpu_test
