@@ -76,7 +76,9 @@ TEST_CASE("mistakes in YAML are refused with line and cause", "[io]") {
   CHECK_THAT(yaml_refusal("a: 1\n  b: 2\n"), Says("x.yaml:2: a key cannot start here"));
   CHECK_THAT(yaml_refusal("a: 1\nb: [1, 2\nc: 3\nd: 4\n"), Says("x.yaml:2: this '[' is not closed"));
   CHECK_THAT(yaml_refusal("a: 1\nb: {x: 1\nc: 3\nd: 4\n"), Says("x.yaml:2: this '{' is not closed"));
-  CHECK_THAT(yaml_refusal("a: \"open\nb: 2\n"), Says("closing quote"));
+  CHECK_THAT(yaml_refusal("a: \"open\nb: 2\n"), Says("x.yaml:1: the closing quote is missing"));
+  CHECK_THAT(yaml_refusal("a:\n  b: 1\n c: 2\n"), Says("x.yaml:3: expected `key: value`"));
+  CHECK_THAT(refusal([] { read_yaml(fixture("arrays.npz")); }), Says("a binary file"));
   CHECK_THAT(yaml_refusal("a: *absent\n"), Says("x.yaml:1:"));
   CHECK_THAT(yaml_refusal("a: !!python/tuple [1]\n"), Says("tag"));
   CHECK_THAT(yaml_refusal("a: 1e999\n"), Says("x.yaml:1: the number 1e999 is out of range"));

@@ -1,5 +1,7 @@
 #include "containers/hdf5_library.h"
 
+#include <cstdlib>
+
 namespace lamina::io::hdf5 {
 namespace {
 
@@ -8,11 +10,15 @@ std::recursive_mutex& library_mutex() {
   return mutex;
 }
 
+void silence() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+
 }  // namespace
 
 LibraryLock::LibraryLock() : lock_(library_mutex()) {
   H5Eget_auto2(H5E_DEFAULT, &host_printer_, &host_printer_data_);
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  silence();
+  // After some damaged files HDF5 complains as it shuts down. Its exit handler is older, so it runs after this one.
+  [[maybe_unused]] static const int registered = std::atexit(silence);
 }
 
 LibraryLock::~LibraryLock() {

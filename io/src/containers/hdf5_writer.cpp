@@ -1,6 +1,8 @@
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 
+#include <new>
+
 #include "containers/hdf5_file.h"
 #include "containers/hdf5_library.h"
 
@@ -43,6 +45,36 @@ Handle text_type(size_t bytes) {
   return type;
 }
 
+/// Settings for objects without time stamps, so that equal content gives equal bytes.
+Handle timeless(hid_t settings_class) {
+  Handle settings = owned(H5Pcreate(settings_class));
+  checked(H5Pset_obj_track_times(settings, false));
+  return settings;
+}
+
+/// Makes `image` the file's storage. HDF5 1.10's own copy of an open file has a wrong checksum.
+void keep_in(std::string& image, hid_t access) {
+  const auto resize = [](void*, size_t bytes, H5FD_file_image_op_t, void* text) -> void* {
+    try {
+      static_cast<std::string*>(text)->resize(bytes);
+      return static_cast<std::string*>(text)->data();
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+  };
+  H5FD_file_image_callbacks_t callbacks = {
+      .image_malloc = nullptr,
+      .image_memcpy = nullptr,
+      .image_realloc = resize,
+      .image_free = [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; },
+      .udata_copy = [](void* text) { return text; },
+      .udata_free = [](void*) -> herr_t { return 0; },
+      .udata = &image,
+  };
+  checked(H5Pset_fapl_core(access, /*increment=*/1, /*backing_store=*/false));
+  checked(H5Pset_file_image_callbacks(access, &callbacks));
+}
+
 Handle space_of(const Shape& shape) {
   std::vector<hsize_t> lengths;
   for (const Dim dim : shape) lengths.push_back(static_cast<hsize_t>(int64_t{dim}));
@@ -53,31 +85,39 @@ Handle space_of(const Shape& shape) {
 
 struct Hdf5Writer::State {
   hdf5::LibraryLock lock;
-  Handle file, link_settings, dataset_settings;
+  std::string image;  // outlives `file`, which writes to it on closing
+  Handle file, group_settings, dataset_settings;
+
+  /// HDF5 could make these itself, but would stamp them with the time.
+  void add_groups_above(const std::string& path) const {
+    for (size_t slash = path.find('/'); slash != std::string::npos; slash = path.find('/', slash + 1)) {
+      const std::string group = path.substr(0, slash);
+      if (checked(H5Lexists(file, group.c_str(), H5P_DEFAULT)) > 0) continue;
+      owned(H5Gcreate2(file, group.c_str(), H5P_DEFAULT, group_settings, H5P_DEFAULT));
+    }
+  }
 
   void add_dataset(const std::string& path, hid_t type, const Shape& shape, const void* values) const {
+    add_groups_above(path);
     const Handle dataset =
-        owned(H5Dcreate2(file, path.c_str(), type, space_of(shape), link_settings, dataset_settings, H5P_DEFAULT));
+        owned(H5Dcreate2(file, path.c_str(), type, space_of(shape), H5P_DEFAULT, dataset_settings, H5P_DEFAULT));
     checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
   }
 };
 
 Hdf5Writer::Hdf5Writer() : state_(std::make_unique<State>()) {
   const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
-  checked(H5Pset_fapl_core(access, size_t{1} << 20, false));
-  state_->file = owned(H5Fcreate(hdf5::memory_file_name, H5F_ACC_TRUNC, H5P_DEFAULT, access));
-  state_->link_settings = owned(H5Pcreate(H5P_LINK_CREATE));
-  checked(H5Pset_create_intermediate_group(state_->link_settings, 1));
-  // Without times, equal content gives equal bytes.
-  state_->dataset_settings = owned(H5Pcreate(H5P_DATASET_CREATE));
-  checked(H5Pset_obj_track_times(state_->dataset_settings, false));
+  keep_in(state_->image, access);
+  // This format has checksums on its structure. Damage to the older one can crash a reader.
+  checked(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
+  state_->file = owned(H5Fcreate(hdf5::memory_file_name, H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
+  state_->group_settings = timeless(H5P_GROUP_CREATE);
+  state_->dataset_settings = timeless(H5P_DATASET_CREATE);
 }
 
 Hdf5Writer::~Hdf5Writer() = default;
 
-void Hdf5Writer::add_group(const std::string& path) {
-  owned(H5Gcreate2(state_->file, path.c_str(), state_->link_settings, H5P_DEFAULT, H5P_DEFAULT));
-}
+void Hdf5Writer::add_group(const std::string& path) { state_->add_groups_above(path + "/"); }
 
 void Hdf5Writer::add_array(const std::string& path, const Tensor& array) {
   const std::byte* values = detail::bytes_of(array);
@@ -99,8 +139,8 @@ void Hdf5Writer::add_attribute(const std::string& path, const std::string& name,
 
 std::string Hdf5Writer::finish() {
   checked(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
-  std::string image(static_cast<size_t>(checked(H5Fget_file_image(state_->file, nullptr, 0))), '\0');
-  checked(H5Fget_file_image(state_->file, image.data(), image.size()));
+  state_->file = {};
+  std::string image = std::move(state_->image);
   state_.reset();
   return image;
 }

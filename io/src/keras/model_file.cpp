@@ -47,6 +47,9 @@ void read_additions(const Hdf5Reader& file, const fs::path& path, ModelFile& mod
   };
   const Config contents = json_at("lamina/contents");
   model.extra_state = contents.at("state");
+  for (const Config& group : contents.at("groups").items()) {
+    model.weights[group.at("path").as_text()].name = group.at("name").as_text();
+  }
   size_t index = 0;
   for (const Config& name : contents.at("arrays").items()) {
     model.extra_arrays[name.as_text()] = read_variable(file, format_text("lamina/arrays/{}", index++));
@@ -62,7 +65,7 @@ ModelFile read_hdf5(const Hdf5Reader& file, const fs::path& path) {
   }
   ModelFile model;
   if (file.kind_of("lamina") == Kind::group) read_additions(file, path, model);
-  model.weights = read_weights(file);
+  read_weights(file, model.weights);
   require(!model.weights.empty() || !model.architecture.is_null(), "this HDF5 file holds no Keras weights.");
   return model;
 }
@@ -98,7 +101,10 @@ std::string hdf5_image(const ModelFile& model, Config keras_json) {
     file.add_array(format_text("lamina/arrays/{}", names.items().size()), array);
     names.push_back(name);
   }
-  Config contents = Config::map({{"arrays", names}, {"state", model.extra_state}});
+  Config groups = Config::list();
+  for (const auto& [owner, group] : model.weights)
+    groups.push_back(Config::map({{"path", owner}, {"name", group.name}}));
+  Config contents = Config::map({{"groups", groups}, {"arrays", names}, {"state", model.extra_state}});
   contents.set("model", std::move(keras_json));
   file.add_text("lamina/contents", to_json(contents));
   return file.finish();

@@ -13,14 +13,14 @@ std::pair<std::string, std::string> split_last(const std::string& path) {
   return {path.substr(0, slash), path.substr(slash + 1)};
 }
 
-VariableGroup read_group(const Hdf5Reader& file, const std::string& path, const std::set<std::string>& members) {
-  VariableGroup group = {.name = file.text_attribute(path, "name")};
+Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::set<std::string>& members) {
+  Tensors values;
   for (size_t index = 0; index < members.size(); ++index) {
     require(members.contains(to_text(index)), "/{} holds {}, but variables are numbered from 0 without gaps.", path,
             std::vector<std::string>(members.begin(), members.end()));
-    group.values.push_back(read_variable(file, format_text("{}/{}", path, index)));
+    values.push_back(read_variable(file, format_text("{}/{}", path, index)));
   }
-  return group;
+  return values;
 }
 
 }  // namespace
@@ -32,23 +32,21 @@ Tensor read_variable(const Hdf5Reader& file, const std::string& dataset) {
   });
 }
 
-Weights read_weights(const Hdf5Reader& file) {
+void read_weights(const Hdf5Reader& file, Weights& weights) {
   const std::vector<std::string> paths = file.paths();
   std::map<std::string, std::set<std::string>> members;
   for (const std::string& path : paths) {
     const auto [parent, name] = split_last(path);
     members[parent].insert(name);
   }
-  Weights weights;
   for (const std::string& path : paths) {
     std::string portable = path;
     std::replace(portable.begin(), portable.end(), '\\', '/');  // Keras on Windows joins paths with backslashes
     const auto [owner, name] = split_last(portable);
-    if (name == "vars" && file.kind_of(path) == Hdf5Reader::Kind::group) {
-      weights[owner] = read_group(file, path, members[path]);
-    }
+    if (name != "vars" || file.kind_of(path) != Hdf5Reader::Kind::group) continue;
+    if (!weights.contains(owner)) weights[owner].name = file.text_attribute(path, "name");
+    weights[owner].values = read_values(file, path, members[path]);
   }
-  return weights;
 }
 
 void add_weights(Hdf5Writer& file, const Weights& weights) {

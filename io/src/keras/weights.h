@@ -8,7 +8,9 @@
 
 namespace lamina::io {
 
-Weights read_weights(const Hdf5Reader& file);
+/// Adds to `weights`. A group that is there already keeps its name: Keras's attribute lies in a heap without checksums,
+/// where damage can crash HDF5.
+void read_weights(const Hdf5Reader& file, Weights& weights);
 void add_weights(Hdf5Writer& file, const Weights& weights);
 
 /// In its own type where a tensor has it.

@@ -224,7 +224,16 @@ class ConfigBuilder : public YAML::EventHandler {
     refuse_at({origin, open_line}, "this '{}' is not closed, or a comma is missing in it.",
               error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW ? "[" : "{");
   }
-  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) refuse_at(where, "the text ends before a closing quote.");
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+    // The parser knows only where the text ends. The open quote is the last of its kind.
+    const char quote = std::count(text.begin(), text.end(), '"') % 2 == 1 ? '"' : '\'';
+    const std::string_view before = text.substr(0, text.rfind(quote));
+    const auto line_breaks = static_cast<int>(std::count(before.begin(), before.end(), '\n'));
+    refuse_at({origin, line_breaks + 1}, "the closing quote is missing.");
+  }
+  if (error.msg == YAML::ErrorMsg::END_OF_MAP || error.msg == YAML::ErrorMsg::END_OF_SEQ) {
+    refuse_at(where, "expected `key: value` or `- item`, indented like the lines that it belongs with.");
+  }
   if (error.msg == YAML::ErrorMsg::MAP_VALUE) {
     refuse_at(where, "a key cannot start here. Check the indentation, and put text that holds ': ' in quotes.");
   }
@@ -250,7 +259,12 @@ Config parse_yaml(const std::string& text, const std::string& origin) {
 }
 
 Config read_yaml(const std::filesystem::path& path) {
-  return parse_yaml(located({path.string()}, [&] { return io::read_text(path, io::largest_file); }), path.string());
+  return located({path.string()}, [&] {
+    const std::string text = io::read_text(path, io::largest_file);
+    const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+    require(is_utf16 || text.find('\0') == std::string::npos, "this is a binary file, not YAML.");
+    return parse_yaml(text, path.string());
+  });
 }
 
 }  // namespace lamina
