@@ -8,7 +8,17 @@ project(
 
 # Each library names only those below it, so an include against the arrows does not compile.
 subdir('graph')
+subdir('layers')
 subdir('io')
+subdir('training')
+
+# Declared here, so that it is build/lamina.
+lamina_program = executable(
+  'lamina',
+  'tools/main.cpp',
+  dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
+  cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
+)
 
 if get_option('tests')
   subdir('tests')

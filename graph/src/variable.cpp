@@ -58,6 +58,14 @@ Config AssignVariables::attributes() const {
 
 void set_frozen(const Variable& variable, bool frozen) { variable.identity()->frozen.set(frozen); }
 
+double first_value(const Variable& variable) {
+  VariableState& state = *variable.identity();
+  const std::lock_guard lock(state.mutex);
+  double value = 0;
+  convert_elements(state.buffer.get(), state.spec.dtype, &value, DType::float64, 1);
+  return value;
+}
+
 Tensor load_variable(const Variable& variable) {
   VariableState& state = *variable.identity();
   const std::lock_guard lock(state.mutex);

@@ -1,0 +1,34 @@
+#pragma once
+
+// What saving and summaries need to know of layers.
+
+#include <lamina/layers/network.h>
+
+namespace lamina::detail {
+
+/// One layer's own variables, under its path in a Keras weights file.
+struct LayerVariables {
+  std::string path;
+  Layer layer;
+  Variables saved;
+  /// Random and carried state, which Keras does not save.
+  Variables unsaved;
+};
+/// `root` and all layers in it, each once.
+std::vector<LayerVariables> variables_by_path(const Layer& root);
+
+/// One call in a network.
+struct CallSummary {
+  /// No layer for an op that was applied to the tensors directly.
+  std::optional<Layer> layer;
+  std::string name, class_name;
+  std::vector<std::string> inputs;
+  Specs outputs;
+};
+/// The inputs, then the calls in their order.
+std::vector<CallSummary> calls_of(const Network& network);
+
+/// Keras's way: "BatchNormalization" is "batch_normalization", "ReLU" is "re_lu" and "Conv2D" is "conv2d".
+std::string snake_case(std::string_view class_name);
+
+}  // namespace lamina::detail

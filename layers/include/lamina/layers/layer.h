@@ -1,0 +1,185 @@
+#pragma once
+
+#include <lamina/graph/random.h>
+#include <lamina/layers/initializers.h>
+#include <lamina/layers/update.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+/// LAMINA_OPTIONS, with the three that every layer has. Without a name, a layer gets one from its class.
+#define LAMINA_LAYER_OPTIONS(...)                                                                 \
+  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, )(bool, trainable, true), (::lamina::DType, dtype, {}), \
+                 (std::string, name, {}))
+
+namespace lamina {
+
+namespace detail {
+struct LayerState;
+}
+
+/// Whether a call is part of training. Left unset, it is what the call around it has, or false.
+class TrainingMode {
+ public:
+  TrainingMode() = default;
+  TrainingMode(bool training) : training_(training) {}
+  operator bool() const { return training_.value_or(false); }
+  bool is_set() const { return training_.has_value(); }
+
+ private:
+  std::optional<bool> training_;
+};
+
+struct CallArgs {
+  TrainingMode training = {};
+};
+
+/// As a default argument, the caller's own line.
+inline Location call_site(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+
+class LayerBase;
+
+/// A handle to a layer: a copy is the same layer.
+class Layer {
+ public:
+  Layer() = default;
+  explicit Layer(std::shared_ptr<LayerBase> body) : body_(std::move(body)) {}
+
+  /// Builds the layer at its first call. On tensors that come from an Input, it adds the call to the model to be.
+  Tensor operator()(const Tensor& x, const CallArgs& args = {}, const Location& where = call_site()) const;
+  TensorList operator()(const Tensors& inputs, const CallArgs& args = {}, const Location& where = call_site()) const;
+  TensorList operator()(std::initializer_list<Tensor> inputs, const CallArgs& args = {},
+                        const Location& where = call_site()) const {
+    return (*this)(Tensors(inputs), args, where);
+  }
+
+  const std::string& name() const;
+  const std::string& class_name() const;
+  /// `{Class: {arguments}}`, from which `layer_registry` makes a new one.
+  Config config() const;
+  bool built() const;
+
+  bool trainable() const;
+  /// Freezes or thaws it with all its sublayers. It takes effect at the next call or step.
+  void set_trainable(bool trainable) const;
+
+  /// Its direct sublayers. For a model these are its layers, in Keras's order.
+  std::vector<Layer> layers() const;
+  /// Its weights and statistics and those of its sublayers, each once, in Keras's order.
+  Variables weights() const;
+  Variables trainable_weights() const;
+  int64_t count_params() const;
+
+  /// The updates of a training call: the least that must be run for all its stateful ops to run. They come from a trace
+  /// that is never run, of the model's inputs or of the inputs that the layer was built for.
+  Updates updates() const;
+  Updates updates(UpdateKind kind) const;
+  /// Those that depend on some of a model's inputs, or on the inputs of a call on these tensors. For `{}`, the
+  /// unconditional ones.
+  Updates updates_for(const TensorList& inputs) const;
+  /// Every stateful op of that trace, also those that run anyway because the outputs or an update need them.
+  Updates writes() const;
+  /// Runs the unconditional ones among the writes, which need no input.
+  void run_unconditional_updates() const;
+
+  bool operator==(const Layer& other) const { return body_ == other.body_; }
+  LayerBase& body() const;
+
+ private:
+  std::shared_ptr<LayerBase> body_;
+};
+
+struct WeightOptions {
+  Shape shape = {};
+  Initializer initializer = "glorot_uniform";
+  /// Default: the layer's.
+  std::optional<DType> dtype = {};
+  bool trainable = true;
+  std::string name = "weight";
+  /// Default: a weight if it is trainable, else a statistic. Carried state is neither frozen nor saved.
+  std::optional<Role> role = {};
+  Aggregation aggregation = Aggregation::mean;
+};
+
+/// What a layer does. Derive from LayerBody, and override `build` and `call` or their `_many` forms.
+class LayerBase {
+ public:
+  LayerBase();
+  virtual ~LayerBase();
+  LayerBase(const LayerBase&) = delete;
+  LayerBase& operator=(const LayerBase&) = delete;
+
+  /// Runs once the options are set, to check them against each other and to add sublayers.
+  virtual void set_up() {}
+  /// Makes the weights, before the first call and outside any trace.
+  virtual void build(const Shape& /*input*/) {}
+  virtual void build_many(const Specs& inputs);
+  /// Writes to variables need no bookkeeping: the update tracker finds them.
+  virtual Tensor call(const Tensor& x, const CallArgs& args);
+  virtual Tensors call_many(const Tensors& inputs, const CallArgs& args);
+  virtual Config arguments() const = 0;
+
+  detail::LayerState& state() const { return *state_; }
+
+ protected:
+  bool trainable() const;
+  /// Only in `build`.
+  Variable add_weight(const WeightOptions& options);
+  /// Only in `build`. Its state goes into checkpoints.
+  SeedGenerator add_seed_generator(std::optional<int64_t> seed = {});
+  /// In `set_up` or `build`. `attribute` is the sublayer's path in weights files.
+  Layer add_sublayer(const std::string& attribute, Layer layer);
+  /// In `build`: the weights were made for the length of this axis, so later calls must have it too.
+  int64_t fix_input_axis(const Shape& input, int axis);
+
+  /// In `call`: runs `make_updates`, and registers its stateful ops as updates even if the outputs need them anyway.
+  static void add_update(const std::function<void()>& make_updates);
+
+ private:
+  std::unique_ptr<detail::LayerState> state_;
+};
+
+template <class LayerOptions>
+struct LayerBody : LayerBase {
+  using Options = LayerOptions;
+  Options options;
+
+  Config arguments() const override { return write_options(options); }
+};
+
+namespace detail {
+/// Names the layer and runs its `set_up`. `family` is "custom" for users' own classes.
+Layer adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name, const std::string& name,
+                  bool trainable, DType dtype);
+
+template <class Body>
+Layer make_layer(typename Body::Options options, const char* family) {
+  check_options(options, Body::class_name);
+  const auto body = std::make_shared<Body>();
+  body->options = std::move(options);
+  return adopt_layer(body, family, Body::class_name, body->options.name, body->options.trainable, body->options.dtype);
+}
+}  // namespace detail
+
+/// The handle of a layer that you wrote: `using Center = LayerOf<CenterBody>;`
+template <class LayerBodyType>
+struct LayerOf : Layer {
+  using Body = LayerBodyType;
+  LayerOf() : LayerOf(typename Body::Options{}) {}
+  explicit LayerOf(typename Body::Options options) : Layer(detail::make_layer<Body>(std::move(options), "custom")) {}
+  Body* operator->() const { return &static_cast<Body&>(body()); }
+};
+
+Registry<Layer>& layer_registry();
+
+/// Lets configs and saved models name your layer: `register_layer<Center>()`.
+template <class Handle>
+void register_layer() {
+  using Body = typename Handle::Body;
+  layer_registry().add(Body::class_name, [](const Config& arguments) -> Layer {
+    return Handle(read_options<typename Body::Options>(arguments, Body::class_name));
+  });
+}
+
+}  // namespace lamina

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <lamina/layers/layer.h>
+
+namespace lamina {
+
+struct InputOptions {
+  /// `shape` leaves out the batch axis; `unknown` stands for any length.
+  LAMINA_OPTIONS((Shape, shape, {}), (std::optional<int>, batch_size, {}, positive), (DType, dtype, {}),
+                 (std::string, name, {}))
+};
+
+/// A model's input: the first layer of a Sequential, and the Tensor from which a functional model starts.
+struct Input : Layer {
+  explicit Input(InputOptions options);
+  operator Tensor() const;
+};
+
+struct NetworkOptions {
+  LAMINA_OPTIONS((bool, trainable, true), (std::string, name, {}))
+};
+
+/// A graph of layer calls, itself a layer. Calling it calls its layers again, in the order in which they were called.
+class Network : public Layer {
+ public:
+  Network(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options = {});
+  /// From `{Sequential: {…}}`, `{Functional: {…}}` or a config's `model` section.
+  static Network from_config(const Config& config);
+
+  /// Both are empty in a Sequential that has neither an Input nor a call yet.
+  const Tensors& inputs() const;
+  const Tensors& outputs() const;
+  std::vector<std::string> input_names() const;
+  std::vector<std::string> output_names() const;
+  /// Refuses a name that none of its layers has.
+  Layer get_layer(const std::string& name) const;
+
+ protected:
+  explicit Network(const Layer& layer) : Layer(layer) {}
+  static Network sequence(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where);
+  void append(const Layer& layer, const Location& where) const;
+};
+
+}  // namespace lamina

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <lamina/graph/variable.h>
+
+#include <string>
+
+namespace lamina {
+
+enum class UpdateKind : uint8_t {
+  conditional,    ///< depends on the call's inputs, as a moving mean does
+  unconditional,  ///< does not, as a counter of calls
+};
+std::string to_text(UpdateKind kind);
+
+/// A stateful op that a training call makes.
+struct Update {
+  /// The path of the layer that made it, from the layer that was asked: "block/bn".
+  std::string layer;
+  /// "assign", unless it is a user's own op.
+  std::string op;
+  /// What it writes. A branch, loop or function call is one update, and may write several.
+  Variables variables;
+  UpdateKind kind;
+};
+using Updates = std::vector<Update>;
+
+}  // namespace lamina

@@ -1,0 +1,54 @@
+#include "built_in/built_in.h"
+
+namespace lamina {
+namespace detail {
+namespace {
+
+void add_built_in_layers(Registry<Layer>& registry) {
+  add_activation_layers(registry);
+  add_convolution_layers(registry);
+  add_dense_layers(registry);
+  add_dropout_layers(registry);
+  add_merging_layers(registry);
+  add_normalization_layers(registry);
+  add_pooling_layers(registry);
+  add_preprocessing_layers(registry);
+  add_reshaping_layers(registry);
+}
+
+}  // namespace
+
+Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more) {
+  Config unsupported = Config::map(more);
+  for (const std::string weight : weights) {
+    unsupported.set(weight + "_regularizer", nullptr);
+    unsupported.set(weight + "_constraint", nullptr);
+  }
+  return unsupported;
+}
+
+Config::Entry channels_last_only() { return {"data_format", "channels_last"}; }
+
+void spell_out(IntList& values, size_t rank, const char* class_name, const char* argument) {
+  require(values.size() == 1 || values.size() == rank, "{}'s '{}' needs 1 or {} numbers, got {}.", class_name, argument,
+          rank, values.size());
+  values.resize(rank, values[0]);
+}
+
+void require_space_axes(const Shape& input, int rank) {
+  require(input.rank() == rank + 2, "it needs inputs with a batch axis, {} space axes and channels, got shape {}.",
+          rank, input);
+}
+
+ops::Padding padding_named(const std::string& name) {
+  return name == "same" ? ops::Padding::same : ops::Padding::valid;
+}
+
+}  // namespace detail
+
+Registry<Layer>& layer_registry() {
+  static Registry<Layer> registry("layer", detail::add_built_in_layers);
+  return registry;
+}
+
+}  // namespace lamina

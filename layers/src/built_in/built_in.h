@@ -1,0 +1,40 @@
+#pragma once
+
+#include <lamina/layers/layer.h>
+
+namespace lamina::detail {
+
+template <class Body>
+Layer make_built_in(typename Body::Options options) {
+  return make_layer<Body>(std::move(options), "layers");
+}
+
+template <class... Bodies>
+void add_layers(Registry<Layer>& registry) {
+  (registry.add(Bodies::class_name,
+                [](const Config& arguments) {
+                  return make_built_in<Bodies>(read_options<typename Bodies::Options>(arguments, Bodies::class_name));
+                }),
+   ...);
+}
+
+void add_activation_layers(Registry<Layer>& registry);
+void add_convolution_layers(Registry<Layer>& registry);
+void add_dense_layers(Registry<Layer>& registry);
+void add_dropout_layers(Registry<Layer>& registry);
+void add_merging_layers(Registry<Layer>& registry);
+void add_normalization_layers(Registry<Layer>& registry);
+void add_pooling_layers(Registry<Layer>& registry);
+void add_preprocessing_layers(Registry<Layer>& registry);
+void add_reshaping_layers(Registry<Layer>& registry);
+
+/// For `unsupported`: `more`, and the regularizer and the constraint of each of these weights.
+Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more);
+Config::Entry channels_last_only();
+
+/// Repeats a single value for each of `rank` space axes, as Keras's files have it.
+void spell_out(IntList& values, size_t rank, const char* class_name, const char* argument);
+void require_space_axes(const Shape& input, int rank);
+ops::Padding padding_named(const std::string& name);
+
+}  // namespace lamina::detail

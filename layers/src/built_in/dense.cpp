@@ -1,0 +1,40 @@
+#include <lamina/layers/dense.h>
+
+#include "built_in/built_in.h"
+
+namespace lamina {
+namespace {
+
+struct DenseBody : LayerBody<DenseOptions> {
+  static constexpr auto class_name = "Dense";
+  Variable kernel, bias;
+
+  void build(const Shape& input) override {
+    require(input.rank() >= 2, "it needs inputs of shape (batch, …, features), got {}.", input);
+    kernel = add_weight({.shape = {fix_input_axis(input, -1), options.units},
+                         .initializer = options.kernel_initializer,
+                         .name = "kernel"});
+    if (options.use_bias)
+      bias = add_weight({.shape = {options.units}, .initializer = options.bias_initializer, .name = "bias"});
+  }
+
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
+    const Tensor product = ops::matmul(x, kernel);
+    return options.activation(options.use_bias ? product + bias : product);
+  }
+};
+
+}  // namespace
+
+Config DenseOptions::unsupported() {
+  return detail::without_penalties({"kernel", "bias"}, {{"activity_regularizer", nullptr},
+                                                        {"lora_rank", nullptr},
+                                                        {"lora_alpha", nullptr},
+                                                        {"quantization_config", nullptr}});
+}
+
+Dense::Dense(DenseOptions options) : Layer(detail::make_built_in<DenseBody>(std::move(options))) {}
+
+void detail::add_dense_layers(Registry<Layer>& registry) { add_layers<DenseBody>(registry); }
+
+}  // namespace lamina

@@ -1,0 +1,141 @@
+#include "call_graph.h"
+
+#include <lamina/graph/detail/replay.h>
+
+#include <algorithm>
+#include <map>
+
+namespace lamina::detail {
+namespace {
+
+/// Calls of one layer are one operation; any other node is its own.
+const void* operation_of(const SketchNode& node) {
+  const LayerCall* call = as_layer_call(node);
+  return call != nullptr ? static_cast<const void*>(&call->layer.body()) : &node;
+}
+
+/// A depth-first walk back from the outputs, as Keras makes it.
+struct Walk {
+  /// Each node after those that it reads.
+  std::vector<const SketchNode*> finished;
+  /// The order in which operations were first met.
+  std::unordered_map<const void*, size_t> first_met;
+
+  Walk(const Tensors& inputs, const Tensors& outputs) {
+    for (const Tensor& input : inputs) inputs_.insert(input.identity());
+    for (const Tensor& output : outputs) {
+      enter(output);
+      while (!stack_.empty()) {
+        auto& [node, next_input] = stack_.back();
+        if (next_input < node->inputs.size()) {
+          enter(node->inputs[next_input++]);
+        } else {
+          finished.push_back(node);
+          stack_.pop_back();
+        }
+      }
+    }
+  }
+
+  /// Null for an input of the network, and for a constant.
+  const SketchNode* producer(const Tensor& value) const {
+    return inputs_.contains(value.identity()) ? nullptr : sketch_value(value).node;
+  }
+
+ private:
+  void enter(const Tensor& value) {
+    const SketchNode* node = producer(value);
+    if (node == nullptr || !entered_.insert(node).second) return;
+    require(dynamic_cast<const InputOp*>(node->op.get()) == nullptr,
+            "the outputs depend on the Input '{}', which is not among the model's inputs.", producer_name(*node));
+    first_met.try_emplace(operation_of(*node), first_met.size());
+    stack_.emplace_back(node, 0);
+  }
+
+  std::unordered_set<const TensorState*> inputs_;
+  std::unordered_set<const SketchNode*> entered_;
+  std::vector<std::pair<const SketchNode*, size_t>> stack_;
+};
+
+/// Furthest from the outputs first, then as they were met. A shared layer lies as deep as its deepest call.
+std::vector<Layer> layers_by_depth(const Walk& walk) {
+  std::unordered_map<const void*, int64_t> operation_depths;
+  std::unordered_map<const SketchNode*, int64_t> node_depths;
+  for (auto node = walk.finished.rbegin(); node != walk.finished.rend(); ++node) {
+    int64_t& depth = operation_depths[operation_of(**node)];
+    depth = std::max(depth, node_depths[*node]);
+    for (const Tensor& input : (*node)->inputs) {
+      int64_t& parent = node_depths[walk.producer(input)];
+      parent = std::max(parent, depth + 1);
+    }
+  }
+  std::map<std::pair<int64_t, size_t>, Layer> ordered;
+  for (const SketchNode* node : walk.finished) {
+    const void* operation = operation_of(*node);
+    if (const LayerCall* call = as_layer_call(*node))
+      ordered[{-operation_depths[operation], walk.first_met.at(operation)}] = call->layer;
+  }
+  std::vector<Layer> layers;
+  layers.reserve(ordered.size());
+  for (const auto& entry : ordered) layers.push_back(entry.second);
+  return layers;
+}
+
+/// `value` as this input takes it. It may lack a last axis of length 1.
+Tensor fitted(Tensor value, const Tensor& input) {
+  const Shape& expected = input.shape();
+  if (value.rank() + 1 == expected.rank() && expected.back() == 1) value = ops::expand_dims(value, -1);
+  require(compatible(value.shape(), expected), "its input '{}' has shape {}, got {}.",
+          producer_name(*sketch_value(input).node), expected, value.shape());
+  return ops::cast(value, input.dtype());
+}
+
+}  // namespace
+
+std::string producer_name(const SketchNode& node) {
+  if (const auto* input = dynamic_cast<const InputOp*>(node.op.get())) return input->layer_name;
+  const LayerCall* call = as_layer_call(node);
+  return call != nullptr ? call->layer.name() : std::string(node.op->name());
+}
+
+CallGraph CallGraph::between(const Tensors& inputs, const Tensors& outputs) {
+  require(!inputs.empty() && !outputs.empty(), "a model needs an input and an output.");
+  std::unordered_set<const TensorState*> distinct;
+  for (const Tensor& input : inputs) {
+    require(sketch_value(input).node != nullptr, "a model's inputs must come from Input.");
+    require(distinct.insert(input.identity()).second, "the input '{}' is listed twice.",
+            producer_name(*sketch_value(input).node));
+  }
+  for (const Tensor& output : outputs)
+    require(sketch_value(output).node != nullptr, "a model's outputs must follow from its inputs.");
+
+  const Walk walk(inputs, outputs);
+  CallGraph graph{inputs, outputs, walk.finished, layers_by_depth(walk)};
+  std::sort(graph.calls.begin(), graph.calls.end(),
+            [](const SketchNode* a, const SketchNode* b) { return a->serial < b->serial; });
+  return graph;
+}
+
+Tensors CallGraph::run(const Tensors& values) const {
+  require(values.size() == inputs.size(), "it takes {} inputs, got {}.", inputs.size(), values.size());
+  Replay given;
+  for (size_t i = 0; i < inputs.size(); ++i) given.bind({inputs[i]}, {fitted(values[i], inputs[i])});
+  std::unordered_map<const SketchNode*, Tensors> results;
+  const auto values_of = [&](const Tensors& sketched) {
+    Tensors found = given.values(sketched);
+    for (Tensor& value : found) {
+      if (const auto [node, output] = sketch_value(value); node != nullptr) value = results.at(node).at(output);
+    }
+    return found;
+  };
+  for (const SketchNode* node : calls) {
+    const LayerCall* call = as_layer_call(*node);
+    const Tensors arguments = values_of(node->inputs);
+    const Tensors& made = results[node] = call != nullptr ? call->layer(arguments, call->args, call->where)
+                                                          : record_op(given.dims.resolve(node->op), arguments);
+    for (size_t i = 0; i < made.size(); ++i) given.dims.bind(node->outputs.at(i).shape, made[i].shape());
+  }
+  return values_of(outputs);
+}
+
+}  // namespace lamina::detail

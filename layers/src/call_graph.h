@@ -1,0 +1,40 @@
+#pragma once
+
+#include <lamina/graph/detail/sketch.h>
+
+#include <unordered_map>
+
+#include "layer_state.h"
+
+namespace lamina::detail {
+
+/// The part of a sketch that lies between a network's inputs and its outputs.
+struct CallGraph {
+  Tensors inputs, outputs;
+  /// In the order of their making. The outputs keep them alive.
+  std::vector<const SketchNode*> calls;
+  /// Each once, in the order of Keras's `model.layers`, on which the paths in weights files depend.
+  std::vector<Layer> layers;
+
+  static CallGraph between(const Tensors& inputs, const Tensors& outputs);
+  Tensors run(const Tensors& values) const;
+};
+
+/// Null for an op that was applied to the tensors directly, and for an Input.
+inline const LayerCall* as_layer_call(const SketchNode& node) { return dynamic_cast<const LayerCall*>(node.op.get()); }
+
+/// The node of an Input's tensor.
+class InputOp final : public Op {
+ public:
+  explicit InputOp(std::string layer_name) : layer_name(std::move(layer_name)) {}
+  std::string_view name() const override { return "input"; }
+  Effect effect() const override { return Effect::pure; }
+  Specs infer(const Specs& /*inputs*/) const override { throw Error("an Input has no value of its own."); }
+
+  std::string layer_name;
+};
+
+/// The name of the Input, layer or op that made a tensor of a sketch.
+std::string producer_name(const SketchNode& node);
+
+}  // namespace lamina::detail

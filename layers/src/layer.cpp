@@ -1,0 +1,189 @@
+// A layer's bookkeeping: its name, weights and sublayers.
+
+#include <lamina/graph/detail/state_ops.h>
+#include <lamina/layers/detail/inspect.h>
+
+#include <algorithm>
+
+#include "layer_state.h"
+#include "names.h"
+#include "tracker.h"
+
+namespace lamina {
+
+using detail::state_of;
+
+namespace {
+
+void visit_once(const Layer& layer, std::unordered_set<const LayerBase*>& seen,
+                const std::function<void(const Layer&)>& visit) {
+  if (!seen.insert(&layer.body()).second) return;
+  visit(layer);
+  for (const detail::Sublayer& sublayer : state_of(layer).sublayers) visit_once(sublayer.layer, seen, visit);
+}
+
+void collect_by_path(const Layer& layer, const std::string& path, std::unordered_set<const LayerBase*>& seen,
+                     std::vector<detail::LayerVariables>& found) {
+  if (!seen.insert(&layer.body()).second) return;
+  const detail::LayerState& state = state_of(layer);
+  found.push_back({path, layer, state.saved_variables(), state.unsaved});
+  // Keras walks attributes in the order of their names, which decides the path of a layer that has two.
+  std::vector<detail::Sublayer> sublayers = state.sublayers;
+  std::stable_sort(sublayers.begin(), sublayers.end(),
+                   [](const auto& a, const auto& b) { return a.attribute < b.attribute; });
+  detail::NameCounter by_class;
+  for (const auto& [attribute, sublayer] : sublayers) {
+    const std::string own =
+        attribute.empty() ? "layers/" + by_class.next(detail::snake_case(sublayer.class_name())) : attribute;
+    collect_by_path(sublayer, path.empty() ? own : format_text("{}/{}", path, own), seen, found);
+  }
+}
+
+}  // namespace
+
+Variables detail::LayerState::saved_variables() const {
+  Variables all = trainable_weights;
+  all.insert(all.end(), other_weights.begin(), other_weights.end());
+  return all;
+}
+
+void detail::for_each_layer(const Layer& root, const std::function<void(const Layer&)>& visit) {
+  std::unordered_set<const LayerBase*> seen;
+  visit_once(root, seen, visit);
+}
+
+std::vector<detail::LayerVariables> detail::variables_by_path(const Layer& root) {
+  std::unordered_set<const LayerBase*> seen;
+  std::vector<LayerVariables> found;
+  collect_by_path(root, "", seen, found);
+  return found;
+}
+
+Layer detail::adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name,
+                          const std::string& name, bool trainable, DType dtype) {
+  LayerState& state = body->state();
+  state.family = family;
+  state.class_name = class_name;
+  state.name = layer_name(name, class_name);
+  state.dtype = dtype;
+  state.trainable.set(trainable);
+  body->set_up();
+  state.is_set_up = true;
+  return Layer(std::move(body));
+}
+
+LayerBase& Layer::body() const {
+  require(body_ != nullptr, "this Layer was never made.");
+  return *body_;
+}
+
+const std::string& Layer::name() const { return state_of(*this).name; }
+const std::string& Layer::class_name() const { return state_of(*this).class_name; }
+bool Layer::built() const { return state_of(*this).is_built; }
+bool Layer::trainable() const { return state_of(*this).trainable.get(); }
+
+Config Layer::config() const {
+  Config arguments = body().arguments();
+  arguments.set("name", name());
+  if (arguments.find("trainable") != nullptr) arguments.set("trainable", trainable());
+  return Config::object(state_of(*this).family, class_name(), std::move(arguments));
+}
+
+void Layer::set_trainable(bool trainable) const {
+  detail::for_each_layer(*this, [&](const Layer& layer) {
+    state_of(layer).trainable.set(trainable);
+    for (const Variable& variable : state_of(layer).saved_variables()) detail::set_frozen(variable, !trainable);
+  });
+}
+
+std::vector<Layer> Layer::layers() const {
+  std::vector<Layer> direct;
+  for (const detail::Sublayer& sublayer : state_of(*this).sublayers) direct.push_back(sublayer.layer);
+  return direct;
+}
+
+Variables Layer::weights() const {
+  Variables all;
+  detail::for_each_layer(*this, [&](const Layer& layer) {
+    const Variables own = state_of(layer).saved_variables();
+    all.insert(all.end(), own.begin(), own.end());
+  });
+  return all;
+}
+
+Variables Layer::trainable_weights() const {
+  Variables all = trainable() ? weights() : Variables();
+  std::erase_if(all, [](const Variable& weight) { return !weight.trainable(); });
+  return all;
+}
+
+int64_t Layer::count_params() const {
+  int64_t count = 0;
+  for (const Variable& weight : weights()) count += weight.shape().elements();
+  return count;
+}
+
+LayerBase::LayerBase() : state_(std::make_unique<detail::LayerState>()) {}
+LayerBase::~LayerBase() = default;
+
+void LayerBase::build_many(const Specs& inputs) { build(inputs.at(0).shape); }
+
+Tensor LayerBase::call(const Tensor& /*x*/, const CallArgs& /*args*/) {
+  refuse("it overrides neither call nor call_many.");
+}
+
+Tensors LayerBase::call_many(const Tensors& inputs, const CallArgs& args) {
+  require(inputs.size() == 1, "it takes one input, got {}.", inputs.size());
+  return {call(inputs[0], args)};
+}
+
+bool LayerBase::trainable() const { return state_->trainable.get(); }
+
+Variable LayerBase::add_weight(const WeightOptions& options) {
+  require(state_->is_building,
+          "it makes the weight '{}' outside build. A weight made in call would be a new one at every call.",
+          options.name);
+  const Role role = options.role.value_or(options.trainable ? Role::weight : Role::statistic);
+  Variable weight(
+      options.initializer(options.shape, options.dtype.value_or(state_->dtype)),
+      {.trainable = options.trainable, .name = options.name, .role = role, .aggregation = options.aggregation});
+  if (role != Role::weight && role != Role::statistic) return state_->unsaved.emplace_back(weight);
+  (weight.trainable() ? state_->trainable_weights : state_->other_weights).push_back(weight);
+  detail::set_frozen(weight, !trainable());
+  return weight;
+}
+
+SeedGenerator LayerBase::add_seed_generator(std::optional<int64_t> seed) {
+  require(state_->is_building, "it makes a seed generator outside build.");
+  SeedGenerator generator(seed);
+  state_->unsaved.push_back(generator.state());
+  return generator;
+}
+
+Layer LayerBase::add_sublayer(const std::string& attribute, Layer layer) {
+  require(state_->is_building || !state_->is_set_up, "it adds the sublayer '{}' outside set_up and build.", attribute);
+  const auto has_attribute = [&](const detail::Sublayer& other) { return other.attribute == attribute; };
+  require(!attribute.empty() && attribute != "vars" && attribute.find_first_of("/.") == std::string::npos &&
+              std::none_of(state_->sublayers.begin(), state_->sublayers.end(), has_attribute),
+          "each sublayer needs an attribute name of its own, other than 'vars' and without '/' or '.', got '{}'.",
+          attribute);
+  if (!trainable()) layer.set_trainable(false);
+  state_->sublayers.push_back({attribute, layer});
+  state_->sublayer_bodies.insert(&layer.body());
+  return layer;
+}
+
+int64_t LayerBase::fix_input_axis(const Shape& input, int axis) {
+  const int index = input.axis(axis);
+  require(input[index].known(), "its weights need a known length along axis {}, got shape {}.", axis, input);
+  state_->fixed_axes.push_back(index - input.rank());
+  return input[index];
+}
+
+void LayerBase::add_update(const std::function<void()>& make_updates) {
+  const detail::UpdateScope scope;
+  make_updates();
+  scope.close_explicitly();
+}
+
+}  // namespace lamina

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <lamina/graph/detail/trace.h>
+#include <lamina/layers/layer.h>
+
+#include <mutex>
+#include <unordered_set>
+
+namespace lamina::detail {
+
+struct UpdateReport;
+
+struct Sublayer {
+  /// Empty for a network's layers, whose paths follow from their classes.
+  std::string attribute;
+  Layer layer;
+};
+
+struct LayerState {
+  std::string family, class_name, name;
+  DType dtype = DType::float32;
+  /// A network leaves its inputs' types to its Input layers.
+  bool casts_inputs = true;
+  TracedFlag trainable{true};
+
+  /// Held while the layer is built, and for `report`.
+  std::recursive_mutex mutex;
+  std::atomic<bool> is_built = false;
+  bool is_building = false, is_set_up = false;
+  Specs built_for;
+  /// Counted from the back.
+  std::vector<int> fixed_axes;
+
+  /// Each list in the order of its making.
+  Variables trainable_weights, other_weights, unsaved;
+  std::vector<Sublayer> sublayers;
+  std::unordered_set<const LayerBase*> sublayer_bodies;
+
+  std::shared_ptr<const UpdateReport> report;
+
+  Variables saved_variables() const;
+};
+
+inline LayerState& state_of(const Layer& layer) { return layer.body().state(); }
+
+/// Calls `visit` with `root` and all layers in it, parents first, each once.
+void for_each_layer(const Layer& root, const std::function<void(const Layer&)>& visit);
+
+/// A layer's call on tensors that come from an Input.
+class LayerCall final : public Op {
+ public:
+  LayerCall(Layer layer, CallArgs args, Location where)
+      : layer(std::move(layer)), args(args), where(std::move(where)) {}
+  std::string_view name() const override { return "layer_call"; }
+  Effect effect() const override { return Effect::stateful; }
+  Specs infer(const Specs& /*inputs*/) const override { throw Error("a layer call's shapes come from tracing it."); }
+
+  Layer layer;
+  CallArgs args;
+  Location where;
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,205 @@
+#include <lamina/layers/detail/inspect.h>
+
+#include <algorithm>
+
+#include "names.h"
+#include "network_body.h"
+
+namespace lamina {
+namespace {
+
+using detail::network_body;
+
+struct InputBody : LayerBody<InputOptions> {
+  Tensor tensor;
+
+  void set_up() override {
+    Shape shape = options.shape;
+    for (const Dim dim : shape)
+      require(dim == unknown || dim.code() > 0, "an input's lengths must be positive or null, got {}.",
+              write_value(shape));
+    shape.insert(shape.begin(), options.batch_size ? Dim(*options.batch_size) : unknown);
+    tensor = detail::add_sketch_node(std::make_shared<detail::InputOp>(state().name), {}, {{shape, options.dtype}})[0];
+  }
+  Tensor call(const Tensor& /*x*/, const CallArgs& /*args*/) override { refuse("an Input can only come first."); }
+};
+
+Layer make_input(InputOptions options) {
+  check_options(options, "Input");
+  const auto body = std::make_shared<InputBody>();
+  body->options = std::move(options);
+  return detail::adopt_layer(body, "layers", "InputLayer", body->options.name, true, body->options.dtype);
+}
+
+}  // namespace
+
+Input::Input(InputOptions options) : Layer(make_input(std::move(options))) {}
+Input::operator Tensor() const { return static_cast<const InputBody&>(body()).tensor; }
+
+namespace detail {
+
+void NetworkBody::set_layers(const std::vector<Layer>& layers) {
+  std::unordered_map<std::string, const LayerBase*> by_name;
+  for (const Tensor& input : graph.inputs) {
+    const SketchNode& node = *sketch_value(input).node;
+    if (dynamic_cast<const InputOp*>(node.op.get()) == nullptr) continue;
+    require(by_name.try_emplace(producer_name(node), nullptr).second, "two inputs of the model are named '{}'.",
+            producer_name(node));
+  }
+  for (const Layer& layer : layers) {
+    require(by_name.try_emplace(layer.name(), &layer.body()).first->second == &layer.body(),
+            "two layers of the model are named '{}'. Give each a name of its own.", layer.name());
+  }
+  LayerState& own = state();
+  own.sublayers.clear();
+  for (const Layer& layer : layers) {
+    own.sublayers.push_back({"", layer});
+    own.sublayer_bodies.insert(&layer.body());
+  }
+  own.report = nullptr;
+  // Traces of the old layers end here.
+  std::exchange(is_current, TracedFlag(true)).set(false);
+}
+
+void NetworkBody::connect(const Tensors& inputs, const Tensors& outputs) {
+  graph = CallGraph::between(inputs, outputs);
+  state().built_for = specs_of(inputs);
+  state().is_built = true;
+}
+
+void NetworkBody::extend(const Tensors& inputs, Tensors last_output, size_t first) {
+  for (size_t i = first; i < sequence.size(); ++i) last_output = sequence[i].first(last_output, {}, sequence[i].second);
+  connect(inputs, last_output);
+}
+
+void NetworkBody::build_many(const Specs& inputs) {
+  require(inputs.size() == 1 && inputs[0].rank() > 0, "it takes one input with a batch axis, got {}.", inputs);
+  const Tensor input = Input({.shape = {inputs[0].shape.begin() + 1, inputs[0].shape.end()}, .dtype = inputs[0].dtype});
+  extend({input}, {input}, 0);
+}
+
+Layer make_network(bool is_sequential, const NetworkOptions& options) {
+  const auto body = std::make_shared<NetworkBody>();
+  body->is_sequential = is_sequential;
+  body->state().casts_inputs = false;
+  return adopt_layer(body, "models", is_sequential ? "Sequential" : "Functional", options.name, options.trainable,
+                     DType::float32);
+}
+
+void append_layers(const Layer& sequential, const std::vector<std::pair<Layer, Location>>& layers) {
+  NetworkBody& body = network_body(sequential);
+  const auto old_sequence = body.sequence;
+  const CallGraph old_graph = body.graph;
+  try {
+    for (const auto& [layer, where] : layers) {
+      const auto* input = dynamic_cast<const InputBody*>(&layer.body());
+      if (input != nullptr && body.sequence.empty() && !sequential.built()) {
+        body.connect({input->tensor}, {input->tensor});
+      } else {
+        body.sequence.emplace_back(layer, where);
+      }
+    }
+    if (sequential.built()) body.extend(Tensors(body.graph.inputs), body.graph.outputs, old_sequence.size());
+    std::vector<Layer> all;
+    for (const auto& entry : body.sequence) all.push_back(entry.first);
+    body.set_layers(all);
+  } catch (...) {
+    body.sequence = old_sequence;
+    body.graph = old_graph;
+    body.state().is_built = !old_graph.inputs.empty();
+    throw;
+  }
+}
+
+ResultNames::ResultNames(const CallGraph& graph) {
+  NameCounter counter;
+  for (const Layer& layer : graph.layers) counter.reserve(layer.name());
+  const auto fresh = [&](const std::string& prefix) {
+    std::string name = counter.next(prefix);
+    counter.reserve(name);
+    return name;
+  };
+  for (const Tensor& input : graph.inputs) {
+    input_positions_[input.identity()] = inputs.size();
+    inputs.push_back(fresh(producer_name(*sketch_value(input).node)));
+  }
+  std::unordered_set<const LayerBase*> called;
+  for (const SketchNode* node : graph.calls) {
+    const LayerCall* call = as_layer_call(*node);
+    const bool is_first_call = call != nullptr && called.insert(&call->layer.body()).second;
+    calls[node] = is_first_call ? call->layer.name() : fresh(producer_name(*node));
+  }
+}
+
+std::string ResultNames::of(const Tensor& value) const {
+  if (const auto found = input_positions_.find(value.identity()); found != input_positions_.end())
+    return inputs[found->second];
+  const auto [node, output] = sketch_value(value);
+  if (node == nullptr) return "constant";
+  return output == 0 ? calls.at(node) : format_text("{}:{}", calls.at(node), output);
+}
+
+std::vector<CallSummary> calls_of(const Network& network) {
+  const CallGraph& graph = network_body(network).graph;
+  const ResultNames names(graph);
+  std::vector<CallSummary> calls;
+  for (const Tensor& input : graph.inputs) calls.push_back({{}, names.of(input), "Input", {}, {input.spec()}});
+  for (const SketchNode* node : graph.calls) {
+    CallSummary& summary = calls.emplace_back(CallSummary{{}, names.calls.at(node), "op", {}, node->outputs});
+    for (const Tensor& input : node->inputs) summary.inputs.push_back(names.of(input));
+    if (const LayerCall* call = as_layer_call(*node)) {
+      summary.layer = call->layer;
+      summary.class_name = call->layer.class_name();
+    }
+  }
+  return calls;
+}
+
+}  // namespace detail
+
+Network::Network(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options)
+    : Layer(detail::make_network(false, options)) {
+  detail::NetworkBody& own = network_body(*this);
+  own.connect(inputs, outputs);
+  own.set_layers(own.graph.layers);
+  if (!options.trainable) set_trainable(false);
+}
+
+Network Network::sequence(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where) {
+  const Layer sequential = detail::make_network(true, options);
+  std::vector<std::pair<Layer, Location>> placed;
+  placed.reserve(layers.size());
+  for (const Layer& layer : layers) placed.emplace_back(layer, where);
+  detail::append_layers(sequential, placed);
+  if (!options.trainable) sequential.set_trainable(false);
+  return Network(sequential);
+}
+
+void Network::append(const Layer& layer, const Location& where) const {
+  detail::append_layers(*this, {{layer, where}});
+  if (!trainable()) layer.set_trainable(false);
+}
+
+const Tensors& Network::inputs() const { return network_body(*this).graph.inputs; }
+const Tensors& Network::outputs() const { return network_body(*this).graph.outputs; }
+std::vector<std::string> Network::input_names() const { return detail::ResultNames(network_body(*this).graph).inputs; }
+
+std::vector<std::string> Network::output_names() const {
+  detail::NameCounter counter;
+  std::vector<std::string> names;
+  for (const Tensor& output : outputs()) {
+    counter.reserve(names.emplace_back(counter.next(detail::producer_name(*detail::sketch_value(output).node))));
+  }
+  return names;
+}
+
+Layer Network::get_layer(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const Layer& layer : layers()) {
+    if (layer.name() == name) return layer;
+    names.push_back(layer.name());
+  }
+  refuse("the model '{}' has no layer '{}'.{}", this->name(), name, suggest(name, names));
+}
+
+}  // namespace lamina

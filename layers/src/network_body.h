@@ -1,0 +1,51 @@
+#pragma once
+
+#include <lamina/layers/network.h>
+
+#include "call_graph.h"
+
+namespace lamina::detail {
+
+struct NetworkBody : LayerBase {
+  bool is_sequential = false;
+  /// A Sequential's layers without its Input, and where each was added.
+  std::vector<std::pair<Layer, Location>> sequence;
+  /// Empty until a Sequential knows its input.
+  CallGraph graph;
+  /// Every trace of the network reads it, and a change to its layers replaces it.
+  TracedFlag is_current{true};
+
+  void build_many(const Specs& inputs) override;
+  Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override {
+    is_current.get();
+    return graph.run(inputs);
+  }
+  Config arguments() const override;
+
+  void connect(const Tensors& inputs, const Tensors& outputs);
+  void set_layers(const std::vector<Layer>& layers);
+  /// Calls a Sequential's layers, from `first` on, on `last_output`.
+  void extend(const Tensors& inputs, Tensors last_output, size_t first);
+};
+
+inline NetworkBody& network_body(const Layer& network) { return static_cast<NetworkBody&>(network.body()); }
+
+/// A network without layers yet.
+Layer make_network(bool is_sequential, const NetworkOptions& options);
+/// Adds layers to a Sequential. The first may be an Input.
+void append_layers(const Layer& sequential, const std::vector<std::pair<Layer, Location>>& layers);
+
+/// Names for the inputs and calls of a network, each its own: a layer's first call has the layer's name.
+struct ResultNames {
+  explicit ResultNames(const CallGraph& graph);
+  /// "name", or "name:1" for a second result.
+  std::string of(const Tensor& value) const;
+
+  std::vector<std::string> inputs;
+  std::unordered_map<const SketchNode*, std::string> calls;
+
+ private:
+  std::unordered_map<const TensorState*, size_t> input_positions_;
+};
+
+}  // namespace lamina::detail

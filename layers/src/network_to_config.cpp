@@ -1,0 +1,102 @@
+// A network as a config's `model` section, with the additions that Keras's files need: `specs` and `shared`.
+
+#include <algorithm>
+
+#include "network_body.h"
+
+namespace lamina::detail {
+namespace {
+
+Config input_config(const Tensor& input) {
+  const Shape shape = without_symbols(input.spec()).shape;
+  Config config = Config::map(
+      {{"shape", write_value(Shape(shape.begin() + 1, shape.end()))}, {"dtype", write_value(input.dtype())}});
+  if (shape[0].known()) config.set("batch_size", shape[0].code());
+  return config;
+}
+
+Config specs_config(const Tensors& values) {
+  Config specs = Config::list();
+  for (const Tensor& value : values) {
+    specs.push_back(Config::map(
+        {{"shape", write_value(without_symbols(value.spec()).shape)}, {"dtype", write_value(value.dtype())}}));
+  }
+  return specs;
+}
+
+class Writer {
+ public:
+  explicit Writer(const NetworkBody& root) { count_holders(root); }
+
+  Config arguments(const NetworkBody& network) {
+    const LayerState& state = network.state();
+    require(state.is_built, "the model '{}' has no input yet. Start it with an Input, or call it once.", state.name);
+    const CallGraph& graph = network.graph;
+    const ResultNames names(graph);
+    Config config = Config::map({{"name", state.name}, {"trainable", state.trainable.get()}});
+    if (network.is_sequential) {
+      config.set("input", input_config(graph.inputs[0])).set("name", names.inputs[0]);
+    } else {
+      Config inputs = Config::map();
+      for (const Tensor& input : graph.inputs) inputs.set(names.of(input), input_config(input));
+      config.set("inputs", std::move(inputs));
+    }
+    Config entries = Config::list();
+    for (const SketchNode* node : graph.calls) entries.push_back(entry(*node, network, names));
+    config.set("layers", std::move(entries));
+    if (!network.is_sequential) config.set("outputs", names_config(graph.outputs, names));
+    return config;
+  }
+
+ private:
+  void count_holders(const NetworkBody& network) {
+    for (const Sublayer& sublayer : network.state().sublayers) {
+      const LayerBase* body = &sublayer.layer.body();
+      const auto* inner = dynamic_cast<const NetworkBody*>(body);
+      if (++holders_[body] == 2) shared_ids_.try_emplace(body, shared_ids_.size() + 1);
+      if (holders_[body] == 1 && inner != nullptr) count_holders(*inner);
+    }
+  }
+
+  static Config names_config(const Tensors& values, const ResultNames& names) {
+    Config list = Config::list();
+    for (const Tensor& value : values) list.push_back(names.of(value));
+    return list;
+  }
+
+  Config definition(const Layer& layer) {
+    const auto* inner = dynamic_cast<const NetworkBody*>(&layer.body());
+    Config config = inner != nullptr ? Config::object("models", layer.class_name(), arguments(*inner)) : layer.config();
+    if (const auto id = shared_ids_.find(&layer.body()); id != shared_ids_.end())
+      config.find(layer.class_name())->set("shared", id->second);
+    return config;
+  }
+
+  Config entry(const SketchNode& node, const NetworkBody& network, const ResultNames& names) {
+    const LayerCall* call = as_layer_call(node);
+    const bool takes_constant = std::any_of(node.inputs.begin(), node.inputs.end(), std::mem_fn(&Tensor::concrete));
+    require(call != nullptr && !takes_constant,
+            "the model '{}' applies '{}' outside a layer or to a constant, which a model file cannot hold. Use a layer "
+            "for it, such as Add, or save only the weights.",
+            network.state().name, producer_name(node));
+    const std::string &layer_name = call->layer.name(), &result_name = names.calls.at(&node);
+    const bool is_reuse = !network.is_sequential && result_name != layer_name;
+    Config config = is_reuse ? Config::map({{"Reuse", Config::map({{"layer", layer_name}, {"name", result_name}})}})
+                             : definition(call->layer);
+    Config& own = *config.find(config.class_name());
+    if (config.class_name() == "Functional") own.set("model_inputs", own.take("inputs"));
+    if (!network.is_sequential) own.set("inputs", names_config(node.inputs, names));
+    if (call->args.training.is_set()) own.set("call", Config::map({{"training", bool{call->args.training}}}));
+    own.set("specs", specs_config(node.inputs));
+    return config;
+  }
+
+  std::unordered_map<const LayerBase*, int> holders_;
+  std::unordered_map<const LayerBase*, size_t> shared_ids_;
+};
+
+}  // namespace
+
+Config NetworkBody::arguments() const { return Writer(*this).arguments(*this); }
+
+}  // namespace lamina::detail

@@ -1,0 +1,120 @@
+#include "tracker.h"
+
+#include <lamina/graph/detail/state_ops.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace lamina::detail {
+namespace {
+
+constexpr size_t none = SIZE_MAX;
+
+class ValueSet {
+ public:
+  explicit ValueSet(const Tensors& values) { add(values); }
+  void add(const Tensors& values) {
+    for (const Tensor& value : values) members_.insert(value.identity());
+  }
+  bool has_any(const Tensors& values) const {
+    return std::any_of(values.begin(), values.end(),
+                       [&](const Tensor& value) { return members_.contains(value.identity()); });
+  }
+
+ private:
+  std::unordered_set<const TensorState*> members_;
+};
+
+bool is_stateful(const Node& node) { return node.op->effect() == Effect::stateful; }
+
+/// For each read, the last write to its variable before it; `none` for all other nodes.
+std::vector<size_t> writes_seen(std::span<const Node> nodes) {
+  std::vector<size_t> seen(nodes.size(), none);
+  std::unordered_map<const VariableState*, size_t> last_write;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (const AssignVariables* assign = as_assign(*nodes[i].op)) {
+      for (const Variable& variable : assign->variables) last_write[variable.identity()] = i;
+    } else if (const ReadVariable* read = as_read(*nodes[i].op)) {
+      if (const auto found = last_write.find(read->variable.identity()); found != last_write.end())
+        seen[i] = found->second;
+    }
+  }
+  return seen;
+}
+
+/// Whether each node runs anyway, because `outputs` or a later stateful node need it.
+std::vector<bool> consumed_by(std::span<const Node> nodes, const Tensors& outputs) {
+  const std::vector<size_t> seen = writes_seen(nodes);
+  std::vector<bool> consumed(nodes.size());
+  ValueSet needed(outputs);
+  for (size_t i = nodes.size(); i-- > 0;) {
+    if (needed.has_any(nodes[i].outputs)) consumed[i] = true;
+    if (!consumed[i] && !is_stateful(nodes[i])) continue;
+    needed.add(nodes[i].inputs);
+    if (seen[i] != none) consumed[seen[i]] = true;
+  }
+  return consumed;
+}
+
+}  // namespace
+
+TrackedWrites& tracked_writes(Trace& trace) {
+  if (trace.companion == nullptr) trace.companion = std::make_shared<TrackedWrites>();
+  return *static_cast<TrackedWrites*>(trace.companion.get());
+}
+
+std::vector<bool> reachable_from(std::span<const Node> nodes, const Tensors& inputs) {
+  const std::vector<size_t> seen = writes_seen(nodes);
+  std::vector<bool> reachable(nodes.size());
+  ValueSet reached(inputs);
+  std::unordered_set<int64_t> symbols;
+  const auto note_symbols = [&](const Tensors& values) {
+    for (const Tensor& value : values) {
+      for (const Dim dim : value.shape()) {
+        if (!dim.known()) symbols.insert(dim.code());
+      }
+    }
+  };
+  // A length can come from the inputs where no value does, as in `zeros_like(x)`.
+  const auto has_reached_symbol = [&](const Tensor& output) {
+    return std::any_of(output.shape().begin(), output.shape().end(),
+                       [&](Dim dim) { return symbols.contains(dim.code()); });
+  };
+  note_symbols(inputs);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node& node = nodes[i];
+    reachable[i] = reached.has_any(node.inputs) || (seen[i] != none && reachable[seen[i]]) ||
+                   std::any_of(node.outputs.begin(), node.outputs.end(), has_reached_symbol);
+    if (!reachable[i]) continue;
+    reached.add(node.outputs);
+    note_symbols(node.outputs);
+  }
+  return reachable;
+}
+
+UpdateScope::UpdateScope() : trace_(Trace::active()), first_(trace_ != nullptr ? trace_->nodes().size() : 0) {}
+
+std::span<const Node> UpdateScope::nodes() const {
+  return trace_ != nullptr ? std::span(trace_->nodes()).subspan(first_) : std::span<const Node>();
+}
+
+void UpdateScope::close(const Tensors& inputs, const Tensors& outputs) const {
+  const std::span<const Node> own = nodes();
+  if (std::none_of(own.begin(), own.end(), is_stateful)) return;
+  const std::vector<bool> conditional = reachable_from(own, inputs), consumed = consumed_by(own, outputs);
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (!is_stateful(own[i])) continue;
+    TrackedWrite& write = tracked_writes(*trace_)[first_ + i];
+    write.kind = conditional[i] ? UpdateKind::conditional : UpdateKind::unconditional;
+    write.is_registered |= !consumed[i];
+  }
+}
+
+void UpdateScope::close_explicitly() const {
+  const std::span<const Node> own = nodes();
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (is_stateful(own[i])) tracked_writes(*trace_)[first_ + i].is_registered = true;
+  }
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,125 @@
+// What a layer says of its updates, from a training trace that is never run.
+
+#include <lamina/graph/detail/replay.h>
+#include <lamina/graph/detail/state_ops.h>
+
+#include <algorithm>
+
+#include "layer_state.h"
+#include "network_body.h"
+#include "tracker.h"
+
+namespace lamina {
+
+struct detail::UpdateReport {
+  Graph graph;
+  TrackedWrites writes;
+  std::vector<Guard> guards;
+};
+
+namespace {
+
+using detail::TrackedWrite;
+using detail::UpdateReport;
+
+std::shared_ptr<const UpdateReport> trace_call(const Layer& layer, Specs inputs) {
+  const detail::EagerScope apart;
+  detail::Trace trace;
+  for (Spec& spec : inputs) spec = detail::without_symbols(spec);
+  Tensors outputs = layer(trace.add_inputs(inputs), {.training = true}, {});
+  return std::make_shared<UpdateReport>(
+      UpdateReport{trace.finish(std::move(outputs)), tracked_writes(trace), trace.guards()});
+}
+
+std::shared_ptr<const UpdateReport> own_report(const Layer& layer) {
+  detail::LayerState& state = detail::state_of(layer);
+  require(layer.built(), "{} '{}' has not been called yet, so its updates are not known.", layer.class_name(),
+          layer.name());
+  const std::lock_guard lock(state.mutex);
+  if (state.report == nullptr || !all_hold(state.report->guards)) state.report = trace_call(layer, state.built_for);
+  return state.report;
+}
+
+/// The layers around a node, without the one that was asked, unless it is the only one.
+std::string layer_path(const detail::Node& node) {
+  std::vector<std::string> names;
+  for (const detail::Origin* origin = node.origin.get(); origin != nullptr; origin = origin->outer.get()) {
+    if (origin->kind == detail::Origin::Kind::layer) names.push_back(origin->name);
+  }
+  if (names.size() > 1) names.pop_back();
+  std::string path;
+  for (auto name = names.rbegin(); name != names.rend(); ++name) path += (path.empty() ? "" : "/") + *name;
+  return path;
+}
+
+template <class Selects>
+Updates selected(const UpdateReport& report, Selects&& selects) {
+  Updates updates;
+  for (const auto& [index, write] : report.writes) {
+    if (!selects(index, write)) continue;
+    const detail::Node& node = report.graph.nodes[index];
+    const detail::AssignVariables* assign = detail::as_assign(*node.op);
+    updates.push_back({layer_path(node), std::string(node.op->name()),
+                       assign != nullptr ? assign->variables : Variables(), write.kind});
+  }
+  return updates;
+}
+
+Updates registered(const UpdateReport& report, UpdateKind kind) {
+  return selected(report, [&](size_t, const TrackedWrite& write) { return write.is_registered && write.kind == kind; });
+}
+
+/// Where each of `tensors` is among the network's inputs; nothing if the layer is no network or one is not.
+std::optional<std::vector<size_t>> input_positions(const Layer& layer, const Tensors& tensors) {
+  const auto* network = dynamic_cast<const detail::NetworkBody*>(&layer.body());
+  if (network == nullptr) return {};
+  const Tensors& inputs = network->graph.inputs;
+  std::vector<size_t> positions;
+  for (const Tensor& tensor : tensors) {
+    const auto found = std::find_if(inputs.begin(), inputs.end(),
+                                    [&](const Tensor& input) { return input.identity() == tensor.identity(); });
+    if (found == inputs.end()) return {};
+    positions.push_back(found - inputs.begin());
+  }
+  return positions;
+}
+
+}  // namespace
+
+std::string to_text(UpdateKind kind) { return kind == UpdateKind::conditional ? "conditional" : "unconditional"; }
+
+Updates Layer::updates() const {
+  return selected(*own_report(*this), [](size_t, const TrackedWrite& write) { return write.is_registered; });
+}
+
+Updates Layer::updates(UpdateKind kind) const { return registered(*own_report(*this), kind); }
+
+Updates Layer::writes() const {
+  return selected(*own_report(*this), [](size_t, const TrackedWrite&) { return true; });
+}
+
+Updates Layer::updates_for(const TensorList& inputs) const {
+  if (inputs.empty()) return updates(UpdateKind::unconditional);
+  const auto positions = input_positions(*this, inputs);
+  if (!positions) return registered(*trace_call(*this, specs_of(inputs)), UpdateKind::conditional);
+
+  const auto report = own_report(*this);
+  Tensors chosen;
+  for (const size_t position : *positions) chosen.push_back(report->graph.inputs[position]);
+  const std::vector<bool> reachable = reachable_from(report->graph.nodes, chosen);
+  return selected(*report,
+                  [&](size_t index, const TrackedWrite& write) { return write.is_registered && reachable[index]; });
+}
+
+void Layer::run_unconditional_updates() const {
+  const auto report = own_report(*this);
+  const std::vector<bool> conditional = reachable_from(report->graph.nodes, report->graph.inputs);
+  detail::Graph part;
+  for (size_t i = 0; i < conditional.size(); ++i) {
+    if (!conditional[i]) part.nodes.push_back(report->graph.nodes[i]);
+  }
+  prune(part);
+  replay(part, {});
+}
+
+}  // namespace lamina

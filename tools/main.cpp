@@ -1,0 +1,136 @@
+// The lamina program: it turns flags into calls of the library, and errors into exit statuses.
+
+#include <fmt/format.h>
+#include <lamina/graph/device.h>
+#include <lamina/io/arrays.h>
+#include <lamina/io/detail/files.h>
+#include <lamina/io/detail/json.h>
+#include <lamina/training/job.h>
+#include <lamina/training/summary.h>
+
+#include <CLI/CLI.hpp>
+
+namespace {
+
+using namespace lamina;
+
+constexpr int failure_status = 1, wrong_input_status = 2;
+
+struct Flags {
+  std::string file, output, device = "auto";
+  std::vector<std::string> overrides, x, y;
+  int threads = 0, batch_size = BatchOptions().batch_size;
+  bool quiet = false, json = false;
+};
+
+Job job_of(const Flags& flags) {
+  return Job(flags.file, {.overrides = flags.overrides, .output = flags.output, .verbose = !flags.quiet});
+}
+
+void train(const Flags& flags) {
+  const Job job = job_of(flags);
+  job.check_output();
+  if (!flags.quiet) {
+    fmt::print(stderr, "Training {} parameters on {} rows; device {}, {} threads.\n", job.model().count_params(),
+               job.training_rows(), current_device(), thread_count());
+  }
+  job.train();
+  if (!flags.quiet) fmt::print(stderr, "The run is in {}\n", job.output());
+}
+
+void check(const Flags& flags) {
+  const Job job = job_of(flags);
+  job.check_output();
+  fmt::print("{} is ready to train: {} parameters, {} rows. A step's plan takes {:.1f} MiB.\n", flags.file,
+             job.model().count_params(), job.training_rows(), static_cast<double>(job.step_bytes()) / (1 << 20));
+}
+
+void evaluate(const Flags& flags) {
+  const Model model = load_model(flags.file);
+  const Data data = load_data(model, flags.x, flags.y);
+  Config logs = Config::map();
+  for (const auto& [name, value] : model.evaluate(data.x, data.y, {.batch_size = flags.batch_size})) {
+    logs.set(name, value);
+    if (!flags.json) fmt::print("{}: {:.6g}\n", name, value);
+  }
+  if (flags.json) fmt::print("{}\n", io::to_json(logs));
+}
+
+void predict(const Flags& flags) {
+  const Model model = load_model(flags.file);
+  io::check_array_target(flags.output, model.outputs().size());
+  save_arrays(flags.output, model.predict(load_data(model, flags.x).x, {.batch_size = flags.batch_size}));
+}
+
+void summarize(const Flags& flags) {
+  const Model model = open_model(flags.file);
+  fmt::print("{}", located({flags.file}, [&] { return flags.json ? summary_json(model) + "\n" : summary(model); }));
+}
+
+CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char* purpose, const char* file,
+                      void (*run)(const Flags&)) {
+  CLI::App* command = app.add_subcommand(name, purpose);
+  command->add_option(file, flags.file)->required();
+  command->add_option("--threads", flags.threads, "Default: the cores that this process may use")
+      ->check(CLI::Range(1, 4096));
+  command->add_option("--device", flags.device, "auto, cpu or reference")->capture_default_str();
+  command->add_flag("--quiet", flags.quiet, "Show no progress");
+  command->callback([&flags, run] {
+    located({"--device"}, [&] { set_device(flags.device); });
+    set_thread_count(flags.threads);
+    located({flags.file}, [&] { run(flags); });
+  });
+  return command;
+}
+
+void add_commands(CLI::App& app, Flags& flags) {
+  CLI::App* training =
+      add_command(app, flags, "train", "Train from a config, and write the run folder", "CONFIG", train);
+  CLI::App* evaluation = add_command(app, flags, "evaluate", "Print a model's loss and metrics", "MODEL", evaluate);
+  CLI::App* prediction = add_command(app, flags, "predict", "Write a model's outputs", "MODEL", predict);
+  CLI::App* summary = add_command(app, flags, "summary", "Print layers, shapes, parameters and tracked updates",
+                                  "MODEL_OR_CONFIG", summarize);
+  CLI::App* checking =
+      add_command(app, flags, "check", "Try all that can fail before step 1; write nothing", "CONFIG", check);
+
+  for (CLI::App* command : {training, checking}) {
+    command->add_option("--output", flags.output, "The run folder. Default: the config's `output`, or runs/<its name>");
+    command->add_option("--set", flags.overrides, "a.b=VALUE changes a value of the config")->allow_extra_args(false);
+  }
+  for (CLI::App* command : {evaluation, prediction}) {
+    command->add_option("--x", flags.x, "An array for each input: x.npy, d.npz:key, d.h5:/x or an IDX file")
+        ->required();
+    command->add_option("--batch-size", flags.batch_size)->check(CLI::Range(1, INT32_MAX))->capture_default_str();
+  }
+  evaluation->add_option("--y", flags.y, "An array for each output")->required();
+  prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
+  for (CLI::App* command : {evaluation, summary}) command->add_flag("--json", flags.json, "Print one JSON object");
+}
+
+int fail(int status, std::string_view message) {
+  fmt::print(stderr, "{}\n", message);
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app("Trains and runs Keras-style models.", "lamina");
+  app.set_version_flag("--version", "lamina " LAMINA_VERSION);
+  app.require_subcommand(0, 1);
+  Flags flags;
+  add_commands(app, flags);
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) return fail(wrong_input_status, app.help());
+    return std::fflush(stdout) == 0 ? 0 : fail(failure_status, "lamina: standard output cannot be written.");
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return fail(wrong_input_status, fmt::format("lamina: {} (see --help)", error.what()));
+  } catch (const InputError& error) {
+    return fail(wrong_input_status, error.what());
+  } catch (const std::exception& error) {
+    return fail(failure_status, error.what());
+  }
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <lamina/graph/device.h>
+#include <lamina/graph/function.h>
+#include <lamina/graph/gradient.h>
+#include <lamina/graph/kernel.h>
+#include <lamina/graph/ops.h>
+#include <lamina/graph/random.h>
+#include <lamina/io/arrays.h>
+#include <lamina/io/yaml.h>
+#include <lamina/layers/activations.h>
+#include <lamina/layers/convolution.h>
+#include <lamina/layers/dense.h>
+#include <lamina/layers/dropout.h>
+#include <lamina/layers/merging.h>
+#include <lamina/layers/normalization.h>
+#include <lamina/layers/pooling.h>
+#include <lamina/layers/preprocessing.h>
+#include <lamina/layers/reshaping.h>
+#include <lamina/training/job.h>
+#include <lamina/training/model.h>
+#include <lamina/training/summary.h>

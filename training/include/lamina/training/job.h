@@ -1,0 +1,52 @@
+#pragma once
+
+// What the lamina program does, for C++ programs.
+
+#include <lamina/training/model.h>
+
+namespace lamina {
+
+struct JobOptions {
+  /// `a.b=VALUE`, as with --set.
+  std::vector<std::string> overrides = {};
+  /// Replaces the config's `output`.
+  std::string output = {};
+  bool verbose = true;
+};
+
+/// A training run that a YAML config describes.
+class Job {
+ public:
+  /// Reads the config, builds the model, loads the data and plans a step. All that can be wrong before the first step
+  /// is refused here, and nothing is written.
+  explicit Job(const std::string& config_path, const JobOptions& options = {});
+
+  /// Trains, and writes the run folder. Refuses a folder that holds a run.
+  History train() const;
+  /// Refuses a folder that `train` would refuse.
+  void check_output() const;
+
+  const Model& model() const { return model_; }
+  const std::string& output() const { return output_; }
+  int64_t training_rows() const { return data_.x.at(0).shape()[0]; }
+  /// The working memory of a training step.
+  size_t step_bytes() const { return step_bytes_; }
+
+ private:
+  Job(const Config& config, const std::string& config_path, const JobOptions& options);
+
+  Model model_;
+  Data data_;
+  FitOptions fit_;
+  std::string output_;
+  size_t step_bytes_ = 0;
+};
+
+/// The model of a model file or of a config. The content decides.
+Model open_model(const std::string& path);
+
+/// Loads an array for each input of the model, and for each output if `y` has any, and checks them as `fit` does. An
+/// error names the source.
+Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y = {});
+
+}  // namespace lamina

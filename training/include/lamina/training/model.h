@@ -1,0 +1,98 @@
+#pragma once
+
+#include <lamina/layers/network.h>
+#include <lamina/training/callbacks.h>
+#include <lamina/training/metrics.h>
+#include <lamina/training/optimizers.h>
+#include <lamina/training/per_output.h>
+
+namespace lamina {
+
+namespace detail {
+struct ModelState;
+}
+
+using Losses = PerOutput<Loss>;
+using LossWeights = PerOutput<double>;
+using Metrics = PerOutput<Metric>;
+
+struct CompileOptions {
+  /// Only `fit` needs one.
+  std::optional<Optimizer> optimizer = {};
+  /// One for all outputs, or one for each.
+  Losses loss = {};
+  LossWeights loss_weights = {};
+  /// A list for a single output; for several, an item or a list for each.
+  Metrics metrics = {};
+
+  /// From a config's `compile` section.
+  static CompileOptions from_config(const Config& config);
+};
+
+/// Arrays with a row for each sample: one for each input, and one for each output.
+struct Data {
+  TensorList x = {}, y = {};
+};
+
+struct FitOptions {
+  int batch_size = 32;
+  int epochs = 1;
+  /// Shows progress on standard error: a bar on a terminal, and a line an epoch elsewhere.
+  bool verbose = true;
+  Callbacks callbacks = {};
+  std::optional<Data> validation_data = {};
+  bool shuffle = true;
+};
+
+struct BatchOptions {
+  int batch_size = 32;
+};
+
+/// The logs of each epoch.
+using History = std::vector<Logs>;
+
+/// A network that can be trained. Each step of `fit`, `evaluate` and `predict` is one compiled function.
+class Model : public Network {
+ public:
+  Model(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options = {});
+  /// Shares the network's layers.
+  explicit Model(const Network& network);
+
+  void compile(const CompileOptions& options) const;
+  bool compiled() const;
+  Optimizer optimizer() const;
+
+  /// All data is checked before the first step. Any numeric type is converted, and an array may lack a last axis of
+  /// length 1. A loss that is no longer finite ends it with an Error.
+  History fit(const TensorList& x, const TensorList& y, const FitOptions& options = {}) const;
+  Logs evaluate(const TensorList& x, const TensorList& y, const BatchOptions& options = {}) const;
+  TensorList predict(const TensorList& x, const BatchOptions& options = {}) const;
+
+  /// Writes a `.keras` file: architecture, weights, compile settings and the optimizer's state.
+  void save(const std::string& path) const;
+  /// Writes a `.weights.h5` file.
+  void save_weights(const std::string& path) const;
+  /// From any model or weights file. If one weight does not fit, none changes.
+  void load_weights(const std::string& path) const;
+
+  detail::ModelState& model_state() const { return *state_; }
+
+ private:
+  std::shared_ptr<detail::ModelState> state_;
+};
+
+/// A model whose layers follow one another. Without an Input first, it is built by its first call or data.
+class Sequential : public Model {
+ public:
+  explicit Sequential(const std::vector<Layer>& layers = {}, const NetworkOptions& options = {},
+                      const Location& where = call_site());
+  explicit Sequential(std::initializer_list<Layer> layers, const NetworkOptions& options = {},
+                      const Location& where = call_site())
+      : Sequential(std::vector<Layer>(layers), options, where) {}
+  void add(const Layer& layer, const Location& where = call_site()) const;
+};
+
+/// Reads a `.keras` file or a lamina checkpoint. Compile settings that lamina lacks stop only `fit` and `evaluate`.
+Model load_model(const std::string& path);
+
+}  // namespace lamina

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <lamina/layers/network.h>
+
+namespace lamina {
+
+/// A table of the layers with their shapes and parameter counts, and the writes of a training step.
+std::string summary(const Network& model);
+/// The same as one JSON object.
+std::string summary_json(const Network& model);
+
+}  // namespace lamina

@@ -1,0 +1,33 @@
+training_include = include_directories('include')
+training_private_include = include_directories('src')
+
+training_sources = files(
+  'src/batches.cpp',
+  'src/compile_config.cpp',
+  'src/data_check.cpp',
+  'src/job.cpp',
+  'src/loops.cpp',
+  'src/losses.cpp',
+  'src/metrics.cpp',
+  'src/model.cpp',
+  'src/objective.cpp',
+  'src/optimizers.cpp',
+  'src/progress_display.cpp',
+  'src/run_folder.cpp',
+  'src/saving.cpp',
+  'src/summary.cpp',
+  'src/targets.cpp',
+)
+
+training_library = static_library(
+  'lamina_training',
+  training_sources,
+  include_directories: [training_include, training_private_include],
+  dependencies: [layers_dep, io_dep, dependency('fmt', include_type: 'system')],
+)
+# All of lamina.
+lamina_dep = declare_dependency(
+  link_with: training_library,
+  include_directories: training_include,
+  dependencies: [layers_dep, io_dep],
+)

@@ -1,0 +1,68 @@
+#include "batches.h"
+
+#include <lamina/graph/detail/storage.h>
+
+#include <cstring>
+#include <numeric>
+#include <random>
+
+namespace lamina::detail {
+namespace {
+
+Tensors allocate_rows(const Tensors& arrays, int64_t rows) {
+  Tensors batch;
+  for (const Tensor& array : arrays) {
+    Spec spec = array.spec();
+    spec.shape[0] = rows;
+    batch.push_back(allocate_tensor(std::move(spec)));
+  }
+  return batch;
+}
+
+void copy_rows(const Tensors& arrays, const Tensors& batch, const std::vector<int64_t>& order, int64_t first) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const int64_t rows = batch[i].shape()[0];
+    const size_t row_bytes = batch[i].spec().bytes() / rows;
+    const std::byte* from = bytes_of(arrays[i]);
+    std::byte* to = bytes_of(batch[i]);
+    if (order.empty()) {
+      std::memcpy(to, from + first * row_bytes, rows * row_bytes);
+      continue;
+    }
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(to + row * row_bytes, from + order[first + row] * row_bytes, row_bytes);
+  }
+}
+
+}  // namespace
+
+Batches::Batches(const Model& model, Data data, int batch_size)
+    : data_(std::move(data)), rows_(data_.x.at(0).shape()[0]), batch_size_(std::min<int64_t>(batch_size, rows_)) {
+  require(batch_size > 0, "'batch_size' must be more than 0, got {}.", batch_size);
+  for (const Tensor& input : model.inputs()) {
+    const Dim fixed = input.shape()[0];
+    require(!fixed.known() || (fixed == batch_size_ && rows_ % batch_size_ == 0),
+            "the model takes only batches of {}, but there are {} rows in batches of {}.", fixed, rows_, batch_size);
+  }
+  full_batch_ = {allocate_rows(data_.x, batch_size_), allocate_rows(data_.y, batch_size_)};
+  last_batch_ = {allocate_rows(data_.x, rows_ % batch_size_), allocate_rows(data_.y, rows_ % batch_size_)};
+}
+
+void Batches::shuffle(int64_t seed, int epoch) {
+  order_.resize(rows_);
+  std::iota(order_.begin(), order_.end(), 0);
+  // The standard fixes the engine's output, but not what std::shuffle makes of it.
+  std::seed_seq seeds{seed, seed >> 32, int64_t{epoch}};
+  std::mt19937_64 engine(seeds);
+  for (uint64_t left = rows_; left > 1; --left) std::swap(order_[left - 1], order_[engine() % left]);
+}
+
+const Data& Batches::get(int64_t index) {
+  const int64_t first = index * batch_size_;
+  const Data& batch = first + batch_size_ <= rows_ ? full_batch_ : last_batch_;
+  copy_rows(data_.x, batch.x, order_, first);
+  copy_rows(data_.y, batch.y, order_, first);
+  return batch;
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,195 @@
+#include <lamina/io/arrays.h>
+#include <lamina/io/detail/model_file.h>
+#include <lamina/io/yaml.h>
+#include <lamina/training/job.h>
+
+#include <algorithm>
+
+#include "batches.h"
+#include "data_check.h"
+#include "model_state.h"
+#include "run_folder.h"
+#include "saving.h"
+
+namespace lamina {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct FitSection {
+  LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true))
+  static Config unsupported() {
+    return Config::map({{"checkpoint_every", "epoch"},
+                        {"callbacks", Config::list()},
+                        {"validation_split", 0},
+                        {"class_weight", nullptr},
+                        {"steps_per_epoch", nullptr},
+                        {"sync_batch_norm", false}});
+  }
+};
+
+/// Refuses keys that lamina means to have but lacks, which says more than calling them unknown.
+void refuse_unsupported(const Config& section, std::initializer_list<const char*> keys) {
+  for (const char* key : keys) {
+    if (const Config* given = section.find(key))
+      refuse_at(given->where(), "'{}' is not supported by this version of lamina.", key);
+  }
+}
+
+const Config& required_section(const Config& parent, const char* key, std::string_view owner) {
+  const Config* section = parent.find(key);
+  if (section == nullptr || section->is_null())
+    refuse_at((section != nullptr ? section : &parent)->where(), "{} needs '{}'.", owner, key);
+  return *section;
+}
+
+/// A path in a config is relative to that file; one from a flag, which has no line, to the working folder.
+std::string path_in(const Config& value) {
+  const Location& where = value.where();
+  if (value.as_text().empty()) refuse_at(where, "expected a path, got empty text.");
+  return where.line > 0 ? (fs::path(where.file).parent_path() / value.as_text()).string() : value.as_text();
+}
+
+/// Runs `read` on a file that `value` names. An error names that place, and then the file.
+template <class Read>
+auto reading(const Config& value, Read&& read) {
+  const std::string path = path_in(value);
+  try {
+    return read(path);
+  } catch (const InputError& error) {
+    if (value.where().file.empty()) throw;
+    throw InputError(error.what(), value.where());
+  }
+}
+
+Config read_config(const std::string& path, const std::vector<std::string>& overrides) {
+  if (io::is_model_file(path))
+    refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
+  Config config = read_yaml(path);
+  if (!config.is_map()) refuse_at({path}, "a config is a map with the sections model, compile, data and fit.");
+  for (const std::string& assignment : overrides) apply_override(config, assignment);
+  refuse_unsupported(config, {"federated"});
+  config.allow_only({"seed", "model", "compile", "data", "fit", "output"}, "a config", "section");
+  return config;
+}
+
+Model model_of(const Config& config) {
+  if (const Config* seed = config.find("seed"); seed != nullptr && !seed->is_null())
+    set_random_seed(seed->as_integer());
+  Config section = required_section(config, "model", "a config");
+  const Config* compile = config.find("compile");
+  const Config weights = section.is_map() ? section.take("weights") : Config();
+  const Config file = section.is_map() ? section.take("file") : section;
+  if (section.is_map() && !file.is_null()) {
+    refuse_unsupported(section, {"trainable"});
+    section.allow_only({"file", "weights"}, "a model from a file");
+  }
+  Model model = file.is_null() ? Model(Network::from_config(section)) : reading(file, [&](const std::string& path) {
+    return detail::read_model(path, compile == nullptr);
+  });
+  if (weights.is_map())
+    refuse_at(weights.where(), "options for 'weights' are not supported by this version of lamina. Give a file.");
+  if (!weights.is_null()) reading(weights, [&](const std::string& path) { model.load_weights(path); });
+  if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });
+  return model;
+}
+
+/// `sources` is one source or a list. `tensors` are the model's inputs, whose types save a conversion, or nothing.
+detail::NamedArrays load_arrays(const Config& sources, const Tensors& tensors) {
+  detail::NamedArrays arrays;
+  for (const Config& source : sources.one_or_more()) {
+    if (source.is_map())
+      refuse_at(source.where(),
+                "only arrays are supported as data: file.npy, file.npz:key, file.h5:/dataset or an IDX file.");
+    const std::optional<DType> dtype =
+        arrays.size() < tensors.size() ? std::optional(tensors[arrays.size()].dtype()) : std::nullopt;
+    arrays.push_back({reading(source, [&](const std::string& path) { return load_array(path, dtype); }),
+                      source.as_text(), source.where()});
+  }
+  return arrays;
+}
+
+Data load_checked(const Model& model, const Config& x, const Config* y) {
+  if (model.built()) detail::require_array_count(x.one_or_more().size(), model.input_names(), "input", x.where());
+  const detail::NamedArrays inputs = load_arrays(x, model.inputs());
+  return detail::checked_data(model, inputs, y != nullptr ? std::optional(load_arrays(*y, {})) : std::nullopt);
+}
+
+Data load_section(const Model& model, const Config& section, const char* name) {
+  refuse_unsupported(section, {"sample_weight", "csv", "texts", "images"});
+  section.allow_only({"x", "y"}, name);
+  return located(section.where(), [&] {
+    return load_checked(model, required_section(section, "x", name), &required_section(section, "y", name));
+  });
+}
+
+std::string output_of(const Config& config, const std::string& config_path, const JobOptions& options) {
+  const Config* output = config.find("output");
+  const std::string configured = output != nullptr && !output->is_null()
+                                     ? path_in(*output)
+                                     : (fs::path("runs") / fs::path(config_path).stem()).string();
+  return options.output.empty() ? configured : options.output;
+}
+
+}  // namespace
+
+Job::Job(const std::string& config_path, const JobOptions& options)
+    : Job(read_config(config_path, options.overrides), config_path, options) {}
+
+Job::Job(const Config& config, const std::string& config_path, const JobOptions& options)
+    : model_(model_of(config)), output_(output_of(config, config_path, options)) {
+  const Config* fit = config.find("fit");
+  const auto settings = read_options<FitSection>(fit != nullptr ? *fit : Config(), "fit");
+  fit_ = {.batch_size = settings.batch_size,
+          .epochs = settings.epochs,
+          .verbose = options.verbose,
+          .shuffle = settings.shuffle};
+  if (!model_.model_state().compile_failure && !model_.compiled())
+    required_section(config, "compile", "a config whose model has no compile settings");
+  const Config* compile = config.find("compile");
+  located((compile != nullptr ? *compile : config.at("model")).where(), [&] { model_.optimizer(); });
+
+  const Config& data = required_section(config, "data", "a config");
+  data.allow_only({"train", "validation"}, "data");
+  data_ = load_section(model_, required_section(data, "train", "data"), "data.train");
+  if (const Config* validation = data.find("validation"); validation != nullptr && !validation->is_null()) {
+    fit_.validation_data = load_section(model_, *validation, "data.validation");
+    located(validation->where(), [&] { detail::Batches(model_, *fit_.validation_data, fit_.batch_size); });
+  }
+
+  located(config.at("model").where(), [&] {
+    detail::Batches batches(model_, data_, fit_.batch_size);
+    for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
+      const Data& batch = batches.get(index);
+      step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y));
+    }
+    // A model that cannot be saved must not be trained first.
+    model_.config();
+  });
+}
+
+void Job::check_output() const { detail::RunFolder::check(output_); }
+
+History Job::train() const {
+  check_output();
+  FitOptions options = fit_;
+  options.callbacks.push_back(std::make_shared<detail::RunFolder>(output_, model_));
+  return model_.fit(data_.x, data_.y, options);
+}
+
+Model open_model(const std::string& path) {
+  if (io::is_model_file(path)) return load_model(path);
+  // The YAML reader's complaint about such a file would only mislead.
+  if (path.ends_with(".keras") || path.ends_with(".h5")) {
+    std::error_code ignored;
+    if (fs::exists(path, ignored)) return load_model(path);
+  }
+  return model_of(read_config(path, {}));
+}
+
+Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y) {
+  const Config targets = write_value(y);
+  return load_checked(model, write_value(x), y.empty() ? nullptr : &targets);
+}
+
+}  // namespace lamina

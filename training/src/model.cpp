@@ -1,0 +1,89 @@
+// A model's compiled steps.
+
+#include <lamina/graph/gradient.h>
+
+#include <algorithm>
+
+#include "model_state.h"
+
+namespace lamina {
+namespace {
+
+using detail::Objective;
+using detail::Trainer;
+
+// The steps hold the network, not the model, which holds them.
+std::unique_ptr<Trainer> make_trainer(const Network& network, const CompileOptions& options) {
+  auto trainer = std::make_unique<Trainer>(Trainer{Objective(options, network.output_names()), network.outputs()});
+  const Objective* objective = &trainer->objective;
+  trainer->test_step =
+      function([network, objective](const Tensors& x,
+                                    const Tensors& y) { objective->score(y, network(x, {.training = false}, {})); },
+               {.name = "test_step"});
+  if (!options.optimizer) return trainer;
+
+  trainer->train_step = function(
+      [network, objective, optimizer = *options.optimizer](const Tensors& x, const Tensors& y) {
+        const GradientTape tape;
+        const Tensor loss = objective->score(y, network(x, {.training = true}, {}));
+        const Variables weights = network.trainable_weights();
+        optimizer.apply(tape.gradients(loss, weights), weights);
+      },
+      {.name = "train_step"});
+  return trainer;
+}
+
+const CompileOptions& compile_options(const Model& model) {
+  const detail::ModelState& state = model.model_state();
+  if (state.compile_failure) throw InputError(*state.compile_failure);
+  require(state.compiled.has_value(), "the model '{}' is not compiled, so it has no loss.", model.name());
+  return *state.compiled;
+}
+
+}  // namespace
+
+detail::ModelState::ModelState(const Network& network)
+    : predict_step([network](const Tensors& x) -> Tensors { return network(x, {.training = false}, {}); },
+                   {.name = "predict_step"}) {}
+
+const Trainer& detail::trainer_of(const Model& model) {
+  const CompileOptions& options = compile_options(model);
+  std::unique_ptr<Trainer>& trainer = model.model_state().trainer;
+  // A Sequential may have grown.
+  if (trainer == nullptr ||
+      !std::ranges::equal(trainer->outputs, model.outputs(), {}, &Tensor::identity, &Tensor::identity)) {
+    trainer = make_trainer(model, options);
+  }
+  return *trainer;
+}
+
+const detail::StepFunction& detail::train_step_of(const Model& model) {
+  model.optimizer();
+  return *trainer_of(model).train_step;
+}
+
+Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options)
+    : Model(Network(inputs, outputs, options)) {}
+
+Model::Model(const Network& network) : Network(network), state_(std::make_shared<detail::ModelState>(network)) {}
+
+void Model::compile(const CompileOptions& options) const {
+  state_->trainer = built() ? make_trainer(*this, options) : nullptr;
+  state_->compiled = options;
+  state_->compile_failure.reset();
+}
+
+bool Model::compiled() const { return state_->compiled.has_value(); }
+
+Optimizer Model::optimizer() const {
+  const CompileOptions& options = compile_options(*this);
+  require(options.optimizer.has_value(), "training needs an 'optimizer' in compile.");
+  return *options.optimizer;
+}
+
+Sequential::Sequential(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where)
+    : Model(sequence(layers, options, where)) {}
+
+void Sequential::add(const Layer& layer, const Location& where) const { append(layer, where); }
+
+}  // namespace lamina

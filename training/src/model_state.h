@@ -1,0 +1,35 @@
+#pragma once
+
+#include <lamina/graph/function.h>
+#include <lamina/training/model.h>
+
+#include "objective.h"
+
+namespace lamina::detail {
+
+using StepFunction = Function<void(const Tensors& x, const Tensors& y)>;
+
+/// What `compile` makes, once the model's outputs are known.
+struct Trainer {
+  Objective objective;
+  /// The outputs that it was made for.
+  Tensors outputs;
+  std::optional<StepFunction> train_step = {}, test_step = {};
+};
+
+struct ModelState {
+  explicit ModelState(const Network& network);
+
+  Function<Tensors(const Tensors& x)> predict_step;
+  std::optional<CompileOptions> compiled;
+  /// Why the compile settings in the model's file cannot be used.
+  std::optional<InputError> compile_failure;
+  std::unique_ptr<Trainer> trainer;
+};
+
+/// Refuses a model that is not compiled.
+const Trainer& trainer_of(const Model& model);
+/// Also refuses one without an optimizer.
+const StepFunction& train_step_of(const Model& model);
+
+}  // namespace lamina::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <lamina/training/callbacks.h>
+
+#include <chrono>
+#include <cstdio>
+
+namespace lamina::detail {
+
+/// On a terminal, a bar with the rate and the time left. Elsewhere plain lines: one an epoch, more in a long one.
+class ProgressDisplay : public Callback {
+ public:
+  explicit ProgressDisplay(std::FILE* stream = stderr);
+  /// Leaves the cursor on a new line, for the message of an error that ends `fit`.
+  ~ProgressDisplay() override;
+
+  void on_epoch_begin(Progress& progress) override;
+  void on_train_batch_end(Progress& progress) override;
+  void on_epoch_end(Progress& progress) override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void show(const std::string& text, bool is_final);
+
+  std::FILE* stream_;
+  bool is_terminal_, line_is_open_ = false;
+  Clock::time_point epoch_start_, last_shown_;
+};
+
+}  // namespace lamina::detail

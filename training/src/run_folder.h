@@ -1,0 +1,27 @@
+#pragma once
+
+#include <lamina/training/model.h>
+
+#include <filesystem>
+
+namespace lamina::detail {
+
+/// Writes a run's files as `fit` goes: the checkpoint and history.csv after each epoch, and model.keras at the end.
+class RunFolder : public Callback {
+ public:
+  RunFolder(std::filesystem::path folder, Model model) : folder_(std::move(folder)), model_(std::move(model)) {}
+
+  /// Refuses a folder that holds a run, or that cannot be made or written. Writes nothing.
+  static void check(const std::filesystem::path& folder);
+
+  void on_train_begin(Progress& progress) override;
+  void on_epoch_end(Progress& progress) override;
+  void on_train_end(Progress& progress) override;
+
+ private:
+  std::filesystem::path folder_;
+  Model model_;
+  std::string history_;
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,176 @@
+#include "saving.h"
+
+#include <lamina/graph/detail/trace.h>
+#include <lamina/io/detail/model_file.h>
+#include <lamina/layers/detail/inspect.h>
+
+#include <set>
+
+#include "compile_config.h"
+#include "model_state.h"
+
+namespace lamina {
+namespace {
+
+using detail::LayerVariables;
+
+constexpr auto optimizer_path = "optimizer";
+
+const Optimizer* optimizer_of(const Model& model) {
+  const std::optional<CompileOptions>& compiled = model.model_state().compiled;
+  return compiled && compiled->optimizer ? &*compiled->optimizer : nullptr;
+}
+
+/// In Keras's order. An optimizer that has made no step has no slots there.
+Variables optimizer_variables(const Optimizer& optimizer, const Variables& weights, bool with_slots) {
+  Variables variables = {optimizer.iterations(), optimizer.learning_rate()};
+  for (size_t i = 0; with_slots && i < weights.size(); ++i) {
+    const Variables slots = optimizer.slots(weights[i]);
+    variables.insert(variables.end(), slots.begin(), slots.end());
+  }
+  return variables;
+}
+
+std::string unsaved_key(const LayerVariables& layer, size_t index) {
+  return format_text("{}/state/{}", layer.path, index);
+}
+
+io::ModelFile weights_of(const Model& model) {
+  require(model.built(), "the model '{}' has no weights yet. Start it with an Input, or call it once.", model.name());
+  const detail::EagerScope outside_traces;
+  io::ModelFile file;
+  for (const LayerVariables& layer : detail::variables_by_path(model)) {
+    file.weights[layer.path] = {layer.layer.name(), {layer.saved.begin(), layer.saved.end()}};
+  }
+  if (const Optimizer* optimizer = optimizer_of(model)) {
+    const Variables state =
+        optimizer_variables(*optimizer, model.trainable_weights(), optimizer->iterations().item<int64_t>() > 0);
+    const Config arguments = optimizer->config().arguments();
+    file.weights[optimizer_path] = {arguments.find("name") != nullptr ? arguments.at("name").as_text() : "optimizer",
+                                    {state.begin(), state.end()}};
+  }
+  return file;
+}
+
+io::ModelFile whole_model(const Model& model) {
+  io::ModelFile file = weights_of(model);
+  file.architecture = model.config();
+  if (model.compiled()) file.compile = detail::compile_config(*model.model_state().compiled);
+  return file;
+}
+
+/// Assignments that are all checked before any is made.
+class Restoration {
+ public:
+  void add(const Variables& variables, const Tensors& values, const std::string& owner) {
+    require(variables.size() == values.size(), "{} has {} variables, but the file has {} for it.", owner,
+            variables.size(), values.size());
+    for (size_t i = 0; i < variables.size(); ++i) {
+      require(variables[i].shape() == values[i].shape(), "'{}' of {} has shape {}, but the file has {}.",
+              variables[i].name(), owner, variables[i].shape(), values[i].shape());
+      assignments_.emplace_back(variables[i], values[i]);
+    }
+  }
+
+  void add_layers(const Model& model, const io::ModelFile& file) {
+    std::set<std::string> paths;
+    for (const LayerVariables& layer : detail::variables_by_path(model)) {
+      const std::string owner = format_text("{} '{}'", layer.layer.class_name(), layer.layer.name());
+      const auto group = file.weights.find(layer.path);
+      add(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), owner);
+      paths.insert(layer.path);
+      for (size_t i = 0; i < layer.unsaved.size(); ++i) {
+        const auto array = file.extra_arrays.find(unsaved_key(layer, i));
+        if (array != file.extra_arrays.end()) add({layer.unsaved[i]}, {array->second}, owner);
+      }
+    }
+    for (const auto& [path, group] : file.weights) {
+      // A nested model that was compiled has its own optimizer, which is of no use here.
+      const bool is_weights = path.starts_with("layers/") && !path.ends_with("/optimizer") && !group.values.empty();
+      require(!is_weights || paths.contains(path), "the file has weights for '{}' ({}), which the model lacks.",
+              group.name, path);
+    }
+  }
+
+  /// Whether the file's optimizer state fits. It does not, for one, if other layers were frozen when it was made.
+  bool add_optimizer(const Model& model, const io::ModelFile& file) {
+    const Optimizer* optimizer = optimizer_of(model);
+    const auto group = file.weights.find(optimizer_path);
+    if (optimizer == nullptr || group == file.weights.end()) return true;
+    const Tensors& values = group->second.values;
+    const Variables variables = optimizer_variables(*optimizer, model.trainable_weights(), values.size() > 2);
+    const auto fits = [](const Variable& variable, const Tensor& value) { return variable.shape() == value.shape(); };
+    if (!std::equal(variables.begin(), variables.end(), values.begin(), values.end(), fits)) return false;
+    add(variables, values, "the optimizer");
+    return true;
+  }
+
+  void commit() const {
+    const detail::EagerScope outside_traces;
+    for (const auto& [variable, value] : assignments_) variable.assign(value);
+  }
+
+ private:
+  std::vector<std::pair<Variable, Tensor>> assignments_;
+};
+
+void restore(const Model& model, const io::ModelFile& file, const std::string& path) {
+  located({path}, [&] {
+    require(model.built(), "the model '{}' has no weights to load into yet. Start it with an Input, or call it once.",
+            model.name());
+    Restoration restoration;
+    restoration.add_layers(model, file);
+    if (!restoration.add_optimizer(model, file)) {
+      warn(format_text(
+          "{}: its optimizer's state does not fit this optimizer and these trainable weights, so it is not loaded.",
+          path));
+    }
+    restoration.commit();
+  });
+}
+
+}  // namespace
+
+void Model::save(const std::string& path) const {
+  require(path.ends_with(".keras"), "a model is saved as a `.keras` file, which is all that Keras opens; got '{}'.",
+          path);
+  io::write_keras_file(path, whole_model(*this));
+}
+
+void Model::save_weights(const std::string& path) const {
+  require(path.ends_with(".weights.h5"),
+          "weights are saved as a `.weights.h5` file, which is all that Keras opens; got '{}'.", path);
+  io::write_weights_file(path, weights_of(*this));
+}
+
+void Model::load_weights(const std::string& path) const { restore(*this, io::read_model_file(path), path); }
+
+void detail::save_checkpoint(const Model& model, const std::string& path, const Config& run_state) {
+  io::ModelFile file = whole_model(model);
+  for (const LayerVariables& layer : variables_by_path(model)) {
+    for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer, i)] = layer.unsaved[i];
+  }
+  file.extra_state = run_state;
+  io::write_weights_file(path, file);
+}
+
+Model detail::read_model(const std::string& path, bool with_compile) {
+  const io::ModelFile file = io::read_model_file(path);
+  if (file.architecture.is_null())
+    refuse_at({path},
+              "this file holds only weights, not a model. Load them into a model with `weights:` or load_weights.");
+  Model model(Network::from_config(file.architecture));
+  if (with_compile && !file.compile.is_null()) {
+    try {
+      located({path}, [&] { model.compile(CompileOptions::from_config(file.compile)); });
+    } catch (const InputError& error) {
+      model.model_state().compile_failure = error;
+    }
+  }
+  restore(model, file, path);
+  return model;
+}
+
+Model load_model(const std::string& path) { return detail::read_model(path, true); }
+
+}  // namespace lamina

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <lamina/training/model.h>
+
+namespace lamina::detail {
+
+/// A weights file that also holds the architecture, the compile settings, the random state and `run_state`.
+void save_checkpoint(const Model& model, const std::string& path, const Config& run_state);
+
+/// Without `with_compile`, the file's compile settings and optimizer state are not read.
+Model read_model(const std::string& path, bool with_compile);
+
+}  // namespace lamina::detail
