@@ -7,12 +7,13 @@
 namespace lamina::cpu {
 namespace {
 
-/// A block's rows of a and c stay in L2 while the panels pass.
-constexpr int64_t max_block_rows = 384;
+/// A task's block of the result stays in L2 while the depth passes.
+constexpr int64_t max_block_rows = 256, max_block_columns = 512;
 /// A piece of a panel stays in L1 while the block's tiles pass.
-constexpr int64_t panel_floats = 8192;
+constexpr int64_t panel_floats = 8192, max_piece_depth = 256;
 
-/// A task multiplies a block of a's rows with a panel of b's columns, over a slice of the depth.
+/// A task makes a block of the result over a slice of the depth. It goes through that slice in pieces, and through the
+/// block in panels.
 class MatMulPlan {
  public:
   MatMulPlan(const Fused<prim::MatMul>& op, const KernelRequest& request, ScratchLayout& layout)
@@ -30,79 +31,105 @@ class MatMulPlan {
     const bool splits_depth = batch == 1 && !has_epilogue && rows_ * columns <= 32768;
     slice_depth_ = even_piece(depth_, splits_depth ? std::max<int64_t>(512, divide_up(depth_, 32)) : depth_);
     slices_ = std::max<int64_t>(1, divide_up(depth_, slice_depth_));
-    piece_depth_ = round_up(even_piece(slice_depth_, panel_floats / panels_.width), gemm_.lanes);
+    piece_depth_ =
+        round_up(even_piece(slice_depth_, std::min(panel_floats / panels_.width, max_piece_depth)), gemm_.lanes);
+    partial_sums_ = PartialSums(slices_, rows_ * columns, layout);
 
     const int64_t cycles = batch * product_cycles(gemm_, rows_, columns, depth_);
-    const int64_t other_tasks = batch * slices_ * panels_.count;
-    const int64_t share = std::max(divide_up(rows_, parts_per_task(other_tasks, cycles)), 4 * gemm_.tile_rows);
-    block_rows_ = even_piece(rows_, std::min(share, max_block_rows));
-    blocks_ = divide_up(rows_, block_rows_);
-    schedule_ = Schedule(other_tasks * blocks_, cycles);
+    choose_blocks(parts_per_task(batch * slices_, cycles));
+    schedule_ = Schedule(batch * slices_ * row_blocks_ * column_blocks_, cycles);
 
+    // Each step through a transposed `a` is a new cache line, and long strides put those lines on few cache sets. The
+    // copy's stride is an odd number of lines.
+    packs_a_ = transpose_a && rows_ >= 128 && block_panels_ > 1;
     a_row_stride_ = transpose_a ? 1 : depth_;
     a_step_ = transpose_a ? rows_ : 1;
+    packed_a_step_ = (divide_up(block_rows_, 16) | 1) * 16;
+    packed_a_ = layout.add(packs_a_ ? piece_depth_ * packed_a_step_ : 0, schedule_.workers());
+    packs_b_ = op.product.transpose_b || panels_.worth_packing(columns, block_rows_);
+    packed_b_ = layout.add(packs_b_ ? piece_depth_ * panels_.width : 0, schedule_.workers());
     a_rows_ = multiples(block_rows_, a_row_stride_);
     c_rows_ = multiples(block_rows_, columns);
-    packs_ = op.product.transpose_b || panels_.worth_packing(columns, block_rows_);
-    packed_ = layout.add(packs_ ? piece_depth_ * panels_.width : 0, schedule_.workers());
-    partial_sums_ = PartialSums(slices_, rows_ * columns, layout);
   }
 
   void operator()(const KernelArgs& args) const {
-    schedule_.run([&](int64_t task, int worker) { run_task(args, task, packed_.in(args.scratch, worker)); });
+    schedule_.run([&](int64_t task, int worker) { run_task(args, task, worker); });
     partial_sums_.add_up(args.scratch, args.out<float>());
   }
 
  private:
-  void run_task(const KernelArgs& args, int64_t task, float* packed) const {
-    static constexpr int64_t only_segment[] = {0};
-    const int64_t panel = task % panels_.count;
-    const int64_t row = task / panels_.count % blocks_ * block_rows_;
-    const int64_t slice = task / (panels_.count * blocks_) % slices_;
-    const int64_t matrix = task / (panels_.count * blocks_ * slices_);
-    const int64_t columns = panels_.columns;
-    const int64_t column = panel * panels_.width;
-    const int64_t c_offset = (matrix * rows_ + row) * columns + column;
+  /// Every block copies its own pieces of b, so rows are split last.
+  void choose_blocks(int64_t wanted) {
+    block_rows_ = even_piece(rows_, max_block_rows);
+    const int64_t panel_share = divide_up(panels_.count, divide_up(wanted, divide_up(rows_, block_rows_)));
+    block_panels_ = even_piece(panels_.count, std::min(panel_share, max_block_columns / panels_.width));
+    column_blocks_ = divide_up(panels_.count, block_panels_);
+    const int64_t row_share = std::max(divide_up(rows_, divide_up(wanted, column_blocks_)), 4 * gemm_.tile_rows);
+    block_rows_ = even_piece(rows_, std::min(row_share, block_rows_));
+    row_blocks_ = divide_up(rows_, block_rows_);
+  }
+
+  void run_task(const KernelArgs& args, int64_t task, int worker) const {
+    const int64_t first_panel = task % column_blocks_ * block_panels_;
+    const int64_t row = task / column_blocks_ % row_blocks_ * block_rows_;
+    const int64_t slice = task / (column_blocks_ * row_blocks_) % slices_;
+    const int64_t matrix = task / (column_blocks_ * row_blocks_ * slices_);
+    const int64_t c_offset = (matrix * rows_ + row) * panels_.columns;
     const float* a = args.in<float>(0) + matrix * rows_ * depth_ + row * a_row_stride_;
-    const float* b = args.in<float>(1) + matrix * depth_ * columns;
-    const Epilogue epilogue = op_.steps.bind(args).at(column, c_offset);
+    const float* b = args.in<float>(1) + matrix * depth_ * panels_.columns;
+    float* c = partial_sums_.term(args.scratch, slice, args.out<float>()) + c_offset;
+
+    static constexpr int64_t only_segment[] = {0};
+    GemmBlock block{};
+    block.rows = std::min(block_rows_, rows_ - row);
+    block.a_rows = a_rows_.data();
+    block.a_segments = std::span(only_segment).first(depth_ > 0 ? 1 : 0);
+    block.c_rows = c_rows_.data();
 
     const int64_t begin = slice * slice_depth_;
     const int64_t end = std::min(depth_, begin + slice_depth_);
     // Without depth there is still one round, which writes the empty sums.
     for (int64_t step = begin; step == begin || step < end; step += piece_depth_) {
-      const int64_t depth = std::min(piece_depth_, end - step);
-      const bool transpose_b = op_.product.transpose_b;
-      const float* piece = transpose_b ? b + column * depth_ + step : b + step * columns + column;
-      if (packs_) {
-        pack_panel({piece, transpose_b ? depth_ : columns, packed, panels_.width, depth, panels_.columns_of(panel),
-                    transpose_b});
+      block.depth = std::min(piece_depth_, end - step);
+      block.accumulate = step != begin;
+      fetch_a(block, a + step * a_step_, packed_a_.in(args.scratch, worker));
+      const Epilogue epilogue = op_.steps.bind(args).during(step == begin, step + block.depth == end);
+      for (int64_t panel = first_panel; panel < std::min(first_panel + block_panels_, panels_.count); ++panel) {
+        const int64_t column = panel * panels_.width;
+        block.columns = panels_.columns_of(panel);
+        block.c = c + column;
+        block.epilogue = epilogue.at(column, c_offset + column);
+        fetch_b(block, b, step, column, packed_b_.in(args.scratch, worker));
+        gemm_.multiply(block);
       }
-      gemm_.multiply({.rows = std::min(block_rows_, rows_ - row),
-                      .columns = panels_.columns_of(panel),
-                      .a = a + step * a_step_,
-                      .a_rows = a_rows_.data(),
-                      .a_segments = std::span(only_segment).first(depth > 0 ? 1 : 0),
-                      .depth = depth,
-                      .a_step = a_step_,
-                      .b = packs_ ? packed : piece,
-                      .b_stride = packs_ ? panels_.width : columns,
-                      .c = partial_sums_.term(args.scratch, slice, args.out<float>()) + c_offset,
-                      .c_rows = c_rows_.data(),
-                      .accumulate = step != begin,
-                      .epilogue = epilogue.during(step == begin, step + depth == end)});
     }
+  }
+
+  void fetch_a(GemmBlock& block, const float* piece, float* packed) const {
+    if (packs_a_) pack_panel({piece, a_step_, packed, packed_a_step_, block.depth, block.rows});
+    block.a = packs_a_ ? packed : piece;
+    block.a_step = packs_a_ ? packed_a_step_ : a_step_;
+  }
+
+  void fetch_b(GemmBlock& block, const float* b, int64_t step, int64_t column, float* packed) const {
+    const bool transpose = op_.product.transpose_b;
+    const int64_t stride = transpose ? depth_ : panels_.columns;
+    const float* piece = transpose ? b + column * stride + step : b + step * stride + column;
+    if (packs_b_) pack_panel({piece, stride, packed, panels_.width, block.depth, block.columns, transpose});
+    block.b = packs_b_ ? packed : piece;
+    block.b_stride = packs_b_ ? panels_.width : stride;
   }
 
   Fused<prim::MatMul> op_;
   Gemm gemm_;
   Panels panels_;
   int64_t rows_, depth_;
-  int64_t slices_, slice_depth_, piece_depth_, blocks_, block_rows_;
-  int64_t a_row_stride_, a_step_;
+  int64_t slices_, slice_depth_, piece_depth_;
+  int64_t row_blocks_ = 0, block_rows_ = 0, column_blocks_ = 0, block_panels_ = 0;
+  int64_t a_row_stride_, a_step_, packed_a_step_;
   std::vector<int64_t> a_rows_, c_rows_;
-  bool packs_;
-  ScratchArray<float> packed_;
+  bool packs_a_, packs_b_;
+  ScratchArray<float> packed_a_, packed_b_;
   PartialSums partial_sums_;
   Schedule schedule_;
 };

@@ -25,6 +25,7 @@ constexpr int max_rows(int vectors) { return vectors == 1 ? 10 : 6; }
 constexpr int max_vectors = 2;
 constexpr int max_rows(int /*vectors*/) { return 4; }
 #endif
+constexpr int line_floats = 16;
 /// The taps of a 3×3 kernel's gradient make one tile.
 constexpr int max_lanewise_rows = lanes > 4 ? 9 : 4;
 
@@ -51,6 +52,15 @@ void multiply_tile(const GemmBlock& block, int64_t first_row) {
       const Floats start = bias != nullptr ? access(vector).load(bias + vector * lanes) : zeros();
       LAMINA_UNROLL
       for (int row = 0; row < Rows; ++row) sums[row][vector] = start;
+    }
+  }
+
+  // The next tile's part of c arrives while this one is summed.
+  if (first_row + 2 * Rows <= block.rows) {
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      LAMINA_UNROLL
+      for (int column = 0; column < Vectors * lanes; column += line_floats) prefetch(c, c_rows[Rows + row] + column);
     }
   }
 

@@ -12,13 +12,15 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Calls `body(first, end, channel, access)` for a few rows at a time: enough to pay for loading a vector of channels'
-/// constants, and few enough for the prefetcher to follow.
+/// Enough to pay for loading the constants of a vector of channels, and few enough to stay in L1.
+constexpr int64_t patch_rows = 16;
+
+/// Calls `body(first, end, channel, access)` for a few rows at a time. The processor's prefetcher follows this order
+/// badly, so the passes prefetch for themselves.
 template <class Body>
 HWY_INLINE void for_each_patch(int64_t rows, int64_t channels, const Body& body) {
-  constexpr int64_t group = 16;
-  for (int64_t first = 0; first < rows; first += group) {
-    const int64_t end = std::min(rows, first + group);
+  for (int64_t first = 0; first < rows; first += patch_rows) {
+    const int64_t end = std::min(rows, first + patch_rows);
     for_each_vector(channels, [&](int64_t channel, auto access) HWY_ATTR { body(first, end, channel, access); });
   }
 }
@@ -44,6 +46,8 @@ struct Window {
       : height(cells.height), width(cells.width), row_stride(cells.row_stride), channels(channel_count) {}
 
   HWY_INLINE int64_t start(int64_t cell) const { return cell * (Side > 0 ? Side : width) * channels; }
+  /// To the same place in the next row of windows, or in the next patch.
+  HWY_INLINE int64_t lookahead() const { return Side == 1 ? patch_rows * channels : height * row_stride; }
   /// Calls `body(tap, offset)` in row-major order.
   template <class Body>
   HWY_INLINE void for_each_tap(const Body& body) const {
@@ -73,6 +77,7 @@ HWY_INLINE Winner find_winner(const Window<Side>& window, const AffineVectors& a
   const Floats first = affine.centered(access.load(x));
   Winner winner{affine.output(first), first, zeros()};
   window.for_each_tap([&](int tap, int64_t offset) HWY_ATTR {
+    prefetch(x, offset + window.lookahead());
     if (tap == 0) return;
     const Floats centered = affine.centered(access.load(x + offset));
     const Floats output = affine.output(centered);
@@ -119,6 +124,7 @@ HWY_FLATTEN void normalize_cells(const Affine affine, const Cells cells, const f
       for (int64_t cell = first; cell < end; ++cell) {
         const int64_t place = cell * channels + channel;
         Floats output = find_winner(window, vectors, access, x + window.start(cell) + channel).output;
+        prefetch(y, place + patch_rows * channels);
         if (residual != nullptr) output = hn::Add(output, access.load(residual + place));
         access.store(cells.relu ? relu(output) : output, y + place);
       }
@@ -136,6 +142,7 @@ HWY_FLATTEN void add_gradient_sums_of(const Affine affine, const Cells cells, co
       Floats centered_total = zeros();
       for (int64_t cell = first; cell < end; ++cell) {
         const Winner winner = find_winner(window, vectors, access, x + window.start(cell) + channel);
+        prefetch(dy, (cell + patch_rows) * channels + channel);
         Floats gradient = dy != nullptr ? access.load(dy + cell * channels + channel) : zeros();
         if (cells.relu) gradient = relu_grad(winner.output, gradient);
         total = hn::Add(total, gradient);
@@ -158,6 +165,7 @@ HWY_FLATTEN void input_gradient_of(const Affine affine, const Correction correct
       for (int64_t cell = first; cell < end; ++cell) {
         const int64_t start = window.start(cell) + channel;
         const Winner winner = find_winner(window, vectors, access, x + start);
+        prefetch(dy, (cell + patch_rows) * channels + channel);
         Floats gradient = dy != nullptr ? access.load(dy + cell * channels + channel) : zeros();
         if (cells.relu) gradient = relu_grad(winner.output, gradient);
         window.for_each_tap([&](int tap, int64_t offset) HWY_ATTR {

@@ -28,6 +28,12 @@ inline constexpr int64_t lanes = hn::MaxLanes(float_tag);
 HWY_INLINE Floats splat(float value) { return hn::Set(float_tag, value); }
 HWY_INLINE Floats zeros() { return hn::Zero(float_tag); }
 
+/// The place may lie outside the array, where C++ allows no pointer, and a prefetch does no harm.
+HWY_INLINE void prefetch(const float* array, int64_t index) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + index * sizeof(float)));
+}
+
 /// Access to all lanes of a vector in memory.
 struct Whole {
   static HWY_INLINE Floats load(const float* from) { return hn::LoadU(float_tag, from); }
