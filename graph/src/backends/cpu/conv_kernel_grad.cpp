@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "backends/cpu/bands.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/partial_sums.h"
@@ -9,7 +11,7 @@ namespace lamina::cpu {
 namespace {
 
 /// A band's panel of dy stays in L1 while the tiles pass.
-constexpr int64_t band_panel_floats = 8192;
+constexpr int64_t band_panel_floats = 6144;
 /// Bounds on the slices of the batch, each of which has a gradient of its own until they are added up.
 constexpr int64_t max_slices = 64, max_slice_floats = int64_t{1} << 18;
 
@@ -35,8 +37,9 @@ class KernelGradPlan {
     const int64_t rows = std::ssize(source_offsets_);
     result_offsets_ = multiples(rows, filters_);
 
-    const int64_t wanted_slices = std::clamp<int64_t>(max_slice_floats / (rows * filters_), 1, max_slices);
-    bands_per_slice_ = divide_up(bands_.count(), wanted_slices);
+    // A power of two divides evenly among most numbers of cores.
+    const uint64_t wanted_slices = std::clamp<int64_t>(max_slice_floats / (rows * filters_), 1, max_slices);
+    bands_per_slice_ = divide_up(bands_.count(), static_cast<int64_t>(std::bit_ceil(wanted_slices)));
     const int64_t slices = divide_up(bands_.count(), bands_per_slice_);
     partial_sums_ = PartialSums(slices, rows * filters_, layout);
 

@@ -17,7 +17,7 @@ namespace {
 // Each row also takes a general register for its offset, which allows 12.
 #if HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON
 constexpr int max_vectors = 4;
-constexpr int max_rows(int vectors) { return vectors == 1 ? 12 : 24 / vectors; }
+constexpr int max_rows(int vectors) { return vectors == 1 ? 12 : vectors == 2 ? 10 : 24 / vectors; }
 #elif HWY_TARGET == HWY_AVX2
 constexpr int max_vectors = 2;
 constexpr int max_rows(int vectors) { return vectors == 1 ? 10 : 6; }
@@ -29,8 +29,117 @@ constexpr int line_floats = 16;
 /// The taps of a 3×3 kernel's gradient make one tile.
 constexpr int max_lanewise_rows = lanes > 4 ? 9 : 4;
 
+/// Calls `body(a, b)` for every `Stride`th step of the depth.
+template <int Stride, class Body>
+HWY_INLINE void for_each_step(const GemmBlock& block, const Body& body) {
+  const float* b = block.b;
+  for (const int64_t segment : block.a_segments) {
+    const float* a = block.a + segment;
+    const float* const b_end = b + block.depth * block.b_stride;
+    do {
+      body(a, b);
+      a += Stride * block.a_step;
+      b += Stride * block.b_stride;
+    } while (b != b_end);
+  }
+}
+
+template <bool Lanewise, int Rows, int Vectors>
+HWY_INLINE void add_products(const GemmBlock& block, const int64_t (&a_rows)[Rows], Floats (&sums)[Rows][Vectors]) {
+  const WholeOrPart channels{block.columns};
+  for_each_step<1>(block, [&](const float* a, const float* b) HWY_ATTR {
+    Floats b_row[Vectors];
+    LAMINA_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) b_row[vector] = Whole::load(b + vector * lanes);
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const Floats factor = Lanewise ? channels.load(a + a_rows[row]) : splat(a[a_rows[row]]);
+      LAMINA_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums[row][vector] = hn::MulAdd(factor, b_row[vector], sums[row][vector]);
+      }
+    }
+  });
+}
+
+#if HWY_TARGET <= HWY_AVX3
+
+// AVX-512 does two multiply-adds a cycle but only one broadcast, which halves the speed of a tile that is one vector
+// wide. So these broadcast two neighbouring floats of `a` at once, and work on two vectors with interleaved lanes.
+struct Interleaved {
+  static HWY_INLINE Interleaved of(Floats even, Floats odd) {
+    return {hn::InterleaveLower(float_tag, even, odd), hn::InterleaveUpper(float_tag, even, odd)};
+  }
+  /// Gives back the two vectors of `of`: interleaving three times changes nothing.
+  HWY_INLINE Interleaved undone() const {
+    const Interleaved twice = of(low, high);
+    return of(twice.low, twice.high);
+  }
+  HWY_INLINE void add_product(const float* pair, const Interleaved& b) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, pair, sizeof(bits));
+    const Floats factors = hn::BitCast(float_tag, hn::Set(hn::Repartition<uint64_t, FloatTag>(), bits));
+    low = hn::MulAdd(factors, b.low, low);
+    high = hn::MulAdd(factors, b.high, high);
+  }
+
+  Floats low, high;
+};
+
+template <int Rows>
+HWY_INLINE void add_pairs_of_steps(const GemmBlock& block, const int64_t (&a_rows)[Rows], Floats (&sums)[Rows][1]) {
+  Interleaved pairs[Rows];
+  LAMINA_UNROLL
+  for (int row = 0; row < Rows; ++row) pairs[row] = Interleaved::of(sums[row][0], zeros());
+  for_each_step<2>(block, [&](const float* a, const float* b) HWY_ATTR {
+    const Interleaved b_rows = Interleaved::of(Whole::load(b), Whole::load(b + block.b_stride));
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; ++row) pairs[row].add_product(a + a_rows[row], b_rows);
+  });
+  LAMINA_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const Interleaved halves = pairs[row].undone();
+    sums[row][0] = hn::Add(halves.low, halves.high);
+  }
+}
+
+template <int Rows>
+HWY_INLINE void add_pairs_of_rows(const GemmBlock& block, const int64_t (&a_rows)[Rows], Floats (&sums)[Rows][1]) {
+  Interleaved pairs[Rows / 2];
+  LAMINA_UNROLL
+  for (int pair = 0; pair < Rows / 2; ++pair) pairs[pair] = Interleaved::of(sums[2 * pair][0], sums[2 * pair + 1][0]);
+  for_each_step<1>(block, [&](const float* a, const float* b) HWY_ATTR {
+    const Interleaved b_twice = Interleaved::of(Whole::load(b), Whole::load(b));
+    LAMINA_UNROLL
+    for (int pair = 0; pair < Rows / 2; ++pair) pairs[pair].add_product(a + a_rows[2 * pair], b_twice);
+  });
+  LAMINA_UNROLL
+  for (int pair = 0; pair < Rows / 2; ++pair) {
+    const Interleaved rows = pairs[pair].undone();
+    sums[2 * pair][0] = rows.low;
+    sums[2 * pair + 1][0] = rows.high;
+  }
+}
+
+#endif
+
+template <int Rows>
+HWY_INLINE void add_narrow_products(const GemmBlock& block, const int64_t (&a_rows)[Rows], Floats (&sums)[Rows][1]) {
+#if HWY_TARGET <= HWY_AVX3
+  // This changes the order of a sum, so it must not depend on the tile.
+  if (block.a_step == 1 && block.depth % 2 == 0) return add_pairs_of_steps(block, a_rows, sums);
+  if constexpr (Rows >= 8 && Rows % 2 == 0) {
+    bool side_by_side = true;
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; row += 2) side_by_side = side_by_side && a_rows[row + 1] == a_rows[row] + 1;
+    if (side_by_side) return add_pairs_of_rows(block, a_rows, sums);
+  }
+#endif
+  add_products<false>(block, a_rows, sums);
+}
+
 template <int Rows, int Vectors, bool Lanewise>
-void multiply_tile(const GemmBlock& block, int64_t first_row) {
+HWY_FLATTEN void multiply_tile(const GemmBlock& block, int64_t first_row) {
   const int64_t last_count = block.columns - (Vectors - 1) * lanes;
   const auto access = [last_count](int vector) { return WholeOrPart{vector == Vectors - 1 ? last_count : lanes}; };
   const int64_t* c_rows = block.c_rows + first_row;
@@ -67,25 +176,10 @@ void multiply_tile(const GemmBlock& block, int64_t first_row) {
   int64_t a_rows[Rows];
   LAMINA_UNROLL
   for (int row = 0; row < Rows; ++row) a_rows[row] = block.a_rows[first_row + row];
-  const float* b = block.b;
-  for (const int64_t segment : block.a_segments) {
-    const float* a = block.a + segment;
-    const float* const b_end = b + block.depth * block.b_stride;
-    do {
-      Floats b_row[Vectors];
-      LAMINA_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) b_row[vector] = Whole::load(b + vector * lanes);
-      LAMINA_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        const Floats factor = Lanewise ? access(0).load(a + a_rows[row]) : splat(a[a_rows[row]]);
-        LAMINA_UNROLL
-        for (int vector = 0; vector < Vectors; ++vector) {
-          sums[row][vector] = hn::MulAdd(factor, b_row[vector], sums[row][vector]);
-        }
-      }
-      a += block.a_step;
-      b += block.b_stride;
-    } while (b != b_end);
+  if constexpr (Vectors == 1 && !Lanewise) {
+    add_narrow_products(block, a_rows, sums);
+  } else {
+    add_products<Lanewise>(block, a_rows, sums);
   }
 
   const Epilogue epilogue = block.epilogue;

@@ -25,8 +25,8 @@ struct Epilogue {
 
 /// c[c_rows[r] + j] = the sum, over segments s and steps k < depth, of
 ///   a[a_rows[r] + a_segments[s] + k * a_step] * b[(s * depth + k) * b_stride + j]
-/// The tables let `a` be a matrix, its transpose, or the windows of a picture. Each sum is one chain in the order of s
-/// and k, so its bits do not depend on how a result is cut into blocks.
+/// The tables let `a` be a matrix, its transpose, or the windows of a picture. The bits of a sum do not depend on how
+/// the rows are cut into blocks.
 struct GemmBlock {
   int64_t rows;
   /// At most a panel.
