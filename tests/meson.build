@@ -1,7 +1,8 @@
 catch2_dep = dependency('catch2', include_type: 'system')
 
-test_sources = files('support/main.cpp')
+test_sources = []
 test_deps = [catch2_dep, graph_dep]
+subdir('support')
 subdir('cpu')
 subdir('graph')
 subdir('io')

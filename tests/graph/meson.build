@@ -1,1 +1,1 @@
-test_sources += files()
+test_sources += files('gradients_test.cpp')
