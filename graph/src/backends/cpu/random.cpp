@@ -26,40 +26,46 @@ void draw_blocks(uint64_t seed, uint64_t counter, uint64_t number, float* unifor
 #else
 
 constexpr hn::RebindToUnsigned<FloatTag> word_tag;
+constexpr hn::Repartition<uint64_t, FloatTag> pair_tag;
 using Words = hn::Vec<decltype(word_tag)>;
 
 HWY_INLINE Words splat_word(uint64_t value) { return hn::Set(word_tag, static_cast<uint32_t>(value)); }
+HWY_INLINE Words product(Words words, uint32_t multiplier) {
+  return hn::BitCast(word_tag, hn::MulEven(words, splat_word(multiplier)));
+}
+HWY_INLINE Words odd_to_even(Words words) {
+  return hn::BitCast(word_tag, hn::ShiftRight<32>(hn::BitCast(pair_tag, words)));
+}
+HWY_INLINE Words even_to_odd(Words words) {
+  return hn::BitCast(word_tag, hn::ShiftLeft<32>(hn::BitCast(pair_tag, words)));
+}
 
-struct Product {
-  HWY_INLINE Product(Words factor, uint32_t multiplier) {
-    const hn::Repartition<uint64_t, FloatTag> pair_tag;
-    const Words odd_lanes = hn::BitCast(word_tag, hn::ShiftRight<32>(hn::BitCast(pair_tag, factor)));
-    const auto even = hn::MulEven(factor, splat_word(multiplier));
-    const auto odd = hn::MulEven(odd_lanes, splat_word(multiplier));
-    low = hn::OddEven(hn::BitCast(word_tag, hn::ShiftLeft<32>(odd)), hn::BitCast(word_tag, even));
-    high = hn::OddEven(hn::BitCast(word_tag, odd), hn::BitCast(word_tag, hn::ShiftRight<32>(even)));
-  }
-  Words low, high;
-};
+/// One of Philox's rounds in the even lanes. The odd ones take the upper halves of the products, and are never read.
+HWY_INLINE void mix(Words (&words)[4], Words key0, Words key1) {
+  const Words product0 = product(words[0], philox::multiplier0);
+  const Words product1 = product(words[2], philox::multiplier1);
+  words[0] = hn::Xor3(odd_to_even(product1), words[1], key0);
+  words[1] = product1;
+  words[2] = hn::Xor3(odd_to_even(product0), words[3], key1);
+  words[3] = product0;
+}
 
 /// philox::block in each lane, from `number` on, which is a multiple of the lanes.
 HWY_INLINE void draw_blocks(uint64_t seed, uint64_t counter, uint64_t number, float* uniform) {
-  Words words[] = {hn::Add(splat_word(number), hn::Iota(word_tag, 0)), splat_word(number >> 32), splat_word(counter),
-                   splat_word(counter >> 32)};
-  auto key0 = static_cast<uint32_t>(seed);
-  auto key1 = static_cast<uint32_t>(seed >> 32);
+  Words even[] = {hn::Add(splat_word(number), hn::Iota(word_tag, 0)), splat_word(number >> 32), splat_word(counter),
+                  splat_word(counter >> 32)};
+  Words odd[] = {odd_to_even(even[0]), even[1], even[2], even[3]};
   LAMINA_UNROLL
-  for (int round = 0; round < philox::rounds; ++round, key0 += philox::key_step0, key1 += philox::key_step1) {
-    const Product product0(words[0], philox::multiplier0);
-    const Product product1(words[2], philox::multiplier1);
-    words[0] = hn::Xor3(product1.high, words[1], splat_word(key0));
-    words[1] = product1.low;
-    words[2] = hn::Xor3(product0.high, words[3], splat_word(key1));
-    words[3] = product0.low;
+  for (uint64_t round = 0; round < philox::rounds; ++round) {
+    const Words key0 = splat_word(seed + round * philox::key_step0);
+    const Words key1 = splat_word((seed >> 32) + round * philox::key_step1);
+    mix(even, key0, key1);
+    mix(odd, key0, key1);
   }
   LAMINA_UNROLL
   for (int word = 0; word < 4; ++word) {
-    const auto top_bits = hn::BitCast(hn::RebindToSigned<FloatTag>(), hn::ShiftRight<8>(words[word]));
+    const Words bits = hn::OddEven(even_to_odd(odd[word]), even[word]);
+    const auto top_bits = hn::BitCast(hn::RebindToSigned<FloatTag>(), hn::ShiftRight<8>(bits));
     Whole::store(hn::Mul(hn::ConvertTo(float_tag, top_bits), splat(0x1p-24F)), uniform + word * group_blocks);
   }
 }
@@ -81,12 +87,12 @@ HWY_INLINE void for_each_draw(const int64_t* key, int64_t first, int64_t count, 
   }
 }
 
-void draw_uniform(const int64_t* key, int64_t first, int64_t count, float* y) {
+HWY_FLATTEN void draw_uniform(const int64_t* key, int64_t first, int64_t count, float* y) {
   for_each_draw(key, first, count,
                 [&](int64_t i, Floats uniform, auto access) HWY_ATTR { access.store(uniform, y + i); });
 }
 
-void drop_out(const int64_t* key, int64_t first, int64_t count, double rate, const float* x, float* y) {
+HWY_FLATTEN void drop_out(const int64_t* key, int64_t first, int64_t count, double rate, const float* x, float* y) {
   const auto threshold = static_cast<float>(rate);
   const auto scale = static_cast<float>(1 / (1 - rate));
   for_each_draw(key, first, count, [&](int64_t i, Floats uniform, auto access) HWY_ATTR {
