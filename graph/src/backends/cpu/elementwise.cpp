@@ -79,11 +79,10 @@ void where_strip(const Strip& strip) {
 template <class Function>
 StripFunction scalar_function(DType dtype) {
   return detail::with_element_type(dtype, []<class Element>(Element) -> StripFunction {
-    if constexpr (std::same_as<Element, double>) {
-      return nullptr;
-    } else if constexpr (std::invocable<Function, Element>) {
+    constexpr bool supported = !std::same_as<Element, double>;
+    if constexpr (supported && std::invocable<Function, Element>) {
       return unary_strip<Function, Element>;
-    } else if constexpr (std::invocable<Function, Element, Element>) {
+    } else if constexpr (supported && std::invocable<Function, Element, Element>) {
       return binary_strip<Function, Element>;
     } else {
       return nullptr;

@@ -3,7 +3,6 @@
 #include <lamina/graph/ops.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/batch_norm.h"
 #include "ops/elementwise.h"

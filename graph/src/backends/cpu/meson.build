@@ -38,10 +38,6 @@ graph_libraries += static_library(
   dependencies: [highway_dep, tbb_dep],
   # A multiply-add is fused only where the code says so, which keeps the bits alike on all paths through a kernel.
   # The other flags let plain loops be vectorized at -O2.
-  cpp_args: meson.get_compiler('cpp').get_supported_arguments(
-    '-ffp-contract=off',
-    '-fno-math-errno',
-    '-fvect-cost-model=dynamic',
-  ),
+  cpp_args: ['-ffp-contract=off', '-fno-math-errno', '-ftree-vectorize'],
 )
 graph_private_deps += [highway_dep, tbb_dep]

@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/storage.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "backends/cpu/kernels.h"
@@ -158,7 +159,7 @@ int32_t position_of_largest(const Element* values, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const Element value = values[i];
     if constexpr (std::floating_point<Element>) {
-      if (value != value) return static_cast<int32_t>(i);
+      if (std::isnan(value)) return static_cast<int32_t>(i);
     }
     position = value > best ? i : position;
     best = std::max(best, value);
