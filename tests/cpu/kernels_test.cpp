@@ -1,4 +1,5 @@
 #include <lamina/graph/detail/storage.h>
+#include <lamina/graph/device.h>
 #include <lamina/graph/kernel.h>
 #include <lamina/graph/ops.h>
 
@@ -9,7 +10,6 @@
 #include "../support/catch.h"
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
-#include "ops/matmul.h"
 #include "ops/random.h"
 #include "ops/softmax.h"
 #include "oracle.h"
@@ -123,6 +123,13 @@ TEST_CASE("the cpu refuses the first bad label or index, on any number of thread
   CHECK_THROWS_WITH(run_cpu_kernel(cases[0]), Says("row 1500 is 3"));
   CHECK_THROWS_WITH(run_cpu_kernel(cases[1]), Says("index 3 is out of range"));
   CHECK_THROWS_WITH(run_cpu_kernel(cases[2]), Says("index 3 is out of range"));
+}
+
+TEST_CASE("a convolution with a vast dilation runs without storing its padding", "[cpu]") {
+  const DeviceScope device("cpu");
+  const Tensor x = Dice(5).floats({1, 4, 4, 1});
+  const Tensor y = ops::conv(x, ops::ones({3, 3, 1, 1}), {.padding = ops::Padding::same, .dilation_rate = 1 << 30});
+  CHECK(same_bits({y}, {x}));
 }
 
 TEST_CASE("the cpu backend declines float64", "[cpu]") {

@@ -14,7 +14,8 @@ std::optional<Correlation> plan_correlation(Direction direction, const prim::Win
   const Spec& kernel = request.inputs[1];
   const Spec& result = request.outputs[0];
   const std::optional<Plane> plane = Plane::of(window, (direction == Direction::forward ? source : result).shape);
-  if (!plane || elements(source) == 0 || elements(kernel) == 0 || elements(result) == 0) return {};
+  if (!plane || plane->mostly_padding()) return {};
+  if (elements(source) == 0 || elements(kernel) == 0 || elements(result) == 0) return {};
   return Correlation(direction, *plane, kernel.shape, layout);
 }
 

@@ -119,7 +119,8 @@ class KernelGradPlan {
 
 std::optional<Kernel> plan_kernel_grad(const prim::ConvKernelGrad& op, const KernelRequest& request) {
   const std::optional<Plane> plane = Plane::of(op.window, request.inputs[0].shape);
-  if (!plane || elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
+  if (!plane || plane->mostly_padding()) return {};
+  if (elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
   ScratchLayout layout;
   KernelGradPlan plan(*plane, request.outputs[0].shape, layout);
   return Kernel{.run = std::move(plan), .scratch_bytes = layout.bytes()};

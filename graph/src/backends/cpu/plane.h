@@ -23,6 +23,9 @@ struct Plane {
     if (axes.size() != 2) return {};
     return Plane{input.front(), axes[0], axes[1], input.back()};
   }
+
+  /// Whether the padding so dwarfs the picture that a convolution cannot afford to store it.
+  bool mostly_padding() const { return y.pad_before > 4 * y.input + 64 || x.pad_before > 4 * x.input + 64; }
 };
 
 }  // namespace lamina::cpu
