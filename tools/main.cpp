@@ -41,8 +41,10 @@ void train(const Flags& flags) {
 void check(const Flags& flags) {
   const Job job = job_of(flags);
   job.check_output();
-  fmt::print("{} is ready to train: {} parameters, {} rows. A step's plan takes {:.1f} MiB.\n", flags.file,
-             job.model().count_params(), job.training_rows(), static_cast<double>(job.step_bytes()) / (1 << 20));
+  const double kib = static_cast<double>(job.step_bytes()) / 1024;
+  fmt::print("{} is ready to train: {} parameters, {} rows. A step's plan takes {:.1f} {}.\n", flags.file,
+             job.model().count_params(), job.training_rows(), kib < 1024 ? kib : kib / 1024,
+             kib < 1024 ? "KiB" : "MiB");
 }
 
 void evaluate(const Flags& flags) {
@@ -107,6 +109,27 @@ void add_commands(CLI::App& app, Flags& flags) {
   for (CLI::App* command : {evaluation, summary}) command->add_flag("--json", flags.json, "Print one JSON object");
 }
 
+/// About the first argument that nothing took. CLI11's own message lists them all, backwards.
+std::string complaint_about_extras(const CLI::App& app) {
+  const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
+  for (const char* planned : {"convert", "--resume", "--plot", "--plugin", "--labels", "--keep"}) {
+    if (name == planned) return fmt::format("'{}' is not supported by this version of lamina.", name);
+  }
+  std::vector<std::string> known;
+  if (!app.remaining().empty()) {
+    if (name.starts_with('-')) return fmt::format("'{}' must come after a command (see --help)", name);
+    for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+    return fmt::format("there is no command '{}'.{}", argument, suggest(argument, known));
+  }
+  const CLI::App& command = *app.get_subcommands().at(0);
+  if (!name.starts_with('-'))
+    return fmt::format("{} takes one file, so '{}' is left over.", command.get_name(), argument);
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->nonpositional()) known.push_back(option->get_name());
+  }
+  return fmt::format("{} has no option '{}'.{}", command.get_name(), name, suggest(name, known));
+}
+
 int fail(int status, std::string_view message) {
   fmt::print(stderr, "{}\n", message);
   return status;
@@ -126,6 +149,8 @@ int main(int argc, char** argv) {
     return std::fflush(stdout) == 0 ? 0 : fail(failure_status, "lamina: standard output cannot be written.");
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    return fail(wrong_input_status, "lamina: " + complaint_about_extras(app));
   } catch (const CLI::ParseError& error) {
     return fail(wrong_input_status, fmt::format("lamina: {} (see --help)", error.what()));
   } catch (const InputError& error) {

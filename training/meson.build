@@ -2,6 +2,7 @@ training_include = include_directories('include')
 training_private_include = include_directories('src')
 
 training_sources = files(
+  'src/advice.cpp',
   'src/batches.cpp',
   'src/compile_config.cpp',
   'src/data_check.cpp',

@@ -144,8 +144,11 @@ Variable LayerBase::add_weight(const WeightOptions& options) {
           "it makes the weight '{}' outside build. A weight made in call would be a new one at every call.",
           options.name);
   const Role role = options.role.value_or(options.trainable ? Role::weight : Role::statistic);
+  const DType dtype = options.dtype.value_or(state_->dtype);
+  require(is_floating(dtype) || !options.trainable || role != Role::weight,
+          "its trainable weight '{}' needs a floating-point dtype, got {}.", options.name, dtype);
   Variable weight(
-      options.initializer(options.shape, options.dtype.value_or(state_->dtype)),
+      options.initializer(options.shape, dtype),
       {.trainable = options.trainable, .name = options.name, .role = role, .aggregation = options.aggregation});
   if (role != Role::weight && role != Role::statistic) return state_->unsaved.emplace_back(weight);
   (weight.trainable() ? state_->trainable_weights : state_->other_weights).push_back(weight);

@@ -121,7 +121,7 @@ class Builder {
  private:
   static Input make_input(Config arguments, const std::string& name) {
     return located(arguments.where(), [&] {
-      require(arguments.find("shape") != nullptr,
+      require(arguments.is_map() && arguments.find("shape") != nullptr,
               "an input needs a 'shape', without the batch axis: {{shape: [28, 28, 1]}}.");
       if (arguments.find("name") == nullptr) arguments.set("name", name);
       return Input(read_options<InputOptions>(arguments, "an input"));
@@ -155,6 +155,10 @@ class Builder {
       if (shared != nullptr && *shared != Layer()) return *shared;
       require(entry.class_name != "Lambda", "the Lambda layer '{}' holds Python code, which lamina never runs.",
               entry.given_name());
+      require(entry.class_name != "Input" && entry.class_name != "InputLayer",
+              "the input is not one of the layers. Write it beside them, as `input: {{shape: [28, 28, 1]}}`.");
+      require(entry.class_name != "Model",
+              "a saved model as a layer ('Model') is not supported by this version of lamina.");
       Layer layer =
           is_network_class(entry.class_name)
               ? network(entry.class_name, entry.arguments)

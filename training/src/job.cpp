@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "advice.h"
 #include "batches.h"
 #include "data_check.h"
 #include "model_state.h"
@@ -116,6 +117,8 @@ Data load_checked(const Model& model, const Config& x, const Config* y) {
 }
 
 Data load_section(const Model& model, const Config& section, const char* name) {
+  if (!section.is_map())
+    refuse_at(section.where(), "{} needs arrays as {{x: SOURCE, y: SOURCE}}, got {}.", name, section);
   refuse_unsupported(section, {"sample_weight", "csv", "texts", "images"});
   section.allow_only({"x", "y"}, name);
   return located(section.where(), [&] {
@@ -166,6 +169,10 @@ Job::Job(const Config& config, const std::string& config_path, const JobOptions&
     // A model that cannot be saved must not be trained first.
     model_.config();
   });
+
+  detail::warn_of_missing_activations(model_, (compile != nullptr ? *compile : config.at("model")).where());
+  detail::warn_of_odd_values(model_, data_, data.at("train"));
+  if (fit_.validation_data) detail::warn_of_odd_values(model_, *fit_.validation_data, data.at("validation"));
 }
 
 void Job::check_output() const { detail::RunFolder::check(output_); }

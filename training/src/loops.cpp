@@ -94,6 +94,18 @@ class Fit {
       notify(&Callback::on_train_batch_end);
     } while (progress_.step < progress_.steps && !progress_.stop_training);
     progress_.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    require_finite_weights();
+  }
+
+  // A loss is computed before its step's update, so the last update of an epoch could spoil a checkpoint unseen.
+  void require_finite_weights() const {
+    for (const Variable& weight : model_.trainable_weights()) {
+      if (ops::sum(weight * 0).item<double>() == 0) continue;
+      throw Error(format_text(
+          "the weight '{}' is no longer finite after step {} of epoch {}. Look for NaN in the data, or lower the "
+          "learning rate.",
+          weight.name(), progress_.step, progress_.epoch + 1));
+    }
   }
 
   const Model& model_;

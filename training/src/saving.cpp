@@ -155,6 +155,9 @@ void detail::save_checkpoint(const Model& model, const std::string& path, const 
 }
 
 Model detail::read_model(const std::string& path, bool with_compile) {
+  std::error_code ignored;
+  if (const auto inside = std::filesystem::path(path) / "model.keras"; std::filesystem::exists(inside, ignored))
+    refuse_at({path}, "this is a folder. Name the model in it: {}", inside.string());
   const io::ModelFile file = io::read_model_file(path);
   if (file.architecture.is_null())
     refuse_at({path},

@@ -1,0 +1,15 @@
+#pragma once
+
+// Warnings about runs that Keras would start too, but that are almost surely a mistake.
+
+#include <lamina/training/model.h>
+
+namespace lamina::detail {
+
+/// A cross-entropy that takes probabilities, straight after a layer that gives any numbers.
+void warn_of_missing_activations(const Model& model, const Location& where);
+
+/// NaN and infinities, and binary targets outside 0 to 1. `section` is the `{x, y}` that `data` was loaded from.
+void warn_of_odd_values(const Model& model, const Data& data, const Config& section);
+
+}  // namespace lamina::detail
