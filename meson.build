@@ -21,5 +21,6 @@ lamina_program = executable(
 )
 
 if get_option('tests')
+  subdir('examples')
   subdir('tests')
 endif

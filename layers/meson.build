@@ -1,4 +1,5 @@
 layers_include = include_directories('include')
+layers_private_include = include_directories('src')
 
 layers_sources = files(
   'src/built_in/activations.cpp',
@@ -27,7 +28,7 @@ layers_sources = files(
 layers_library = static_library(
   'lamina_layers',
   layers_sources,
-  include_directories: [layers_include, include_directories('src')],
+  include_directories: [layers_include, layers_private_include],
   dependencies: [graph_dep, dependency('eigen3', include_type: 'system')],
 )
 layers_dep = declare_dependency(link_with: layers_library, include_directories: layers_include, dependencies: graph_dep)

@@ -6,16 +6,23 @@ subdir('support')
 subdir('cpu')
 subdir('graph')
 subdir('io')
+subdir('layers')
+subdir('training')
 
 lamina_tests = executable(
   'lamina-tests',
   test_sources,
   include_directories: graph_private_include,
   dependencies: test_deps,
-  cpp_args: ['-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root())],
+  cpp_args: [
+    '-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    '-DLAMINA_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+  ],
   # Tests spend their time in the libraries, and compile three times faster this way.
   override_options: ['optimization=0'],
 )
-test('C++', lamina_tests, timeout: 1800, priority: 1)
+test('C++', lamina_tests, depends: lamina_program, timeout: 1800, priority: 1)
 
 subdir('conformance')
+subdir('examples')
+subdir('keras')

@@ -6,7 +6,7 @@
 
 namespace lamina::test {
 
-inline constexpr const char* devices[] = {"reference", "cpu"};
+inline const std::vector<std::string> devices = {"reference", "cpu"};
 
 /// Uniform values that owe nothing to lamina's own random numbers.
 Tensor seeded(const Shape& shape, uint64_t seed, double low = -1, double high = 1, DType dtype = DType::float32);

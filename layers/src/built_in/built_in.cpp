@@ -2,7 +2,6 @@
 
 namespace lamina {
 namespace detail {
-namespace {
 
 void add_built_in_layers(Registry<Layer>& registry) {
   add_activation_layers(registry);
@@ -15,8 +14,6 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_preprocessing_layers(registry);
   add_reshaping_layers(registry);
 }
-
-}  // namespace
 
 Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more) {
   Config unsupported = Config::map(more);

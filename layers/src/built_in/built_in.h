@@ -18,6 +18,7 @@ void add_layers(Registry<Layer>& registry) {
    ...);
 }
 
+void add_built_in_layers(Registry<Layer>& registry);
 void add_activation_layers(Registry<Layer>& registry);
 void add_convolution_layers(Registry<Layer>& registry);
 void add_dense_layers(Registry<Layer>& registry);

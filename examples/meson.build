@@ -1,0 +1,2 @@
+digits_example = executable('digits', 'digits.cpp', dependencies: lamina_dep)
+custom_layer_example = executable('custom_layer', 'custom_layer.cpp', dependencies: lamina_dep)

@@ -1,0 +1,157 @@
+// What every built-in layer and initializer must do.
+
+#include <lamina/graph/device.h>
+#include <lamina/io/yaml.h>
+#include <lamina/training/model.h>
+
+#include <cmath>
+#include <set>
+
+#include "../support/catch.h"
+#include "../support/scratch.h"
+#include "../support/tensors.h"
+#include "built_in/built_in.h"
+
+namespace lamina::test {
+namespace {
+
+/// Shapes leave out the batch axis.
+struct LayerCase {
+  std::string yaml;
+  std::vector<Shape> inputs;
+  Shape output;
+  int64_t params = 0;
+};
+
+const std::vector<LayerCase>& layer_cases() {
+  static const std::vector<LayerCase> cases = {
+      {"Activation: {activation: tanh}", {{3}}, {3}},
+      {"Add", {{2, 3}, {3}, {2, 1}}, {2, 3}},
+      {"AveragePooling2D: {pool_size: [2, 3], padding: same}", {{5, 7, 2}}, {3, 3, 2}},
+      {"BatchNormalization: {momentum: 0.5, epsilon: 0.1}", {{4, 3}}, {4, 3}, 12},
+      {"BatchNormalization: {axis: 1, scale: false}", {{4, 3}}, {4, 3}, 12},
+      {"Concatenate: {axis: 1}", {{2, 3}, {4, 3}}, {6, 3}},
+      {"Conv2D: {filters: 4, kernel_size: [3, 2], strides: 2, activation: relu}", {{7, 6, 3}}, {3, 3, 4}, 76},
+      {"Conv2D: {filters: 4, kernel_size: 3, dilation_rate: 2, groups: 2, padding: same, use_bias: false}",
+       {{5, 5, 2}},
+       {5, 5, 4},
+       36},
+      {"Dense: {units: 5, activation: softmax, kernel_initializer: {HeNormal: {seed: 3}}}", {{3}}, {5}, 20},
+      {"Dense: {units: 2, use_bias: false, trainable: false}", {{4, 3}}, {4, 2}, 6},
+      {"Dropout: {rate: 0.25, noise_shape: [null, 1, 3], seed: 4}", {{2, 3}}, {2, 3}},
+      {"Flatten", {{2, 3, 4}}, {24}},
+      {"Flatten", {Shape{}}, {1}},
+      {"GlobalAveragePooling2D: {keepdims: true}", {{3, 4, 2}}, {1, 1, 2}},
+      {"MaxPooling2D: {pool_size: 3, strides: [1, 2]}", {{5, 7, 2}}, {3, 3, 2}},
+      {"ReLU: {max_value: 0.5, negative_slope: 0.1, threshold: 0.2}", {{6}}, {6}},
+      {"Rescaling: {scale: [1, 2, 3], offset: -1}", {{2, 3}}, {2, 3}},
+      {"Reshape: {target_shape: [-1, 2]}", {{3, 4}}, {6, 2}},
+      {"Softmax: {axis: [1, 2]}", {{2, 3}}, {2, 3}},
+  };
+  return cases;
+}
+
+Shape with_batch(Dim rows, Shape shape) {
+  shape.insert(shape.begin(), rows);
+  return shape;
+}
+
+Tensors batch_for(const LayerCase& each, int rows) {
+  Tensors batch;
+  for (const Shape& shape : each.inputs) batch.push_back(seeded(with_batch(rows, shape), batch.size()));
+  return batch;
+}
+
+TEST_CASE("each built-in layer keeps the contract", "[layers]") {
+  const LayerCase& each = GENERATE(from_range(layer_cases()));
+  CAPTURE(each.yaml);
+  const Config given = parse_yaml(each.yaml);
+  const Layer layer = layer_registry().make(given);
+  const Config arguments = layer.config().arguments();
+  CHECK(to_text(layer_registry().make(layer.config()).config()) == to_text(layer.config()));
+
+  Tensors inputs;
+  for (const Shape& shape : each.inputs) inputs.push_back(Input({.shape = shape}));
+  const Model model(inputs, layer(inputs));
+  CHECK(to_text(model.outputs().at(0).shape()) == to_text(with_batch(unknown, each.output)));
+  CHECK(layer.count_params() == each.params);
+  CHECK(layer(batch_for(each, 1), {.training = true})[0].shape() == with_batch(1, each.output));
+  for (const Variable& weight : layer.weights()) weight.assign(seeded(weight.shape(), 9, 0.1, 1));
+
+  const Tensors batch = batch_for(each, 5);
+  const Tensors predicted = model.predict(batch, {.batch_size = 3});
+  const Scratch folder;
+  model.save(folder / "model.keras");
+  const Model loaded = load_model(folder / "model.keras");
+  CHECK(loaded.get_layer(layer.name()).config().arguments() == arguments);
+  CHECK(mismatch(loaded.predict(batch, {.batch_size = 3}), predicted) == "");
+
+  const DeviceScope device("reference");
+  CHECK(mismatch(predicted, layer(batch), 1e-5) == "");
+}
+
+TEST_CASE("the contract covers every built-in layer", "[layers]") {
+  std::set<std::string> covered = {"AvgPool2D", "GlobalAvgPool2D", "MaxPool2D"};
+  for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());
+  // Other tests add their own classes to the process's registry.
+  const Registry<Layer> built_in("layer", detail::add_built_in_layers);
+  for (const std::string& name : built_in.names()) {
+    CAPTURE(name);
+    CHECK(covered.contains(name));
+  }
+}
+
+Tensor initial(const std::string& yaml, const Shape& shape) {
+  return Initializer::from_config(parse_yaml(yaml))(shape);
+}
+
+TEST_CASE("random initializers have Keras's spread and bounds", "[layers]") {
+  struct Distribution {
+    std::string yaml;
+    double mean, stddev;
+    /// How far from the mean values reach, in standard deviations; 0 if there is no bound.
+    double reach;
+  };
+  // Cutting a normal distribution at two leaves it this standard deviation.
+  constexpr double cut = 0.8796256610342398, truncated = 2 / cut, fan_in = 9 * 40, fan_out = 9 * 120;
+  const double uniform = std::sqrt(3);
+  set_random_seed(1);
+  for (const auto& [yaml, mean, stddev, reach] :
+       std::vector<Distribution>{{"glorot_uniform", 0, std::sqrt(2 / (fan_in + fan_out)), uniform},
+                                 {"glorot_normal", 0, std::sqrt(2 / (fan_in + fan_out)), truncated},
+                                 {"he_uniform", 0, std::sqrt(2 / fan_in), uniform},
+                                 {"he_normal", 0, std::sqrt(2 / fan_in), truncated},
+                                 {"lecun_uniform", 0, std::sqrt(1 / fan_in), uniform},
+                                 {"lecun_normal", 0, std::sqrt(1 / fan_in), truncated},
+                                 {"VarianceScaling: {scale: 3, mode: fan_out, distribution: untruncated_normal}", 0,
+                                  std::sqrt(3 / fan_out), 0},
+                                 {"random_normal", 0, 0.05, 0},
+                                 {"TruncatedNormal: {mean: 1, stddev: 2}", 1, 2 * cut, truncated},
+                                 {"RandomUniform: {minval: 1, maxval: 3}", 2, 1 / uniform, uniform}}) {
+    CAPTURE(yaml);
+    const Tensor z = (ops::cast(initial(yaml, {3, 3, 40, 120}), DType::float64) - mean) / stddev;
+    // Five standard errors of 43,200 values are 0.024 for the mean, and at most 0.034 for the variance.
+    CHECK(ops::mean(z).item<double>() == Approx(0).margin(0.024));
+    CHECK(ops::var(z).item<double>() == Approx(1).margin(0.034));
+    const auto furthest = ops::max(ops::abs(z)).item<double>();
+    CHECK((reach == 0 ? furthest > 3.5 : furthest > 0.99 * reach && furthest < 1.00001 * reach));
+  }
+}
+
+TEST_CASE("the other initializers give their exact values", "[layers]") {
+  CHECK(mismatch(initial("zeros", {2}), tensor({0, 0})) == "");
+  CHECK(mismatch(initial("ones", {2}), tensor({1, 1})) == "");
+  CHECK(mismatch(initial("Constant: {value: 0.1}", {2}), tensor({0.1, 0.1})) == "");
+  CHECK(mismatch(initial("Identity: {gain: 2}", {2, 3}), tensor({{2, 0, 0}, {0, 2, 0}})) == "");
+  for (const Tensor& tall :
+       {initial("Orthogonal: {gain: 2}", {5, 2}), ops::transpose(initial("Orthogonal: {gain: 2}", {2, 5}))})
+    CHECK(mismatch(ops::matmul(ops::transpose(tall), tall), tensor({{4, 0}, {0, 4}}), 1e-5) == "");
+}
+
+TEST_CASE("an initializer repeats itself only with a seed of its own", "[layers]") {
+  CHECK(mismatch(initial("HeNormal: {seed: 1}", {4, 4}), initial("HeNormal: {seed: 1}", {4, 4})) == "");
+  CHECK(mismatch(initial("HeNormal", {4, 4}), initial("HeNormal", {4, 4})) != "");
+}
+
+}  // namespace
+}  // namespace lamina::test

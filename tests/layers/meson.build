@@ -1,0 +1,2 @@
+test_sources += files('composition_test.cpp', 'contract_test.cpp', 'updates_test.cpp')
+test_deps += [lamina_dep, declare_dependency(include_directories: layers_private_include)]

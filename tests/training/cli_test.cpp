@@ -1,0 +1,283 @@
+// The lamina program, run as a user runs it.
+
+#include <lamina/graph/ops.h>
+#include <lamina/io/arrays.h>
+#include <lamina/io/detail/json.h>
+#include <lamina/training/model.h>
+
+#include <cmath>
+
+#include "../support/catch.h"
+#include "../support/scratch.h"
+#include "../support/tensors.h"
+
+namespace lamina::test {
+namespace {
+
+using Words = std::vector<std::string>;
+
+const std::string config = R"(seed: 1
+model:
+  input: {shape: [4]}
+  layers:
+    - Dense: {units: 8, activation: relu}
+    - BatchNormalization: {name: bn, momentum: 0.5}
+    - Dropout: {rate: 0.1}
+    - Dense: {units: 3, activation: softmax}
+compile:
+  optimizer: {Adam: {learning_rate: 2e-2, beta_1: 0.8}}
+  loss: sparse_categorical_crossentropy
+  metrics: [accuracy]
+data:
+  train: {x: x.npy, y: y.npy}
+  validation: {x: x.npy, y: y.npy}
+fit:
+  epochs: 2
+  batch_size: 16
+)";
+
+/// A working folder with net.yaml and its data: 40 rows, whose class is the largest of the first three features.
+struct Project : Scratch {
+  const Tensor x = seeded({40, 4}, 1), y = ops::argmax(ops::slice(x, {.axis = 1, .stop = 3}));
+
+  Project() {
+    save_arrays(*this / "x.npy", x);
+    save_arrays(*this / "y.npy", y);
+    write("net.yaml", config);
+  }
+
+  void edit(const std::string& from, const std::string& to) const {
+    std::string text = read("net.yaml");
+    write("net.yaml", text.replace(text.find(from), from.size(), to));
+  }
+
+  Outcome run(const std::string& arguments) const {
+    Words command = split(arguments, ' ');
+    command.insert(command.begin(), LAMINA_BUILD_DIR "/lamina");
+    return run_program(command, *this / "");
+  }
+
+  /// Returns standard output.
+  std::string succeed(const std::string& arguments) const {
+    const Outcome outcome = run(arguments);
+    INFO(arguments << ": " << outcome.err);
+    REQUIRE(outcome.status == 0);
+    return outcome.out;
+  }
+
+  /// Status 2, one line that holds all of `parts`, and nothing written.
+  void refuses(const std::string& arguments, const Words& parts) const {
+    CAPTURE(arguments);
+    const Words before = listing();
+    const Outcome outcome = run(arguments);
+    CAPTURE(outcome.err);
+    CHECK(outcome.status == 2);
+    CHECK(outcome.out.empty());
+    CHECK(split(outcome.err, '\n').size() == 1);
+    for (const std::string& part : parts) CHECK_THAT(outcome.err, Says(part));
+    CHECK(listing() == before);
+  }
+};
+
+TEST_CASE("train writes a run that evaluate and predict agree with", "[cli]") {
+  const Project project;
+  const Outcome trained = project.run("train net.yaml --set fit.epochs=30");
+  REQUIRE(trained.status == 0);
+  CHECK(trained.out.empty());
+  CHECK_THAT(trained.err, Says("Epoch 30/30  3/3") && Says("runs/net") && !Says("\r") && !Says("warning"));
+  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv", "model.keras"});
+  const Words history = split(project.read("runs/net/history.csv"), '\n');
+  REQUIRE(history.size() == 31);
+  CHECK(history[0] == "epoch,loss,accuracy,val_loss,val_accuracy,seconds");
+  const Words last = split(history[30], ',');
+  CHECK(last.at(0) == "29");
+
+  for (const std::string model : {"runs/net/model.keras", "runs/net/checkpoint.weights.h5"}) {
+    const Config logs = io::parse_json(project.succeed("evaluate " + model + " --x x.npy --y y.npy --json"), "output");
+    CHECK(logs.keys() == Words{"loss", "accuracy"});
+    CHECK(logs.at("loss").as_real() == Approx(std::stod(last.at(3))));
+    CHECK(logs.at("accuracy").as_real() > 0.85);
+
+    project.succeed("predict " + model + " --x x.npy --output p.npy --batch-size 7 --device reference");
+    const Tensor chance_of_label = ops::sum(load_array(project / "p.npy") * ops::one_hot(project.y, 3), {.axis = 1});
+    CHECK(-ops::mean(ops::log(chance_of_label)).item<double>() == Approx(logs.at("loss").as_real()));
+  }
+  project.succeed("predict runs/net/model.keras --x x.npy --output p.csv");
+  CHECK(split(project.read("p.csv"), '\n').size() == 40);
+  project.succeed("predict runs/net/model.keras --x x.npy --output p.h5");
+  CHECK(load_array(project / "p.h5:/output_0").shape() == Shape{40, 3});
+  project.refuses("train net.yaml", {"runs/net: ", "holds a run"});
+}
+
+TEST_CASE("a seed gives the same weights on any number of threads", "[cli]") {
+  const Project project;
+  const auto kernel = [&](const std::string& run, const std::string& flags) {
+    CHECK(project.run("train net.yaml --quiet --output " + run + " " + flags).err.empty());
+    return load_array(project / run + "/checkpoint.weights.h5:/layers/dense/vars/0");
+  };
+  const Tensor first = kernel("a", "--threads 1");
+  CHECK(mismatch(kernel("b", "--threads 3"), first) == "");
+  CHECK(mismatch(kernel("c", "--set seed=2"), first) != "");
+}
+
+TEST_CASE("summary and check describe a config and write nothing", "[cli]") {
+  const Project project;
+  const Words before = project.listing();
+  CHECK_THAT(project.succeed("summary net.yaml"), Says("(None, 8)") && Says("99 (83 trainable)"));
+  const Config summary = io::parse_json(project.succeed("summary net.yaml --json"), "output");
+  CHECK(summary.at("params").as_integer() == 99);
+  CHECK(summary.at("updates") == io::parse_json(R"([{"layer": "bn", "variable": "moving_mean", "kind": "conditional"},
+      {"layer": "bn", "variable": "moving_variance", "kind": "conditional"}])",
+                                                "expected"));
+  CHECK_THAT(project.succeed("check net.yaml"), Says("99 parameters, 40 rows") && Says(" KiB"));
+  CHECK(project.listing() == before);
+}
+
+TEST_CASE("paths are relative to the config, and those in flags to the working folder", "[cli]") {
+  const Project project;
+  project.write("inner/net.yaml", config + "output: here\n");
+  project.refuses("check inner/net.yaml", {"inner/net.yaml:14: inner/x.npy: there is no such file"});
+  project.write("inner/x.npy", project.read("x.npy"));
+  project.succeed("train inner/net.yaml --set data.train.y=y.npy --set data.validation=null");
+  CHECK(project.listing("inner/here").size() == 3);
+}
+
+TEST_CASE("a number means the same however it is spelled, and an override keeps its neighbours", "[cli]") {
+  const std::string spelling = GENERATE("1e-3", "1E-3", "1.e-3", "0.001");
+  const Project project;
+  project.succeed("train net.yaml --output set --set compile.optimizer.Adam.learning_rate=" + spelling);
+  project.edit("2e-2", spelling);
+  project.succeed("train net.yaml --output file");
+  for (const std::string run : {"set", "file"}) {
+    const Config arguments = load_model(project / run + "/model.keras").optimizer().config().arguments();
+    CHECK(arguments.at("learning_rate").as_real() == 0.001F);
+    CHECK(arguments.at("beta_1").as_real() == 0.8);
+  }
+}
+
+TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
+  struct Mistake {
+    std::string from, to;
+    int line;
+    std::string cause;
+  };
+  const std::string dropout = "Dropout: {rate: 0.1}", epochs = "epochs: 2";
+  for (const auto& [from, to, line, cause] : std::vector<Mistake>{
+           {epochs, "epochs: 2.5", 17, "whole number, got 2.5"},
+           {epochs, "epochs: 0", 17, "more than 0"},
+           {"batch_size: 16", "epochs: 3", 18, "17"},
+           {"2e-2", "1e-3x", 10, "expected a number, got '1e-3x'"},
+           {"learning_rate", "learning_rte", 10, "Did you mean 'learning_rate'?"},
+           {"2e-2", "{CosineDekay: {decay_steps: 9}}", 10, "'CosineDekay'"},
+           {"relu", "rleu", 5, "Did you mean 'relu'?"},
+           {"units: 8", "units: 8, use_bais: false", 5, "Dense has no argument 'use_bais'. Did you mean 'use_bias'?"},
+           {"fit:", "trainer:", 16, "no section 'trainer'"},
+           {"name: bn", "name: a/b", 6, "cannot hold '/'"},
+           {"rate: 0.1", "rate: 0.1, name: bn", 7, "two layers of the model are named 'bn'"},
+           {dropout, "Add: {inputs: [bn, dens]}", 7, "Did you mean 'dense'?"},
+           {dropout, "Conv2D: {filters: 2, kernel_size: 3}", 7, "got shape (None, 8)"},
+           {dropout, "Input: {shape: [4]}", 7, "Write it beside them"},
+           {"{shape: [4]}", "[4]", 3, "needs a 'shape'"},
+           {"{x: x.npy, y: y.npy}", "x.npy", 14, "{x: SOURCE, y: SOURCE}"},
+           {"sparse_", "", 14, "use sparse_categorical_crossentropy"},
+           {"loss: sparse_categorical_crossentropy", "", 9, "needs a 'loss'"},
+           {dropout, "Model: {file: base.keras}", 7, "('Model') is not supported"},
+           {epochs, "callbacks: [EarlyStopping]", 17, "'callbacks' is not supported"},
+           {epochs, "validation_split: 0.2", 17, "'validation_split' is not supported"},
+           {"x: x.npy", "csv: a.csv", 14, "'csv' is not supported"},
+           {"fit:", "federated:", 16, "'federated' is not supported"}}) {
+    CAPTURE(to);
+    const Project project;
+    project.edit(from, to);
+    for (const char* command : {"train net.yaml", "check net.yaml"})
+      project.refuses(command, {format_text("net.yaml:{}: ", line), cause});
+  }
+}
+
+TEST_CASE("a missing, cut or mismatched array is refused with its line and the cause", "[cli]") {
+  const Project project;
+  project.write("cut.npy", project.read("x.npy").substr(0, 300));
+  save_arrays(project / "short.npy", ops::slice(project.y, {.stop = 39}));
+  save_arrays(project / "wide.npy", ops::ones({40, 5}));
+  save_arrays(project / "three.npy", ops::where(ops::equal(ops::arange(40), 38), 3, project.y));
+  for (const auto& [arrays, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"x: none.npy, y: y.npy", "none.npy: there is no such file"},
+           {"x: cut.npy, y: y.npy", "cut.npy: "},
+           {"x: x.npy, y: short.npy", "short.npy has 39 rows, but x.npy has 40"},
+           {"x: wide.npy, y: y.npy", "wide.npy has shape (40, 5), but the model's input 'input' takes (None, 4)"},
+           {"x: x.npy, y: three.npy", "row 38 of three.npy holds 3"}}) {
+    for (const auto& [section, line] : {std::pair("train", 14), std::pair("validation", 15)}) {
+      project.write("net.yaml", config);
+      project.edit(format_text("{}: {{x: x.npy, y: y.npy", section), format_text("{}: {{{}", section, arrays));
+      project.refuses("train net.yaml", {format_text("net.yaml:{}: {}", line, cause)});
+    }
+  }
+}
+
+TEST_CASE("a wrong command line is refused by name", "[cli]") {
+  const Project project;
+  project.succeed("train net.yaml --output run");
+  project.write("half.keras", project.read("run/model.keras").substr(0, 2000));
+  for (const auto& [arguments, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"trian net.yaml", "no command 'trian'. Did you mean 'train'?"},
+           {"train net.yaml --ouput b", "train has no option '--ouput'. Did you mean '--output'?"},
+           {"train net.yaml more.yaml", "'more.yaml' is left over"},
+           {"--quiet train net.yaml", "'--quiet' must come after a command"},
+           {"train none.yaml", "none.yaml: there is no such file"},
+           {"train net.yaml --set fit.epoch=3", "--set fit.epoch=3: fit has no argument 'epoch'"},
+           {"train net.yaml --output x.npy/run", "x.npy is a file"},
+           {"train net.yaml --device gpu", "--device: "},
+           {"train run/model.keras", "not a config"},
+           {"train net.yaml --resume", "'--resume' is not supported"},
+           {"convert net.yaml net.keras", "'convert' is not supported"},
+           {"summary net.yaml --plot=net.svg", "'--plot' is not supported"},
+           {"evaluate run --x x.npy --y y.npy", "Name the model in it: run/model.keras"},
+           {"evaluate half.keras --x x.npy --y y.npy", "half.keras: "},
+           {"evaluate run/model.keras --x y.npy --y x.npy", "y.npy has shape (40,)"},
+           {"predict run/model.keras --x x.npy --output p.txt", "p.txt: "},
+           {"predict run/model.keras --x x.npy --output p.csv --labels", "'--labels' is not supported"}}) {
+    project.refuses(arguments, {cause});
+  }
+}
+
+TEST_CASE("likely mistakes that Keras lets through get a warning", "[cli]") {
+  const Project project;
+  std::string warning;
+  SECTION("no softmax") {
+    project.edit(", activation: softmax", "");
+    warning =
+        "'dense_1' has no activation. Give it `activation: softmax`, or write the loss as "
+        "`{SparseCategoricalCrossentropy: {from_logits: true}}`";
+  }
+  SECTION("three classes under a binary loss") {
+    project.edit("units: 3, activation: softmax", "units: 1, activation: sigmoid");
+    project.edit("sparse_categorical", "binary");
+    warning = "of y.npy holds 2, but binary cross-entropy";
+  }
+  SECTION("NaN in the data") {
+    save_arrays(project / "x.npy", ops::where(ops::equal(ops::reshape(ops::arange(160), {40, 4}), 30), NAN, project.x));
+    warning = "net.yaml:14: row 7 of x.npy holds nan";
+  }
+  const Outcome outcome = project.run("check net.yaml");
+  CHECK(outcome.status == 0);
+  CHECK_THAT(outcome.err, Says("warning: ") && Says(warning));
+}
+
+TEST_CASE("a run that diverges ends with status 1 and keeps its last good checkpoint", "[cli]") {
+  const Project project;
+  save_arrays(project / "one.npy", ops::ones({1, 1}));
+  // Each step multiplies the weight's distance from 1 by -1000, so the loss is 1e36 at step 7 and overflows at step 8.
+  project.write("net.yaml", R"(
+model: {layers: [Dense: {units: 1, use_bias: false, kernel_initializer: zeros}]}
+compile: {optimizer: {SGD: {learning_rate: 500.5}}, loss: mse}
+data: {train: {x: one.npy, y: one.npy}}
+fit: {epochs: 20})");
+  const Outcome outcome = project.run("train net.yaml --quiet");
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err, Says("infinite at step 1 of epoch 8"));
+  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv"});
+  CHECK(load_model(project / "runs/net/checkpoint.weights.h5").weights().at(0).item<double>() == Approx(1e21));
+}
+
+}  // namespace
+}  // namespace lamina::test

@@ -1,0 +1,2 @@
+test_sources += files('cli_test.cpp', 'fit_test.cpp', 'progress_test.cpp', 'saving_test.cpp')
+test_deps += declare_dependency(include_directories: training_private_include)
