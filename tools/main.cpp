@@ -73,13 +73,12 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char*
                       void (*run)(const Flags&)) {
   CLI::App* command = app.add_subcommand(name, purpose);
   command->add_option(file, flags.file)->required();
-  command->add_option("--threads", flags.threads, "Default: the cores that this process may use")
-      ->check(CLI::Range(1, 4096));
+  command->add_option("--threads", flags.threads, "Default: the cores that this process may use");
   command->add_option("--device", flags.device, "auto, cpu or reference")->capture_default_str();
   command->add_flag("--quiet", flags.quiet, "Show no progress");
   command->callback([&flags, run] {
     located({"--device"}, [&] { set_device(flags.device); });
-    set_thread_count(flags.threads);
+    located({"--threads"}, [&] { set_thread_count(flags.threads); });
     located({flags.file}, [&] { run(flags); });
   });
   return command;
