@@ -61,8 +61,7 @@ TEST_CASE("every conformance model comes back from a .keras file and from a chec
   const Folder folder;
   int models = 0;
   for (const auto& entry : fs::recursive_directory_iterator(cases)) {
-    const fs::path group = entry.path().parent_path().parent_path().filename();
-    if (entry.path().extension() != ".keras" || (group != "core" && group != "updates")) continue;
+    if (entry.path().extension() != ".keras") continue;
     INFO(entry.path().string());
     const io::ModelFile model = io::read_model_file(entry.path());
     io::write_keras_file(folder / "x.keras", writable(model));
@@ -75,7 +74,7 @@ TEST_CASE("every conformance model comes back from a .keras file and from a chec
     }
     ++models;
   }
-  CHECK(models >= 65);
+  CHECK(models >= 68);
 }
 
 TEST_CASE("types, scalars, long lists and lamina's additions come back", "[io]") {

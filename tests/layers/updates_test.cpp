@@ -161,6 +161,54 @@ TEST_CASE("an update that needs no input is unconditional, and runs without one"
   CHECK(statistics(bn) == Numbers{0, 1});
 }
 
+struct TallyOptions {
+  LAMINA_LAYER_OPTIONS((bool, registers, false))
+};
+/// Its output reads what it has just written.
+struct TallyBody : LayerBody<TallyOptions> {
+  static constexpr auto class_name = "Tally";
+  Variable total;
+
+  void build(const Shape& /*input*/) override { total = add_weight({.initializer = "zeros", .trainable = false}); }
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
+    const auto add = [&] { total.assign_add(ops::sum(x)); };
+    options.registers ? add_update(add) : add();
+    return x + total;
+  }
+};
+
+TEST_CASE("a write that the output needs runs once, and is an update only through add_update", "[updates]") {
+  const bool registers = GENERATE(false, true);
+  const LayerOf<TallyBody> tally({.registers = registers});
+  const Sequential model({Input({.shape = {1}}), tally});
+  CHECK(model.updates().size() == (registers ? 1 : 0));
+  REQUIRE(model.writes().size() == 1);
+  CHECK(model.writes()[0].kind == UpdateKind::conditional);
+
+  step(model, batch_a());
+  CHECK(tally->total.item<double>() == 4);
+  function([&](const Tensor& x) { model(x); })(batch_a());  // The output goes unused.
+  CHECK(tally->total.item<double>() == 8);
+}
+
+struct PrimedBody : LayerBody<CountOptions> {
+  static constexpr auto class_name = "Primed";
+  Layer bn;
+
+  void set_up() override { bn = add_sublayer("bn", batch_norm()); }
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return x + ops::sum(bn(batch_b())); }
+};
+
+TEST_CASE("an enclosing layer classes its sublayer's updates against its own inputs", "[updates]") {
+  const LayerOf<PrimedBody> primed;
+  const Sequential model({Input({.shape = {1}}), primed});
+  CHECK(primed->bn.updates(UpdateKind::conditional).size() == 2);
+  CHECK(model.updates(UpdateKind::conditional).empty());
+  CHECK(model.updates_for({}).size() == 2);
+  model.run_unconditional_updates();
+  CHECK(statistics(primed->bn) == Numbers{6, 2.5});
+}
+
 /// The masks of two calls of one compiled step, as lines of 0 and 1.
 std::string two_masks() {
   set_random_seed(11);
