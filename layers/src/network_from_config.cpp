@@ -105,7 +105,7 @@ class Builder {
 
     const Config* name = section.find("name");
     const Config* trainable = section.find("trainable");
-    const Layer made = detail::make_network(
+    Layer made = detail::make_network(
         is_sequential, {.name = name != nullptr ? name->as_text() : (is_sequential ? "sequential" : "functional")});
     const std::vector<Input> inputs = make_inputs(section);
     name_entries(entries, inputs);
@@ -170,6 +170,7 @@ class Builder {
 
   void fill_sequential(const Layer& made, const std::vector<Input>& inputs, const std::vector<Entry>& entries) {
     std::vector<std::pair<Layer, Location>> layers;
+    layers.reserve(inputs.size() + entries.size());
     Results names;
     for (const Input& input : inputs) layers.emplace_back(input, Location());
     for (const Entry& entry : entries) {

@@ -40,8 +40,7 @@ void warn_of_missing_activations(const Model& model, const Location& where) {
       if (layer.name() != output.name || !has_argument(layer.config(), "activation", "linear")) continue;
       warn(format_text(
           "{}: the loss takes probabilities, but '{}' has no activation. Give it `activation: {}`, or write the loss "
-          "as "
-          "`{{{}: {{from_logits: true}}}}`.",
+          "as `{{{}: {{from_logits: true}}}}`.",
           where, output.name, is_binary(output.loss) ? "sigmoid" : "softmax", output.loss->config().class_name()));
     }
   }

@@ -35,8 +35,7 @@ Tensor class_labels(const Tensor& y_true, const Tensor& y_pred, int class_axis) 
   const int axis = y_pred.shape().axis(class_axis);
   Shape expected = y_pred.shape();
   expected.erase(expected.begin() + axis);
-  const Tensor labels =
-      y_true.rank() == y_pred.rank() && y_true.shape()[axis] == 1 ? ops::squeeze(y_true, axis) : y_true;
+  Tensor labels = y_true.rank() == y_pred.rank() && y_true.shape()[axis] == 1 ? ops::squeeze(y_true, axis) : y_true;
   require(compatible(labels.shape(), expected),
           "the output has shape {}, so its class labels need shape {}, but they have {}.{}", y_pred.shape(), expected,
           y_true.shape(),
