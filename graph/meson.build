@@ -2,6 +2,10 @@ graph_include = include_directories('include')
 graph_private_include = include_directories('src')
 
 graph_sources = files(
+  'src/autodiff/backprop.cpp',
+  'src/autodiff/gradient.cpp',
+  'src/autodiff/gradient_registry.cpp',
+  'src/autodiff/sparse.cpp',
   'src/backends/kernel_registry.cpp',
   'src/backends/reference/arrange.cpp',
   'src/backends/reference/elementwise.cpp',
@@ -11,7 +15,7 @@ graph_sources = files(
   'src/backends/reference/reduce.cpp',
   'src/backends/reference/walk.cpp',
   'src/backends/reference/window.cpp',
-  'src/backprop.cpp',
+  'src/cancellation.cpp',
   'src/compiler/arena_allocator.cpp',
   'src/compiler/compile.cpp',
   'src/compiler/editor.cpp',
@@ -27,7 +31,6 @@ graph_sources = files(
   'src/error.cpp',
   'src/function/function.cpp',
   'src/function/plan_cache.cpp',
-  'src/gradient.cpp',
   'src/graph.cpp',
   'src/ops/arrange.cpp',
   'src/ops/arrange_functions.cpp',
@@ -45,22 +48,27 @@ graph_sources = files(
   'src/ops/softmax.cpp',
   'src/ops/window.cpp',
   'src/options.cpp',
+  'src/plugin.cpp',
   'src/random.cpp',
   'src/record.cpp',
   'src/replay.cpp',
   'src/shape.cpp',
   'src/sketch.cpp',
+  'src/state/container.cpp',
+  'src/state/runner.cpp',
+  'src/state/streams.cpp',
+  'src/state/variable.cpp',
   'src/storage.cpp',
   'src/tensor.cpp',
   'src/text.cpp',
   'src/trace.cpp',
-  'src/variable.cpp',
 )
 graph_libraries = []
 graph_private_deps = [
   dependency('eigen3', include_type: 'system'),
   dependency('fmt', include_type: 'system'),
   dependency('threads'),
+  dependency('dl'),
 ]
 subdir('src/backends/cpu')
 

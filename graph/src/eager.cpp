@@ -4,8 +4,9 @@
 #include <lamina/graph/device.h>
 
 #include "backends/kernel_registry.h"
-#include "ops/arrange.h"
-#include "variable_state.h"
+#include "cancellation.h"
+#include "ops/state.h"
+#include "state/variable_state.h"
 
 namespace lamina::detail {
 namespace {
@@ -29,15 +30,17 @@ Tensors run_kernel(const Kernel& kernel, const Tensors& inputs, const Specs& out
 }  // namespace
 
 Tensors run_now(const Op& op, const Tensors& inputs, const Specs& outputs) {
-  if (const ReadVariable* read = as_read(op)) return {load_variable(read->variable)};
+  CancelWatch::check();
+  if (const ReadVariable* read = as_read(op)) return {tensor_over(outputs[0], read->variable.identity()->load())};
   if (const AssignVariables* assign = as_assign(op)) {
-    for (size_t i = 0; i < inputs.size(); ++i) store_variable(assign->variables[i], inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) assign->variables[i].identity()->store(buffer_of(inputs[i]));
     return {};
   }
-  if (op.as<prim::Reshape>() != nullptr) return {tensor_over(outputs[0], buffer_of(inputs[0]))};
+  if (prim::is_alias(op)) return {tensor_over(outputs[0], buffer_of(inputs[0]))};
   if (does_nothing(op, outputs)) return allocate_all(outputs);
 
   const EagerScope unseen;
+
   const Specs input_specs = specs_of(inputs);
   const KernelRequest request{op, input_specs, outputs, current_device()};
   if (const std::optional<Kernel> kernel = plan_kernel(request)) return run_kernel(*kernel, inputs, outputs);

@@ -32,6 +32,26 @@ void prune(Graph& graph) {
   graph.nodes = std::move(kept);
 }
 
+Tensors free_values(const Graph& graph, const std::function<bool(const Tensor&)>& also) {
+  std::unordered_set<const TensorState*> known;
+  Tensors found;
+  const auto define = [&](const Tensors& values) {
+    for (const Tensor& value : values) known.insert(value.identity());
+  };
+  const auto use = [&](const Tensors& values) {
+    for (const Tensor& value : values) {
+      if ((!value.concrete() || (also && also(value))) && known.insert(value.identity()).second) found.push_back(value);
+    }
+  };
+  define(graph.inputs);
+  for (const Node& node : graph.nodes) {
+    use(node.inputs);
+    define(node.outputs);
+  }
+  use(graph.outputs);
+  return found;
+}
+
 std::string listing(const Graph& graph) {
   std::unordered_map<const TensorState*, size_t> numbers;
   const auto names = [&](const Tensors& values, bool with_specs) {

@@ -1,9 +1,24 @@
 #include <lamina/graph/detail/sketch.h>
 #include <lamina/graph/detail/trace.h>
 
+#include "autodiff/gradient_registry.h"
 #include "eager.h"
+#include "ops/arrange.h"
+#include "tensor_state.h"
 
 namespace lamina {
+namespace {
+
+Tensors marked_sparse(Tensors outputs, const Tensors& parts) {
+  outputs[0].identity()->sparse.reset(new detail::SparseOrigin{parts[0], parts[1]});
+  return outputs;
+}
+
+Tensors without_values(const Spec& spec) {
+  return {Tensor(std::make_shared<detail::TensorState>(detail::TensorState{.spec = spec}))};
+}
+
+}  // namespace
 
 TensorList record_op(const OpPtr& op, Tensors inputs) {
   Specs specs = op->infer(specs_of(inputs));
@@ -13,14 +28,21 @@ TensorList record_op(const OpPtr& op, Tensors inputs) {
     return detail::add_sketch_node(op, std::move(inputs), std::move(specs));
   }
   const detail::Frame& frame = detail::Frame::current();
-  if (detail::Trace* trace = frame.trace()) return trace->append(op, std::move(inputs), std::move(specs));
+  const bool is_sparse = op->as<prim::ScatterAdd>() != nullptr;
+  if (detail::Trace* trace = frame.trace()) {
+    return is_sparse ? marked_sparse(trace->append(op, inputs, std::move(specs)), inputs)
+                     : trace->append(op, std::move(inputs), std::move(specs));
+  }
 
   for (const Tensor& input : inputs) {
-    require(input.concrete(), "{} got a tensor of {} from a trace, outside that trace. Return it from the function.",
+    require(input.concrete(),
+            "{} got a tensor of {} without values. If it comes from a trace, return it from the function; if from a "
+            "tape, list it among those that the gradient uses.",
             op->name(), input.spec());
   }
-  Tensors outputs = detail::run_now(*op, inputs, specs);
-  if (frame.is_recorded()) frame.notify_recordings({op, std::move(inputs), outputs, detail::current_origin()});
+  Tensors outputs = is_sparse ? marked_sparse(without_values(specs[0]), inputs) : detail::run_now(*op, inputs, specs);
+  if (frame.is_recorded())
+    frame.notify_recordings(detail::kept_for_gradient({op, std::move(inputs), outputs, detail::current_origin()}));
   return outputs;
 }
 

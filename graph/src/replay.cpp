@@ -21,6 +21,16 @@ OpPtr DimBindings::resolve(const OpPtr& op) const {
   return resolved != nullptr ? resolved : op;
 }
 
+OriginPtr OriginMover::operator()(const OriginPtr& origin) {
+  if (from_ == to_) return origin;
+  if (origin == from_ || origin == nullptr) return to_;
+  if (const auto found = moved_.find(origin); found != moved_.end()) return found->second;
+  OriginPtr moved = std::make_shared<Origin>(Origin{origin->kind, origin->name, (*this)(origin->outer)});
+  return moved_[origin] = std::move(moved);
+}
+
+Replay::Replay() : origins_(nullptr, current_origin()) {}
+
 void Replay::bind(const Tensors& old_values, const Tensors& new_values) {
   for (size_t i = 0; i < old_values.size(); ++i) {
     values_[old_values[i].identity()] = new_values.at(i);
@@ -41,7 +51,7 @@ Tensors Replay::values(const Tensors& old_values) const {
 }
 
 void Replay::run(const Node& node) {
-  const OriginScope origin(node.origin != nullptr ? node.origin : current_origin());
+  const OriginScope origin(origins_(node.origin));
   bind(node.outputs, record_op(dims.resolve(node.op), values(node.inputs)));
 }
 

@@ -1,9 +1,11 @@
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <limits>
 
+#include "autodiff/sparse.h"
 #include "tensor_state.h"
 
 namespace lamina::detail {
@@ -22,6 +24,11 @@ To convert(From value) {
 
 }  // namespace
 
+uint64_t next_serial() {
+  static std::atomic<uint64_t> last = 0;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
 Buffer allocate_buffer(size_t bytes) {
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, bytes == 0 ? 1 : bytes) != 0) {
@@ -35,9 +42,10 @@ Tensor tensor_over(Spec spec, Buffer buffer) {
 }
 
 const Buffer& buffer_of(const Tensor& tensor) {
+  if (tensor.defined() && tensor.identity()->buffer != nullptr) return tensor.identity()->buffer;
   require(tensor.concrete(), "a symbolic tensor of {} has no values yet. Return it from the function to see them.",
           tensor.spec());
-  return tensor.identity()->buffer;
+  return dense_buffer(tensor);
 }
 
 Tensor allocate_tensor(Spec spec) {

@@ -7,7 +7,9 @@
 
 namespace lamina {
 
-bool Tensor::concrete() const { return defined() && state_->buffer != nullptr; }
+bool Tensor::concrete() const {
+  return defined() && (state_->buffer != nullptr || (state_->sparse != nullptr && state_->trace == 0));
+}
 
 const Spec& Tensor::spec() const {
   require(defined(), "this Tensor was never given a value.");

@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/replay.h>
 #include <lamina/graph/detail/trace.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@ struct RootFrame : Frame {};
 
 thread_local Frame* innermost_frame = nullptr;
 thread_local OriginPtr innermost_origin;
+std::atomic<int64_t> last_symbol = unknown.code();
 
 /// Visits the traces whose tensors are visible now, from the inside out.
 template <class Visit>
@@ -57,11 +59,7 @@ void Frame::notify_recordings(const Node& node) const {
   for (Recording* recording : recordings_) recording->nodes.push_back(node);
 }
 
-Trace::Trace(Kind kind) : kind_(kind) {
-  static std::atomic<uint64_t> last_id = 0;
-  id_ = ++last_id;
-  enter(this);
-}
+Trace::Trace(Kind kind) : kind_(kind), id_(next_serial()), last_older_symbol_(last_symbol) { enter(this); }
 
 Trace::~Trace() { leave(); }
 
@@ -80,11 +78,38 @@ Tensors Trace::add_inputs(const Specs& specs) {
 
 bool Trace::owns(const Tensor& tensor) const { return tensor.defined() && tensor.identity()->trace == id_; }
 
-void Trace::require_visible(const Tensor& tensor) const {
-  if (kind_ == Kind::compiler || tensor.concrete() || owns(tensor)) return;
+bool Trace::is_older(const Tensor& tensor) const { return serial_of(tensor) < id_; }
+
+Tensor Trace::constant_value(const Tensor& tensor) {
+  Graph part{.inputs = {}, .nodes = {}, .outputs = {tensor}};
+  for_each_open_trace([&](const Trace& trace) {
+    std::vector<Node> pure;
+    std::copy_if(trace.nodes().begin(), trace.nodes().end(), std::back_inserter(pure),
+                 [](const Node& node) { return node.op->effect() == Effect::pure; });
+    part.nodes.insert(part.nodes.begin(), pure.begin(), pure.end());
+  });
+  prune(part);
+  if (!tensor.shape().known() || !free_values(part).empty()) return {};
+  const EagerScope now;
+  return replay(part, {})[0];
+}
+
+void Trace::note_new_variable(const std::string& description) {
+  for_each_open_trace([&](Trace& trace) {
+    if (trace.new_variable_.empty()) trace.new_variable_ = description;
+  });
+}
+
+bool Trace::sees(const Tensor& tensor) const {
+  if (kind_ == Kind::compiler || tensor.concrete() || owns(tensor)) return true;
   bool visible = false;
   for_each_open_trace([&](const Trace& trace) { visible |= trace.kind_ == Kind::compiler || trace.owns(tensor); });
-  require(visible, "a tensor of {} comes from outside this trace. Pass it as an argument, or keep it in a Variable.",
+  return visible;
+}
+
+void Trace::require_visible(const Tensor& tensor) const {
+  require(sees(tensor),
+          "a tensor of {} comes from outside this trace. Pass it as an argument, or keep it in a Variable.",
           tensor.spec());
 }
 
@@ -127,7 +152,6 @@ bool inside_layer_call() {
 }
 
 void name_unknown_dims(Shape& shape) {
-  static std::atomic<int64_t> last_symbol = unknown.code();
   for (Dim& dim : shape) {
     if (dim == unknown) dim = --last_symbol;
   }

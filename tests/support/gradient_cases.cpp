@@ -102,6 +102,7 @@ void add_arranging(Cases& cases) {
                  [](X x) {
                    return gather(x[0], tensor({{3, 0}, {3, 1}}, DType::int32));
                  }},
+                {"barrier", {{-3}}, [](X x) { return by_name("barrier", x); }},
                 {"snapshot",
                  {{-3}},
                  [](X x) {

@@ -4,15 +4,45 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "backends/backends.h"
+#include "host_kernel.h"
 
 namespace lamina {
 namespace {
 
+struct Entry {
+  KernelPlanner planner;
+  KernelHooks hooks;
+};
+
 struct Backend {
-  std::map<std::string, KernelPlanner, std::less<>> kernels;
+  std::map<std::string, Entry, std::less<>> kernels;
   std::span<const detail::RewriteRule> rules;
+  std::set<std::string, std::less<>> built_in_ops, changed_ops;
+  bool is_started = false;
+
+  void run_hooks(std::function<void()> KernelHooks::*hook) const {
+    for (const auto& [op, entry] : kernels) {
+      if (entry.hooks.*hook) (entry.hooks.*hook)();
+    }
+  }
+  void start() {
+    if (!std::exchange(is_started, true)) run_hooks(&KernelHooks::set_up);
+  }
+  void end() {
+    if (std::exchange(is_started, false)) run_hooks(&KernelHooks::dispose);
+  }
+
+  /// Whether there was one.
+  bool remove(const std::string& op) {
+    const auto removed = kernels.extract(op);
+    if (removed.empty()) return false;
+    if (built_in_ops.contains(op)) changed_ops.insert(op);
+    if (is_started && removed.mapped().hooks.dispose) removed.mapped().hooks.dispose();
+    return true;
+  }
 };
 
 std::atomic<uint64_t> version = 0;
@@ -20,94 +50,140 @@ std::atomic<uint64_t> version = 0;
 /// Locks the process's backends while it lives. The first one adds the built-in kernels, through further ones.
 class Backends {
  public:
-  Backends() : lock_(state().mutex) {
-    if (std::exchange(state().started, true)) return;
+  Backends() : state_(shared_state()), lock_(state_.mutex) {
+    if (std::exchange(state_.has_built_ins, true)) return;
     KernelTable reference_table("reference"), cpu_table("cpu");
     reference::add_kernels(reference_table);
     cpu::add_kernels(cpu_table);
     all()["cpu"].rules = cpu::rewrite_rules();
+    for (auto& [name, backend] : all()) {
+      for (const auto& entry : backend.kernels) backend.built_in_ops.insert(entry.first);
+    }
   }
 
-  static std::map<std::string, Backend>& all() { return state().backends; }
+  std::map<std::string, Backend>& all() const { return state_.backends; }
 
-  const KernelPlanner* find(const std::string& backend, std::string_view op) const {
+  Backend* find(const std::string& backend) const {
     const auto found = all().find(backend);
-    if (found == all().end()) return nullptr;
-    const auto kernel = found->second.kernels.find(op);
-    return kernel == found->second.kernels.end() ? nullptr : &kernel->second;
+    return found == all().end() ? nullptr : &found->second;
+  }
+  const Entry* find(const std::string& backend, std::string_view op) const {
+    const Backend* found = find(backend);
+    if (found == nullptr) return nullptr;
+    const auto kernel = found->kernels.find(op);
+    return kernel == found->kernels.end() ? nullptr : &kernel->second;
   }
 
  private:
   struct State {
     std::recursive_mutex mutex;
-    bool started = false;
+    bool has_built_ins = false;
     std::map<std::string, Backend> backends;
+
+    ~State() {
+      for (auto& entry : backends) entry.second.end();
+    }
   };
-  static State& state() {
+  static State& shared_state() {
     static State state;
     return state;
   }
 
+  State& state_;
   std::lock_guard<std::recursive_mutex> lock_;
 };
 
+void require_backend_name(const std::string& name) {
+  require(!name.empty() && name != "auto", "a backend cannot be named '{}'.", name);
+}
+
 }  // namespace
 
-void KernelTable::add(const std::string& op, KernelPlanner planner) {
+void KernelTable::add(const std::string& op, KernelPlanner planner, KernelHooks hooks) {
+  require_backend_name(backend_);
+  require(planner != nullptr, "the kernel for '{}' needs a planner.", op);
   const Backends backends;
-  if (backends.find(backend_, op) != nullptr)
-    warn(format_text("the kernel for '{}' on '{}' is replaced.", op, backend_));
-  Backends::all()[backend_].kernels[op] = std::move(planner);
+  Backend& backend = backends.all()[backend_];
   ++version;
+  if (backend.remove(op)) warn(format_text("the kernel for '{}' on '{}' is replaced.", op, backend_));
+  if (backend.is_started && hooks.set_up) hooks.set_up();
+  backend.kernels[op] = {std::move(planner), std::move(hooks)};
+}
+
+void KernelTable::remove(const std::string& op) {
+  const Backends backends;
+  if (backends.find(backend_, op) == nullptr)
+    throw NotFoundError(format_text("there is no kernel for '{}' on '{}'.", op, backend_));
+  ++version;
+  backends.find(backend_)->remove(op);
+}
+
+KernelTable KernelTable::copy_to(const std::string& new_backend) const {
+  require_backend_name(new_backend);
+  const Backends backends;
+  const Backend* source = backends.find(backend_);
+  if (source == nullptr) throw NotFoundError(format_text("there is no backend '{}'.", backend_));
+  const auto [copy, is_new] = backends.all().try_emplace(new_backend, *source);
+  require(is_new, "there is a backend '{}' already.", new_backend);
+  copy->second.is_started = false;
+  return KernelTable(new_backend);
+}
+
+void KernelTable::shut_down() {
+  const Backends backends;
+  ++version;
+  if (Backend* backend = backends.find(backend_)) backend->end();
 }
 
 KernelPlanner KernelTable::find(std::string_view op) const {
   const Backends backends;
-  const KernelPlanner* planner = backends.find(backend_, op);
-  return planner != nullptr ? *planner : nullptr;
+  const Entry* entry = backends.find(backend_, op);
+  return entry != nullptr ? entry->planner : nullptr;
 }
 
 std::vector<std::string> KernelTable::ops() const {
   const Backends backends;
   std::vector<std::string> names;
-  if (const auto found = Backends::all().find(backend_); found != Backends::all().end()) {
-    for (const auto& entry : found->second.kernels) names.push_back(entry.first);
+  if (const Backend* backend = backends.find(backend_)) {
+    for (const auto& entry : backend->kernels) names.push_back(entry.first);
   }
   return names;
 }
 
 namespace detail {
 
-uint64_t kernel_registry_version() {
-  static const bool started = (Backends(), true);
-  return started ? version.load() : 0;
-}
+// A backend was named before any plan is made for it, so the built-in kernels are counted by then.
+uint64_t kernel_registry_version() { return version; }
 
 const std::string& known_backend(const std::string& name) {
   const Backends backends;
-  if (const auto found = Backends::all().find(name); found != Backends::all().end()) return found->first;
+  if (const auto found = backends.all().find(name); found != backends.all().end()) return found->first;
   require(name != "cuda", "the device 'cuda' is not supported by this version of lamina. Use 'cpu'.");
   std::vector<std::string> names = {"auto"};
-  for (const auto& entry : Backends::all()) names.push_back(entry.first);
+  for (const auto& entry : backends.all()) names.push_back(entry.first);
   refuse("there is no device '{}'.{}", name, suggest(name, names));
 }
 
 bool has_kernel(const std::string& backend, std::string_view op) { return Backends().find(backend, op) != nullptr; }
 
-std::span<const RewriteRule> rewrite_rules_of(const std::string& backend) {
-  const Backends backends;
-  return Backends::all().at(backend).rules;
+bool is_built_in_kernel_changed(const std::string& backend, std::string_view op) {
+  return Backends().all().at(backend).changed_ops.contains(op);
 }
 
+std::span<const RewriteRule> rewrite_rules_of(const std::string& backend) { return Backends().all().at(backend).rules; }
+
 std::optional<Kernel> plan_kernel(const KernelRequest& request) {
+  if (const HostKernel* own = host_kernel_of(request.op)) return own->plan(request);
+  Backends().all().at(request.backend).start();
   const KernelPlanner planner = KernelTable(request.backend).find(request.op.name());
   return planner ? planner(request) : std::nullopt;
 }
 
 Kernel plan_fallback_kernel(const KernelRequest& request) {
   std::optional<Kernel> kernel = plan_kernel({request.op, request.inputs, request.outputs, known_backend("reference")});
-  require(kernel.has_value(), "the op '{}' has no kernel for {} on the device '{}', and no decomposition.",
-          request.op.name(), request.inputs, request.backend);
+  if (!kernel)
+    refuse("the op '{}' has no kernel for {} on the device '{}', and no decomposition.", request.op.name(),
+           request.inputs, request.backend);
   return std::move(*kernel);
 }
 

@@ -14,6 +14,8 @@ uint64_t kernel_registry_version();
 /// The backend's name in storage that lasts. Refuses an unknown one.
 const std::string& known_backend(const std::string& name);
 bool has_kernel(const std::string& backend, std::string_view op);
+/// Whether a user has replaced or removed the kernel that came with the backend.
+bool is_built_in_kernel_changed(const std::string& backend, std::string_view op);
 std::span<const RewriteRule> rewrite_rules_of(const std::string& backend);
 
 /// Nothing if the request's backend has no kernel for it.

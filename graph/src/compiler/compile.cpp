@@ -3,9 +3,12 @@
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 
+#include <algorithm>
+
 #include "backends/kernel_registry.h"
 #include "compiler/simplify.h"
 #include "compiler/specialize.h"
+#include "host_kernel.h"
 
 namespace lamina::detail {
 
@@ -20,12 +23,19 @@ Graph lower(const Graph& graph, const Specs& inputs, const std::string& backend,
             const std::vector<RewriteRule>& rules) {
   const EagerScope apart;
   const DeviceScope device(backend);
-  GraphEditor editor(specialize(
-      graph, inputs, [&](const Op& op, const Specs&, const Specs&) { return has_kernel(backend, op.name()); }));
-  for (const RewriteRule& rule : rules) editor.apply(rule);
+  Graph specialized = specialize(
+      graph, inputs, [&](const Op& op, const Specs&, const Specs&) { return has_kernel(backend, op.name()); });
+  // A rule could fuse away the very op whose kernel a user has replaced.
+  const bool has_users_kernel = std::any_of(specialized.nodes.begin(), specialized.nodes.end(), [&](const Node& node) {
+    return is_built_in_kernel_changed(backend, node.op->name());
+  });
+  GraphEditor editor(std::move(specialized));
+  for (const RewriteRule& rule : rules) {
+    if (!has_users_kernel) editor.apply(rule);
+  }
   // A kernel may yet decline these shapes or types.
   return specialize(std::move(editor).finish(), inputs, [&](const Op& op, const Specs& in, const Specs& out) {
-    return does_nothing(op, out) || plan_kernel({op, in, out, backend}).has_value();
+    return does_nothing(op, out) || host_kernel_of(op) != nullptr || plan_kernel({op, in, out, backend}).has_value();
   });
 }
 

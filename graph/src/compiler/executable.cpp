@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "compiler/compile.h"
-#include "variable_state.h"
+#include "state/variable_state.h"
 
 namespace lamina::detail {
 namespace {
@@ -15,6 +15,9 @@ struct Workspace {
   size_t arena_bytes = 0;
   std::vector<void*> inputs, results;
   std::vector<Buffer> snapshots;
+  /// New values that become their variables' when the run has ended.
+  std::vector<std::pair<VariableState*, Buffer>> drafts;
+  std::vector<std::unique_lock<std::recursive_timed_mutex>> writer_locks;
   std::vector<std::unique_lock<std::recursive_mutex>> locks;
 };
 
@@ -29,25 +32,46 @@ class BorrowedWorkspace {
     workspace_->inputs.clear();
     workspace_->results.clear();
     workspace_->snapshots.clear();
+    workspace_->drafts.clear();
     workspace_->locks.clear();
+    workspace_->writer_locks.clear();
     --depth;
   }
   BorrowedWorkspace(const BorrowedWorkspace&) = delete;
   BorrowedWorkspace& operator=(const BorrowedWorkspace&) = delete;
 
   Workspace* operator->() const { return workspace_; }
+  Workspace& operator*() const { return *workspace_; }
 
  private:
   static inline thread_local size_t depth = 0;
   Workspace* workspace_;
 };
 
-/// Leaves the old values to the snapshots that share them.
-void make_sole_owner(VariableState& state) {
-  if (state.buffer.use_count() == 1) return;
+Buffer copy_of(const VariableState& state) {
   Buffer copy = allocate_buffer(state.spec.bytes());
-  std::memcpy(copy.get(), state.buffer.get(), state.spec.bytes());
-  state.buffer = std::move(copy);
+  if (state.buffer != nullptr) std::memcpy(copy.get(), state.buffer.get(), state.spec.bytes());
+  return copy;
+}
+
+bool is_sole_owner(const Buffer& buffer) {
+  // Unlike use_count alone, letting go of a copy orders our writes after the reads of the last other owner.
+  if (buffer.use_count() != 1) return false;
+  Buffer(buffer).reset();
+  return true;
+}
+
+/// The memory that the run uses for a variable.
+void* bind(VariableState& state, bool is_read, bool is_written, bool may_wait, Workspace& workspace) {
+  if (is_written) workspace.writer_locks.emplace_back(state.writer);
+  std::unique_lock lock(state.mutex);
+  if (state.buffer == nullptr && is_read) state.throw_not_initialized();
+  if (!is_written) return workspace.snapshots.emplace_back(state.buffer).get();
+  if (may_wait || state.buffer == nullptr) return workspace.drafts.emplace_back(&state, copy_of(state)).second.get();
+  // Snapshots keep the old values.
+  if (!is_sole_owner(state.buffer)) state.buffer = copy_of(state);
+  workspace.locks.push_back(std::move(lock));
+  return state.buffer.get();
 }
 
 }  // namespace
@@ -62,6 +86,7 @@ Executable::Executable(const Program& program, const Specs& arguments, const std
     stores.push_back(arguments.size() + position);
   }
   plan_ = make_plan(lower(program.graph, inputs, backend), stores, backend);
+  for (const Plan::Step& step : plan_.steps) may_wait_ |= step.op->effect() == Effect::stateful;
 }
 
 Tensors Executable::run(const Tensors& arguments) const {
@@ -79,17 +104,11 @@ Tensors Executable::run(const Tensors& arguments) const {
 
   for (const Tensor& argument : arguments) workspace->inputs.push_back(bytes_of(argument));
   for (size_t i = 0; i < variables_.size(); ++i) {
-    VariableState& state = *variables_[i].identity();
-    std::unique_lock lock(state.mutex);
-    if (is_written_[i]) make_sole_owner(state);
-    workspace->inputs.push_back(state.buffer.get());
-    if (is_written_[i]) {
-      workspace->locks.push_back(std::move(lock));
-    } else {
-      workspace->snapshots.push_back(state.buffer);
-    }
+    const bool is_read = plan_.reads_input[arguments.size() + i];
+    workspace->inputs.push_back(bind(*variables_[i].identity(), is_read, is_written_[i], may_wait_, *workspace));
   }
   plan_.run(workspace->inputs, workspace->results, workspace->arena.get());
+  for (auto& [state, draft] : workspace->drafts) state->store(std::move(draft));
   return results;
 }
 

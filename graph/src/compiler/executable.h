@@ -18,6 +18,8 @@ class Executable {
   Plan plan_;
   Variables variables_;
   std::vector<bool> is_written_;
+  /// An op with an outside effect may wait for a thread that reads the variables, so they are not written in place.
+  bool may_wait_ = false;
 };
 
 }  // namespace lamina::detail

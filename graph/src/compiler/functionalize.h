@@ -20,5 +20,7 @@ struct Program {
 
 /// Turns variables into values, in program order.
 Program functionalize(const Graph& graph);
+/// The same for graphs of which one will run: their programs all have the same `variables` and `written`.
+std::vector<Program> functionalize(const std::vector<const Graph*>& graphs);
 
 }  // namespace lamina::detail

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cancellation.h"
+
 namespace lamina::detail {
 
 void Plan::run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const {
@@ -14,6 +16,7 @@ void Plan::run(std::span<void* const> input_data, std::span<void* const> result_
   for (size_t i = 0; i < places.size(); ++i)
     pointers[i] = static_cast<std::byte*>(bases[places[i].base]) + places[i].offset;
 
+  CancelWatch::check();
   for (const Step& step : steps) {
     void* const* inputs = pointers + step.first_place;
     try {
@@ -22,6 +25,8 @@ void Plan::run(std::span<void* const> input_data, std::span<void* const> result_
       add_node_context(error, *step.op, step.origin);
       throw;
     }
+    // What has run to its end is not cancelled.
+    if (&step != &steps.back()) CancelWatch::check();
   }
 }
 

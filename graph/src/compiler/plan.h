@@ -27,6 +27,8 @@ struct Plan {
   Tensors constants;
   std::vector<void*> constant_data;
   Specs results;
+  /// Whether any step reads each input.
+  std::vector<bool> reads_input;
   /// Values, scratch and the tables of pointers, which begin at `table_offset`.
   size_t arena_bytes = 0, table_offset = 0;
 

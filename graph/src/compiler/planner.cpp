@@ -8,13 +8,14 @@
 #include "backends/kernel_registry.h"
 #include "compiler/arena_allocator.h"
 #include "compiler/plan.h"
-#include "ops/arrange.h"
+#include "ops/state.h"
 
 namespace lamina::detail {
 namespace {
 
 struct Copy {
   static constexpr auto name = "copy";
+  static constexpr auto effect = Effect::pure;
   static Spec infer(const Specs& inputs) { return inputs.at(0); }
 };
 
@@ -53,6 +54,7 @@ class Planner {
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       Block* block = block_of(graph.outputs[i]);
       const bool is_unchanged = i >= result_count_ && block == block_of(graph.inputs[stores[i - result_count_]]);
+      if (is_unchanged) block->is_read = true;
       outputs.push_back(is_unchanged ? nullptr : claim(block));
     }
     for (size_t i = 0; i < result_count_; ++i) {
@@ -65,6 +67,7 @@ class Planner {
   }
 
   Plan finish() && {
+    for (size_t i = 0; i < input_count_; ++i) plan_.reads_input.push_back(blocks_[i].is_read);
     ArenaAllocator arena;
     for (size_t index = 0; index < steps_.size(); ++index) lay_out(index, arena);
     plan_.table_offset = arena.size();
@@ -98,7 +101,7 @@ class Planner {
   }
 
   void add_node(const Node& node, const std::string& backend) {
-    if (node.op->as<prim::Reshape>() != nullptr) {
+    if (prim::is_alias(*node.op)) {
       Block* block = block_of(node.inputs[0]);
       blocks_by_value_[node.outputs[0].identity()] = block;
       return;

@@ -7,7 +7,8 @@
 #include <algorithm>
 
 #include "eager.h"
-#include "ops/arrange.h"
+#include "host_kernel.h"
+#include "ops/state.h"
 
 namespace lamina::detail {
 namespace {
@@ -86,7 +87,9 @@ class Specializer {
   static std::optional<Tensors> folded(const Op& op, const Tensors& inputs, const Specs& outputs) {
     if (!std::all_of(inputs.begin(), inputs.end(), std::mem_fn(&Tensor::concrete))) return {};
     const auto is_small = [](const Spec& spec) { return spec.bytes() <= most_folded_bytes; };
-    if (op.as<prim::Reshape>() == nullptr && !std::all_of(outputs.begin(), outputs.end(), is_small)) return {};
+    // A loop may never end, and cannot be cancelled here.
+    if (host_kernel_of(op) != nullptr) return {};
+    if (!prim::is_alias(op) && !std::all_of(outputs.begin(), outputs.end(), is_small)) return {};
     try {
       return run_now(op, inputs, outputs);
     } catch (const InputError&) {

@@ -4,7 +4,7 @@
 #include <lamina/graph/function.h>
 
 #include "function/plan_cache.h"
-#include "variable_state.h"
+#include "state/variable_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -16,7 +16,9 @@ std::shared_ptr<const Executable> PlanCache::get(const Program& program, const T
   });
   if (entry == nullptr) {
     const Specs specs = specs_of(arguments);
-    entry = entries_.add({specs, &device, version, Executable(program, specs, device)});
+    const bool is_on_values = specs.size() == program.graph.inputs.size();
+    entry = entries_.add(
+        {specs, &device, version, Executable(is_on_values ? Program{program.graph, {}, {}} : program, specs, device)});
   }
   return {entry, &entry->executable};
 }

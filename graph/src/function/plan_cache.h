@@ -8,6 +8,7 @@ namespace lamina::detail {
 /// The executables of one program, by the arguments' shapes and the device.
 class PlanCache {
  public:
+  /// With as many `arguments` as the graph has inputs, the variables are left alone: their values go in and come out.
   std::shared_ptr<const Executable> get(const Program& program, const Tensors& arguments);
 
  private:

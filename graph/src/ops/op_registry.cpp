@@ -25,7 +25,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_random_ops(registry);
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
-  register_ops<prim::Snapshot, prim::EnsureShape>(registry);
+  register_ops<prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <lamina/graph/detail/logits.h>
 
-#include "backprop.h"
+#include "autodiff/backprop.h"
 #include "ops/checks.h"
 #include "ops/promote.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// What is left of variables once they are values. Neither op needs a kernel.
+// Ops that pass their input on unchanged, and so need no kernel.
 
-#include <lamina/graph/op.h>
+#include "ops/arrange.h"
 
 namespace lamina::prim {
 
@@ -28,6 +28,18 @@ struct EnsureShape {
   static Tensors vjp(const Backward& backward) { return {backward.dy()}; }
   static Tensors decompose(const Tensors& inputs) { return {inputs[0]}; }
 };
+
+/// Hides from the compiler that its output is its input, so that what is computed from it again is not merged with
+/// the first computation.
+struct Barrier {
+  static constexpr auto name = "barrier";
+  static constexpr auto effect = Effect::pure;
+  static Spec infer(const Specs& inputs) { return inputs.at(0); }
+  static Tensors vjp(const Backward& backward) { return {backward.dy()}; }
+};
+
+/// Whether the op's output is its input's memory.
+inline bool is_alias(const Op& op) { return op.as<Reshape>() != nullptr || op.as<Barrier>() != nullptr; }
 
 inline Tensor ensure_shape(const Tensor& x, const Shape& shape, std::string holder) {
   return x.shape() == shape ? x : Tensor(record(EnsureShape{shape, std::move(holder)}, {x}));

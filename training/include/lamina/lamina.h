@@ -1,11 +1,15 @@
 #pragma once
 
+#include <lamina/graph/container.h>
+#include <lamina/graph/control_flow.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/kernel.h>
 #include <lamina/graph/ops.h>
+#include <lamina/graph/plugin.h>
 #include <lamina/graph/random.h>
+#include <lamina/graph/streams.h>
 #include <lamina/io/arrays.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/activations.h>

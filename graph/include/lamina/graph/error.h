@@ -44,6 +44,36 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// Something with this name does not exist: a target, a kernel, a gradient.
+class NotFoundError : public InputError {
+ public:
+  using InputError::InputError;
+};
+/// State was used after its container was reset.
+class NotInitializedError : public Error {
+ public:
+  using Error::Error;
+};
+/// An iterator is at its end, or a queue is closed and empty.
+class OutOfRangeError : public Error {
+ public:
+  using Error::Error;
+};
+/// The call was cancelled, or its queue is closed.
+class CancelledError : public Error {
+ public:
+  using Error::Error;
+};
+/// The runner was closed, or its target was reset.
+class AbortedError : public Error {
+ public:
+  using Error::Error;
+};
+class DeadlineExceededError : public Error {
+ public:
+  using Error::Error;
+};
+
 template <class... Values>
 [[noreturn]] void refuse(std::string_view pattern, const Values&... values) {
   throw InputError(format_text(pattern, values...));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lamina/graph/concrete_function.h>
 #include <lamina/graph/detail/tree.h>
 
 #include <functional>
@@ -13,6 +14,8 @@ struct FunctionOptions {
   std::string name = "function";
   /// One spec for each tensor among the arguments, in order. All that fit share one trace, and the rest are refused.
   std::optional<Specs> input_signature = {};
+  /// For the concrete functions, a name for each tensor. Missing and repeated ones are generated.
+  std::vector<std::string> input_names = {}, output_names = {};
 };
 
 namespace detail {
@@ -32,6 +35,8 @@ class FunctionCore {
   TracedResult call(const Flattened& arguments, const Tracer& tracer) const;
   /// The bytes of working memory that a call with arguments of these shapes takes. Runs nothing.
   size_t plan_bytes(const Flattened& arguments, const Tracer& tracer) const;
+  ConcreteFunction concrete(const Flattened& arguments, const Tracer& tracer) const;
+  void cancel() const;
   size_t trace_count() const;
   std::string last_retrace_reason() const;
 
@@ -79,6 +84,15 @@ class Function<Result(Parameters...)> {
   size_t prepare(const std::remove_cvref_t<Parameters>&... arguments) const {
     return enter(&detail::FunctionCore::plan_bytes, arguments...);
   }
+
+  /// The trace for arguments like these, which is made if need be.
+  ConcreteFunction concrete(const std::remove_cvref_t<Parameters>&... arguments) const {
+    return enter(&detail::FunctionCore::concrete, arguments...);
+  }
+
+  /// Ends the calls that are running now, on other threads, with a CancelledError. As in eager code, writes that they
+  /// had come to may have been made. Later calls work.
+  void cancel() const { core_.cancel(); }
 
   size_t trace_count() const { return core_.trace_count(); }
   /// Empty until there is a second trace.

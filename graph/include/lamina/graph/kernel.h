@@ -52,13 +52,28 @@ struct KernelRequest {
 /// Prepares a kernel, or declines. The op then runs as its decomposition, or else on the reference backend.
 using KernelPlanner = std::function<std::optional<Kernel>(const KernelRequest&)>;
 
-/// One backend's way into the kernel registry.
+/// Both run with the registry locked.
+struct KernelHooks {
+  /// Called when the kernel's backend starts, which is at its first use; at once if it has started.
+  std::function<void()> set_up = {};
+  /// Called when the backend ends, or when the kernel leaves a backend that has started.
+  std::function<void()> dispose = {};
+};
+
+/// One backend's way into the kernel registry, which is one for the process and safe across threads. A backend comes to
+/// be with its first kernel. Every change takes effect at the next call of functions that are compiled already.
 class KernelTable {
  public:
   explicit KernelTable(std::string backend) : backend_(std::move(backend)) {}
 
-  /// Replacing a kernel warns. A function that is already compiled uses the new one from its next call.
-  void add(const std::string& op, KernelPlanner planner);
+  /// Replacing a kernel warns. Graphs in which a built-in kernel was replaced or removed are not fused.
+  void add(const std::string& op, KernelPlanner planner, KernelHooks hooks = {});
+  /// Throws NotFoundError if there is none.
+  void remove(const std::string& op);
+  /// Makes a new backend with the same kernels and fusions.
+  KernelTable copy_to(const std::string& new_backend) const;
+  /// Ends the backend, as the end of the process does. It starts again when it is next used.
+  void shut_down();
 
   /// `plan(definition, request)` is asked for ops made from `Definition`.
   template <class Definition, class Planner>

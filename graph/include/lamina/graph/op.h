@@ -33,6 +33,14 @@ struct Backward {
   const Tensor& dy() const { return gradients[0]; }
 };
 
+/// What an op's `jvp` is given. It returns a tangent for each output, or no tensor where there is none.
+struct Forward {
+  const Tensors& inputs;
+  const Tensors& outputs;
+  /// One for each input. At least one is defined.
+  const Tensors& tangents;
+};
+
 class Op;
 using OpPtr = std::shared_ptr<const Op>;
 /// Gives what a symbolic dimension stands for now, or the same dimension.
@@ -43,6 +51,7 @@ using DimResolver = std::function<Dim(Dim)>;
 ///  - its attributes, if any, as LAMINA_OPTIONS;
 ///  - `Specs infer(const Specs&)`, or `Spec` for one output;
 ///  - optionally `Tensors vjp(const Backward&)`;
+///  - optionally `Tensors jvp(const Forward&)`. Without it, forward mode transposes the `vjp`;
 ///  - optionally `Tensors decompose(const Tensors&)`: the same in smaller ops. A backend without a kernel falls back on
 ///    it, and so does differentiation where there is no `vjp`.
 class Op {
@@ -54,6 +63,7 @@ class Op {
   virtual Specs infer(const Specs& inputs) const = 0;
   virtual Config attributes() const { return Config::map(); }
   virtual std::optional<Tensors> vjp(const Backward& /*backward*/) const { return {}; }
+  virtual std::optional<Tensors> jvp(const Forward& /*forward*/) const { return {}; }
   virtual std::optional<Tensors> decompose(const Tensors& /*inputs*/) const { return {}; }
   /// A copy with the symbolic dimensions among its attributes resolved; null if that changes nothing.
   virtual OpPtr resolve(const DimResolver& /*resolver*/) const { return nullptr; }
@@ -83,6 +93,10 @@ class OpOf final : public Op {
   }
   std::optional<Tensors> vjp([[maybe_unused]] const Backward& backward) const override {
     if constexpr (requires { definition_.vjp(backward); }) return definition_.vjp(backward);
+    return {};
+  }
+  std::optional<Tensors> jvp([[maybe_unused]] const Forward& forward) const override {
+    if constexpr (requires { definition_.jvp(forward); }) return definition_.jvp(forward);
     return {};
   }
   std::optional<Tensors> decompose([[maybe_unused]] const Tensors& inputs) const override {

@@ -22,6 +22,11 @@ struct VariableOptions {
   std::string name = "variable";
   Role role = Role::weight;
   Aggregation aggregation = Aggregation::mean;
+  /// Default: the current container.
+  std::optional<std::string> container = {};
+  /// Makes `name` a key in the container, which then keeps the variable until it is reset. If the container has one by
+  /// that name, this is another handle to it, and the first value counts only if it is not initialized.
+  bool shared = false;
 };
 
 /// A handle to state of a fixed shape and type. Outside a trace a write happens at once; inside, reads and writes are
@@ -38,6 +43,9 @@ class Variable {
   DType dtype() const { return spec().dtype; }
   Role role() const;
   Aggregation aggregation() const;
+  const std::string& container() const;
+  /// False from a reset of its container until the next `assign`.
+  bool initialized() const;
   /// False too while its layer is frozen.
   bool trainable() const;
 
@@ -55,8 +63,8 @@ class Variable {
 
   /// A number fills the variable. A tensor must have its shape, and is cast to its type.
   void assign(const Operand& value) const;
-  void assign_add(const Operand& value) const { assign(ops::add(read(), value)); }
-  void assign_sub(const Operand& value) const { assign(ops::subtract(read(), value)); }
+  void assign_add(const Operand& value) const;
+  void assign_sub(const Operand& value) const;
 
   bool operator==(const Variable& other) const { return state_ == other.state_; }
   detail::VariableState* identity() const { return state_.get(); }

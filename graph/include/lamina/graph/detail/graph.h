@@ -43,6 +43,10 @@ void add_node_context(Error& error, const Op& op, const OriginPtr& origin);
 /// Drops the nodes that neither an output nor a stateful node needs.
 void prune(Graph& graph);
 
+/// The values that the graph uses but neither takes nor makes, each once. Of concrete ones, only those that `also`
+/// picks.
+Tensors free_values(const Graph& graph, const std::function<bool(const Tensor&)>& also = nullptr);
+
 /// One line a node.
 std::string listing(const Graph& graph);
 

@@ -37,6 +37,13 @@ struct AdamStep {
   Tensors decompose(const Tensors& inputs) const;
 };
 
+/// Records one of the steps above. A sparse gradient gives the numbers of the dense one, which is never built.
+Tensors record_step(const OpPtr& step, Tensors inputs);
+template <class Step>
+Tensors record_step(Step step, Tensors inputs) {
+  return record_step(OpPtr(std::make_shared<OpOf<Step>>(step)), std::move(inputs));
+}
+
 void add_optimizer_ops(Registry<OpPtr>& registry);
 
 }  // namespace lamina::prim

@@ -20,13 +20,16 @@ class ReadVariable final : public Op {
 /// Stores each input in its variable. It has several after a call, branch or loop, which count as one update.
 class AssignVariables final : public Op {
  public:
-  explicit AssignVariables(Variables variables) : variables(std::move(variables)) {}
+  explicit AssignVariables(Variables variables, std::string_view source = "assign")
+      : variables(std::move(variables)), source(source) {}
   std::string_view name() const override { return "assign"; }
   Effect effect() const override { return Effect::stateful; }
   Specs infer(const Specs& inputs) const override;
   Config attributes() const override;
 
   Variables variables;
+  /// The name of the op whose writes these are.
+  std::string source;
 };
 
 inline const ReadVariable* as_read(const Op& op) { return dynamic_cast<const ReadVariable*>(&op); }

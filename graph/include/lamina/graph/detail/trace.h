@@ -77,7 +77,8 @@ class Trace : public Frame {
   Tensor add_input(Spec spec);
   Tensors add_inputs(const Specs& specs);
   Tensors append(const OpPtr& op, Tensors inputs, Specs outputs);
-  /// Refuses a symbolic tensor that belongs neither to this trace nor to one around it.
+  /// Whether the tensor is concrete, or belongs to this trace or to one around it.
+  bool sees(const Tensor& tensor) const;
   void require_visible(const Tensor& tensor) const;
   bool owns(const Tensor& tensor) const;
 
@@ -85,6 +86,19 @@ class Trace : public Frame {
   std::vector<Node> take_nodes() { return std::exchange(graph_.nodes, {}); }
   Graph finish(Tensors outputs);
   const std::vector<Guard>& guards() const { return guards_; }
+
+  /// Whether the tensor, or the symbol, was made before this trace began.
+  bool is_older(const Tensor& tensor) const;
+  bool is_older(Dim symbol) const {
+    return symbol != unknown && !symbol.known() && symbol.code() >= last_older_symbol_;
+  }
+  /// The value of a tensor of the open traces that follows from constants alone; undefined for any other.
+  static Tensor constant_value(const Tensor& tensor);
+
+  /// Tells the open traces that code in them made a variable.
+  static void note_new_variable(const std::string& description);
+  /// The first one noted; empty if there is none.
+  const std::string& new_variable() const { return new_variable_; }
 
   /// For the library above to keep its own records with the trace.
   std::shared_ptr<void> companion;
@@ -96,6 +110,8 @@ class Trace : public Frame {
 
   Kind kind_;
   uint64_t id_;
+  int64_t last_older_symbol_;
+  std::string new_variable_;
   Graph graph_;
   std::vector<Guard> guards_;
   /// Flags that were read or set here. Holding them keeps their addresses from being used again.

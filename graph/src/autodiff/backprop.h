@@ -1,0 +1,26 @@
+#pragma once
+
+// Both modes work on recorded nodes, those that `nodes` has now, and record more. Undefined stands for zero, in what
+// they take and in what they give.
+
+#include <lamina/graph/detail/graph.h>
+
+#include <deque>
+
+#include "autodiff/sparse.h"
+
+namespace lamina::detail {
+
+/// Reverse mode: the gradient of each of `sources`, given `seeds` for `targets`.
+Tensors backprop(const std::deque<Node>& nodes, const Tensors& targets, const Tensors& seeds, const Tensors& sources);
+/// Forward mode: the tangent of each of `targets`, given `tangents` for `sources`.
+Tensors push_forward(const std::deque<Node>& nodes, const Tensors& sources, const Tensors& tangents,
+                     const Tensors& targets);
+
+/// A new handle to the same value, so that it has a gradient of its own.
+Tensor fresh_handle(const Tensor& value);
+/// Zeros like `like` if `value` is undefined.
+Tensor or_zeros(const Tensor& value, const Tensor& like);
+std::vector<bool> which_defined(const Tensors& values);
+
+}  // namespace lamina::detail

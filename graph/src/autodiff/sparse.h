@@ -1,0 +1,32 @@
+#pragma once
+
+#include <lamina/graph/gradient.h>
+
+namespace lamina::detail {
+
+/// The tensor of this shape that is zero but for `parts`.
+Tensor from_sparse_rows(const SparseRows& parts, const Shape& shape);
+/// The dense values of a concrete sparse tensor.
+const std::shared_ptr<std::byte>& dense_buffer(const Tensor& sparse);
+
+/// a + b, where either may be undefined for zero. Two sparse ones stay sparse.
+Tensor add_gradients(const Tensor& a, const Tensor& b);
+
+/// Lets sparse tensors cross a function's boundary, as their rows and their indices.
+class SparseLayout {
+ public:
+  SparseLayout() = default;
+  /// Empty if none of `tensors` is sparse.
+  explicit SparseLayout(const Tensors& tensors);
+
+  bool empty() const { return shapes_.empty(); }
+  Tensors split(const Tensors& tensors) const;
+  Tensors join(Tensors parts) const;
+  /// Equal for equal layouts.
+  std::string key() const;
+
+ private:
+  std::vector<std::optional<Shape>> shapes_;
+};
+
+}  // namespace lamina::detail
