@@ -18,6 +18,9 @@ lamina_program = executable(
   'tools/main.cpp',
   dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
   cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
+  # A plugin may use any part of lamina, also one that the program itself does not.
+  link_whole: [graph_library, layers_library, io_library, training_library],
+  export_dynamic: true,
 )
 
 if get_option('tests')

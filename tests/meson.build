@@ -7,6 +7,7 @@ subdir('cpu')
 subdir('graph')
 subdir('io')
 subdir('layers')
+subdir('plugins')
 subdir('training')
 
 lamina_tests = executable(
@@ -14,6 +15,8 @@ lamina_tests = executable(
   test_sources,
   include_directories: graph_private_include,
   dependencies: test_deps,
+  # The tests run or load these, so building the tests must build them.
+  link_depends: [lamina_program, test_plugins],
   cpp_args: [
     '-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     '-DLAMINA_BUILD_DIR="@0@"'.format(meson.project_build_root()),

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/plugin.h>
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
@@ -18,7 +19,7 @@ constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
   std::string file, output, device = "auto";
-  std::vector<std::string> overrides, x, y;
+  std::vector<std::string> plugins, overrides, x, y;
   int threads = 0, batch_size = BatchOptions().batch_size;
   bool quiet = false, json = false;
 };
@@ -76,7 +77,11 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char*
   command->add_option("--threads", flags.threads, "Default: the cores that this process may use");
   command->add_option("--device", flags.device, "auto, cpu or reference")->capture_default_str();
   command->add_flag("--quiet", flags.quiet, "Show no progress");
+  command->add_option("--plugin", flags.plugins, "A shared library that adds layers, ops or kernels")
+      ->allow_extra_args(false);
   command->callback([&flags, run] {
+    // First, since a plugin may bring the device.
+    for (const std::string& plugin : flags.plugins) located({"--plugin"}, [&] { load_plugin(plugin); });
     located({"--device"}, [&] { set_device(flags.device); });
     located({"--threads"}, [&] { set_thread_count(flags.threads); });
     located({flags.file}, [&] { run(flags); });
@@ -111,7 +116,7 @@ void add_commands(CLI::App& app, Flags& flags) {
 /// About the first argument that nothing took. CLI11's own message lists them all, backwards.
 std::string complaint_about_extras(const CLI::App& app) {
   const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
-  for (const char* planned : {"convert", "--resume", "--plot", "--plugin", "--labels", "--keep"}) {
+  for (const char* planned : {"convert", "--resume", "--plot", "--labels", "--keep"}) {
     if (name == planned) return fmt::format("'{}' is not supported by this version of lamina.", name);
   }
   std::vector<std::string> known;

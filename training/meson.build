@@ -32,3 +32,5 @@ lamina_dep = declare_dependency(
   include_directories: training_include,
   dependencies: [layers_dep, io_dep],
 )
+# A plugin has only the headers. It takes lamina's code, and so its registries, from the program that loads it.
+lamina_plugin_dep = lamina_dep.partial_dependency(includes: true)

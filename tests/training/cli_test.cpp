@@ -234,7 +234,6 @@ TEST_CASE("a wrong command line is refused by name", "[cli]") {
            {"train net.yaml --resume", "'--resume' is not supported"},
            {"convert net.yaml net.keras", "'convert' is not supported"},
            {"summary net.yaml --plot=net.svg", "'--plot' is not supported"},
-           {"summary net.yaml --plugin my.so", "'--plugin' is not supported"},
            {"evaluate run --x x.npy --y y.npy", "Name the model in it: run/model.keras"},
            {"evaluate half.keras --x x.npy --y y.npy", "half.keras: "},
            {"evaluate run/model.keras --x y.npy --y x.npy", "y.npy has shape (40,)"},

@@ -1,0 +1,3 @@
+// A shared library that is no plugin.
+
+int answer() { return 42; }
