@@ -1,6 +1,7 @@
 #include <lamina/graph/config.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 namespace lamina {
@@ -12,6 +13,16 @@ std::string described(const Config& config) {
   if (config.is_list()) return "a list";
   if (config.is_map()) return "a map";
   return to_text(config);
+}
+
+/// Whether the value would be a number or a truth value without its quotes.
+bool is_text_only_by_quotes(const Config& config) {
+  if (!config.is_text()) return false;
+  const std::string& text = config.as_text();
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return text == "true" || text == "false" ||
+         (error == std::errc() && end == text.data() + text.size() && std::isfinite(number));
 }
 
 }  // namespace
@@ -38,7 +49,8 @@ Config Config::object(std::string family, const std::string& class_name, Config 
 }
 
 void Config::refuse_kind(std::string_view expected) const {
-  refuse_at(where_, "expected {}, got {}.", expected, described(*this));
+  refuse_at(where_, "expected {}, got {}.{}", expected, described(*this),
+            is_text_only_by_quotes(*this) ? " In quotes, it is text." : "");
 }
 
 void Config::require_map() const {

@@ -51,6 +51,29 @@ TEST_CASE("a map's value is located at its key, also with a BOM and CRLF", "[io]
   CHECK(refusal([] { read_yaml("absent.yaml"); }) == "absent.yaml: there is no such file.");
 }
 
+TEST_CASE("lines may end as on any system", "[io]") {
+  const std::string end = GENERATE("\n", "\r\n", "\r");
+  const Config config = parse_yaml("# net" + end + "seed: 7" + end + end + "fit:" + end + "  epochs: 2" + end);
+  CHECK(config == parse_yaml("{seed: 7, fit: {epochs: 2}}"));
+  CHECK(config.at("fit").at("epochs").where().line == 5);
+}
+
+TEST_CASE("what pasting or a failed export leaves in a config is named", "[io]") {
+  for (const char* line : {"b:\u00a02", "b: \u00a02", "\u00a0\u00a0b: 2", "b: [1,\u00a02]", "-\u00a0ReLU"}) {
+    CHECK_THAT(yaml_refusal(format_text("a:\n{}\nc: 3\n", line)), Says("x.yaml:2: this line has a no-break space"));
+  }
+  CHECK_THAT(yaml_refusal("a:\n\u3000b: 2\n"), Says("x.yaml:2: this line has a full-width space"));
+  CHECK(parse_yaml("a: 9\u202fAM.npy  # note:\u00a0x").at("a") == Config("9\u202fAM.npy"));
+  CHECK(parse_yaml("a: 'b:\u00a0c'").at("a") == Config("b:\u00a0c"));
+
+  CHECK_THAT(yaml_refusal("```yaml\na: 1\n```\n"), Says("x.yaml:1: ``` is Markdown's code fence"));
+  CHECK_THAT(refusal([] { parse_yaml("'1e-3'").as_real(); }), Says("got '1e-3'. In quotes, it is text."));
+  CHECK_THAT(refusal([] { parse_yaml("'true'").as_bool(); }), Says("got 'true'. In quotes, it is text."));
+  CHECK_THAT(refusal([] { parse_yaml("1e-3x").as_real(); }), !Says("quotes"));
+  const Folder folder;
+  CHECK_THAT(refusal([&] { read_yaml(folder.add("x.yaml", "")); }), Says("x.yaml: the file is empty."));
+}
+
 TEST_CASE("anchors and merge keys are expanded", "[io]") {
   const Config config = parse_yaml("a: &a {x: 1, y: 2}\nb: &b {x: 3, z: 4}\nc: {<<: [*a, *b], y: 5}\nd: *a\n");
   CHECK(config.at("c") == parse_yaml("{y: 5, x: 1, z: 4}"));

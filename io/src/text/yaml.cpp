@@ -213,6 +213,37 @@ class ConfigBuilder : public YAML::EventHandler {
   Config result_;
 };
 
+/// YAML takes a lone carriage return for a line break, but yaml-cpp does not.
+std::string with_line_feeds(std::string text) {
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
+/// Text from a web page or a chat brings marks that YAML takes for letters, so the parser would blame something else.
+void refuse_pasted_marks(const std::string& text, const std::string& origin) {
+  static constexpr std::pair<std::string_view, std::string_view> false_spaces[] = {
+      {"\u00a0", "a no-break space (U+00A0)"},
+      {"\u202f", "a narrow no-break space (U+202F)"},
+      {"\u200b", "a zero-width space (U+200B)"},
+      {"\u3000", "a full-width space (U+3000)"}};
+  std::istringstream lines(text);
+  int number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    if (line.starts_with("```")) refuse_at({origin, number}, "``` is Markdown's code fence, not YAML. Remove it.");
+    const std::string_view unquoted = std::string_view(line).substr(0, line.find_first_of("#'\""));
+    for (const auto& [mark, name] : false_spaces) {
+      for (size_t at = unquoted.find(mark); at != std::string_view::npos; at = unquoted.find(mark, at + 1)) {
+        // Between letters it is a part of a name, as in the paths of some systems.
+        if (at > 0 && std::string_view(" :-,[{").find(unquoted[at - 1]) == std::string_view::npos) continue;
+        refuse_at({origin, number}, "this line has {} where YAML takes only a plain space.", name);
+      }
+    }
+  }
+}
+
 [[noreturn]] void refuse_syntax(const YAML::Exception& error, std::string_view text, const std::string& origin,
                                 int open_line) {
   const Location where = {origin, error.mark.line + 1};
@@ -244,16 +275,18 @@ class ConfigBuilder : public YAML::EventHandler {
 }  // namespace io
 
 Config parse_yaml(const std::string& text, const std::string& origin) {
-  // yaml-cpp overlooks a missing closing quote if the text ends with a line break, so that break gets a comment.
   const bool is_utf8 = text.find('\0') == std::string::npos;
-  std::istringstream stream(is_utf8 && text.ends_with('\n') ? text + "#" : text);
-  io::ConfigBuilder builder(text, origin);
+  const std::string lines = is_utf8 ? io::with_line_feeds(text) : text;
+  if (is_utf8) io::refuse_pasted_marks(lines, origin);
+  // yaml-cpp overlooks a missing closing quote if the text ends with a line break, so that break gets a comment.
+  std::istringstream stream(is_utf8 && lines.ends_with('\n') ? lines + "#" : lines);
+  io::ConfigBuilder builder(lines, origin);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    io::refuse_syntax(error, text, origin, builder.open_line());
+    io::refuse_syntax(error, lines, origin, builder.open_line());
   }
   return builder.take_result();
 }
@@ -261,6 +294,7 @@ Config parse_yaml(const std::string& text, const std::string& origin) {
 Config read_yaml(const std::filesystem::path& path) {
   return located({path.string()}, [&] {
     const std::string text = io::read_text(path, io::largest_file);
+    require(!text.empty(), "the file is empty.");
     const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
     require(is_utf16 || text.find('\0') == std::string::npos, "this is a binary file, not YAML.");
     return parse_yaml(text, path.string());
