@@ -1,3 +1,5 @@
 digits_example = executable('digits', 'digits.cpp', dependencies: lamina_dep)
 custom_layer_example = executable('custom_layer', 'custom_layer.cpp', dependencies: lamina_dep)
+gan_example = executable('gan', 'gan.cpp', dependencies: lamina_dep)
+vae_example = executable('vae', 'vae.cpp', dependencies: lamina_dep)
 snake_plugin = shared_module('snake', 'plugin/snake.cpp', name_prefix: '', dependencies: lamina_plugin_dep)

@@ -11,6 +11,7 @@ training_sources = files(
   'src/losses.cpp',
   'src/metrics.cpp',
   'src/model.cpp',
+  'src/model_loops.cpp',
   'src/objective.cpp',
   'src/optimizers.cpp',
   'src/progress_display.cpp',
@@ -18,6 +19,8 @@ training_sources = files(
   'src/saving.cpp',
   'src/summary.cpp',
   'src/targets.cpp',
+  'src/tracked_state.cpp',
+  'src/trainer.cpp',
 )
 
 training_library = static_library(

@@ -1,3 +1,6 @@
 foreach name, example : {'digits': digits_example, 'custom_layer': custom_layer_example}
   test(name, python, args: [files('check.py'), lamina_program, example], suite: 'examples', timeout: 900)
 endforeach
+foreach name, example : {'gan': gan_example, 'vae': vae_example}
+  test(name, python, args: [files('samples.py'), example], suite: 'examples', timeout: 900)
+endforeach

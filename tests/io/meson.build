@@ -7,3 +7,5 @@ test_sources += files(
   'yaml_test.cpp',
 )
 test_deps += [io_dep, declare_dependency(include_directories: io_private_include)]
+test_sources += files('pictures_test.cpp')
+test_deps += dependency('libpng', include_type: 'system')

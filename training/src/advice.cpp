@@ -34,7 +34,7 @@ bool warn_unless_finite(const Tensor& array, const Config& source) {
 }  // namespace
 
 void warn_of_missing_activations(const Model& model, const Location& where) {
-  for (const Objective::Output& output : trainer_of(model).objective.outputs()) {
+  for (const Objective::Output& output : steps_of(model).objective.outputs()) {
     if (!output.loss || !has_argument(output.loss->config(), "from_logits", false)) continue;
     for (const Layer& layer : model.layers()) {
       if (layer.name() != output.name || !has_argument(layer.config(), "activation", "linear")) continue;
@@ -50,7 +50,7 @@ void warn_of_odd_values(const Model& model, const Data& data, const Config& sect
   const std::vector<Config> x = section.at("x").one_or_more(), y = section.at("y").one_or_more();
   for (size_t i = 0; i < x.size(); ++i) warn_unless_finite(data.x.at(i), x[i]);
   for (size_t i = 0; i < y.size(); ++i) {
-    if (!warn_unless_finite(data.y.at(i), y[i]) && is_binary(trainer_of(model).objective.outputs().at(i).loss))
+    if (!warn_unless_finite(data.y.at(i), y[i]) && is_binary(steps_of(model).objective.outputs().at(i).loss))
       warn_outside(data.y[i], y[i], 0, 1, "but binary cross-entropy is meant for targets from 0 to 1");
   }
 }

@@ -36,25 +36,26 @@ void copy_rows(const Tensors& arrays, const Tensors& batch, const std::vector<in
 
 }  // namespace
 
-Batches::Batches(const Model& model, Data data, int batch_size)
+std::vector<int64_t> shuffled_rows(int64_t rows, int64_t seed, int epoch) {
+  std::vector<int64_t> order(rows);
+  std::iota(order.begin(), order.end(), 0);
+  // The standard fixes the engine's output, but not what std::shuffle makes of it.
+  std::seed_seq seeds{seed, seed >> 32, int64_t{epoch}};
+  std::mt19937_64 engine(seeds);
+  for (uint64_t left = rows; left > 1; --left) std::swap(order[left - 1], order[engine() % left]);
+  return order;
+}
+
+Batches::Batches(Data data, int batch_size, const Tensors& inputs)
     : data_(std::move(data)), rows_(data_.x.at(0).shape()[0]), batch_size_(std::min<int64_t>(batch_size, rows_)) {
   require(batch_size > 0, "'batch_size' must be more than 0, got {}.", batch_size);
-  for (const Tensor& input : model.inputs()) {
+  for (const Tensor& input : inputs) {
     const Dim fixed = input.shape()[0];
     require(!fixed.known() || (fixed == batch_size_ && rows_ % batch_size_ == 0),
             "the model takes only batches of {}, but there are {} rows in batches of {}.", fixed, rows_, batch_size);
   }
   full_batch_ = {allocate_rows(data_.x, batch_size_), allocate_rows(data_.y, batch_size_)};
   last_batch_ = {allocate_rows(data_.x, rows_ % batch_size_), allocate_rows(data_.y, rows_ % batch_size_)};
-}
-
-void Batches::shuffle(int64_t seed, int epoch) {
-  order_.resize(rows_);
-  std::iota(order_.begin(), order_.end(), 0);
-  // The standard fixes the engine's output, but not what std::shuffle makes of it.
-  std::seed_seq seeds{seed, seed >> 32, int64_t{epoch}};
-  std::mt19937_64 engine(seeds);
-  for (uint64_t left = rows_; left > 1; --left) std::swap(order_[left - 1], order_[engine() % left]);
 }
 
 const Data& Batches::get(int64_t index) {

@@ -4,15 +4,17 @@
 
 namespace lamina::detail {
 
+/// The numbers of the rows, in an order that is a function of these three alone.
+std::vector<int64_t> shuffled_rows(int64_t rows, int64_t seed, int epoch);
+
 /// Deals out checked data in batches, of which the last may be short.
 class Batches {
  public:
-  /// Refuses a batch size that does not suit a model whose Input has fixed it.
-  Batches(const Model& model, Data data, int batch_size);
+  /// Refuses a batch size that does not suit a model's `inputs`, where they have fixed it.
+  Batches(Data data, int batch_size, const Tensors& inputs = {});
 
   int64_t count() const { return (rows_ + batch_size_ - 1) / batch_size_; }
-  /// The order is a function of these two alone.
-  void shuffle(int64_t seed, int epoch);
+  void shuffle(int64_t seed, int epoch) { order_ = shuffled_rows(rows_, seed, epoch); }
   /// The tensors are filled again by the next call.
   const Data& get(int64_t index);
 

@@ -15,7 +15,8 @@ Spec of_any_batch(Spec spec) {
   return spec;
 }
 
-void check_rows(const NamedArray& array, const NamedArray& first) {
+void check_rows_of(const NamedArray& array, const NamedArray& first) {
+  require(array.values.defined(), "{} is a Tensor without a value.", array.name);
   const Shape& shape = array.values.shape();
   require(array.values.concrete(), "{} is symbolic; it must have values.", array.name);
   require(shape.rank() > 0 && shape[0] != 0, "{} has no rows: its shape is {}.", array.name, shape);
@@ -93,11 +94,16 @@ void require_array_count(size_t count, const std::vector<std::string>& names, co
     refuse_at(where, "the model needs an array for each of its {}s ({}), got {}.", what, names, count);
 }
 
-Data checked_data(const Model& model, const NamedArrays& x, const std::optional<NamedArrays>& y) {
+void check_rows(const NamedArrays& x, const NamedArrays& y) {
   require(!x.empty(), "there is no input data.");
+  for (const NamedArrays* arrays : {&x, &y}) {
+    for (const NamedArray& array : *arrays) located(array.where, [&] { check_rows_of(array, x[0]); });
+  }
+}
+
+Data checked_data(const Model& model, const NamedArrays& x, const std::optional<NamedArrays>& y) {
+  check_rows(x, y.value_or(NamedArrays()));
   const EagerScope apart;
-  for (const NamedArray& array : x) located(array.where, [&] { check_rows(array, x[0]); });
-  for (const NamedArray& array : y.value_or(NamedArrays())) located(array.where, [&] { check_rows(array, x[0]); });
   if (!model.built()) prediction_specs(model, {converted(x[0].values, DType::float32)});
 
   Data data;
@@ -108,7 +114,7 @@ Data checked_data(const Model& model, const NamedArrays& x, const std::optional<
   }
   if (!y) return data;
 
-  const std::vector<Objective::Output>& outputs = trainer_of(model).objective.outputs();
+  const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
   require_array_count(y->size(), model.output_names(), "output", y->empty() ? Location() : y->front().where);
   const Specs predictions = located(x[0].where, [&] { return prediction_specs(model, data.x); });
   for (size_t i = 0; i < y->size(); ++i) {

@@ -15,6 +15,9 @@ using NamedArrays = std::vector<NamedArray>;
 /// "x", or "x[0]", "x[1]", …
 NamedArrays named(const Tensors& arrays, const std::string& name);
 
+/// Refuses arrays that do not all have the same number of rows, and data with no input or no row.
+void check_rows(const NamedArrays& x, const NamedArrays& y);
+
 /// The arrays in the types that the model's steps take, after every check that needs no step: their number, shapes and
 /// rows, and each class label. Without `y`, the data is for predicting. Builds a Sequential that has no Input.
 Data checked_data(const Model& model, const NamedArrays& x, const std::optional<NamedArrays>& y);

@@ -157,11 +157,11 @@ Job::Job(const Config& config, const std::string& config_path, const JobOptions&
   data_ = load_section(model_, required_section(data, "train", "data"), "data.train");
   if (const Config* validation = data.find("validation"); validation != nullptr && !validation->is_null()) {
     fit_.validation_data = load_section(model_, *validation, "data.validation");
-    located(validation->where(), [&] { detail::Batches(model_, *fit_.validation_data, fit_.batch_size); });
+    located(validation->where(), [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
   }
 
   located(config.at("model").where(), [&] {
-    detail::Batches batches(model_, data_, fit_.batch_size);
+    detail::Batches batches(data_, fit_.batch_size, model_.inputs());
     for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
       const Data& batch = batches.get(index);
       step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y));

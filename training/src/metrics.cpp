@@ -25,6 +25,11 @@ class MeanOfValues : public MetricBody {
   detail::RunningMean mean_;
 };
 
+Tensor values_alone(const Tensor& values, const Tensor& y_pred) {
+  require(!y_pred.defined(), "Mean takes the values of your own step, not targets and predictions.");
+  return values;
+}
+
 Tensor exact_matches(const Tensor& y_true, const Tensor& y_pred) {
   const auto [targets, predictions] = detail::aligned(y_true, y_pred);
   return ops::equal(targets, predictions);
@@ -119,6 +124,7 @@ namespace metrics {
 Config MetricOptions::unsupported() { return Config::map({{"dtype", "float32"}}); }
 Config BinaryAccuracyOptions::unsupported() { return MetricOptions::unsupported(); }
 
+Mean::Mean(const MetricOptions& options) : Metric(built_in("Mean", options, values_alone)) {}
 Accuracy::Accuracy(const MetricOptions& options) : Metric(built_in("Accuracy", options, exact_matches)) {}
 BinaryAccuracy::BinaryAccuracy(const BinaryAccuracyOptions& options)
     : Metric(built_in("BinaryAccuracy", options, binary_matches(options.threshold))) {}

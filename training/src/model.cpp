@@ -9,20 +9,21 @@
 namespace lamina {
 namespace {
 
+using detail::CompiledSteps;
 using detail::Objective;
-using detail::Trainer;
 
 // The steps hold the network, not the model, which holds them.
-std::unique_ptr<Trainer> make_trainer(const Network& network, const CompileOptions& options) {
-  auto trainer = std::make_unique<Trainer>(Trainer{Objective(options, network.output_names()), network.outputs()});
-  const Objective* objective = &trainer->objective;
-  trainer->test_step =
+std::unique_ptr<CompiledSteps> make_steps(const Network& network, const CompileOptions& options) {
+  auto steps =
+      std::make_unique<CompiledSteps>(CompiledSteps{Objective(options, network.output_names()), network.outputs()});
+  const Objective* objective = &steps->objective;
+  steps->test_step =
       function([network, objective](const Tensors& x,
                                     const Tensors& y) { objective->score(y, network(x, {.training = false}, {})); },
                {.name = "test_step"});
-  if (!options.optimizer) return trainer;
+  if (!options.optimizer) return steps;
 
-  trainer->train_step = function(
+  steps->train_step = function(
       [network, objective, optimizer = *options.optimizer](const Tensors& x, const Tensors& y) {
         const GradientTape tape;
         const Tensor loss = objective->score(y, network(x, {.training = true}, {}));
@@ -30,7 +31,7 @@ std::unique_ptr<Trainer> make_trainer(const Network& network, const CompileOptio
         optimizer.apply(tape.gradients(loss, weights), weights);
       },
       {.name = "train_step"});
-  return trainer;
+  return steps;
 }
 
 const CompileOptions& compile_options(const Model& model) {
@@ -46,20 +47,25 @@ detail::ModelState::ModelState(const Network& network)
     : predict_step([network](const Tensors& x) -> Tensors { return network(x, {.training = false}, {}); },
                    {.name = "predict_step"}) {}
 
-const Trainer& detail::trainer_of(const Model& model) {
+const Optimizer* detail::optimizer_of(const Model& model) {
+  const std::optional<CompileOptions>& compiled = model.model_state().compiled;
+  return compiled && compiled->optimizer ? &*compiled->optimizer : nullptr;
+}
+
+const CompiledSteps& detail::steps_of(const Model& model) {
   const CompileOptions& options = compile_options(model);
-  std::unique_ptr<Trainer>& trainer = model.model_state().trainer;
+  std::unique_ptr<CompiledSteps>& steps = model.model_state().steps;
   // A Sequential may have grown.
-  if (trainer == nullptr ||
-      !std::ranges::equal(trainer->outputs, model.outputs(), {}, &Tensor::identity, &Tensor::identity)) {
-    trainer = make_trainer(model, options);
+  if (steps == nullptr ||
+      !std::ranges::equal(steps->outputs, model.outputs(), {}, &Tensor::identity, &Tensor::identity)) {
+    steps = make_steps(model, options);
   }
-  return *trainer;
+  return *steps;
 }
 
 const detail::StepFunction& detail::train_step_of(const Model& model) {
   model.optimizer();
-  return *trainer_of(model).train_step;
+  return *steps_of(model).train_step;
 }
 
 Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options)
@@ -68,7 +74,7 @@ Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkO
 Model::Model(const Network& network) : Network(network), state_(std::make_shared<detail::ModelState>(network)) {}
 
 void Model::compile(const CompileOptions& options) const {
-  state_->trainer = built() ? make_trainer(*this, options) : nullptr;
+  state_->steps = built() ? make_steps(*this, options) : nullptr;
   state_->compiled = options;
   state_->compile_failure.reset();
 }

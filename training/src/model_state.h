@@ -10,7 +10,7 @@ namespace lamina::detail {
 using StepFunction = Function<void(const Tensors& x, const Tensors& y)>;
 
 /// What `compile` makes, once the model's outputs are known.
-struct Trainer {
+struct CompiledSteps {
   Objective objective;
   /// The outputs that it was made for.
   Tensors outputs;
@@ -24,11 +24,13 @@ struct ModelState {
   std::optional<CompileOptions> compiled;
   /// Why the compile settings in the model's file cannot be used.
   std::optional<InputError> compile_failure;
-  std::unique_ptr<Trainer> trainer;
+  std::unique_ptr<CompiledSteps> steps;
 };
 
+/// Null if it has none.
+const Optimizer* optimizer_of(const Model& model);
 /// Refuses a model that is not compiled.
-const Trainer& trainer_of(const Model& model);
+const CompiledSteps& steps_of(const Model& model);
 /// Also refuses one without an optimizer.
 const StepFunction& train_step_of(const Model& model);
 

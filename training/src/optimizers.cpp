@@ -123,6 +123,12 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
   iterations().assign(number);
 }
 
+bool Optimizer::has_slots(const Variable& weight) const {
+  const std::lock_guard lock(state_->mutex);
+  const auto found = state_->slots.find(weight.identity());
+  return found != state_->slots.end() && found->second.weight.defined();
+}
+
 Config Optimizer::config() const {
   const detail::EagerScope outside_traces;
   Config description = state_->description;

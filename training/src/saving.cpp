@@ -8,18 +8,16 @@
 
 #include "compile_config.h"
 #include "model_state.h"
+#include "restoration.h"
 
 namespace lamina {
 namespace {
 
 using detail::LayerVariables;
+using detail::optimizer_of;
+using detail::Restoration;
 
 constexpr auto optimizer_path = "optimizer";
-
-const Optimizer* optimizer_of(const Model& model) {
-  const std::optional<CompileOptions>& compiled = model.model_state().compiled;
-  return compiled && compiled->optimizer ? &*compiled->optimizer : nullptr;
-}
 
 /// In Keras's order. An optimizer that has made no step has no slots there.
 Variables optimizer_variables(const Optimizer& optimizer, const Variables& weights, bool with_slots) {
@@ -59,68 +57,46 @@ io::ModelFile whole_model(const Model& model) {
   return file;
 }
 
-/// Assignments that are all checked before any is made.
-class Restoration {
- public:
-  void add(const Variables& variables, const Tensors& values, const std::string& owner) {
-    require(variables.size() == values.size(), "{} has {} variables, but the file has {} for it.", owner,
-            variables.size(), values.size());
-    for (size_t i = 0; i < variables.size(); ++i) {
-      require(variables[i].shape() == values[i].shape(), "'{}' of {} has shape {}, but the file has {}.",
-              variables[i].name(), owner, variables[i].shape(), values[i].shape());
-      assignments_.emplace_back(variables[i], values[i]);
+void add_layers(Restoration& restoration, const Model& model, const io::ModelFile& file) {
+  std::set<std::string> paths;
+  for (const LayerVariables& layer : detail::variables_by_path(model)) {
+    const std::string owner = format_text("{} '{}'", layer.layer.class_name(), layer.layer.name());
+    const auto group = file.weights.find(layer.path);
+    restoration.add(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), owner);
+    paths.insert(layer.path);
+    for (size_t i = 0; i < layer.unsaved.size(); ++i) {
+      const auto array = file.extra_arrays.find(unsaved_key(layer, i));
+      if (array != file.extra_arrays.end()) restoration.add({layer.unsaved[i]}, {array->second}, owner);
     }
   }
-
-  void add_layers(const Model& model, const io::ModelFile& file) {
-    std::set<std::string> paths;
-    for (const LayerVariables& layer : detail::variables_by_path(model)) {
-      const std::string owner = format_text("{} '{}'", layer.layer.class_name(), layer.layer.name());
-      const auto group = file.weights.find(layer.path);
-      add(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), owner);
-      paths.insert(layer.path);
-      for (size_t i = 0; i < layer.unsaved.size(); ++i) {
-        const auto array = file.extra_arrays.find(unsaved_key(layer, i));
-        if (array != file.extra_arrays.end()) add({layer.unsaved[i]}, {array->second}, owner);
-      }
-    }
-    for (const auto& [path, group] : file.weights) {
-      // A nested model that was compiled has its own optimizer, which is of no use here.
-      const bool is_weights = path.starts_with("layers/") && !path.ends_with("/optimizer") && !group.values.empty();
-      require(!is_weights || paths.contains(path), "the file has weights for '{}' ({}), which the model lacks.",
-              group.name, path);
-    }
+  for (const auto& [path, group] : file.weights) {
+    // A nested model that was compiled has its own optimizer, which is of no use here.
+    const bool is_weights = path.starts_with("layers/") && !path.ends_with("/optimizer") && !group.values.empty();
+    require(!is_weights || paths.contains(path), "the file has weights for '{}' ({}), which the model lacks.",
+            group.name, path);
   }
+}
 
-  /// Whether the file's optimizer state fits. It does not, for one, if other layers were frozen when it was made.
-  bool add_optimizer(const Model& model, const io::ModelFile& file) {
-    const Optimizer* optimizer = optimizer_of(model);
-    const auto group = file.weights.find(optimizer_path);
-    if (optimizer == nullptr || group == file.weights.end()) return true;
-    const Tensors& values = group->second.values;
-    const Variables variables = optimizer_variables(*optimizer, model.trainable_weights(), values.size() > 2);
-    const auto fits = [](const Variable& variable, const Tensor& value) { return variable.shape() == value.shape(); };
-    if (!std::equal(variables.begin(), variables.end(), values.begin(), values.end(), fits)) return false;
-    add(variables, values, "the optimizer");
-    return true;
-  }
-
-  void commit() const {
-    const detail::EagerScope outside_traces;
-    for (const auto& [variable, value] : assignments_) variable.assign(value);
-  }
-
- private:
-  std::vector<std::pair<Variable, Tensor>> assignments_;
-};
+/// Whether the file's optimizer state fits. It does not, for one, if other layers were frozen when it was made.
+bool add_optimizer(Restoration& restoration, const Model& model, const io::ModelFile& file) {
+  const Optimizer* optimizer = optimizer_of(model);
+  const auto group = file.weights.find(optimizer_path);
+  if (optimizer == nullptr || group == file.weights.end()) return true;
+  const Tensors& values = group->second.values;
+  const Variables variables = optimizer_variables(*optimizer, model.trainable_weights(), values.size() > 2);
+  const auto fits = [](const Variable& variable, const Tensor& value) { return variable.shape() == value.shape(); };
+  if (!std::equal(variables.begin(), variables.end(), values.begin(), values.end(), fits)) return false;
+  restoration.add(variables, values, "the optimizer");
+  return true;
+}
 
 void restore(const Model& model, const io::ModelFile& file, const std::string& path) {
   located({path}, [&] {
     require(model.built(), "the model '{}' has no weights to load into yet. Start it with an Input, or call it once.",
             model.name());
     Restoration restoration;
-    restoration.add_layers(model, file);
-    if (!restoration.add_optimizer(model, file)) {
+    add_layers(restoration, model, file);
+    if (!add_optimizer(restoration, model, file)) {
       warn(format_text(
           "{}: its optimizer's state does not fit this optimizer and these trainable weights, so it is not loaded.",
           path));

@@ -11,6 +11,7 @@
 #include <lamina/graph/random.h>
 #include <lamina/graph/streams.h>
 #include <lamina/io/arrays.h>
+#include <lamina/io/pictures.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/activations.h>
 #include <lamina/layers/convolution.h>
@@ -24,3 +25,4 @@
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/summary.h>
+#include <lamina/training/trainer.h>

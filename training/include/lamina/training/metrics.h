@@ -55,6 +55,17 @@ struct BinaryAccuracyOptions {
   static Config unsupported();
 };
 
+/// The mean of the values that your own step gives it. A scalar counts as one sample.
+struct Mean : Metric {
+  explicit Mean(const MetricOptions& options = {});
+  void update_state(const Tensor& values) const { Metric::update_state(values, {}); }
+  /// Adds the values, and gives the mean so far.
+  Tensor operator()(const Tensor& values) const {
+    update_state(values);
+    return result();
+  }
+};
+
 /// How often predictions equal the targets.
 struct Accuracy : Metric {
   explicit Accuracy(const MetricOptions& options = {});

@@ -29,7 +29,7 @@ struct CompileOptions {
   static CompileOptions from_config(const Config& config);
 };
 
-/// Arrays with a row for each sample: one for each input, and one for each output.
+/// Arrays with a row for each sample: one for each input, and one for each output. A Trainer takes any number of each.
 struct Data {
   TensorList x = {}, y = {};
 };
@@ -42,10 +42,13 @@ struct FitOptions {
   Callbacks callbacks = {};
   std::optional<Data> validation_data = {};
   bool shuffle = true;
+  /// To go on from a checkpoint: the epochs before this one count as done.
+  int initial_epoch = 0;
 };
 
 struct BatchOptions {
   int batch_size = 32;
+  Callbacks callbacks = {};
 };
 
 /// The logs of each epoch.

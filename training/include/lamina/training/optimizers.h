@@ -38,6 +38,7 @@ class Optimizer {
   const Variable& iterations() const;
   /// A weight's slots, which are made when they are first needed.
   Variables slots(const Variable& weight) const;
+  bool has_slots(const Variable& weight) const;
   /// With the present learning rate.
   Config config() const;
 

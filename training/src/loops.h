@@ -1,0 +1,41 @@
+#pragma once
+
+// The loops of fit and evaluate, which a Model and a Trainer share.
+
+#include <lamina/training/model.h>
+
+#include "batches.h"
+
+namespace lamina::detail {
+
+enum class Phase : uint8_t { train, test };
+
+/// A loss or a weight is no longer finite.
+class DivergenceError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What the loops run.
+class Steps {
+ public:
+  virtual ~Steps() = default;
+
+  virtual const Trainee& trainee() const = 0;
+  /// Refuses data or settings that the phase's step cannot take. `prefix` goes before the arrays' names in errors.
+  virtual Batches batches(Phase phase, const Data& data, const std::string& prefix, int batch_size) = 0;
+  virtual void run(Phase phase, const Data& batch) = 0;
+  virtual Logs logs(Phase phase) const = 0;
+  virtual void reset_logs() = 0;
+  /// The name in the training logs of a loss that is not finite, if there is one. Cheap enough for every step.
+  virtual std::optional<std::string> diverged_loss() const = 0;
+};
+
+History fit(Steps& steps, const Data& data, const FitOptions& options);
+Logs evaluate(Steps& steps, const Data& data, const BatchOptions& options);
+
+using Hook = void (Callback::*)(Progress&);
+void notify(const Callbacks& callbacks, Hook hook, Progress& progress);
+void require_callbacks(const Callbacks& callbacks);
+
+}  // namespace lamina::detail

@@ -1,0 +1,110 @@
+// A Model's fit, evaluate and predict.
+
+#include <lamina/graph/detail/storage.h>
+
+#include <cstring>
+
+#include "data_check.h"
+#include "loops.h"
+#include "model_state.h"
+#include "saving.h"
+
+namespace lamina {
+namespace {
+
+using detail::Batches;
+using detail::named;
+using detail::Phase;
+
+class ModelSteps final : public detail::Steps, public Trainee {
+ public:
+  explicit ModelSteps(const Model& model) : model_(model) {}
+
+  Variables weights() const override { return model_.weights(); }
+  std::vector<Optimizer> optimizers() const override {
+    const Optimizer* optimizer = detail::optimizer_of(model_);
+    return optimizer != nullptr ? std::vector{*optimizer} : std::vector<Optimizer>();
+  }
+  void save_checkpoint(const std::string& path) const override { detail::save_checkpoint(model_, path, {}); }
+
+  const Trainee& trainee() const override { return *this; }
+
+  Batches batches(Phase phase, const Data& data, const std::string& prefix, int batch_size) override {
+    Data checked = detail::checked_data(model_, named(data.x, prefix + "x"), named(data.y, prefix + "y"));
+    Batches batches(std::move(checked), batch_size, model_.inputs());
+    if (phase == Phase::train) {
+      detail::train_step_of(model_);
+      if (model_.trainable_weights().empty())
+        warn(format_text("the model '{}' has no trainable weights.", model_.name()));
+    }
+    return batches;
+  }
+
+  void run(Phase phase, const Data& batch) override {
+    (phase == Phase::train ? detail::train_step_of(model_) : *detail::steps_of(model_).test_step)(batch.x, batch.y);
+  }
+  Logs logs(Phase /*phase*/) const override { return objective().logs(); }
+  void reset_logs() override { objective().reset(); }
+  std::optional<std::string> diverged_loss() const override {
+    return objective().loss_is_finite() ? std::nullopt : std::optional<std::string>("loss");
+  }
+
+ private:
+  // A callback may compile the model anew, so it is looked up each time.
+  const detail::Objective& objective() const { return detail::steps_of(model_).objective; }
+
+  const Model& model_;
+};
+
+/// Copies one batch's outputs to the rows from `first` on. The first batch makes `results`.
+void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_t rows, Tensors& results) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Spec spec = outputs[i].spec();
+    require(spec.rank() > 0 && spec.shape[0] == batch_rows,
+            "predict needs a row of output for each row of input, but {} rows give shape {}.", batch_rows, spec.shape);
+    const size_t row_bytes = spec.bytes() / batch_rows;
+    spec.shape[0] = rows;
+    if (first == 0) results.push_back(detail::allocate_tensor(spec));
+    require(spec == results[i].spec(),
+            "the shape of output {} depends on the batch's size, so predict cannot join the batches.", i);
+    std::memcpy(detail::bytes_of(results[i]) + first * row_bytes, detail::bytes_of(outputs[i]),
+                outputs[i].spec().bytes());
+  }
+}
+
+}  // namespace
+
+History Model::fit(const TensorList& x, const TensorList& y, const FitOptions& options) const {
+  ModelSteps steps(*this);
+  return detail::fit(steps, {x, y}, options);
+}
+
+Logs Model::evaluate(const TensorList& x, const TensorList& y, const BatchOptions& options) const {
+  ModelSteps steps(*this);
+  return detail::evaluate(steps, {x, y}, options);
+}
+
+TensorList Model::predict(const TensorList& x, const BatchOptions& options) const {
+  detail::require_callbacks(options.callbacks);
+  Data checked = detail::checked_data(*this, named(x, "x"), {});
+  Batches batches(std::move(checked), options.batch_size, inputs());
+  const ModelSteps trainee(*this);
+  Progress progress = {.steps = batches.count(), .logs = [] { return Logs(); }, .trainee = &trainee};
+  const auto announce = [&](detail::Hook hook) { detail::notify(options.callbacks, hook, progress); };
+
+  Tensors results;
+  announce(&Callback::on_predict_begin);
+  for (int64_t index = 0, first = 0; index < batches.count(); ++index) {
+    announce(&Callback::on_predict_batch_begin);
+    const Tensors& batch = batches.get(index).x;
+    const Dim batch_rows = batch[0].shape()[0];
+    store_outputs(state_->predict_step(batch), first, batch_rows, x[0].shape()[0], results);
+    first += batch_rows;
+    progress.step = index + 1;
+    announce(&Callback::on_predict_batch_end);
+  }
+  announce(&Callback::on_predict_end);
+  return results;
+}
+
+}  // namespace lamina

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/variable.h>
+
+namespace lamina::detail {
+
+/// Assignments from a file that are all checked before any is made.
+class Restoration {
+ public:
+  void add(const Variables& variables, const Tensors& values, const std::string& owner) {
+    require(variables.size() == values.size(), "{} has {} variables, but the file has {} for it.", owner,
+            variables.size(), values.size());
+    for (size_t i = 0; i < variables.size(); ++i) {
+      require(variables[i].shape() == values[i].shape(), "'{}' of {} has shape {}, but the file has {}.",
+              variables[i].name(), owner, variables[i].shape(), values[i].shape());
+      assignments_.emplace_back(variables[i], values[i]);
+    }
+  }
+
+  void commit() const {
+    const EagerScope outside_traces;
+    for (const auto& [variable, value] : assignments_) variable.assign(value);
+  }
+
+ private:
+  std::vector<std::pair<Variable, Tensor>> assignments_;
+};
+
+}  // namespace lamina::detail
