@@ -2,6 +2,7 @@
 #include <lamina/graph/error.h>
 
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <limits>
 
@@ -15,7 +16,7 @@ template <class To, class From>
 To convert(From value) {
   if constexpr (std::floating_point<From> && std::signed_integral<To>) {
     // The language leaves these three undefined.
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
     if (value >= static_cast<From>(std::numeric_limits<To>::max())) return std::numeric_limits<To>::max();
   }

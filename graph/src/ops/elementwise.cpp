@@ -95,7 +95,7 @@ Tensors Multiply::vjp(const Backward& backward) {
 }
 
 Tensors Divide::vjp(const Backward& backward) {
-  const Tensor quotient = backward.dy() / backward.x(1);
+  Tensor quotient = backward.dy() / backward.x(1);
   return broadcast_gradients(
       backward, [&] { return quotient; }, [&] { return -quotient * backward.y(); });
 }
