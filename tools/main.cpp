@@ -8,6 +8,7 @@
 #include <lamina/io/detail/json.h>
 #include <lamina/training/job.h>
 #include <lamina/training/summary.h>
+#include <lamina/training/sweep.h>
 
 #include <CLI/CLI.hpp>
 
@@ -19,17 +20,32 @@ constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
   std::string file, output, device = "auto";
-  std::vector<std::string> plugins, overrides, x, y;
+  std::vector<std::string> plugins, overrides, axes, x, y;
+  std::optional<int> folds;
   int threads = 0, batch_size = BatchOptions().batch_size;
   bool quiet = false, json = false;
 };
 
-Job job_of(const Flags& flags) {
-  return Job(flags.file, {.overrides = flags.overrides, .output = flags.output, .verbose = !flags.quiet});
+JobOptions job_options(const Flags& flags) {
+  return {.overrides = flags.overrides, .output = flags.output, .verbose = !flags.quiet};
+}
+
+bool is_sweep(const Flags& flags) { return !flags.axes.empty() || flags.folds; }
+Sweep sweep_of(const Flags& flags) {
+  return Sweep(flags.file, {.axes = flags.axes, .folds = flags.folds, .job = job_options(flags)});
+}
+
+void train_sweep(const Flags& flags) {
+  const Sweep sweep = sweep_of(flags);
+  const std::vector<Trial> trials = sweep.train();
+  fmt::print("{}", sweep_table(trials));
+  if (!trials[0].failure.empty()) throw Error("every trial has diverged.");
+  if (!flags.quiet) fmt::print(stderr, "The trials are in {}\n", sweep.output());
 }
 
 void train(const Flags& flags) {
-  const Job job = job_of(flags);
+  if (is_sweep(flags)) return train_sweep(flags);
+  const Job job(flags.file, job_options(flags));
   job.check_output();
   if (!flags.quiet) {
     fmt::print(stderr, "Training {} parameters on {} rows; device {}, {} threads.\n", job.model().count_params(),
@@ -40,7 +56,11 @@ void train(const Flags& flags) {
 }
 
 void check(const Flags& flags) {
-  const Job job = job_of(flags);
+  if (is_sweep(flags)) {
+    const size_t count = sweep_of(flags).trial_count();
+    return fmt::print("{} is ready to train: {} {}.\n", flags.file, count, count == 1 ? "trial" : "trials");
+  }
+  const Job job(flags.file, job_options(flags));
   job.check_output();
   const double kib = static_cast<double>(job.step_bytes()) / 1024;
   fmt::print("{} is ready to train: {} parameters, {} rows. A step's plan takes {:.1f} {}.\n", flags.file,
@@ -102,6 +122,11 @@ void add_commands(CLI::App& app, Flags& flags) {
   for (CLI::App* command : {training, checking}) {
     command->add_option("--output", flags.output, "The run folder. Default: the config's `output`, or runs/<its name>");
     command->add_option("--set", flags.overrides, "a.b=VALUE changes a value of the config")->allow_extra_args(false);
+    command->add_option("--sweep", flags.axes, "a.b=VALUE,VALUE,… makes a trial of each; several multiply")
+        ->allow_extra_args(false);
+    command->add_option_function<int>(
+        "--folds", [&flags](int count) { flags.folds = count; },
+        "Cross-validate on this many parts of the training rows");
   }
   for (CLI::App* command : {evaluation, prediction}) {
     command->add_option("--x", flags.x, "An array for each input: x.npy, d.npz:key, d.h5:/x or an IDX file")

@@ -14,31 +14,33 @@ bool has_argument(const Config& object, const char* name, const Config& value) {
 
 bool is_binary(const std::optional<Loss>& loss) { return loss && loss->config().class_name() == "BinaryCrossentropy"; }
 
-/// Warns of the first value outside `low` to `high`, and tells whether there is one.
-bool warn_outside(const Tensor& array, const Config& source, float low, float high, std::string_view consequence) {
+/// Notes the first value outside `low` to `high`, and tells whether there is one.
+bool note_outside(const Tensor& array, const Config& source, float low, float high, std::string_view consequence,
+                  Advice& advice) {
   if (array.dtype() != DType::float32) return false;
   const std::span<const float> values = array.values<float>();
   const auto odd =
       std::find_if(values.begin(), values.end(), [&](float value) { return !(value >= low && value <= high); });
   if (odd == values.end()) return false;
   const int64_t row = (odd - values.begin()) / (std::ssize(values) / array.shape()[0]);
-  warn(format_text("{}: row {} of {} holds {}, {}.", source.where(), row, source.as_text(), *odd, consequence));
+  advice.push_back(
+      format_text("{}: row {} of {} holds {}, {}.", source.where(), row, source.as_text(), *odd, consequence));
   return true;
 }
 
-bool warn_unless_finite(const Tensor& array, const Config& source) {
+bool note_unless_finite(const Tensor& array, const Config& source, Advice& advice) {
   constexpr float largest = std::numeric_limits<float>::max();
-  return warn_outside(array, source, -largest, largest, "which will most likely make the loss NaN");
+  return note_outside(array, source, -largest, largest, "which will most likely make the loss NaN", advice);
 }
 
 }  // namespace
 
-void warn_of_missing_activations(const Model& model, const Location& where) {
+void advise_on_activations(const Model& model, const Location& where, Advice& advice) {
   for (const Objective::Output& output : steps_of(model).objective.outputs()) {
     if (!output.loss || !has_argument(output.loss->config(), "from_logits", false)) continue;
     for (const Layer& layer : model.layers()) {
       if (layer.name() != output.name || !has_argument(layer.config(), "activation", "linear")) continue;
-      warn(format_text(
+      advice.push_back(format_text(
           "{}: the loss takes probabilities, but '{}' has no activation. Give it `activation: {}`, or write the loss "
           "as `{{{}: {{from_logits: true}}}}`.",
           where, output.name, is_binary(output.loss) ? "sigmoid" : "softmax", output.loss->config().class_name()));
@@ -46,12 +48,12 @@ void warn_of_missing_activations(const Model& model, const Location& where) {
   }
 }
 
-void warn_of_odd_values(const Model& model, const Data& data, const Config& section) {
+void advise_on_values(const Model& model, const Data& data, const Config& section, Advice& advice) {
   const std::vector<Config> x = section.at("x").one_or_more(), y = section.at("y").one_or_more();
-  for (size_t i = 0; i < x.size(); ++i) warn_unless_finite(data.x.at(i), x[i]);
+  for (size_t i = 0; i < x.size(); ++i) note_unless_finite(data.x.at(i), x[i], advice);
   for (size_t i = 0; i < y.size(); ++i) {
-    if (!warn_unless_finite(data.y.at(i), y[i]) && is_binary(steps_of(model).objective.outputs().at(i).loss))
-      warn_outside(data.y[i], y[i], 0, 1, "but binary cross-entropy is meant for targets from 0 to 1");
+    if (!note_unless_finite(data.y.at(i), y[i], advice) && is_binary(steps_of(model).objective.outputs().at(i).loss))
+      note_outside(data.y[i], y[i], 0, 1, "but binary cross-entropy is meant for targets from 0 to 1", advice);
   }
 }
 

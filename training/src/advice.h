@@ -6,10 +6,12 @@
 
 namespace lamina::detail {
 
+using Advice = std::vector<std::string>;
+
 /// A cross-entropy that takes probabilities, straight after a layer that gives any numbers.
-void warn_of_missing_activations(const Model& model, const Location& where);
+void advise_on_activations(const Model& model, const Location& where, Advice& advice);
 
 /// NaN and infinities, and binary targets outside 0 to 1. `section` is the `{x, y}` that `data` was loaded from.
-void warn_of_odd_values(const Model& model, const Data& data, const Config& section);
+void advise_on_values(const Model& model, const Data& data, const Config& section, Advice& advice);
 
 }  // namespace lamina::detail

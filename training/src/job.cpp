@@ -8,6 +8,8 @@
 #include "advice.h"
 #include "batches.h"
 #include "data_check.h"
+#include "folds.h"
+#include "job_config.h"
 #include "model_state.h"
 #include "run_folder.h"
 #include "saving.h"
@@ -63,17 +65,6 @@ auto reading(const Config& value, Read&& read) {
   }
 }
 
-Config read_config(const std::string& path, const std::vector<std::string>& overrides) {
-  if (io::is_model_file(path))
-    refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
-  Config config = read_yaml(path);
-  if (!config.is_map()) refuse_at({path}, "a config is a map with the sections model, compile, data and fit.");
-  for (const std::string& assignment : overrides) apply_override(config, assignment);
-  refuse_unsupported(config, {"federated"});
-  config.allow_only({"seed", "model", "compile", "data", "fit", "output"}, "a config", "section");
-  return config;
-}
-
 Model model_of(const Config& config) {
   if (const Config* seed = config.find("seed"); seed != nullptr && !seed->is_null())
     set_random_seed(seed->as_integer());
@@ -126,7 +117,24 @@ Data load_section(const Model& model, const Config& section, const char* name) {
   });
 }
 
-std::string output_of(const Config& config, const std::string& config_path, const JobOptions& options) {
+}  // namespace
+
+Config detail::read_config(const std::string& path, const std::vector<std::string>& overrides) {
+  if (io::is_model_file(path))
+    refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
+  Config config = read_yaml(path);
+  if (!config.is_map()) refuse_at({path}, "a config is a map with the sections model, compile, data and fit.");
+  for (const std::string& assignment : overrides) apply_override(config, assignment);
+  check_sections(config);
+  return config;
+}
+
+void detail::check_sections(const Config& config) {
+  refuse_unsupported(config, {"federated"});
+  config.allow_only({"seed", "model", "compile", "data", "fit", "output"}, "a config", "section");
+}
+
+std::string detail::output_of(const Config& config, const std::string& config_path, const JobOptions& options) {
   const Config* output = config.find("output");
   const std::string configured = output != nullptr && !output->is_null()
                                      ? path_in(*output)
@@ -134,30 +142,47 @@ std::string output_of(const Config& config, const std::string& config_path, cons
   return options.output.empty() ? configured : options.output;
 }
 
-}  // namespace
-
 Job::Job(const std::string& config_path, const JobOptions& options)
-    : Job(read_config(config_path, options.overrides), config_path, options) {}
+    : Job(detail::read_config(config_path, options.overrides), config_path, options) {
+  for (const std::string& message : advice_) warn(message);
+}
 
 Job::Job(const Config& config, const std::string& config_path, const JobOptions& options)
-    : model_(model_of(config)), output_(output_of(config, config_path, options)) {
+    : Job(config, detail::output_of(config, config_path, options), options.verbose, nullptr) {}
+
+Job::Job(const Config& config, std::string output, bool verbose, const detail::Fold* fold)
+    : model_(model_of(config)), output_(std::move(output)) {
   const Config* fit = config.find("fit");
   const auto settings = read_options<FitSection>(fit != nullptr ? *fit : Config(), "fit");
-  fit_ = {.batch_size = settings.batch_size,
-          .epochs = settings.epochs,
-          .verbose = options.verbose,
-          .shuffle = settings.shuffle};
+  fit_ = {
+      .batch_size = settings.batch_size, .epochs = settings.epochs, .verbose = verbose, .shuffle = settings.shuffle};
   if (!model_.model_state().compile_failure && !model_.compiled())
     required_section(config, "compile", "a config whose model has no compile settings");
   const Config* compile = config.find("compile");
-  located((compile != nullptr ? *compile : config.at("model")).where(), [&] { model_.optimizer(); });
+  const Location& compile_place = (compile != nullptr ? *compile : config.at("model")).where();
+  located(compile_place, [&] { model_.optimizer(); });
 
   const Config& data = required_section(config, "data", "a config");
   data.allow_only({"train", "validation"}, "data");
   data_ = load_section(model_, required_section(data, "train", "data"), "data.train");
-  if (const Config* validation = data.find("validation"); validation != nullptr && !validation->is_null()) {
+  detail::advise_on_activations(model_, compile_place, advice_);
+  detail::advise_on_values(model_, data_, data.at("train"), advice_);
+  const Config* validation = data.find("validation");
+  const bool has_validation = validation != nullptr && !validation->is_null();
+  if (fold != nullptr) {
+    if (has_validation)
+      advice_.push_back(
+          format_text("{}: data.validation is not used: --folds validates on training rows.", validation->where()));
+    detail::SplitData split = detail::split_at_fold(data_, *fold);
+    data_ = std::move(split.train);
+    fit_.validation_data = std::move(split.validation);
+  } else if (has_validation) {
     fit_.validation_data = load_section(model_, *validation, "data.validation");
-    located(validation->where(), [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
+    detail::advise_on_values(model_, *fit_.validation_data, *validation, advice_);
+  }
+  if (fit_.validation_data) {
+    located(fold != nullptr ? Location{"--folds"} : validation->where(),
+            [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
   }
 
   located(config.at("model").where(), [&] {
@@ -169,10 +194,6 @@ Job::Job(const Config& config, const std::string& config_path, const JobOptions&
     // A model that cannot be saved must not be trained first.
     model_.config();
   });
-
-  detail::warn_of_missing_activations(model_, (compile != nullptr ? *compile : config.at("model")).where());
-  detail::warn_of_odd_values(model_, data_, data.at("train"));
-  if (fit_.validation_data) detail::warn_of_odd_values(model_, *fit_.validation_data, data.at("validation"));
 }
 
 void Job::check_output() const { detail::RunFolder::check(output_); }
@@ -191,7 +212,7 @@ Model open_model(const std::string& path) {
     std::error_code ignored;
     if (fs::exists(path, ignored)) return load_model(path);
   }
-  return model_of(read_config(path, {}));
+  return model_of(detail::read_config(path, {}));
 }
 
 Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y) {

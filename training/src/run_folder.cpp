@@ -16,7 +16,7 @@ constexpr auto checkpoint_name = "checkpoint.weights.h5", model_name = "model.ke
 
 void RunFolder::check(const fs::path& folder) {
   std::error_code ignored;
-  for (const char* name : {checkpoint_name, model_name, history_name}) {
+  for (const char* name : {checkpoint_name, model_name, history_name, sweep_file_name}) {
     if (fs::exists(folder / name, ignored))
       refuse_at({folder}, "this folder holds a run already ({}). Give another --output, or remove it.", name);
   }

@@ -6,12 +6,14 @@
 
 namespace lamina::detail {
 
+inline constexpr auto sweep_file_name = "sweep.csv";
+
 /// Writes a run's files as `fit` goes: the checkpoint and history.csv after each epoch, and model.keras at the end.
 class RunFolder : public Callback {
  public:
   RunFolder(std::filesystem::path folder, Model model) : folder_(std::move(folder)), model_(std::move(model)) {}
 
-  /// Refuses a folder that holds a run, or that cannot be made or written. Writes nothing.
+  /// Refuses a folder that holds a run or a sweep, or that cannot be made or written. Writes nothing.
   static void check(const std::filesystem::path& folder);
 
   void on_train_begin(Progress& progress) override;

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/io/detail/json.h>
 #include <lamina/layers/detail/inspect.h>
@@ -6,10 +5,13 @@
 
 #include <set>
 
+#include "text_table.h"
+
 namespace lamina {
 namespace {
 
-using Row = std::vector<std::string>;
+using detail::Row;
+using detail::text_table;
 
 struct Write {
   std::string layer, variable;
@@ -53,23 +55,6 @@ std::string grouped(int64_t number) {
   return digits;
 }
 
-std::string table(const std::vector<Row>& rows, size_t right_aligned = SIZE_MAX) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      text +=
-          i == right_aligned ? fmt::format("{:>{}}  ", row[i], widths[i]) : fmt::format("{:<{}}  ", row[i], widths[i]);
-    }
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string summary(const Network& model) {
@@ -82,12 +67,12 @@ std::string summary(const Network& model) {
     for (const Spec& output : calls[i].outputs) shapes.push_back(output.shape);
     rows.push_back({calls[i].name, calls[i].class_name, to_text(shapes), grouped(params[i]), to_text(calls[i].inputs)});
   }
-  std::string text = format_text("Model '{}'\n\n{}\nParams: {} ({} trainable)\n", model.name(), table(rows, 3),
+  std::string text = format_text("Model '{}'\n\n{}\nParams: {} ({} trainable)\n", model.name(), text_table(rows, 3),
                                  grouped(model.count_params()), grouped(trainable_params(model)));
   if (writes.empty()) return text + "A training step makes no updates.\n";
   rows = {{"Updating layer", "Variable", "Kind"}};
   for (const Write& write : writes) rows.push_back({write.layer, write.variable, to_text(write.kind)});
-  return text + "\n" + table(rows);
+  return text + "\n" + text_table(rows);
 }
 
 std::string summary_json(const Network& model) {

@@ -60,8 +60,8 @@ Config overridden(Config config, std::span<const std::string> keys, const Config
 
 }  // namespace
 
-void apply_override(Config& config, const std::string& assignment) {
-  const Location where = {"--set " + assignment};
+void apply_override(Config& config, const std::string& assignment, const std::string& flag) {
+  const Location where = {flag + " " + assignment};
   try {
     const size_t equals = assignment.find('=');
     require(equals != std::string::npos, "expected KEY=VALUE, like fit.epochs=3.");

@@ -25,4 +25,5 @@
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/summary.h>
+#include <lamina/training/sweep.h>
 #include <lamina/training/trainer.h>

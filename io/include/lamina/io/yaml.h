@@ -12,7 +12,7 @@ Config read_yaml(const std::filesystem::path& path);
 Config parse_yaml(const std::string& text, const std::string& origin = "yaml");
 
 /// Applies `a.b.c=VALUE`, where VALUE is YAML. A number picks a list's item, a missing key is added, and a bare `Name`
-/// on the way becomes `{Name: {…}}`. All that it adds is located at the file "--set a.b.c=VALUE", line 0.
-void apply_override(Config& config, const std::string& assignment);
+/// on the way becomes `{Name: {…}}`. All that it adds is located at the file "`flag` a.b.c=VALUE", line 0.
+void apply_override(Config& config, const std::string& assignment, const std::string& flag = "--set");
 
 }  // namespace lamina

@@ -6,6 +6,10 @@
 
 namespace lamina {
 
+namespace detail {
+struct Fold;
+}
+
 struct JobOptions {
   /// `a.b=VALUE`, as with --set.
   std::vector<std::string> overrides = {};
@@ -33,13 +37,18 @@ class Job {
   size_t step_bytes() const { return step_bytes_; }
 
  private:
+  friend class Sweep;
+
   Job(const Config& config, const std::string& config_path, const JobOptions& options);
+  Job(const Config& config, std::string output, bool verbose, const detail::Fold* fold);
 
   Model model_;
   Data data_;
   FitOptions fit_;
   std::string output_;
   size_t step_bytes_ = 0;
+  /// Warnings, which a sweep gives once for all its trials.
+  std::vector<std::string> advice_;
 };
 
 /// The model of a model file or of a config. The content decides.

@@ -1,0 +1,50 @@
+#pragma once
+
+// `lamina train --sweep … --folds K`, for C++ programs.
+
+#include <lamina/training/job.h>
+
+namespace lamina {
+
+struct SweepOptions {
+  /// `a.b=VALUE,VALUE,…`, as with --sweep. Each combination of their values is a trial.
+  std::vector<std::string> axes = {};
+  /// Trains each trial this many times, each time validating on another part of the training rows.
+  std::optional<int> folds = {};
+  /// For all trials. Its `output` is the folder that holds theirs.
+  JobOptions job = {};
+};
+
+struct Trial {
+  /// Its folder's name: "trial-1".
+  std::string name;
+  /// Each axis's key and value, as they were written.
+  std::vector<std::pair<std::string, std::string>> settings = {};
+  /// Those of its last epoch. With folds, their means, and `val_loss_std`.
+  Logs logs = {};
+  /// If it diverged, the error's message. It then has no logs.
+  std::string failure = {};
+};
+
+/// Runs of one config with different settings.
+class Sweep {
+ public:
+  /// Checks every trial as a Job does, and the output folder. Nothing is written.
+  Sweep(const std::string& config_path, const SweepOptions& options);
+
+  /// Trains each trial in a container of its own and then resets that, which closes this process's open Runners. Gives
+  /// the trials ranked by `val_loss`, or by `loss` unless all have one, as sweep.csv holds them.
+  std::vector<Trial> train() const;
+
+  size_t trial_count() const;
+  const std::string& output() const;
+
+ private:
+  struct Plan;
+  std::shared_ptr<const Plan> plan_;
+};
+
+/// A row for each trial, in the order given.
+std::string sweep_table(const std::vector<Trial>& trials);
+
+}  // namespace lamina
