@@ -108,6 +108,8 @@ struct Hdf5Writer::State {
 Hdf5Writer::Hdf5Writer() : state_(std::make_unique<State>()) {
   const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
   keep_in(state_->image, access);
+  // A buffer is of no use in memory, and HDF5 would keep a freed one for each size of dataset.
+  checked(H5Pset_sieve_buf_size(access, 0));
   // This format has checksums on its structure. Damage to the older one can crash a reader.
   checked(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
   state_->file = owned(H5Fcreate(hdf5::memory_file_name, H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
