@@ -74,6 +74,9 @@ def compare(lamina: Path, path: Path, folder: Path, sparse_output: int | None = 
     # Keras only warns when it drops compile settings or the optimizer's state.
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
+        if path.stem.endswith("_compiled"):
+            # An optimizer has no slots before its first step. Keras says the same of its own files.
+            warnings.filterwarnings("ignore", "Skipping variable loading .* the saved optimizer has 2 variables")
         model = keras.saving.load_model(path)
     assert json.loads(run(folder, lamina, "summary", path, "--json"))["params"] == model.count_params()
 

@@ -75,4 +75,20 @@ int main() {
        .loss = Losses::by_name({{"kind", CategoricalCrossentropy({.label_smoothing = 0.1})}, {"size", "mse"}}),
        .loss_weights = LossWeights::by_name({{"size", 3.0}}),
        .metrics = Metrics::by_name({{"kind", metrics::CategoricalAccuracy()}})});
+  save_at_each_stage("listed_losses_named_weights", several_outputs(),
+                     {.optimizer = "sgd",
+                      .loss = {"mse", "mae"},
+                      .loss_weights = LossWeights::by_name({{"size", 3.0}, {"kind", 0.5}})});
+  save_at_each_stage("one_loss", several_outputs(), {.optimizer = "sgd", .loss = "mse", .loss_weights = {2.0, 0.5}});
+  save_at_each_stage("one_weight", several_outputs(),
+                     {.optimizer = "sgd", .loss = {"mse", "mae"}, .loss_weights = 2.0});
+  save_at_each_stage(
+      "output_without_loss", several_outputs(),
+      {.optimizer = "sgd", .loss = Losses::by_name({{"kind", "mse"}}), .metrics = Metrics::by_name({{"size", "mae"}})});
+  const Tensor x = Input({.shape = {3}});
+  save_at_each_stage("one_output_named", Model(x, Dense({.units = 2, .name = "size"})(x)),
+                     {.optimizer = "sgd",
+                      .loss = Losses::by_name({{"size", "mse"}}),
+                      .loss_weights = LossWeights::by_name({{"size", 3.0}}),
+                      .metrics = Metrics::by_name({{"size", "mae"}})});
 }

@@ -136,6 +136,9 @@ TEST_CASE("several outputs take losses and metrics by list or by name, under Ker
              }),
              Says("Did you mean 'near'?"));
   CHECK_THAT(refusal([&] { model.evaluate(tensor({1}), tensor({0})); }), Says("(near, far), got 1"));
+
+  model.compile({.loss = Losses::by_name({{"far", "mae"}}), .metrics = Metrics::by_name({{"near", "mse"}})});
+  CHECK(model.evaluate(tensor({1}), {tensor({0}), tensor({0})}) == Logs{{"loss", 3}, {"near_mse", 4}});
 }
 
 struct KeepBody : LayerBody<MergeOptions> {

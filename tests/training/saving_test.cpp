@@ -1,4 +1,6 @@
 #include <lamina/io/arrays.h>
+#include <lamina/io/detail/json.h>
+#include <lamina/io/detail/model_file.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/training/job.h>
@@ -33,6 +35,26 @@ TEST_CASE("what was frozen at saving does not decide where weights go", "[traini
   const Model thawed = nested(filled(4, 0), filled(4, 0));
   thawed.load_weights(folder / "a.weights.h5");
   CHECK(mismatch(weights_of(thawed), Tensors{ops::full({4, 4}, 1), ops::full({4, 4}, 2)}) == "");
+}
+
+TEST_CASE("losses and their weights are saved in the outputs' order, which Keras cannot misread", "[training]") {
+  const Tensor x = Input({.shape = {3}});
+  const Model model(x, {Dense({.units = 1, .name = "size"})(x), Dense({.units = 2, .name = "kind"})(x)});
+  const Scratch folder;
+  const auto saved = [&](const CompileOptions& options) {
+    model.compile(options);
+    model.save(folder / "model.keras");
+    const Config settings = io::read_model_file(folder / "model.keras").compile;
+    std::vector<Config> losses = settings.at("loss").items();
+    for (Config& loss : losses) loss = loss.is_null() ? loss : loss.arguments().at("name");
+    const Config* weights = settings.find("loss_weights");
+    return io::to_json(Config::list({Config::list(losses), weights != nullptr ? *weights : Config()}));
+  };
+  CHECK(saved({.loss = {"mse", "mae"}, .loss_weights = LossWeights::by_name({{"kind", 0.5}, {"size", 3.0}})}) ==
+        R"([["mean_squared_error", "mean_absolute_error"], [3.0, 0.5]])");
+  CHECK(saved({.loss = "mse", .loss_weights = LossWeights::by_name({{"kind", 0.5}})}) ==
+        R"([["mean_squared_error", "mean_squared_error"], [1.0, 0.5]])");
+  CHECK(saved({.loss = Losses::by_name({{"kind", "mae"}})}) == R"([[null, "mean_absolute_error"], null])");
 }
 
 TEST_CASE("three steps, saving, loading and two steps give the bits of five steps", "[training]") {

@@ -50,6 +50,19 @@ std::optional<Value> at_most_one(const PerOutput<Value>& setting, const std::str
   return values.empty() ? std::nullopt : std::optional(values[0]);
 }
 
+template <class Value>
+PerOutput<Value> in_order(const PerOutput<Value>& setting, const std::vector<std::string>& outputs, const char* what,
+                          const std::optional<Value>& fallback) {
+  if (!setting.value && setting.items.empty()) return setting;
+  const auto parts = for_outputs(setting, outputs, what);
+  PerOutput<Value> list;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Value> value = at_most_one(parts[i], outputs[i], what);
+    list.items.emplace_back().value = value ? value : fallback;
+  }
+  return outputs.size() == 1 ? list.items[0] : list;
+}
+
 void warn_of_accuracy_on_logits(const Objective::Output& output) {
   const Config& loss = output.loss->config();
   if (loss.class_name() != "BinaryCrossentropy" || !loss.arguments().at("from_logits").as_bool()) return;
@@ -62,6 +75,12 @@ void warn_of_accuracy_on_logits(const Objective::Output& output) {
 }
 
 }  // namespace
+
+CompileOptions with_losses_in_order(CompileOptions options, const std::vector<std::string>& output_names) {
+  options.loss = in_order<Loss>(options.loss, output_names, "loss", std::nullopt);
+  options.loss_weights = in_order<double>(options.loss_weights, output_names, "loss_weights", 1.0);
+  return options;
+}
 
 Objective::Objective(const CompileOptions& options, const std::vector<std::string>& output_names) {
   if (options.metrics.value && output_names.size() > 1) {
@@ -77,7 +96,10 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
     output.loss = at_most_one(losses[i], output.name, "loss");
     output.loss_weight = at_most_one(weights[i], output.name, "loss_weights").value_or(1);
     collect(metrics[i], output.metrics);
-    if (output.loss) warn_of_accuracy_on_logits(output);
+    if (output.loss) {
+      ++loss_count_;
+      warn_of_accuracy_on_logits(output);
+    }
     for (const Metric& metric : output.metrics) {
       for (const Variable& variable : metric.variables()) {
         require(std::count(metric_states.begin(), metric_states.end(), variable.identity()) == 0,
@@ -86,9 +108,7 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
       }
     }
   }
-  if (std::none_of(outputs_.begin(), outputs_.end(), [](const Output& output) { return output.loss.has_value(); })) {
-    refuse_at(options.loss.where, "compile needs a 'loss'.");
-  }
+  if (loss_count_ == 0) refuse_at(options.loss.where, "compile needs a 'loss'.");
 }
 
 Tensor Objective::score(const Tensors& y_true, const Tensors& y_pred) const {
@@ -98,7 +118,7 @@ Tensor Objective::score(const Tensors& y_true, const Tensors& y_pred) const {
     const Output& output = outputs_[i];
     if (output.loss) {
       const Tensor loss = (*output.loss)(y_true[i], y_pred[i]);
-      if (outputs_.size() > 1) output.mean_loss.add(loss * rows, rows);
+      if (loss_count_ > 1) output.mean_loss.add(loss * rows, rows);
       total = total.defined() ? total + loss * output.loss_weight : loss * output.loss_weight;
     }
     for (const Metric& metric : output.metrics) metric.update_state(y_true[i], y_pred[i]);
@@ -117,7 +137,7 @@ Logs Objective::logs() const {
   add("loss", mean_loss_.result());
   const bool has_several = outputs_.size() > 1;
   for (const Output& output : outputs_) {
-    if (has_several && output.loss) add(output.name + "_loss", output.mean_loss.result());
+    if (loss_count_ > 1 && output.loss) add(output.name + "_loss", output.mean_loss.result());
     for (const Metric& metric : output.metrics)
       add(has_several ? output.name + "_" + metric.name() : metric.name(), metric.result());
   }

@@ -30,7 +30,13 @@ class Objective {
 
  private:
   std::vector<Output> outputs_;
+  /// As in Keras, each loss has a log of its own only if there are several.
+  int loss_count_ = 0;
   RunningMean mean_loss_;
 };
+
+/// With an item for each output in `loss` and in `loss_weights`, as a list if there are several. Keras fails on most
+/// other forms that `compile` takes, and gives weights by name to a list of losses in the names' alphabetical order.
+CompileOptions with_losses_in_order(CompileOptions options, const std::vector<std::string>& output_names);
 
 }  // namespace lamina::detail

@@ -53,7 +53,9 @@ io::ModelFile weights_of(const Model& model) {
 io::ModelFile whole_model(const Model& model) {
   io::ModelFile file = weights_of(model);
   file.architecture = model.config();
-  if (model.compiled()) file.compile = detail::compile_config(*model.model_state().compiled);
+  if (const auto& options = model.model_state().compiled) {
+    file.compile = detail::compile_config(detail::with_losses_in_order(*options, model.output_names()));
+  }
   return file;
 }
 
