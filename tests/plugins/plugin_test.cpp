@@ -75,17 +75,20 @@ data: {train: {x: x.npy, y: zeros.npy}})");
 TEST_CASE("a plugin that cannot be used is refused with its path and the cause", "[registry]") {
   const Scratch folder;
   folder.write("text.so", std::string(100, 'x'));
+  std::filesystem::copy_file(snake, folder / "cut.so");
+  std::filesystem::resize_file(folder / "cut.so", 20'000);
   const std::string built = LAMINA_BUILD_DIR "/tests/plugins/";
   for (const auto& [plugin, cause] : std::vector<std::pair<std::string, std::string>>{
            {"none.so", "the plugin cannot be loaded"},
            {"text.so", "the plugin cannot be loaded"},
+           {"cut.so", "the plugin cannot be loaded: the file is cut short"},
            {built + "no_entry.so", "this library is no plugin: it does not define lamina_register_plugin"},
            {built + "failing.so", "there is no kernel for 'no_such_op'"}}) {
     const Outcome outcome = run_lamina(folder, {"train", snake_config, "--plugin", snake, "--plugin", plugin});
     CHECK(outcome.status == 2);
     CHECK_THAT(outcome.err, Says(format_text("{}: {}", plugin, cause)));
     CHECK(split(outcome.err, '\n').size() == 1);
-    CHECK(folder.listing() == Words{"text.so"});
+    CHECK(folder.listing() == Words{"cut.so", "text.so"});
   }
 }
 
