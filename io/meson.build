@@ -13,6 +13,7 @@ io_sources = files(
   'src/containers/input.cpp',
   'src/containers/output.cpp',
   'src/containers/zip_archive.cpp',
+  'src/functions.cpp',
   'src/keras/config_reader.cpp',
   'src/keras/config_writer.cpp',
   'src/keras/model_file.cpp',

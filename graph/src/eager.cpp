@@ -5,6 +5,7 @@
 
 #include "backends/kernel_registry.h"
 #include "cancellation.h"
+#include "function/call.h"
 #include "ops/state.h"
 #include "state/variable_state.h"
 
@@ -40,6 +41,9 @@ Tensors run_now(const Op& op, const Tensors& inputs, const Specs& outputs) {
   if (does_nothing(op, outputs)) return allocate_all(outputs);
 
   const EagerScope unseen;
+  if (const Call* call = as_call(op)) {
+    if (std::optional<Tensors> results = call->run_planned(inputs)) return *results;
+  }
 
   const Specs input_specs = specs_of(inputs);
   const KernelRequest request{op, input_specs, outputs, current_device()};

@@ -5,6 +5,31 @@
 #include <unordered_set>
 
 namespace lamina::detail {
+namespace {
+
+using Symbols = std::unordered_set<int64_t>;
+
+Symbols symbols_in(const Tensors& values) {
+  Symbols symbols;
+  for (const Tensor& value : values) {
+    for (const Dim dim : value.shape()) {
+      if (!dim.known()) symbols.insert(dim.code());
+    }
+  }
+  return symbols;
+}
+
+/// Whether one of these lengths first appears in the node's outputs.
+bool works_out_any(const Node& node, const Symbols& symbols) {
+  if (symbols.empty()) return false;
+  Symbols taken = symbols_in(node.inputs);
+  for (const Dim symbol : symbols_named_by(*node.op)) taken.insert(symbol.code());
+  const Symbols made = symbols_in(node.outputs);
+  return std::any_of(made.begin(), made.end(),
+                     [&](int64_t symbol) { return symbols.contains(symbol) && !taken.contains(symbol); });
+}
+
+}  // namespace
 
 std::string to_text(const Origin& origin) {
   const std::string own =
@@ -16,17 +41,32 @@ void add_node_context(Error& error, const Op& op, const OriginPtr& origin) {
   error.add_context(origin == nullptr ? format_text("{}: ", op.name()) : format_text("{} in {}: ", op.name(), *origin));
 }
 
-void prune(Graph& graph) {
+std::vector<Dim> symbols_named_by(const Op& op) {
+  std::vector<Dim> symbols;
+  op.resolve([&](Dim dim) {
+    if (dim != unknown) symbols.push_back(dim);
+    return dim;
+  });
+  return symbols;
+}
+
+void prune(Graph& graph, size_t first_effect) {
   std::unordered_set<const TensorState*> needed;
   for (const Tensor& output : graph.outputs) needed.insert(output.identity());
+  const Symbols given = symbols_in(graph.inputs);
+  Symbols named;
   std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    Node& node = graph.nodes[index];
     const auto is_needed = [&](const Tensor& output) { return needed.contains(output.identity()); };
-    if (node->op->effect() != Effect::stateful && std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) {
+    const bool must_run = index >= first_effect && node.op->effect() == Effect::stateful;
+    if (!must_run && std::none_of(node.outputs.begin(), node.outputs.end(), is_needed) && !works_out_any(node, named))
       continue;
+    for (const Tensor& input : node.inputs) needed.insert(input.identity());
+    for (const Dim symbol : symbols_named_by(*node.op)) {
+      if (!given.contains(symbol.code())) named.insert(symbol.code());
     }
-    for (const Tensor& input : node->inputs) needed.insert(input.identity());
-    kept.push_back(std::move(*node));
+    kept.push_back(std::move(node));
   }
   std::reverse(kept.begin(), kept.end());
   graph.nodes = std::move(kept);

@@ -3,6 +3,7 @@
 
 #include "autodiff/gradient_registry.h"
 #include "eager.h"
+#include "function/call.h"
 #include "ops/arrange.h"
 #include "tensor_state.h"
 
@@ -28,6 +29,10 @@ TensorList record_op(const OpPtr& op, Tensors inputs) {
     return detail::add_sketch_node(op, std::move(inputs), std::move(specs));
   }
   const detail::Frame& frame = detail::Frame::current();
+  if (const detail::Call* call = frame.is_recorded() ? detail::as_call(*op) : nullptr) {
+    // A backward pass may not repeat an effect, so a tape needs the values inside such a call.
+    if (call->effect() != Effect::pure && !call->options.recompute) return call->decompose(inputs).value_or(Tensors());
+  }
   const bool is_sparse = op->as<prim::ScatterAdd>() != nullptr;
   if (detail::Trace* trace = frame.trace()) {
     return is_sparse ? marked_sparse(trace->append(op, inputs, std::move(specs)), inputs)

@@ -25,7 +25,8 @@ OriginPtr OriginMover::operator()(const OriginPtr& origin) {
   if (from_ == to_) return origin;
   if (origin == from_ || origin == nullptr) return to_;
   if (const auto found = moved_.find(origin); found != moved_.end()) return found->second;
-  OriginPtr moved = std::make_shared<Origin>(Origin{origin->kind, origin->name, (*this)(origin->outer)});
+  OriginPtr moved =
+      std::make_shared<Origin>(Origin{origin->kind, origin->name, (*this)(origin->outer), origin->training});
   return moved_[origin] = std::move(moved);
 }
 
@@ -52,7 +53,13 @@ Tensors Replay::values(const Tensors& old_values) const {
 
 void Replay::run(const Node& node) {
   const OriginScope origin(origins_(node.origin));
-  bind(node.outputs, record_op(dims.resolve(node.op), values(node.inputs)));
+  try {
+    bind(node.outputs, record_op(dims.resolve(node.op), values(node.inputs)));
+  } catch (Error& error) {
+    // A call that is inlined has named the op inside it.
+    if (node.op->name() != "call") add_node_context(error, *node.op, current_origin());
+    throw;
+  }
 }
 
 Tensors replay(const Graph& graph, const Tensors& inputs) {

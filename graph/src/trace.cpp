@@ -96,7 +96,9 @@ Tensor Trace::constant_value(const Tensor& tensor) {
 
 void Trace::note_new_variable(const std::string& description) {
   for_each_open_trace([&](Trace& trace) {
-    if (trace.new_variable_.empty()) trace.new_variable_ = description;
+    if (!trace.new_variable_.empty()) return;
+    const Origin* layer = innermost_layer();
+    trace.new_variable_ = layer != nullptr ? format_text("{} in layer '{}'", description, layer->name) : description;
   });
 }
 
@@ -137,18 +139,18 @@ EagerScope::~EagerScope() {
 Recording::Recording() : frame_(Frame::current()) { frame_.recordings_.push_back(this); }
 Recording::~Recording() { std::erase(frame_.recordings_, this); }
 
-OriginScope::OriginScope(Origin::Kind kind, std::string name)
-    : OriginScope(std::make_shared<Origin>(Origin{kind, std::move(name), innermost_origin})) {}
+OriginScope::OriginScope(Origin::Kind kind, std::string name, bool training)
+    : OriginScope(std::make_shared<Origin>(Origin{kind, std::move(name), innermost_origin, training})) {}
 OriginScope::OriginScope(OriginPtr origin) : outer_(std::exchange(innermost_origin, std::move(origin))) {}
 OriginScope::~OriginScope() { innermost_origin = std::move(outer_); }
 
 const OriginPtr& current_origin() { return innermost_origin; }
 
-bool inside_layer_call() {
+const Origin* innermost_layer() {
   for (const Origin* origin = innermost_origin.get(); origin != nullptr; origin = origin->outer.get()) {
-    if (origin->kind == Origin::Kind::layer) return true;
+    if (origin->kind == Origin::Kind::layer) return origin;
   }
-  return false;
+  return nullptr;
 }
 
 void name_unknown_dims(Shape& shape) {

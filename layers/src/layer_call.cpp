@@ -16,8 +16,7 @@ using detail::state_of;
 /// The layer call that this thread is in.
 class ActiveCall {
  public:
-  ActiveCall(const Layer& layer, bool training)
-      : layer(layer), training(training), outer_(std::exchange(innermost, this)) {}
+  explicit ActiveCall(const Layer& layer) : layer(layer), outer_(std::exchange(innermost, this)) {}
   ~ActiveCall() { innermost = outer_; }
   ActiveCall(const ActiveCall&) = delete;
   ActiveCall& operator=(const ActiveCall&) = delete;
@@ -26,7 +25,6 @@ class ActiveCall {
   static const ActiveCall* current() { return detail::inside_layer_call() ? innermost : nullptr; }
 
   const Layer& layer;
-  const bool training;
 
  private:
   static inline thread_local const ActiveCall* innermost = nullptr;
@@ -41,10 +39,10 @@ class LayerError : public InputError {
 
 void build_once(const Layer& layer, const Tensors& inputs) {
   LayerState& state = state_of(layer);
-  if (state.is_built) return;
   const std::lock_guard lock(state.mutex);
   if (state.is_built) return;
   const detail::EagerScope outside_traces;
+  const ContainerScope container(state.container);
   state.built_for.clear();
   for (const Tensor& input : inputs) state.built_for.push_back(detail::without_symbols(input.spec()));
   const std::vector<detail::Sublayer> sublayers = state.sublayers;
@@ -61,6 +59,13 @@ void build_once(const Layer& layer, const Tensors& inputs) {
   }
   state.is_building = false;
   state.is_built = true;
+}
+
+/// A function that makes such a layer anew at each trace would start with new weights each time.
+void note_if_made_in_trace(const Layer& layer) {
+  const LayerState& state = state_of(layer);
+  if (state.is_made_in_trace && !(state.saved_variables().empty() && state.unsaved.empty()))
+    detail::Trace::note_new_variable(format_text("the state of {} '{}'", layer.class_name(), layer.name()));
 }
 
 void check_fixed_axes(const Layer& layer, const Shape& input) {
@@ -89,8 +94,10 @@ void check_registered(const Layer& layer, const Layer& caller) {
 Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args) {
   const LayerState& state = state_of(layer);
   const ActiveCall* caller = ActiveCall::current();
-  const ActiveCall active(layer, args.training.is_set() ? bool{args.training} : caller != nullptr && caller->training);
-  const detail::OriginScope origin(detail::Origin::Kind::layer, state.name);
+  const detail::Origin* around = detail::innermost_layer();
+  const bool training = args.training.is_set() ? bool{args.training} : around != nullptr && around->training;
+  const ActiveCall active(layer);
+  const detail::OriginScope origin(detail::Origin::Kind::layer, state.name, training);
   const detail::UpdateScope updates;
 
   Tensors typed = inputs;
@@ -98,7 +105,7 @@ Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args
     if (state.casts_inputs && is_floating(input.dtype()) && is_floating(state.dtype))
       input = ops::cast(input, state.dtype);
   }
-  Tensors outputs = layer.body().call_many(typed, {.training = active.training});
+  Tensors outputs = layer.body().call_many(typed, {.training = training});
   require(std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::defined)),
           "its call returned a Tensor without a value.");
   if (caller != nullptr) check_registered(layer, caller->layer);
@@ -118,7 +125,10 @@ Tensors add_to_sketch(const Layer& layer, const Tensors& inputs, const CallArgs&
 TensorList Layer::operator()(const Tensors& inputs, const CallArgs& args, const Location& where) const {
   try {
     require(!inputs.empty(), "it needs an input.");
-    build_once(*this, inputs);
+    if (!built()) {
+      build_once(*this, inputs);
+      note_if_made_in_trace(*this);
+    }
     check_fixed_axes(*this, inputs[0].shape());
     return detail::any_in_sketch(inputs) ? add_to_sketch(*this, inputs, args, where) : run_call(*this, inputs, args);
   } catch (LayerError& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lamina/graph/container.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/layers/layer.h>
 
@@ -22,6 +23,9 @@ struct LayerState {
   /// A network leaves its inputs' types to its Input layers.
   bool casts_inputs = true;
   TracedFlag trainable{true};
+  /// Where `build` puts its variables.
+  std::string container = current_container();
+  bool is_made_in_trace = Trace::active() != nullptr;
 
   /// Held while the layer is built, and for `report`.
   std::recursive_mutex mutex;

@@ -59,7 +59,7 @@ Updates selected(const UpdateReport& report, Selects&& selects) {
     if (!selects(index, write)) continue;
     const detail::Node& node = report.graph.nodes[index];
     const detail::AssignVariables* assign = detail::as_assign(*node.op);
-    updates.push_back({layer_path(node), std::string(node.op->name()),
+    updates.push_back({layer_path(node), assign != nullptr ? assign->source : std::string(node.op->name()),
                        assign != nullptr ? assign->variables : Variables(), write.kind});
   }
   return updates;

@@ -12,7 +12,7 @@
 namespace lamina::test {
 namespace {
 
-TEST_CASE("gradients of each order agree with finite differences, eager and compiled", "[gradients]") {
+TEST_CASE("gradients of each order agree with finite differences, eager and compiled", "[autodiff]") {
   const DeviceScope device("reference");
   for (const GradientCase& each : gradient_cases()) {
     DYNAMIC_SECTION(each.name) {
@@ -30,7 +30,7 @@ TEST_CASE("gradients of each order agree with finite differences, eager and comp
   }
 }
 
-TEST_CASE("every op is differentiated by some case or listed as having no gradient", "[gradients]") {
+TEST_CASE("every op is differentiated by some case or listed as having no gradient", "[autodiff]") {
   std::set<std::string> covered(ops_without_gradient().begin(), ops_without_gradient().end());
   for (const std::string& name : covered) CHECK(op_registry().contains(name));
   for (const GradientCase& each : gradient_cases()) {
@@ -51,7 +51,7 @@ Tensor gradient_at(const Tensor& x, const std::function<Tensor(const Tensor&)>& 
   return tape.gradient(body(x), x);
 }
 
-TEST_CASE("gradients at kinks and ties are finite and add up", "[gradients]") {
+TEST_CASE("gradients at kinks and ties are finite and add up", "[autodiff]") {
   using X = const Tensor&;
   const Tensor x = tensor({-1, 0, 1, 1});
   CHECK(mismatch(gradient_at(x, ops::relu), tensor({0, 0, 1, 1})) == "");
@@ -61,7 +61,7 @@ TEST_CASE("gradients at kinks and ties are finite and add up", "[gradients]") {
   CHECK(mismatch(gradient_at(x, [](X v) { return ops::power(v, 0); }), tensor({0, 0, 0, 0})) == "");
 }
 
-TEST_CASE("a gradient has its source's type, and stops at stop_gradient and at integers", "[gradients]") {
+TEST_CASE("a gradient has its source's type, and stops at stop_gradient and at integers", "[autodiff]") {
   using X = const Tensor&;
   const Tensor x = tensor({2, 3});
   CHECK(mismatch(gradient_at(x, [](X v) { return ops::cast(v, DType::float64) * 5; }), tensor({5, 5})) == "");

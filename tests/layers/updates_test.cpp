@@ -33,7 +33,7 @@ void step(const Model& model, const TensorList& x) {
   model.fit(x, ops::zeros_like(x[0]), {.verbose = false, .shuffle = false});
 }
 
-TEST_CASE("a layer called twice shares its weight and updates it twice", "[updates]") {
+TEST_CASE("a layer called twice shares its weight and updates it twice", "[tracker]") {
   Center center({.momentum = 0.5});
   Tensor a = Input({.shape = {1}}), b = Input({.shape = {1}});
   // In `center(a) + center(b)` C++ leaves the order of the calls open, and g++ makes the right one first.
@@ -47,7 +47,7 @@ TEST_CASE("a layer called twice shares its weight and updates it twice", "[updat
   CHECK(model.weights()[0].item<float>() == 5);  // 0 -> 2 -> 5, in call order
 }
 
-TEST_CASE("a hand-written step runs updates that it never mentions", "[updates]") {
+TEST_CASE("a hand-written step runs updates that it never mentions", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Layer bn = batch_norm();
   const Optimizer optimizer = SGD();
@@ -63,7 +63,7 @@ TEST_CASE("a hand-written step runs updates that it never mentions", "[updates]"
   CHECK(statistics(bn) == Numbers{9, 3.25});
 }
 
-TEST_CASE("a shared layer's updates run in call order", "[updates]") {
+TEST_CASE("a shared layer's updates run in call order", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Layer bn = batch_norm();
   const Tensor a = Input({.shape = {1}}), b = Input({.shape = {1}});
@@ -79,7 +79,7 @@ TEST_CASE("a shared layer's updates run in call order", "[updates]") {
   CHECK(model.updates_for({}).empty());
 }
 
-TEST_CASE("a step needs no data for the other callers of a sub-model", "[updates]") {
+TEST_CASE("a step needs no data for the other callers of a sub-model", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Layer bn = BatchNormalization({.momentum = 0.5, .name = "bn"});
   const Tensor own = Input({.shape = {1}}), of_m = Input({.shape = {1}}), of_n = Input({.shape = {1}});
@@ -90,7 +90,7 @@ TEST_CASE("a step needs no data for the other callers of a sub-model", "[updates
   CHECK(m.updates()[0].layer == "inner/bn");
 }
 
-TEST_CASE("a frozen layer keeps its statistics, and uses them in training", "[updates]") {
+TEST_CASE("a frozen layer keeps its statistics, and uses them in training", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Layer bn = BatchNormalization({.momentum = 0.5, .trainable = false});
   const Sequential model({Input({.shape = {1}}), bn, Dense({.units = 1})});
@@ -105,7 +105,7 @@ TEST_CASE("a frozen layer keeps its statistics, and uses them in training", "[up
   CHECK(model.updates().size() == 2);
 }
 
-TEST_CASE("a frozen layer of the user's stores nothing, eager or compiled", "[updates]") {
+TEST_CASE("a frozen layer of the user's stores nothing, eager or compiled", "[tracker]") {
   const Center center({.momentum = 0.5, .trainable = false});
   center(batch_b(), {.training = true});
   const auto compiled = function([&](const Tensor& x) { return center(x, {.training = true}); });
@@ -116,7 +116,7 @@ TEST_CASE("a frozen layer of the user's stores nothing, eager or compiled", "[up
   CHECK(center->mean.item<double>() == 6);
 }
 
-TEST_CASE("evaluate and predict use the statistics and leave them alone", "[updates]") {
+TEST_CASE("evaluate and predict use the statistics and leave them alone", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Layer bn = batch_norm();
   const Sequential model({Input({.shape = {1}}), bn});
@@ -128,7 +128,7 @@ TEST_CASE("evaluate and predict use the statistics and leave them alone", "[upda
   CHECK(statistics(bn) == Numbers{9, 3.25});
 }
 
-TEST_CASE("a call with training false holds in a training step", "[updates]") {
+TEST_CASE("a call with training false holds in a training step", "[tracker]") {
   const Layer bn = batch_norm();
   const Tensor x = Input({.shape = {1}});
   step(Model(x, bn(x, {.training = false})), batch_b());
@@ -149,7 +149,7 @@ struct CountBody : LayerBody<CountOptions> {
   }
 };
 
-TEST_CASE("an update that needs no input is unconditional, and runs without one", "[updates]") {
+TEST_CASE("an update that needs no input is unconditional, and runs without one", "[tracker]") {
   const LayerOf<CountBody> count;
   const Layer bn = batch_norm();
   const Sequential model({Input({.shape = {1}}), count, bn});
@@ -177,7 +177,7 @@ struct TallyBody : LayerBody<TallyOptions> {
   }
 };
 
-TEST_CASE("a write that the output needs runs once, and is an update only through add_update", "[updates]") {
+TEST_CASE("a write that the output needs runs once, and is an update only through add_update", "[tracker]") {
   const bool registers = GENERATE(false, true);
   const LayerOf<TallyBody> tally({.registers = registers});
   const Sequential model({Input({.shape = {1}}), tally});
@@ -199,7 +199,7 @@ struct PrimedBody : LayerBody<CountOptions> {
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return x + ops::sum(bn(batch_b())); }
 };
 
-TEST_CASE("an enclosing layer classes its sublayer's updates against its own inputs", "[updates]") {
+TEST_CASE("an enclosing layer classes its sublayer's updates against its own inputs", "[tracker]") {
   const LayerOf<PrimedBody> primed;
   const Sequential model({Input({.shape = {1}}), primed});
   CHECK(primed->bn.updates(UpdateKind::conditional).size() == 2);
@@ -225,14 +225,14 @@ std::string two_masks() {
 // Hidden: the next test runs it in a new process.
 TEST_CASE("print two dropout masks", "[.]") { CHECK(std::fputs(two_masks().c_str(), stderr) >= 0); }
 
-TEST_CASE("dropout draws anew at each call, and the same in a new process", "[updates]") {
+TEST_CASE("dropout draws anew at each call, and the same in a new process", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const std::string masks = two_masks();
   CHECK(split(masks, '\n')[0] != split(masks, '\n')[1]);
   CHECK(run_program({LAMINA_BUILD_DIR "/tests/lamina-tests", "print two dropout masks"}, ".").err == masks);
 }
 
-TEST_CASE("batch normalization of one value gives 0", "[updates]") {
+TEST_CASE("batch normalization of one value gives 0", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Shape shape = GENERATE(Shape{1, 1}, Shape{1, 1, 1, 1});
   const Layer bn = batch_norm();
@@ -242,7 +242,7 @@ TEST_CASE("batch normalization of one value gives 0", "[updates]") {
   CHECK(statistics(bn) == Numbers{2, 0.5});
 }
 
-TEST_CASE("the moving variance is the biased one", "[updates]") {
+TEST_CASE("the moving variance is the biased one", "[tracker]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Layer bn = BatchNormalization({.momentum = 0});
   step(Sequential({bn}), ops::reshape(tensor({1, 2, 3, 4}), GENERATE(Shape{4, 1}, Shape{1, 2, 2, 1})));

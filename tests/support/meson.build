@@ -1,2 +1,9 @@
-test_sources += files('finite_differences.cpp', 'gradient_cases.cpp', 'main.cpp', 'scratch.cpp', 'tensors.cpp')
-test_sources += files('heap.cpp')
+test_sources += files(
+  'control_cases.cpp',
+  'finite_differences.cpp',
+  'gradient_cases.cpp',
+  'heap.cpp',
+  'main.cpp',
+  'scratch.cpp',
+  'tensors.cpp',
+)

@@ -1,3 +1,4 @@
+#include <lamina/graph/container.h>
 #include <lamina/graph/detail/optimizer_steps.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/training/optimizers.h>
@@ -35,9 +36,9 @@ Config described(const char* class_name, const T& options) {
 
 Optimizer::Rule sgd_rule(const SGDOptions& options) {
   return [options](const Optimizer::Step& step) -> Tensors {
-    if (step.slots.empty()) return record(prim::SgdStep{}, {step.weight, step.gradient, step.learning_rate});
-    return record(prim::MomentumStep{options.momentum, options.nesterov},
-                  {step.weight, step.gradient, step.learning_rate, step.slots[0]});
+    if (step.slots.empty()) return prim::record_step(prim::SgdStep{}, {step.weight, step.gradient, step.learning_rate});
+    return prim::record_step(prim::MomentumStep{options.momentum, options.nesterov},
+                             {step.weight, step.gradient, step.learning_rate, step.slots[0]});
   };
 }
 
@@ -46,8 +47,8 @@ Optimizer::Rule adam_rule(const AdamOptions& options) {
     // Keras puts both bias corrections into the step size. The compiler computes it once for all weights.
     const Tensor step_size = step.learning_rate * ops::sqrt(1 - ops::power(options.beta_2, step.number)) /
                              (1 - ops::power(options.beta_1, step.number));
-    return record(prim::AdamStep{options.beta_1, options.beta_2, options.epsilon},
-                  {step.weight, step.gradient, step_size, step.slots[0], step.slots[1]});
+    return prim::record_step(prim::AdamStep{options.beta_1, options.beta_2, options.epsilon},
+                             {step.weight, step.gradient, step_size, step.slots[0], step.slots[1]});
   };
 }
 
@@ -88,6 +89,7 @@ Variables Optimizer::slots(const Variable& weight) const {
   State::Slots& slots = state_->slots[weight.identity()];
   if (slots.weight.defined()) return slots.variables;
   const detail::EagerScope outside_traces;
+  const ContainerScope container(weight.container());
   Variables made;
   for (const std::string& name : state_->slot_names) {
     made.push_back(state_variable(ops::zeros(weight.shape(), weight.dtype()), weight.name() + "_" + name));

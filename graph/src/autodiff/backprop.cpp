@@ -8,12 +8,11 @@
 
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
+#include "ops/state.h"
 #include "tensor_state.h"
 
 namespace lamina::detail {
 namespace {
-
-bool any(const std::vector<bool>& flags) { return std::find(flags.begin(), flags.end(), true) != flags.end(); }
 
 /// Floating-point values, by serial: a tape may hold a stand-in for a tensor.
 class FloatSet {
@@ -24,8 +23,8 @@ class FloatSet {
       if (value.defined() && is_floating(value.dtype())) serials_.insert(serial_of(value));
     }
   }
-  std::vector<bool> has(const Tensors& values) const {
-    std::vector<bool> flags;
+  Mask has(const Tensors& values) const {
+    Mask flags;
     for (const Tensor& value : values) flags.push_back(serials_.contains(serial_of(value)));
     return flags;
   }
@@ -37,7 +36,7 @@ class FloatSet {
 /// The gradient, or the tangent, of each value so far.
 class Derivatives {
  public:
-  void add(const Tensors& values, const Tensors& derivatives, const std::vector<bool>& wanted) {
+  void add(const Tensors& values, const Tensors& derivatives, const Mask& wanted) {
     for (size_t i = 0; i < derivatives.size(); ++i) {
       if (!wanted.at(i) || !derivatives[i].defined()) continue;
       Tensor& total = totals_[serial_of(values[i])];
@@ -53,7 +52,7 @@ class Derivatives {
     return found;
   }
   /// So that eager code frees a gradient once it has been passed on.
-  void forget(const Tensors& values, const std::vector<bool>& kept) {
+  void forget(const Tensors& values, const Mask& kept) {
     for (size_t i = 0; i < values.size(); ++i) {
       if (!kept[i]) totals_.erase(serial_of(values[i]));
     }
@@ -63,7 +62,20 @@ class Derivatives {
   std::unordered_map<uint64_t, Tensor> totals_;
 };
 
-bool passes_derivatives(const Node& node) { return node.op->as<prim::StopGradient>() == nullptr; }
+/// The inputs through which the op passes derivatives.
+Tensors passing_inputs(const Node& node) {
+  if (node.op->as<prim::StopGradient>() != nullptr) return {};
+  return node.op->as<prim::Snapshot>() != nullptr ? part(node.inputs, 1) : node.inputs;
+}
+
+template <class Nodes>
+FloatSet all_that_follow(const Nodes& nodes, const Tensors& sources) {
+  FloatSet followers(sources);
+  for (const Node& node : nodes) {
+    if (any(followers.has(passing_inputs(node)))) followers.add(node.outputs);
+  }
+  return followers;
+}
 
 void check_derivatives(const Node& node, const char* kind, const Tensors& derivatives, const Tensors& values) {
   require(derivatives.size() <= values.size(), "the {} of '{}' has {} tensors, but there is room for {}.", kind,
@@ -90,7 +102,7 @@ std::optional<Tensors> vjp_of_decomposition(const Op& op, const Backward& backwa
   return backprop(recording.nodes, *outputs, backward.gradients, inputs);
 }
 
-Tensors vjp_of(const Node& node, const Tensors& gradients, const std::vector<bool>& needs) {
+Tensors vjp_of(const Node& node, const Tensors& gradients, const Mask& needs) {
   const Backward backward{node.inputs, node.outputs, gradients, needs};
   const std::optional<GradientRule> rule = find_gradient(node.op->name());
   std::optional<Tensors> result = rule ? rule->vjp(backward) : node.op->vjp(backward);
@@ -124,10 +136,25 @@ Tensors jvp_of(const Node& node, const Tensors& tangents) {
 
 Tensor fresh_handle(const Tensor& value) { return record(prim::Reshape{value.shape()}, {value}); }
 
-Tensor or_zeros(const Tensor& value, const Tensor& like) { return value.defined() ? value : ops::zeros_like(like); }
+Tensors or_zeros(Tensors values, const Tensors& likes) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!values[i].defined()) values[i] = ops::zeros_like(likes[i]);
+  }
+  return values;
+}
 
-std::vector<bool> which_defined(const Tensors& values) {
-  std::vector<bool> flags;
+Mask which_floating(const Tensors& values) {
+  Mask mask;
+  for (const Tensor& value : values) mask.push_back(is_floating(value.dtype()));
+  return mask;
+}
+
+Mask outputs_that_follow(const Graph& graph, const Mask& inputs) {
+  return all_that_follow(graph.nodes, picked(graph.inputs, positions_of(inputs))).has(graph.outputs);
+}
+
+Mask which_defined(const Tensors& values) {
+  Mask flags;
   for (const Tensor& value : values) flags.push_back(value.defined());
   return flags;
 }
@@ -135,17 +162,14 @@ std::vector<bool> which_defined(const Tensors& values) {
 Tensors backprop(const std::deque<Node>& nodes, const Tensors& targets, const Tensors& seeds, const Tensors& sources) {
   const size_t node_count = nodes.size();
   const FloatSet asked_for(sources);
-  FloatSet follows_sources = asked_for;
-  for (const Node& node : nodes) {
-    if (passes_derivatives(node) && any(follows_sources.has(node.inputs))) follows_sources.add(node.outputs);
-  }
+  const FloatSet follows_sources = all_that_follow(nodes, sources);
 
   Derivatives gradients;
   gradients.add(targets, seeds, follows_sources.has(targets));
   for (size_t index = node_count; index-- > 0;) {
     const Node& node = nodes[index];
     const Tensors incoming = gradients.of(node.outputs);
-    const std::vector<bool> needs = follows_sources.has(node.inputs);
+    const Mask needs = follows_sources.has(node.inputs);
     if (!any(which_defined(incoming)) || !any(needs)) continue;
     const OriginScope origin(node.origin);
     gradients.add(node.inputs, vjp_of(node, incoming, needs), needs);
@@ -160,7 +184,7 @@ Tensors push_forward(const std::deque<Node>& nodes, const Tensors& sources, cons
   FloatSet leads_to_targets(targets);
   for (size_t index = node_count; index-- > 0;) {
     const Node& node = nodes[index];
-    if (passes_derivatives(node) && any(leads_to_targets.has(node.outputs))) leads_to_targets.add(node.inputs);
+    if (any(leads_to_targets.has(node.outputs))) leads_to_targets.add(passing_inputs(node));
   }
 
   Derivatives known;
@@ -168,7 +192,7 @@ Tensors push_forward(const std::deque<Node>& nodes, const Tensors& sources, cons
   for (size_t index = 0; index < node_count; ++index) {
     const Node& node = nodes[index];
     const Tensors incoming = known.of(node.inputs);
-    const std::vector<bool> wanted = leads_to_targets.has(node.outputs);
+    const Mask wanted = leads_to_targets.has(node.outputs);
     if (!any(which_defined(incoming)) || !any(wanted)) continue;
     const OriginScope origin(node.origin);
     known.add(node.outputs, jvp_of(node, incoming), wanted);

@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "autodiff/sparse.h"
+#include "lists.h"
 
 namespace lamina::detail {
 
@@ -17,10 +18,14 @@ Tensors backprop(const std::deque<Node>& nodes, const Tensors& targets, const Te
 Tensors push_forward(const std::deque<Node>& nodes, const Tensors& sources, const Tensors& tangents,
                      const Tensors& targets);
 
+/// The outputs through which a derivative may reach the marked inputs.
+Mask outputs_that_follow(const Graph& graph, const Mask& inputs);
+
 /// A new handle to the same value, so that it has a gradient of its own.
 Tensor fresh_handle(const Tensor& value);
-/// Zeros like `like` if `value` is undefined.
-Tensor or_zeros(const Tensor& value, const Tensor& like);
-std::vector<bool> which_defined(const Tensors& values);
+/// `values`, with zeros like `likes` for those that are undefined.
+Tensors or_zeros(Tensors values, const Tensors& likes);
+Mask which_defined(const Tensors& values);
+Mask which_floating(const Tensors& values);
 
 }  // namespace lamina::detail

@@ -80,11 +80,5 @@ Tensors SparseLayout::join(Tensors parts) const {
   return tensors;
 }
 
-std::string SparseLayout::key() const {
-  std::string text;
-  for (const std::optional<Shape>& shape : shapes_) text += shape ? to_text(*shape) : "-";
-  return text;
-}
-
 }  // namespace detail
 }  // namespace lamina

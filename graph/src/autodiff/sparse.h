@@ -22,8 +22,7 @@ class SparseLayout {
   bool empty() const { return shapes_.empty(); }
   Tensors split(const Tensors& tensors) const;
   Tensors join(Tensors parts) const;
-  /// Equal for equal layouts.
-  std::string key() const;
+  bool operator==(const SparseLayout&) const = default;
 
  private:
   std::vector<std::optional<Shape>> shapes_;

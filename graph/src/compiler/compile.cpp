@@ -23,8 +23,9 @@ Graph lower(const Graph& graph, const Specs& inputs, const std::string& backend,
             const std::vector<RewriteRule>& rules) {
   const EagerScope apart;
   const DeviceScope device(backend);
-  Graph specialized = specialize(
-      graph, inputs, [&](const Op& op, const Specs&, const Specs&) { return has_kernel(backend, op.name()); });
+  Graph specialized = specialize(graph, inputs, [&](const Op& op, const Specs&, const Specs&) {
+    return host_kernel_of(op) != nullptr || has_kernel(backend, op.name());
+  });
   // A rule could fuse away the very op whose kernel a user has replaced.
   const bool has_users_kernel = std::any_of(specialized.nodes.begin(), specialized.nodes.end(), [&](const Node& node) {
     return is_built_in_kernel_changed(backend, node.op->name());

@@ -1,9 +1,10 @@
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/sketch.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 
-#include "function/plan_cache.h"
+#include "autodiff/gradient_registry.h"
+#include "autodiff/sparse.h"
+#include "cancellation.h"
+#include "function/call.h"
 #include "state/variable_state.h"
 
 namespace lamina::detail {
@@ -13,31 +14,73 @@ constexpr size_t most_traces = 64;
 // With this many traces that differ only in lengths, the next one leaves those lengths open.
 constexpr size_t traces_before_relaxing = 2;
 
+/// The arguments as a trace takes them.
+struct Arguments {
+  const std::string& structure;
+  /// With each sparse one as its parts.
+  const Tensors& tensors;
+  const SparseLayout& layout;
+};
+
+enum class Mode : uint8_t { outside_layers, inference, training };
+
+Mode current_mode() {
+  const Origin* layer = innermost_layer();
+  if (layer == nullptr) return Mode::outside_layers;
+  return layer->training ? Mode::training : Mode::inference;
+}
+
 /// All that a trace depends on, apart from the arguments' shapes.
 struct Context {
   std::string structure;
-  const std::string* device;
-  bool inside_layer;
-  std::vector<Guard> guards;
+  SparseLayout layout;
+  const std::string* device = &current_device();
+  std::string container = current_container();
+  Mode mode = current_mode();
+  uint64_t gradient_version = gradient_registry_version();
+  std::vector<Guard> guards = {};
+  Tensors symbolic_captures = {};
+};
+
+/// Null if nothing differs.
+const char* context_difference(const Context& context, const Arguments& arguments) {
+  if (context.structure != arguments.structure) return "the arguments' structure, plain values or variables changed";
+  if (context.layout != arguments.layout) return "other arguments are sparse";
+  if (context.device != &current_device()) return "the device changed";
+  if (context.container != current_container()) return "the current container changed";
+  if (context.mode != current_mode()) return "the training mode of the layer around it changed";
+  if (context.gradient_version != gradient_registry_version()) return "the gradient registry changed";
+  for (const Tensor& capture : context.symbolic_captures) {
+    if (Trace::active() == nullptr || !Trace::active()->sees(capture))
+      return "it uses a tensor of a trace that has ended";
+  }
+  return all_hold(context.guards) ? nullptr : "a layer's `trainable` changed";
+}
+
+/// What one run of the callable gave.
+struct Recorded {
+  BodyPtr body;
+  SparseLayout result_layout;
+  std::shared_ptr<const void> result_tree;
+  /// The first that it made; empty if none.
+  std::string new_variable;
 };
 
 struct CachedTrace {
   Context context;
   Specs inputs;
-  Graph graph;
-  Program program;
-  std::shared_ptr<const void> result_tree;
-  std::unique_ptr<PlanCache> plans = std::make_unique<PlanCache>();
-};
+  Recorded steady;
+  /// A trace that made variables may also set them up. It serves one call.
+  struct First {
+    Recorded recorded;
+    std::atomic<bool> is_used = false;
+  };
+  std::shared_ptr<First> first;
 
-/// Null if nothing differs.
-const char* context_difference(const Context& context, const Flattened& arguments) {
-  if (context.structure != arguments.structure) return "the arguments' structure, plain values or variables changed";
-  if (context.device != &current_device()) return "the device changed";
-  if (context.inside_layer != inside_layer_call()) return "it is called both inside and outside a layer";
-  if (!all_hold(context.guards)) return "a layer's `trainable` changed";
-  return nullptr;
-}
+  const Recorded& for_next_call() const {
+    return first != nullptr && !first->is_used && !first->is_used.exchange(true) ? first->recorded : steady;
+  }
+};
 
 bool covers(const Spec& general, const Spec& spec) {
   return general.dtype == spec.dtype &&
@@ -74,19 +117,20 @@ struct FunctionCore::State {
 
   FunctionOptions options;
   RecentList<CachedTrace> traces{most_traces};
+  std::atomic<uint64_t> cancellations = 0;
   /// Held while tracing, and guards the members below.
   std::recursive_mutex mutex;
   bool is_tracing = false, can_relax = true;
   size_t trace_count = 0;
   std::string retrace_reason;
 
-  TracePtr find(const Flattened& arguments) {
+  TracePtr find(const Arguments& arguments) {
     return traces.find([&](const CachedTrace& trace) {
       return covers(trace.inputs, arguments.tensors) && context_difference(trace.context, arguments) == nullptr;
     });
   }
 
-  TracePtr get(const Flattened& arguments, const Tracer& tracer) {
+  TracePtr get(const Arguments& arguments, const Tracer& tracer) {
     if (TracePtr known = find(arguments)) return known;
     const std::lock_guard lock(mutex);
     if (TracePtr known = find(arguments)) return known;
@@ -122,7 +166,7 @@ struct FunctionCore::State {
     return specs;
   }
 
-  std::string reason_for_trace(const Flattened& arguments, const Specs& specs) const {
+  std::string reason_for_trace(const Arguments& arguments, const Specs& specs) const {
     const std::vector<TracePtr> known = traces.all();
     if (known.empty()) return "";
     if (const char* difference = context_difference(known[0]->context, arguments)) return difference;
@@ -131,7 +175,7 @@ struct FunctionCore::State {
     return format_text("tensor {} changed from {} to {}", i, known[0]->inputs[i], specs[i]);
   }
 
-  std::optional<Specs> relaxed(const Flattened& arguments, Specs specs) const {
+  std::optional<Specs> relaxed(const Arguments& arguments, Specs specs) const {
     size_t alike = 0;
     for (const TracePtr& known : traces.all()) {
       if (context_difference(known->context, arguments) != nullptr || !differ_only_in_lengths(known->inputs, specs))
@@ -146,24 +190,54 @@ struct FunctionCore::State {
     return can_relax && alike >= traces_before_relaxing ? std::optional(specs) : std::nullopt;
   }
 
-  TracePtr trace(const Flattened& arguments, const Specs& specs, const Tracer& tracer) {
+  TracePtr trace(const Arguments& arguments, const Specs& specs, const Tracer& tracer) {
     const std::unique_ptr<bool, void (*)(bool*)> tracing(&(is_tracing = true), [](bool* flag) { *flag = false; });
-    CachedTrace made{.context = {arguments.structure, &current_device(), inside_layer_call(), {}},
-                     .inputs = specs,
-                     .graph = {},
-                     .program = {},
-                     .result_tree = {}};
-    {
-      Trace trace;
-      const OriginScope origin(Origin::Kind::function, options.name);
-      TracedResult result = tracer(trace.add_inputs(specs));
-      made.graph = trace.finish(std::move(result.tensors));
-      made.result_tree = std::move(result.tree);
-      made.context.guards = trace.guards();
+    CachedTrace made{{arguments.structure, arguments.layout}, specs, {}, {}};
+    made.steady = record(specs, tracer, made.context);
+    if (!made.steady.new_variable.empty() && trace_count == 0) {
+      made.first = std::make_shared<CachedTrace::First>();
+      made.first->recorded = std::exchange(made.steady, record(specs, tracer, made.context));
     }
-    made.program = functionalize(made.graph);
+    require(made.steady.new_variable.empty(),
+            "the function '{}' makes {} after its first trace, so its state would start anew. Make it once: outside "
+            "the function, or only where it does not exist yet.",
+            options.name, made.steady.new_variable);
     ++trace_count;
-    return traces.add(std::move(made));
+    TracePtr kept = traces.add(std::move(made));
+    is_tracing = false;
+    announce(kept->steady.body);
+    return kept;
+  }
+
+  /// Runs the callable, and adds what the trace depends on to `context`.
+  Recorded record(const Specs& specs, const Tracer& tracer, Context& context) const {
+    Recorded recorded;
+    Traced traced = trace_body(specs, [&](const Tensors& inputs) {
+      const OriginScope origin(Origin::Kind::function, options.name);
+      TracedResult result = tracer(context.layout.join(inputs));
+      recorded.result_tree = std::move(result.tree);
+      recorded.result_layout = SparseLayout(result.tensors);
+      return recorded.result_layout.split(result.tensors);
+    });
+    recorded.new_variable = traced.new_variable;
+    context.guards = traced.guards;
+    std::copy_if(traced.captures.begin(), traced.captures.end(), std::back_inserter(context.symbolic_captures),
+                 [](const Tensor& capture) { return !capture.concrete(); });
+    const std::shared_ptr<Body> body = make_body(options.name, Body::Kind::function, std::move(traced));
+    body->input_names = options.input_names;
+    body->output_names = options.output_names;
+    recorded.body = body;
+    return recorded;
+  }
+
+  /// Gives `action` the trace for these arguments, and the tensors that it takes.
+  template <class Action>
+  auto with_trace(const Flattened& flat, const Tracer& tracer, const Action& action) {
+    // A signature speaks of dense tensors.
+    const SparseLayout layout = options.input_signature ? SparseLayout() : SparseLayout(flat.tensors);
+    const Tensors parts = layout.empty() ? Tensors() : layout.split(flat.tensors);
+    const Arguments arguments{flat.structure, layout.empty() ? flat.tensors : parts, layout};
+    return action(*get(arguments, tracer), arguments.tensors);
   }
 };
 
@@ -172,18 +246,26 @@ FunctionCore::FunctionCore(FunctionOptions options) : state_(std::make_shared<St
 }
 
 TracedResult FunctionCore::call(const Flattened& arguments, const Tracer& tracer) const {
-  const auto trace = state_->get(arguments, tracer);
-  const Frame& frame = Frame::current();
-  if (frame.trace() != nullptr || frame.is_recorded() || any_in_sketch(arguments.tensors)) {
-    return {replay(trace->graph, arguments.tensors), trace->result_tree};
-  }
-  return {trace->plans->get(trace->program, arguments.tensors)->run(arguments.tensors), trace->result_tree};
+  const CancelWatch watch(state_->cancellations, state_->cancellations, CancelWatch::Reason::cancelled);
+  return state_->with_trace(arguments, tracer, [](const CachedTrace& trace, const Tensors& tensors) {
+    const Recorded& recorded = trace.for_next_call();
+    return TracedResult{recorded.result_layout.join(call_function(recorded.body, tensors)), recorded.result_tree};
+  });
 }
 
 size_t FunctionCore::plan_bytes(const Flattened& arguments, const Tracer& tracer) const {
-  const auto trace = state_->get(arguments, tracer);
-  return trace->plans->get(trace->program, arguments.tensors)->plan().arena_bytes;
+  return state_->with_trace(arguments, tracer, [](const CachedTrace& trace, const Tensors& tensors) {
+    const Body& body = *trace.steady.body;
+    return body.plans.get(body.program, joined(tensors, body.captures))->plan().arena_bytes;
+  });
 }
+
+ConcreteFunction FunctionCore::concrete(const Flattened& arguments, const Tracer& tracer) const {
+  return state_->with_trace(
+      arguments, tracer, [](const CachedTrace& trace, const Tensors&) { return ConcreteFunction(trace.steady.body); });
+}
+
+void FunctionCore::cancel() const { signal_watchers(state_->cancellations); }
 
 size_t FunctionCore::trace_count() const {
   const std::lock_guard lock(state_->mutex);

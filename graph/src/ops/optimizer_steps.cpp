@@ -2,6 +2,7 @@
 #include <lamina/graph/ops.h>
 
 #include "ops/checks.h"
+#include "ops/sparse_step.h"
 
 namespace lamina::prim {
 namespace {
@@ -38,6 +39,9 @@ Tensors AdamStep::decompose(const Tensors& inputs) const {
   return {inputs[0] - momentum * inputs[2] / (ops::sqrt(velocity) + epsilon), momentum, velocity};
 }
 
-void add_optimizer_ops(Registry<OpPtr>& registry) { register_ops<SgdStep, MomentumStep, AdamStep>(registry); }
+void add_optimizer_ops(Registry<OpPtr>& registry) {
+  register_ops<SgdStep, MomentumStep, AdamStep>(registry);
+  add_sparse_step_op(registry);
+}
 
 }  // namespace lamina::prim

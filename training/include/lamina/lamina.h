@@ -11,6 +11,7 @@
 #include <lamina/graph/random.h>
 #include <lamina/graph/streams.h>
 #include <lamina/io/arrays.h>
+#include <lamina/io/functions.h>
 #include <lamina/io/pictures.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/activations.h>

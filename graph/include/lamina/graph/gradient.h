@@ -30,6 +30,10 @@ class GradientTape {
   /// One for each source. A variable's gradient sums over its reads. Integer tensors carry none.
   Tensors gradients(const TensorList& targets, const Variables& sources, const GradientOptions& options = {}) const;
   Tensors gradients(const TensorList& targets, const Tensors& sources, const GradientOptions& options = {}) const;
+  Tensors gradients(const TensorList& targets, std::initializer_list<Variable> sources,
+                    const GradientOptions& options = {}) const {
+    return gradients(targets, Variables(sources), options);
+  }
   Tensor gradient(const TensorList& targets, const Variable& source, const GradientOptions& options = {}) const;
   Tensor gradient(const TensorList& targets, const Tensor& source, const GradientOptions& options = {}) const;
 
@@ -37,6 +41,9 @@ class GradientTape {
   /// target that depends on no source. With gradients as the targets, this is a Hessian-vector product.
   Tensors jvp(const TensorList& targets, const Variables& sources, const TensorList& tangents) const;
   Tensors jvp(const TensorList& targets, const Tensors& sources, const TensorList& tangents) const;
+  Tensors jvp(const TensorList& targets, std::initializer_list<Variable> sources, const TensorList& tangents) const {
+    return jvp(targets, Variables(sources), tangents);
+  }
 
  private:
   std::unique_ptr<detail::Recording> recording_;
@@ -53,7 +60,8 @@ struct Duals {
 Duals jvp(const TensorFunction& function, const TensorList& inputs, const TensorList& tangents);
 
 /// `function`, with `gradient` in place of its own gradient for its inputs. Variables and other tensors that it uses
-/// keep their true gradients. An unused output's gradient is zeros here.
+/// keep their true gradients. An unused output's gradient is zeros here. Under a tape both are traced, in eager code
+/// too.
 TensorFunction custom_gradient(TensorFunction function, GradientFunction gradient);
 
 /// A gradient that is zero but for some rows, as that of `gather` is. Where an index repeats, its rows add up.

@@ -16,7 +16,7 @@ std::string to_text(UpdateKind kind);
 struct Update {
   /// The path of the layer that made it, from the layer that was asked: "block/bn".
   std::string layer;
-  /// "assign", unless it is a user's own op.
+  /// "assign", "call", "cond", "while", "scan" or "remat", or the name of an op with another effect.
   std::string op;
   /// What it writes. A branch, loop or function call is one update, and may write several.
   Variables variables;

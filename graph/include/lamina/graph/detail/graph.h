@@ -16,6 +16,8 @@ struct Origin {
   Kind kind;
   std::string name;
   std::shared_ptr<const Origin> outer;
+  /// A layer's mode, which the layers that it calls inherit.
+  bool training = false;
 };
 using OriginPtr = std::shared_ptr<const Origin>;
 
@@ -40,8 +42,12 @@ struct Graph {
 /// Names the op and where it came from, in front of the error's cause.
 void add_node_context(Error& error, const Op& op, const OriginPtr& origin);
 
-/// Drops the nodes that neither an output nor a stateful node needs.
-void prune(Graph& graph);
+/// The symbolic lengths among the op's attributes.
+std::vector<Dim> symbols_named_by(const Op& op);
+
+/// Drops the nodes that neither an output nor a stateful node needs, for a value or for a length. Nodes before
+/// `first_effect` do not count as stateful.
+void prune(Graph& graph, size_t first_effect = 0);
 
 /// The values that the graph uses but neither takes nor makes, each once. Of concrete ones, only those that `also`
 /// picks.

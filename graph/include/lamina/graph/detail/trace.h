@@ -146,7 +146,7 @@ class Recording {
 /// Marks the nodes recorded while it lives.
 class OriginScope {
  public:
-  OriginScope(Origin::Kind kind, std::string name);
+  OriginScope(Origin::Kind kind, std::string name, bool training = false);
   explicit OriginScope(OriginPtr origin);
   ~OriginScope();
   OriginScope(const OriginScope&) = delete;
@@ -156,7 +156,9 @@ class OriginScope {
   OriginPtr outer_;
 };
 const OriginPtr& current_origin();
-bool inside_layer_call();
+/// Null outside layers' calls.
+const Origin* innermost_layer();
+inline bool inside_layer_call() { return innermost_layer() != nullptr; }
 
 /// Gives each unknown length a symbol of its own, if it has none.
 void name_unknown_dims(Shape& shape);

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <lamina/graph/detail/storage.h>
+
+#include "compiler/plan.h"
+
+namespace lamina::detail {
+
+/// One round of a loop, planned. Its graph takes the carries first, and gives their next values first. These replace
+/// the old ones in place.
+class Round {
+ public:
+  Round(const Graph& graph, const Specs& inputs, size_t carry_count, const std::string& backend);
+
+  /// Where a round's values are. Fill it, and keep it from round to round.
+  struct Pointers {
+    std::span<void*> inputs, results;
+  };
+  /// In `scratch`, which has `scratch_bytes`.
+  Pointers pointers(std::byte* scratch) const;
+  void run(std::byte* scratch) const;
+
+  /// A multiple of the alignment.
+  size_t scratch_bytes() const { return table_bytes_ + aligned(plan_.arena_bytes); }
+  bool reads(size_t input) const { return plan_.reads_input[input]; }
+
+  static size_t aligned(size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
+
+ private:
+  Plan plan_;
+  size_t input_count_, table_bytes_;
+};
+
+std::vector<size_t> bytes_of_each(const Specs& specs);
+inline std::byte* offset_by(void* data, size_t bytes) { return static_cast<std::byte*>(data) + bytes; }
+/// Copies, unless the planner has made both the same memory.
+void take_over(void* to, const void* from, size_t bytes);
+
+}  // namespace lamina::detail

@@ -1,0 +1,114 @@
+#include "control/while_gradient.h"
+
+#include <cstring>
+
+#include "autodiff/backprop.h"
+#include "control/checks.h"
+#include "control/loop.h"
+#include "control/round.h"
+
+namespace lamina::detail {
+namespace {
+
+class WhileGradientKernel {
+ public:
+  WhileGradientKernel(const WhileGradient& op, const Specs& loop_inputs, const KernelRequest& request)
+      : seed_count_(op.options.carried.size()),
+        carry_bytes_(bytes_of_each(part(loop_inputs, 0, op.options.carries))),
+        gradient_bytes_(bytes_of_each(request.outputs)),
+        forward_(op.bodies[0]->graph(), loop_inputs, carry_bytes_.size(), request.backend),
+        backward_(op.bodies[1]->graph(), joined(request.outputs, loop_inputs), gradient_bytes_.size(),
+                  request.backend) {
+    // The carries that the backward pass reads come first, and make up a frame of the stack.
+    offsets_.resize(carry_bytes_.size());
+    for (const bool is_saved : {true, false}) {
+      for (size_t i = 0; i < offsets_.size(); ++i) {
+        if (backward_.reads(gradient_bytes_.size() + i) != is_saved) continue;
+        offsets_[i] = carries_size_;
+        carries_size_ += (carry_bytes_[i] + sizeof(double) - 1) / sizeof(double) * sizeof(double);
+      }
+      if (is_saved) frame_size_ = carries_size_;
+    }
+  }
+
+  size_t scratch_bytes() const {
+    return Round::aligned(carries_size_) + std::max(forward_.scratch_bytes(), backward_.scratch_bytes());
+  }
+
+  void run(const KernelArgs& args) const {
+    std::byte* const carries = args.scratch;
+    std::byte* const scratch = carries + Round::aligned(carries_size_);
+    const auto point_at_loop_inputs = [&](std::span<void*> inputs) {
+      std::copy_n(args.inputs, inputs.size(), inputs.begin());
+      for (size_t i = 0; i < offsets_.size(); ++i) inputs[i] = carries + offsets_[i];
+    };
+
+    const std::span<void*> loop_inputs = forward_.pointers(scratch).inputs;
+    point_at_loop_inputs(loop_inputs);
+    for (size_t i = 0; i < offsets_.size(); ++i) std::memcpy(loop_inputs[i], args.inputs[i], carry_bytes_[i]);
+    std::vector<std::byte> stack;
+    size_t rounds = 0;
+    for (; *static_cast<const bool*>(loop_inputs[0]); ++rounds) {
+      stack.insert(stack.end(), carries, carries + frame_size_);
+      forward_.run(scratch);
+    }
+
+    const std::span<void*> inputs = backward_.pointers(scratch).inputs;
+    for (size_t i = 0; i < gradient_bytes_.size(); ++i) {
+      inputs[i] = args.outputs[i];
+      if (i < seed_count_) {
+        std::memcpy(inputs[i], args.inputs[loop_inputs.size() + i], gradient_bytes_[i]);
+      } else {
+        std::memset(inputs[i], 0, gradient_bytes_[i]);
+      }
+    }
+    point_at_loop_inputs(inputs.subspan(gradient_bytes_.size()));
+    while (rounds-- > 0) {
+      std::copy_n(stack.data() + rounds * frame_size_, frame_size_, carries);
+      backward_.run(scratch);
+    }
+  }
+
+ private:
+  size_t seed_count_;
+  std::vector<size_t> carry_bytes_, gradient_bytes_;
+  Round forward_, backward_;
+  std::vector<size_t> offsets_;
+  size_t carries_size_ = 0, frame_size_ = 0;
+};
+
+}  // namespace
+
+Specs WhileGradient::infer(const Specs& inputs) const {
+  require(inputs.size() == loop_input_count() + options.carried.size(), "{} does not fit its bodies.", name());
+  const Specs loop_inputs = part(inputs, 0, loop_input_count());
+  Loop({bodies[0]}, {.carries = options.carries}).infer(loop_inputs);
+  check_alike(picked(loop_inputs, options.carried), part(inputs, loop_inputs.size()), "a state and its gradient");
+  Specs outputs = picked(loop_inputs, joined(options.carried, options.summed));
+  check_alike(outputs, bodies.at(1)->infer(joined(outputs, loop_inputs)), "a loop's inputs and their gradients");
+  return outputs;
+}
+
+// With J the while's Jacobian, this op gives transpose(J) * seeds. Its product with the incoming gradients u equals
+// the product of the seeds with J * u, which is the while's jvp. So that is differentiated instead.
+std::optional<Tensors> WhileGradient::vjp(const Backward& backward) const {
+  const Recording recording;
+  const size_t count = loop_input_count();
+  Tensors inputs;
+  for (const Tensor& input : part(backward.inputs, 0, count)) inputs.push_back(fresh_handle(input));
+  const Tensors directions = placed(Tensors(count), joined(options.carried, options.summed), backward.gradients);
+  const Loop loop({bodies[0]}, {.carries = options.carries});
+  const Tensors tangents = picked(loop.jvp({inputs, {}, directions}).value_or(Tensors()), options.carried);
+
+  const Positions needed = positions_of(backward.needs, 0, count);
+  const Tensors sources = placed(Tensors(count), needed, picked(inputs, needed));
+  return joined(backprop(recording.nodes, tangents, part(backward.inputs, count), sources), tangents);
+}
+
+Kernel WhileGradient::plan(const KernelRequest& request) const {
+  const auto kernel =
+      std::make_shared<const WhileGradientKernel>(*this, part(request.inputs, 0, loop_input_count()), request);
+  return {[kernel](const KernelArgs& args) { kernel->run(args); }, kernel->scratch_bytes()};
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+// The parts of a stored function that stand alone.
+
+#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/variable.h>
+
+namespace lamina::detail {
+
+/// Symbols are negative lengths.
+Config write_spec(const Spec& spec);
+Spec read_spec(const Config& config);
+
+/// The exact bytes, in hexadecimal.
+Config write_tensor(const Tensor& tensor);
+Tensor read_tensor(const Config& config);
+
+Config write_variable(const Variable& variable);
+Variable read_variable(const Config& config);
+
+/// From the outside in.
+Config write_origin(const OriginPtr& origin);
+OriginPtr read_origin(const Config& config);
+
+}  // namespace lamina::detail
