@@ -186,7 +186,7 @@ TEST_CASE("a bad sweep is refused with its flag and the cause, before anything i
            {"--sweep seed=1,2 --sweep seed=3", "--sweep seed=3: it would undo the earlier --sweep of seed"},
            {"--set fit.epochs=2 --sweep fit={},null", "it would undo --set fit.epochs=2"},
            {"--sweep output=a,b", "'output' cannot be swept"},
-           {"--sweep seed=" + many + " --sweep model.name=" + many, "that makes 10201 trials"},
+           {format_text("--sweep seed={} --sweep model.name={}", many, many), "that makes 10201 trials"},
            {"--sweep seed=1,2 --output used", "used/trial-2: this folder holds a run"},
            {"--sweep seed=1,2 --output ones.npy/a", "ones.npy is a file"},
            {"--folds 1", "--folds: cross-validation needs at least 2 folds, got 1"},
