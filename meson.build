@@ -24,6 +24,7 @@ lamina_program = executable(
 )
 
 if get_option('tests')
+  executable('overheads', 'tools/bench/overheads.cpp', dependencies: lamina_dep)
   subdir('examples')
   subdir('tests')
 endif

@@ -3,3 +3,10 @@ custom_layer_example = executable('custom_layer', 'custom_layer.cpp', dependenci
 gan_example = executable('gan', 'gan.cpp', dependencies: lamina_dep)
 vae_example = executable('vae', 'vae.cpp', dependencies: lamina_dep)
 snake_plugin = shared_module('snake', 'plugin/snake.cpp', name_prefix: '', dependencies: lamina_plugin_dep)
+
+# By the page in docs/ that shows each.
+manual_examples = {}
+foreach page : ['containers', 'control-flow', 'derivatives', 'functions', 'registries']
+  name = page.underscorify()
+  manual_examples += {page: executable(name, 'manual' / name + '.cpp', dependencies: lamina_dep)}
+endforeach

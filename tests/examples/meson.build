@@ -4,3 +4,6 @@ endforeach
 foreach name, example : {'gan': gan_example, 'vae': vae_example}
   test(name, python, args: [files('samples.py'), example], suite: 'examples', timeout: 900)
 endforeach
+foreach page, example : manual_examples
+  test(page, python, args: [files('manual.py'), meson.project_source_root(), page, example], suite: 'examples')
+endforeach

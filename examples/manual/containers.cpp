@@ -1,0 +1,27 @@
+// The example of docs/containers.md.
+
+#include <lamina/lamina.h>
+
+#include <cstdio>
+
+using namespace lamina;
+
+int main() {
+  const auto count = function([] {
+    const Variable calls(tensor(0), {.name = "calls", .shared = true});
+    calls.assign_add(1);
+    return calls.read();
+  });
+  for (const char* trial : {"a", "a", "b"}) {
+    const ContainerScope scope(trial);
+    std::printf("%s: %g\n", trial, Runner().run(count).item<double>());
+  }
+
+  const Variable weight(tensor(1), {.name = "weight", .container = "a"});
+  reset(local_target, {"a"});
+  try {
+    weight.read();
+  } catch (const NotInitializedError& error) {
+    std::puts(error.what());
+  }
+}
