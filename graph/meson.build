@@ -47,6 +47,7 @@ graph_sources = files(
   'src/function/stored_function.cpp',
   'src/function/stored_values.cpp',
   'src/graph.cpp',
+  'src/mask.cpp',
   'src/ops/arrange.cpp',
   'src/ops/arrange_functions.cpp',
   'src/ops/batch_norm.cpp',

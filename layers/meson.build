@@ -12,6 +12,7 @@ layers_sources = files(
   'src/built_in/pooling.cpp',
   'src/built_in/preprocessing.cpp',
   'src/built_in/reshaping.cpp',
+  'src/call_args.cpp',
   'src/call_graph.cpp',
   'src/initializers.cpp',
   'src/layer.cpp',
@@ -21,6 +22,7 @@ layers_sources = files(
   'src/network_from_config.cpp',
   'src/network_to_config.cpp',
   'src/orthogonal.cpp',
+  'src/penalties.cpp',
   'src/tracker.cpp',
   'src/update_report.cpp',
 )

@@ -34,6 +34,7 @@ struct TensorState {
   /// What softmax or sigmoid (`squashed_by`) made this tensor from, so that a cross-entropy can start there.
   Tensor logits = {};
   std::string_view squashed_by = {};
+  Tensor mask = {};
 };
 
 /// 0 for an undefined tensor.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "call_args.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -84,10 +86,11 @@ std::vector<Layer> layers_by_depth(const Walk& walk) {
 /// `value` as this input takes it. It may lack a last axis of length 1.
 Tensor fitted(Tensor value, const Tensor& input) {
   const Shape& expected = input.shape();
+  const Tensor mask = value.mask();
   if (value.rank() + 1 == expected.rank() && expected.back() == 1) value = ops::expand_dims(value, -1);
   require(compatible(value.shape(), expected), "its input '{}' has shape {}, got {}.",
           producer_name(*sketch_value(input).node), expected, value.shape());
-  return ops::cast(value, input.dtype());
+  return ops::cast(value, input.dtype()).with_mask(mask);
 }
 
 }  // namespace
@@ -130,8 +133,9 @@ Tensors CallGraph::run(const Tensors& values) const {
   };
   for (const SketchNode* node : calls) {
     const LayerCall* call = as_layer_call(*node);
-    const Tensors arguments = values_of(node->inputs);
-    const Tensors& made = results[node] = call != nullptr ? call->layer(arguments, call->args, call->where)
+    Tensors arguments = values_of(node->inputs);
+    const CallArgs args = call != nullptr ? take_keyword_tensors(call->args, arguments) : CallArgs();
+    const Tensors& made = results[node] = call != nullptr ? call->layer(arguments, args, call->where)
                                                           : record_op(given.dims.resolve(node->op), arguments);
     for (size_t i = 0; i < made.size(); ++i) given.dims.bind(node->outputs.at(i).shape, made[i].shape());
   }

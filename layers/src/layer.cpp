@@ -60,12 +60,13 @@ std::vector<detail::LayerVariables> detail::variables_by_path(const Layer& root)
 }
 
 Layer detail::adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name,
-                          const std::string& name, bool trainable, DType dtype) {
+                          const std::string& name, bool trainable, DType dtype, CallTraits traits) {
   LayerState& state = body->state();
   state.family = family;
   state.class_name = class_name;
   state.name = layer_name(name, class_name);
   state.dtype = dtype;
+  state.traits = std::move(traits);
   state.trainable.set(trainable);
   body->set_up();
   state.is_set_up = true;
@@ -83,6 +84,7 @@ bool Layer::built() const { return state_of(*this).is_built; }
 bool Layer::trainable() const { return state_of(*this).trainable.get(); }
 
 Config Layer::config() const {
+  if (body_ == nullptr) return {};
   Config arguments = body().arguments();
   arguments.set("name", name());
   if (arguments.find("trainable") != nullptr) arguments.set("trainable", trainable());
@@ -117,6 +119,32 @@ Variables Layer::trainable_weights() const {
   return all;
 }
 
+void Layer::reset_state() const {
+  detail::for_each_layer(*this, [](const Layer& layer) {
+    for (const auto& [variable, first] : state_of(layer).carried) variable.assign(first);
+  });
+}
+
+Tensors Layer::losses() const {
+  detail::LayerState& state = state_of(*this);
+  std::unique_lock lock(state.mutex);
+  require(state.hides_a_loss.empty(),
+          "the layer '{}' adds a loss inside a branch, a loop, remat or a compiled call, from where it cannot be "
+          "collected. Return the value, and add it outside.",
+          state.hides_a_loss);
+  const auto added = state.added_losses.find(std::this_thread::get_id());
+  Tensors all = added != state.added_losses.end() ? added->second : Tensors();
+  lock.unlock();
+  const detail::Trace* trace = detail::Trace::active();
+  std::erase_if(all, [&](const Tensor& loss) { return trace != nullptr ? !trace->sees(loss) : !loss.concrete(); });
+  detail::for_each_layer(*this, [&](const Layer& layer) {
+    for (const auto& [weight, regularizer] : state_of(layer).regularizers) {
+      if (weight.trainable()) all.push_back(regularizer(weight));
+    }
+  });
+  return all;
+}
+
 int64_t Layer::count_params() const {
   int64_t count = 0;
   for (const Variable& weight : weights()) count += weight.shape().elements();
@@ -147,9 +175,12 @@ Variable LayerBase::add_weight(const WeightOptions& options) {
   const DType dtype = options.dtype.value_or(state_->dtype);
   require(is_floating(dtype) || !options.trainable || role != Role::weight,
           "its trainable weight '{}' needs a floating-point dtype, got {}.", options.name, dtype);
-  Variable weight(
-      options.initializer(options.shape, dtype),
-      {.trainable = options.trainable, .name = options.name, .role = role, .aggregation = options.aggregation});
+  VariableOptions settings{
+      .trainable = options.trainable, .name = options.name, .role = role, .aggregation = options.aggregation};
+  if (options.constraint) settings.constraint = options.constraint;
+  Variable weight(options.initializer(options.shape, dtype), std::move(settings));
+  if (options.regularizer) state_->regularizers.emplace_back(weight, options.regularizer);
+  if (role == Role::carried_state) state_->carried.emplace_back(weight, weight.read());
   if (role != Role::weight && role != Role::statistic) return state_->unsaved.emplace_back(weight);
   (weight.trainable() ? state_->trainable_weights : state_->other_weights).push_back(weight);
   detail::set_frozen(weight, !trainable());

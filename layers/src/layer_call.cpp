@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "call_args.h"
 #include "layer_state.h"
 #include "tracker.h"
 
@@ -16,7 +17,8 @@ using detail::state_of;
 /// The layer call that this thread is in.
 class ActiveCall {
  public:
-  explicit ActiveCall(const Layer& layer) : layer(layer), outer_(std::exchange(innermost, this)) {}
+  explicit ActiveCall(const Layer& layer)
+      : layer(layer), root_(current() != nullptr ? current()->root_ : this), outer_(std::exchange(innermost, this)) {}
   ~ActiveCall() { innermost = outer_; }
   ActiveCall(const ActiveCall&) = delete;
   ActiveCall& operator=(const ActiveCall&) = delete;
@@ -24,11 +26,29 @@ class ActiveCall {
   /// Null in `build`, too.
   static const ActiveCall* current() { return detail::inside_layer_call() ? innermost : nullptr; }
 
+  void add_loss(const Tensor& loss) const {
+    if (detail::Trace::active() == root_->trace_) return root_->losses_.push_back(ops::sum(loss));
+    const std::lock_guard lock(state_of(root_->layer).mutex);
+    state_of(root_->layer).hides_a_loss = layer.name();
+  }
+
+  /// Leaves the added losses with the outermost layer.
+  void finish() {
+    LayerState& state = state_of(layer);
+    if (root_ != this || (losses_.empty() && !state.has_added_losses)) return;
+    const std::lock_guard lock(state.mutex);
+    state.has_added_losses = true;
+    state.added_losses[std::this_thread::get_id()] = std::move(losses_);
+  }
+
   const Layer& layer;
 
  private:
   static inline thread_local const ActiveCall* innermost = nullptr;
+  ActiveCall* root_;
   const ActiveCall* outer_;
+  const detail::Trace* trace_ = detail::Trace::active();
+  Tensors losses_;
 };
 
 /// An error that says which layer it is about.
@@ -36,30 +56,6 @@ class LayerError : public InputError {
  public:
   using InputError::InputError;
 };
-
-void build_once(const Layer& layer, const Tensors& inputs) {
-  LayerState& state = state_of(layer);
-  const std::lock_guard lock(state.mutex);
-  if (state.is_built) return;
-  const detail::EagerScope outside_traces;
-  const ContainerScope container(state.container);
-  state.built_for.clear();
-  for (const Tensor& input : inputs) state.built_for.push_back(detail::without_symbols(input.spec()));
-  const std::vector<detail::Sublayer> sublayers = state.sublayers;
-  state.is_building = true;
-  try {
-    layer.body().build_many(Specs(state.built_for));
-  } catch (...) {
-    // The next call builds from the start.
-    state.is_building = false;
-    state.trainable_weights = state.other_weights = state.unsaved = {};
-    state.fixed_axes.clear();
-    state.sublayers = sublayers;
-    throw;
-  }
-  state.is_building = false;
-  state.is_built = true;
-}
 
 /// A function that makes such a layer anew at each trace would start with new weights each time.
 void note_if_made_in_trace(const Layer& layer) {
@@ -91,42 +87,111 @@ void check_registered(const Layer& layer, const Layer& caller) {
                   caller.class_name(), caller.name(), layer.class_name(), layer.name()));
 }
 
+/// The inputs in the layer's type, and with the masks that the call gives.
+Tensors as_taken(const LayerState& state, Tensors inputs, const Tensors& masks) {
+  require(masks.size() <= inputs.size(), "it got {} masks for {} inputs.", masks.size(), inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& input = inputs[i];
+    const Tensor mask = i < masks.size() && masks[i].defined() ? ops::cast(masks[i], DType::boolean) : input.mask();
+    if (state.casts_inputs && is_floating(input.dtype()) && is_floating(state.dtype))
+      input = ops::cast(input, state.dtype);
+    input = input.with_mask(mask);
+  }
+  return inputs;
+}
+
+/// `values` and their masks, after `others`.
+Tensors with_masks(const Tensors& values, Tensors others) {
+  for (const Tensor& value : values) {
+    others.push_back(value);
+    if (value.mask().defined()) others.push_back(value.mask());
+  }
+  return others;
+}
+
+/// So that the penalty does not grow with the batch.
+Tensor for_each_row(const Tensor& penalty, const Tensor& output) {
+  return output.rank() == 0 ? penalty : penalty / ops::maximum(ops::size(output, 0, penalty.dtype()), 1);
+}
+
 Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args) {
   const LayerState& state = state_of(layer);
   const ActiveCall* caller = ActiveCall::current();
   const detail::Origin* around = detail::innermost_layer();
   const bool training = args.training.is_set() ? bool{args.training} : around != nullptr && around->training;
-  const ActiveCall active(layer);
+  ActiveCall active(layer);
   const detail::OriginScope origin(detail::Origin::Kind::layer, state.name, training);
   const detail::UpdateScope updates;
 
-  Tensors typed = inputs;
-  for (Tensor& input : typed) {
-    if (state.casts_inputs && is_floating(input.dtype()) && is_floating(state.dtype))
-      input = ops::cast(input, state.dtype);
-  }
-  Tensors outputs = layer.body().call_many(typed, {.training = training});
+  const Tensors taken = as_taken(state, inputs, args.mask);
+  CallArgs own = args;
+  own.training = training;
+  own.mask.clear();
+  Tensors outputs = layer.body().call_many(taken, own);
   require(std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::defined)),
           "its call returned a Tensor without a value.");
   if (caller != nullptr) check_registered(layer, caller->layer);
-  updates.close(inputs, outputs);
+  if (state.traits.passes_mask && !outputs.empty() && !outputs[0].mask().defined())
+    outputs[0] = outputs[0].with_mask(taken[0].mask());
+  if (state.traits.activity_regularizer) {
+    for (const Tensor& output : outputs)
+      active.add_loss(for_each_row(state.traits.activity_regularizer(output), output));
+  }
+  active.finish();
+  updates.close(with_masks(inputs, detail::keyword_tensors(args)), with_masks(outputs, {}));
   return outputs;
 }
 
 Tensors add_to_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
   const detail::EagerScope apart;
   detail::Trace scratch;
-  const Specs outputs = specs_of(run_call(layer, scratch.add_inputs(specs_of(inputs)), args));
-  return detail::add_sketch_node(std::make_shared<detail::LayerCall>(layer, args, where), inputs, outputs);
+  Tensors all = inputs;
+  for (const Tensor& keyword : detail::keyword_tensors(args)) all.push_back(keyword);
+  Tensors traced = scratch.add_inputs(specs_of(all));
+  const CallArgs traced_args = detail::take_keyword_tensors(args, traced);
+  const Specs outputs = specs_of(run_call(layer, traced, traced_args));
+  return detail::add_sketch_node(std::make_shared<detail::LayerCall>(layer, args, where), all, outputs);
 }
 
 }  // namespace
 
+void detail::build_once(const Layer& layer, const Specs& inputs) {
+  LayerState& state = state_of(layer);
+  const std::lock_guard lock(state.mutex);
+  if (state.is_built) return;
+  const detail::EagerScope outside_traces;
+  const ContainerScope container(state.container);
+  state.built_for.clear();
+  for (const Spec& input : inputs) state.built_for.push_back(detail::without_symbols(input));
+  const std::vector<detail::Sublayer> sublayers = state.sublayers;
+  state.is_building = true;
+  try {
+    layer.body().build_many(Specs(state.built_for));
+  } catch (...) {
+    // The next call builds from the start.
+    state.is_building = false;
+    state.trainable_weights = state.other_weights = state.unsaved = {};
+    state.fixed_axes.clear();
+    state.regularizers.clear();
+    state.carried.clear();
+    state.sublayers = sublayers;
+    throw;
+  }
+  state.is_building = false;
+  state.is_built = true;
+}
+
+void LayerBase::add_loss(const Tensor& loss) {
+  require(ActiveCall::current() != nullptr, "add_loss works only in a layer's call.");
+  ActiveCall::current()->add_loss(loss);
+}
+
 TensorList Layer::operator()(const Tensors& inputs, const CallArgs& args, const Location& where) const {
   try {
     require(!inputs.empty(), "it needs an input.");
+    detail::check_keywords(args, state_of(*this).traits.keywords);
     if (!built()) {
-      build_once(*this, inputs);
+      detail::build_once(*this, specs_of(inputs));
       note_if_made_in_trace(*this);
     }
     check_fixed_axes(*this, inputs[0].shape());

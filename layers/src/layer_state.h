@@ -5,6 +5,7 @@
 #include <lamina/layers/layer.h>
 
 #include <mutex>
+#include <thread>
 #include <unordered_set>
 
 namespace lamina::detail {
@@ -22,6 +23,7 @@ struct LayerState {
   DType dtype = DType::float32;
   /// A network leaves its inputs' types to its Input layers.
   bool casts_inputs = true;
+  CallTraits traits;
   TracedFlag trainable{true};
   /// Where `build` puts its variables.
   std::string container = current_container();
@@ -40,21 +42,33 @@ struct LayerState {
   std::vector<Sublayer> sublayers;
   std::unordered_set<const LayerBase*> sublayer_bodies;
 
+  std::vector<std::pair<Variable, Regularizer>> regularizers;
+  /// With their first values.
+  std::vector<std::pair<Variable, Tensor>> carried;
+
   std::shared_ptr<const UpdateReport> report;
+  /// Those of each thread's last call, where that had any and no other layer made it. Guarded by `mutex`.
+  std::unordered_map<std::thread::id, Tensors> added_losses;
+  /// A layer that added a loss where it cannot be collected. Guarded by `mutex`.
+  std::string hides_a_loss;
+  std::atomic<bool> has_added_losses = false;
 
   Variables saved_variables() const;
 };
 
 inline LayerState& state_of(const Layer& layer) { return layer.body().state(); }
 
+/// Builds the layer for such inputs, unless it is built.
+void build_once(const Layer& layer, const Specs& inputs);
+
 /// Calls `visit` with `root` and all layers in it, parents first, each once.
 void for_each_layer(const Layer& root, const std::function<void(const Layer&)>& visit);
 
-/// A layer's call on tensors that come from an Input.
+/// A layer's call on tensors that come from an Input. Those of `args` are its node's last inputs.
 class LayerCall final : public Op {
  public:
   LayerCall(Layer layer, CallArgs args, Location where)
-      : layer(std::move(layer)), args(args), where(std::move(where)) {}
+      : layer(std::move(layer)), args(std::move(args)), where(std::move(where)) {}
   std::string_view name() const override { return "layer_call"; }
   Effect effect() const override { return Effect::stateful; }
   Specs infer(const Specs& /*inputs*/) const override { throw Error("a layer call's shapes come from tracing it."); }

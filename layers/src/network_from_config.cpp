@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "call_args.h"
 #include "names.h"
 #include "network_body.h"
 
@@ -36,10 +37,6 @@ struct Entry {
     const Config* name = arguments.find("name");
     return name != nullptr && !name->is_null() ? name->as_text() : "";
   }
-};
-
-struct CallOptions {
-  LAMINA_OPTIONS((std::optional<bool>, training, {}))
 };
 
 struct ReuseOptions {
@@ -192,8 +189,8 @@ class Builder {
       const Layer layer = entry.class_name == "Reuse"
                               ? reused(entry, layers)
                               : layers.emplace(entry.given_name(), layer_of(entry)).first->second;
-      const std::optional<bool> training = read_options<CallOptions>(entry.call, "a call").training;
-      const CallArgs args = {.training = training ? TrainingMode(*training) : TrainingMode()};
+      const CallArgs args =
+          detail::read_call_args(entry.call, [&](const Config& name) { return results.named(name).at(0); });
       previous = layer(entry.inputs.is_null() ? previous : results.named(entry.inputs), args, entry.where);
       results.add(entry.given_name(), previous, entry.where);
     }
@@ -225,6 +222,12 @@ class Builder {
 };
 
 }  // namespace
+
+Layer Layer::from_config(const Config& config) {
+  if (config.is_null()) return {};
+  if (is_network_class(config.class_name())) return Network::from_config(config);
+  return layer_registry().make(config);
+}
 
 Network Network::from_config(const Config& config) {
   return located(config.where(), [&] {

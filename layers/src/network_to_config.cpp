@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "call_args.h"
 #include "network_body.h"
 
 namespace lamina::detail {
@@ -85,8 +86,11 @@ class Writer {
                              : definition(call->layer);
     Config& own = *config.find(config.class_name());
     if (config.class_name() == "Functional") own.set("model_inputs", own.take("inputs"));
-    if (!network.is_sequential) own.set("inputs", names_config(node.inputs, names));
-    if (call->args.training.is_set()) own.set("call", Config::map({{"training", bool{call->args.training}}}));
+    Tensors positional = node.inputs;
+    take_keyword_tensors(call->args, positional);
+    if (!network.is_sequential) own.set("inputs", names_config(positional, names));
+    const Config keywords = write_call_args(call->args, [&](const Tensor& value) { return names.of(value); });
+    if (!keywords.keys().empty()) own.set("call", keywords);
     own.set("specs", specs_config(node.inputs));
     return config;
   }

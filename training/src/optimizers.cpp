@@ -119,7 +119,7 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
                                           ops::cast(number, dtype)});
     require(updated.size() == 1 + own.size(), "the optimizer's rule must give {} tensors, got {}.", 1 + own.size(),
             updated.size());
-    weights[i].assign(updated[0]);
+    weights[i].assign(weights[i].constrained(updated[0]));
     for (size_t slot = 0; slot < own.size(); ++slot) own[slot].assign(updated[1 + slot]);
   }
   iterations().assign(number);

@@ -40,7 +40,8 @@ void refuse_sketches(const Tensors& tensors, std::string_view op) {
 }
 
 void require_same_structure(const std::string& a, const std::string& b, const char* what) {
-  require(a == b, "{} must be alike, but differ in their lengths, keys, variables or plain values. Only tensors can.",
+  require(a == b,
+          "{} must be alike, but differ in their lengths, keys, masks, variables or plain values. Only tensors can.",
           what);
 }
 

@@ -54,6 +54,10 @@ bool Variable::initialized() const {
 
 Tensor Variable::read() const { return record_op(std::make_shared<detail::ReadVariable>(*this), {}); }
 
+Tensor Variable::constrained(const Tensor& value) const {
+  return state().options.constraint ? state_->options.constraint(value) : value;
+}
+
 void Variable::assign(const Operand& value) const {
   const bool can_freeze = role() == Role::weight || role() == Role::statistic;
   if (can_freeze && detail::inside_layer_call() && state_->frozen.get()) return;

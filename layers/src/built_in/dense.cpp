@@ -7,15 +7,23 @@ namespace {
 
 struct DenseBody : LayerBody<DenseOptions> {
   static constexpr auto class_name = "Dense";
+  static constexpr bool passes_mask = true;
   Variable kernel, bias;
 
   void build(const Shape& input) override {
     require(input.rank() >= 2, "it needs inputs of shape (batch, …, features), got {}.", input);
     kernel = add_weight({.shape = {fix_input_axis(input, -1), options.units},
                          .initializer = options.kernel_initializer,
+                         .regularizer = options.kernel_regularizer,
+                         .constraint = options.kernel_constraint,
                          .name = "kernel"});
-    if (options.use_bias)
-      bias = add_weight({.shape = {options.units}, .initializer = options.bias_initializer, .name = "bias"});
+    if (options.use_bias) {
+      bias = add_weight({.shape = {options.units},
+                         .initializer = options.bias_initializer,
+                         .regularizer = options.bias_regularizer,
+                         .constraint = options.bias_constraint,
+                         .name = "bias"});
+    }
   }
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
@@ -27,10 +35,7 @@ struct DenseBody : LayerBody<DenseOptions> {
 }  // namespace
 
 Config DenseOptions::unsupported() {
-  return detail::without_penalties({"kernel", "bias"}, {{"activity_regularizer", nullptr},
-                                                        {"lora_rank", nullptr},
-                                                        {"lora_alpha", nullptr},
-                                                        {"quantization_config", nullptr}});
+  return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}, {"quantization_config", nullptr}});
 }
 
 Dense::Dense(DenseOptions options) : Layer(detail::make_built_in<DenseBody>(std::move(options))) {}

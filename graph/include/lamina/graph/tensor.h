@@ -47,6 +47,12 @@ class Tensor {
     return converted(dtype_of<Element>()).template values<Element>()[0];
   }
 
+  /// Which of its leading positions count, as bools: (batch, time) for (batch, time, features). Undefined if all do.
+  /// Layers pass masks on, up to the losses and metrics; ops do not.
+  Tensor mask() const;
+  /// The same values with this mask, or with none.
+  Tensor with_mask(const Tensor& mask) const;
+
   /// Equal for copies of one handle, and for nothing else.
   detail::TensorState* identity() const { return state_.get(); }
 

@@ -2,6 +2,7 @@
 
 #include <lamina/graph/ops.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,6 +28,8 @@ struct VariableOptions {
   /// Makes `name` a key in the container, which then keeps the variable until it is reset. If the container has one by
   /// that name, this is another handle to it, and the first value counts only if it is not initialized.
   bool shared = false;
+  /// What optimizers make of its value after each step.
+  std::function<Tensor(const Tensor&)> constraint = {};
 };
 
 /// A handle to state of a fixed shape and type. Outside a trace a write happens at once; inside, reads and writes are
@@ -60,6 +63,9 @@ class Variable {
   std::vector<Element> to_vector() const {
     return read().to_vector<Element>();
   }
+
+  /// `value` under the variable's constraint, if it has one.
+  Tensor constrained(const Tensor& value) const;
 
   /// A number fills the variable. A tensor must have its shape, and is cast to its type.
   void assign(const Operand& value) const;

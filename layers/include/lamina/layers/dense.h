@@ -7,7 +7,9 @@ namespace lamina {
 struct DenseOptions {
   LAMINA_LAYER_OPTIONS((int, units, {}, required, positive), (ActivationFunction, activation, "linear"),
                        (bool, use_bias, true), (Initializer, kernel_initializer, "glorot_uniform"),
-                       (Initializer, bias_initializer, "zeros"))
+                       (Initializer, bias_initializer, "zeros"), (Regularizer, kernel_regularizer, {}),
+                       (Regularizer, bias_regularizer, {}), (Regularizer, activity_regularizer, {}),
+                       (Constraint, kernel_constraint, {}), (Constraint, bias_constraint, {}))
   static Config unsupported();
 };
 

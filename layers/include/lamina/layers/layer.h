@@ -2,6 +2,7 @@
 
 #include <lamina/graph/random.h>
 #include <lamina/layers/initializers.h>
+#include <lamina/layers/penalties.h>
 #include <lamina/layers/update.h>
 
 #include <functional>
@@ -31,8 +32,14 @@ class TrainingMode {
   std::optional<bool> training_;
 };
 
+/// A layer refuses those after `mask`, unless its body lists them as its `keywords`.
 struct CallArgs {
   TrainingMode training = {};
+  /// For each input, a mask to take the place of its own. A body finds them on its inputs, by `Tensor::mask`.
+  TensorList mask = {};
+  TensorList initial_state = {};
+  Tensor attention_mask = {};
+  bool return_attention_scores = false, use_causal_mask = false;
 };
 
 /// As a default argument, the caller's own line.
@@ -56,8 +63,9 @@ class Layer {
 
   const std::string& name() const;
   const std::string& class_name() const;
-  /// `{Class: {arguments}}`, from which `layer_registry` makes a new one.
+  /// `{Class: {arguments}}`, from which `from_config` makes a new one. So a Layer can be another's option.
   Config config() const;
+  static Layer from_config(const Config& config);
   bool built() const;
 
   bool trainable() const;
@@ -70,6 +78,13 @@ class Layer {
   Variables weights() const;
   Variables trainable_weights() const;
   int64_t count_params() const;
+
+  /// Sets the carried state in it, such as a stateful RNN's, back to its first values.
+  void reset_state() const;
+
+  /// Scalars to add to the loss: the penalties of its trainable weights, each once, and what `add_loss` and activity
+  /// regularizers gave in this thread's last call of it, where no other layer made that call.
+  Tensors losses() const;
 
   /// The updates of a training call: the least that must be run for all its stateful ops to run. They come from a trace
   /// that is never run, of the model's inputs or of the inputs that the layer was built for.
@@ -95,6 +110,8 @@ struct WeightOptions {
   Initializer initializer = "glorot_uniform";
   /// Default: the layer's.
   std::optional<DType> dtype = {};
+  Regularizer regularizer = {};
+  Constraint constraint = {};
   bool trainable = true;
   std::string name = "weight";
   /// Default: a weight if it is trainable, else a statistic. Carried state is neither frozen nor saved.
@@ -102,7 +119,10 @@ struct WeightOptions {
   Aggregation aggregation = Aggregation::mean;
 };
 
-/// What a layer does. Derive from LayerBody, and override `build` and `call` or their `_many` forms.
+/// What a layer does. Derive from LayerBody, and override `build` and `call` or their `_many` forms. A body may have
+///  - `static constexpr bool passes_mask = true`: a first output without a mask gets that of the first input;
+///  - `static constexpr std::array keywords = {"initial_state"}`: the members of CallArgs that it takes;
+///  - an option `activity_regularizer`, which is applied to its outputs.
 class LayerBase {
  public:
   LayerBase();
@@ -135,6 +155,8 @@ class LayerBase {
 
   /// In `call`: runs `make_updates`, and registers its stateful ops as updates even if the outputs need them anyway.
   static void add_update(const std::function<void()>& make_updates);
+  /// In `call`: adds the sum of `loss` to the model's loss.
+  static void add_loss(const Tensor& loss);
 
  private:
   std::unique_ptr<detail::LayerState> state_;
@@ -149,16 +171,29 @@ struct LayerBody : LayerBase {
 };
 
 namespace detail {
+/// What a body declares of its calls.
+struct CallTraits {
+  bool passes_mask = false;
+  std::vector<std::string> keywords = {};
+  Regularizer activity_regularizer = {};
+};
+
 /// Names the layer and runs its `set_up`. `family` is "custom" for users' own classes.
 Layer adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name, const std::string& name,
-                  bool trainable, DType dtype);
+                  bool trainable, DType dtype, CallTraits traits = {});
 
 template <class Body>
 Layer make_layer(typename Body::Options options, const char* family) {
   check_options(options, Body::class_name);
   const auto body = std::make_shared<Body>();
   body->options = std::move(options);
-  return adopt_layer(body, family, Body::class_name, body->options.name, body->options.trainable, body->options.dtype);
+  CallTraits traits;
+  if constexpr (requires { Body::passes_mask; }) traits.passes_mask = Body::passes_mask;
+  if constexpr (requires { Body::keywords; }) traits.keywords.assign(Body::keywords.begin(), Body::keywords.end());
+  if constexpr (requires { options.activity_regularizer; })
+    traits.activity_regularizer = body->options.activity_regularizer;
+  return adopt_layer(body, family, Body::class_name, body->options.name, body->options.trainable, body->options.dtype,
+                     std::move(traits));
 }
 }  // namespace detail
 

@@ -72,7 +72,7 @@ void walk_tree(Value& value, Leaf&& leaf) {
 
 /// A tree taken apart.
 struct Flattened {
-  /// The tensors that are defined.
+  /// The tensors that are defined, each followed by its mask if it has one.
   Tensors tensors;
   /// All the rest, as bytes that are equal for equal trees.
   std::string structure;
@@ -83,6 +83,10 @@ struct Flattened {
       if constexpr (std::same_as<Leaf, Tensor>) {
         structure += leaf.defined() ? 'T' : '0';
         if (leaf.defined()) tensors.push_back(leaf);
+        if (const Tensor mask = leaf.mask(); mask.defined()) {
+          structure += 'M';
+          tensors.push_back(mask);
+        }
       } else if constexpr (std::same_as<Leaf, Variable>) {
         add(id_of(leaf));
       } else if constexpr (std::same_as<Leaf, long double>) {
@@ -109,7 +113,9 @@ template <class Tree>
 Tree with_tensors(Tree tree, Tensors::const_iterator next) {
   walk_tree(tree, [&]<class Leaf>([[maybe_unused]] Leaf&& leaf) {
     if constexpr (std::same_as<Leaf, Tensor&>) {
+      const bool is_masked = leaf.mask().defined();
       if (leaf.defined()) leaf = *next++;
+      if (is_masked) leaf = leaf.with_mask(*next++);
     }
   });
   return tree;

@@ -1,0 +1,18 @@
+#include "ops/arrange.h"
+#include "tensor_state.h"
+
+namespace lamina {
+
+Tensor Tensor::mask() const { return defined() ? state_->mask : Tensor(); }
+
+Tensor Tensor::with_mask(const Tensor& mask) const {
+  if (mask.identity() == this->mask().identity()) return *this;
+  if (mask.defined()) require(mask.dtype() == DType::boolean, "a mask must hold bool, got {}.", mask.spec());
+  Tensor masked = record(prim::Reshape{shape()}, {*this});
+  masked.state_->mask = mask;
+  masked.state_->logits = state_->logits;
+  masked.state_->squashed_by = state_->squashed_by;
+  return masked;
+}
+
+}  // namespace lamina

@@ -1,0 +1,96 @@
+#pragma once
+
+// Regularizers and constraints.
+
+#include <lamina/graph/ops.h>
+#include <lamina/graph/options.h>
+#include <lamina/graph/registry.h>
+
+#include <functional>
+
+namespace lamina {
+
+namespace detail {
+
+/// A function of one tensor that a config can name; by default, none.
+template <class Kind>
+class NamedFunction {
+ public:
+  using Apply = std::function<Tensor(const Tensor&)>;
+
+  NamedFunction() = default;
+  /// By Keras's name: "l2", "non_neg", …
+  NamedFunction(const char* name) : NamedFunction(from_config(name)) {}
+  /// Your own. `description` is what a saved model holds; add its class to the registry to load that.
+  NamedFunction(Config description, Apply apply) : description_(std::move(description)), apply_(std::move(apply)) {}
+  static NamedFunction from_config(const Config& config) {
+    return config.is_null() ? NamedFunction() : Kind::registry().make(config);
+  }
+
+  explicit operator bool() const { return apply_ != nullptr; }
+  Tensor operator()(const Tensor& x) const { return apply_(x); }
+  const Config& config() const { return description_; }
+
+ private:
+  Config description_;
+  Apply apply_;
+};
+
+struct RegularizerKind {
+  static Registry<NamedFunction<RegularizerKind>>& registry();
+};
+struct ConstraintKind {
+  static Registry<NamedFunction<ConstraintKind>>& registry();
+};
+
+}  // namespace detail
+
+/// Gives a scalar that is added to the loss.
+using Regularizer = detail::NamedFunction<detail::RegularizerKind>;
+/// Gives what a weight becomes after each step of the optimizer.
+using Constraint = detail::NamedFunction<detail::ConstraintKind>;
+
+inline Registry<Regularizer>& regularizer_registry() { return detail::RegularizerKind::registry(); }
+inline Registry<Constraint>& constraint_registry() { return detail::ConstraintKind::registry(); }
+
+namespace regularizers {
+
+struct L1Options {
+  LAMINA_OPTIONS((double, l1, 0.01, non_negative))
+};
+struct L2Options {
+  LAMINA_OPTIONS((double, l2, 0.01, non_negative))
+};
+struct L1L2Options {
+  LAMINA_OPTIONS((double, l1, 0, non_negative), (double, l2, 0, non_negative))
+};
+struct OrthogonalOptions {
+  LAMINA_OPTIONS((double, factor, 0.01, non_negative), (std::string, mode, "rows", one_of("rows", "columns")))
+};
+
+Regularizer L1(const L1Options& options = {});
+Regularizer L2(const L2Options& options = {});
+Regularizer L1L2(const L1L2Options& options = {});
+Regularizer OrthogonalRegularizer(const OrthogonalOptions& options = {});
+
+}  // namespace regularizers
+
+namespace constraints {
+
+struct MaxNormOptions {
+  LAMINA_OPTIONS((double, max_value, 2, non_negative), (IntList, axis, 0))
+};
+struct UnitNormOptions {
+  LAMINA_OPTIONS((IntList, axis, 0))
+};
+struct MinMaxNormOptions {
+  LAMINA_OPTIONS((double, min_value, 0), (double, max_value, 1), (double, rate, 1, between(0, 1)), (IntList, axis, 0))
+};
+
+Constraint NonNeg();
+Constraint MaxNorm(const MaxNormOptions& options = {});
+Constraint UnitNorm(const UnitNormOptions& options = {});
+Constraint MinMaxNorm(const MinMaxNormOptions& options = {});
+
+}  // namespace constraints
+}  // namespace lamina
