@@ -15,6 +15,7 @@ training_sources = files(
   'src/model_loops.cpp',
   'src/objective.cpp',
   'src/optimizers.cpp',
+  'src/predictor.cpp',
   'src/progress_display.cpp',
   'src/run_folder.cpp',
   'src/saving.cpp',

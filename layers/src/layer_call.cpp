@@ -59,9 +59,12 @@ class LayerError : public InputError {
 
 /// A function that makes such a layer anew at each trace would start with new weights each time.
 void note_if_made_in_trace(const Layer& layer) {
-  const LayerState& state = state_of(layer);
-  if (state.is_made_in_trace && !(state.saved_variables().empty() && state.unsaved.empty()))
-    detail::Trace::note_new_variable(format_text("the state of {} '{}'", layer.class_name(), layer.name()));
+  if (!state_of(layer).is_made_in_trace) return;
+  detail::for_each_layer(layer, [&](const Layer& each) {
+    const LayerState& state = state_of(each);
+    if (state.is_made_in_trace && !(state.saved_variables().empty() && state.unsaved.empty()))
+      detail::Trace::note_new_variable(format_text("the state of {} '{}'", layer.class_name(), layer.name()));
+  });
 }
 
 void check_fixed_axes(const Layer& layer, const Shape& input) {

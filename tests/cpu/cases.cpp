@@ -37,6 +37,7 @@ const Cases& all_cases() {
     Dice dice(1);
     add_network_cases(result, dice);
     add_small_op_cases(result, dice);
+    add_recurrence_cases(result, dice);
     return result;
   }();
   return cases;

@@ -46,6 +46,7 @@ class Cases : public std::vector<Case> {
 };
 
 void add_network_cases(Cases& cases, Dice& dice);
+void add_recurrence_cases(Cases& cases, Dice& dice);
 void add_small_op_cases(Cases& cases, Dice& dice);
 const Cases& all_cases();
 

@@ -3,6 +3,7 @@ test_sources += files(
   'kernels_test.cpp',
   'network_cases.cpp',
   'oracle.cpp',
+  'recurrence_cases.cpp',
   'rewrite_rules_test.cpp',
   'small_op_cases.cpp',
   'threads_test.cpp',

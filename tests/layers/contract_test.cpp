@@ -42,6 +42,22 @@ const std::vector<LayerCase>& layer_cases() {
       {"Flatten", {{2, 3, 4}}, {24}},
       {"Flatten", {Shape{}}, {1}},
       {"GlobalAveragePooling2D: {keepdims: true}", {{3, 4, 2}}, {1, 1, 2}},
+      {"Bidirectional: {layer: {LSTM: {units: 2, return_sequences: true}}, merge_mode: sum}", {{4, 3}}, {4, 2}, 96},
+      {"ConvLSTM1D: {filters: 2, kernel_size: 3, data_format: channels_first}", {{2, 3, 5}}, {2, 3}, 128},
+      {"ConvLSTM2D: {filters: 1, kernel_size: 2, strides: 2, return_sequences: true, dropout: 0.5}",
+       {{2, 4, 4, 1}},
+       {2, 2, 2, 1},
+       36},
+      {"ConvLSTM3D: {filters: 1, kernel_size: 1, use_bias: false}", {{2, 2, 1, 2, 3}}, {2, 1, 2, 1}, 16},
+      {"GRU: {units: 2, go_backwards: true}", {{4, 3}}, {2}, 42},
+      {"LSTM: {units: 2, activation: relu, recurrent_dropout: 0.5}", {{4, 3}}, {2}, 48},
+      {"RNN: {cell: {StackedRNNCells: {cells: [LSTMCell: {units: 2}, GRUCell: {units: 1}, SimpleRNNCell: {units: "
+       "2}]}}}",
+       {{4, 3}},
+       {2},
+       71},
+      {"SimpleRNN: {units: 2, return_sequences: true}", {{4, 3}}, {4, 2}, 12},
+      {"TimeDistributed: {layer: {Dense: {units: 2}}}", {{4, 3}}, {4, 2}, 8},
       {"MaxPooling2D: {pool_size: 3, strides: [1, 2]}", {{5, 7, 2}}, {3, 3, 2}},
       {"ReLU: {max_value: 0.5, negative_slope: 0.1, threshold: 0.2}", {{6}}, {6}},
       {"Rescaling: {scale: [1, 2, 3], offset: -1}", {{2, 3}}, {2, 3}},
@@ -92,6 +108,8 @@ TEST_CASE("each built-in layer keeps the contract", "[layers]") {
 
 TEST_CASE("the contract covers every built-in layer", "[layers]") {
   std::set<std::string> covered = {"AvgPool2D", "GlobalAvgPool2D", "MaxPool2D"};
+  // These are in the case of RNN.
+  covered.insert({"GRUCell", "LSTMCell", "SimpleRNNCell", "StackedRNNCells"});
   for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());
   // Other tests add their own classes to the process's registry.
   const Registry<Layer> built_in("layer", detail::add_built_in_layers);

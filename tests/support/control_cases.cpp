@@ -1,6 +1,7 @@
 // Gradient cases for calls, branches, loops, recomputation and custom gradients.
 
 #include <lamina/graph/control_flow.h>
+#include <lamina/graph/detail/recurrence.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 
@@ -78,6 +79,16 @@ Tensors open_lengths(X x) {
   return {doubled(x[0]) * ramp};
 }
 
+/// In reverse it is masked, and gives only its last states.
+TensorFunction gated(const char* cell, bool reverse) {
+  return [=](Tensors x) {
+    if (reverse) x.push_back(tensor({{1, 0, 1}, {0, 1, 1}}, DType::boolean));
+    Tensors outputs = record(prim::Recurrence{cell, reverse}, x);
+    outputs.erase(outputs.begin() + (reverse ? 0 : 1), outputs.begin() + prim::Recurrence::last_state);
+    return outputs;
+  };
+}
+
 Tensors custom(X x) {
   const auto scaled_exp =
       custom_gradient([&](const TensorList& a) -> TensorList { return exp(a[0]) * x[1]; },
@@ -110,6 +121,11 @@ void add_control_cases(std::vector<GradientCase>& cases) {
       "remat", {{-3}, {-3}}, [](X x) { return Tensors{remat([&](T a) { return sin(exp(a) * x[1]); })(x[0])}; }, 3);
   add("control flow in a scan", {{2}, {-5, 2}, {2}}, nested);
   add("open lengths in bodies", {{-3}}, open_lengths);
+  add("reverse_time", {{-2, -3, 2}}, [](X x) -> Tensors { return record(prim::ReverseTime{}, x); });
+  for (const bool reverse : {false, true}) {
+    add(reverse ? "masked lstm in reverse" : "lstm", {{-2, -3, 4}, {1, 4}, {-2, 1}, {-2, 1}}, gated("lstm", reverse));
+    add(reverse ? "masked gru in reverse" : "gru", {{-2, -3, 6}, {2, 6}, {-2, 2}, {6}}, gated("gru", reverse));
+  }
   add("custom_gradient", {{-3}, {-3}}, custom, 3);
 }
 

@@ -1,4 +1,5 @@
 test_sources += files(
+  'allocations.cpp',
   'control_cases.cpp',
   'finite_differences.cpp',
   'gradient_cases.cpp',

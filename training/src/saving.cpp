@@ -136,7 +136,10 @@ Model detail::read_model(const std::string& path, bool with_compile) {
   std::error_code ignored;
   if (const auto inside = std::filesystem::path(path) / "model.keras"; std::filesystem::exists(inside, ignored))
     refuse_at({path}, "this is a folder. Name the model in it: {}", inside.string());
-  const io::ModelFile file = io::read_model_file(path);
+  return model_from(io::read_model_file(path), path, with_compile);
+}
+
+Model detail::model_from(const io::ModelFile& file, const std::string& path, bool with_compile) {
   if (file.architecture.is_null())
     refuse_at({path},
               "this file holds only weights, not a model. Load them into a model with `weights:` or load_weights.");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lamina/io/detail/model_file.h>
 #include <lamina/training/model.h>
 
 namespace lamina::detail {
@@ -9,5 +10,7 @@ void save_checkpoint(const Model& model, const std::string& path, const Config& 
 
 /// Without `with_compile`, the file's compile settings and optimizer state are not read.
 Model read_model(const std::string& path, bool with_compile);
+/// The same from what was read at `path`.
+Model model_from(const io::ModelFile& file, const std::string& path, bool with_compile);
 
 }  // namespace lamina::detail

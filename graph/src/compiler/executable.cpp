@@ -19,6 +19,16 @@ struct Workspace {
   std::vector<std::pair<VariableState*, Buffer>> drafts;
   std::vector<std::unique_lock<std::recursive_timed_mutex>> writer_locks;
   std::vector<std::unique_lock<std::recursive_mutex>> locks;
+
+  std::byte* arena_for(const Plan& plan) {
+    if (arena_bytes < plan.arena_bytes) {
+      arena = nullptr;
+      arena_bytes = 0;
+      arena = allocate_buffer(plan.arena_bytes);
+      arena_bytes = plan.arena_bytes;
+    }
+    return arena.get();
+  }
 };
 
 class BorrowedWorkspace {
@@ -91,12 +101,7 @@ Executable::Executable(const Program& program, const Specs& arguments, const std
 
 Tensors Executable::run(const Tensors& arguments) const {
   const BorrowedWorkspace workspace;
-  if (workspace->arena_bytes < plan_.arena_bytes) {
-    workspace->arena = nullptr;
-    workspace->arena_bytes = 0;
-    workspace->arena = allocate_buffer(plan_.arena_bytes);
-    workspace->arena_bytes = plan_.arena_bytes;
-  }
+  std::byte* const arena = workspace->arena_for(plan_);
   Tensors results;
   results.reserve(plan_.results.size());
   for (const Spec& spec : plan_.results)
@@ -107,9 +112,14 @@ Tensors Executable::run(const Tensors& arguments) const {
     const bool is_read = plan_.reads_input[arguments.size() + i];
     workspace->inputs.push_back(bind(*variables_[i].identity(), is_read, is_written_[i], may_wait_, *workspace));
   }
-  plan_.run(workspace->inputs, workspace->results, workspace->arena.get());
+  plan_.run(workspace->inputs, workspace->results, arena);
   for (auto& [state, draft] : workspace->drafts) state->store(std::move(draft));
   return results;
+}
+
+void run_in_own_arena(const Plan& plan, std::span<void* const> inputs, std::span<void* const> results) {
+  const BorrowedWorkspace workspace;
+  plan.run(inputs, results, workspace->arena_for(plan));
 }
 
 }  // namespace lamina::detail

@@ -22,4 +22,7 @@ class Executable {
   bool may_wait_ = false;
 };
 
+/// Runs a plan in this thread's working memory.
+void run_in_own_arena(const Plan& plan, std::span<void* const> inputs, std::span<void* const> results);
+
 }  // namespace lamina::detail

@@ -1,4 +1,5 @@
 #include <lamina/graph/detail/optimizer_steps.h>
+#include <lamina/graph/detail/recurrence.h>
 
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
@@ -23,6 +24,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_optimizer_ops(registry);
   prim::add_pool_ops(registry);
   prim::add_random_ops(registry);
+  prim::add_recurrence_ops(registry);
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
   register_ops<prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);

@@ -45,10 +45,25 @@ std::string described(int code) {
 ZipReader::ZipReader(const std::filesystem::path& path) {
   int code = 0;
   zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code);
-  if (archive == nullptr) refuse("the zip archive is damaged or cut short ({}).", described(code));
-  archive_.reset(archive, zip_discard);
+  adopt(archive, code);
   std::error_code ignored;
   file_bytes_ = std::filesystem::file_size(path, ignored);
+}
+
+ZipReader::ZipReader(std::span<const std::byte> image) : file_bytes_(image.size()) {
+  zip_error_t error;
+  zip_error_init(&error);
+  zip_source_t* source = zip_source_buffer_create(image.data(), image.size(), 0, &error);
+  zip_t* archive = source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr;
+  if (archive == nullptr) zip_source_free(source);
+  const int code = zip_error_code_zip(&error);
+  zip_error_fini(&error);
+  adopt(archive, code);
+}
+
+void ZipReader::adopt(zip_t* archive, int error_code) {
+  if (archive == nullptr) refuse("the zip archive is damaged or cut short ({}).", described(error_code));
+  archive_.reset(archive, zip_discard);
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
     const char* name = zip_get_name(archive, static_cast<zip_uint64_t>(index), 0);
     names_.emplace_back(name != nullptr ? name : "");

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ namespace lamina::io {
 class ZipReader {
  public:
   explicit ZipReader(const std::filesystem::path& path);
+  /// `image` must outlive the reader.
+  explicit ZipReader(std::span<const std::byte> image);
 
   const std::vector<std::string>& names() const { return names_; }
   bool has(std::string_view name) const;
@@ -24,6 +27,9 @@ class ZipReader {
   std::string read(const std::string& name, uint64_t most_bytes = UINT64_MAX) const;
 
  private:
+  /// Takes the archive, or refuses with `error_code` if it is null.
+  void adopt(zip* archive, int error_code);
+
   std::shared_ptr<zip> archive_;
   std::vector<std::string> names_;
   uint64_t file_bytes_ = 0;

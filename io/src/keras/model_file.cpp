@@ -70,8 +70,7 @@ ModelFile read_hdf5(const Hdf5Reader& file, const fs::path& path) {
   return model;
 }
 
-ModelFile read_archive(const fs::path& path) {
-  const ZipReader archive(path);
+ModelFile read_archive(const ZipReader& archive, const fs::path& path) {
   for (const char* member : {"config.json", "model.weights.h5"}) {
     require(archive.has(member), "this zip archive is no Keras model: it has no {}.", member);
   }
@@ -124,9 +123,18 @@ std::string metadata_json() {
 ModelFile read_model_file(const fs::path& path) {
   return located({path.string()}, [&] {
     const FileFormat format = format_of(path);
-    if (format == FileFormat::zip) return read_archive(path);
+    if (format == FileFormat::zip) return read_archive(ZipReader(path), path);
     require(format == FileFormat::hdf5, "this is not a model file: it is neither a .keras archive nor an HDF5 file.");
     return read_hdf5(Hdf5Reader(path, Hdf5Reader::Reach::this_file), path);
+  });
+}
+
+ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin) {
+  return located({origin}, [&] {
+    const std::string_view image(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    if (image.starts_with("PK")) return read_archive(ZipReader(bytes), origin);
+    require(image.starts_with("\x89HDF"), "this is not a model file: it is neither a .keras archive nor an HDF5 file.");
+    return read_hdf5(Hdf5Reader(image), origin);
   });
 }
 

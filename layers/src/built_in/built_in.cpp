@@ -12,6 +12,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_normalization_layers(registry);
   add_pooling_layers(registry);
   add_preprocessing_layers(registry);
+  add_recurrent_layers(registry);
   add_reshaping_layers(registry);
 }
 

@@ -27,6 +27,7 @@ void add_merging_layers(Registry<Layer>& registry);
 void add_normalization_layers(Registry<Layer>& registry);
 void add_pooling_layers(Registry<Layer>& registry);
 void add_preprocessing_layers(Registry<Layer>& registry);
+void add_recurrent_layers(Registry<Layer>& registry);
 void add_reshaping_layers(Registry<Layer>& registry);
 
 /// For `unsupported`: `more`, and the regularizer and the constraint of each of these weights.

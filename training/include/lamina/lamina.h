@@ -22,9 +22,11 @@
 #include <lamina/layers/normalization.h>
 #include <lamina/layers/pooling.h>
 #include <lamina/layers/preprocessing.h>
+#include <lamina/layers/recurrent.h>
 #include <lamina/layers/reshaping.h>
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
+#include <lamina/training/predictor.h>
 #include <lamina/training/summary.h>
 #include <lamina/training/sweep.h>
 #include <lamina/training/trainer.h>

@@ -14,6 +14,7 @@ void add_kernels(KernelTable& table) {
   add_optimizer_kernels(table);
   add_pool_kernels(table);
   add_random_kernels(table);
+  add_recurrence_kernels(table);
   add_reduce_kernels(table);
   add_softmax_kernels(table);
 }

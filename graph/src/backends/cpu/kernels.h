@@ -13,6 +13,7 @@ void add_matmul_kernels(KernelTable& table);
 void add_optimizer_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_random_kernels(KernelTable& table);
+void add_recurrence_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);
 

@@ -35,6 +35,8 @@ struct ModelFile {
 
 /// Reads a `.keras` file, a lamina checkpoint or a Keras 3 weights file. The content decides, not the extension.
 ModelFile read_model_file(const std::filesystem::path& path);
+/// The same from memory. `origin` stands for the file's name in errors.
+ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin);
 /// Whether the file begins as a zip archive or an HDF5 file does.
 bool is_model_file(const std::filesystem::path& path);
 

@@ -1,0 +1,76 @@
+#include <lamina/graph/detail/serving.h>
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/device.h>
+
+#include "backends/kernel_registry.h"
+#include "compiler/compile.h"
+#include "compiler/executable.h"
+#include "function/recent_list.h"
+#include "serving/fold_weights.h"
+
+namespace lamina::detail {
+namespace {
+
+constexpr size_t most_plans = 256;
+
+struct PlannedGraph final : FrozenGraph::Planned {
+  std::vector<Shape> shapes;
+  const std::string* device = nullptr;
+  uint64_t registry_version = 0;
+  Plan plan;
+
+  const Specs& outputs() const override { return plan.results; }
+  void run(std::span<void* const> inputs, std::span<void* const> results) const override {
+    run_in_own_arena(plan, inputs, results);
+  }
+};
+
+}  // namespace
+
+struct FrozenGraph::State {
+  Graph graph;
+  Tensors first_state;
+  RecentList<PlannedGraph> plans{most_plans};
+};
+
+FrozenGraph::FrozenGraph(const Graph& graph) : state_(std::make_shared<State>()) {
+  const EagerScope now;
+  const Program program = functionalize(graph);
+  Tensors values(program.argument_count());
+  values.insert(values.end(), program.variables.begin(), program.variables.end());
+  for (const size_t position : program.written)
+    state_->first_state.push_back(std::exchange(values[program.argument_count() + position], {}));
+  state_->graph = fold_weights(program.graph, values);
+}
+
+const Graph& FrozenGraph::graph() const { return state_->graph; }
+const Tensors& FrozenGraph::first_state() const { return state_->first_state; }
+
+std::shared_ptr<const FrozenGraph::Planned> FrozenGraph::planned(std::span<const Shape> inputs) const {
+  const std::string& device = current_device();
+  const uint64_t version = kernel_registry_version();
+  const auto known = state_->plans.find([&](const PlannedGraph& each) {
+    return each.device == &device && each.registry_version == version &&
+           std::equal(inputs.begin(), inputs.end(), each.shapes.begin(), each.shapes.end());
+  });
+  if (known != nullptr) return known;
+
+  Specs specs = specs_of(state_->graph.inputs);
+  std::vector<size_t> stores;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (i < inputs.size()) {
+      specs[i].shape = inputs[i];
+    } else {
+      stores.push_back(i);
+    }
+  }
+  PlannedGraph made;
+  made.shapes.assign(inputs.begin(), inputs.end());
+  made.device = &device;
+  made.registry_version = version;
+  made.plan = make_plan(lower(state_->graph, specs, device), stores, device);
+  return state_->plans.add(std::move(made));
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <lamina/layers/network.h>
+
+#include <filesystem>
+#include <ranges>
+#include <span>
+
+namespace lamina {
+
+namespace detail {
+template <class Values>
+concept Numbers = std::ranges::contiguous_range<Values> && std::is_arithmetic_v<std::ranges::range_value_t<Values>>;
+}
+
+/// The caller's own values, in row-major order: a vector, an array or a span.
+struct InputBuffer {
+  /// Without a shape, the input may have one open length, which follows from the number of values.
+  template <detail::Numbers Values>
+  InputBuffer(const Values& values)
+      : data(std::data(values)), size(std::size(values)), dtype(dtype_of<std::ranges::range_value_t<Values>>()) {}
+  /// `full_shape` has the batch axis, and must last until `run` returns.
+  template <detail::Numbers Values>
+  InputBuffer(const Values& values, const Shape& full_shape) : InputBuffer(values) {
+    shape = &full_shape;
+  }
+
+  const void* data;
+  size_t size;
+  DType dtype;
+  const Shape* shape = nullptr;
+};
+
+/// Room for an output. It may be larger than that, and must not overlap an input.
+struct OutputBuffer {
+  template <detail::Numbers Values>
+  OutputBuffer(Values&& values)  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
+      : data(std::data(values)), size(std::size(values)), dtype(dtype_of<std::ranges::range_value_t<Values>>()) {}
+
+  void* data;
+  size_t size;
+  DType dtype;
+};
+
+struct PredictorOptions {
+  /// For each input, a shape with its batch axis in place of the model's own: to stream single steps, for one.
+  std::vector<Shape> input_shapes = {};
+  /// Makes every recurrent layer stateful, as if it had been trained so.
+  bool stateful = false;
+};
+
+/// A handle to a model made ready for serving: its weights as they are now, with batch normalization folded in. Any
+/// number of threads may run it, on that one copy. After a thread's first call at a shape, `run` allocates nothing.
+class Predictor {
+ public:
+  explicit Predictor(const Network& model, const PredictorOptions& options = {});
+  /// From any file that `load_model` opens, or from its bytes.
+  explicit Predictor(const std::filesystem::path& path, const PredictorOptions& options = {});
+  static Predictor from_bytes(std::span<const std::byte> file, const PredictorOptions& options = {});
+
+  /// Open lengths are `unknown`.
+  Specs inputs() const;
+  Specs outputs() const;
+  /// The outputs for inputs of these shapes, which it plans for.
+  Specs outputs_for(const std::vector<Shape>& input_shapes) const;
+
+  void run(const InputBuffer& input, const OutputBuffer& output) const { run({&input, 1}, {&output, 1}); }
+  void run(std::span<const InputBuffer> inputs, std::span<const OutputBuffer> outputs) const;
+
+  /// A model with state, such as a stateful RNN, goes on from call to call, and its calls take turns. This gives a
+  /// predictor with the same weights and plans, and state of its own.
+  Predictor new_stream() const;
+  /// Back to the state that it started with.
+  void reset_state() const;
+
+ private:
+  struct State;
+  explicit Predictor(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace lamina
