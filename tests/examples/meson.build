@@ -1,8 +1,9 @@
 foreach name, example : {'digits': digits_example, 'custom_layer': custom_layer_example}
   test(name, python, args: [files('check.py'), lamina_program, example], suite: 'examples', timeout: 900)
 endforeach
+sample_flags = get_option('b_sanitize') == 'none' ? [] : ['--few-steps']
 foreach name, example : {'gan': gan_example, 'vae': vae_example}
-  test(name, python, args: [files('samples.py'), example], suite: 'examples', timeout: 900)
+  test(name, python, args: [files('samples.py'), example, sample_flags], suite: 'examples', timeout: 900)
 endforeach
 foreach page, example : manual_examples
   test(page, python, args: [files('manual.py'), meson.project_source_root(), page, example], suite: 'examples')
