@@ -20,7 +20,7 @@ constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
   std::string file, output, device = "auto";
-  std::vector<std::string> plugins, overrides, axes, x, y;
+  std::vector<std::string> plugins, overrides, axes, x, y, sample_weight;
   std::optional<int> folds;
   int threads = 0, batch_size = BatchOptions().batch_size;
   bool quiet = false, json = false;
@@ -70,9 +70,10 @@ void check(const Flags& flags) {
 
 void evaluate(const Flags& flags) {
   const Model model = load_model(flags.file);
-  const Data data = load_data(model, flags.x, flags.y);
+  const Data data = load_data(model, flags.x, flags.y, flags.sample_weight);
   Config logs = Config::map();
-  for (const auto& [name, value] : model.evaluate(data.x, data.y, {.batch_size = flags.batch_size})) {
+  const EvaluateOptions options = {.batch_size = flags.batch_size, .sample_weight = data.sample_weight};
+  for (const auto& [name, value] : model.evaluate(data.x, data.y, options)) {
     logs.set(name, value);
     if (!flags.json) fmt::print("{}: {:.6g}\n", name, value);
   }
@@ -133,7 +134,9 @@ void add_commands(CLI::App& app, Flags& flags) {
         ->required();
     command->add_option("--batch-size", flags.batch_size)->check(CLI::Range(1, INT32_MAX))->capture_default_str();
   }
-  evaluation->add_option("--y", flags.y, "An array for each output")->required();
+  evaluation->add_option("--y", flags.y, "An array for each output");
+  evaluation->add_option("--sample-weight", flags.sample_weight,
+                         "Weights by row or by step: one array, or one for each output");
   prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
   for (CLI::App* command : {evaluation, summary}) command->add_flag("--json", flags.json, "Print one JSON object");
 }

@@ -6,6 +6,7 @@ training_sources = files(
   'src/batches.cpp',
   'src/compile_config.cpp',
   'src/data_check.cpp',
+  'src/fit_data.cpp',
   'src/folds.cpp',
   'src/job.cpp',
   'src/loops.cpp',
@@ -27,6 +28,7 @@ training_sources = files(
   'src/text_table.cpp',
   'src/tracked_state.cpp',
   'src/trainer.cpp',
+  'src/weighting.cpp',
 )
 
 training_library = static_library(

@@ -183,7 +183,12 @@ TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
            {"loss: sparse_categorical_crossentropy", "", 9, "needs a 'loss'"},
            {dropout, "Model: {file: base.keras}", 7, "('Model') is not supported"},
            {epochs, "callbacks: [EarlyStopping]", 17, "'callbacks' is not supported"},
-           {epochs, "validation_split: 0.2", 17, "'validation_split' is not supported"},
+           {epochs, "validation_split: 1", 17, "less than 1"},
+           {epochs, "class_weight: {cat: 2}", 17, "the number of a class, got 'cat'"},
+           {epochs, "class_weight: {1: -2}", 17, "at least 0, got -2"},
+           {epochs, "class_weight: even", 17, "'balanced'"},
+           {epochs, "steps_per_epoch: 0", 17, "more than 0"},
+           {"y: y.npy", "y: y.npy, sample_weight: x.npy", 14, "the sample weights have shape (None, 4)"},
            {"x: x.npy", "csv: a.csv", 14, "'csv' is not supported"},
            {"fit:", "federated:", 16, "'federated' is not supported"}}) {
     CAPTURE(to);
@@ -192,6 +197,35 @@ TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
     for (const char* command : {"train net.yaml", "check net.yaml"})
       project.refuses(command, {format_text("net.yaml:{}: ", line), cause});
   }
+}
+
+TEST_CASE("a config and evaluate take weights, a validation split and a number of steps", "[cli]") {
+  const Project project;
+  save_arrays(project / "doubled.npy", ops::full({40}, 2));
+  project.edit("  validation: {x: x.npy, y: y.npy}\n", "");
+  const auto first_loss = [&](const std::string& name, const std::string& settings) {
+    project.succeed(format_text("train net.yaml --output {} --set fit.steps_per_epoch=1{}", name, settings));
+    CHECK(load_model(project / name + "/model.keras").optimizer().iterations().item<int>() == 2);
+    return std::stod(split(split(project.read(name + "/history.csv"), '\n').at(1), ',').at(1));
+  };
+  const double plain = first_loss("plain", "");
+  CHECK(first_loss("rows", " --set data.train.sample_weight=doubled.npy") == Approx(2 * plain));
+  CHECK(first_loss("classes", " --set fit.class_weight.0=3 --set fit.class_weight.1=3 --set fit.class_weight.2=3") ==
+        Approx(3 * plain));
+
+  const auto loss = [&](const std::string& flags) {
+    return std::stod(split(project.succeed("evaluate plain/model.keras " + flags), ' ').at(1));
+  };
+  CHECK(loss("--x x.npy --y y.npy --sample-weight doubled.npy") ==
+        Approx(2 * loss("--x x.npy --y y.npy")).epsilon(1e-4));
+
+  project.succeed("train net.yaml --output split --set fit.validation_split=0.25 --set fit.epochs=1");
+  const Words row = split(split(project.read("split/history.csv"), '\n').at(1), ',');
+  const Logs last_rows = load_model(project / "split/model.keras")
+                             .evaluate(ops::slice(project.x, {.start = 30}), ops::slice(project.y, {.start = 30}));
+  CHECK(std::stod(row.at(3)) == Approx(last_rows["loss"]));
+  project.edit("{shape: [4]}", "{shape: [4], batch_size: 4}");
+  project.refuses("check net.yaml --set fit.batch_size=4 --set fit.validation_split=0.05", {"38 rows", "batches of 4"});
 }
 
 TEST_CASE("a missing, cut or mismatched array is refused with its line and the cause", "[cli]") {

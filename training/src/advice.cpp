@@ -49,7 +49,8 @@ void advise_on_activations(const Model& model, const Location& where, Advice& ad
 }
 
 void advise_on_values(const Model& model, const Data& data, const Config& section, Advice& advice) {
-  const std::vector<Config> x = section.at("x").one_or_more(), y = section.at("y").one_or_more();
+  const std::vector<Config> x = section.at("x").one_or_more();
+  const std::vector<Config> y = data.y.empty() ? std::vector<Config>() : section.at("y").one_or_more();
   for (size_t i = 0; i < x.size(); ++i) note_unless_finite(data.x.at(i), x[i], advice);
   for (size_t i = 0; i < y.size(); ++i) {
     if (!note_unless_finite(data.y.at(i), y[i], advice) && is_binary(steps_of(model).objective.outputs().at(i).loss))

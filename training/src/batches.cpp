@@ -9,14 +9,12 @@
 namespace lamina::detail {
 namespace {
 
-Tensors allocate_rows(const Tensors& arrays, int64_t rows) {
-  Tensors batch;
-  for (const Tensor& array : arrays) {
+Data allocate_rows(const Data& data, int64_t rows) {
+  return map_arrays(data, [rows](const Tensor& array) {
     Spec spec = array.spec();
     spec.shape[0] = rows;
-    batch.push_back(allocate_tensor(std::move(spec)));
-  }
-  return batch;
+    return allocate_tensor(std::move(spec));
+  });
 }
 
 void copy_rows(const Tensors& arrays, const Tensors& batch, const std::vector<int64_t>& order, int64_t first) {
@@ -46,6 +44,14 @@ std::vector<int64_t> shuffled_rows(int64_t rows, int64_t seed, int epoch) {
   return order;
 }
 
+Data map_arrays(const Data& data, const std::function<Tensor(const Tensor&)>& change) {
+  Data changed = data;
+  for (TensorList* arrays : {&changed.x, &changed.y, &changed.sample_weight}) {
+    for (Tensor& array : *arrays) array = change(array);
+  }
+  return changed;
+}
+
 Batches::Batches(Data data, int batch_size, const Tensors& inputs)
     : data_(std::move(data)), rows_(data_.x.at(0).shape()[0]), batch_size_(std::min<int64_t>(batch_size, rows_)) {
   require(batch_size > 0, "'batch_size' must be more than 0, got {}.", batch_size);
@@ -54,8 +60,8 @@ Batches::Batches(Data data, int batch_size, const Tensors& inputs)
     require(!fixed.known() || (fixed == batch_size_ && rows_ % batch_size_ == 0),
             "the model takes only batches of {}, but there are {} rows in batches of {}.", fixed, rows_, batch_size);
   }
-  full_batch_ = {allocate_rows(data_.x, batch_size_), allocate_rows(data_.y, batch_size_)};
-  last_batch_ = {allocate_rows(data_.x, rows_ % batch_size_), allocate_rows(data_.y, rows_ % batch_size_)};
+  full_batch_ = allocate_rows(data_, batch_size_);
+  last_batch_ = allocate_rows(data_, rows_ % batch_size_);
 }
 
 const Data& Batches::get(int64_t index) {
@@ -63,6 +69,7 @@ const Data& Batches::get(int64_t index) {
   const Data& batch = first + batch_size_ <= rows_ ? full_batch_ : last_batch_;
   copy_rows(data_.x, batch.x, order_, first);
   copy_rows(data_.y, batch.y, order_, first);
+  copy_rows(data_.sample_weight, batch.sample_weight, order_, first);
   return batch;
 }
 

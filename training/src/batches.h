@@ -7,6 +7,9 @@ namespace lamina::detail {
 /// The numbers of the rows, in an order that is a function of these three alone.
 std::vector<int64_t> shuffled_rows(int64_t rows, int64_t seed, int epoch);
 
+/// The data with `change` applied to each of its arrays.
+Data map_arrays(const Data& data, const std::function<Tensor(const Tensor&)>& change);
+
 /// Deals out checked data in batches, of which the last may be short.
 class Batches {
  public:

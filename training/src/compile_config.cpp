@@ -53,11 +53,15 @@ Config write_setting(const PerOutput<Value>& setting) {
   return config;
 }
 
+/// Keras takes metrics only as a list or a map.
+Config write_metrics(const Metrics& metrics) {
+  return metrics.value ? Config::list({write_setting(metrics)}) : write_setting(metrics);
+}
+
 }  // namespace
 
 CompileOptions CompileOptions::from_config(const Config& config) {
-  detail::check_argument_names(config, {"optimizer", "loss", "loss_weights", "metrics"},
-                               Config::map({{"weighted_metrics", nullptr}}), "compile");
+  config.allow_only({"optimizer", "loss", "loss_weights", "metrics", "weighted_metrics"}, "compile", "argument");
   CompileOptions options;
   if (const Config* optimizer = config.find("optimizer"))
     options.optimizer = optimizer->is_null() ? std::nullopt : std::optional(Optimizer::from_config(*optimizer));
@@ -65,20 +69,19 @@ CompileOptions CompileOptions::from_config(const Config& config) {
       read_setting<Loss>(config.find("loss"), [](const Config& item) { return is_one_object(item, loss_registry()); });
   options.loss_weights = read_setting<double>(config.find("loss_weights"),
                                               [](const Config& item) { return !item.is_list() && !item.is_map(); });
-  options.metrics = read_setting<Metric>(config.find("metrics"),
-                                         [](const Config& item) { return is_one_object(item, metric_registry()); });
+  const auto is_metric = [](const Config& item) { return is_one_object(item, metric_registry()); };
+  options.metrics = read_setting<Metric>(config.find("metrics"), is_metric);
+  options.weighted_metrics = read_setting<Metric>(config.find("weighted_metrics"), is_metric);
   if (options.loss.where.file.empty()) options.loss.where = config.where();
   return options;
 }
 
 Config detail::compile_config(const CompileOptions& options) {
-  // Keras takes metrics only as a list or a map.
-  Config metrics = write_setting(options.metrics);
-  if (options.metrics.value) metrics = Config::list({metrics});
   return Config::map({{"optimizer", write_value(options.optimizer)},
                       {"loss", write_setting(options.loss)},
                       {"loss_weights", write_setting(options.loss_weights)},
-                      {"metrics", metrics}});
+                      {"metrics", write_metrics(options.metrics)},
+                      {"weighted_metrics", write_metrics(options.weighted_metrics)}});
 }
 
 }  // namespace lamina

@@ -25,13 +25,14 @@ void check_rows_of(const NamedArray& array, const NamedArray& first) {
 }
 
 /// Refuses the first value that is no whole number from `low` to `high`, as `complaint`.
-void require_whole_numbers(const NamedArray& array, double low, double high, const std::string& complaint) {
+void require_whole_numbers(const NamedArray& array, double low, double high, const std::string& complaint,
+                           std::optional<int> also_allowed = {}) {
   const int64_t count = array.values.shape().elements();
   with_element_type(array.values.dtype(), [&]<class Element>(Element) {
     const std::span<const Element> values = array.values.values<Element>();
     for (int64_t i = 0; i < count; ++i) {
       const auto value = static_cast<double>(values[i]);
-      if (value >= low && value <= high && value == std::trunc(value)) continue;
+      if ((value >= low && value <= high && value == std::trunc(value)) || value == also_allowed) continue;
       refuse("row {} of {} holds {}, {}", i / (count / array.values.shape()[0]), array.name, values[i], complaint);
     }
   });
@@ -50,34 +51,83 @@ Tensor checked_input(const NamedArray& array, const Tensor& input, const std::st
   return converted(array.values, input.dtype());
 }
 
-Tensor checked_target(const NamedArray& array, const Spec& prediction, const Objective::Output& output) {
-  const bool takes_labels = output.loss && output.loss->traits().class_axis;
-  const DType dtype = takes_labels ? DType::int32 : prediction.dtype;
-  try {
-    Trace trial;
-    const Tensor y_true = trial.add_input(of_any_batch({array.values.shape(), dtype})),
-                 y_pred = trial.add_input(prediction);
-    if (output.loss) output.loss->values(y_true, y_pred);
-    for (const Metric& metric : output.metrics) metric.update_state(y_true, y_pred);
-  } catch (Error& error) {
-    error.add_context(format_text("{} does not fit the output '{}': ", array.name, output.name));
-    throw;
+/// A trace that is never run, in which losses and metrics refuse what does not fit them.
+class Trial {
+ public:
+  /// The inputs may fix lengths that the model leaves open.
+  Trial(const Model& model, const Tensors& x) {
+    Tensors inputs;
+    for (const Tensor& array : x) {
+      Spec spec = of_any_batch(array.spec());
+      if (model.built() && model.inputs()[inputs.size()].shape()[0].known())
+        spec.shape[0] = model.inputs()[inputs.size()].shape()[0];
+      inputs.push_back(trace_.add_input(spec));
+    }
+    predictions_ = model(inputs, {}, {});
   }
-  if (takes_labels) {
-    const int64_t classes = prediction.shape[prediction.shape.axis(*output.loss->traits().class_axis)];
-    require_whole_numbers(
-        array, 0, static_cast<double>(classes - 1),
-        format_text("but the {} classes of the output '{}' are 0 to {}.", classes, output.name, classes - 1));
+
+  const Spec& prediction(size_t index) const { return predictions_[index].spec(); }
+
+  /// Blames `array`, which is the targets or the weights.
+  void score(size_t index, const Objective::Output& output, const Spec& targets, const NamedArray& array,
+             bool is_weights) {
+    try {
+      const Tensor y_true = trace_.add_input(of_any_batch(targets)), &y_pred = predictions_[index];
+      const Tensor weights = is_weights ? trace_.add_input(of_any_batch({array.values.shape()})) : Tensor();
+      if (output.loss) (*output.loss)(y_true, y_pred, weights);
+      for (const Metric& metric : output.metrics) metric.update_state(y_true, y_pred);
+      for (const Metric& metric : output.weighted_metrics) metric.update_state(y_true, y_pred, weights);
+    } catch (Error& error) {
+      error.add_context(format_text("{} does not fit the output '{}': ", array.name, output.name));
+      error.locate(array.where);
+      throw;
+    }
   }
-  return converted(array.values, dtype);
+
+ private:
+  Trace trace_;
+  Tensors predictions_;
+};
+
+void check_labels(const NamedArray& array, const Spec& prediction, const Objective::Output& output) {
+  if (!output.loss) return;
+  const Loss::Traits& traits = output.loss->traits();
+  if (!traits.class_axis) return;
+  const int64_t classes = prediction.shape[prediction.shape.axis(*traits.class_axis)];
+  require_whole_numbers(
+      array, 0, static_cast<double>(classes - 1),
+      format_text("but the {} classes of the output '{}' are 0 to {}.", classes, output.name, classes - 1),
+      traits.ignore_class);
 }
 
-/// For these inputs, which may fix lengths that the model leaves open.
-Specs prediction_specs(const Model& model, const Tensors& x) {
-  Trace trial;
-  Tensors inputs;
-  for (const Tensor& array : x) inputs.push_back(trial.add_input(of_any_batch(array.spec())));
-  return specs_of(model(inputs, {}, {}));
+/// The type that the steps take each output's targets in.
+std::vector<DType> check_targets(const Model& model, const Tensors& x, const Location& where, const NamedArrays& y,
+                                 const NamedArrays& sample_weight) {
+  const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
+  std::optional<Trial> holder;
+  Trial& trial = *located(where, [&] { return &holder.emplace(model, x); });
+  std::vector<DType> dtypes;
+  for (size_t i = 0; i < y.size(); ++i) {
+    const std::optional<Loss>& loss = outputs[i].loss;
+    dtypes.push_back(loss && loss->traits().class_axis ? DType::int32 : trial.prediction(i).dtype);
+    const Spec targets = {y[i].values.shape(), dtypes[i]};
+    trial.score(i, outputs[i], targets, y[i], false);
+    if (!sample_weight.empty())
+      trial.score(i, outputs[i], targets, sample_weight[sample_weight.size() > 1 ? i : 0], true);
+    located(y[i].where, [&] { check_labels(y[i], trial.prediction(i), outputs[i]); });
+  }
+  return dtypes;
+}
+
+Tensor checked_weights(const NamedArray& array) {
+  Tensor weights = converted(array.values, DType::float32);
+  const std::span<const float> values = weights.values<float>();
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (std::isfinite(values[i])) continue;
+    refuse_at(array.where, "row {} of {} holds {}, which is no weight.", i / (std::ssize(values) / weights.shape()[0]),
+              array.name, values[i]);
+  }
+  return weights;
 }
 
 }  // namespace
@@ -94,17 +144,20 @@ void require_array_count(size_t count, const std::vector<std::string>& names, co
     refuse_at(where, "the model needs an array for each of its {}s ({}), got {}.", what, names, count);
 }
 
-void check_rows(const NamedArrays& x, const NamedArrays& y) {
+void check_rows(const NamedArrays& x, const NamedArrays& y, const NamedArrays& sample_weight) {
   require(!x.empty(), "there is no input data.");
-  for (const NamedArrays* arrays : {&x, &y}) {
+  for (const NamedArrays* arrays : {&x, &y, &sample_weight}) {
     for (const NamedArray& array : *arrays) located(array.where, [&] { check_rows_of(array, x[0]); });
   }
 }
 
-Data checked_data(const Model& model, const NamedArrays& x, const std::optional<NamedArrays>& y) {
-  check_rows(x, y.value_or(NamedArrays()));
+Data checked_data(const Model& model, const NamedArrays& x, const std::optional<NamedArrays>& y,
+                  const NamedArrays& sample_weight) {
+  check_rows(x, y.value_or(NamedArrays()), sample_weight);
   const EagerScope apart;
-  if (!model.built()) prediction_specs(model, {converted(x[0].values, DType::float32)});
+  if (!model.built()) {
+    const Trial builds(model, {converted(x[0].values, DType::float32)});
+  }
 
   Data data;
   const std::vector<std::string> input_names = model.input_names();
@@ -114,12 +167,15 @@ Data checked_data(const Model& model, const NamedArrays& x, const std::optional<
   }
   if (!y) return data;
 
-  const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
-  require_array_count(y->size(), model.output_names(), "output", y->empty() ? Location() : y->front().where);
-  const Specs predictions = located(x[0].where, [&] { return prediction_specs(model, data.x); });
-  for (size_t i = 0; i < y->size(); ++i) {
-    data.y.push_back(located((*y)[i].where, [&] { return checked_target((*y)[i], predictions[i], outputs[i]); }));
+  if (!y->empty() || takes_targets(compile_options_of(model)))
+    require_array_count(y->size(), model.output_names(), "output", y->empty() ? Location() : y->front().where);
+  if (!sample_weight.empty() && sample_weight.size() != y->size() && (sample_weight.size() > 1 || y->empty())) {
+    refuse_at(sample_weight[0].where, "'sample_weight' needs one array, or one for each of the {} targets; got {}.",
+              y->size(), sample_weight.size());
   }
+  const std::vector<DType> dtypes = check_targets(model, data.x, x[0].where, *y, sample_weight);
+  for (size_t i = 0; i < y->size(); ++i) data.y.push_back(converted((*y)[i].values, dtypes[i]));
+  for (const NamedArray& array : sample_weight) data.sample_weight.push_back(checked_weights(array));
   return data;
 }
 

@@ -7,10 +7,7 @@ namespace {
 
 Data rows_of(const Data& data, const Ints& rows) {
   const Tensor indices = tensor(rows, {std::ssize(rows)});
-  Data part;
-  for (const Tensor& array : data.x) part.x.push_back(ops::gather(array, indices));
-  for (const Tensor& array : data.y) part.y.push_back(ops::gather(array, indices));
-  return part;
+  return map_arrays(data, [&](const Tensor& array) { return ops::gather(array, indices); });
 }
 
 }  // namespace

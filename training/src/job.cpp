@@ -20,14 +20,11 @@ namespace {
 namespace fs = std::filesystem;
 
 struct FitSection {
-  LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true))
+  LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
+                 (double, validation_split, 0, fraction), (ClassWeight, class_weight, {}),
+                 (std::optional<int>, steps_per_epoch, {}, positive))
   static Config unsupported() {
-    return Config::map({{"checkpoint_every", "epoch"},
-                        {"callbacks", Config::list()},
-                        {"validation_split", 0},
-                        {"class_weight", nullptr},
-                        {"steps_per_epoch", nullptr},
-                        {"sync_batch_norm", false}});
+    return Config::map({{"checkpoint_every", "epoch"}, {"callbacks", Config::list()}, {"sync_batch_norm", false}});
   }
 };
 
@@ -101,19 +98,24 @@ detail::NamedArrays load_arrays(const Config& sources, const Tensors& tensors) {
   return arrays;
 }
 
-Data load_checked(const Model& model, const Config& x, const Config* y) {
+Data load_checked(const Model& model, const Config& x, const Config* y, const Config& sample_weight) {
   if (model.built()) detail::require_array_count(x.one_or_more().size(), model.input_names(), "input", x.where());
   const detail::NamedArrays inputs = load_arrays(x, model.inputs());
-  return detail::checked_data(model, inputs, y != nullptr ? std::optional(load_arrays(*y, {})) : std::nullopt);
+  return detail::checked_data(model, inputs, y != nullptr ? std::optional(load_arrays(*y, {})) : std::nullopt,
+                              sample_weight.is_null() ? detail::NamedArrays() : load_arrays(sample_weight, {}));
 }
 
 Data load_section(const Model& model, const Config& section, const char* name) {
   if (!section.is_map())
     refuse_at(section.where(), "{} needs arrays as {{x: SOURCE, y: SOURCE}}, got {}.", name, section);
-  refuse_unsupported(section, {"sample_weight", "csv", "texts", "images"});
-  section.allow_only({"x", "y"}, name);
+  refuse_unsupported(section, {"csv", "texts", "images"});
+  section.allow_only({"x", "y", "sample_weight"}, name);
   return located(section.where(), [&] {
-    return load_checked(model, required_section(section, "x", name), &required_section(section, "y", name));
+    const Config& x = required_section(section, "x", name);
+    const bool has_targets = section.find("y") != nullptr || detail::takes_targets(detail::compile_options_of(model));
+    const Config y = has_targets ? required_section(section, "y", name) : Config::list();
+    const Config* weights = section.find("sample_weight");
+    return load_checked(model, x, &y, weights != nullptr ? *weights : Config());
   });
 }
 
@@ -154,8 +156,11 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
     : model_(model_of(config)), output_(std::move(output)) {
   const Config* fit = config.find("fit");
   const auto settings = read_options<FitSection>(fit != nullptr ? *fit : Config(), "fit");
-  fit_ = {
-      .batch_size = settings.batch_size, .epochs = settings.epochs, .verbose = verbose, .shuffle = settings.shuffle};
+  fit_ = {.batch_size = settings.batch_size,
+          .epochs = settings.epochs,
+          .verbose = verbose,
+          .shuffle = settings.shuffle,
+          .steps_per_epoch = settings.steps_per_epoch};
   if (!model_.model_state().compile_failure && !model_.compiled())
     required_section(config, "compile", "a config whose model has no compile settings");
   const Config* compile = config.find("compile");
@@ -169,7 +174,16 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
   detail::advise_on_values(model_, data_, data.at("train"), advice_);
   const Config* validation = data.find("validation");
   const bool has_validation = validation != nullptr && !validation->is_null();
+  const auto place_of = [&](const char* key) {
+    return fit != nullptr && fit->find(key) != nullptr ? fit->at(key).where() : Location();
+  };
+  if (settings.validation_split != 0 && (fold != nullptr || has_validation)) {
+    advice_.push_back(format_text("{}: 'validation_split' is not used, because there is {}.",
+                                  place_of("validation_split"), fold != nullptr ? "--folds" : "data.validation"));
+  }
+  Location validation_place = has_validation ? validation->where() : place_of("validation_split");
   if (fold != nullptr) {
+    validation_place = {"--folds"};
     if (has_validation)
       advice_.push_back(
           format_text("{}: data.validation is not used: --folds validates on training rows.", validation->where()));
@@ -179,17 +193,26 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
   } else if (has_validation) {
     fit_.validation_data = load_section(model_, *validation, "data.validation");
     detail::advise_on_values(model_, *fit_.validation_data, *validation, advice_);
+  } else if (settings.validation_split != 0) {
+    located(validation_place, [&] {
+      detail::SplitData split =
+          detail::split_off_last(data_, settings.validation_split, detail::losses_of(model_), advice_);
+      data_ = std::move(split.train);
+      fit_.validation_data = std::move(split.validation);
+      detail::Batches(data_, fit_.batch_size, model_.inputs());
+    });
   }
-  if (fit_.validation_data) {
-    located(fold != nullptr ? Location{"--folds"} : validation->where(),
-            [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
-  }
+  if (fit_.validation_data)
+    located(validation_place, [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
+  located(place_of("class_weight"),
+          [&] { data_ = detail::with_class_weights(data_, settings.class_weight, detail::losses_of(model_)); });
+  fit_.sample_weight = data_.sample_weight;
 
   located(config.at("model").where(), [&] {
     detail::Batches batches(data_, fit_.batch_size, model_.inputs());
     for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
       const Data& batch = batches.get(index);
-      step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y));
+      step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y, batch.sample_weight));
     }
     // A model that cannot be saved must not be trained first.
     model_.config();
@@ -215,9 +238,11 @@ Model open_model(const std::string& path) {
   return model_of(detail::read_config(path, {}));
 }
 
-Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y) {
+Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y,
+               const std::vector<std::string>& sample_weight) {
   const Config targets = write_value(y);
-  return load_checked(model, write_value(x), y.empty() ? nullptr : &targets);
+  return load_checked(model, write_value(x), y.empty() && sample_weight.empty() ? nullptr : &targets,
+                      write_value(sample_weight));
 }
 
 }  // namespace lamina

@@ -29,18 +29,38 @@ Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Pr
   return logs;
 }
 
+struct FitData {
+  Data train;
+  std::optional<Data> validation;
+};
+
+FitData prepared(Steps& steps, const Data& given, const FitOptions& options) {
+  FitData data = {steps.checked(given, ""), {}};
+  if (options.validation_data) {
+    if (options.validation_split != 0) warn("'validation_split' is not used, because there is 'validation_data'.");
+    data.validation = steps.checked(*options.validation_data, "the validation ");
+  } else if (options.validation_split != 0) {
+    Advice advice;
+    const SplitData split = split_off_last(data.train, options.validation_split, steps.losses(), advice);
+    data = {split.train, split.validation};
+    for (const std::string& message : advice) warn(message);
+  }
+  data.train = with_class_weights(data.train, options.class_weight, steps.losses());
+  return data;
+}
+
 class Fit {
  public:
-  Fit(Steps& steps, const Data& data, const FitOptions& options)
+  Fit(Steps& steps, const FitData& data, const FitOptions& options)
       : steps_(steps),
         options_(options),
-        batches_(steps.batches(Phase::train, data, "", options.batch_size)),
+        batches_(steps.batches(Phase::train, data.train, options.batch_size)),
         callbacks_(options.callbacks) {
     require(options.epochs >= 0, "'epochs' must be at least 0, got {}.", options.epochs);
     require(options.initial_epoch >= 0, "'initial_epoch' must be at least 0, got {}.", options.initial_epoch);
     require_callbacks(callbacks_);
-    if (options.validation_data)
-      validation_.emplace(steps.batches(Phase::test, *options.validation_data, "the validation ", options.batch_size));
+    if (data.validation) validation_.emplace(steps.batches(Phase::test, *data.validation, options.batch_size));
+    if (options.steps_per_epoch) check_steps_per_epoch(*options.steps_per_epoch);
     if (options.verbose) callbacks_.push_back(std::make_shared<ProgressDisplay>());
   }
 
@@ -49,7 +69,7 @@ class Fit {
     History history;
     progress_ = {.epoch = options_.initial_epoch,
                  .epochs = options_.epochs,
-                 .steps = batches_.count(),
+                 .steps = batches_of(options_.initial_epoch).count,
                  .logs = [] { return Logs(); },
                  .trainee = &steps_.trainee()};
     announce(&Callback::on_train_begin);
@@ -71,17 +91,30 @@ class Fit {
  private:
   void announce(Hook hook) { notify(callbacks_, hook, progress_); }
 
+  EpochBatches batches_of(int epoch) const { return {epoch, batches_.count(), options_.steps_per_epoch}; }
+
+  void check_steps_per_epoch(int steps) const {
+    require(steps > 0, "'steps_per_epoch' must be more than 0, got {}.", steps);
+    const int64_t left_over = batches_.count() % steps;
+    if (left_over == 0 || options_.epochs <= batches_.count() / steps) return;
+    warn(format_text(
+        "'steps_per_epoch' is {}, but the data has {} batches, so an epoch that reaches its end has only {}.", steps,
+        batches_.count(), left_over));
+  }
+
   void train_epoch(int64_t shuffle_seed) {
+    const EpochBatches part = batches_of(progress_.epoch);
     progress_.step = 0;
+    progress_.steps = part.count;
     progress_.logs = [] { return Logs(); };
     announce(&Callback::on_epoch_begin);
     steps_.reset_logs();
     progress_.logs = [this] { return steps_.logs(Phase::train); };
     const auto start = std::chrono::steady_clock::now();
-    if (options_.shuffle) batches_.shuffle(shuffle_seed, progress_.epoch);
+    if (options_.shuffle) batches_.shuffle(shuffle_seed, part.pass);
     do {
       announce(&Callback::on_train_batch_begin);
-      steps_.run(Phase::train, batches_.get(progress_.step++));
+      steps_.run(Phase::train, batches_.get(part.first + progress_.step++));
       require_finite_losses();
       announce(&Callback::on_train_batch_end);
     } while (progress_.step < progress_.steps && !progress_.stop_training);
@@ -131,11 +164,13 @@ void require_callbacks(const Callbacks& callbacks) {
   for (size_t i = 0; i < callbacks.size(); ++i) require(callbacks[i] != nullptr, "callbacks[{}] is null.", i);
 }
 
-History fit(Steps& steps, const Data& data, const FitOptions& options) { return Fit(steps, data, options).run(); }
+History fit(Steps& steps, const Data& data, const FitOptions& options) {
+  return Fit(steps, prepared(steps, data, options), options).run();
+}
 
-Logs evaluate(Steps& steps, const Data& data, const BatchOptions& options) {
+Logs evaluate(Steps& steps, const Data& data, const EvaluateOptions& options) {
   require_callbacks(options.callbacks);
-  Batches batches = steps.batches(Phase::test, data, "", options.batch_size);
+  Batches batches = steps.batches(Phase::test, steps.checked(data, ""), options.batch_size);
   Progress progress = {.logs = {}, .trainee = &steps.trainee()};
   return test_batches(steps, batches, options.callbacks, progress);
 }

@@ -5,6 +5,7 @@
 #include <lamina/training/model.h>
 
 #include "batches.h"
+#include "fit_data.h"
 
 namespace lamina::detail {
 
@@ -22,8 +23,11 @@ class Steps {
   virtual ~Steps() = default;
 
   virtual const Trainee& trainee() const = 0;
-  /// Refuses data or settings that the phase's step cannot take. `prefix` goes before the arrays' names in errors.
-  virtual Batches batches(Phase phase, const Data& data, const std::string& prefix, int batch_size) = 0;
+  /// In the types that the steps take. `prefix` goes before the arrays' names in errors.
+  virtual Data checked(const Data& data, const std::string& prefix) = 0;
+  virtual OutputLosses losses() const { return {}; }
+  /// Of checked data. Refuses data or settings that the phase's step cannot take.
+  virtual Batches batches(Phase phase, const Data& data, int batch_size) = 0;
   virtual void run(Phase phase, const Data& batch) = 0;
   virtual Logs logs(Phase phase) const = 0;
   virtual void reset_logs() = 0;
@@ -32,7 +36,7 @@ class Steps {
 };
 
 History fit(Steps& steps, const Data& data, const FitOptions& options);
-Logs evaluate(Steps& steps, const Data& data, const BatchOptions& options);
+Logs evaluate(Steps& steps, const Data& data, const EvaluateOptions& options);
 
 using Hook = void (Callback::*)(Progress&);
 void notify(const Callbacks& callbacks, Hook hook, Progress& progress);

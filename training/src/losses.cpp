@@ -3,6 +3,7 @@
 #include <lamina/training/losses.h>
 
 #include "targets.h"
+#include "weighting.h"
 
 namespace lamina {
 namespace {
@@ -54,13 +55,19 @@ Tensor sparse_crossentropy(const Tensor& y_true, const Tensor& y_pred, const Spa
       ops::moveaxis(logits.defined() ? logits : ops::log(clipped(y_pred)), options.axis, -1), labels);
 }
 
+Loss::Reduction reduction_named(const std::string& name) {
+  if (name == "mean_with_sample_weight") return Loss::Reduction::mean_with_sample_weight;
+  if (name == "none") return Loss::Reduction::none;
+  return name == "sum" ? Loss::Reduction::sum : Loss::Reduction::mean;
+}
+
 template <class ClassOptions, class Function>
 Loss built_in(const char* class_name, ClassOptions options, Function function, std::optional<int> class_axis = {}) {
   check_options(options, class_name);
   if (options.name.empty()) options.name = detail::snake_case(class_name);
   return {Config::object("losses", class_name, write_options(options)),
           [options, function](const Tensor& y_true, const Tensor& y_pred) { return function(y_true, y_pred, options); },
-          {.sums = options.reduction == "sum", .class_axis = class_axis}};
+          {.reduction = reduction_named(options.reduction), .class_axis = class_axis}};
 }
 
 /// The mean, over the last axis, of `penalty` of the error.
@@ -100,9 +107,18 @@ Loss::Loss(Config description, Values values, Traits traits)
     : description_(std::move(description)), values_(std::move(values)), traits_(traits) {}
 Loss Loss::from_config(const Config& config) { return loss_registry().make(config); }
 
-Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred) const {
-  const Tensor each = values(y_true, y_pred);
-  return traits_.sums ? ops::sum(each) : ops::mean(each);
+Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
+  using detail::lined_up;
+  using detail::weighted;
+  const Tensor each = detail::values_to_weigh(values_, y_true, y_pred, sample_weight);
+  const Tensor mask = weighted(lined_up(y_pred.mask(), each), lined_up(each.mask(), each));
+  const Tensor weights = weighted(lined_up(sample_weight, each), mask);
+  Tensor terms = weighted(each, weights);
+  if (traits_.reduction == Reduction::none) return terms;
+  if (traits_.reduction == Reduction::sum) return ops::sum(terms);
+  if (traits_.reduction == Reduction::mean_with_sample_weight && weights.defined())
+    return detail::divide_or_zero(ops::sum(terms), ops::sum(weights));
+  return mask.defined() ? detail::divide_or_zero(ops::mean(terms), ops::mean(mask)) : ops::mean(terms);
 }
 
 Config LossOptions::unsupported() { return Config::map({{"dtype", nullptr}}); }

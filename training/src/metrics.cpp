@@ -3,6 +3,7 @@
 
 #include "running_mean.h"
 #include "targets.h"
+#include "weighting.h"
 
 namespace lamina {
 namespace {
@@ -11,11 +12,18 @@ class MeanOfValues : public MetricBody {
  public:
   explicit MeanOfValues(Loss::Values values) : values_(std::move(values)) {}
 
-  void update_state(const Tensor& y_true, const Tensor& y_pred) override {
+  void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) override {
+    const Tensor values = detail::values_to_weigh(values_, y_true, y_pred, sample_weight);
+    const Tensor each = ops::cast(values, DType::float32);
+    const Tensor weights =
+        detail::weighted(detail::lined_up(sample_weight, each), detail::lined_up(y_pred.mask(), each));
     // Keras averages over each sample first, so that samples count alike whatever their size.
-    const Tensor each = ops::cast(values_(y_true, y_pred), DType::float32);
-    const Tensor samples = each.rank() > 0 ? ops::size(each, 0, DType::float32) : tensor(1);
-    mean_.add(each.rank() > 1 ? ops::mean(each) * samples : ops::sum(each), samples);
+    const bool has_rows = each.rank() > 0 && !(sample_weight.defined() && sample_weight.rank() == 0);
+    const Tensor samples = has_rows ? ops::size(each, 0, DType::float32) : tensor(1);
+    if (!weights.defined()) return mean_.add(each.rank() > 1 ? ops::mean(each) * samples : ops::sum(each), samples);
+    // Keras heeds the values' own mask only where there are weights.
+    const Tensor counted = detail::weighted(weights, detail::lined_up(values.mask(), each));
+    mean_.add(ops::mean(each * counted) * samples, ops::mean(counted) * samples);
   }
   Tensor result() const override { return mean_.result(); }
   Variables variables() const override { return {mean_.total, mean_.count}; }

@@ -1,5 +1,6 @@
 // A model's compiled steps.
 
+#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/gradient.h>
 
 #include <algorithm>
@@ -12,21 +13,39 @@ namespace {
 using detail::CompiledSteps;
 using detail::Objective;
 
+/// Whether a training call adds a loss, besides the weights' penalties.
+bool adds_a_loss(const Network& network) {
+  const detail::EagerScope apart;
+  detail::Trace trial;
+  Tensors inputs;
+  for (const Tensor& input : network.inputs()) inputs.push_back(trial.add_input(input.spec()));
+  const size_t penalties = network.losses().size();
+  network(inputs, {.training = true}, {});
+  return network.losses().size() > penalties;
+}
+
 // The steps hold the network, not the model, which holds them.
 std::unique_ptr<CompiledSteps> make_steps(const Network& network, const CompileOptions& options) {
   auto steps =
       std::make_unique<CompiledSteps>(CompiledSteps{Objective(options, network.output_names()), network.outputs()});
   const Objective* objective = &steps->objective;
-  steps->test_step =
-      function([network, objective](const Tensors& x,
-                                    const Tensors& y) { objective->score(y, network(x, {.training = false}, {})); },
-               {.name = "test_step"});
+  if (!objective->has_loss() && !adds_a_loss(network)) refuse_at(options.loss.where, "compile needs a 'loss'.");
+  const auto score = [network, objective](const Data& batch, bool training) {
+    const Tensors predictions = network(batch.x, {.training = training}, {});
+    return objective->score(batch, predictions, network.losses());
+  };
+  steps->test_step = function(
+      [score](const Tensors& x, const Tensors& y, const Tensors& sample_weight) {
+        score({x, y, sample_weight}, false);
+      },
+      {.name = "test_step"});
   if (!options.optimizer) return steps;
 
   steps->train_step = function(
-      [network, objective, optimizer = *options.optimizer](const Tensors& x, const Tensors& y) {
+      [network, score, optimizer = *options.optimizer](const Tensors& x, const Tensors& y,
+                                                       const Tensors& sample_weight) {
         const GradientTape tape;
-        const Tensor loss = objective->score(y, network(x, {.training = true}, {}));
+        const Tensor loss = score({x, y, sample_weight}, true);
         const Variables weights = network.trainable_weights();
         optimizer.apply(tape.gradients(loss, weights), weights);
       },
@@ -34,14 +53,14 @@ std::unique_ptr<CompiledSteps> make_steps(const Network& network, const CompileO
   return steps;
 }
 
-const CompileOptions& compile_options(const Model& model) {
-  const detail::ModelState& state = model.model_state();
+}  // namespace
+
+const CompileOptions& detail::compile_options_of(const Model& model) {
+  const ModelState& state = model.model_state();
   if (state.compile_failure) throw InputError(*state.compile_failure);
   require(state.compiled.has_value(), "the model '{}' is not compiled, so it has no loss.", model.name());
   return *state.compiled;
 }
-
-}  // namespace
 
 detail::ModelState::ModelState(const Network& network)
     : predict_step([network](const Tensors& x) -> Tensors { return network(x, {.training = false}, {}); },
@@ -53,7 +72,7 @@ const Optimizer* detail::optimizer_of(const Model& model) {
 }
 
 const CompiledSteps& detail::steps_of(const Model& model) {
-  const CompileOptions& options = compile_options(model);
+  const CompileOptions& options = compile_options_of(model);
   std::unique_ptr<CompiledSteps>& steps = model.model_state().steps;
   // A Sequential may have grown.
   if (steps == nullptr ||
@@ -61,6 +80,12 @@ const CompiledSteps& detail::steps_of(const Model& model) {
     steps = make_steps(model, options);
   }
   return *steps;
+}
+
+detail::OutputLosses detail::losses_of(const Model& model) {
+  OutputLosses losses;
+  for (const Objective::Output& output : steps_of(model).objective.outputs()) losses.push_back(output.loss);
+  return losses;
 }
 
 const detail::StepFunction& detail::train_step_of(const Model& model) {
@@ -82,7 +107,7 @@ void Model::compile(const CompileOptions& options) const {
 bool Model::compiled() const { return state_->compiled.has_value(); }
 
 Optimizer Model::optimizer() const {
-  const CompileOptions& options = compile_options(*this);
+  const CompileOptions& options = detail::compile_options_of(*this);
   require(options.optimizer.has_value(), "training needs an 'optimizer' in compile.");
   return *options.optimizer;
 }

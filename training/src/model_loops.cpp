@@ -29,9 +29,14 @@ class ModelSteps final : public detail::Steps, public Trainee {
 
   const Trainee& trainee() const override { return *this; }
 
-  Batches batches(Phase phase, const Data& data, const std::string& prefix, int batch_size) override {
-    Data checked = detail::checked_data(model_, named(data.x, prefix + "x"), named(data.y, prefix + "y"));
-    Batches batches(std::move(checked), batch_size, model_.inputs());
+  Data checked(const Data& data, const std::string& prefix) override {
+    return detail::checked_data(model_, named(data.x, prefix + "x"), named(data.y, prefix + "y"),
+                                named(data.sample_weight, prefix + "sample_weight"));
+  }
+  detail::OutputLosses losses() const override { return detail::losses_of(model_); }
+
+  Batches batches(Phase phase, const Data& data, int batch_size) override {
+    Batches batches(data, batch_size, model_.inputs());
     if (phase == Phase::train) {
       detail::train_step_of(model_);
       if (model_.trainable_weights().empty())
@@ -41,7 +46,8 @@ class ModelSteps final : public detail::Steps, public Trainee {
   }
 
   void run(Phase phase, const Data& batch) override {
-    (phase == Phase::train ? detail::train_step_of(model_) : *detail::steps_of(model_).test_step)(batch.x, batch.y);
+    (phase == Phase::train ? detail::train_step_of(model_) : *detail::steps_of(model_).test_step)(batch.x, batch.y,
+                                                                                                  batch.sample_weight);
   }
   Logs logs(Phase /*phase*/) const override { return objective().logs(); }
   void reset_logs() override { objective().reset(); }
@@ -76,12 +82,12 @@ void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_
 
 History Model::fit(const TensorList& x, const TensorList& y, const FitOptions& options) const {
   ModelSteps steps(*this);
-  return detail::fit(steps, {x, y}, options);
+  return detail::fit(steps, {x, y, options.sample_weight}, options);
 }
 
-Logs Model::evaluate(const TensorList& x, const TensorList& y, const BatchOptions& options) const {
+Logs Model::evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options) const {
   ModelSteps steps(*this);
-  return detail::evaluate(steps, {x, y}, options);
+  return detail::evaluate(steps, {x, y, options.sample_weight}, options);
 }
 
 TensorList Model::predict(const TensorList& x, const BatchOptions& options) const {

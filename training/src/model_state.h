@@ -3,11 +3,12 @@
 #include <lamina/graph/function.h>
 #include <lamina/training/model.h>
 
+#include "fit_data.h"
 #include "objective.h"
 
 namespace lamina::detail {
 
-using StepFunction = Function<void(const Tensors& x, const Tensors& y)>;
+using StepFunction = Function<void(const Tensors& x, const Tensors& y, const Tensors& sample_weight)>;
 
 /// What `compile` makes, once the model's outputs are known.
 struct CompiledSteps {
@@ -29,8 +30,10 @@ struct ModelState {
 
 /// Null if it has none.
 const Optimizer* optimizer_of(const Model& model);
-/// Refuses a model that is not compiled.
+/// These refuse a model that is not compiled.
+const CompileOptions& compile_options_of(const Model& model);
 const CompiledSteps& steps_of(const Model& model);
+OutputLosses losses_of(const Model& model);
 /// Also refuses one without an optimizer.
 const StepFunction& train_step_of(const Model& model);
 

@@ -63,10 +63,29 @@ PerOutput<Value> in_order(const PerOutput<Value>& setting, const std::vector<std
   return outputs.size() == 1 ? list.items[0] : list;
 }
 
+std::vector<Metrics> metrics_for_outputs(const Metrics& metrics, const std::vector<std::string>& outputs,
+                                         const char* what) {
+  if (metrics.value && outputs.size() > 1)
+    refuse_at(metrics.where, "the model has the outputs {}, so '{}' needs an item for each, or their names.", outputs,
+              what);
+  return for_outputs(metrics, outputs, what);
+}
+
+std::vector<Metric> all_metrics(const Objective::Output& output) {
+  std::vector<Metric> all = output.metrics;
+  all.insert(all.end(), output.weighted_metrics.begin(), output.weighted_metrics.end());
+  return all;
+}
+
+Tensor plus(const Tensor& total, const Tensor& term) {
+  const Tensor number = ops::cast(term, is_floating(term.dtype()) ? term.dtype() : DType::float32);
+  return total.defined() ? total + number : number;
+}
+
 void warn_of_accuracy_on_logits(const Objective::Output& output) {
   const Config& loss = output.loss->config();
   if (loss.class_name() != "BinaryCrossentropy" || !loss.arguments().at("from_logits").as_bool()) return;
-  for (const Metric& metric : output.metrics) {
+  for (const Metric& metric : all_metrics(output)) {
     if (metric.config() != "accuracy" && metric.config() != "acc" && metric.config() != "binary_accuracy") continue;
     warn(format_text(
         "'{}' compares the logits of '{}' with 0.5, as in Keras. You probably want `BinaryAccuracy: {{threshold: 0}}`.",
@@ -76,6 +95,21 @@ void warn_of_accuracy_on_logits(const Objective::Output& output) {
 
 }  // namespace
 
+bool takes_targets(const CompileOptions& options) {
+  std::vector<Loss> losses;
+  std::vector<Metric> metrics;
+  collect(options.loss, losses);
+  collect(options.metrics, metrics);
+  collect(options.weighted_metrics, metrics);
+  return !losses.empty() || !metrics.empty();
+}
+
+void add_result(Logs& logs, const std::string& name, const Tensor& result) {
+  const std::vector<double> values = result.to_vector<double>();
+  for (size_t i = 0; i < values.size(); ++i)
+    logs.emplace_back(values.size() == 1 ? name : format_text("{}[{}]", name, i), values[i]);
+}
+
 CompileOptions with_losses_in_order(CompileOptions options, const std::vector<std::string>& output_names) {
   options.loss = in_order<Loss>(options.loss, output_names, "loss", std::nullopt);
   options.loss_weights = in_order<double>(options.loss_weights, output_names, "loss_weights", 1.0);
@@ -83,24 +117,22 @@ CompileOptions with_losses_in_order(CompileOptions options, const std::vector<st
 }
 
 Objective::Objective(const CompileOptions& options, const std::vector<std::string>& output_names) {
-  if (options.metrics.value && output_names.size() > 1) {
-    refuse_at(options.metrics.where,
-              "the model has the outputs {}, so 'metrics' needs an item for each, or their names.", output_names);
-  }
   const auto losses = for_outputs(options.loss, output_names, "loss");
   const auto weights = for_outputs(options.loss_weights, output_names, "loss_weights");
-  const auto metrics = for_outputs(options.metrics, output_names, "metrics");
+  const auto metrics = metrics_for_outputs(options.metrics, output_names, "metrics");
+  const auto weighted_metrics = metrics_for_outputs(options.weighted_metrics, output_names, "weighted_metrics");
   std::vector<const VariableState*> metric_states;
   for (size_t i = 0; i < output_names.size(); ++i) {
     Output& output = outputs_.emplace_back(Output{output_names[i]});
     output.loss = at_most_one(losses[i], output.name, "loss");
     output.loss_weight = at_most_one(weights[i], output.name, "loss_weights").value_or(1);
     collect(metrics[i], output.metrics);
+    collect(weighted_metrics[i], output.weighted_metrics);
     if (output.loss) {
       ++loss_count_;
       warn_of_accuracy_on_logits(output);
     }
-    for (const Metric& metric : output.metrics) {
+    for (const Metric& metric : all_metrics(output)) {
       for (const Variable& variable : metric.variables()) {
         require(std::count(metric_states.begin(), metric_states.end(), variable.identity()) == 0,
                 "the metric '{}' is listed twice, and would mix its batches. Make a second one.", metric.name());
@@ -108,23 +140,33 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
       }
     }
   }
-  if (loss_count_ == 0) refuse_at(options.loss.where, "compile needs a 'loss'.");
 }
 
-Tensor Objective::score(const Tensors& y_true, const Tensors& y_pred) const {
-  const Tensor rows = ops::size(y_true.at(0), 0, DType::float32);
-  Tensor total;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
+Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors& layer_losses) const {
+  const Tensor rows = ops::size(batch.x.at(0), 0, DType::float32);
+  // They differ for a loss without reduction, of which Keras minimizes the sum and logs the mean.
+  Tensor minimized, logged;
+  for (size_t i = 0; i < batch.y.size(); ++i) {
     const Output& output = outputs_[i];
+    const Tensor weights =
+        batch.sample_weight.empty() ? Tensor() : batch.sample_weight[batch.sample_weight.size() > 1 ? i : 0];
     if (output.loss) {
-      const Tensor loss = (*output.loss)(y_true[i], y_pred[i]);
-      if (loss_count_ > 1) output.mean_loss.add(loss * rows, rows);
-      total = total.defined() ? total + loss * output.loss_weight : loss * output.loss_weight;
+      const Tensor loss = (*output.loss)(batch.y[i], y_pred[i], weights);
+      const Tensor mean = loss.rank() > 0 ? ops::mean(loss) : loss;
+      if (loss_count_ > 1) output.mean_loss.add(mean * rows, rows);
+      minimized = plus(minimized, (loss.rank() > 0 ? ops::sum(loss) : loss) * output.loss_weight);
+      logged = plus(logged, mean * output.loss_weight);
     }
-    for (const Metric& metric : output.metrics) metric.update_state(y_true[i], y_pred[i]);
+    for (const Metric& metric : output.metrics) metric.update_state(batch.y[i], y_pred[i]);
+    for (const Metric& metric : output.weighted_metrics) metric.update_state(batch.y[i], y_pred[i], weights);
   }
-  mean_loss_.add(total * rows, rows);
-  return total;
+  for (const Tensor& loss : layer_losses) {
+    minimized = plus(minimized, loss);
+    logged = plus(logged, loss);
+  }
+  // A layer may add its loss only in training.
+  mean_loss_.add(logged.defined() ? logged * rows : tensor(0), rows);
+  return minimized;
 }
 
 Logs Objective::logs() const {
@@ -132,14 +174,19 @@ Logs Objective::logs() const {
   std::map<std::string, int> counts;
   const auto add = [&](const std::string& name, const Tensor& value) {
     const int earlier = counts[name]++;
-    logs.emplace_back(earlier == 0 ? name : format_text("{}_{}", name, earlier), value.item<double>());
+    add_result(logs, earlier == 0 ? name : format_text("{}_{}", name, earlier), value);
   };
+  const auto prefix = [&](const Output& output) { return outputs_.size() > 1 ? output.name + "_" : ""; };
   add("loss", mean_loss_.result());
-  const bool has_several = outputs_.size() > 1;
   for (const Output& output : outputs_) {
     if (loss_count_ > 1 && output.loss) add(output.name + "_loss", output.mean_loss.result());
-    for (const Metric& metric : output.metrics)
-      add(has_several ? output.name + "_" + metric.name() : metric.name(), metric.result());
+    for (const Metric& metric : output.metrics) add(prefix(output) + metric.name(), metric.result());
+  }
+  for (const Output& output : outputs_) {
+    for (const Metric& metric : output.weighted_metrics) {
+      const bool is_taken = counts.contains(prefix(output) + metric.name());
+      add(prefix(output) + (is_taken ? "weighted_" : "") + metric.name(), metric.result());
+    }
   }
   return logs;
 }
@@ -148,7 +195,7 @@ void Objective::reset() const {
   mean_loss_.reset();
   for (const Output& output : outputs_) {
     output.mean_loss.reset();
-    for (const Metric& metric : output.metrics) metric.reset_state();
+    for (const Metric& metric : all_metrics(output)) metric.reset_state();
   }
 }
 

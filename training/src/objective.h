@@ -13,19 +13,21 @@ class Objective {
     std::string name;
     std::optional<Loss> loss = {};
     double loss_weight = 1;
-    std::vector<Metric> metrics = {};
+    std::vector<Metric> metrics = {}, weighted_metrics = {};
     RunningMean mean_loss = {};
   };
 
   Objective(const CompileOptions& options, const std::vector<std::string>& output_names);
 
-  /// The weighted sum of the losses. It also adds the batch to the logs.
-  Tensor score(const Tensors& y_true, const Tensors& y_pred) const;
+  /// What to minimize: the weighted sum of the outputs' losses, and the layers' own. It also adds the batch to the
+  /// logs.
+  Tensor score(const Data& batch, const Tensors& y_pred, const Tensors& layer_losses) const;
   Logs logs() const;
   void reset() const;
   /// Cheap enough for every step.
   bool loss_is_finite() const;
 
+  bool has_loss() const { return loss_count_ > 0; }
   const std::vector<Output>& outputs() const { return outputs_; }
 
  private:
@@ -34,6 +36,12 @@ class Objective {
   int loss_count_ = 0;
   RunningMean mean_loss_;
 };
+
+/// Whether any output has a loss or a metric.
+bool takes_targets(const CompileOptions& options);
+
+/// Adds the metric's result under this name, or a vector's items as "name[0]", "name[1]", …
+void add_result(Logs& logs, const std::string& name, const Tensor& result);
 
 /// With an item for each output in `loss` and in `loss_weights`, as a list if there are several. Keras fails on most
 /// other forms that `compile` takes, and gives weights by name to a list of losses in the names' alphabetical order.

@@ -61,23 +61,28 @@ class Trainer::OwnSteps final : public detail::Steps {
 
   const Trainee& trainee() const override { return trainer_; }
 
-  detail::Batches batches(Phase phase, const Data& data, const std::string& prefix, int batch_size) override {
-    detail::check_rows(detail::named(data.x, prefix + "x"), detail::named(data.y, prefix + "y"));
+  Data checked(const Data& data, const std::string& prefix) override {
+    detail::check_rows(detail::named(data.x, prefix + "x"), detail::named(data.y, prefix + "y"),
+                       detail::named(data.sample_weight, prefix + "sample_weight"));
+    return data;
+  }
+
+  detail::Batches batches(Phase phase, const Data& data, int batch_size) override {
     detail::Batches batches(data, batch_size);
     // A step that cannot be traced must fail now, not at an epoch's end.
     for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
       const Data& batch = batches.get(index);
-      step(phase).function.prepare(batch.x, batch.y);
+      step(phase).function.prepare(batch.x, batch.y, batch.sample_weight);
     }
     return batches;
   }
 
-  void run(Phase phase, const Data& batch) override { step(phase).function(batch.x, batch.y); }
+  void run(Phase phase, const Data& batch) override { step(phase).function(batch.x, batch.y, batch.sample_weight); }
 
   Logs logs(Phase phase) const override {
     Logs logs;
     for (const auto& [name, metric] : trainer_.tracked_->metrics) {
-      if (step(phase).updates(metric)) logs.emplace_back(name, metric.result().item<double>());
+      if (step(phase).updates(metric)) detail::add_result(logs, name, metric.result());
     }
     return logs;
   }
@@ -98,8 +103,8 @@ class Trainer::OwnSteps final : public detail::Steps {
   struct Step {
     Step(Trainer& trainer, void (Trainer::*method)(const Data&), const char* name)
         : function(
-              [this, &trainer, method, name](const Tensors& x, const Tensors& y) {
-                (trainer.*method)({x, y});
+              [this, &trainer, method, name](const Tensors& x, const Tensors& y, const Tensors& sample_weight) {
+                (trainer.*method)({x, y, sample_weight});
                 note_writes(*trainer.tracked_, name);
               },
               {.name = name}) {}
@@ -136,11 +141,11 @@ Trainer::Trainer() : tracked_(std::make_unique<detail::TrackedState>()), steps_(
 Trainer::~Trainer() = default;
 
 History Trainer::fit(const TensorList& x, const TensorList& y, const FitOptions& options) {
-  return detail::fit(*steps_, {x, y}, options);
+  return detail::fit(*steps_, {x, y, options.sample_weight}, options);
 }
 
-Logs Trainer::evaluate(const TensorList& x, const TensorList& y, const BatchOptions& options) {
-  return detail::evaluate(*steps_, {x, y}, options);
+Logs Trainer::evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options) {
+  return detail::evaluate(*steps_, {x, y, options.sample_weight}, options);
 }
 
 void Trainer::test_step(const Data& /*batch*/) {

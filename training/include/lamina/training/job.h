@@ -56,6 +56,7 @@ Model open_model(const std::string& path);
 
 /// Loads an array for each input of the model, and for each output if `y` has any, and checks them as `fit` does. An
 /// error names the source.
-Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y = {});
+Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y = {},
+               const std::vector<std::string>& sample_weight = {});
 
 }  // namespace lamina

@@ -11,13 +11,16 @@ namespace lamina {
 /// Scores predictions against targets.
 class Loss {
  public:
-  /// One value for each sample, or for each step of a sample.
+  /// One value for each sample, or for each step of a sample. A mask on them leaves some out.
   using Values = std::function<Tensor(const Tensor& y_true, const Tensor& y_pred)>;
+  /// `mean` divides the weighted sum by the number of values that no mask leaves out.
+  enum class Reduction : uint8_t { mean, mean_with_sample_weight, sum, none };
   struct Traits {
-    /// Adds the values up, where the default is their mean.
-    bool sums = false;
+    Reduction reduction = Reduction::mean;
     /// Set if the targets are class numbers: the predictions' axis that holds the classes.
     std::optional<int> class_axis = {};
+    /// A target that is allowed besides the classes.
+    std::optional<int> ignore_class = {};
   };
 
   /// By Keras's name: "mse", "sparse_categorical_crossentropy", …
@@ -27,8 +30,8 @@ class Loss {
   Loss(Config description, Values values, Traits traits);
   static Loss from_config(const Config& config);
 
-  /// A scalar.
-  Tensor operator()(const Tensor& y_true, const Tensor& y_pred) const;
+  /// The values, weighed by `sample_weight` and by the mask of `y_pred`, and reduced.
+  Tensor operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight = {}) const;
   Tensor values(const Tensor& y_true, const Tensor& y_pred) const { return values_(y_true, y_pred); }
   const Traits& traits() const { return traits_; }
   const Config& config() const { return description_; }
@@ -42,10 +45,11 @@ class Loss {
 Registry<Loss>& loss_registry();
 
 /// LAMINA_OPTIONS, with the two that every loss has.
-#define LAMINA_LOSS_OPTIONS(...)                                                                                      \
-  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, )(std::string, reduction, "sum_over_batch_size",                            \
-                                            one_of("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum")), \
-                 (std::string, name, {}))
+#define LAMINA_LOSS_OPTIONS(...)                                                                                   \
+  LAMINA_OPTIONS(                                                                                                  \
+      __VA_ARGS__ __VA_OPT__(, )(std::string, reduction, "sum_over_batch_size",                                    \
+                                 one_of("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none")), \
+      (std::string, name, {}))
 
 struct LossOptions {
   LAMINA_LOSS_OPTIONS()

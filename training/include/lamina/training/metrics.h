@@ -11,8 +11,9 @@ namespace lamina {
 class MetricBody {
  public:
   virtual ~MetricBody() = default;
-  virtual void update_state(const Tensor& y_true, const Tensor& y_pred) = 0;
-  /// A scalar.
+  /// `sample_weight` may be undefined.
+  virtual void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) = 0;
+  /// A scalar, or a vector, whose items are logged as "name[0]", "name[1]", …
   virtual Tensor result() const = 0;
   /// Its state, which is all zeros at the start of an epoch.
   virtual Variables variables() const = 0;
@@ -25,11 +26,13 @@ class Metric {
   Metric(const char* name);
   /// Your own. `description` is what a saved model holds; add its class to `metric_registry` to load that.
   Metric(std::string name, Config description, std::shared_ptr<MetricBody> body);
-  /// The mean of `values`.
+  /// The mean of `values`, weighed by the sample weights and by the mask of the predictions.
   Metric(std::string name, Config description, Loss::Values values);
   static Metric from_config(const Config& config);
 
-  void update_state(const Tensor& y_true, const Tensor& y_pred) const { body_->update_state(y_true, y_pred); }
+  void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight = {}) const {
+    body_->update_state(y_true, y_pred, sample_weight);
+  }
   Tensor result() const { return body_->result(); }
   void reset_state() const;
   Variables variables() const { return body_->variables(); }
@@ -58,7 +61,9 @@ struct BinaryAccuracyOptions {
 /// The mean of the values that your own step gives it. A scalar counts as one sample.
 struct Mean : Metric {
   explicit Mean(const MetricOptions& options = {});
-  void update_state(const Tensor& values) const { Metric::update_state(values, {}); }
+  void update_state(const Tensor& values, const Tensor& sample_weight = {}) const {
+    Metric::update_state(values, {}, sample_weight);
+  }
   /// Adds the values, and gives the mean so far.
   Tensor operator()(const Tensor& values) const {
     update_state(values);

@@ -6,6 +6,8 @@
 #include <lamina/training/optimizers.h>
 #include <lamina/training/per_output.h>
 
+#include <map>
+
 namespace lamina {
 
 namespace detail {
@@ -19,11 +21,13 @@ using Metrics = PerOutput<Metric>;
 struct CompileOptions {
   /// Only `fit` needs one.
   std::optional<Optimizer> optimizer = {};
-  /// One for all outputs, or one for each.
+  /// One for all outputs, or one for each. A model whose layers add a loss needs none.
   Losses loss = {};
   LossWeights loss_weights = {};
   /// A list for a single output; for several, an item or a list for each.
   Metrics metrics = {};
+  /// Those that the sample weights and class weights count for.
+  Metrics weighted_metrics = {};
 
   /// From a config's `compile` section.
   static CompileOptions from_config(const Config& config);
@@ -32,6 +36,19 @@ struct CompileOptions {
 /// Arrays with a row for each sample: one for each input, and one for each output. A Trainer takes any number of each.
 struct Data {
   TensorList x = {}, y = {};
+  /// None, one array for all outputs, or one for each. It has a weight for each row, or for each step of each row.
+  TensorList sample_weight = {};
+};
+
+/// Weights by class number, where a class left out has 1; or "balanced", which gives all classes the same total weight.
+struct ClassWeight {
+  ClassWeight() = default;
+  ClassWeight(const char* name);
+  ClassWeight(std::initializer_list<std::pair<const int, double>> list) : weights(list) {}
+  static ClassWeight from_config(const Config& config);
+
+  std::map<int, double> weights;
+  bool balanced = false;
 };
 
 struct FitOptions {
@@ -40,10 +57,25 @@ struct FitOptions {
   /// Shows progress on standard error: a bar on a terminal, and a line an epoch elsewhere.
   bool verbose = true;
   Callbacks callbacks = {};
+  /// Validates on this share of the rows, the last ones, unless there is `validation_data`.
+  double validation_split = 0;
   std::optional<Data> validation_data = {};
   bool shuffle = true;
+  /// For the training rows only.
+  ClassWeight class_weight = {};
+  /// As in Data.
+  TensorList sample_weight = {};
   /// To go on from a checkpoint: the epochs before this one count as done.
   int initial_epoch = 0;
+  /// Each epoch then goes on in the data where the last one stopped.
+  std::optional<int> steps_per_epoch = {};
+};
+
+struct EvaluateOptions {
+  int batch_size = 32;
+  /// As in Data.
+  TensorList sample_weight = {};
+  Callbacks callbacks = {};
 };
 
 struct BatchOptions {
@@ -68,7 +100,7 @@ class Model : public Network {
   /// All data is checked before the first step. Any numeric type is converted, and an array may lack a last axis of
   /// length 1. A loss that is no longer finite ends it with an Error.
   History fit(const TensorList& x, const TensorList& y, const FitOptions& options = {}) const;
-  Logs evaluate(const TensorList& x, const TensorList& y, const BatchOptions& options = {}) const;
+  Logs evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options = {}) const;
   TensorList predict(const TensorList& x, const BatchOptions& options = {}) const;
 
   /// Writes a `.keras` file: architecture, weights, compile settings and the optimizer's state.

@@ -21,8 +21,8 @@ class Trainer : public Trainee {
   /// longer finite ends it with an Error.
   History fit(const TensorList& x, const TensorList& y = {}, const FitOptions& options = {});
   History fit(const TensorList& x, const FitOptions& options) { return fit(x, {}, options); }
-  Logs evaluate(const TensorList& x, const TensorList& y = {}, const BatchOptions& options = {});
-  Logs evaluate(const TensorList& x, const BatchOptions& options) { return evaluate(x, {}, options); }
+  Logs evaluate(const TensorList& x, const TensorList& y = {}, const EvaluateOptions& options = {});
+  Logs evaluate(const TensorList& x, const EvaluateOptions& options) { return evaluate(x, {}, options); }
 
   Variables weights() const final;
   std::vector<Optimizer> optimizers() const final;

@@ -1,0 +1,31 @@
+#pragma once
+
+// What `fit` makes of checked data: its validation split, class weights and epochs.
+
+#include <lamina/training/model.h>
+
+#include "advice.h"
+#include "folds.h"
+
+namespace lamina::detail {
+
+/// One for each output. A Trainer has none.
+using OutputLosses = std::vector<std::optional<Loss>>;
+
+/// The last `fraction` of the rows for validation. Notes classes that training is then left without.
+SplitData split_off_last(const Data& data, double fraction, const OutputLosses& losses, Advice& advice);
+
+/// The data with its classes' weights as sample weights.
+Data with_class_weights(Data data, const ClassWeight& class_weight, const OutputLosses& losses);
+
+/// The batches of one epoch. With `steps_per_epoch`, each epoch goes on where the last one stopped, and ends early
+/// where the data does, as in Keras.
+struct EpochBatches {
+  EpochBatches(int epoch, int64_t batches, std::optional<int> steps_per_epoch);
+
+  /// How often all rows were seen before.
+  int pass;
+  int64_t first, count;
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+// How sample weights and masks meet the values of a loss or metric.
+
+#include <lamina/training/losses.h>
+
+namespace lamina::detail {
+
+/// `a / b`, and 0 where `b` is 0.
+Tensor divide_or_zero(const Tensor& a, const Tensor& b);
+
+/// Weights or a mask in the type and rank of `values`, whose leading axes they must match or have as 1. Undefined if
+/// `weights` is.
+Tensor lined_up(const Tensor& weights, const Tensor& values);
+
+/// Either may be undefined, which counts as 1.
+Tensor weighted(const Tensor& values, const Tensor& weights);
+
+/// The function's values. They are one for each step if the weights or the mask are, even where the targets lack a last
+/// axis of length 1; a lone value is repeated for each weight.
+Tensor values_to_weigh(const Loss::Values& function, const Tensor& y_true, const Tensor& y_pred, const Tensor& weights);
+
+}  // namespace lamina::detail
