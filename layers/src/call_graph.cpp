@@ -124,10 +124,13 @@ Tensors CallGraph::run(const Tensors& values) const {
   Replay given;
   for (size_t i = 0; i < inputs.size(); ++i) given.bind({inputs[i]}, {fitted(values[i], inputs[i])});
   std::unordered_map<const SketchNode*, Tensors> results;
+  std::unordered_set<const TensorState*> unmasked;
   const auto values_of = [&](const Tensors& sketched) {
     Tensors found = given.values(sketched);
-    for (Tensor& value : found) {
+    for (size_t i = 0; i < found.size(); ++i) {
+      Tensor& value = found[i];
       if (const auto [node, output] = sketch_value(value); node != nullptr) value = results.at(node).at(output);
+      if (unmasked.contains(sketched[i].identity())) value = value.with_mask({});
     }
     return found;
   };
@@ -138,6 +141,10 @@ Tensors CallGraph::run(const Tensors& values) const {
     const Tensors& made = results[node] = call != nullptr ? call->layer(arguments, args, call->where)
                                                           : record_op(given.dims.resolve(node->op), arguments);
     for (size_t i = 0; i < made.size(); ++i) given.dims.bind(node->outputs.at(i).shape, made[i].shape());
+    // Keras's takes the masks off its inputs, so later calls find none there. Models were trained that way.
+    if (call != nullptr && call->layer.class_name() == "MultiHeadAttention") {
+      for (size_t i = 0; i < arguments.size(); ++i) unmasked.insert(node->inputs[i].identity());
+    }
   }
   return values_of(outputs);
 }

@@ -106,9 +106,12 @@ std::vector<Layer> Layer::layers() const {
 
 Variables Layer::weights() const {
   Variables all;
+  std::unordered_set<const detail::VariableState*> seen;
   detail::for_each_layer(*this, [&](const Layer& layer) {
-    const Variables own = state_of(layer).saved_variables();
-    all.insert(all.end(), own.begin(), own.end());
+    // A wrapper may list a weight of its layer as its own.
+    for (const Variable& own : state_of(layer).saved_variables()) {
+      if (seen.insert(own.identity()).second) all.push_back(own);
+    }
   });
   return all;
 }

@@ -13,6 +13,8 @@ bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 }  // namespace
 
 std::string snake_case(std::string_view class_name) {
+  // Keras exports this class under another name than it has.
+  if (class_name == "GroupQueryAttention") return "grouped_query_attention";
   std::string result;
   for (size_t i = 0; i < class_name.size(); ++i) {
     const char c = class_name[i];

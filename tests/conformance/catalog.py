@@ -138,6 +138,19 @@ def transformer(x: Tensor) -> Tensor:
     return L.Dense(VOCABULARY)(x)
 
 
+def masked_pair(body: Callable[[Tensor, Tensor], Tensor], **options: Any) -> Case:
+    """`body` applied to two sequences with different holes."""
+    inputs = [keras.Input(STEPS), keras.Input(STEPS)]
+    return Case(keras.Model(inputs, body(*(chain(x, L.Masking(), L.Dense(3)) for x in inputs))), x="holes", **options)
+
+
+def penalized(*weights: str) -> dict[str, Any]:
+    """A regularizer and a constraint for each of these weights."""
+    return {f"{weight}_regularizer": regularizers.L2(0.05) for weight in weights} | {
+        f"{weight}_constraint": constraints.MaxNorm(0.9) for weight in weights
+    }
+
+
 def two_heads(a: Tensor, b: Tensor) -> list[Tensor]:
     x = L.Dense(7, "tanh")(L.Concatenate()([a, b]))
     return [L.Dense(1, name="price")(x), L.Dense(3, "softmax", name="kind")(x)]
@@ -235,6 +248,9 @@ UPDATES: dict[str, Callable[[], Case]] = {
     "stateful_lstm": lambda: stateful(L.LSTM(3, stateful=True)),
     "stateful_gru": lambda: stateful(L.GRU(5, stateful=True, return_sequences=True)),
     "spectral_dense": lambda: stack(VECTOR, L.SpectralNormalization(L.Dense(3))),
+    "spectral_dense_adam": lambda: stack(
+        VECTOR, L.SpectralNormalization(L.Dense(3, kernel_regularizer="l2")), L.Dense(2), optimizer=Adam(0.01)
+    ),
     "spectral_conv2d": lambda: stack((5, 5, 3), L.SpectralNormalization(L.Conv2D(5, 3), power_iterations=2)),
 }
 
@@ -267,6 +283,35 @@ LAYERS: dict[str, Callable[[], Case]] = {
     "group_normalization": lambda: fan((3, 3, 6), L.GroupNormalization(3), L.GroupNormalization(-1, scale=False)),
     "rms_normalization": lambda: stack((3, 5), L.RMSNormalization()),
     "unit_normalization": lambda: fan(STEPS, L.UnitNormalization(), L.UnitNormalization(axis=1)),
+    "normalization_options": lambda: fan(
+        (4, 3, 4),
+        L.LayerNormalization(axis=[1, -1], **penalized("gamma", "beta")),
+        L.LayerNormalization(axis=2, rms_scaling=True),
+        L.GroupNormalization(2, axis=1, center=False, **penalized("gamma")),
+        L.RMSNormalization(axis=[2, 3], epsilon=0.1),
+        L.RMSNormalization(axis=1),
+        L.UnitNormalization(axis=[1, 3]),
+        L.Normalization(axis=(2, 3), mean=[0.1, 0.2, 0.3, 0.4], variance=[1.0, 2.0, 0.5, 3.0]),
+        L.Normalization(axis=(1, 2), invert=True),
+        bn(**penalized("gamma", "beta")),
+    ),
+    "batchnorm_renorm": lambda: fan(
+        STEPS,
+        bn("free", renorm=True, renorm_momentum=0.7),
+        bn("clipped", scale=False, renorm=True, renorm_clipping={"rmin": 0.8, "rmax": 1.2, "dmax": 0.1}),
+    ),
+    "einsum_dense_options": lambda: fan(
+        (4, 3, 2),
+        L.EinsumDense("ab...,bc->ac...", 5, bias_axes="c", activity_regularizer="l1", **penalized("kernel", "bias")),
+        L.EinsumDense("abcd,bde->aebc", (2, 4, 3), bias_axes="ec"),
+        L.EinsumDense("abcd,ce->ae", 2),
+    ),
+    "dot_ranks": lambda: graph(
+        [(3,), (2, 3, 4)],
+        lambda a, b: [L.Dot(-1, True)([a, L.Dense(3)(a)]), L.Dot((1, 2))([a, b]), L.Dot((2, -1))([b, a]), L.Dot(2)([b, b])],
+        optimizer=SGD(0.01),
+    ),
+    "layer_as_activation": lambda: stack(VECTOR, L.Dense(3, L.LeakyReLU(0.1))),
     "batchnorm_axis_1": lambda: stack(STEPS, bn(axis=1)),
     "normalization_adapted": lambda: stack(STEPS, L.Normalization()),
     "normalization_given": lambda: fan(
@@ -421,6 +466,31 @@ SEQUENCE: dict[str, Callable[[], Case]] = {
         lambda x: list(L.MultiHeadAttention(2, 3)(x, x, return_attention_scores=True)),
         optimizer=SGD(0.2),
     ),
+    "multi_head_options": lambda: fan(
+        STEPS,
+        lambda x: L.MultiHeadAttention(2, 3, 4, output_shape=(2, 2), sliding_window=2, use_gate=True)(x, x),
+        lambda x: L.MultiHeadAttention(2, 2, activity_regularizer="l2", **penalized("kernel", "bias"))(x, x),
+        lambda x: L.GroupQueryAttention(2, 2, 1, sliding_window=3, use_gate=True)(x, x, use_causal_mask=True),
+    ),
+    "multi_head_axes": lambda: graph(
+        [(2, 4, 3)],
+        lambda x: [
+            L.MultiHeadAttention(2, 3)(x, x),
+            L.MultiHeadAttention(2, 3, attention_axes=2)(x, x),
+            *L.MultiHeadAttention(2, 3, attention_axes=-3)(x, x, return_attention_scores=True),
+        ],
+    ),
+    "masking_multi_head": lambda: masked_pair(
+        lambda q, v: L.MultiHeadAttention(2, 3)(q, v, use_causal_mask=True), optimizer=SGD(0.2)
+    ),
+    "masking_multi_head_dropout": lambda: masked_pair(L.GroupQueryAttention(3, 2, 1, dropout=0.5), epochs=0),
+    "masking_attention": lambda: masked_pair(lambda q, v: [L.Attention()([q, v]), L.AdditiveAttention()([q, v])]),
+    "masking_merges": lambda: masked_pair(
+        lambda a, b: [
+            merge([a, b]) for merge in (L.Average(), L.Multiply(), L.Maximum(), L.Concatenate(), L.Concatenate(axis=1))
+        ]
+    ),
+    "masking_transformer": lambda: tokens(transformer),
     "group_query_attention": lambda: graph(
         [STEPS], lambda x: L.GroupQueryAttention(3, 4, 2)(x, x, use_causal_mask=True), optimizer=SGD(0.2)
     ),

@@ -39,7 +39,7 @@ def randomize(model: keras.Model, rng: Rng) -> None:
         name, shape = weight.name.split("/")[-1].split(":")[0], tuple(weight.shape)
         if "float" not in str(weight.dtype):
             continue
-        if name in ("gamma", "scale", "variance", "moving_variance"):
+        if name in ("gamma", "scale", "variance", "moving_variance", "moving_stddev", "renorm_stddev"):
             value = rng.uniform(0.5, 1.5, shape)
         elif name == "embeddings":
             value = rng.normal(0, 0.7, shape)

@@ -38,6 +38,7 @@ const Cases& all_cases() {
     add_network_cases(result, dice);
     add_small_op_cases(result, dice);
     add_recurrence_cases(result, dice);
+    add_transformer_cases(result, dice);
     return result;
   }();
   return cases;

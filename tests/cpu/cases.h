@@ -48,6 +48,7 @@ class Cases : public std::vector<Case> {
 void add_network_cases(Cases& cases, Dice& dice);
 void add_recurrence_cases(Cases& cases, Dice& dice);
 void add_small_op_cases(Cases& cases, Dice& dice);
+void add_transformer_cases(Cases& cases, Dice& dice);
 const Cases& all_cases();
 
 /// The op, its attributes and its inputs' specs.

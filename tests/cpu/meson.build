@@ -7,5 +7,6 @@ test_sources += files(
   'rewrite_rules_test.cpp',
   'small_op_cases.cpp',
   'threads_test.cpp',
+  'transformer_cases.cpp',
 )
 test_deps += [highway_dep, tbb_dep]

@@ -30,7 +30,7 @@ void add_unary(Cases& cases, const Tensor& x) {
   using namespace prim;
   if (x.dtype() != DType::boolean) add_each<Negative, Abs, Sign, Relu>(cases, {x});
   if (x.dtype() != DType::float32) return;
-  add_each<Floor, Sqrt, Rsqrt, Exp, Log, Log1p, Sin, Cos, Tanh, Sigmoid, Softplus>(cases, {x});
+  add_each<Floor, Sqrt, Rsqrt, Exp, Expm1, Erf, Log, Log1p, Sin, Cos, Tanh, Sigmoid, Softplus>(cases, {x});
 }
 
 void add_binary(Cases& cases, const Tensors& inputs) {

@@ -1,3 +1,14 @@
-test_sources += files('composition_test.cpp', 'contract_test.cpp', 'tracker_property_test.cpp', 'tracker_rules_test.cpp', 'updates_test.cpp')
+test_sources += files(
+  'attention_test.cpp',
+  'composition_test.cpp',
+  'contract_test.cpp',
+  'features_test.cpp',
+  'masks_test.cpp',
+  'noise_test.cpp',
+  'penalties_test.cpp',
+  'recurrent_test.cpp',
+  'tracker_property_test.cpp',
+  'tracker_rules_test.cpp',
+  'updates_test.cpp',
+)
 test_deps += [lamina_dep, declare_dependency(include_directories: layers_private_include)]
-test_sources += files('recurrent_test.cpp')

@@ -1,5 +1,6 @@
 #include "gradient_cases.h"
 
+#include <lamina/graph/network_ops.h>
 #include <lamina/graph/op.h>
 #include <lamina/graph/ops.h>
 
@@ -32,6 +33,8 @@ void add_elementwise(Cases& cases) {
   unary("relu", relu, -2);
   unary("square", square, -2);
   unary("exp", exp, -2);
+  unary("expm1", expm1, -2);
+  unary("erf", erf, -2);
   unary("sin", sin, -2);
   unary("cos", cos, -2);
   unary("tanh", tanh, -2);
@@ -183,6 +186,25 @@ void add_networks(Cases& cases) {
         0.5}});
 }
 
+void add_transformer_parts(Cases& cases) {
+  const auto attention = [&](const char* name, const std::vector<Ints>& shapes,
+                             const DotProductAttentionOptions& options) {
+    cases.push_back({name, shapes, [options](X x) { return dot_product_attention(x[0], x[1], x[2], options); }, -1, 1});
+  };
+  // The second query sees no key.
+  const Tensors masks = {tensor({{1}, {0}, {1}}, DType::boolean), tensor({1, 1, 0}, DType::boolean)};
+  attention("attention", {{-2, -2, 1, 2}, {-2, -3, 1, 2}, {-2, -3, 1, 1}}, {});
+  attention("causal attention with shared heads", {{-1, -3, 4, 1}, {-1, -3, 2, 1}, {-1, -3, 2, 2}},
+            {.is_causal = true, .window = 2});
+  attention("masked attention", {{-1, 3, 1, 2}, {-1, 3, 1, 2}, {-1, 3, 1, 2}}, {.masks = masks});
+  attention("masked attention with zeros", {{-1, 3, 1, 2}, {-1, 3, 1, 2}, {-1, 3, 1, 2}},
+            {.masks = masks, .zeroes_blind_queries = true});
+  cases.push_back({"layer_norm", {{-2, 2, 3}, {3}, {3}}, [](X x) { return layer_norm(x[0], x[1], x[2], 0.1); }});
+  cases.push_back({"rms_norm", {{-2, 3}, {3}}, [](X x) { return rms_norm(x[0], x[1], 0.1); }});
+  cases.push_back(
+      {"einsum", {{-2, -3, -2, 2}, {2, -2, 2}}, [](X x) { return einsum("...bd,dbe->e...b", x[0], x[1]); }});
+}
+
 }  // namespace
 
 Tensors GradientCase::inputs() const {
@@ -208,8 +230,8 @@ Specs GradientCase::signature() const {
 const Cases& gradient_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto add :
-         {add_elementwise, add_arranging, add_reductions, add_windows, add_networks, add_control_cases})
+    for (const auto add : {add_elementwise, add_arranging, add_reductions, add_windows, add_networks,
+                           add_transformer_parts, add_control_cases})
       add(cases);
     return cases;
   }();

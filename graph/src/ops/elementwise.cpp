@@ -2,6 +2,8 @@
 
 #include <lamina/graph/ops.h>
 
+#include <numbers>
+
 #include "ops/checks.h"
 #include "ops/reduce.h"
 
@@ -71,6 +73,10 @@ Tensors Relu::vjp(const Backward& backward) { return record(ReluGrad{}, {backwar
 Tensors Sqrt::vjp(const Backward& backward) { return {backward.dy() * 0.5 / backward.y()}; }
 Tensors Rsqrt::vjp(const Backward& backward) { return {backward.dy() * -0.5 * backward.y() / backward.x()}; }
 Tensors Exp::vjp(const Backward& backward) { return {backward.dy() * backward.y()}; }
+Tensors Expm1::vjp(const Backward& backward) { return {backward.dy() * (backward.y() + 1)}; }
+Tensors Erf::vjp(const Backward& backward) {
+  return {backward.dy() * ops::exp(-ops::square(backward.x())) * (2 * std::numbers::inv_sqrtpi)};
+}
 Tensors Log::vjp(const Backward& backward) { return {backward.dy() / backward.x()}; }
 Tensors Log1p::vjp(const Backward& backward) { return {backward.dy() / (1 + backward.x())}; }
 Tensors Sin::vjp(const Backward& backward) { return {backward.dy() * ops::cos(backward.x())}; }
@@ -133,9 +139,9 @@ Tensors StopGradient::vjp(const Backward& /*backward*/) { return {}; }
 Tensors StopGradient::decompose(const Tensors& inputs) { return inputs; }
 
 void add_elementwise_ops(Registry<OpPtr>& registry) {
-  register_ops<Negative, Abs, Sign, Relu, Floor, Sqrt, Rsqrt, Exp, Log, Log1p, Sin, Cos, Tanh, Sigmoid, Softplus, Add,
-               Subtract, Multiply, Maximum, Minimum, Divide, Power, ReluGrad, Equal, Less, LessEqual, Where, Cast,
-               StopGradient>(registry);
+  register_ops<Negative, Abs, Sign, Relu, Floor, Sqrt, Rsqrt, Exp, Expm1, Erf, Log, Log1p, Sin, Cos, Tanh, Sigmoid,
+               Softplus, Add, Subtract, Multiply, Maximum, Minimum, Divide, Power, ReluGrad, Equal, Less, LessEqual,
+               Where, Cast, StopGradient>(registry);
 }
 
 }  // namespace lamina::prim

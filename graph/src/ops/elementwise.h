@@ -45,6 +45,8 @@ LAMINA_ELEMENTWISE_OP(Floor, FloatUnary, "floor");
 LAMINA_ELEMENTWISE_OP(Sqrt, FloatUnary, "sqrt");
 LAMINA_ELEMENTWISE_OP(Rsqrt, FloatUnary, "rsqrt");
 LAMINA_ELEMENTWISE_OP(Exp, FloatUnary, "exp");
+LAMINA_ELEMENTWISE_OP(Expm1, FloatUnary, "expm1");
+LAMINA_ELEMENTWISE_OP(Erf, FloatUnary, "erf");
 LAMINA_ELEMENTWISE_OP(Log, FloatUnary, "log");
 LAMINA_ELEMENTWISE_OP(Log1p, FloatUnary, "log1p");
 LAMINA_ELEMENTWISE_OP(Sin, FloatUnary, "sin");

@@ -1,6 +1,7 @@
 // The public face of the elementwise ops: promotion, and the functions that are composed of others.
 
 #include <lamina/graph/detail/logits.h>
+#include <lamina/graph/network_ops.h>
 
 #include "ops/elementwise.h"
 #include "ops/promote.h"
@@ -24,6 +25,8 @@ Tensor floor(const Tensor& x) { return record(prim::Floor{}, promote_to_float({x
 Tensor sqrt(const Tensor& x) { return record(prim::Sqrt{}, promote_to_float({x})); }
 Tensor rsqrt(const Tensor& x) { return record(prim::Rsqrt{}, promote_to_float({x})); }
 Tensor exp(const Tensor& x) { return record(prim::Exp{}, promote_to_float({x})); }
+Tensor expm1(const Tensor& x) { return record(prim::Expm1{}, promote_to_float({x})); }
+Tensor erf(const Tensor& x) { return record(prim::Erf{}, promote_to_float({x})); }
 Tensor log(const Tensor& x) { return record(prim::Log{}, promote_to_float({x})); }
 Tensor log1p(const Tensor& x) { return record(prim::Log1p{}, promote_to_float({x})); }
 Tensor sin(const Tensor& x) { return record(prim::Sin{}, promote_to_float({x})); }

@@ -2,9 +2,11 @@
 #include <lamina/graph/detail/recurrence.h>
 
 #include "ops/arrange.h"
+#include "ops/attention.h"
 #include "ops/batch_norm.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/random.h"
@@ -17,9 +19,11 @@ namespace {
 
 void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_arrange_ops(registry);
+  prim::add_attention_ops(registry);
   prim::add_batch_norm_ops(registry);
   prim::add_conv_ops(registry);
   prim::add_elementwise_ops(registry);
+  prim::add_layer_norm_ops(registry);
   prim::add_matmul_ops(registry);
   prim::add_optimizer_ops(registry);
   prim::add_pool_ops(registry);

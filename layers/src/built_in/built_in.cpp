@@ -5,15 +5,26 @@ namespace detail {
 
 void add_built_in_layers(Registry<Layer>& registry) {
   add_activation_layers(registry);
+  add_attention_layers(registry);
   add_convolution_layers(registry);
+  add_core_layers(registry);
   add_dense_layers(registry);
   add_dropout_layers(registry);
+  add_einsum_dense_layers(registry);
+  add_feature_normalization_layers(registry);
   add_merging_layers(registry);
+  add_multi_head_attention_layers(registry);
   add_normalization_layers(registry);
   add_pooling_layers(registry);
   add_preprocessing_layers(registry);
   add_recurrent_layers(registry);
   add_reshaping_layers(registry);
+  add_sample_normalization_layers(registry);
+  add_spectral_normalization_layers(registry);
+}
+
+Config without_adapters() {
+  return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}, {"quantization_config", nullptr}});
 }
 
 Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more) {

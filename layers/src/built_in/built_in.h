@@ -20,15 +20,25 @@ void add_layers(Registry<Layer>& registry) {
 
 void add_built_in_layers(Registry<Layer>& registry);
 void add_activation_layers(Registry<Layer>& registry);
+void add_attention_layers(Registry<Layer>& registry);
 void add_convolution_layers(Registry<Layer>& registry);
+void add_core_layers(Registry<Layer>& registry);
 void add_dense_layers(Registry<Layer>& registry);
 void add_dropout_layers(Registry<Layer>& registry);
+void add_einsum_dense_layers(Registry<Layer>& registry);
+void add_feature_normalization_layers(Registry<Layer>& registry);
 void add_merging_layers(Registry<Layer>& registry);
+void add_multi_head_attention_layers(Registry<Layer>& registry);
 void add_normalization_layers(Registry<Layer>& registry);
 void add_pooling_layers(Registry<Layer>& registry);
 void add_preprocessing_layers(Registry<Layer>& registry);
 void add_recurrent_layers(Registry<Layer>& registry);
 void add_reshaping_layers(Registry<Layer>& registry);
+void add_sample_normalization_layers(Registry<Layer>& registry);
+void add_spectral_normalization_layers(Registry<Layer>& registry);
+
+/// For `unsupported`: LoRA and quantization.
+Config without_adapters();
 
 /// For `unsupported`: `more`, and the regularizer and the constraint of each of these weights.
 Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more);

@@ -34,9 +34,7 @@ struct DenseBody : LayerBody<DenseOptions> {
 
 }  // namespace
 
-Config DenseOptions::unsupported() {
-  return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}, {"quantization_config", nullptr}});
-}
+Config DenseOptions::unsupported() { return detail::without_adapters(); }
 
 Dense::Dense(DenseOptions options) : Layer(detail::make_built_in<DenseBody>(std::move(options))) {}
 

@@ -1,57 +1,114 @@
+// BatchNormalization. The others are in sample_normalization.cpp, feature_normalization.cpp and
+// spectral_normalization.cpp.
+
 #include <lamina/layers/normalization.h>
 
+#include <cmath>
+#include <numeric>
+
 #include "built_in/built_in.h"
+#include "built_in/masks.h"
+#include "built_in/scale_and_shift.h"
 
 namespace lamina {
 namespace {
 
-struct BatchNormalizationBody : LayerBody<BatchNormalizationOptions> {
+struct Moments {
+  Tensor mean, variance;
+};
+
+/// For each channel of `x`, over the values that `mask` lets count, if there is one.
+Moments moments_of(const Tensor& x, const Tensor& mask) {
+  ops::ReduceOptions rows = {.axis = Ints(x.rank() - 1)};
+  std::iota(rows.axis.begin(), rows.axis.end(), 0);
+  if (!mask.defined()) return {ops::mean(x, rows), ops::var(x, rows)};
+  Shape steps = x.shape();
+  steps.back() = mask.shape().back();
+  // Keras's epsilon, for a batch that is all padding.
+  const Tensor count = ops::sum(ops::cast(ops::broadcast_to(mask, steps), x.dtype()), rows) + 1e-7;
+  const Tensor mean = ops::sum(ops::where(mask, x, 0), rows) / count;
+  return {mean, ops::sum(ops::square(ops::where(mask, x - mean, 0)), rows) / count};
+}
+
+void move_toward(const Variable& average, const Tensor& value, double momentum) {
+  average.assign(average * momentum + value * (1 - momentum));
+}
+
+struct BatchNormalizationBody : detail::ScaleAndShiftBody<BatchNormalizationOptions> {
   static constexpr auto class_name = "BatchNormalization";
-  Variable gamma, beta, moving_mean, moving_variance;
+  Variable moving_mean, moving_variance;
+  /// Only with `renorm`.
+  Variable moving_stddev, renorm_mean, renorm_stddev;
+
+  void set_up() override {
+    const RenormClipping limits = options.renorm_clipping.value_or(RenormClipping{});
+    require(limits.rmin.value_or(-HUGE_VAL) <= limits.rmax.value_or(HUGE_VAL),
+            "BatchNormalization's 'renorm_clipping' has an rmin above its rmax: {}.", write_value(limits));
+  }
 
   void build(const Shape& input) override {
     require(input.rank() >= 2, "it needs inputs of shape (batch, …, channels), got {}.", input);
-    const Shape shape = {fix_input_axis(input, options.axis)};
-    if (options.scale) gamma = add_weight({.shape = shape, .initializer = options.gamma_initializer, .name = "gamma"});
-    if (options.center) beta = add_weight({.shape = shape, .initializer = options.beta_initializer, .name = "beta"});
-    moving_mean = add_weight(
-        {.shape = shape, .initializer = options.moving_mean_initializer, .trainable = false, .name = "moving_mean"});
-    moving_variance = add_weight({.shape = shape,
-                                  .initializer = options.moving_variance_initializer,
-                                  .trainable = false,
-                                  .name = "moving_variance"});
+    add_scale_and_shift({fix_input_axis(input, options.axis)}, options.scale, options.center);
+    const auto statistic = [&](const char* name, const Initializer& initializer) {
+      return add_weight({.shape = weight_shape, .initializer = initializer, .trainable = false, .name = name});
+    };
+    moving_mean = statistic("moving_mean", options.moving_mean_initializer);
+    moving_variance = statistic("moving_variance", options.moving_variance_initializer);
+    if (!options.renorm) return;
+    const Initializer stddev({},
+                             [&](const Shape& shape) { return ops::sqrt(options.moving_variance_initializer(shape)); });
+    moving_stddev = statistic("moving_stddev", stddev);
+    renorm_mean = statistic("renorm_mean", options.moving_mean_initializer);
+    renorm_stddev = statistic("renorm_stddev", stddev);
   }
 
   Tensor call(const Tensor& x, const CallArgs& args) override {
-    const Tensor channels_last = ops::moveaxis(x, options.axis, -1);
-    const Tensor scale = options.scale ? gamma.read() : ops::ones(moving_mean.shape(), options.dtype);
-    const Tensor offset = options.center ? beta.read() : ops::zeros(moving_mean.shape(), options.dtype);
-    const Tensor y = args.training && trainable() ? by_batch(channels_last, scale, offset)
-                                                  : by_averages(channels_last, scale, offset);
+    const auto channels_last = [&](const Tensor& value) { return ops::moveaxis(value, options.axis, -1); };
+    const Tensor y =
+        args.training && trainable()
+            ? by_batch(channels_last(x), x.mask().defined() ? channels_last(detail::mask_over(x)) : Tensor())
+            : normalized(channels_last(x), {moving_mean, moving_variance}, scale(), shift());
     return ops::moveaxis(y, -1, options.axis);
   }
 
-  Tensor by_batch(const Tensor& x, const Tensor& scale, const Tensor& offset) const {
-    const auto [y, mean, variance] = ops::batch_norm(x, scale, offset, options.epsilon);
-    moving_mean.assign(moving_mean * options.momentum + mean * (1 - options.momentum));
-    moving_variance.assign(moving_variance * options.momentum + variance * (1 - options.momentum));
-    return y;
+  Tensor by_batch(const Tensor& x, const Tensor& mask) const {
+    if (options.renorm) return renormalized(x, moments_of(x, mask));
+    ops::Normalized batch;
+    if (mask.defined()) {
+      const Moments moments = moments_of(x, mask);
+      batch = {normalized(x, moments, scale(), shift()), moments.mean, moments.variance};
+    } else {
+      batch = ops::batch_norm(x, scale(), shift(), options.epsilon);
+    }
+    move_toward(moving_mean, batch.mean, options.momentum);
+    move_toward(moving_variance, batch.variance, options.momentum);
+    return batch.output;
   }
 
-  Tensor by_averages(const Tensor& x, const Tensor& scale, const Tensor& offset) const {
-    const Tensor factor = scale * ops::rsqrt(moving_variance + options.epsilon);
-    const Tensor shift = offset - moving_mean * factor;
+  /// Batch renormalization (Ioffe, 2017): r and d take the batch's statistics to the averages, as constants.
+  Tensor renormalized(const Tensor& x, const Moments& batch) const {
+    const Tensor stddev = ops::sqrt(batch.variance + options.epsilon);
+    const Tensor usual_stddev = ops::maximum(renorm_stddev, std::sqrt(options.epsilon));
+    const RenormClipping limits = options.renorm_clipping.value_or(RenormClipping{});
+    const double dmax = limits.dmax.value_or(HUGE_VAL);
+    const Tensor r = ops::clip(stddev / usual_stddev, limits.rmin.value_or(0), limits.rmax.value_or(HUGE_VAL));
+    const Tensor d = ops::clip((batch.mean - renorm_mean) / usual_stddev, -dmax, dmax);
+    move_toward(renorm_mean, batch.mean, options.renorm_momentum);
+    move_toward(renorm_stddev, stddev, options.renorm_momentum);
+    move_toward(moving_mean, batch.mean, options.momentum);
+    move_toward(moving_stddev, stddev, options.momentum);
+    moving_variance.assign(ops::relu(ops::square(moving_stddev) - options.epsilon));
+    return normalized(x, batch, scale() * ops::stop_gradient(r), scale() * ops::stop_gradient(d) + shift());
+  }
+
+  Tensor normalized(const Tensor& x, const Moments& moments, const Tensor& scale, const Tensor& offset) const {
+    const Tensor factor = scale * ops::rsqrt(moments.variance + options.epsilon);
+    const Tensor shift = offset - moments.mean * factor;
     return x * factor + shift;
   }
 };
 
 }  // namespace
-
-Config BatchNormalizationOptions::unsupported() {
-  return detail::without_penalties(
-      {"beta", "gamma"},
-      {{"synchronized", false}, {"renorm", false}, {"renorm_clipping", nullptr}, {"renorm_momentum", 0.99}});
-}
 
 BatchNormalization::BatchNormalization(BatchNormalizationOptions options)
     : Layer(detail::make_built_in<BatchNormalizationBody>(std::move(options))) {}

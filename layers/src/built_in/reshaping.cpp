@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "built_in/axes.h"
 #include "built_in/built_in.h"
 
 namespace lamina {
@@ -32,7 +33,32 @@ struct ReshapeBody : LayerBody<ReshapeOptions> {
     require(x.rank() > 0, "it needs inputs with a batch axis, got a scalar.");
     Shape shape(options.target_shape.begin(), options.target_shape.end());
     shape.insert(shape.begin(), x.shape()[0]);
-    return ops::reshape(x, shape);
+    return ops::reshape(x, shape).with_mask({});
+  }
+};
+
+struct PermuteBody : LayerBody<PermuteOptions> {
+  static constexpr auto class_name = "Permute";
+
+  void set_up() override {
+    const Ints all = detail::other_axes(static_cast<int>(options.dims.size()) + 1, {0});
+    require(std::is_permutation(all.begin(), all.end(), options.dims.begin()),
+            "Permute's 'dims' needs each number from 1 to {} once, got [{}].", all.size(), options.dims);
+  }
+
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
+    require(x.rank() == std::ssize(options.dims) + 1, "it needs inputs with a batch axis and {} more, got shape {}.",
+            options.dims.size(), x.shape());
+    return ops::transpose(x, detail::joined({0}, options.dims)).with_mask({});
+  }
+};
+
+struct RepeatVectorBody : LayerBody<RepeatVectorOptions> {
+  static constexpr auto class_name = "RepeatVector";
+
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
+    require(x.rank() == 2, "it needs inputs of shape (batch, features), got {}.", x.shape());
+    return ops::broadcast_to(ops::expand_dims(x, 1), {x.shape()[0], options.n, x.shape()[1]});
   }
 };
 
@@ -42,7 +68,12 @@ Config FlattenOptions::unsupported() { return Config::map({detail::channels_last
 
 Flatten::Flatten(FlattenOptions options) : Layer(detail::make_built_in<FlattenBody>(std::move(options))) {}
 Reshape::Reshape(ReshapeOptions options) : Layer(detail::make_built_in<ReshapeBody>(std::move(options))) {}
+Permute::Permute(PermuteOptions options) : Layer(detail::make_built_in<PermuteBody>(std::move(options))) {}
+RepeatVector::RepeatVector(RepeatVectorOptions options)
+    : Layer(detail::make_built_in<RepeatVectorBody>(std::move(options))) {}
 
-void detail::add_reshaping_layers(Registry<Layer>& registry) { add_layers<FlattenBody, ReshapeBody>(registry); }
+void detail::add_reshaping_layers(Registry<Layer>& registry) {
+  add_layers<FlattenBody, PermuteBody, RepeatVectorBody, ReshapeBody>(registry);
+}
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/kernel.h>
+#include <lamina/graph/network_ops.h>
 #include <lamina/graph/ops.h>
 #include <lamina/graph/plugin.h>
 #include <lamina/graph/random.h>
@@ -15,7 +16,9 @@
 #include <lamina/io/pictures.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/activations.h>
+#include <lamina/layers/attention.h>
 #include <lamina/layers/convolution.h>
+#include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/dropout.h>
 #include <lamina/layers/merging.h>

@@ -132,6 +132,8 @@ void add_math(KernelTable& table) {
   add_op<prim::Sqrt>(table, vector_math_cycles);
   add_op<prim::Rsqrt>(table, vector_math_cycles);
   add_op<prim::Exp>(table, vector_math_cycles);
+  add_op<prim::Expm1>(table, vector_math_cycles);
+  add_op<prim::Erf>(table, vector_math_cycles);
   add_op<prim::Log>(table, vector_math_cycles);
   add_op<prim::Tanh>(table, vector_math_cycles);
   add_op<prim::Sigmoid>(table, vector_math_cycles);

@@ -6,10 +6,12 @@ namespace lamina::cpu {
 
 void add_kernels(KernelTable& table) {
   add_arrange_kernels(table);
+  add_attention_kernels(table);
   add_batch_norm_kernels(table);
   add_conv_kernels(table);
   add_conv_kernel_grad_kernels(table);
   add_elementwise_kernels(table);
+  add_layer_norm_kernels(table);
   add_matmul_kernels(table);
   add_optimizer_kernels(table);
   add_pool_kernels(table);

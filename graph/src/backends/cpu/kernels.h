@@ -5,10 +5,12 @@
 namespace lamina::cpu {
 
 void add_arrange_kernels(KernelTable& table);
+void add_attention_kernels(KernelTable& table);
 void add_batch_norm_kernels(KernelTable& table);
 void add_conv_kernels(KernelTable& table);
 void add_conv_kernel_grad_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
+void add_layer_norm_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_optimizer_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);

@@ -9,6 +9,7 @@ graph_libraries += static_library(
   'lamina_cpu',
   files(
     'arrange.cpp',
+    'attention.cpp',
     'bands.cpp',
     'batch_norm.cpp',
     'conv.cpp',
@@ -18,6 +19,7 @@ graph_libraries += static_library(
     'elementwise.cpp',
     'fused_ops.cpp',
     'kernels.cpp',
+    'layer_norm.cpp',
     'matmul.cpp',
     'moments.cpp',
     'optimizer.cpp',

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/softmax.h"
 #include "backends/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -44,6 +45,8 @@ HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
   });
   return {hn::GetLane(largest), sum};
 }
+
+void softmax_of_row(float* row, int64_t length) { softmax_row(row, length, row); }
 
 void softmax_rows(const KernelArgs& args, int64_t classes, int64_t first, int64_t count) {
   for (int64_t row = first; row < first + count; ++row) {
@@ -98,6 +101,7 @@ HWY_AFTER_NAMESPACE();
 namespace lamina::cpu {
 namespace {
 
+HWY_EXPORT(softmax_of_row);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(cross_entropy_rows);
 HWY_EXPORT(sparse_cross_entropy_rows);
@@ -114,6 +118,8 @@ Kernel plan_rows(const KernelRequest& request, RowsFunction function) {
 }
 
 }  // namespace
+
+void softmax_in_place(float* row, int64_t length) { HWY_DYNAMIC_DISPATCH(softmax_of_row)(row, length); }
 
 void add_softmax_kernels(KernelTable& table) {
   table.add<prim::Softmax>(DType::float32, [](const auto&, const KernelRequest& request) {

@@ -85,6 +85,8 @@ void add_elementwise_kernels(KernelTable& table) {
   add_unary<prim::Sqrt>(table, [](double x) { return std::sqrt(x); });
   add_unary<prim::Rsqrt>(table, [](double x) { return 1 / std::sqrt(x); });
   add_unary<prim::Exp>(table, [](double x) { return std::exp(x); });
+  add_unary<prim::Expm1>(table, [](double x) { return std::expm1(x); });
+  add_unary<prim::Erf>(table, [](double x) { return std::erf(x); });
   add_unary<prim::Log>(table, [](double x) { return std::log(x); });
   add_unary<prim::Log1p>(table, [](double x) { return std::log1p(x); });
   add_unary<prim::Sin>(table, [](double x) { return std::sin(x); });

@@ -21,4 +21,20 @@ struct Reshape : Layer {
   explicit Reshape(ReshapeOptions options);
 };
 
+struct PermuteOptions {
+  /// The new order of the axes after the batch axis, counted from 1.
+  LAMINA_LAYER_OPTIONS((Ints, dims, {}, required))
+};
+struct Permute : Layer {
+  explicit Permute(PermuteOptions options);
+};
+
+struct RepeatVectorOptions {
+  LAMINA_LAYER_OPTIONS((int, n, {}, required, positive))
+};
+/// (batch, features) to (batch, n, features).
+struct RepeatVector : Layer {
+  explicit RepeatVector(RepeatVectorOptions options);
+};
+
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #include "backends/cpu/simd/elementwise.h"
 
+#include <numbers>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -22,6 +23,31 @@ HWY_INLINE Floats subtract(Floats a, Floats b) { return hn::Sub(a, b); }
 HWY_INLINE Floats multiply(Floats a, Floats b) { return hn::Mul(a, b); }
 HWY_INLINE Floats divide(Floats a, Floats b) { return hn::Div(a, b); }
 HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::Neg(maximum(hn::Neg(a), hn::Neg(b))); }
+
+/// Beyond these bounds, subtracting 1 loses nothing.
+HWY_INLINE Floats expm1(Floats x) {
+  const Floats near_zero = hn::Expm1(float_tag, confined(x, -1, 1));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1)), near_zero, hn::Sub(exp(x), splat(1)));
+}
+
+/// The highest power comes first.
+HWY_INLINE Floats polynomial(Floats x, std::initializer_list<float> coefficients) {
+  Floats sum = zeros();
+  for (const float coefficient : coefficients) sum = hn::MulAdd(sum, x, splat(coefficient));
+  return sum;
+}
+
+/// The Maclaurin series below 1. Above, Abramowitz and Stegun's formula 7.1.26, whose error is under 1.5e-7.
+HWY_INLINE Floats erf(Floats x) {
+  const Floats size = hn::Abs(x), square = hn::Mul(x, x);
+  const Floats series = polynomial(square, {-1.0F / 6894720, 1.0F / 685440, -1.0F / 75600, 1.0F / 9360, -1.0F / 1320,
+                                            1.0F / 216, -1.0F / 42, 1.0F / 10, -1.0F / 3, 1});
+  const Floats t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911F), splat(1)));
+  const Floats tail = polynomial(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0});
+  return hn::IfThenElse(hn::Lt(size, splat(1)),
+                        hn::Mul(hn::Mul(x, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series),
+                        hn::CopySign(hn::NegMulAdd(tail, exp(hn::Neg(square)), splat(1)), x));
+}
 
 template <Floats (*Function)(Floats)>
 void unary(const Strip& strip) {
@@ -57,6 +83,8 @@ StripFunction find_function(std::string_view op) {
       {"sqrt", unary<sqrt>},
       {"rsqrt", unary<rsqrt>},
       {"exp", unary<exp>},
+      {"expm1", unary<expm1>},
+      {"erf", unary<erf>},
       {"log", unary<log>},
       {"tanh", unary<tanh>},
       {"sigmoid", unary<sigmoid>},

@@ -1,0 +1,68 @@
+#include <lamina/layers/core.h>
+
+#include "built_in/built_in.h"
+#include "built_in/masks.h"
+#include "layer_state.h"
+
+namespace lamina {
+namespace {
+
+struct EmbeddingBody : LayerBody<EmbeddingOptions> {
+  static constexpr auto class_name = "Embedding";
+  Variable embeddings;
+
+  void set_up() override { state().casts_inputs = false; }
+
+  void build(const Shape& /*input*/) override {
+    embeddings = add_weight({.shape = {options.input_dim, options.output_dim},
+                             .initializer = options.embeddings_initializer,
+                             .regularizer = options.embeddings_regularizer,
+                             .constraint = options.embeddings_constraint,
+                             .name = "embeddings"});
+  }
+
+  Tensor call(const Tensor& ids, const CallArgs& /*args*/) override {
+    // As in Keras, a float's fraction is cut off.
+    const Tensor vectors =
+        ops::gather(embeddings, is_floating(ids.dtype()) ? ops::sign(ids) * ops::floor(ops::abs(ids)) : ids);
+    return options.mask_zero ? vectors.with_mask(ops::not_equal(ids, 0)) : vectors;
+  }
+};
+
+struct MaskingBody : LayerBody<MaskingOptions> {
+  static constexpr auto class_name = "Masking";
+
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
+    require(x.rank() >= 2, "it needs inputs of shape (batch, …, features), got {}.", x.shape());
+    const Tensor mask = detail::any_along_last(ops::not_equal(x, options.mask_value));
+    return ops::where(ops::expand_dims(mask, -1), x, 0).with_mask(mask);
+  }
+};
+
+struct IdentityBody : LayerBody<IdentityOptions> {
+  static constexpr auto class_name = "Identity";
+  Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override { return inputs; }
+};
+
+struct ActivityRegularizationBody : LayerBody<ActivityRegularizationOptions> {
+  static constexpr auto class_name = "ActivityRegularization";
+
+  void set_up() override { state().traits.activity_regularizer = regularizers::L1L2({options.l1, options.l2}); }
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return x; }
+};
+
+}  // namespace
+
+Config EmbeddingOptions::unsupported() { return detail::without_adapters(); }
+
+Embedding::Embedding(EmbeddingOptions options) : Layer(detail::make_built_in<EmbeddingBody>(std::move(options))) {}
+Masking::Masking(MaskingOptions options) : Layer(detail::make_built_in<MaskingBody>(std::move(options))) {}
+Identity::Identity(IdentityOptions options) : Layer(detail::make_built_in<IdentityBody>(std::move(options))) {}
+ActivityRegularization::ActivityRegularization(ActivityRegularizationOptions options)
+    : Layer(detail::make_built_in<ActivityRegularizationBody>(std::move(options))) {}
+
+void detail::add_core_layers(Registry<Layer>& registry) {
+  add_layers<ActivityRegularizationBody, EmbeddingBody, IdentityBody, MaskingBody>(registry);
+}
+
+}  // namespace lamina

@@ -1,0 +1,118 @@
+// Normalization, whose statistics are those of a data set.
+
+#include <lamina/layers/network.h>
+#include <lamina/layers/normalization.h>
+
+#include "built_in/axes.h"
+#include "built_in/built_in.h"
+
+namespace lamina {
+namespace {
+
+NestedValues numbers_of(const Config& config) {
+  if (!config.is_list()) return config.as_real();
+  if (config.items().empty()) refuse_at(config.where(), "expected numbers, got an empty list.");
+  NestedValues all = numbers_of(config.items()[0]);
+  for (auto item = config.items().begin() + 1; item != config.items().end(); ++item) {
+    const NestedValues row = numbers_of(*item);
+    if (row.shape != all.shape) refuse_at(item->where(), "expected rows of one length, got {}.", config);
+    all.values.insert(all.values.end(), row.values.begin(), row.values.end());
+  }
+  all.shape.insert(all.shape.begin(), config.items().size());
+  return all;
+}
+
+/// The part of `values` that begins at `next`, from this axis on.
+Config nested_list(const Tensor& values, int axis, size_t& next) {
+  if (axis == values.rank()) return values.values<double>()[next++];
+  Config list = Config::list();
+  for (int64_t i = 0; i < values.shape()[axis]; ++i) list.push_back(nested_list(values, axis + 1, next));
+  return list;
+}
+
+struct NormalizationBody : LayerBody<NormalizationOptions> {
+  static constexpr auto class_name = "Normalization";
+  static constexpr bool passes_mask = true;
+  /// Unless the statistics are given.
+  Variable mean, variance;
+
+  void set_up() override {
+    const Tensor &means = options.mean.values, &variances = options.variance.values;
+    require(means.defined() == variances.defined(), "Normalization needs both 'mean' and 'variance', or neither.");
+    if (!means.defined()) return;
+    require(means.shape() == variances.shape() && means.shape().size() <= options.axis.size(),
+            "Normalization's 'mean' and 'variance' need one shape with at most the {} axes of 'axis', got {} and {}.",
+            options.axis.size(), means.shape(), variances.shape());
+    const std::span<const double> all = variances.values<double>();
+    require(std::all_of(all.begin(), all.end(), [](double value) { return value >= 0; }),
+            "Normalization's 'variance' must be at least 0, got {}.", options.variance.config());
+  }
+
+  void build(const Shape& input) override {
+    Shape shape;
+    for (const int64_t axis : detail::sorted_axes(input, options.axis)) shape.emplace_back(fix_input_axis(input, axis));
+    if (const Tensor& given = options.mean.values; given.defined()) {
+      for (int back = 1; back <= given.rank(); ++back) {
+        require(given.shape().end()[-back] == 1 || given.shape().end()[-back] == shape.end()[-back],
+                "its mean of shape {} does not fit the lengths {} along its axis in {}.", given.shape(), shape, input);
+      }
+      return;
+    }
+    mean = add_weight({.shape = shape, .initializer = "zeros", .trainable = false, .name = "mean"});
+    variance = add_weight({.shape = shape, .initializer = "ones", .trainable = false, .name = "variance"});
+    // Keras saves it, and never uses it.
+    add_weight({.initializer = "zeros", .dtype = DType::int64, .trainable = false, .name = "count"});
+  }
+
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
+    const Ints axes = detail::sorted_axes(x.shape(), options.axis);
+    const auto laid_out = [&](const Variable& stored, const GivenStatistic& given) {
+      const Tensor values = stored.defined() ? stored.read() : ops::cast(given.values, options.dtype);
+      Shape shape(x.shape().size(), 1);
+      for (int back = 1; back <= values.rank(); ++back) shape[axes.end()[-back]] = values.shape().end()[-back];
+      return ops::reshape(values, shape);
+    };
+    const Tensor center = laid_out(mean, options.mean);
+    const Tensor deviation = ops::maximum(ops::sqrt(laid_out(variance, options.variance)), 1e-7);
+    return options.invert ? x * deviation + center : (x - center) / deviation;
+  }
+
+  void adapt(const Tensor& data) const {
+    const Ints rows = detail::other_axes(data.rank(), detail::sorted_axes(data.shape(), options.axis));
+    const Tensor x = ops::cast(data, options.dtype);
+    mean.assign(rows.empty() ? x : ops::mean(x, {.axis = rows}));
+    variance.assign(rows.empty() ? ops::zeros_like(x) : ops::var(x, {.axis = rows}));
+  }
+};
+
+}  // namespace
+
+GivenStatistic GivenStatistic::from_config(const Config& config) {
+  GivenStatistic statistic;
+  if (!config.is_null()) statistic.values = tensor(numbers_of(config), DType::float64);
+  return statistic;
+}
+
+Config GivenStatistic::config() const {
+  size_t next = 0;
+  return values.defined() ? nested_list(values, 0, next) : Config();
+}
+
+Normalization::Normalization(NormalizationOptions options)
+    : Layer(detail::make_built_in<NormalizationBody>(std::move(options))) {}
+
+void Normalization::adapt(const Tensor& data) const {
+  const auto& own = static_cast<const NormalizationBody&>(body());
+  require(!own.options.mean.values.defined(), "Normalization '{}' was given its statistics, so it cannot adapt.",
+          name());
+  require(data.concrete() && data.rank() > 0 && data.shape().elements() > 0,
+          "Normalization '{}' needs rows of values to adapt to, got shape {}.", name(), data.shape());
+  // This builds the layer, or checks the data against what it was built for.
+  const Shape& shape = data.shape();
+  (*this)(Input({.shape = Shape(shape.begin() + 1, shape.end())}));
+  own.adapt(data);
+}
+
+void detail::add_feature_normalization_layers(Registry<Layer>& registry) { add_layers<NormalizationBody>(registry); }
+
+}  // namespace lamina

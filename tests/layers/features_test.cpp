@@ -1,0 +1,104 @@
+// What the conformance cases cannot show of dense, normalization and activation layers.
+
+#include <lamina/graph/function.h>
+#include <lamina/graph/gradient.h>
+#include <lamina/io/yaml.h>
+#include <lamina/layers/dense.h>
+#include <lamina/layers/normalization.h>
+
+#include <cmath>
+
+#include "../support/catch.h"
+#include "../support/tensors.h"
+
+namespace lamina::test {
+namespace {
+
+using T = const Tensor&;
+
+Layer layer_of(const std::string& yaml) { return layer_registry().make(parse_yaml(yaml)); }
+
+TEST_CASE("EinsumDense scales its first kernel by the axes of its equation", "[layers]") {
+  const EinsumDense layer({.equation = "ab,bcd->acd", .output_shape = {20, 30}, .kernel_initializer = "lecun_uniform"});
+  layer(ops::ones({1, 12}));
+  CHECK(ops::max(layer.weights()[0]).item<double>() == Approx(std::sqrt(3.0 / 12)).margin(0.005));
+}
+
+TEST_CASE("Normalization adapts to data", "[normalization]") {
+  const Normalization layer;
+  layer.adapt(tensor({{1, 10}, {3, 10}}, DType::int32));
+  const auto compiled = function([&](T x) { return layer(x, {.training = true}); });
+  CHECK(mismatch(compiled(tensor({{5, 10}})), tensor({{3, 0}})) == "");
+  layer.adapt(tensor({{1, 0}, {5, 4}}));
+  CHECK(mismatch(compiled(tensor({{5, 10}})), tensor({{1, 4}})) == "");
+  CHECK_THROWS_WITH(layer.adapt(ops::ones({2, 3})), Says("was built for inputs (None, 2)"));
+  CHECK_THROWS_WITH(layer.adapt(ops::ones({0, 2})), Says("needs rows"));
+
+  const Normalization given({.mean = {1, 2}, .variance = {4, 9}});
+  CHECK(mismatch(given(tensor({{3, 8}})), tensor({{1, 2}})) == "");
+  CHECK_THROWS_WITH(given.adapt(ops::ones({2, 2})), Says("cannot adapt"));
+}
+
+TEST_CASE("SpectralNormalization changes the kernel only in training, and not while frozen", "[normalization]") {
+  const Dense dense({.units = 2, .use_bias = false});
+  const SpectralNormalization layer({.layer = dense, .power_iterations = 20});
+  const Tensor x = tensor({{1, 1}}), diagonal = tensor({{4, 0}, {0, 1}});
+  layer(x);
+  REQUIRE(layer.weights().size() == 2);
+  dense.weights()[0].assign(0);
+  CHECK(mismatch(layer(x, {.training = true}), tensor({{0, 0}})) == "");
+  dense.weights()[0].assign(diagonal);
+  CHECK(mismatch(layer(x), tensor({{4, 1}})) == "");
+  layer.set_trainable(false);
+  CHECK(mismatch(layer(x, {.training = true}), tensor({{4, 1}})) == "");
+  layer.set_trainable(true);
+  CHECK(mismatch(layer(x, {.training = true}), tensor({{1, 0.25}}), 1e-6) == "");
+  CHECK(mismatch(dense.weights()[0], diagonal / 4, 1e-6) == "");
+}
+
+TEST_CASE("activations and unit norms have finite gradients at 0 and far from it", "[activations]") {
+  const auto check_finite = [](const std::function<Tensor(T)>& apply, const Tensor& x) {
+    const GradientTape tape;
+    const Tensor y = apply(x);
+    CHECK(std::isfinite(ops::sum(y + ops::sum(tape.gradient(y, x))).item<double>()));
+  };
+  for (const std::string& name : activation_registry().names()) {
+    CAPTURE(name);
+    if (name != "exponential") check_finite(ActivationFunction(name.c_str()), tensor({{-200, 0, 0, 200}}));
+  }
+  check_finite([](T x) { return UnitNormalization()(x); }, ops::zeros({1, 3}));
+}
+
+TEST_CASE("arguments that cannot work are refused with their names", "[layers]") {
+  for (const auto& [yaml, message] : std::vector<std::pair<std::string, std::string>>{
+           {"Activation: {activation: glu}", "even length"},
+           {"BatchNormalization: {renorm: true, renorm_clipping: {rmin: 2, rmax: 1}}", "rmin above its rmax"},
+           {"Dense: {units: 2, activation: {PReLU: {}}}", "which has weights"},
+           {"Dot: {axes: [1, 2, 3]}", "'axes' needs 1 or 2 numbers"},
+           {"EinsumDense: {equation: 'abc,cd', output_shape: 2}", "'equation' must be like"},
+           {"EinsumDense: {equation: 'ab,bc->ac', output_shape: 2}", "does not fit inputs of shape (2, 4, 3)"},
+           {"EinsumDense: {equation: 'abc,cd->abd', output_shape: [5, 2]}", "output_shape [5, 2] does not fit"},
+           {"EinsumDense: {equation: 'abc,cd->abd', output_shape: [4, null]}", "the length of 'd'"},
+           {"EinsumDense: {equation: 'abc,cd->abd', output_shape: [4, 2], bias_axes: c}", "'bias_axes'"},
+           {"Embedding: {input_dim: 3, output_dim: 2, lora_rank: 2}", "'lora_rank' is not supported"},
+           {"GroupNormalization: {groups: 2}", "2 groups do not divide the 3 channels"},
+           {"GroupNormalization: {groups: 0}", "'groups' must be"},
+           {"GroupQueryAttention: {head_dim: 2, num_query_heads: 3, num_key_value_heads: 2}", "must be a multiple"},
+           {"LayerNormalization: {axis: [2, -1]}", "axis 2 of shape (2, 4, 3) twice"},
+           {"Normalization: {mean: 1}", "both 'mean' and 'variance'"},
+           {"Normalization: {mean: [1, 2], variance: [1, 2]}", "mean of shape (2,) does not fit"},
+           {"Normalization: {mean: [[1], 2], variance: 1}", "rows of one length"},
+           {"Normalization: {mean: 1, variance: -1}", "'variance' must be at least 0"},
+           {"PReLU: {shared_axes: 0}", "shared_axes"},
+           {"Permute: {dims: [0, 1]}", "each number from 1 to 2 once"},
+           {"RepeatVector: {n: 2}", "(batch, features)"},
+           {"SpectralNormalization: {layer: ReLU}", "has no kernel"},
+           {"SpectralNormalization", "needs the argument 'layer'"}}) {
+    const std::string config = yaml;
+    CAPTURE(config);
+    CHECK_THROWS_WITH(layer_of(config)(ops::ones({2, 4, 3})), Says(message));
+  }
+}
+
+}  // namespace
+}  // namespace lamina::test
