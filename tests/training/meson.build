@@ -2,4 +2,4 @@ test_sources += files('cli_test.cpp', 'fit_test.cpp', 'progress_test.cpp', 'savi
 test_deps += declare_dependency(include_directories: training_private_include)
 test_sources += files('callbacks_test.cpp', 'sweep_test.cpp', 'trainer_test.cpp')
 test_sources += files('predictor_test.cpp')
-test_sources += files('weighting_test.cpp')
+test_sources += files('scores_test.cpp', 'weighting_test.cpp')

@@ -195,7 +195,7 @@ TEST_CASE("a trainer refuses wrong data, names and settings before the first ste
   CHECK_THAT(refusal([&] { trainer.track("later", Variable()); }), Says("'later' was never made"));
   const Sequential model({Input({.shape = {1}}), times(1)});
   model.compile({.loss = "mse", .metrics = {metrics::Mean()}});
-  CHECK_THAT(refusal([&] { model.evaluate(x, x); }), Says("Mean takes the values of your own step"));
+  CHECK_THAT(refusal([&] { model.evaluate(x, x); }), Says("take the values of your own step"));
 }
 
 TEST_CASE("an own loss of NaN ends fit, naming it and the step", "[tracker]") {

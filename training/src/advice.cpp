@@ -12,7 +12,7 @@ bool has_argument(const Config& object, const char* name, const Config& value) {
   return arguments.find(name) != nullptr && arguments.at(name) == value;
 }
 
-bool is_binary(const std::optional<Loss>& loss) { return loss && loss->config().class_name() == "BinaryCrossentropy"; }
+bool is_binary(const std::optional<Loss>& loss) { return loss && loss->config().class_name().starts_with("Binary"); }
 
 /// Notes the first value outside `low` to `high`, and tells whether there is one.
 bool note_outside(const Tensor& array, const Config& source, float low, float high, std::string_view consequence,

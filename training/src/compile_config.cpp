@@ -13,7 +13,10 @@ bool is_one_object(const Config& config, const Registry<Value>& registry) {
   const Config& inner = config.at(config.keys()[0]);
   if (inner.is_text() || inner.is_list()) return false;
   if (inner.is_null() || inner.keys().size() != 1) return true;
-  return !registry.contains(inner.keys()[0]) && inner.family().empty();
+  if (!inner.family().empty()) return false;
+  // An argument may be named like a class: `{PrecisionAtRecall: {recall: 0.5}}`.
+  const Config& innermost = inner.at(inner.keys()[0]);
+  return !registry.contains(inner.keys()[0]) || !(innermost.is_map() || innermost.is_null());
 }
 
 template <class Value, class IsOne>

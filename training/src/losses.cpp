@@ -1,59 +1,12 @@
-#include <lamina/graph/detail/logits.h>
-#include <lamina/layers/detail/inspect.h>
 #include <lamina/training/losses.h>
 
+#include "loss_functions.h"
+#include "score_arguments.h"
 #include "targets.h"
 #include "weighting.h"
 
 namespace lamina {
 namespace {
-
-// Keras's backend epsilon, to which it clips probabilities.
-constexpr double epsilon = 1e-7;
-
-Tensor clipped(const Tensor& probabilities) { return ops::clip(probabilities, epsilon, 1 - epsilon); }
-
-/// Undefined if `y_pred` holds probabilities that did not come straight from `activation`.
-Tensor logits_behind(const Tensor& y_pred, bool from_logits, std::string_view activation) {
-  const Tensor logits = detail::logits_of(y_pred, activation);
-  return logits.defined() || !from_logits ? logits : y_pred;
-}
-
-/// A softmax's logits count only if it ran over the axis of the classes.
-Tensor class_logits(const Tensor& y_pred, bool from_logits, int axis) {
-  if (y_pred.shape().axis(axis) == y_pred.rank() - 1) return logits_behind(y_pred, from_logits, "softmax");
-  return from_logits ? y_pred : Tensor();
-}
-
-Tensor binary_crossentropy(const Tensor& y_true, const Tensor& y_pred, const CrossentropyOptions& options) {
-  const Tensor logits = logits_behind(y_pred, options.from_logits, "sigmoid");
-  auto [targets, x] = detail::aligned(y_true, logits.defined() ? logits : y_pred);
-  if (options.label_smoothing > 0) targets = targets * (1 - options.label_smoothing) + options.label_smoothing / 2;
-  const Tensor if_one = logits.defined() ? ops::softplus(-x) : -ops::log(clipped(x));
-  const Tensor if_zero = logits.defined() ? ops::softplus(x) : -ops::log(1 - clipped(x));
-  return ops::mean(targets * if_one + (1 - targets) * if_zero, {.axis = options.axis});
-}
-
-Tensor categorical_crossentropy(const Tensor& y_true, const Tensor& y_pred, const CrossentropyOptions& options) {
-  require(y_true.rank() != y_pred.rank() - 1,
-          "the targets have shape {}, but the output has {}. For class numbers, use sparse_categorical_crossentropy.",
-          y_true.shape(), y_pred.shape());
-  const Tensor logits = class_logits(y_pred, options.from_logits, options.axis);
-  auto [targets, x] = detail::aligned(y_true, logits.defined() ? logits : y_pred);
-  targets = ops::moveaxis(targets, options.axis, -1);
-  x = ops::moveaxis(x, options.axis, -1);
-  if (options.label_smoothing > 0)
-    targets = targets * (1 - options.label_smoothing) + options.label_smoothing / ops::size(x, -1, x.dtype());
-  if (logits.defined()) return ops::softmax_cross_entropy(x, targets);
-  return -ops::sum(targets * ops::log(clipped(x / ops::sum(x, {.axis = -1, .keepdims = true}))), {.axis = -1});
-}
-
-Tensor sparse_crossentropy(const Tensor& y_true, const Tensor& y_pred, const SparseCrossentropyOptions& options) {
-  const Tensor labels = detail::class_labels(y_true, y_pred, options.axis);
-  const Tensor logits = class_logits(y_pred, options.from_logits, options.axis);
-  return ops::sparse_softmax_cross_entropy(
-      ops::moveaxis(logits.defined() ? logits : ops::log(clipped(y_pred)), options.axis, -1), labels);
-}
 
 Loss::Reduction reduction_named(const std::string& name) {
   if (name == "mean_with_sample_weight") return Loss::Reduction::mean_with_sample_weight;
@@ -61,37 +14,58 @@ Loss::Reduction reduction_named(const std::string& name) {
   return name == "sum" ? Loss::Reduction::sum : Loss::Reduction::mean;
 }
 
-template <class ClassOptions, class Function>
-Loss built_in(const char* class_name, ClassOptions options, Function function, std::optional<int> class_axis = {}) {
-  check_options(options, class_name);
-  if (options.name.empty()) options.name = detail::snake_case(class_name);
-  return {Config::object("losses", class_name, write_options(options)),
+template <class ClassOptions>
+Loss built_in(const char* class_name, const ClassOptions& options,
+              Tensor (*function)(const Tensor&, const Tensor&, const ClassOptions&), Loss::Traits traits = {},
+              const char* default_name = nullptr) {
+  traits.reduction = reduction_named(options.reduction);
+  return {detail::describe_score("losses", class_name, options, default_name),
           [options, function](const Tensor& y_true, const Tensor& y_pred) { return function(y_true, y_pred, options); },
-          {.reduction = reduction_named(options.reduction), .class_axis = class_axis}};
+          traits};
 }
 
-/// The mean, over the last axis, of `penalty` of the error.
-auto mean_of(Tensor (*penalty)(const Tensor&)) {
-  return [penalty](const Tensor& y_true, const Tensor& y_pred, const LossOptions&) {
+Loss built_in(const char* class_name, const LossOptions& options, Tensor (*of_aligned)(const Tensor&, const Tensor&)) {
+  const auto values = [of_aligned](const Tensor& y_true, const Tensor& y_pred) {
     const auto [targets, predictions] = detail::aligned(y_true, y_pred);
-    return ops::mean(penalty(predictions - targets), {.axis = -1});
+    return of_aligned(targets, predictions);
   };
+  return {
+      detail::describe_score("losses", class_name, options), values, {.reduction = reduction_named(options.reduction)}};
 }
 
-template <class Class, class ClassOptions>
+template <class Class, class ClassOptions = LossOptions>
 void add_class(Registry<Loss>& registry, const char* name, std::initializer_list<const char*> aliases = {}) {
-  registry.add(name,
-               [name](const Config& arguments) -> Loss { return Class(read_options<ClassOptions>(arguments, name)); });
+  registry.add(name, [name](const Config& arguments) -> Loss {
+    return Class(detail::read_score_options<ClassOptions>(arguments, name));
+  });
   registry.add_alias(detail::snake_case(name), name);
   for (const char* alias : aliases) registry.add_alias(alias, name);
 }
 
 void add_built_ins(Registry<Loss>& registry) {
-  add_class<MeanSquaredError, LossOptions>(registry, "MeanSquaredError", {"mse", "MSE"});
-  add_class<MeanAbsoluteError, LossOptions>(registry, "MeanAbsoluteError", {"mae", "MAE"});
   add_class<BinaryCrossentropy, CrossentropyOptions>(registry, "BinaryCrossentropy", {"bce", "BCE"});
+  add_class<BinaryFocalCrossentropy, BinaryFocalOptions>(registry, "BinaryFocalCrossentropy");
+  add_class<CTC>(registry, "CTC");
   add_class<CategoricalCrossentropy, CrossentropyOptions>(registry, "CategoricalCrossentropy");
+  add_class<CategoricalFocalCrossentropy, CategoricalFocalOptions>(registry, "CategoricalFocalCrossentropy");
+  add_class<CategoricalGeneralizedCrossEntropy, GeneralizedCrossEntropyOptions>(registry,
+                                                                                "CategoricalGeneralizedCrossEntropy");
+  add_class<CategoricalHinge>(registry, "CategoricalHinge");
+  add_class<Circle, CircleOptions>(registry, "Circle");
+  add_class<CosineSimilarity, CosineOptions>(registry, "CosineSimilarity");
+  add_class<Dice, DiceOptions>(registry, "Dice");
+  add_class<Hinge>(registry, "Hinge");
+  add_class<Huber, HuberOptions>(registry, "Huber", {"huber_loss"});
+  add_class<KLDivergence>(registry, "KLDivergence", {"kld", "KLD", "kullback_leibler_divergence"});
+  add_class<LogCosh>(registry, "LogCosh", {"logcosh"});
+  add_class<MeanAbsoluteError>(registry, "MeanAbsoluteError", {"mae", "MAE"});
+  add_class<MeanAbsolutePercentageError>(registry, "MeanAbsolutePercentageError", {"mape", "MAPE"});
+  add_class<MeanSquaredError>(registry, "MeanSquaredError", {"mse", "MSE"});
+  add_class<MeanSquaredLogarithmicError>(registry, "MeanSquaredLogarithmicError", {"msle", "MSLE"});
+  add_class<Poisson>(registry, "Poisson");
   add_class<SparseCategoricalCrossentropy, SparseCrossentropyOptions>(registry, "SparseCategoricalCrossentropy");
+  add_class<SquaredHinge>(registry, "SquaredHinge");
+  add_class<Tversky, TverskyOptions>(registry, "Tversky");
 }
 
 }  // namespace
@@ -121,19 +95,43 @@ Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor
   return mask.defined() ? detail::divide_or_zero(ops::mean(terms), ops::mean(mask)) : ops::mean(terms);
 }
 
-Config LossOptions::unsupported() { return Config::map({{"dtype", nullptr}}); }
-Config CrossentropyOptions::unsupported() { return LossOptions::unsupported(); }
-Config SparseCrossentropyOptions::unsupported() { return Config::map({{"dtype", nullptr}, {"ignore_class", nullptr}}); }
-
 MeanSquaredError::MeanSquaredError(const LossOptions& options)
-    : Loss(built_in("MeanSquaredError", options, mean_of(ops::square))) {}
+    : Loss(built_in("MeanSquaredError", options, detail::squared_error)) {}
 MeanAbsoluteError::MeanAbsoluteError(const LossOptions& options)
-    : Loss(built_in("MeanAbsoluteError", options, mean_of(ops::abs))) {}
+    : Loss(built_in("MeanAbsoluteError", options, detail::absolute_error)) {}
+MeanAbsolutePercentageError::MeanAbsolutePercentageError(const LossOptions& options)
+    : Loss(built_in("MeanAbsolutePercentageError", options, detail::percentage_error)) {}
+MeanSquaredLogarithmicError::MeanSquaredLogarithmicError(const LossOptions& options)
+    : Loss(built_in("MeanSquaredLogarithmicError", options, detail::squared_log_error)) {}
+LogCosh::LogCosh(const LossOptions& options) : Loss(built_in("LogCosh", options, detail::log_cosh)) {}
+Poisson::Poisson(const LossOptions& options) : Loss(built_in("Poisson", options, detail::poisson)) {}
+KLDivergence::KLDivergence(const LossOptions& options)
+    : Loss(built_in("KLDivergence", options, detail::kl_divergence)) {}
+Hinge::Hinge(const LossOptions& options) : Loss(built_in("Hinge", options, detail::hinge)) {}
+SquaredHinge::SquaredHinge(const LossOptions& options)
+    : Loss(built_in("SquaredHinge", options, detail::squared_hinge)) {}
+CategoricalHinge::CategoricalHinge(const LossOptions& options)
+    : Loss(built_in("CategoricalHinge", options, detail::categorical_hinge)) {}
+Huber::Huber(const HuberOptions& options) : Loss(built_in("Huber", options, detail::huber, {}, "huber_loss")) {}
+CosineSimilarity::CosineSimilarity(const CosineOptions& options)
+    : Loss(built_in("CosineSimilarity", options, detail::negative_cosine)) {}
+Dice::Dice(const DiceOptions& options) : Loss(built_in("Dice", options, detail::dice)) {}
+Tversky::Tversky(const TverskyOptions& options) : Loss(built_in("Tversky", options, detail::tversky)) {}
 BinaryCrossentropy::BinaryCrossentropy(const CrossentropyOptions& options)
-    : Loss(built_in("BinaryCrossentropy", options, binary_crossentropy)) {}
+    : Loss(built_in("BinaryCrossentropy", options, detail::binary_crossentropy)) {}
+BinaryFocalCrossentropy::BinaryFocalCrossentropy(const BinaryFocalOptions& options)
+    : Loss(built_in("BinaryFocalCrossentropy", options, detail::binary_focal)) {}
 CategoricalCrossentropy::CategoricalCrossentropy(const CrossentropyOptions& options)
-    : Loss(built_in("CategoricalCrossentropy", options, categorical_crossentropy)) {}
+    : Loss(built_in("CategoricalCrossentropy", options, detail::categorical_crossentropy)) {}
+CategoricalFocalCrossentropy::CategoricalFocalCrossentropy(const CategoricalFocalOptions& options)
+    : Loss(built_in("CategoricalFocalCrossentropy", options, detail::categorical_focal)) {}
 SparseCategoricalCrossentropy::SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options)
-    : Loss(built_in("SparseCategoricalCrossentropy", options, sparse_crossentropy, options.axis)) {}
+    : Loss(built_in("SparseCategoricalCrossentropy", options, detail::sparse_crossentropy,
+                    {.class_axis = options.axis, .ignore_class = options.ignore_class})) {}
+CategoricalGeneralizedCrossEntropy::CategoricalGeneralizedCrossEntropy(const GeneralizedCrossEntropyOptions& options)
+    : Loss(built_in("CategoricalGeneralizedCrossEntropy", options, detail::generalized_crossentropy,
+                    {.class_axis = -1})) {}
+Circle::Circle(const CircleOptions& options) : Loss(built_in("Circle", options, detail::circle)) {}
+CTC::CTC(const LossOptions& options) : Loss(built_in("CTC", options, detail::ctc, {.class_axis = -1})) {}
 
 }  // namespace lamina

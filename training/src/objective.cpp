@@ -84,7 +84,8 @@ Tensor plus(const Tensor& total, const Tensor& term) {
 
 void warn_of_accuracy_on_logits(const Objective::Output& output) {
   const Config& loss = output.loss->config();
-  if (loss.class_name() != "BinaryCrossentropy" || !loss.arguments().at("from_logits").as_bool()) return;
+  if (loss.class_name() != "BinaryCrossentropy" && loss.class_name() != "BinaryFocalCrossentropy") return;
+  if (!loss.arguments().at("from_logits").as_bool()) return;
   for (const Metric& metric : all_metrics(output)) {
     if (metric.config() != "accuracy" && metric.config() != "acc" && metric.config() != "binary_accuracy") continue;
     warn(format_text(
@@ -121,7 +122,7 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
   const auto weights = for_outputs(options.loss_weights, output_names, "loss_weights");
   const auto metrics = metrics_for_outputs(options.metrics, output_names, "metrics");
   const auto weighted_metrics = metrics_for_outputs(options.weighted_metrics, output_names, "weighted_metrics");
-  std::vector<const VariableState*> metric_states;
+  std::vector<Metric> listed;
   for (size_t i = 0; i < output_names.size(); ++i) {
     Output& output = outputs_.emplace_back(Output{output_names[i]});
     output.loss = at_most_one(losses[i], output.name, "loss");
@@ -133,11 +134,9 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
       warn_of_accuracy_on_logits(output);
     }
     for (const Metric& metric : all_metrics(output)) {
-      for (const Variable& variable : metric.variables()) {
-        require(std::count(metric_states.begin(), metric_states.end(), variable.identity()) == 0,
-                "the metric '{}' is listed twice, and would mix its batches. Make a second one.", metric.name());
-        metric_states.push_back(variable.identity());
-      }
+      require(std::ranges::count(listed, metric) == 0,
+              "the metric '{}' is listed twice, and would mix its batches. Make a second one.", metric.name());
+      listed.push_back(metric);
     }
   }
 }

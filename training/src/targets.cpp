@@ -44,4 +44,9 @@ Tensor class_labels(const Tensor& y_true, const Tensor& y_pred, int class_axis) 
   return labels;
 }
 
+Tensor value_at_label(const Tensor& labels, const Tensor& y_pred) {
+  const Tensor is_label = ops::one_hot(labels, y_pred.shape().back(), DType::boolean);
+  return ops::sum(ops::where(ops::reshape(is_label, y_pred.shape()), y_pred, 0), {.axis = -1});
+}
+
 }  // namespace lamina::detail

@@ -12,4 +12,7 @@ std::pair<Tensor, Tensor> aligned(const Tensor& y_true, const Tensor& y_pred);
 /// Class numbers in the shape of `y_pred` without its class axis. They may have had length 1 there.
 Tensor class_labels(const Tensor& y_true, const Tensor& y_pred, int class_axis);
 
+/// The prediction for each label's class, on the last axis; 0 where a label is no class.
+Tensor value_at_label(const Tensor& labels, const Tensor& y_pred);
+
 }  // namespace lamina::detail

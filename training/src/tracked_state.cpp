@@ -111,6 +111,8 @@ void TrackedState::load(const std::string& path) const {
       }
       require(saved->second.name == group.kind, "'{}' is {} in the trainer, but {} in the file.", key, group.kind,
               saved->second.name);
+      // Some metrics make their variables at their first batch.
+      if (group.kind == "metric" && (group.variables.empty() || saved->second.values.empty())) continue;
       restoration.add(group.variables, saved->second.values, format_text("'{}'", key));
     }
     for (const auto& entry : file.weights) {

@@ -1,10 +1,16 @@
 // The public functions that make and arrange tensors.
 
+#include <lamina/graph/detail/scatter.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "ops/arrange.h"
 #include "ops/promote.h"
+
+lamina::Tensor lamina::detail::sum_by_index(const Tensor& values, const Tensor& indices, int64_t count) {
+  return record(prim::ScatterAdd{{count}}, {values, prim::as_indices(indices)});
+}
 
 namespace lamina::ops {
 namespace {

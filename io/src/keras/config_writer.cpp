@@ -120,7 +120,9 @@ class Writer {
     const auto nodes_before = is_repeat ? nodes_made_ : decltype(nodes_made_){};
 
     Config json;
-    if (family == "custom") {
+    if (class_name == "function") {
+      json = envelope("builtins", class_name, arguments.at("name"), class_name);
+    } else if (family == "custom") {
       json = envelope({}, class_name, value(arguments), class_name);
     } else if (is_model_class(class_name)) {
       json = class_name == "Sequential" ? sequential(arguments) : functional(arguments);

@@ -27,6 +27,7 @@
 #include <lamina/layers/preprocessing.h>
 #include <lamina/layers/recurrent.h>
 #include <lamina/layers/reshaping.h>
+#include <lamina/training/confusion_metrics.h>
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>

@@ -44,16 +44,15 @@ class Loss {
 
 Registry<Loss>& loss_registry();
 
+#define LAMINA_REDUCTION_OPTION                   \
+  (std::string, reduction, "sum_over_batch_size", \
+   one_of("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none"))
 /// LAMINA_OPTIONS, with the two that every loss has.
-#define LAMINA_LOSS_OPTIONS(...)                                                                                   \
-  LAMINA_OPTIONS(                                                                                                  \
-      __VA_ARGS__ __VA_OPT__(, )(std::string, reduction, "sum_over_batch_size",                                    \
-                                 one_of("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none")), \
-      (std::string, name, {}))
+#define LAMINA_LOSS_OPTIONS(...) \
+  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, ) LAMINA_REDUCTION_OPTION, (std::string, name, {}))
 
 struct LossOptions {
   LAMINA_LOSS_OPTIONS()
-  static Config unsupported();
 };
 struct MeanSquaredError : Loss {
   explicit MeanSquaredError(const LossOptions& options = {});
@@ -61,12 +60,80 @@ struct MeanSquaredError : Loss {
 struct MeanAbsoluteError : Loss {
   explicit MeanAbsoluteError(const LossOptions& options = {});
 };
+struct MeanAbsolutePercentageError : Loss {
+  explicit MeanAbsolutePercentageError(const LossOptions& options = {});
+};
+struct MeanSquaredLogarithmicError : Loss {
+  explicit MeanSquaredLogarithmicError(const LossOptions& options = {});
+};
+struct LogCosh : Loss {
+  explicit LogCosh(const LossOptions& options = {});
+};
+struct Poisson : Loss {
+  explicit Poisson(const LossOptions& options = {});
+};
+struct KLDivergence : Loss {
+  explicit KLDivergence(const LossOptions& options = {});
+};
+/// Targets are -1 and 1, or 0 and 1.
+struct Hinge : Loss {
+  explicit Hinge(const LossOptions& options = {});
+};
+struct SquaredHinge : Loss {
+  explicit SquaredHinge(const LossOptions& options = {});
+};
+struct CategoricalHinge : Loss {
+  explicit CategoricalHinge(const LossOptions& options = {});
+};
+/// Connectionist temporal classification of logits (batch, time, classes). Class 0 is the blank, and pads the labels.
+struct CTC : Loss {
+  explicit CTC(const LossOptions& options = {});
+};
+
+struct HuberOptions {
+  LAMINA_LOSS_OPTIONS((double, delta, 1, positive))
+};
+struct Huber : Loss {
+  explicit Huber(const HuberOptions& options = {});
+};
+
+struct CosineOptions {
+  LAMINA_LOSS_OPTIONS((int, axis, -1))
+};
+/// From -1, for vectors of one direction, to 1.
+struct CosineSimilarity : Loss {
+  explicit CosineSimilarity(const CosineOptions& options = {});
+};
+
+// Without an `axis`, these two give one value for the whole batch.
+
+struct DiceOptions {
+  LAMINA_OPTIONS(LAMINA_REDUCTION_OPTION, (std::string, name, {}), (IntList, axis, {}))
+};
+struct Dice : Loss {
+  explicit Dice(const DiceOptions& options = {});
+};
+
+struct TverskyOptions {
+  LAMINA_OPTIONS((double, alpha, 0.5), (double, beta, 0.5), LAMINA_REDUCTION_OPTION, (std::string, name, {}),
+                 (IntList, axis, {}))
+};
+struct Tversky : Loss {
+  explicit Tversky(const TverskyOptions& options = {});
+};
+
+struct CircleOptions {
+  LAMINA_LOSS_OPTIONS((double, gamma, 80), (double, margin, 0.4), (bool, remove_diagonal, true))
+};
+/// Draws the embeddings of rows with the same label together. They should have length 1.
+struct Circle : Loss {
+  explicit Circle(const CircleOptions& options = {});
+};
 
 // A cross-entropy that follows a softmax or a sigmoid is computed from that one's input, as in Keras.
 
 struct CrossentropyOptions {
   LAMINA_LOSS_OPTIONS((bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)), (int, axis, -1))
-  static Config unsupported();
 };
 struct BinaryCrossentropy : Loss {
   explicit BinaryCrossentropy(const CrossentropyOptions& options = {});
@@ -76,11 +143,36 @@ struct CategoricalCrossentropy : Loss {
 };
 
 struct SparseCrossentropyOptions {
-  LAMINA_LOSS_OPTIONS((bool, from_logits, false), (int, axis, -1))
-  static Config unsupported();
+  LAMINA_OPTIONS((bool, from_logits, false), (std::optional<int>, ignore_class, {}), LAMINA_REDUCTION_OPTION,
+                 (int, axis, -1), (std::string, name, {}))
 };
 struct SparseCategoricalCrossentropy : Loss {
   explicit SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
+};
+
+struct BinaryFocalOptions {
+  LAMINA_LOSS_OPTIONS((bool, apply_class_balancing, false), (double, alpha, 0.25), (double, gamma, 2),
+                      (bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)), (int, axis, -1))
+};
+struct BinaryFocalCrossentropy : Loss {
+  explicit BinaryFocalCrossentropy(const BinaryFocalOptions& options = {});
+};
+
+struct CategoricalFocalOptions {
+  LAMINA_LOSS_OPTIONS((std::vector<double>, alpha, {0.25}, required), (double, gamma, 2), (bool, from_logits, false),
+                      (double, label_smoothing, 0, between(0, 1)), (int, axis, -1))
+};
+/// `alpha` is one number, or one for each class.
+struct CategoricalFocalCrossentropy : Loss {
+  explicit CategoricalFocalCrossentropy(const CategoricalFocalOptions& options = {});
+};
+
+struct GeneralizedCrossEntropyOptions {
+  LAMINA_LOSS_OPTIONS((double, q, 0.5, positive, fraction))
+};
+/// Takes class numbers and probabilities.
+struct CategoricalGeneralizedCrossEntropy : Loss {
+  explicit CategoricalGeneralizedCrossEntropy(const GeneralizedCrossEntropyOptions& options = {});
 };
 
 }  // namespace lamina

@@ -38,6 +38,8 @@ class Metric {
   Variables variables() const { return body_->variables(); }
   const std::string& name() const { return name_; }
   const Config& config() const { return description_; }
+  /// Whether they are handles to the same metric.
+  bool operator==(const Metric& other) const { return body_ == other.body_; }
 
  private:
   std::string name_;
@@ -51,11 +53,6 @@ namespace metrics {
 
 struct MetricOptions {
   LAMINA_OPTIONS((std::string, name, {}))
-  static Config unsupported();
-};
-struct BinaryAccuracyOptions {
-  LAMINA_OPTIONS((std::string, name, {}), (double, threshold, 0.5))
-  static Config unsupported();
 };
 
 /// The mean of the values that your own step gives it. A scalar counts as one sample.
@@ -70,13 +67,17 @@ struct Mean : Metric {
     return result();
   }
 };
+/// The sum of the values that your own step gives it.
+struct Sum : Metric {
+  explicit Sum(const MetricOptions& options = {});
+  void update_state(const Tensor& values, const Tensor& sample_weight = {}) const {
+    Metric::update_state(values, {}, sample_weight);
+  }
+};
 
 /// How often predictions equal the targets.
 struct Accuracy : Metric {
   explicit Accuracy(const MetricOptions& options = {});
-};
-struct BinaryAccuracy : Metric {
-  explicit BinaryAccuracy(const BinaryAccuracyOptions& options = {});
 };
 struct CategoricalAccuracy : Metric {
   explicit CategoricalAccuracy(const MetricOptions& options = {});
@@ -84,11 +85,106 @@ struct CategoricalAccuracy : Metric {
 struct SparseCategoricalAccuracy : Metric {
   explicit SparseCategoricalAccuracy(const MetricOptions& options = {});
 };
+
+struct BinaryAccuracyOptions {
+  LAMINA_OPTIONS((std::string, name, {}), (double, threshold, 0.5))
+};
+struct BinaryAccuracy : Metric {
+  explicit BinaryAccuracy(const BinaryAccuracyOptions& options = {});
+};
+
+struct TopKOptions {
+  LAMINA_OPTIONS((int, k, 5, positive), (std::string, name, {}))
+};
+struct TopKCategoricalAccuracy : Metric {
+  explicit TopKCategoricalAccuracy(const TopKOptions& options = {});
+};
+
+struct SparseTopKOptions {
+  LAMINA_OPTIONS((int, k, 5, positive), (std::string, name, {}), (bool, from_sorted_ids, false))
+};
+struct SparseTopKCategoricalAccuracy : Metric {
+  explicit SparseTopKCategoricalAccuracy(const SparseTopKOptions& options = {});
+};
+
 struct MeanSquaredError : Metric {
   explicit MeanSquaredError(const MetricOptions& options = {});
 };
+struct RootMeanSquaredError : Metric {
+  explicit RootMeanSquaredError(const MetricOptions& options = {});
+};
 struct MeanAbsoluteError : Metric {
   explicit MeanAbsoluteError(const MetricOptions& options = {});
+};
+struct MeanAbsolutePercentageError : Metric {
+  explicit MeanAbsolutePercentageError(const MetricOptions& options = {});
+};
+struct MeanSquaredLogarithmicError : Metric {
+  explicit MeanSquaredLogarithmicError(const MetricOptions& options = {});
+};
+struct LogCoshError : Metric {
+  explicit LogCoshError(const MetricOptions& options = {});
+};
+struct Poisson : Metric {
+  explicit Poisson(const MetricOptions& options = {});
+};
+struct KLDivergence : Metric {
+  explicit KLDivergence(const MetricOptions& options = {});
+};
+struct Hinge : Metric {
+  explicit Hinge(const MetricOptions& options = {});
+};
+struct SquaredHinge : Metric {
+  explicit SquaredHinge(const MetricOptions& options = {});
+};
+struct CategoricalHinge : Metric {
+  explicit CategoricalHinge(const MetricOptions& options = {});
+};
+
+struct SimilarityOptions {
+  LAMINA_OPTIONS((std::string, name, {}), (int, axis, -1))
+};
+struct CosineSimilarity : Metric {
+  explicit CosineSimilarity(const SimilarityOptions& options = {});
+};
+struct PearsonCorrelation : Metric {
+  explicit PearsonCorrelation(const SimilarityOptions& options = {});
+};
+struct ConcordanceCorrelation : Metric {
+  explicit ConcordanceCorrelation(const SimilarityOptions& options = {});
+};
+
+struct R2Options {
+  LAMINA_OPTIONS((std::optional<std::string>, class_aggregation, "uniform_average",
+                  one_of("uniform_average", "variance_weighted_average")),
+                 (int, num_regressors, 0, non_negative), (std::string, name, {}))
+};
+/// Without `class_aggregation`, one score for each column.
+struct R2Score : Metric {
+  explicit R2Score(const R2Options& options = {});
+};
+
+struct BinaryCrossentropyOptions {
+  LAMINA_OPTIONS((std::string, name, {}), (bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)))
+};
+struct BinaryCrossentropy : Metric {
+  explicit BinaryCrossentropy(const BinaryCrossentropyOptions& options = {});
+};
+
+struct CategoricalCrossentropyOptions {
+  LAMINA_OPTIONS((std::string, name, {}), (bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)),
+                 (int, axis, -1))
+};
+struct CategoricalCrossentropy : Metric {
+  explicit CategoricalCrossentropy(const CategoricalCrossentropyOptions& options = {});
+};
+
+struct SparseCrossentropyOptions {
+  LAMINA_OPTIONS((std::string, name, {}), (bool, from_logits, false), (std::optional<int>, ignore_class, {}),
+                 (int, axis, -1))
+};
+struct SparseCategoricalCrossentropy : Metric {
+  explicit SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
 };
 
 }  // namespace metrics
