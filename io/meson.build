@@ -14,8 +14,14 @@ io_sources = files(
   'src/containers/output.cpp',
   'src/containers/zip_archive.cpp',
   'src/functions.cpp',
+  'src/keras/calls.cpp',
   'src/keras/config_reader.cpp',
   'src/keras/config_writer.cpp',
+  'src/keras/legacy/arguments.cpp',
+  'src/keras/legacy/compile.cpp',
+  'src/keras/legacy/model.cpp',
+  'src/keras/legacy/ops.cpp',
+  'src/keras/legacy/weights.cpp',
   'src/keras/model_file.cpp',
   'src/keras/weights.cpp',
   'src/pictures/save_png.cpp',
@@ -23,6 +29,7 @@ io_sources = files(
   'src/text/override.cpp',
   'src/text/placed.cpp',
   'src/text/yaml.cpp',
+  'src/text/yaml_writer.cpp',
 )
 
 # Debian's plain hdf5 may be the build for MPI.

@@ -29,4 +29,5 @@ test('C++', lamina_tests, depends: lamina_program, timeout: 1800, priority: 1)
 
 subdir('conformance')
 subdir('examples')
+subdir('files')
 subdir('keras')

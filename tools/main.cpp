@@ -6,6 +6,7 @@
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
+#include <lamina/training/convert.h>
 #include <lamina/training/job.h>
 #include <lamina/training/summary.h>
 #include <lamina/training/sweep.h>
@@ -19,8 +20,8 @@ using namespace lamina;
 constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
-  std::string file, output, device = "auto";
   std::vector<std::string> plugins, overrides, axes, x, y, sample_weight;
+  std::string file, output, weights, device = "auto";
   std::optional<int> folds;
   int threads = 0, batch_size = BatchOptions().batch_size;
   bool quiet = false, json = false;
@@ -91,6 +92,8 @@ void summarize(const Flags& flags) {
   fmt::print("{}", located({flags.file}, [&] { return flags.json ? summary_json(model) + "\n" : summary(model); }));
 }
 
+void convert_file(const Flags& flags) { convert(flags.file, flags.output, flags.weights); }
+
 CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char* purpose, const char* file,
                       void (*run)(const Flags&)) {
   CLI::App* command = app.add_subcommand(name, purpose);
@@ -119,6 +122,10 @@ void add_commands(CLI::App& app, Flags& flags) {
                                   "MODEL_OR_CONFIG", summarize);
   CLI::App* checking =
       add_command(app, flags, "check", "Try all that can fail before step 1; write nothing", "CONFIG", check);
+  CLI::App* conversion =
+      add_command(app, flags, "convert", "Write a model or config in another format", "IN", convert_file);
+  conversion->add_option("OUT", flags.output, "A .keras, .weights.h5 or .yaml file")->required();
+  conversion->add_option("--weights", flags.weights, "A weights or model file to load first");
 
   for (CLI::App* command : {training, checking}) {
     command->add_option("--output", flags.output, "The run folder. Default: the config's `output`, or runs/<its name>");
@@ -144,7 +151,7 @@ void add_commands(CLI::App& app, Flags& flags) {
 /// About the first argument that nothing took. CLI11's own message lists them all, backwards.
 std::string complaint_about_extras(const CLI::App& app) {
   const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
-  for (const char* planned : {"convert", "--resume", "--plot", "--labels", "--keep"}) {
+  for (const char* planned : {"--resume", "--plot", "--labels", "--keep"}) {
     if (name == planned) return fmt::format("'{}' is not supported by this version of lamina.", name);
   }
   std::vector<std::string> known;
@@ -155,7 +162,8 @@ std::string complaint_about_extras(const CLI::App& app) {
   }
   const CLI::App& command = *app.get_subcommands().at(0);
   if (!name.starts_with('-'))
-    return fmt::format("{} takes one file, so '{}' is left over.", command.get_name(), argument);
+    return fmt::format("{} takes {}, so '{}' is left over.", command.get_name(),
+                       command.get_name() == "convert" ? "two files" : "one file", argument);
   for (const CLI::Option* option : command.get_options()) {
     if (option->nonpositional()) known.push_back(option->get_name());
   }

@@ -47,12 +47,12 @@ void check_keywords(const CallArgs& args, const std::vector<std::string>& taken)
   check("use_causal_mask", args.use_causal_mask);
 }
 
-Config write_call_args(const CallArgs& args, const std::function<std::string(const Tensor&)>& name_of) {
+Config write_call_args(const CallArgs& args, const std::function<Config(const Tensor&)>& name_of) {
   Config config = Config::map();
   const auto write_list = [&](const char* keyword, const Tensors& tensors) {
     if (std::none_of(tensors.begin(), tensors.end(), std::mem_fn(&Tensor::defined))) return;
     Config& names = config.set(keyword, Config::list());
-    for (const Tensor& tensor : tensors) names.push_back(tensor.defined() ? Config(name_of(tensor)) : Config());
+    for (const Tensor& tensor : tensors) names.push_back(tensor.defined() ? name_of(tensor) : Config());
   };
   if (args.training.is_set()) config.set("training", bool{args.training});
   write_list("mask", args.mask);

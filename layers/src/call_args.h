@@ -15,7 +15,7 @@ CallArgs take_keyword_tensors(CallArgs args, Tensors& values);
 void check_keywords(const CallArgs& args, const std::vector<std::string>& taken);
 
 /// An empty map if no keyword is set.
-Config write_call_args(const CallArgs& args, const std::function<std::string(const Tensor&)>& name_of);
+Config write_call_args(const CallArgs& args, const std::function<Config(const Tensor&)>& name_of);
 CallArgs read_call_args(const Config& config, const std::function<Tensor(const Config& name)>& named);
 
 }  // namespace lamina::detail

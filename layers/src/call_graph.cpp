@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/replay.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "call_args.h"
@@ -16,6 +17,32 @@ const void* operation_of(const SketchNode& node) {
   return call != nullptr ? static_cast<const void*>(&call->layer.body()) : &node;
 }
 
+/// The node's tensors as Keras lists them: the positional ones, then the others by their keywords.
+Tensors in_keras_order(const SketchNode& node, const InputKeywords& input_keywords) {
+  const LayerCall* call = as_layer_call(node);
+  if (call == nullptr) return node.inputs;
+  Tensors ordered = node.inputs;
+  const CallArgs args = take_keyword_tensors(call->args, ordered);
+  std::multimap<std::string, Tensor> by_keyword;
+  if (const auto named = input_keywords.find(&node); named != input_keywords.end()) {
+    for (auto keyword = named->second.rbegin(); keyword != named->second.rend() && !ordered.empty(); ++keyword) {
+      by_keyword.emplace(*keyword, ordered.back());
+      ordered.pop_back();
+    }
+  }
+  const std::string& class_name = call->layer.class_name();
+  const bool names_its_masks = class_name == "MultiHeadAttention" || class_name == "GroupQueryAttention";
+  constexpr std::array mask_names = {"query_mask", "value_mask", "key_mask"};
+  for (size_t i = 0; i < args.mask.size(); ++i)
+    by_keyword.emplace(names_its_masks && i < mask_names.size() ? mask_names.at(i) : "mask", args.mask[i]);
+  for (const Tensor& state : args.initial_state) by_keyword.emplace("initial_state", state);
+  by_keyword.emplace("attention_mask", args.attention_mask);
+  for (const auto& entry : by_keyword) {
+    if (entry.second.defined()) ordered.push_back(entry.second);
+  }
+  return ordered;
+}
+
 /// A depth-first walk back from the outputs, as Keras makes it.
 struct Walk {
   /// Each node after those that it reads.
@@ -23,14 +50,14 @@ struct Walk {
   /// The order in which operations were first met.
   std::unordered_map<const void*, size_t> first_met;
 
-  Walk(const Tensors& inputs, const Tensors& outputs) {
+  Walk(const Tensors& inputs, const Tensors& outputs, const InputKeywords& keywords) : keywords_(keywords) {
     for (const Tensor& input : inputs) inputs_.insert(input.identity());
     for (const Tensor& output : outputs) {
       enter(output);
       while (!stack_.empty()) {
-        auto& [node, next_input] = stack_.back();
-        if (next_input < node->inputs.size()) {
-          enter(node->inputs[next_input++]);
+        auto& [node, read, next] = stack_.back();
+        if (next < read.size()) {
+          enter(Tensor(read[next++]));
         } else {
           finished.push_back(node);
           stack_.pop_back();
@@ -51,12 +78,19 @@ struct Walk {
     require(dynamic_cast<const InputOp*>(node->op.get()) == nullptr,
             "the outputs depend on the Input '{}', which is not among the model's inputs.", producer_name(*node));
     first_met.try_emplace(operation_of(*node), first_met.size());
-    stack_.emplace_back(node, 0);
+    stack_.push_back({node, in_keras_order(*node, keywords_)});
   }
 
+  struct Visit {
+    const SketchNode* node;
+    Tensors read;
+    size_t next = 0;
+  };
+
+  const InputKeywords& keywords_;
   std::unordered_set<const TensorState*> inputs_;
   std::unordered_set<const SketchNode*> entered_;
-  std::vector<std::pair<const SketchNode*, size_t>> stack_;
+  std::vector<Visit> stack_;
 };
 
 /// Furthest from the outputs first, then as they were met. A shared layer lies as deep as its deepest call.
@@ -101,7 +135,7 @@ std::string producer_name(const SketchNode& node) {
   return call != nullptr ? call->layer.name() : std::string(node.op->name());
 }
 
-CallGraph CallGraph::between(const Tensors& inputs, const Tensors& outputs) {
+CallGraph CallGraph::between(const Tensors& inputs, const Tensors& outputs, InputKeywords input_keywords) {
   require(!inputs.empty() && !outputs.empty(), "a model needs an input and an output.");
   std::unordered_set<const TensorState*> distinct;
   for (const Tensor& input : inputs) {
@@ -112,8 +146,8 @@ CallGraph CallGraph::between(const Tensors& inputs, const Tensors& outputs) {
   for (const Tensor& output : outputs)
     require(sketch_value(output).node != nullptr, "a model's outputs must follow from its inputs.");
 
-  const Walk walk(inputs, outputs);
-  CallGraph graph{inputs, outputs, walk.finished, layers_by_depth(walk)};
+  const Walk walk(inputs, outputs, input_keywords);
+  CallGraph graph{inputs, outputs, walk.finished, layers_by_depth(walk), std::move(input_keywords)};
   std::sort(graph.calls.begin(), graph.calls.end(),
             [](const SketchNode* a, const SketchNode* b) { return a->serial < b->serial; });
   return graph;

@@ -8,15 +8,19 @@
 
 namespace lamina::detail {
 
+/// For a call whose last inputs Keras got as keywords, their names. Keras's order of layers depends on it.
+using InputKeywords = std::unordered_map<const SketchNode*, std::vector<std::string>>;
+
 /// The part of a sketch that lies between a network's inputs and its outputs.
 struct CallGraph {
   Tensors inputs, outputs;
   /// In the order of their making. The outputs keep them alive.
   std::vector<const SketchNode*> calls;
-  /// Each once, in the order of Keras's `model.layers`, on which the paths in weights files depend.
+  /// Each once, in the order of Keras's `model.layers`, on which the paths in weights files depend. Keras ops too.
   std::vector<Layer> layers;
+  InputKeywords input_keywords;
 
-  static CallGraph between(const Tensors& inputs, const Tensors& outputs);
+  static CallGraph between(const Tensors& inputs, const Tensors& outputs, InputKeywords input_keywords = {});
   Tensors run(const Tensors& values) const;
 };
 

@@ -1,7 +1,10 @@
 #include <lamina/layers/detail/inspect.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "keras_ops/keras_ops.h"
 #include "names.h"
 #include "network_body.h"
 
@@ -53,6 +56,7 @@ void NetworkBody::set_layers(const std::vector<Layer>& layers) {
   LayerState& own = state();
   own.sublayers.clear();
   for (const Layer& layer : layers) {
+    if (is_keras_op(layer.class_name())) continue;
     own.sublayers.push_back({"", layer});
     own.sublayer_bodies.insert(&layer.body());
   }
@@ -61,8 +65,8 @@ void NetworkBody::set_layers(const std::vector<Layer>& layers) {
   std::exchange(is_current, TracedFlag(true)).set(false);
 }
 
-void NetworkBody::connect(const Tensors& inputs, const Tensors& outputs) {
-  graph = CallGraph::between(inputs, outputs);
+void NetworkBody::connect(const Tensors& inputs, const Tensors& outputs, InputKeywords input_keywords) {
+  graph = CallGraph::between(inputs, outputs, std::move(input_keywords));
   state().built_for = specs_of(inputs);
   state().is_built = true;
 }
@@ -185,12 +189,39 @@ const Tensors& Network::outputs() const { return network_body(*this).graph.outpu
 std::vector<std::string> Network::input_names() const { return detail::ResultNames(network_body(*this).graph).inputs; }
 
 std::vector<std::string> Network::output_names() const {
-  detail::NameCounter counter;
+  if (const auto& keys = network_body(*this).output_keys; !keys.empty()) return keys;
   std::vector<std::string> names;
-  for (const Tensor& output : outputs()) {
-    counter.reserve(names.emplace_back(counter.next(detail::producer_name(*detail::sketch_value(output).node))));
+  for (const Tensor& output : outputs()) names.push_back(detail::producer_name(*detail::sketch_value(output).node));
+  // Outputs of one layer all have its name in Keras, whose logs then show the last one's loss. So the last keeps it.
+  std::set<std::string> taken(names.begin(), names.end());
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    if (std::find(name + 1, names.end(), *name) == names.end()) continue;
+    int index = 0;
+    while (!taken.insert(format_text("{}_{}", *name, index)).second) ++index;
+    *name = format_text("{}_{}", *name, index);
   }
   return names;
+}
+
+TensorList Network::output_of(const std::string& name) const {
+  const detail::CallGraph& graph = network_body(*this).graph;
+  const detail::ResultNames names(graph);
+  // A node does not hold its own results, so they are found where they are read.
+  Tensors read = graph.outputs;
+  for (const detail::SketchNode* node : graph.calls) read.insert(read.end(), node->inputs.begin(), node->inputs.end());
+  std::map<size_t, Tensor> results;
+  std::vector<std::string> known;
+  for (const Tensor& value : read) {
+    const auto [node, output] = detail::sketch_value(value);
+    const auto call = names.calls.find(node);
+    if (call == names.calls.end()) continue;
+    if (call->second == name || names.of(value) == name) results[output] = value;
+    if (known.empty() || known.back() != call->second) known.push_back(call->second);
+  }
+  if (results.empty()) refuse("the model '{}' has no layer '{}'.{}", this->name(), name, suggest(name, known));
+  TensorList found;
+  for (const auto& entry : results) found.push_back(entry.second);
+  return found;
 }
 
 Layer Network::get_layer(const std::string& name) const {

@@ -12,6 +12,8 @@ struct NetworkBody : LayerBase {
   std::vector<std::pair<Layer, Location>> sequence;
   /// Empty until a Sequential knows its input.
   CallGraph graph;
+  /// Where Keras has a dict of inputs or outputs, its keys. Else empty.
+  std::vector<std::string> input_keys, output_keys;
   /// Every trace of the network reads it, and a change to its layers replaces it.
   TracedFlag is_current{true};
 
@@ -22,7 +24,7 @@ struct NetworkBody : LayerBase {
   }
   Config arguments() const override;
 
-  void connect(const Tensors& inputs, const Tensors& outputs);
+  void connect(const Tensors& inputs, const Tensors& outputs, InputKeywords input_keywords = {});
   void set_layers(const std::vector<Layer>& layers);
   /// Calls a Sequential's layers, from `first` on, on `last_output`.
   void extend(const Tensors& inputs, Tensors last_output, size_t first);
@@ -34,6 +36,9 @@ inline NetworkBody& network_body(const Layer& network) { return static_cast<Netw
 Layer make_network(bool is_sequential, const NetworkOptions& options);
 /// Adds layers to a Sequential. The first may be an Input.
 void append_layers(const Layer& sequential, const std::vector<std::pair<Layer, Location>>& layers);
+
+/// Applies a config's `trainable`: a bool, or a map from patterns to bools.
+void apply_trainable(const Layer& network, const Config& setting);
 
 /// Names for the inputs and calls of a network, each its own: a layer's first call has the layer's name.
 struct ResultNames {

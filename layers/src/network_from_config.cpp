@@ -5,9 +5,13 @@
 #include <algorithm>
 #include <map>
 
+#include "built_in/applications.h"
 #include "call_args.h"
+#include "constants.h"
+#include "keras_ops/keras_ops.h"
 #include "names.h"
 #include "network_body.h"
+#include "refusals.h"
 
 namespace lamina {
 namespace {
@@ -20,19 +24,27 @@ bool is_network_class(const std::string& name) { return name == "Sequential" || 
 struct Entry {
   std::string class_name;
   Location where;
-  Config arguments, inputs, call, shared;
+  bool is_from_file;
+  Config arguments, inputs, by_keyword, call, shared;
 
-  explicit Entry(const Config& item) : class_name(item.class_name()), where(item.where()), arguments(item.arguments()) {
+  explicit Entry(const Config& item)
+      : class_name(item.class_name()),
+        where(item.where()),
+        is_from_file(!item.family().empty()),
+        arguments(item.arguments()) {
     // A nested model's own `inputs` are a map.
     if (const Config* given = arguments.find("inputs"); given != nullptr && !given->is_map())
       inputs = arguments.take("inputs");
     if (arguments.find("model_inputs") != nullptr) arguments.set("inputs", arguments.take("model_inputs"));
+    by_keyword = arguments.take("by_keyword");
     call = arguments.take("call");
     shared = arguments.take("shared");
     arguments.take("specs");
   }
 
-  bool fits_a_sequential() const { return class_name != "Reuse" && inputs.is_null() && call.is_null(); }
+  bool fits_a_sequential() const {
+    return class_name != "Reuse" && !detail::is_keras_op(class_name) && inputs.is_null() && call.is_null();
+  }
   std::string given_name() const {
     const Config* name = arguments.find("name");
     return name != nullptr && !name->is_null() ? name->as_text() : "";
@@ -60,10 +72,18 @@ class Results {
       refuse_at(where, "two layers of the model are named '{}'. The other is at {}.", name, found->second.second);
   }
 
-  Tensors named(const Config& names) const {
+  /// Each item is a name, a constant or a number.
+  Tensors named(const Config& operands) const {
+    const std::vector<Config> items = operands.one_or_more();
     Tensors values;
-    for (const Config& name : names.one_or_more())
-      values.push_back(located(name.where(), [&] { return one(name.as_text()); }));
+    std::optional<DType> computed_in;
+    for (const Config& item : items) {
+      values.push_back(item.is_text() ? located(item.where(), [&] { return one(item.as_text()); }) : Tensor());
+      if (item.is_text() && values.back().dtype() != DType::boolean) computed_in = values.back().dtype();
+    }
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (!values[i].defined()) values[i] = detail::read_constant(items[i], computed_in);
+    }
     return values;
   }
 
@@ -86,9 +106,20 @@ class Results {
 
 class Builder {
  public:
+  explicit Builder(const detail::ModelLoader& load) : load_(load) {}
+
   /// Without a class, the model is a Sequential if it can be.
+  Layer model(const std::string& class_name, const Config& section) {
+    Layer made = network(class_name, section);
+    refusals_.throw_if_any();
+    return made;
+  }
+
+ private:
+  /// After any refusal it only looks for more, and connects nothing.
   Layer network(const std::string& class_name, const Config& section) {
-    section.allow_only({"name", "trainable", "dtype", "input", "inputs", "layers", "outputs"}, "a model");
+    section.allow_only(
+        {"name", "trainable", "dtype", "input", "inputs", "layers", "outputs", "input_keys", "output_keys"}, "a model");
     if (const Config* dtype = section.find("dtype"); dtype != nullptr && !dtype->is_null() && *dtype != "float32") {
       refuse_at(dtype->where(), "a model's 'dtype' is not supported: it can only be 'float32', got {}.", *dtype);
     }
@@ -101,21 +132,34 @@ class Builder {
     const bool is_sequential = is_a_chain && class_name != "Functional";
 
     const Config* name = section.find("name");
-    const Config* trainable = section.find("trainable");
     Layer made = detail::make_network(
         is_sequential, {.name = name != nullptr ? name->as_text() : (is_sequential ? "sequential" : "functional")});
     const std::vector<Input> inputs = make_inputs(section);
     name_entries(entries, inputs);
+    std::vector<Layer> layers;
+    layers.reserve(entries.size());
+    for (const Entry& entry : entries) layers.push_back(layer_of(entry));
+    if (refusals_.any()) return made;
     if (is_sequential) {
-      fill_sequential(made, inputs, entries);
+      fill_sequential(made, inputs, entries, layers);
     } else {
-      fill_functional(made, inputs, entries, section);
+      fill_functional(made, inputs, entries, layers, section);
     }
-    if (trainable != nullptr && !trainable->as_bool()) made.set_trainable(false);
+    if (const Config* trainable = section.find("trainable")) set_trainable(made, *trainable, entries, layers);
     return made;
   }
 
- private:
+  /// In a frozen model, a layer that says `trainable: true` stays so, as it does in Keras.
+  static void set_trainable(const Layer& made, const Config& setting, const std::vector<Entry>& entries,
+                            const std::vector<Layer>& layers) {
+    if (setting.is_map()) return detail::apply_trainable(made, setting);
+    if (setting.as_bool()) return;
+    detail::state_of(made).trainable.set(false);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (layers[i] != Layer() && entries[i].arguments.find("trainable") == nullptr) layers[i].set_trainable(false);
+    }
+  }
+
   static Input make_input(Config arguments, const std::string& name) {
     return located(arguments.where(), [&] {
       require(arguments.is_map() && arguments.find("shape") != nullptr,
@@ -142,63 +186,107 @@ class Builder {
     for (const Input& input : inputs) names.reserve(input.name());
     for (const Entry& entry : entries) names.reserve(entry.given_name());
     for (Entry& entry : entries) {
-      if (entry.given_name().empty()) entry.arguments.set("name", names.next(detail::snake_case(entry.class_name)));
+      const std::string_view last_word = std::string_view(entry.class_name).substr(entry.class_name.rfind('.') + 1);
+      if (entry.given_name().empty()) entry.arguments.set("name", names.next(detail::snake_case(last_word)));
     }
   }
 
+  Layer make(const Entry& entry, const Config& arguments) const {
+    const std::string& class_name = entry.class_name;
+    require(class_name != "Lambda", "the Lambda layer '{}' holds Python code, which lamina never runs.",
+            entry.given_name());
+    require(class_name != "Input" && class_name != "InputLayer",
+            "the input is not one of the layers. Write it beside them, as `input: {{shape: [28, 28, 1]}}`.");
+    if (detail::is_keras_op(class_name)) return detail::make_keras_op(class_name, arguments);
+    if (!layer_registry().contains(class_name)) {
+      if (const auto layer = detail::make_application_layer(class_name, arguments)) return *layer;
+      // The list of all classes helps one who writes a config, not one who has a file.
+      require(!entry.is_from_file, "lamina has no class {}.", class_name);
+    }
+    return layer_registry().make(Config::map({{class_name, arguments}}).set_where(entry.where));
+  }
+
+  Layer saved_model(const Config& arguments) const {
+    require(load_ != nullptr,
+            "a 'Model' entry reads a file, which only a config's `model` section can do. In C++, "
+            "call load_model and use the result as a layer.");
+    arguments.allow_only({"file", "output", "trainable", "name"}, "Model", "argument");
+    require(arguments.find("file") != nullptr, "Model needs 'file', the path of a saved model.");
+    return detail::adapted(load_(arguments.at("file")), arguments);
+  }
+
+  /// No layer for a Reuse, and after a refusal.
   Layer layer_of(const Entry& entry) {
-    return located(entry.where, [&] {
-      Layer* shared = entry.shared.is_null() ? nullptr : &shared_[to_text(entry.shared)];
-      if (shared != nullptr && *shared != Layer()) return *shared;
-      require(entry.class_name != "Lambda", "the Lambda layer '{}' holds Python code, which lamina never runs.",
-              entry.given_name());
-      require(entry.class_name != "Input" && entry.class_name != "InputLayer",
-              "the input is not one of the layers. Write it beside them, as `input: {{shape: [28, 28, 1]}}`.");
-      require(entry.class_name != "Model",
-              "a saved model as a layer ('Model') is not supported by this version of lamina.");
-      Layer layer =
-          is_network_class(entry.class_name)
-              ? network(entry.class_name, entry.arguments)
-              : layer_registry().make(Config::map({{entry.class_name, entry.arguments}}).set_where(entry.where));
-      if (shared != nullptr) *shared = layer;
-      return layer;
+    refusals_.attempt(entry.given_name(), entry.where, entry.call, [](const Config& call) {
+      detail::read_call_args(call, [](const Config& /*name*/) { return Tensor(); });
     });
+    if (entry.class_name == "Reuse") return {};
+    Layer own;
+    Layer& layer = entry.shared.is_null() ? own : shared_[to_text(entry.shared)];
+    if (layer != Layer()) return layer;
+    located(entry.where, [&] {
+      if (is_network_class(entry.class_name)) {
+        layer = network(entry.class_name, entry.arguments);
+      } else if (entry.class_name == "Model") {
+        layer = saved_model(entry.arguments);
+      } else {
+        refusals_.attempt(entry.given_name(), entry.where, entry.arguments,
+                          [&](const Config& arguments) { layer = make(entry, arguments); });
+      }
+    });
+    return layer;
   }
 
-  void fill_sequential(const Layer& made, const std::vector<Input>& inputs, const std::vector<Entry>& entries) {
-    std::vector<std::pair<Layer, Location>> layers;
-    layers.reserve(inputs.size() + entries.size());
+  static void fill_sequential(const Layer& made, const std::vector<Input>& inputs, const std::vector<Entry>& entries,
+                              const std::vector<Layer>& layers) {
+    std::vector<std::pair<Layer, Location>> placed;
+    placed.reserve(inputs.size() + entries.size());
     Results names;
-    for (const Input& input : inputs) layers.emplace_back(input, Location());
-    for (const Entry& entry : entries) {
-      if (entry.shared.is_null()) names.add(entry.given_name(), {}, entry.where);
-      layers.emplace_back(layer_of(entry), entry.where);
+    for (const Input& input : inputs) placed.emplace_back(input, Location());
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (entries[i].shared.is_null()) names.add(entries[i].given_name(), {}, entries[i].where);
+      placed.emplace_back(layers[i], entries[i].where);
     }
-    detail::append_layers(made, layers);
+    detail::append_layers(made, placed);
   }
 
-  void fill_functional(const Layer& made, const std::vector<Input>& inputs, const std::vector<Entry>& entries,
-                       const Config& section) {
+  static void fill_functional(const Layer& made, const std::vector<Input>& inputs, const std::vector<Entry>& entries,
+                              const std::vector<Layer>& layers, const Config& section) {
     require(!inputs.empty(), "the model needs an `input`, such as {{shape: [28, 28, 1]}}.");
     Results results;
-    std::map<std::string, Layer> layers;
+    std::map<std::string, Layer> called;
+    detail::InputKeywords input_keywords;
     const Tensors input_tensors(inputs.begin(), inputs.end());
     for (const Input& input : inputs) results.add(input.name(), {input}, section.where());
     Tensors previous = input_tensors;
-    for (const Entry& entry : entries) {
-      const Layer layer = entry.class_name == "Reuse"
-                              ? reused(entry, layers)
-                              : layers.emplace(entry.given_name(), layer_of(entry)).first->second;
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const Entry& entry = entries[i];
+      const Layer layer = entry.class_name == "Reuse" ? reused(entry, called)
+                                                      : called.emplace(entry.given_name(), layers[i]).first->second;
       const CallArgs args =
           detail::read_call_args(entry.call, [&](const Config& name) { return results.named(name).at(0); });
       previous = layer(entry.inputs.is_null() ? previous : results.named(entry.inputs), args, entry.where);
+      if (!entry.by_keyword.is_null())
+        read_value(entry.by_keyword, input_keywords[detail::sketch_value(previous.at(0)).node]);
       results.add(entry.given_name(), previous, entry.where);
     }
     const Config* outputs = section.find("outputs");
     detail::NetworkBody& body = network_body(made);
-    body.connect(input_tensors, outputs != nullptr ? results.named(*outputs) : previous);
+    body.connect(input_tensors, outputs != nullptr ? results.named(*outputs) : previous, std::move(input_keywords));
     body.set_layers(body.graph.layers);
+    body.input_keys = keys_in(section, "input_keys", inputs.size());
+    body.output_keys = keys_in(section, "output_keys", body.graph.outputs.size());
     warn_of_unused(entries, body);
+  }
+
+  static std::vector<std::string> keys_in(const Config& section, const char* name, size_t count) {
+    std::vector<std::string> keys;
+    const Config* given = section.find(name);
+    if (given == nullptr) return keys;
+    read_value(*given, keys);
+    if (keys.size() != count || std::adjacent_find(keys.begin(), keys.end(), std::greater_equal()) != keys.end())
+      refuse_at(given->where(), "'{}' needs {} different names in sorted order, as Keras takes a dict.", name, count);
+    return keys;
   }
 
   static Layer reused(const Entry& entry, const std::map<std::string, Layer>& layers) {
@@ -218,10 +306,24 @@ class Builder {
     }
   }
 
+  const detail::ModelLoader& load_;
   std::map<std::string, Layer> shared_;
+  detail::Refusals refusals_;
+};
+
+struct NetworkHandle : Network {
+  explicit NetworkHandle(const Layer& layer) : Network(layer) {}
 };
 
 }  // namespace
+
+Network detail::network_from_config(const Config& config, const ModelLoader& load) {
+  return located(config.where(), [&] {
+    const bool has_class = config.keys().size() == 1 && is_network_class(config.keys()[0]);
+    return NetworkHandle(has_class ? Builder(load).model(config.class_name(), config.arguments())
+                                   : Builder(load).model("", config));
+  });
+}
 
 Layer Layer::from_config(const Config& config) {
   if (config.is_null()) return {};
@@ -229,12 +331,6 @@ Layer Layer::from_config(const Config& config) {
   return layer_registry().make(config);
 }
 
-Network Network::from_config(const Config& config) {
-  return located(config.where(), [&] {
-    const bool has_class = config.keys().size() == 1 && is_network_class(config.keys()[0]);
-    return Network(has_class ? Builder().network(config.class_name(), config.arguments())
-                             : Builder().network("", config));
-  });
-}
+Network Network::from_config(const Config& config) { return detail::network_from_config(config, nullptr); }
 
 }  // namespace lamina

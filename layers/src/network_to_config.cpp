@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "call_args.h"
+#include "constants.h"
+#include "keras_ops/keras_ops.h"
 #include "network_body.h"
 
 namespace lamina::detail {
@@ -46,6 +48,8 @@ class Writer {
     for (const SketchNode* node : graph.calls) entries.push_back(entry(*node, network, names));
     config.set("layers", std::move(entries));
     if (!network.is_sequential) config.set("outputs", names_config(graph.outputs, names));
+    if (!network.input_keys.empty()) config.set("input_keys", write_value(network.input_keys));
+    if (!network.output_keys.empty()) config.set("output_keys", write_value(network.output_keys));
     return config;
   }
 
@@ -59,10 +63,30 @@ class Writer {
     }
   }
 
-  static Config names_config(const Tensors& values, const ResultNames& names) {
+  /// An op takes a scalar as a plain number, as it does in Keras.
+  static Config operand(const Tensor& value, const ResultNames& names, bool is_for_op = false) {
+    if (!value.concrete()) return names.of(value);
+    const Config constant = write_constant(value);
+    return is_for_op && value.rank() == 0 ? constant.at("value") : constant;
+  }
+
+  static Config names_config(const Tensors& values, const ResultNames& names, bool is_for_op = false) {
     Config list = Config::list();
-    for (const Tensor& value : values) list.push_back(names.of(value));
+    for (const Tensor& value : values) list.push_back(operand(value, names, is_for_op));
     return list;
+  }
+
+  static Config op_entry(const SketchNode& node, const NetworkBody& network, const ResultNames& names) {
+    Config config = keras_op_for(node);
+    require(!config.is_null(),
+            "the model '{}' applies '{}' outside a layer, in a way for which a model file has no op. Put it in a "
+            "layer, or save only the weights.",
+            network.state().name, producer_name(node));
+    Config& own = *config.find(config.class_name());
+    own.set("name", names.calls.at(&node));
+    own.set("inputs", names_config(node.inputs, names, true));
+    own.set("specs", specs_config(node.inputs));
+    return config;
   }
 
   Config definition(const Layer& layer) {
@@ -75,11 +99,7 @@ class Writer {
 
   Config entry(const SketchNode& node, const NetworkBody& network, const ResultNames& names) {
     const LayerCall* call = as_layer_call(node);
-    const bool takes_constant = std::any_of(node.inputs.begin(), node.inputs.end(), std::mem_fn(&Tensor::concrete));
-    require(call != nullptr && !takes_constant,
-            "the model '{}' applies '{}' outside a layer or to a constant, which a model file cannot hold. Use a layer "
-            "for it, such as Add, or save only the weights.",
-            network.state().name, producer_name(node));
+    if (call == nullptr) return op_entry(node, network, names);
     const std::string &layer_name = call->layer.name(), &result_name = names.calls.at(&node);
     const bool is_reuse = !network.is_sequential && result_name != layer_name;
     Config config = is_reuse ? Config::map({{"Reuse", Config::map({{"layer", layer_name}, {"name", result_name}})}})
@@ -88,8 +108,10 @@ class Writer {
     if (config.class_name() == "Functional") own.set("model_inputs", own.take("inputs"));
     Tensors positional = node.inputs;
     take_keyword_tensors(call->args, positional);
-    if (!network.is_sequential) own.set("inputs", names_config(positional, names));
-    const Config keywords = write_call_args(call->args, [&](const Tensor& value) { return names.of(value); });
+    if (!network.is_sequential) own.set("inputs", names_config(positional, names, is_keras_op(config.class_name())));
+    if (const auto named = network.graph.input_keywords.find(&node); named != network.graph.input_keywords.end())
+      own.set("by_keyword", write_value(named->second));
+    const Config keywords = write_call_args(call->args, [&](const Tensor& value) { return operand(value, names); });
     if (!keywords.keys().empty()) own.set("call", keywords);
     own.set("specs", specs_config(node.inputs));
     return config;

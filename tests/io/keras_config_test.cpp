@@ -134,13 +134,7 @@ TEST_CASE("what the form cannot hold is refused by name", "[io]") {
   };
   CHECK_THAT(refusal_after(R"("sparse": false)", R"("sparse": true)"), Says("'x' is sparse"));
   CHECK_THAT(refusal_after(R"("sparse": false)", R"("optional": true)"), Says("'x' is optional"));
-  CHECK_THAT(refusal_after(R"(["drop", 0, 0])", R"({"y": ["drop", 0, 0]})"),
-             Says("outputs of the model 'm' are a dict"));
-  CHECK_THAT(refusal_after(R"("training": false)", R"("mask": {"class_name": "__keras_tensor__", "config": {}})"),
-             Says("'drop' is called with a tensor as 'mask'"));
   CHECK_THAT(refusal_after(R"("class_name": "Functional")", R"("class_name": "MyModel")"), Says("class MyModel"));
-  CHECK_THAT(refusal_after(R"(layers", "class_name": "Dropout")", R"(src.ops.numpy", "class_name": "Add")"),
-             Says("the Keras op Add"));
   CHECK_THAT(refusal_after(R"(history": ["x")", R"(history": ["drop")"), Says("no earlier call gives"));
   CHECK_THAT(refusal_after(R"(history": ["x")", R"(history": ["y")"), Says("a layer 'y' that it does not have"));
   CHECK_THAT(refusal_after(R"("name": "drop")", R"("name": "x")"), Says("two layers are named 'x'"));

@@ -122,7 +122,8 @@ TEST_CASE("a file that Keras could not open is not written", "[training]") {
   const Scratch folder;
   const Tensor x = Input({.shape = {1}});
   CHECK_THAT(refusal([&] { Model(x, filled(1, 1)(x)).save(folder / "model.h5"); }), Says("`.keras`"));
-  CHECK_THAT(refusal([&] { Model(x, filled(1, 1)(x) * 2).save(folder / "model.keras"); }), Says("outside a layer"));
+  CHECK_THAT(refusal([&] { Model(x, ops::mean(x, {.axis = 0})).save(folder / "model.keras"); }),
+             Says("applies 'size' outside a layer"));
   CHECK_THAT(refusal([&] { Sequential({filled(1, 1)}).save(folder / "model.keras"); }), Says("no weights yet"));
   CHECK(folder.listing().empty());
 }

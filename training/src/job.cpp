@@ -1,6 +1,7 @@
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/model_file.h>
 #include <lamina/io/yaml.h>
+#include <lamina/layers/detail/inspect.h>
 #include <lamina/training/job.h>
 
 #include <algorithm>
@@ -62,23 +63,40 @@ auto reading(const Config& value, Read&& read) {
   }
 }
 
+Model saved_model(const Config& file, bool with_compile) {
+  return reading(file, [&](const std::string& path) { return detail::read_model(path, with_compile); });
+}
+
+/// The model of a `model` section, before its `weights`.
+Model without_weights(const Config& section, bool with_compile) {
+  if (!section.is_map()) return saved_model(section, with_compile);
+  if (section.find("file") == nullptr)
+    return Model(detail::network_from_config(section, [](const Config& file) { return saved_model(file, false); }));
+  section.allow_only({"file", "output", "trainable", "weights"}, "a model from a file");
+  // The file's losses and metrics belong to its own outputs.
+  const bool is_cut = section.find("output") != nullptr;
+  const Model saved = saved_model(section.at("file"), with_compile && !is_cut);
+  const Network network = detail::adapted(saved, section);
+  return is_cut ? Model(network) : saved;
+}
+
+/// `weights` is a path, or a map with `file` and the options.
+void load_weights(const Model& model, const Config& weights) {
+  Config settings = weights.is_map() ? weights : Config();
+  const Config file = weights.is_map() ? required_section(weights, "file", "weights") : weights;
+  settings.take("file");
+  const auto options = read_options<LoadWeightsOptions>(settings, "weights");
+  reading(file, [&](const std::string& path) { model.load_weights(path, options); });
+}
+
 Model model_of(const Config& config) {
   if (const Config* seed = config.find("seed"); seed != nullptr && !seed->is_null())
     set_random_seed(seed->as_integer());
   Config section = required_section(config, "model", "a config");
   const Config* compile = config.find("compile");
   const Config weights = section.is_map() ? section.take("weights") : Config();
-  const Config file = section.is_map() ? section.take("file") : section;
-  if (section.is_map() && !file.is_null()) {
-    refuse_unsupported(section, {"trainable"});
-    section.allow_only({"file", "weights"}, "a model from a file");
-  }
-  Model model = file.is_null() ? Model(Network::from_config(section)) : reading(file, [&](const std::string& path) {
-    return detail::read_model(path, compile == nullptr);
-  });
-  if (weights.is_map())
-    refuse_at(weights.where(), "options for 'weights' are not supported by this version of lamina. Give a file.");
-  if (!weights.is_null()) reading(weights, [&](const std::string& path) { model.load_weights(path); });
+  Model model = without_weights(section, compile == nullptr);
+  if (!weights.is_null()) load_weights(model, weights);
   if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });
   return model;
 }
@@ -215,7 +233,7 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
       step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y, batch.sample_weight));
     }
     // A model that cannot be saved must not be trained first.
-    model_.config();
+    detail::check_savable(model_);
   });
 }
 

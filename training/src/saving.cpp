@@ -4,16 +4,17 @@
 #include <lamina/io/detail/model_file.h>
 #include <lamina/layers/detail/inspect.h>
 
-#include <set>
-
 #include "compile_config.h"
+#include "layer_weights.h"
 #include "model_state.h"
+#include "old_hard_sigmoid.h"
 #include "restoration.h"
 
 namespace lamina {
 namespace {
 
 using detail::LayerVariables;
+using detail::Matching;
 using detail::optimizer_of;
 using detail::Restoration;
 
@@ -27,10 +28,6 @@ Variables optimizer_variables(const Optimizer& optimizer, const Variables& weigh
     variables.insert(variables.end(), slots.begin(), slots.end());
   }
   return variables;
-}
-
-std::string unsaved_key(const LayerVariables& layer, size_t index) {
-  return format_text("{}/state/{}", layer.path, index);
 }
 
 io::ModelFile weights_of(const Model& model) {
@@ -53,30 +50,14 @@ io::ModelFile weights_of(const Model& model) {
 io::ModelFile whole_model(const Model& model) {
   io::ModelFile file = weights_of(model);
   file.architecture = model.config();
-  if (const auto& options = model.model_state().compiled) {
-    file.compile = detail::compile_config(detail::with_losses_in_order(*options, model.output_names()));
-  }
+  file.compile = detail::saved_compile_settings(model);
   return file;
 }
 
-void add_layers(Restoration& restoration, const Model& model, const io::ModelFile& file) {
-  std::set<std::string> paths;
-  for (const LayerVariables& layer : detail::variables_by_path(model)) {
-    const std::string owner = format_text("{} '{}'", layer.layer.class_name(), layer.layer.name());
-    const auto group = file.weights.find(layer.path);
-    restoration.add(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), owner);
-    paths.insert(layer.path);
-    for (size_t i = 0; i < layer.unsaved.size(); ++i) {
-      const auto array = file.extra_arrays.find(unsaved_key(layer, i));
-      if (array != file.extra_arrays.end()) restoration.add({layer.unsaved[i]}, {array->second}, owner);
-    }
-  }
-  for (const auto& [path, group] : file.weights) {
-    // A nested model that was compiled has its own optimizer, which is of no use here.
-    const bool is_weights = path.starts_with("layers/") && !path.ends_with("/optimizer") && !group.values.empty();
-    require(!is_weights || paths.contains(path), "the file has weights for '{}' ({}), which the model lacks.",
-            group.name, path);
-  }
+io::ModelFile for_keras(const Model& model) {
+  io::ModelFile file = whole_model(model);
+  detail::replace_old_hard_sigmoid(model, file);
+  return file;
 }
 
 /// Whether the file's optimizer state fits. It does not, for one, if other layers were frozen when it was made.
@@ -92,27 +73,41 @@ bool add_optimizer(Restoration& restoration, const Model& model, const io::Model
   return true;
 }
 
-void restore(const Model& model, const io::ModelFile& file, const std::string& path) {
+void restore(const Model& model, const io::ModelFile& file, const std::string& path, Matching matching,
+             bool skip_mismatch) {
   located({path}, [&] {
     require(model.built(), "the model '{}' has no weights to load into yet. Start it with an Input, or call it once.",
             model.name());
     Restoration restoration;
-    add_layers(restoration, model, file);
-    if (!add_optimizer(restoration, model, file)) {
+    const std::vector<std::string> left_out = add_layer_weights(restoration, model, file, matching, skip_mismatch);
+    // An optimizer's state is found by position alone, and belongs to the whole model.
+    if (matching != Matching::by_name && left_out.empty() && !add_optimizer(restoration, model, file)) {
       warn(format_text(
           "{}: its optimizer's state does not fit this optimizer and these trainable weights, so it is not loaded.",
           path));
     }
     restoration.commit();
+    std::string list;
+    for (const std::string& line : left_out) list += "\n  " + line;
+    if (!list.empty()) warn(format_text("{}: some weights are not loaded:{}", path, list));
   });
 }
 
 }  // namespace
 
+Config detail::saved_compile_settings(const Model& model) {
+  if (const auto& options = model.model_state().compiled) {
+    return detail::compile_config(detail::with_losses_in_order(*options, model.output_names()));
+  }
+  return {};
+}
+
+void detail::check_savable(const Model& model) { for_keras(model); }
+
 void Model::save(const std::string& path) const {
   require(path.ends_with(".keras"), "a model is saved as a `.keras` file, which is all that Keras opens; got '{}'.",
           path);
-  io::write_keras_file(path, whole_model(*this));
+  io::write_keras_file(path, for_keras(*this));
 }
 
 void Model::save_weights(const std::string& path) const {
@@ -121,12 +116,15 @@ void Model::save_weights(const std::string& path) const {
   io::write_weights_file(path, weights_of(*this));
 }
 
-void Model::load_weights(const std::string& path) const { restore(*this, io::read_model_file(path), path); }
+void Model::load_weights(const std::string& path, const LoadWeightsOptions& options) const {
+  restore(*this, io::read_model_file(path), path, options.by_name ? Matching::by_name : Matching::by_position,
+          options.skip_mismatch);
+}
 
 void detail::save_checkpoint(const Model& model, const std::string& path, const Config& run_state) {
   io::ModelFile file = whole_model(model);
   for (const LayerVariables& layer : variables_by_path(model)) {
-    for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer, i)] = layer.unsaved[i];
+    for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer.path, i)] = layer.unsaved[i];
   }
   file.extra_state = run_state;
   io::write_weights_file(path, file);
@@ -151,7 +149,7 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
       model.model_state().compile_failure = error;
     }
   }
-  restore(model, file, path);
+  restore(model, file, path, Matching::own_file, false);
   return model;
 }
 

@@ -8,6 +8,11 @@ namespace lamina::detail {
 /// A weights file that also holds the architecture, the compile settings, the random state and `run_state`.
 void save_checkpoint(const Model& model, const std::string& path, const Config& run_state);
 
+/// Refuses what `save` would refuse of the model.
+void check_savable(const Model& model);
+/// A config's `compile` section; null for a model that is not compiled.
+Config saved_compile_settings(const Model& model);
+
 /// Without `with_compile`, the file's compile settings and optimizer state are not read.
 Model read_model(const std::string& path, bool with_compile);
 /// The same from what was read at `path`.

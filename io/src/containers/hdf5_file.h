@@ -39,6 +39,8 @@ class Hdf5Reader {
   bool has_attribute(const std::string& path, const std::string& name) const;
   /// Empty when it is absent or not one string.
   std::string text_attribute(const std::string& path, const std::string& name) const;
+  /// Refuses anything but strings, or an empty list of any type.
+  std::vector<std::string> text_list_attribute(const std::string& path, const std::string& name) const;
 
  private:
   struct State;

@@ -137,6 +137,32 @@ struct Hdf5Reader::State {
     return found.paths;
   }
 
+  /// Nothing if the attribute holds other values.
+  std::optional<std::vector<std::string>> read_texts(const std::string& path, const std::string& name) const {
+    const Handle attribute =
+        owned(H5Aopen_by_name(file, absolute(path).c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+    const Handle type = owned(H5Aget_type(attribute));
+    const auto count = static_cast<uint64_t>(checked(H5Sget_simple_extent_npoints(owned(H5Aget_space(attribute)))));
+    std::vector<std::string> texts;
+    if (count == 0) return texts;
+    if (H5Tget_class(type) != H5T_STRING) return {};
+    const size_t width = H5Tget_size(type);
+    require(width <= file_bytes / count, "the HDF5 file is damaged: an attribute is longer than the file.");
+    if (H5Tis_variable_str(type) > 0) {
+      std::vector<char*> pointers(count);
+      checked(H5Aread(attribute, type, static_cast<void*>(pointers.data())));
+      for (char* characters : pointers) {
+        const std::unique_ptr<char, herr_t (*)(void*)> owner(characters, H5free_memory);
+        texts.emplace_back(characters != nullptr ? characters : "");
+      }
+      return texts;
+    }
+    std::string all(count * width, '\0');
+    checked(H5Aread(attribute, type, all.data()));
+    for (size_t i = 0; i < count; ++i) texts.emplace_back(&all[i * width], strnlen(&all[i * width], width));
+    return texts;
+  }
+
   Dataset open_dataset(const std::string& path) const {
     Handle id = owned(H5Dopen2(file, absolute(path).c_str(), H5P_DEFAULT));
     Handle settings = owned(H5Dget_create_plist(id));
@@ -229,21 +255,14 @@ bool Hdf5Reader::has_attribute(const std::string& path, const std::string& name)
 
 std::string Hdf5Reader::text_attribute(const std::string& path, const std::string& name) const {
   if (!has_attribute(path, name)) return "";
-  const Handle attribute =
-      owned(H5Aopen_by_name(state_->file, absolute(path).c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
-  const Handle type = owned(H5Aget_type(attribute));
-  if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(owned(H5Aget_space(attribute))) != 1) return "";
-  if (H5Tis_variable_str(type) > 0) {
-    char* characters = nullptr;
-    checked(H5Aread(attribute, type, static_cast<void*>(&characters)));
-    const std::unique_ptr<char, herr_t (*)(void*)> owner(characters, H5free_memory);
-    return characters != nullptr ? characters : "";
-  }
-  require(H5Tget_size(type) <= state_->file_bytes, "the HDF5 file is damaged: an attribute is longer than the file.");
-  std::string text(H5Tget_size(type), '\0');
-  checked(H5Aread(attribute, type, text.data()));
-  text.resize(std::strlen(text.c_str()));
-  return text;
+  const std::optional<std::vector<std::string>> texts = state_->read_texts(path, name);
+  return texts && texts->size() == 1 ? texts->front() : "";
+}
+
+std::vector<std::string> Hdf5Reader::text_list_attribute(const std::string& path, const std::string& name) const {
+  std::optional<std::vector<std::string>> texts = state_->read_texts(path, name);
+  if (!texts) refuse("the attribute '{}' of /{} is no list of names.", name, path);
+  return std::move(*texts);
 }
 
 }  // namespace lamina::io

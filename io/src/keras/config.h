@@ -1,10 +1,11 @@
 #pragma once
 
 // Keras 3's config.json, to and from the form that docs/files.md describes. No class is known here but the two kinds
-// of model and InputLayer: all other arguments pass through.
+// of model and InputLayer: all other arguments pass through. calls.h knows how each class is called.
 
 #include <lamina/graph/config.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,7 @@ KerasConfig to_keras_config(const Config& architecture, const Config& compile);
 
 // Keys that lamina adds where Keras looks for none.
 
-/// In a node, or in a Sequential's layer: the call's keywords, all of which hold.
+/// In a node, or in a Sequential's layer: a `training` that holds.
 inline constexpr const char* call_mark = "lamina_call";
 /// In a layer that several models share: Keras's index of the first node that belongs to this model.
 inline constexpr const char* first_node_mark = "lamina_first_node";
@@ -37,6 +38,42 @@ inline const Config& optional_at(const Config& map, std::string_view key) {
   const Config* value = map.find(key);
   return value != nullptr ? *value : absent;
 }
+
+inline std::vector<std::string> sorted_keys(const Config& map) {
+  std::vector<std::string> keys = map.keys();
+  std::sort(keys.begin(), keys.end());
+  return keys;
+}
+
+/// One item alone, as Keras writes a model's only input or output.
+inline Config one_or_list(std::vector<Config> items) {
+  return items.size() == 1 ? std::move(items.front()) : Config::list(std::move(items));
+}
+
+/// `{class_name, config}`: how Keras writes an object.
+inline bool is_envelope(const Config& json) {
+  return json.is_map() && optional_at(json, "class_name").is_text() && json.find("config") != nullptr;
+}
+
+inline const std::string& class_of(const Config& envelope) { return envelope.at("class_name").as_text(); }
+
+inline const std::string& name_of(const Config& layer) {
+  const Config* name = layer.find("name");
+  return (name != nullptr ? *name : layer.at("config").at("name")).as_text();
+}
+
+/// A tuple as the list that it holds.
+inline const Config& untupled(const Config& json) {
+  return is_envelope(json) && class_of(json) == "__tuple__" ? json.at("config").at("value") : json;
+}
+
+inline bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+/// Keras's op `Add` is `ops.Add` in an entry, which tells it from the layer.
+inline constexpr std::string_view op_prefix = "ops.";
+inline bool is_op_class(std::string_view name) { return name.starts_with(op_prefix); }
 
 inline bool is_model_class(std::string_view name) { return name == "Sequential" || name == "Functional"; }
 

@@ -2,33 +2,12 @@
 #include <map>
 #include <set>
 
+#include "keras/calls.h"
 #include "keras/config.h"
 #include "text/placed.h"
 
 namespace lamina::io {
 namespace {
-
-/// `{class_name, config}`: how Keras writes an object.
-bool is_envelope(const Config& json) {
-  return json.is_map() && optional_at(json, "class_name").is_text() && json.find("config") != nullptr;
-}
-
-const std::string& class_of(const Config& envelope) { return envelope.at("class_name").as_text(); }
-
-bool is_tensor(const Config& json) { return is_envelope(json) && class_of(json) == "__keras_tensor__"; }
-
-bool holds_tensor(const Config& json) {
-  if (json.is_list()) return std::any_of(json.items().begin(), json.items().end(), holds_tensor);
-  if (!json.is_map()) return false;
-  const auto& keys = json.keys();
-  return is_tensor(json) ||
-         std::any_of(keys.begin(), keys.end(), [&](const std::string& key) { return holds_tensor(json.at(key)); });
-}
-
-/// A tuple as the list that it holds.
-const Config& untupled(const Config& json) {
-  return is_envelope(json) && class_of(json) == "__tuple__" ? json.at("config").at("value") : json;
-}
 
 std::string family_of(const Config& envelope) {
   constexpr std::string_view prefix = "keras.";
@@ -36,9 +15,8 @@ std::string family_of(const Config& envelope) {
   return module.is_text() && module.as_text().starts_with(prefix) ? module.as_text().substr(prefix.size()) : "custom";
 }
 
-const std::string& name_of(const Config& layer) {
-  const Config* name = layer.find("name");
-  return (name != nullptr ? *name : layer.at("config").at("name")).as_text();
+std::string entry_class_of(const Config& layer) {
+  return family_of(layer).starts_with("src.ops") ? std::string(op_prefix) + class_of(layer) : class_of(layer);
 }
 
 Config input_of(const Config& batch_shape, const Config& dtype) {
@@ -75,25 +53,23 @@ struct History {
   }
 };
 
-void collect_arguments(const Config& json, const std::string& layer, std::vector<History>& inputs) {
-  if (is_tensor(json)) {
-    inputs.emplace_back(json.at("config").at("keras_history"));
-    return;
-  }
-  require(untupled(json).is_list(), "the layer '{}' is called with {}, which lamina does not support yet.", layer,
-          holds_tensor(json) ? "a dict of tensors" : "an argument that is no tensor");
-  for (const Config& item : untupled(json).items()) collect_arguments(item, layer, inputs);
-}
-
-/// A model's `input_layers` or `output_layers`: one history, or lists of them.
-void collect_ends(const Config& json, const std::string& description, std::vector<History>& ends) {
+/// A model's `input_layers` or `output_layers`: one history, or lists or dicts of them.
+void collect_ends(const Config& json, std::vector<History>& ends) {
   const Config& list = untupled(json);
-  require(!list.is_map(), "the {} are a dict, which lamina does not support yet.", description);
-  if (!list.items().empty() && list.items().front().is_text()) {
+  if (list.is_map()) {
+    for (const std::string& key : sorted_keys(list)) collect_ends(list.at(key), ends);
+  } else if (!list.items().empty() && list.items().front().is_text()) {
     ends.emplace_back(list);
   } else {
-    for (const Config& item : list.items()) collect_ends(item, description, ends);
+    for (const Config& item : list.items()) collect_ends(item, ends);
   }
+}
+
+/// Keeps the keys of a plain dict of inputs or outputs.
+void add_keys(const Config& ends, size_t count, const char* name, Config& arguments) {
+  if (!untupled(ends).is_map() || ends.keys().size() != count) return;
+  const std::vector<std::string> keys = sorted_keys(ends);
+  arguments.set(name, Config::list({keys.begin(), keys.end()}));
 }
 
 /// The results of a functional model, as its calls are put in order.
@@ -159,7 +135,7 @@ class Results {
 
 class Reader {
  public:
-  explicit Reader(const Config& model) { find_shared_layers(model); }
+  explicit Reader(const Config& model) : root_(&model) { find_shared_layers(model); }
 
   Config value(const Config& json) {
     if (json.is_list()) {
@@ -177,9 +153,10 @@ class Reader {
     if (name == "__tuple__" || name == "__numpy__" || name == "__tensor__" || name == "__bytes__") {
       return value(arguments.at("value"));
     }
-    Config object = is_model_class(name) ? model(json) : Config::object(family_of(json), name, values_of(arguments));
+    Config object = is_model_class(name) ? model(json)
+                                         : Config::object(family_of(json), entry_class_of(json), values_of(arguments));
     if (const auto shared = shared_.find(&json); shared != shared_.end()) {
-      object.find(name)->set("shared", shared->second);
+      object.find(object.class_name())->set("shared", shared->second);
     }
     return object;
   }
@@ -243,32 +220,12 @@ class Reader {
 
   Config entry(const Config& layer) {
     require(is_envelope(layer) && layer.at("config").is_map(), "expected a layer, got {}.", layer);
-    require(!family_of(layer).starts_with("src.ops"), "'{}' is the Keras op {}, and lamina reads only layers so far.",
-            name_of(layer), class_of(layer));
     Config object = value(layer);
-    Config* arguments = object.find(class_of(layer));
+    Config* arguments = object.is_map() ? object.find(entry_class_of(layer)) : nullptr;
     require(arguments != nullptr, "expected a layer, got a {}.", class_of(layer));
     if (class_of(layer) == "Functional") arguments->set("model_inputs", arguments->take("inputs"));
     if (layer.find("name") != nullptr) arguments->set("name", name_of(layer));
     return object;
-  }
-
-  /// `node` is one of `inbound_nodes`, or a Sequential's layer.
-  void add_keywords(const Config& node, const std::string& layer, Config& arguments) {
-    Config call = Config::map();
-    const bool is_marked = node.find(call_mark) != nullptr;
-    const Config& keywords = optional_at(node, is_marked ? call_mark : "kwargs");
-    for (const std::string& key : keywords.keys()) {
-      const Config& given = keywords.at(key);
-      require(!holds_tensor(given),
-              "the layer '{}' is called with a tensor as '{}', which lamina does not support yet.", layer, key);
-      const std::vector<Config> items = untupled(given).one_or_more();
-      const bool is_null = std::all_of(items.begin(), items.end(), [](const Config& item) { return item.is_null(); });
-      // Keras 3 replaces a saved `training` by the mode of the step.
-      const bool is_void = key == "training" ? is_null || !is_marked : is_null && key.ends_with("mask");
-      if (!is_void) call.set(key, value(given));
-    }
-    if (!call.keys().empty()) arguments.set("call", std::move(call));
   }
 
   void add_stack(const Config& envelope, Config& arguments) {
@@ -279,9 +236,13 @@ class Reader {
         continue;
       }
       Config call = entry(layer);
-      add_keywords(layer, class_of(layer), *call.find(call.class_name()));
+      const Config node = Config::map({{call_mark, optional_at(layer, call_mark)}});
+      read_call(node, class_of(layer), name_of(layer), {}, *call.find(call.class_name()));
       entries.push_back(std::move(call));
     }
+    const Config& built_for = untupled(optional_at(envelope.at("config"), "build_input_shape"));
+    if (arguments.find("input") == nullptr && built_for.is_list() && &envelope == root_)
+      arguments.set("input", input_of(built_for, "float32"));
     arguments.set("layers", std::move(entries));
   }
 
@@ -291,19 +252,17 @@ class Reader {
     const std::vector<Config>& nodes = layer.at("inbound_nodes").items();
     require(!nodes.empty(), "the layer '{}' is never called.", name);
     for (size_t index = results.calls_made(name); index < nodes.size(); ++index) {
-      require(nodes[index].is_map(), "the calls of '{}' are in Keras 2's form, which lamina does not read yet.", name);
-      std::vector<History> sources;
-      collect_arguments(nodes[index].at("args"), name, sources);
-      Config inputs = Config::list();
-      for (const History& source : sources) {
-        if (!results.exists(source)) return false;
-        inputs.push_back(results.name(source));
+      require(nodes[index].is_map() && nodes[index].find("args") != nullptr, "a call of '{}' has no arguments.", name);
+      for (const Config* history : histories_in(nodes[index])) {
+        if (!results.exists(History(*history))) return false;
       }
-      Config call = index == 0 ? entry(layer) : Config::map({{"Reuse", Config::map({{"layer", name}})}});
+      // An op's entry holds arguments of its call, so each call has its own.
+      const bool is_reuse = index > 0 && !is_op_class(entry_class_of(layer));
+      Config call = is_reuse ? Config::map({{"Reuse", Config::map({{"layer", name}})}}) : entry(layer);
       Config& arguments = *call.find(call.class_name());
       arguments.set("name", results.add_call(name));
-      arguments.set("inputs", std::move(inputs));
-      add_keywords(nodes[index], name, arguments);
+      const auto result_name = [&](const Config& history) { return results.name(History(history)); };
+      read_call(nodes[index], entry_class_of(layer), name, result_name, arguments);
       entries.push_back(std::move(call));
     }
     return true;
@@ -325,8 +284,8 @@ class Reader {
     }
 
     std::vector<History> input_ends, output_ends;
-    collect_ends(json.at("input_layers"), format_text("inputs of the model '{}'", name_of(envelope)), input_ends);
-    collect_ends(json.at("output_layers"), format_text("outputs of the model '{}'", name_of(envelope)), output_ends);
+    collect_ends(json.at("input_layers"), input_ends);
+    collect_ends(json.at("output_layers"), output_ends);
     Config inputs = Config::map();
     for (const History& end : input_ends) {
       require(input_layers.contains(end.layer), "the model's input '{}' is no InputLayer.", end.layer);
@@ -351,8 +310,11 @@ class Reader {
     arguments.set("inputs", std::move(inputs));
     arguments.set("layers", std::move(entries));
     arguments.set("outputs", std::move(outputs));
+    add_keys(json.at("input_layers"), input_ends.size(), "input_keys", arguments);
+    add_keys(json.at("output_layers"), output_ends.size(), "output_keys", arguments);
   }
 
+  const Config* root_;
   std::map<const Config*, int64_t> shared_;
 };
 

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <map>
 
+#include "keras/calls.h"
 #include "keras/config.h"
 
 namespace lamina::io {
@@ -30,17 +30,12 @@ Config input_layer(const Config& input, const Config& name) {
                                {"name", name}}));
 }
 
-/// One item alone, as Keras writes a model's only input or output.
-Config one_or_list(std::vector<Config> items) {
-  return items.size() == 1 ? std::move(items.front()) : Config::list(std::move(items));
-}
-
-/// What a layer of this class is called or built with, given an item for each input.
-Config first_argument(std::string_view class_name, std::vector<Config> items) {
-  constexpr std::array<std::string_view, 6> merging = {"Add",     "Average", "Concatenate",
-                                                       "Maximum", "Minimum", "Multiply"};
-  const bool needs_list = std::find(merging.begin(), merging.end(), class_name) != merging.end();
-  return needs_list ? Config::list(std::move(items)) : one_or_list(std::move(items));
+/// A model's `input_layers` or `output_layers`.
+Config ends_of(std::vector<Config> histories, const Config& keys) {
+  if (keys.is_null()) return one_or_list(std::move(histories));
+  Config map = Config::map();
+  for (size_t i = 0; i < histories.size(); ++i) map.set(keys.items().at(i).as_text(), std::move(histories[i]));
+  return map;
 }
 
 /// The layers of a functional model, and which node of which of them gives each result.
@@ -124,6 +119,10 @@ class Writer {
       json = envelope("builtins", class_name, arguments.at("name"), class_name);
     } else if (family == "custom") {
       json = envelope({}, class_name, value(arguments), class_name);
+    } else if (is_op_class(class_name)) {
+      for (const std::string& key : call_arguments_of_op(class_name)) arguments.take(key);
+      const std::string name = class_name.substr(op_prefix.size());
+      json = envelope("keras." + family, name, value(arguments), name);
     } else if (is_model_class(class_name)) {
       json = class_name == "Sequential" ? sequential(arguments) : functional(arguments);
     } else {
@@ -148,24 +147,12 @@ class Writer {
   Config layer(const Config& entry) {
     const std::string& class_name = entry.class_name();
     Config arguments = entry.arguments();
-    const Config specs = arguments.take("specs");
-    arguments.take("call");
+    const Config built_from = build_config(arguments, class_name);
+    for (const char* key : {"specs", "call", "by_keyword"}) arguments.take(key);
     if (optional_at(arguments, "inputs").is_list()) arguments.take("inputs");
     Config json = object(entry.family().empty() ? "layers" : entry.family(), class_name, std::move(arguments));
-    // A model that knows its inputs builds itself.
-    if (!specs.is_null() && class_name != "Functional" && json.find("build_config") == nullptr) {
-      std::vector<Config> shapes;
-      for (const Config& spec : specs.items()) shapes.push_back(spec.at("shape"));
-      json.set("build_config", Config::map({{"input_shape", first_argument(class_name, std::move(shapes))}}));
-    }
+    if (!built_from.is_null() && json.find("build_config") == nullptr) json.set("build_config", built_from);
     return json;
-  }
-
-  /// Empty when the call has none.
-  Config keywords(const Config& arguments, const Config& layer_name) {
-    const Config& call = optional_at(arguments, "call");
-    if (!optional_at(call, "training").is_null()) fixed_mode_layers_.push_back(to_text(layer_name));
-    return call.is_null() ? Config::map() : value(call);
   }
 
   /// Keras numbers a layer's nodes across all models, in the order in which loading makes them. Returns the number of
@@ -185,8 +172,10 @@ class Writer {
     std::vector<Config> added;
     for (const Config& entry : arguments.at("layers").items()) {
       Config& json = added.emplace_back(layer(entry));
-      const Config call = keywords(entry.arguments(), optional_at(json.at("config"), "name"));
-      if (!call.keys().empty()) json.set(call_mark, call);
+      const Config call = entry.arguments().take("call");
+      if (optional_at(call, "training").is_null()) continue;
+      json.set(call_mark, call);
+      fixed_mode_layers_.push_back(to_text(optional_at(json.at("config"), "name")));
     }
     for (size_t i = 0; i < added.size(); ++i) {
       // With an input, loading calls all layers so far each time that it adds one.
@@ -202,22 +191,14 @@ class Writer {
     return json;
   }
 
-  void add_node(Graph& graph, const Config& arguments, const std::string& layer_name) {
-    const std::vector<Config>& inputs = arguments.at("inputs").items();
-    const std::vector<Config>& specs = arguments.at("specs").items();
-    require(specs.size() == inputs.size(), "'{}' has {} inputs but {} specs.", layer_name, inputs.size(), specs.size());
-    std::vector<Config> tensors;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Config tensor = Config::map({{"shape", specs[i].at("shape")},
-                                         {"dtype", specs[i].at("dtype")},
-                                         {"keras_history", graph.history(inputs[i].as_text())}});
-      tensors.push_back(Config::map({{"class_name", "__keras_tensor__"}, {"config", tensor}}));
-    }
+  void add_node(Graph& graph, const Config& entry) {
+    const bool is_reuse = entry.class_name() == "Reuse";
+    const Config& arguments = entry.at(entry.class_name());
+    const std::string& layer_name = arguments.at(is_reuse ? "layer" : "name").as_text();
     Graph::Layer& called = graph.layer(layer_name);
-    const Config call = keywords(arguments, layer_name);
-    Config node = Config::map(
-        {{"args", Config::list({first_argument(called.class_name(), std::move(tensors))})}, {"kwargs", call}});
-    if (call.find("training") != nullptr) node.set(call_mark, call);
+    Config node = write_call(arguments, is_reuse ? called.class_name() : entry.class_name(), called.json,
+                             [&](const std::string& name) { return graph.history(name); });
+    if (node.find(call_mark) != nullptr) fixed_mode_layers_.push_back(to_text(Config(layer_name)));
     called.json.find("inbound_nodes")->push_back(std::move(node));
     graph.add_result(arguments.at("name").as_text(), layer_name);
   }
@@ -242,10 +223,7 @@ class Writer {
       each.first_node = count_nodes(each.json, 0);
       if (each.first_node > 0) each.json.set(first_node_mark, each.first_node);
     }
-    for (const Config& entry : entries) {
-      const Config& call = entry.at(entry.class_name());
-      add_node(graph, call, call.at(entry.class_name() == "Reuse" ? "layer" : "name").as_text());
-    }
+    for (const Config& entry : entries) add_node(graph, entry);
     for (const Config& name : arguments.at("outputs").items()) {
       output_ends.push_back(graph.history(name.as_text(), /*is_output=*/true));
     }
@@ -256,8 +234,8 @@ class Writer {
       count_nodes(each.json, each.calls);
       layers.push_back(std::move(each.json));
     }
-    config.set("input_layers", one_or_list(std::move(input_ends)));
-    config.set("output_layers", one_or_list(std::move(output_ends)));
+    config.set("input_layers", ends_of(std::move(input_ends), optional_at(arguments, "input_keys")));
+    config.set("output_layers", ends_of(std::move(output_ends), optional_at(arguments, "output_keys")));
     return envelope("keras.src.models.functional", "Functional", std::move(config), "Functional");
   }
 

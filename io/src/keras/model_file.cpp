@@ -7,6 +7,7 @@
 
 #include "containers/zip_archive.h"
 #include "keras/config.h"
+#include "keras/legacy/legacy.h"
 #include "keras/weights.h"
 
 namespace lamina::io {
@@ -57,12 +58,31 @@ void read_additions(const Hdf5Reader& file, const fs::path& path, ModelFile& mod
   if (!contents.at("model").is_null()) set_config(model, contents.at("model"));
 }
 
-ModelFile read_hdf5(const Hdf5Reader& file, const fs::path& path) {
-  for (const char* attribute : {"model_config", "layer_names", "layer_names0"}) {
-    require(!file.has_attribute("", attribute),
-            "this is an HDF5 file in Keras 2's layout, which lamina does not read yet. Save the model as .keras with "
-            "Keras 3.");
+ModelFile read_legacy(const Hdf5Reader& file, const fs::path& path) {
+  ModelFile model;
+  model.legacy_layers = read_legacy_weights(file, file.kind_of("model_weights") == Kind::group ? "model_weights" : "");
+  Config json = Config::list();
+  const bool has_model = file.has_attribute("", "model_config");
+  if (has_model) {
+    json = parse_part(file.text_attribute("", "model_config"), "model_config", path);
+  } else {
+    for (const LegacyLayer& layer : *model.legacy_layers) json.push_back(layer.name);
   }
+  LayerNames names(json);
+  for (LegacyLayer& layer : *model.legacy_layers) layer.name = names.of(layer.name);
+  if (!has_model) return model;
+
+  const std::string version = file.text_attribute("", "keras_version");
+  require(!version.starts_with("1.") && !version.starts_with("0."),
+          "Keras {} wrote this file, and lamina reads those of Keras 2 and 3.", version);
+  if (const std::string settings = file.text_attribute("", "training_config"); !settings.empty() && json.is_map())
+    json.set("compile_config", parse_part(settings, "training_config", path));
+  set_config(model, upgraded_model(json, !version.starts_with("3."), names).set_where({path.string()}));
+  return model;
+}
+
+ModelFile read_hdf5(const Hdf5Reader& file, const fs::path& path) {
+  if (has_legacy_layout(file)) return read_legacy(file, path);
   ModelFile model;
   if (file.kind_of("lamina") == Kind::group) read_additions(file, path, model);
   read_weights(file, model.weights);
@@ -75,15 +95,17 @@ ModelFile read_archive(const ZipReader& archive, const fs::path& path) {
     require(archive.has(member), "this zip archive is no Keras model: it has no {}.", member);
   }
   const auto json_in = [&](const char* member) { return parse_part(archive.read(member, largest_json), member, path); };
-  if (archive.has("metadata.json")) {
-    const Config version = json_in("metadata.json").take("keras_version");
-    require(!version.is_text() || !version.as_text().starts_with("2."),
-            "Keras 2 wrote this file (version {}), and lamina reads only Keras 3's so far.", version);
-  }
+  const Config version = archive.has("metadata.json") ? json_in("metadata.json").take("keras_version") : Config();
+  const bool is_keras2 = version.is_text() && version.as_text().starts_with("2.");
   const Config json = json_in("config.json");
   const std::string image = archive.read("model.weights.h5");
   ModelFile model = read_hdf5(Hdf5Reader(image), path);
-  set_config(model, json);
+  LayerNames names(is_keras2 ? json : Config());
+  set_config(model, is_keras2 ? upgraded_model(json, true, names).set_where({path.string()}) : json);
+  name_groups(
+      json, "", [&](const std::string& name) { return names.of(name); }, model.weights);
+  // Keras 2 orders an optimizer's state in another way.
+  if (is_keras2) model.weights.erase("optimizer");
   return model;
 }
 

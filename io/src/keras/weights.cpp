@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "keras/config.h"
+
 namespace lamina::io {
 namespace {
 
@@ -23,6 +25,24 @@ Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::
   return values;
 }
 
+/// A group's path with '/' alone, and with the attribute names of today's Keras.
+std::string usual_path(std::string path) {
+  std::replace(path.begin(), path.end(), '\\', '/');  // Keras on Windows joins paths with backslashes
+  for (const char* old : {"/_query_dense/", "/_key_dense/", "/_value_dense/", "/_output_dense/"}) {
+    if (const size_t at = path.find(old); at != std::string::npos) path.erase(at + 1, 1);
+  }
+  return path;
+}
+
+/// The same for a class's name and for its snake case.
+std::string letters_of(std::string_view name) {
+  std::string letters;
+  for (const char c : name) {
+    if (c != '_') letters += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  return letters;
+}
+
 }  // namespace
 
 Tensor read_variable(const Hdf5Reader& file, const std::string& dataset) {
@@ -40,12 +60,32 @@ void read_weights(const Hdf5Reader& file, Weights& weights) {
     members[parent].insert(name);
   }
   for (const std::string& path : paths) {
-    std::string portable = path;
-    std::replace(portable.begin(), portable.end(), '\\', '/');  // Keras on Windows joins paths with backslashes
-    const auto [owner, name] = split_last(portable);
+    const auto [owner, name] = split_last(usual_path(path));
     if (name != "vars" || file.kind_of(path) != Hdf5Reader::Kind::group) continue;
     if (!weights.contains(owner)) weights[owner].name = file.text_attribute(path, "name");
     weights[owner].values = read_values(file, path, members[path]);
+  }
+}
+
+void name_groups(const Config& model, const std::string& path,
+                 const std::function<std::string(const std::string&)>& renamed, Weights& weights) {
+  const Config& layers = model.at("config").is_map() ? optional_at(model.at("config"), "layers") : model.at("config");
+  if (!is_model_class(class_of(model)) || !layers.is_list()) return;
+  const std::string folder = path.empty() ? "layers/" : path + "/layers/";
+  std::map<std::string, std::string> paths;
+  for (auto group = weights.lower_bound(folder); group != weights.end() && group->first.starts_with(folder); ++group) {
+    const std::string step = group->first.substr(folder.size());
+    if (step.find('/') == std::string::npos) paths[letters_of(step)] = group->first;
+  }
+  std::map<std::string, int> counts;
+  for (const Config& layer : layers.items()) {
+    const Config& module = optional_at(layer, "module");
+    if (module.is_text() && module.as_text().starts_with("keras.src.ops")) continue;
+    const int count = counts[class_of(layer)]++;
+    const auto found = paths.find(letters_of(class_of(layer)) + (count > 0 ? to_text(count) : ""));
+    if (found == paths.end()) continue;
+    if (std::string& name = weights[found->second].name; name.empty()) name = renamed(name_of(layer));
+    name_groups(layer, found->second, renamed, weights);
   }
 }
 

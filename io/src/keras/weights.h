@@ -4,6 +4,8 @@
 
 #include <lamina/io/detail/model_file.h>
 
+#include <functional>
+
 #include "containers/hdf5_file.h"
 
 namespace lamina::io {
@@ -11,6 +13,10 @@ namespace lamina::io {
 /// Adds to `weights`. A group that is there already keeps its name: Keras's attribute lies in a heap without checksums,
 /// where damage can crash HDF5.
 void read_weights(const Hdf5Reader& file, Weights& weights);
+/// Names the groups that have none, as in older files, after the layers of `model`: Keras's JSON, in which they have
+/// the order of the groups. `model` lies at `path`.
+void name_groups(const Config& model, const std::string& path,
+                 const std::function<std::string(const std::string&)>& renamed, Weights& weights);
 void add_weights(Hdf5Writer& file, const Weights& weights);
 
 /// In its own type where a tensor has it.

@@ -50,6 +50,7 @@ void add_built_in_activations(Registry<ActivationFunction::Apply>& registry) {
   add("hard_sigmoid", hard_sigmoid);
   add("hard_silu", [](X x) { return x * hard_sigmoid(x); });
   add("hard_tanh", [](X x) { return ops::clip(x, -1, 1); });
+  add("keras2_hard_sigmoid", [](X x) { return ops::clip(0.2 * x + 0.5, 0, 1); });
   add("leaky_relu", [](X x) { return detail::leaky_relu(x, 0.2); });
   add("linear", [](X x) { return x; });
   add("log_sigmoid", [](X x) { return -ops::softplus(-x); });

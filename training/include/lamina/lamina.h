@@ -28,6 +28,7 @@
 #include <lamina/layers/recurrent.h>
 #include <lamina/layers/reshaping.h>
 #include <lamina/training/confusion_metrics.h>
+#include <lamina/training/convert.h>
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>

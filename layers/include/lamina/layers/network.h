@@ -34,6 +34,13 @@ class Network : public Layer {
   std::vector<std::string> output_names() const;
   /// Refuses a name that none of its layers has.
   Layer get_layer(const std::string& name) const;
+  /// What the model uses of the first call of this layer, to cut it there: `Model(m.inputs(), m.output_of("pool"))`.
+  TensorList output_of(const std::string& name) const;
+
+  using Layer::set_trainable;
+  /// Freezes or thaws the layers, at any depth, that have this class or a path such as "base/block5_*". Refuses a
+  /// pattern that matches none.
+  void set_trainable(const std::string& pattern, bool trainable) const;
 
  protected:
   explicit Network(const Layer& layer) : Layer(layer) {}

@@ -83,6 +83,12 @@ struct BatchOptions {
   Callbacks callbacks = {};
 };
 
+struct LoadWeightsOptions {
+  /// `by_name` finds each layer in the file by its name, at any depth, and leaves those that the file lacks.
+  /// `skip_mismatch` leaves layers whose weights do not fit. A warning lists what is left.
+  LAMINA_OPTIONS((bool, by_name, false), (bool, skip_mismatch, false))
+};
+
 /// The logs of each epoch.
 using History = std::vector<Logs>;
 
@@ -108,7 +114,7 @@ class Model : public Network {
   /// Writes a `.weights.h5` file.
   void save_weights(const std::string& path) const;
   /// From any model or weights file. If one weight does not fit, none changes.
-  void load_weights(const std::string& path) const;
+  void load_weights(const std::string& path, const LoadWeightsOptions& options = {}) const;
 
   detail::ModelState& model_state() const { return *state_; }
 
@@ -127,7 +133,8 @@ class Sequential : public Model {
   void add(const Layer& layer, const Location& where = call_site()) const;
 };
 
-/// Reads a `.keras` file or a lamina checkpoint. Compile settings that lamina lacks stop only `fit` and `evaluate`.
+/// Reads a `.keras` file, a checkpoint or a Keras 2 model.
+/// Compile settings that lamina lacks stop only `fit` and `evaluate`.
 Model load_model(const std::string& path);
 
 }  // namespace lamina

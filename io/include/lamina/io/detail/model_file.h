@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace lamina::io {
@@ -18,6 +19,13 @@ struct VariableGroup {
 /// By the path of the group that holds `vars`: "" (the model), "layers/dense_1", "optimizer".
 using Weights = std::map<std::string, VariableGroup>;
 
+/// A layer of the outermost model in a file of Keras 2's layout, with the weights of all layers in it.
+struct LegacyLayer {
+  std::string name = {};
+  std::vector<std::string> weight_names = {};
+  Tensors values = {};
+};
+
 /// A model as files hold it.
 struct ModelFile {
   /// `{Sequential: {…}}` or `{Functional: {…}}`, whose arguments are those of a config's `model` section. Null in a
@@ -28,12 +36,14 @@ struct ModelFile {
   /// A config's `compile` section, or null.
   Config compile = {};
   Weights weights = {};
+  /// In the place of `weights`, in a file of Keras 2's layout.
+  std::optional<std::vector<LegacyLayer>> legacy_layers = {};
   /// What only lamina reads. It stays outside `layers/` and `optimizer/`, and is empty in Keras's own files.
   std::map<std::string, Tensor> extra_arrays = {};
   Config extra_state = {};
 };
 
-/// Reads a `.keras` file, a lamina checkpoint or a Keras 3 weights file. The content decides, not the extension.
+/// Reads a `.keras` file, a lamina checkpoint, a weights file or a Keras 2 file. The content decides.
 ModelFile read_model_file(const std::filesystem::path& path);
 /// The same from memory. `origin` stands for the file's name in errors.
 ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin);

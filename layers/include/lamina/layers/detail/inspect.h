@@ -17,6 +17,13 @@ struct LayerVariables {
 /// `root` and all layers in it, each once.
 std::vector<LayerVariables> variables_by_path(const Layer& root);
 
+/// Gives the model, with its weights, in the file that a `Model` entry names.
+using ModelLoader = std::function<Network(const Config& file)>;
+/// `Network::from_config`, which alone refuses `Model` entries, since it reads no files.
+Network network_from_config(const Config& config, const ModelLoader& load);
+/// Applies the `output`, `name` and `trainable` that stand beside a saved model's `file`.
+Network adapted(const Network& saved, const Config& arguments);
+
 /// One call in a network.
 struct CallSummary {
   /// No layer for an op that was applied to the tensors directly.

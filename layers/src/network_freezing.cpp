@@ -1,0 +1,78 @@
+// Transfer learning: freezing layers by pattern, and adapting a saved model.
+
+#include <fnmatch.h>
+#include <lamina/layers/detail/inspect.h>
+
+#include <set>
+
+#include "names.h"
+#include "network_body.h"
+
+namespace lamina {
+namespace {
+
+using detail::state_of;
+
+struct Freezer {
+  const std::string& pattern;
+  bool trainable;
+  std::set<std::string> known = {};
+
+  /// Whether any layer inside `parent` matches.
+  bool visit(const Layer& parent, const std::string& prefix) {
+    bool has_match = false;
+    for (const Layer& layer : parent.layers()) {
+      const std::string path = prefix + layer.name();
+      known.insert({path, layer.class_name()});
+      if (pattern == layer.class_name() || pattern == path || fnmatch(pattern.c_str(), path.c_str(), 0) == 0) {
+        layer.set_trainable(trainable);
+        has_match = true;
+      } else {
+        has_match |= visit(layer, path + "/");
+      }
+    }
+    // What holds a layer that trains is not frozen, though its other layers may be.
+    if (has_match && trainable) state_of(parent).trainable.set(true);
+    return has_match;
+  }
+};
+
+void set_matching(const Layer& network, const std::string& pattern, bool trainable) {
+  Freezer freezer{pattern, trainable};
+  if (freezer.visit(network, "")) return;
+  refuse("no layer of the model '{}' has the path or class '{}'.{}", network.name(), pattern,
+         suggest(pattern, {freezer.known.begin(), freezer.known.end()}));
+}
+
+}  // namespace
+
+void Network::set_trainable(const std::string& pattern, bool trainable) const {
+  set_matching(*this, pattern, trainable);
+}
+
+void detail::apply_trainable(const Layer& network, const Config& setting) {
+  if (!setting.is_map()) return network.set_trainable(setting.as_bool());
+  for (const std::string& pattern : setting.keys()) {
+    const Config& value = setting.at(pattern);
+    located(value.where(), [&] { set_matching(network, pattern, value.as_bool()); });
+  }
+}
+
+Network detail::adapted(const Network& saved, const Config& arguments) {
+  Network network = saved;
+  if (const Config* output = arguments.find("output")) {
+    Tensors outputs;
+    for (const Config& name : output->one_or_more()) {
+      const Tensors results = located(output->where(), [&] { return saved.output_of(name.as_text()); });
+      outputs.insert(outputs.end(), results.begin(), results.end());
+    }
+    network = located(output->where(), [&] { return Network(saved.inputs(), outputs, {.name = saved.name()}); });
+    state_of(network).trainable.set(saved.trainable());
+  }
+  if (const Config* name = arguments.find("name"))
+    state_of(network).name = located(name->where(), [&] { return layer_name(name->as_text(), "Model"); });
+  if (const Config* trainable = arguments.find("trainable")) apply_trainable(network, *trainable);
+  return network;
+}
+
+}  // namespace lamina

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace lamina {
+
+/// Reads a config or a model file, loads the weights of the file `weights` if one is named, and writes what the name
+/// of `to` asks for: `.keras`, `.weights.h5`, or `.yaml` for the architecture and the compile settings.
+void convert(const std::string& from, const std::string& to, const std::string& weights = "");
+
+}  // namespace lamina
