@@ -19,7 +19,7 @@ erf hard_silu hard_tanh softmax log_softmax normalize ones_like zeros_like"""
 POSITIVE = "log log2 log10 log1p reciprocal rsqrt sqrt"
 BINARY = """add subtract multiply divide true_divide divide_no_nan floor_divide mod maximum minimum equal not_equal less
 less_equal greater greater_equal logical_and logical_or logical_xor"""
-REDUCTIONS = "all any amax amin max min mean sum std var logsumexp argmax argmin norm"
+REDUCTIONS = "all any amax amin max min mean sum std var logsumexp argmax argmin"
 # Two branches of one class, of which the first would lie deeper if Keras added the ops of its mask to the graph.
 MASKED = """
 model:

@@ -29,7 +29,10 @@ Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::
 std::string usual_path(std::string path) {
   std::replace(path.begin(), path.end(), '\\', '/');  // Keras on Windows joins paths with backslashes
   for (const char* old : {"/_query_dense/", "/_key_dense/", "/_value_dense/", "/_output_dense/"}) {
-    if (const size_t at = path.find(old); at != std::string::npos) path.erase(at + 1, 1);
+    const size_t at = path.find(old);
+    // GroupQueryAttention has the underscores to this day.
+    if (at != std::string::npos && split_last(path.substr(0, at)).second.starts_with("multi_head_attention"))
+      path.erase(at + 1, 1);
   }
   return path;
 }
