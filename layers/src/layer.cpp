@@ -1,6 +1,7 @@
 // A layer's bookkeeping: its name, weights and sublayers.
 
 #include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/detail/weight_path.h>
 #include <lamina/layers/detail/inspect.h>
 
 #include <algorithm>
@@ -182,6 +183,7 @@ Variable LayerBase::add_weight(const WeightOptions& options) {
       .trainable = options.trainable, .name = options.name, .role = role, .aggregation = options.aggregation};
   if (options.constraint) settings.constraint = options.constraint;
   Variable weight(options.initializer(options.shape, dtype), std::move(settings));
+  detail::set_weight_path(weight, state_->outer_path + state_->name + "/" + options.name);
   if (options.regularizer) state_->regularizers.emplace_back(weight, options.regularizer);
   if (role == Role::carried_state) state_->carried.emplace_back(weight, weight.read());
   if (role != Role::weight && role != Role::statistic) return state_->unsaved.emplace_back(weight);
@@ -205,6 +207,9 @@ Layer LayerBase::add_sublayer(const std::string& attribute, Layer layer) {
           "each sublayer needs an attribute name of its own, other than 'vars' and without '/' or '.', got '{}'.",
           attribute);
   if (!trainable()) layer.set_trainable(false);
+  detail::for_each_layer(layer, [&](const Layer& inner) {
+    if (!inner.built()) detail::state_of(inner).outer_path.insert(0, state_->outer_path + state_->name + "/");
+  });
   state_->sublayers.push_back({attribute, layer});
   state_->sublayer_bodies.insert(&layer.body());
   return layer;

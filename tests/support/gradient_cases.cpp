@@ -167,12 +167,6 @@ void add_networks(Cases& cases) {
         {{-3, 3}},
         [](X x) { return sparse_softmax_cross_entropy(x[0], alternating(x[0])); }},
        {"sgd_step", {{3}, {3}, {}}, [](X x) { return by_name("sgd_step", x); }},
-       {"sparse_step",
-        {{4, 2}, {3, 2}, {}, {4, 2}},
-        [](X x) {
-          const Config step = Config::map({{"momentum_step", Config::map({{"momentum", 0.9}})}});
-          return by_name("sparse_step", {x[0], x[1], tensor({3, 1, 3}, DType::int32), x[2], x[3]}, {{"step", step}});
-        }},
        {"momentum_step",
         {{3}, {3}, {}, {3}},
         [](X x) {

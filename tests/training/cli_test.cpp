@@ -182,7 +182,7 @@ TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
            {"sparse_", "", 14, "use sparse_categorical_crossentropy"},
            {"loss: sparse_categorical_crossentropy", "", 9, "needs a 'loss'"},
            {dropout, "Model: {file: base.keras}", 7, "base.keras"},
-           {epochs, "callbacks: [EarlyStopping]", 17, "'callbacks' is not supported"},
+           {epochs, "checkpoint_every: 5", 17, "'checkpoint_every' is not supported"},
            {epochs, "validation_split: 1", 17, "less than 1"},
            {epochs, "class_weight: {cat: 2}", 17, "the number of a class, got 'cat'"},
            {epochs, "class_weight: {1: -2}", 17, "at least 0, got -2"},

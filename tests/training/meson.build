@@ -4,3 +4,4 @@ test_sources += files('callbacks_test.cpp', 'sweep_test.cpp', 'trainer_test.cpp'
 test_sources += files('predictor_test.cpp')
 test_sources += files('scores_test.cpp', 'weighting_test.cpp')
 test_sources += files('transfer_test.cpp')
+test_sources += files('built_in_callbacks_test.cpp', 'optimizers_test.cpp')

@@ -11,6 +11,7 @@
 #include "data_check.h"
 #include "folds.h"
 #include "job_config.h"
+#include "loops.h"
 #include "model_state.h"
 #include "run_folder.h"
 #include "saving.h"
@@ -23,9 +24,9 @@ namespace fs = std::filesystem;
 struct FitSection {
   LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
                  (double, validation_split, 0, fraction), (ClassWeight, class_weight, {}),
-                 (std::optional<int>, steps_per_epoch, {}, positive))
+                 (std::optional<int>, steps_per_epoch, {}, positive), (Config, callbacks, {}))
   static Config unsupported() {
-    return Config::map({{"checkpoint_every", "epoch"}, {"callbacks", Config::list()}, {"sync_batch_norm", false}});
+    return Config::map({{"checkpoint_every", "epoch"}, {"sync_batch_norm", false}});
   }
 };
 
@@ -137,6 +138,21 @@ Data load_section(const Model& model, const Config& section, const char* name) {
   });
 }
 
+/// The callbacks of a run in `folder`, each checked against the plan.
+Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& plan) {
+  Callbacks callbacks;
+  plan.files = detail::RunFolder::files_in(folder);
+  for (const Config& entry : list.is_null() ? std::vector<Config>() : list.one_or_more()) {
+    const std::shared_ptr<Callback>& callback = callbacks.emplace_back(callback_registry().make(entry));
+    located(entry.where(), [&] {
+      require(callback != nullptr, "the factory of the callback '{}' made none.", entry.class_name());
+      callback->set_folder(folder);
+      callback->prepare(plan);
+    });
+  }
+  return callbacks;
+}
+
 }  // namespace
 
 Config detail::read_config(const std::string& path, const std::vector<std::string>& overrides) {
@@ -235,6 +251,8 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
     // A model that cannot be saved must not be trained first.
     detail::check_savable(model_);
   });
+  detail::with_plan_of(model_, fit_.validation_data.has_value(),
+                       [&](FitPlan& plan) { fit_.callbacks = callbacks_of(settings.callbacks, output_, plan); });
 }
 
 void Job::check_output() const { detail::RunFolder::check(output_); }

@@ -65,6 +65,8 @@ class Fit {
   }
 
   History run() {
+    FitPlan plan = plan_of(steps_, validation_.has_value());
+    for (const std::shared_ptr<Callback>& callback : callbacks_) callback->prepare(plan);
     const int64_t shuffle_seed = next_random_seed();
     History history;
     progress_ = {.epoch = options_.initial_epoch,
@@ -73,16 +75,16 @@ class Fit {
                  .logs = [] { return Logs(); },
                  .trainee = &steps_.trainee()};
     announce(&Callback::on_train_begin);
-    for (int epoch = options_.initial_epoch; epoch < options_.epochs && !progress_.stop_training; ++epoch) {
-      progress_.epoch = epoch;
-      train_epoch(shuffle_seed);
-      Logs logs = steps_.logs(Phase::train);
-      if (validation_) {
-        for (const auto& [name, value] : validate()) logs.emplace_back("val_" + name, value);
+    try {
+      for (int epoch = options_.initial_epoch; epoch < options_.epochs && !progress_.stop_training; ++epoch) {
+        progress_.epoch = epoch;
+        train_epoch(shuffle_seed);
+        history.push_back(end_epoch());
       }
-      progress_.logs = [logs] { return logs; };
-      history.push_back(logs);
-      announce(&Callback::on_epoch_end);
+      if (!history.empty()) finalize_weights();
+    } catch (const DivergenceError& error) {
+      if (plan.throws_on_divergence) throw;
+      warn(error.what());
     }
     announce(&Callback::on_train_end);
     return history;
@@ -122,6 +124,21 @@ class Fit {
     require_finite_weights();
   }
 
+  Logs end_epoch() {
+    Logs logs = steps_.logs(Phase::train);
+    if (validation_) {
+      for (const auto& [name, value] : validate()) logs.emplace_back("val_" + name, value);
+    }
+    progress_.logs = [logs] { return logs; };
+    announce(&Callback::on_epoch_end);
+    return progress_.logs();
+  }
+
+  void finalize_weights() const {
+    const Trainee& trainee = steps_.trainee();
+    for (const Optimizer& optimizer : trainee.optimizers()) optimizer.finalize_variable_values(trainee.weights());
+  }
+
   Logs validate() {
     Progress progress = progress_;
     Logs logs = test_batches(steps_, *validation_, callbacks_, progress);
@@ -139,10 +156,9 @@ class Fit {
 
   // A loss is computed before its step's update, so the last update of an epoch could spoil a checkpoint unseen.
   void require_finite_weights() const {
-    for (const Variable& weight : steps_.trainee().weights()) {
-      if (!weight.trainable() || ops::sum(weight * 0).item<double>() == 0) continue;
-      throw DivergenceError(format_text("the weight '{}' is no longer finite after step {} of epoch {}. {}",
-                                        weight.name(), progress_.step, progress_.epoch + 1, divergence_advice));
+    if (const std::optional<std::string> weight = diverged_weight(steps_.trainee())) {
+      throw DivergenceError(format_text("the weight '{}' is no longer finite after step {} of epoch {}. {}", *weight,
+                                        progress_.step, progress_.epoch + 1, divergence_advice));
     }
   }
 
@@ -155,6 +171,13 @@ class Fit {
 };
 
 }  // namespace
+
+std::optional<std::string> diverged_weight(const Trainee& trainee) {
+  for (const Variable& weight : trainee.weights()) {
+    if (weight.trainable() && ops::sum(weight * 0).item<double>() != 0) return weight.name();
+  }
+  return {};
+}
 
 void notify(const Callbacks& callbacks, Hook hook, Progress& progress) {
   for (const std::shared_ptr<Callback>& callback : callbacks) ((*callback).*hook)(progress);

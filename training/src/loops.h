@@ -31,12 +31,21 @@ class Steps {
   virtual void run(Phase phase, const Data& batch) = 0;
   virtual Logs logs(Phase phase) const = 0;
   virtual void reset_logs() = 0;
+  virtual std::vector<Metric> metrics() const = 0;
   /// The name in the training logs of a loss that is not finite, if there is one. Cheap enough for every step.
   virtual std::optional<std::string> diverged_loss() const = 0;
 };
 
 History fit(Steps& steps, const Data& data, const FitOptions& options);
 Logs evaluate(Steps& steps, const Data& data, const EvaluateOptions& options);
+
+/// What callbacks are told before a `fit`.
+FitPlan plan_of(const Steps& steps, bool validates);
+/// Calls `use` with that of a model.
+void with_plan_of(const Model& model, bool validates, const std::function<void(FitPlan&)>& use);
+
+/// The name of a trainable weight that is not finite, if there is one.
+std::optional<std::string> diverged_weight(const Trainee& trainee);
 
 using Hook = void (Callback::*)(Progress&);
 void notify(const Callbacks& callbacks, Hook hook, Progress& progress);

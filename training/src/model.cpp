@@ -47,7 +47,7 @@ std::unique_ptr<CompiledSteps> make_steps(const Network& network, const CompileO
         const GradientTape tape;
         const Tensor loss = score({x, y, sample_weight}, true);
         const Variables weights = network.trainable_weights();
-        optimizer.apply(tape.gradients(loss, weights), weights);
+        optimizer.apply(tape.gradients(optimizer.scale_loss(loss), weights), weights);
       },
       {.name = "train_step"});
   return steps;

@@ -26,6 +26,7 @@ class ModelSteps final : public detail::Steps, public Trainee {
     return optimizer != nullptr ? std::vector{*optimizer} : std::vector<Optimizer>();
   }
   void save_checkpoint(const std::string& path) const override { detail::save_checkpoint(model_, path, {}); }
+  const Model* as_model() const override { return &model_; }
 
   const Trainee& trainee() const override { return *this; }
 
@@ -38,7 +39,9 @@ class ModelSteps final : public detail::Steps, public Trainee {
   Batches batches(Phase phase, const Data& data, int batch_size) override {
     Batches batches(data, batch_size, model_.inputs());
     if (phase == Phase::train) {
-      detail::train_step_of(model_);
+      // Callbacks are told the logs' names, and some metrics know their shapes only once they are traced.
+      const Data& first = batches.get(0);
+      detail::train_step_of(model_).prepare(first.x, first.y, first.sample_weight);
       if (model_.trainable_weights().empty())
         warn(format_text("the model '{}' has no trainable weights.", model_.name()));
     }
@@ -51,6 +54,14 @@ class ModelSteps final : public detail::Steps, public Trainee {
   }
   Logs logs(Phase /*phase*/) const override { return objective().logs(); }
   void reset_logs() override { objective().reset(); }
+  std::vector<Metric> metrics() const override {
+    std::vector<Metric> all;
+    for (const detail::Objective::Output& output : objective().outputs()) {
+      all.insert(all.end(), output.metrics.begin(), output.metrics.end());
+      all.insert(all.end(), output.weighted_metrics.begin(), output.weighted_metrics.end());
+    }
+    return all;
+  }
   std::optional<std::string> diverged_loss() const override {
     return objective().loss_is_finite() ? std::nullopt : std::optional<std::string>("loss");
   }
@@ -79,6 +90,12 @@ void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_
 }
 
 }  // namespace
+
+void detail::with_plan_of(const Model& model, bool validates, const std::function<void(FitPlan&)>& use) {
+  const ModelSteps steps(model);
+  FitPlan plan = plan_of(steps, validates);
+  use(plan);
+}
 
 History Model::fit(const TensorList& x, const TensorList& y, const FitOptions& options) const {
   ModelSteps steps(*this);

@@ -18,13 +18,18 @@ class Restoration {
     }
   }
 
+  /// For what follows from the assigned values, and cannot fail.
+  void add_last(std::function<void()> action) { last_actions_.push_back(std::move(action)); }
+
   void commit() const {
     const EagerScope outside_traces;
     for (const auto& [variable, value] : assignments_) variable.assign(value);
+    for (const auto& action : last_actions_) action();
   }
 
  private:
   std::vector<std::pair<Variable, Tensor>> assignments_;
+  std::vector<std::function<void()>> last_actions_;
 };
 
 }  // namespace lamina::detail

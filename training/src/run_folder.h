@@ -15,7 +15,9 @@ class RunFolder : public Callback {
 
   /// Refuses a folder that holds a run or a sweep, or that cannot be made or written. Writes nothing.
   static void check(const std::filesystem::path& folder);
+  static std::vector<std::string> files_in(const std::filesystem::path& folder);
 
+  void prepare(FitPlan& plan) override;
   void on_train_begin(Progress& progress) override;
   void on_epoch_end(Progress& progress) override;
   void on_train_end(Progress& progress) override;
@@ -23,7 +25,7 @@ class RunFolder : public Callback {
  private:
   std::filesystem::path folder_;
   Model model_;
-  std::string history_;
+  std::vector<std::pair<int, Logs>> history_;
 };
 
 }  // namespace lamina::detail

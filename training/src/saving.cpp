@@ -8,6 +8,7 @@
 #include "layer_weights.h"
 #include "model_state.h"
 #include "old_hard_sigmoid.h"
+#include "optimizers/state.h"
 #include "restoration.h"
 
 namespace lamina {
@@ -20,14 +21,17 @@ using detail::Restoration;
 
 constexpr auto optimizer_path = "optimizer";
 
-/// In Keras's order. An optimizer that has made no step has no slots there.
+/// An optimizer that has made no step has no slots in Keras's files.
 Variables optimizer_variables(const Optimizer& optimizer, const Variables& weights, bool with_slots) {
-  Variables variables = {optimizer.iterations(), optimizer.learning_rate()};
-  for (size_t i = 0; with_slots && i < weights.size(); ++i) {
-    const Variables slots = optimizer.slots(weights[i]);
-    variables.insert(variables.end(), slots.begin(), slots.end());
+  return with_slots ? optimizer.state().variables(weights) : optimizer.state().counters();
+}
+
+/// Calls `visit` with each weight, and the key of the array that marks it as excluded from weight decay.
+template <class Visit>
+void for_each_exclusion_key(const Model& model, Visit visit) {
+  for (const LayerVariables& layer : detail::variables_by_path(model)) {
+    for (size_t i = 0; i < layer.saved.size(); ++i) visit(layer.saved[i], format_text("{}/no_decay/{}", layer.path, i));
   }
-  return variables;
 }
 
 io::ModelFile weights_of(const Model& model) {
@@ -51,6 +55,12 @@ io::ModelFile whole_model(const Model& model) {
   io::ModelFile file = weights_of(model);
   file.architecture = model.config();
   file.compile = detail::saved_compile_settings(model);
+  // Keras's settings have no place for these.
+  if (const Optimizer* optimizer = optimizer_of(model)) {
+    for_each_exclusion_key(model, [&](const Variable& weight, const std::string& key) {
+      if (optimizer->state().is_excluded(weight)) file.extra_arrays[key] = tensor(1);
+    });
+  }
   return file;
 }
 
@@ -66,9 +76,11 @@ bool add_optimizer(Restoration& restoration, const Model& model, const io::Model
   const auto group = file.weights.find(optimizer_path);
   if (optimizer == nullptr || group == file.weights.end()) return true;
   const Tensors& values = group->second.values;
-  const Variables variables = optimizer_variables(*optimizer, model.trainable_weights(), values.size() > 2);
+  const bool has_slots = values.size() > optimizer->state().counters().size();
+  const Variables variables = optimizer_variables(*optimizer, model.trainable_weights(), has_slots);
   const auto fits = [](const Variable& variable, const Tensor& value) { return variable.shape() == value.shape(); };
   if (!std::equal(variables.begin(), variables.end(), values.begin(), values.end(), fits)) return false;
+  if (!has_slots) restoration.add_last([optimizer] { optimizer->state().reset_slots(); });
   restoration.add(variables, values, "the optimizer");
   return true;
 }
@@ -148,6 +160,11 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
     } catch (const InputError& error) {
       model.model_state().compile_failure = error;
     }
+  }
+  if (const Optimizer* optimizer = optimizer_of(model)) {
+    for_each_exclusion_key(model, [&](const Variable& weight, const std::string& key) {
+      if (file.extra_arrays.contains(key)) optimizer->exclude_from_weight_decay({weight});
+    });
   }
   restore(model, file, path, Matching::own_file, false);
   return model;

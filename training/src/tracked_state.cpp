@@ -8,6 +8,7 @@
 
 #include <unordered_set>
 
+#include "optimizers/state.h"
 #include "restoration.h"
 
 namespace lamina::detail {
@@ -17,6 +18,8 @@ struct Group {
   /// The class of a layer or optimizer, which a checkpoint must match.
   std::string kind;
   Variables variables;
+  /// Whose these are, if they are slots.
+  const OptimizerState::WeightState* slots = nullptr;
 };
 using Groups = std::map<std::string, Group>;
 /// Whether to list the slots, at this path, that an optimizer has or would make for a weight.
@@ -37,7 +40,8 @@ void add_slots(const TrackedState& state, const SlotFilter& is_listed, Groups& g
       if (!seen.insert(weight.identity()).second) continue;
       for (const auto& [name, optimizer] : state.optimizers) {
         const std::string slot_path = format_text("slots/{}/{}/{}", name, path, i);
-        if (is_listed(slot_path, optimizer, weight)) slots[slot_path] = {"slots", optimizer.slots(weight)};
+        if (is_listed(slot_path, optimizer, weight))
+          slots[slot_path] = {"slots", optimizer.slots(weight), &optimizer.state().of(weight)};
       }
     }
   }
@@ -57,8 +61,7 @@ Groups groups_of(const TrackedState& state, const SlotFilter& lists_slots) {
   for (const auto& [name, variable] : state.variables) groups["variables/" + name] = {"variable", {variable}};
   add_slots(state, lists_slots, groups);
   for (const auto& [name, optimizer] : state.optimizers)
-    groups["optimizers/" + name] = {optimizer.config().class_name(),
-                                    {optimizer.iterations(), optimizer.learning_rate()}};
+    groups["optimizers/" + name] = {optimizer.config().class_name(), optimizer.state().variables({})};
   for (const auto& [name, metric] : state.metrics) groups["metrics/" + name] = {"metric", metric.variables()};
   return groups;
 }
@@ -105,8 +108,7 @@ void TrackedState::load(const std::string& path) const {
       if (saved == file.weights.end()) {
         require(key.starts_with("slots/"), "the trainer tracks '{}', which the file lacks.", key);
         // The weight had not been trained when the file was written.
-        for (const Variable& slot : group.variables)
-          restoration.add({slot}, {ops::zeros(slot.shape(), slot.dtype())}, key);
+        restoration.add_last([slots = group.slots] { slots->reset(); });
         continue;
       }
       require(saved->second.name == group.kind, "'{}' is {} in the trainer, but {} in the file.", key, group.kind,

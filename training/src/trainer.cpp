@@ -91,6 +91,13 @@ class Trainer::OwnSteps final : public detail::Steps {
     for (const auto& entry : trainer_.tracked_->metrics) entry.second.reset_state();
   }
 
+  std::vector<Metric> metrics() const override {
+    std::vector<Metric> all;
+    all.reserve(trainer_.tracked_->metrics.size());
+    for (const auto& entry : trainer_.tracked_->metrics) all.push_back(entry.second);
+    return all;
+  }
+
   std::optional<std::string> diverged_loss() const override {
     for (const auto& [name, variable] : train_.loss_variables) {
       if (!std::isfinite(detail::first_value(variable))) return name;

@@ -9,6 +9,7 @@
 #include "control/while_gradient.h"
 #include "function/call.h"
 #include "function/stored_values.h"
+#include "ops/sparse_step.h"
 
 namespace lamina {
 namespace detail {
@@ -165,6 +166,7 @@ class Reader {
     if (name == "while" || name == "scan") return read_body_op<Loop>(bodies, description, 1);
     if (name == "while_gradient") return read_body_op<WhileGradient>(bodies, description, 2);
     if (name == "custom_gradient") return read_body_op<CustomGradient>(bodies, description, 2);
+    if (name == "sparse_step") return read_body_op<SparseStep>(bodies, description, 2);
     refuse("there is no op '{}' that runs functions.", name);
   }
 

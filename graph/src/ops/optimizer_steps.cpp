@@ -2,7 +2,6 @@
 #include <lamina/graph/ops.h>
 
 #include "ops/checks.h"
-#include "ops/sparse_step.h"
 
 namespace lamina::prim {
 namespace {
@@ -39,9 +38,6 @@ Tensors AdamStep::decompose(const Tensors& inputs) const {
   return {inputs[0] - momentum * inputs[2] / (ops::sqrt(velocity) + epsilon), momentum, velocity};
 }
 
-void add_optimizer_ops(Registry<OpPtr>& registry) {
-  register_ops<SgdStep, MomentumStep, AdamStep>(registry);
-  add_sparse_step_op(registry);
-}
+void add_optimizer_ops(Registry<OpPtr>& registry) { register_ops<SgdStep, MomentumStep, AdamStep>(registry); }
 
 }  // namespace lamina::prim

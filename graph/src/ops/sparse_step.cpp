@@ -1,59 +1,63 @@
-// An optimizer's step from a sparse gradient. Keras's momentum and Adam move every row, touched or not, so the dense
-// step runs on one block of rows after another, and only that block's gradient exists at a time.
+// An optimizer's step from a sparse gradient. Most of Keras's rules move every row, touched or not, so the dense step
+// runs on one block of rows after another, and only that block's gradient exists at a time.
 
 #include "ops/sparse_step.h"
 
 #include <lamina/graph/detail/optimizer_steps.h>
-#include <lamina/graph/detail/trace.h>
 
 #include <cstring>
 #include <numeric>
 
 #include "autodiff/sparse.h"
 #include "control/round.h"
-#include "host_kernel.h"
-#include "lists.h"
 #include "ops/arrange.h"
 
-namespace lamina::prim {
+namespace lamina {
+namespace detail {
 namespace {
-
-using detail::joined;
-using detail::part;
-using detail::Round;
 
 // With its weights and slots, a block stays in the second-level cache.
 constexpr size_t most_block_bytes = 64 << 10;
-enum Input : uint8_t { weight_input, rows_input, indices_input, step_size_input, first_slot_input };
+enum Input : uint8_t { rows_input, indices_input, first_state_input };
 
-/// The step on `row_count` rows, as a round whose carries are the weight and the slots.
-Round plan_block(const OpPtr& step, const KernelRequest& request, int64_t row_count) {
-  Spec block = request.outputs[0];
-  block.shape[0] = row_count;
-  const size_t carry_count = request.outputs.size();
-  const Specs specs = joined(Specs(carry_count + 1, block), Specs{request.inputs[step_size_input]});
-  const detail::EagerScope apart;
-  detail::Trace trace;
-  const Tensors inputs = trace.add_inputs(specs);
-  const Tensors in_order = joined(part(inputs, 0, 1), part(inputs, carry_count), part(inputs, 1, carry_count - 1));
-  return {trace.finish(record_op(step, in_order)), specs, carry_count, request.backend};
+Spec with_rows(Spec spec, int64_t count) {
+  require(spec.rank() > 0, "sparse_step needs tensors with rows.");
+  spec.shape[0] = count;
+  return spec;
+}
+
+const Spec& gradient_of(const Body& body) { return body.graph().inputs.at(0).spec(); }
+int64_t rows_of(const Body& body) { return gradient_of(body).shape.at(0); }
+int64_t last_block_rows(int64_t row_count, int64_t block_rows) { return (row_count - 1) % block_rows + 1; }
+
+/// What a body takes, given what the op does.
+Specs block_inputs(const Body& body, const Specs& inputs) {
+  Specs specs = joined(Specs{gradient_of(body)}, part(inputs, first_state_input));
+  for (size_t i = 1; i <= body.graph().outputs.size(); ++i) specs.at(i) = with_rows(specs.at(i), rows_of(body));
+  return specs;
+}
+
+/// A round whose carries are the state. The gradient goes last.
+Round plan_block(const Body& body, const KernelRequest& request) {
+  Graph graph = body.graph();
+  Specs specs = block_inputs(body, request.inputs);
+  std::rotate(graph.inputs.begin(), graph.inputs.begin() + 1, graph.inputs.end());
+  std::rotate(specs.begin(), specs.begin() + 1, specs.end());
+  return {graph, specs, request.outputs.size(), request.backend};
 }
 
 class SparseStepKernel {
  public:
-  SparseStepKernel(const OpPtr& step, const KernelRequest& request)
-      : dtype_(request.outputs[0].dtype),
-        carry_count_(request.outputs.size()),
+  SparseStepKernel(const SparseStep& op, const KernelRequest& request)
+      : dtype_(request.inputs[rows_input].dtype),
         row_count_(request.outputs[0].shape[0]),
+        block_rows_(rows_of(*op.bodies[0])),
         index_count_(int64_t{request.inputs[indices_input].shape.elements()}),
-        row_bytes_(request.outputs[0].bytes() / row_count_),
-        // Plain SGD leaves a row with a zero gradient as it is.
-        skips_untouched_(step->as<SgdStep>() != nullptr),
-        block_rows_(skips_untouched_
-                        ? 1
-                        : std::clamp<int64_t>(static_cast<int64_t>(most_block_bytes / row_bytes_), 1, row_count_)),
-        block_(plan_block(step, request, block_rows_)),
-        last_block_(plan_block(step, request, (row_count_ - 1) % block_rows_ + 1)) {}
+        row_bytes_(gradient_of(*op.bodies[0]).bytes() / block_rows_),
+        state_bytes_(bytes_of_each(request.outputs)),
+        skips_untouched_(op.options.skips_untouched),
+        block_(plan_block(*op.bodies[0], request)),
+        last_block_(plan_block(*op.bodies[1], request)) {}
 
   size_t scratch_bytes() const {
     return order_bytes() + gradient_bytes() + std::max(block_.scratch_bytes(), last_block_.scratch_bytes());
@@ -61,20 +65,20 @@ class SparseStepKernel {
 
   void run(const KernelArgs& args) const {
     const auto* indices = args.in<int32_t>(indices_input);
-    for (size_t i = 0; i < index_count_; ++i) check_row(indices[i], row_count_);
+    for (size_t i = 0; i < index_count_; ++i) prim::check_row(indices[i], row_count_);
     // Rows of one index add up in their own order, as in scatter_add.
     const std::span order(reinterpret_cast<size_t*>(args.scratch), index_count_);
     std::iota(order.begin(), order.end(), 0);
     std::sort(order.begin(), order.end(),
               [&](size_t a, size_t b) { return std::pair(indices[a], a) < std::pair(indices[b], b); });
-    for (size_t i = 0; i < carry_count_; ++i)
-      detail::take_over(args.outputs[i], args.inputs[i == 0 ? 0 : first_slot_input + i - 1], row_count_ * row_bytes_);
+    for (size_t i = 0; i < state_bytes_.size(); ++i)
+      take_over(args.outputs[i], args.inputs[first_state_input + i], state_bytes_[i]);
 
     std::byte* const gradient = args.scratch + order_bytes();
     auto next = order.begin();
     for (int64_t first = 0; first < row_count_; first += block_rows_) {
       if (skips_untouched_ && next == order.end()) break;
-      if (skips_untouched_) first = indices[*next];
+      if (skips_untouched_) first = indices[*next] / block_rows_ * block_rows_;
       std::memset(gradient, 0, block_rows_ * row_bytes_);
       for (; next != order.end() && indices[*next] < first + block_rows_; ++next)
         add_row(gradient + (indices[*next] - first) * row_bytes_, args.in<std::byte>(rows_input) + *next * row_bytes_);
@@ -97,67 +101,72 @@ class SparseStepKernel {
     const Round& round = first + block_rows_ < row_count_ ? block_ : last_block_;
     std::byte* const scratch = gradient + gradient_bytes();
     const std::span<void*> inputs = round.pointers(scratch).inputs;
-    for (size_t i = 0; i < carry_count_; ++i) inputs[i] = detail::offset_by(args.outputs[i], first * row_bytes_);
-    inputs[carry_count_] = gradient;
-    inputs[carry_count_ + 1] = args.inputs[step_size_input];
+    std::copy_n(args.inputs + first_state_input, inputs.size() - 1, inputs.begin());
+    for (size_t i = 0; i < state_bytes_.size(); ++i)
+      inputs[i] = offset_by(args.outputs[i], state_bytes_[i] / row_count_ * first);
+    inputs.back() = gradient;
     round.run(scratch);
   }
 
   DType dtype_;
-  size_t carry_count_;
-  int64_t row_count_;
+  int64_t row_count_, block_rows_;
   size_t index_count_, row_bytes_;
+  std::vector<size_t> state_bytes_;
   bool skips_untouched_;
-  int64_t block_rows_;
   Round block_, last_block_;
-};
-
-/// `step`, with rows and indices in the place of its gradient.
-class SparseStep final : public Op, public detail::HostKernel {
- public:
-  explicit SparseStep(OpPtr step) : step_(std::move(step)) {}
-
-  std::string_view name() const override { return "sparse_step"; }
-  Effect effect() const override { return Effect::pure; }
-  Config attributes() const override {
-    return Config::map({{"step", Config::map({{std::string(step_->name()), step_->attributes()}})}});
-  }
-  bool same_as(const Op& other) const override { return name() == other.name() && attributes() == other.attributes(); }
-
-  Specs infer(const Specs& inputs) const override {
-    require(inputs.size() > step_size_input, "{} needs a weight, rows, indices and a step size.", name());
-    const Spec gradient = ScatterAdd{inputs[weight_input].shape}.infer(part(inputs, rows_input, 2));
-    return step_->infer(joined(Specs{inputs[weight_input], gradient}, part(inputs, step_size_input)));
-  }
-  std::optional<Tensors> decompose(const Tensors& inputs) const override {
-    const Tensor& weight = inputs[weight_input];
-    const Tensor gradient = detail::from_sparse_rows({inputs[rows_input], inputs[indices_input]}, weight.shape());
-    return record_op(step_, joined(Tensors{weight, gradient}, part(inputs, step_size_input)));
-  }
-  Kernel plan(const KernelRequest& request) const override {
-    const auto own = std::make_shared<const SparseStepKernel>(step_, request);
-    Kernel kernel{[own](const KernelArgs& args) { own->run(args); }, own->scratch_bytes(), {{0, weight_input}}};
-    for (size_t i = 1; i < request.outputs.size(); ++i) kernel.in_place.push_back({i, first_slot_input + i - 1});
-    return kernel;
-  }
-
- private:
-  OpPtr step_;
 };
 
 }  // namespace
 
-Tensors record_step(const OpPtr& step, Tensors inputs) {
-  const std::optional<SparseRows> sparse = sparse_rows(inputs.at(1));
-  if (!sparse) return record_op(step, std::move(inputs));
-  return record_op(std::make_shared<SparseStep>(step),
-                   joined(Tensors{inputs[0], sparse->rows, sparse->indices}, part(inputs, 2)));
+// A stored function may be damaged, so all that the kernel relies on is checked.
+Specs SparseStep::infer(const Specs& inputs) const {
+  const size_t state_count = bodies.at(0)->graph().outputs.size();
+  require(state_count > 0 && inputs.size() >= first_state_input + state_count && inputs[first_state_input].rank() > 0,
+          "{} needs rows, indices and state.", name());
+  Specs state = part(inputs, first_state_input, state_count);
+  const int64_t row_count = state[0].shape[0];
+  for (const Spec& spec : state) require(spec == with_rows(spec, row_count), "{} needs state with equal rows.", name());
+  for (const BodyPtr& body : bodies) {
+    const Spec& block = gradient_of(*body);
+    require(block.rank() > 0 && block.shape.known() && rows_of(*body) > 0 && is_floating(block.dtype),
+            "{} cannot take blocks of {}.", name(), block);
+    const Spec whole = with_rows(gradient_of(*bodies[0]), row_count);
+    const Specs taken = block_inputs(*body, inputs);
+    require(prim::ScatterAdd{whole.shape}.infer(part(inputs, 0, 2)) == with_rows(block, row_count) &&
+                body->infer(taken) == part(taken, 1, state_count),
+            "{} needs a step that keeps the types and shapes of its state, {}.", name(), state);
+  }
+  require(rows_of(*bodies.at(1)) == last_block_rows(row_count, rows_of(*bodies[0])),
+          "the blocks of {} do not add up to {} rows.", name(), row_count);
+  return state;
 }
 
-void add_sparse_step_op(Registry<OpPtr>& registry) {
-  registry.add("sparse_step", [](const Config& attributes) -> OpPtr {
-    return std::make_shared<SparseStep>(op_registry().make(attributes.at("step")));
-  });
+Kernel SparseStep::plan(const KernelRequest& request) const {
+  const auto own = std::make_shared<const SparseStepKernel>(*this, request);
+  Kernel kernel{[own](const KernelArgs& args) { own->run(args); }, own->scratch_bytes(), {}};
+  for (size_t i = 0; i < request.outputs.size(); ++i) kernel.in_place.push_back({i, first_state_input + i});
+  return kernel;
 }
 
-}  // namespace lamina::prim
+}  // namespace detail
+
+Tensors prim::step_by_rows(const RowStep& step, const Tensor& gradient, const Tensors& state, bool skips_untouched) {
+  using namespace detail;
+  const std::optional<SparseRows> sparse = sparse_rows(gradient);
+  if (!sparse || !gradient.shape().known() || gradient.shape().elements() == 0) return step(gradient, state);
+
+  const int64_t row_count = gradient.shape()[0];
+  const auto fitting = static_cast<int64_t>(most_block_bytes * row_count / gradient.spec().bytes());
+  const int64_t block_rows = skips_untouched ? 1 : std::clamp<int64_t>(fitting, 1, row_count);
+  std::vector<Traced> traces;
+  for (const int64_t rows : {block_rows, last_block_rows(row_count, block_rows)}) {
+    Specs specs = specs_of(joined(Tensors{gradient}, state));
+    for (Spec& spec : specs) spec = with_rows(spec, rows);
+    traces.push_back(trace_body(specs, [&](const Tensors& block) { return step(block[0], part(block, 1)); }));
+  }
+  const auto bodies = make_bodies({"block", "last_block"}, part_kind(), std::move(traces));
+  return record_op(std::make_shared<SparseStep>(Bodies{bodies[0], bodies[1]}, SparseStepSettings{skips_untouched}),
+                   inputs_for(*bodies[0], joined(Tensors{sparse->rows, sparse->indices}, state)));
+}
+
+}  // namespace lamina

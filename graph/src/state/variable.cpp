@@ -1,4 +1,5 @@
 #include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/variable.h>
 
 #include "state/variable_state.h"
@@ -105,6 +106,11 @@ Config AssignVariables::attributes() const {
 }
 
 void set_frozen(const Variable& variable, bool frozen) { variable.identity()->frozen.set(frozen); }
+
+const std::string& weight_path(const Variable& weight) {
+  return weight.identity()->path.empty() ? weight.name() : weight.identity()->path;
+}
+void set_weight_path(const Variable& weight, std::string path) { weight.identity()->path = std::move(path); }
 
 double first_value(const Variable& variable) {
   double value = 0;

@@ -11,6 +11,8 @@ namespace lamina::detail {
 struct VariableState : Resource {
   Spec spec;
   VariableOptions options;
+  /// Empty outside layers.
+  std::string path;
   TracedFlag frozen{false};
 
   /// Guards `buffer`, and is taken after `writer`. A run that writes in place holds it throughout.

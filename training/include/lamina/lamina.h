@@ -27,6 +27,7 @@
 #include <lamina/layers/preprocessing.h>
 #include <lamina/layers/recurrent.h>
 #include <lamina/layers/reshaping.h>
+#include <lamina/training/built_in_callbacks.h>
 #include <lamina/training/confusion_metrics.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/job.h>

@@ -11,6 +11,8 @@
 
 namespace lamina {
 
+class Model;
+
 /// Losses and metrics under Keras's names: "loss", "val_accuracy", …
 class Logs : public std::vector<std::pair<std::string, double>> {
  public:
@@ -28,6 +30,8 @@ class Trainee {
   virtual std::vector<Optimizer> optimizers() const = 0;
   /// The path holds the whole old file or the whole new one at any moment.
   virtual void save_checkpoint(const std::string& path) const = 0;
+  /// Null for a Trainer.
+  virtual const Model* as_model() const { return nullptr; }
 };
 
 /// Where `fit`, `evaluate` or `predict` stands.
@@ -44,12 +48,49 @@ struct Progress {
   /// Set it to end `fit` after this step.
   bool stop_training = false;
   const Trainee* trainee = nullptr;
+
+  /// At an epoch's end: adds a log or replaces it, for later callbacks and the history.
+  void set_log(const std::string& name, double value);
+};
+
+/// What a `fit` is going to do. Callbacks check their options against it, and add their own logs and files.
+struct FitPlan {
+  struct Log {
+    std::string name;
+    /// Unset if that is not known.
+    std::optional<bool> higher_is_better = {};
+    /// Else it is there only at an epoch's end.
+    bool at_each_step = false;
+  };
+  std::vector<Log> logs;
+  /// The files that are going to be written.
+  std::vector<std::string> files;
+  const Trainee* trainee = nullptr;
+  /// Whether a loss that is no longer finite makes `fit` throw, or return.
+  bool throws_on_divergence = true;
+
+  /// Null if there is none.
+  const Log* find_log(const std::string& name) const;
+  /// Refuses a path that is among `files` already, or that cannot be written.
+  void add_file(const std::string& path);
+};
+
+/// What a callback needs to go on where another one stopped.
+struct CallbackState {
+  Config values = {};
+  Tensors arrays = {};
 };
 
 /// Override what you need. Callbacks are called in the order in which they are listed.
 class Callback {
  public:
   virtual ~Callback() = default;
+
+  /// Runs before `fit` starts, and in `lamina check`. Refuse here what cannot work, and write nothing.
+  virtual void prepare(FitPlan& /*plan*/) {}
+  virtual CallbackState state() const { return {}; }
+  /// From `state`. The next `fit` goes on from it, instead of starting afresh.
+  virtual void set_state(const CallbackState& /*state*/) {}
 
   virtual void on_train_begin(Progress& /*progress*/) {}
   virtual void on_epoch_begin(Progress& /*progress*/) {}
@@ -68,7 +109,20 @@ class Callback {
   virtual void on_predict_batch_begin(Progress& /*progress*/) {}
   virtual void on_predict_batch_end(Progress& /*progress*/) {}
   virtual void on_predict_end(Progress& /*progress*/) {}
+
+  /// Where its files go. A config's callbacks get the run folder; the default is the working folder.
+  void set_folder(std::string folder) { folder_ = std::move(folder); }
+
+ protected:
+  /// `path` in that folder, unless it is absolute.
+  std::string in_folder(const std::string& path) const;
+
+ private:
+  std::string folder_;
 };
 using Callbacks = std::vector<std::shared_ptr<Callback>>;
+
+/// Makes those of a config's `fit.callbacks`.
+Registry<std::shared_ptr<Callback>>& callback_registry();
 
 }  // namespace lamina

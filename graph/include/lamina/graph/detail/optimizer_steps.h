@@ -37,12 +37,11 @@ struct AdamStep {
   Tensors decompose(const Tensors& inputs) const;
 };
 
-/// Records one of the steps above. A sparse gradient gives the numbers of the dense one, which is never built.
-Tensors record_step(const OpPtr& step, Tensors inputs);
-template <class Step>
-Tensors record_step(Step step, Tensors inputs) {
-  return record_step(OpPtr(std::make_shared<OpOf<Step>>(step)), std::move(inputs));
-}
+/// Gives the next values of `state`, whose tensors have as many rows as the gradient. No row may depend on another.
+using RowStep = std::function<Tensors(const Tensor& gradient, const Tensors& state)>;
+/// `step(gradient, state)`. For a sparse gradient it runs on blocks of rows, so that the dense one is never built. With
+/// `skips_untouched`, rows that the gradient lacks stay as they are.
+Tensors step_by_rows(const RowStep& step, const Tensor& gradient, const Tensors& state, bool skips_untouched);
 
 void add_optimizer_ops(Registry<OpPtr>& registry);
 

@@ -1,0 +1,74 @@
+// The base class and the registry.
+
+#include <lamina/training/built_in_callbacks.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace lamina {
+namespace {
+
+using CallbackPtr = std::shared_ptr<Callback>;
+
+class TerminateOnNaNBody final : public Callback {
+ public:
+  explicit TerminateOnNaNBody(bool raises_error) : raises_error_(raises_error) {}
+  void prepare(FitPlan& plan) override { plan.throws_on_divergence = raises_error_; }
+
+ private:
+  bool raises_error_;
+};
+
+/// A config holds no function, so there the schedule is one of the optimizers', counted in epochs.
+struct SchedulerArguments {
+  LAMINA_OPTIONS((LearningRate, schedule, {}), (int, verbose, 0))
+};
+
+CallbackPtr scheduler_from(const Config& arguments) {
+  const auto options = read_options<SchedulerArguments>(arguments, "LearningRateScheduler");
+  if (!options.schedule.schedule) {
+    refuse("LearningRateScheduler needs a 'schedule', whose steps are epochs here. There are: {}.",
+           schedule_registry().names());
+  }
+  const auto rate = [schedule = *options.schedule.schedule](int epoch, double) {
+    return schedule(tensor(epoch)).item<double>();
+  };
+  return LearningRateScheduler({rate, options.verbose});
+}
+
+template <class Class, class ClassOptions>
+void add_class(Registry<CallbackPtr>& registry, const char* name) {
+  registry.add(name, [name](const Config& arguments) -> CallbackPtr {
+    return Class(read_options<ClassOptions>(arguments, name));
+  });
+}
+
+void add_built_ins(Registry<CallbackPtr>& registry) {
+  add_class<CSVLogger, CSVLoggerOptions>(registry, "CSVLogger");
+  add_class<EarlyStopping, EarlyStoppingOptions>(registry, "EarlyStopping");
+  registry.add("LearningRateScheduler", scheduler_from);
+  add_class<ModelCheckpoint, ModelCheckpointOptions>(registry, "ModelCheckpoint");
+  add_class<ReduceLROnPlateau, ReduceLROnPlateauOptions>(registry, "ReduceLROnPlateau");
+  add_class<TerminateOnNaN, TerminateOnNaNOptions>(registry, "TerminateOnNaN");
+}
+
+}  // namespace
+
+Registry<CallbackPtr>& callback_registry() {
+  static Registry<CallbackPtr> registry("callback", add_built_ins);
+  return registry;
+}
+
+TerminateOnNaN::TerminateOnNaN(const TerminateOnNaNOptions& options)
+    : shared_ptr(std::make_shared<TerminateOnNaNBody>(options.raise_error)) {}
+
+std::string Callback::in_folder(const std::string& path) const { return std::filesystem::path(folder_) / path; }
+
+void Progress::set_log(const std::string& name, double value) {
+  Logs all = logs();
+  const auto found = std::ranges::find(all, name, &Logs::value_type::first);
+  (found != all.end() ? *found : all.emplace_back(name, 0)).second = value;
+  logs = [all] { return all; };
+}
+
+}  // namespace lamina

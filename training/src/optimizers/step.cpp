@@ -1,0 +1,182 @@
+// What all optimizers do around their rules, in Keras's order: accumulate, clip, decay, update, average, constrain.
+
+#include <lamina/graph/control_flow.h>
+#include <lamina/graph/detail/optimizer_steps.h>
+#include <lamina/graph/gradient.h>
+
+#include <numeric>
+
+#include "state.h"
+
+namespace lamina {
+namespace {
+
+using detail::OptimizerSettings;
+using detail::OptimizerState;
+using detail::Reach;
+using WeightState = OptimizerState::WeightState;
+
+/// A gradient with what is still to be done to its values. Doing it at once would make a sparse one dense.
+struct Gradient {
+  const WeightState* owner;
+  Tensor raw;
+  double divisor = 1;
+  Tensor factor = {};
+  double limit = 0;
+
+  /// For `raw`, or a block of its rows.
+  Tensor finished(Tensor values) const {
+    if (divisor != 1) values = values / divisor;
+    if (factor.defined()) values = values * factor;
+    return limit > 0 ? ops::clip(values, -limit, limit) : values;
+  }
+};
+
+/// Exact for any count of steps: the remainder of float32's estimate is small enough to be divided exactly.
+Tensor floor_divide(const Tensor& count, int divisor) {
+  const auto estimate = [&](const Tensor& x) { return ops::cast(ops::floor(x / divisor), DType::int64); };
+  const Tensor rough = estimate(count);
+  return rough + estimate(count - rough * divisor);
+}
+
+Tensor is_multiple(const Tensor& count, int of) { return ops::equal(floor_divide(count, of) * of, count); }
+
+Tensor squared_norm(const Gradient& gradient) {
+  const Tensor& raw = gradient.raw;
+  if (!sparse_rows(raw)) return ops::sum(ops::square(gradient.finished(raw)));
+  Ints row_axes(raw.rank() - 1);
+  std::iota(row_axes.begin(), row_axes.end(), 1);
+  const auto of_rows = [&](const Tensor& block, const Tensors&) -> Tensors {
+    const Tensor squares = ops::square(gradient.finished(block));
+    return {row_axes.empty() ? squares : ops::sum(squares, {.axis = row_axes})};
+  };
+  return ops::sum(prim::step_by_rows(of_rows, raw, {ops::zeros({raw.shape()[0]}, raw.dtype())}, true)[0]);
+}
+
+void clip(std::vector<Gradient>& gradients, const OptimizerSettings& settings) {
+  const auto shrinking = [](const Tensor& squares, double most) {
+    return most / ops::maximum(ops::sqrt(squares), most);
+  };
+  if (const double most = settings.global_clipnorm.value_or(0); most > 0) {
+    Tensor total = tensor(0);
+    for (const Gradient& gradient : gradients) total = total + squared_norm(gradient);
+    const Tensor factor = shrinking(total, most);
+    for (Gradient& gradient : gradients) gradient.factor = ops::cast(factor, gradient.raw.dtype());
+  }
+  for (Gradient& gradient : gradients) {
+    if (const double most = settings.clipnorm.value_or(0); most > 0)
+      gradient.factor = shrinking(squared_norm(gradient), most);
+    gradient.limit = settings.clipvalue.value_or(0);
+  }
+}
+
+void update_weight(OptimizerState& state, const Gradient& gradient, const Tensor& any_rate, const Tensor& any_number) {
+  const WeightState& own = *gradient.owner;
+  const detail::Method& method = own.method;
+  const double decay =
+      state.is_excluded(own.weight) ? 0 : method.weight_decay.value_or(state.settings.weight_decay.value_or(0));
+  const Tensor rate = ops::cast(any_rate, own.weight.dtype()), number = ops::cast(any_number, own.weight.dtype());
+  const auto step = [&](const Tensor& raw, const Tensors& old) {
+    // Decay is a step down the weight itself, for which there is a kernel of one pass.
+    const Tensor weight = decay > 0 ? Tensor(record(prim::SgdStep{}, {old[0], old[0], rate * decay})) : old[0];
+    Tensors updated = method.rule({weight, gradient.finished(raw), {old.begin() + 1, old.end()}, rate, number});
+    require(updated.size() == old.size(), "the optimizer's rule must give {} tensors, got {}.", old.size(),
+            updated.size());
+    return updated;
+  };
+
+  Tensors old = {own.weight};
+  old.insert(old.end(), own.slots.begin(), own.slots.end());
+  const Tensors updated =
+      method.reach == Reach::all_rows
+          ? step(gradient.raw, old)
+          : prim::step_by_rows(step, gradient.raw, old, method.reach == Reach::own_row_if_touched && decay == 0);
+  own.weight.assign(updated[0]);
+  for (size_t i = 0; i < own.slots.size(); ++i) own.slots[i].assign(updated[1 + i]);
+}
+
+void update(OptimizerState& state, std::vector<Gradient> gradients, const Tensor& rate, const Tensor& number) {
+  clip(gradients, state.settings);
+  if (state.algorithm.begin_update) state.algorithm.begin_update(number);
+  for (const Gradient& gradient : gradients) update_weight(state, gradient, rate, number);
+}
+
+void accumulate(const Gradient& gradient) {
+  const Variable& sum = gradient.owner->accumulator;
+  const auto add = [&](const Tensor& raw, const Tensors& old) -> Tensors { return {old[0] + gradient.finished(raw)}; };
+  sum.assign(prim::step_by_rows(add, gradient.raw, {sum}, true)[0]);
+}
+
+void update_from_sums(OptimizerState& state, std::vector<Gradient> gradients, int steps, const Tensor& rate,
+                      const Tensor& number) {
+  for (Gradient& gradient : gradients)
+    gradient = {gradient.owner, gradient.owner->accumulator, static_cast<double>(steps)};
+  update(state, gradients, rate, number);
+  for (const Gradient& gradient : gradients) gradient.owner->accumulator.assign(0);
+}
+
+/// `updates` counts those before this step.
+void average(OptimizerState& state, const Variables& weights, const Tensor& updates) {
+  const int frequency = state.settings.ema_overwrite_frequency.value_or(0);
+  const Tensor overwrites = frequency > 0 ? is_multiple(updates + 1, frequency) : Tensor();
+  for (const Variable& weight : weights) {
+    const Variable& average = state.of(weight).average;
+    const Tensor momentum = ops::cast(ops::not_equal(updates, 0), weight.dtype()) * state.settings.ema_momentum;
+    average.assign(momentum * average + (1 - momentum) * weight);
+    if (overwrites.defined()) weight.assign(ops::where(overwrites, average, weight));
+  }
+}
+
+void constrain(const Variable& weight) {
+  const Tensor free = weight, constrained = weight.constrained(free);
+  if (constrained.identity() != free.identity()) weight.assign(constrained);
+}
+
+}  // namespace
+
+void Optimizer::apply(const Tensors& gradients, const Variables& weights) const {
+  require(gradients.size() == weights.size(), "the optimizer got {} gradients for {} weights.", gradients.size(),
+          weights.size());
+  OptimizerState& state = *state_;
+  std::vector<Gradient> given;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    require(compatible(gradients[i].shape(), weights[i].shape()),
+            "the weight '{}' has shape {}, but its gradient has {}.", weights[i].name(), weights[i].shape(),
+            gradients[i].shape());
+    given.push_back({&state.of(weights[i]), ops::cast(gradients[i], weights[i].dtype()),
+                     state.settings.loss_scale_factor.value_or(1)});
+  }
+  state.was_applied = true;
+
+  // As in Keras, a schedule counts all steps, while rules and averages count updates.
+  const int steps = state.settings.gradient_accumulation_steps.value_or(0);
+  const Tensor count = iterations(), rate = current_learning_rate();
+  const Tensor updates = steps > 0 ? floor_divide(count, steps) : count;
+  if (steps > 0) {
+    for (const Gradient& gradient : given) accumulate(gradient);
+    cond(
+        is_multiple(count + 1, steps), [&] { update_from_sums(state, given, steps, rate, updates + 1); }, [] {});
+  } else {
+    update(state, given, rate, updates + 1);
+  }
+  if (state.settings.use_ema) average(state, weights, updates);
+  for (const Gradient& gradient : given) constrain(gradient.owner->weight);
+  iterations().assign(count + 1);
+}
+
+Tensor Optimizer::scale_loss(const Tensor& loss) const {
+  const double factor = state_->settings.loss_scale_factor.value_or(1);
+  return factor != 1 ? loss * factor : loss;
+}
+
+void Optimizer::finalize_variable_values(const Variables& weights) const {
+  for (const Variable& weight : weights) {
+    const WeightState* own = state_->find(weight);
+    if (own == nullptr || !own->average.defined() || !weight.trainable()) continue;
+    // Before the first step there is no average.
+    weight.assign(ops::where(iterations() > 0, own->average, weight));
+  }
+}
+
+}  // namespace lamina
