@@ -129,6 +129,36 @@ TEST_CASE("each loss and metric works in a model, from its own description", "[s
   }
 }
 
+TEST_CASE("a model scores sequences of any length as its loss and metrics do alone", "[scores]") {
+  const Shape steps = {unknown, unknown, 4};
+  const Loss sparse = SparseCategoricalCrossentropy({.from_logits = true, .ignore_class = 1});
+  const auto overlap = [] { return metrics::MeanIoU({.num_classes = 4, .dtype = "float32", .sparse_y_pred = false}); };
+  const auto top_two = [] { return metrics::SparseTopKCategoricalAccuracy({.k = 2}); };
+  const auto area = [] { return metrics::AUC({.from_logits = true}); };
+  const Model tagger = identity(steps, {.loss = sparse, .weighted_metrics = {overlap(), top_two()}});
+  const Model detector = identity(steps, {.loss = Dice(), .weighted_metrics = area()});
+  const Model reader = identity(steps, {.optimizer = SGD({.learning_rate = 0}), .loss = "ctc"});
+  for (int length = 1; length <= 6; ++length) {
+    CAPTURE(length);
+    const int rows = 7 - length;
+    const Tensor x = seeded({rows, length, 4}, 1), weights = seeded({rows, length}, 2, 0.5, 2);
+    const Tensor labels = ops::argmax(seeded(x.shape(), 3)), flags = ops::one_hot(labels, 4);
+    const auto alone = [&](const Metric& metric, const Tensor& y) {
+      metric.update_state(y, x, weights);
+      return Approx(metric.result().item<double>());
+    };
+    const Logs tagged = tagger.evaluate(x, labels, {.sample_weight = weights});
+    CHECK(tagged["loss"] == Approx(sparse(labels, x, weights).item<double>()));
+    CHECK(tagged["mean_io_u"] == alone(overlap(), labels));
+    CHECK(tagged["sparse_top_k_categorical_accuracy"] == alone(top_two(), labels));
+    const Logs detected = detector.evaluate(x, flags, {.sample_weight = weights});
+    CHECK(detected["loss"] == Approx(Dice()(flags, x, weights).item<double>()));
+    CHECK(detected["auc"] == alone(area(), flags));
+    const Tensor words = ops::full({rows, (length + 1) / 2}, 2);
+    CHECK(reader.fit(x, words, {.verbose = false})[0]["loss"] == Approx(CTC()(words, x).item<double>()));
+  }
+}
+
 TEST_CASE("Keras's answers cover every class", "[scores]") {
   const auto uncovered = [](const std::vector<std::string>& names, const char* section) {
     std::set<std::string> rest;

@@ -3,6 +3,7 @@
 #include <lamina/graph/device.h>
 #include <lamina/layers/convolution.h>
 #include <lamina/layers/dense.h>
+#include <lamina/layers/recurrent.h>
 #include <lamina/training/model.h>
 
 #include "../support/catch.h"
@@ -186,14 +187,14 @@ TEST_CASE("validation_split takes the last rows in every epoch, and warns of a c
   CHECK_THAT(refusal([&] { model.fit(x, y, {.validation_split = -0.5}); }), Says("at least 0"));
 }
 
-TEST_CASE("a split that does not fill a model's fixed batches is refused before the first step", "[training]") {
-  const Sequential model({Input({.shape = {1}, .batch_size = 4}), unchanged(1)});
+TEST_CASE("a split that does not fill a stateful RNN's batches is refused before the first step", "[training]") {
+  const Sequential model({Input({.shape = {3, 1}, .batch_size = 4}), LSTM({.units = 1, .stateful = true})});
   model.compile({.optimizer = "sgd", .loss = "mse"});
-  const Tensor x = seeded({20}, 1);
-  CHECK_THAT(refusal([&] { model.fit(x, x, {.batch_size = 4, .validation_split = 0.1}); }),
+  const Tensor x = seeded({20, 3, 1}, 1), y = seeded({20}, 2);
+  CHECK_THAT(refusal([&] { model.fit(x, y, {.batch_size = 4, .validation_split = 0.1}); }),
              Says("18 rows") && Says("batches of 4"));
   CHECK(model.optimizer().iterations().item<int64_t>() == 0);
-  model.fit(x, x, {.batch_size = 4, .verbose = false, .validation_split = 0.2});
+  model.fit(x, y, {.batch_size = 4, .verbose = false, .validation_split = 0.2});
   CHECK(model.optimizer().iterations().item<int64_t>() == 4);
 }
 
