@@ -30,6 +30,7 @@ layers_sources = files(
   'src/call_graph.cpp',
   'src/constants.cpp',
   'src/data_format.cpp',
+  'src/given_values.cpp',
   'src/initializers.cpp',
   'src/keras_ops/arranging.cpp',
   'src/keras_ops/keras_ops.cpp',

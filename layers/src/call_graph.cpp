@@ -1,6 +1,7 @@
 #include "call_graph.h"
 
 #include <lamina/graph/detail/replay.h>
+#include <lamina/layers/attention.h>
 
 #include <algorithm>
 #include <array>
@@ -117,6 +118,11 @@ std::vector<Layer> layers_by_depth(const Walk& walk) {
   return layers;
 }
 
+bool erases_input_masks(const Layer& layer) {
+  const auto* attention = dynamic_cast<const LayerBody<MultiHeadAttentionOptions>*>(&layer.body());
+  return attention != nullptr && attention->options.erases_input_masks;
+}
+
 /// `value` as this input takes it. It may lack a last axis of length 1.
 Tensor fitted(Tensor value, const Tensor& input) {
   const Shape& expected = input.shape();
@@ -175,8 +181,7 @@ Tensors CallGraph::run(const Tensors& values) const {
     const Tensors& made = results[node] = call != nullptr ? call->layer(arguments, args, call->where)
                                                           : record_op(given.dims.resolve(node->op), arguments);
     for (size_t i = 0; i < made.size(); ++i) given.dims.bind(node->outputs.at(i).shape, made[i].shape());
-    // Keras's takes the masks off its inputs, so later calls find none there. Models were trained that way.
-    if (call != nullptr && call->layer.class_name() == "MultiHeadAttention") {
+    if (call != nullptr && erases_input_masks(call->layer)) {
       for (size_t i = 0; i < arguments.size(); ++i) unmasked.insert(node->inputs[i].identity());
     }
   }

@@ -1,6 +1,7 @@
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/random.h>
 #include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/given_values.h>
 #include <lamina/layers/initializers.h>
 
 #include <cmath>
@@ -65,6 +66,19 @@ Initializer preset(const char* class_name, const FanOptions& options, double sca
           scaled({scale, mode, distribution, options.seed, options.input_axes, options.output_axes})};
 }
 
+struct TableOptions {
+  LAMINA_OPTIONS((GivenValues, value, {}))
+};
+
+/// In a config the value may be an array, such as trained word vectors.
+Initializer constant_from(const Config& arguments) {
+  const Config* value = arguments.find("value");
+  if (value == nullptr || !value->is_list()) return Constant(read_options<ConstantOptions>(arguments, "Constant"));
+  const auto table = read_options<TableOptions>(arguments, "Constant");
+  return {described("Constant", table),
+          [table](const Shape& shape) { return ops::broadcast_to(table.value.values, shape); }};
+}
+
 template <class Class, class ClassOptions>
 void add_class(Registry<Initializer>& registry, const char* name) {
   registry.add(name, [name](const Config& arguments) -> Initializer {
@@ -81,7 +95,8 @@ void add_class(Registry<Initializer>& registry, const char* name) {
 void add_built_ins(Registry<Initializer>& registry) {
   add_class<Zeros, NoOptions>(registry, "Zeros");
   add_class<Ones, NoOptions>(registry, "Ones");
-  add_class<Constant, ConstantOptions>(registry, "Constant");
+  registry.add("Constant", constant_from);
+  registry.add_alias("constant", "Constant");
   add_class<Identity, IdentityOptions>(registry, "Identity");
   add_class<Orthogonal, OrthogonalOptions>(registry, "Orthogonal");
   add_class<RandomNormal, NormalOptions>(registry, "RandomNormal");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "built_in/applications.h"
 #include "call_args.h"
@@ -50,6 +51,14 @@ struct Entry {
     return name != nullptr && !name->is_null() ? name->as_text() : "";
   }
 };
+
+/// A merging layer takes a single input, as in Keras, but one that gets it by default lacks its `inputs`.
+void require_named_inputs(const Entry& entry, size_t default_inputs) {
+  const std::set<std::string> merging = {"Add", "Average", "Concatenate", "Maximum", "Minimum", "Multiply"};
+  if (!entry.inputs.is_null() || default_inputs > 1 || !merging.contains(entry.class_name)) return;
+  refuse_at(entry.where, "{} '{}': it needs at least two inputs, got one. In a config, name them: `inputs: [a, b]`.",
+            entry.class_name, entry.given_name());
+}
 
 struct ReuseOptions {
   LAMINA_OPTIONS((std::string, layer, {}, required), (std::string, name, {}))
@@ -247,6 +256,7 @@ class Builder {
       if (entries[i].shared.is_null()) names.add(entries[i].given_name(), {}, entries[i].where);
       placed.emplace_back(layers[i], entries[i].where);
     }
+    for (const Entry& entry : entries) require_named_inputs(entry, 1);
     detail::append_layers(made, placed);
   }
 
@@ -265,6 +275,7 @@ class Builder {
                                                       : called.emplace(entry.given_name(), layers[i]).first->second;
       const CallArgs args =
           detail::read_call_args(entry.call, [&](const Config& name) { return results.named(name).at(0); });
+      require_named_inputs(entry, previous.size());
       previous = layer(entry.inputs.is_null() ? previous : results.named(entry.inputs), args, entry.where);
       if (!entry.by_keyword.is_null())
         read_value(entry.by_keyword, input_keywords[detail::sketch_value(previous.at(0)).node]);

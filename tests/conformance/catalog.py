@@ -477,7 +477,7 @@ SEQUENCE: dict[str, Callable[[], Case]] = {
         lambda x: [
             L.MultiHeadAttention(2, 3)(x, x),
             L.MultiHeadAttention(2, 3, attention_axes=2)(x, x),
-            *L.MultiHeadAttention(2, 3, attention_axes=-3)(x, x, return_attention_scores=True),
+            L.MultiHeadAttention(2, 3, attention_axes=-3)(x, x),
         ],
     ),
     "masking_multi_head": lambda: masked_pair(

@@ -6,11 +6,11 @@
 #include <lamina/graph/network_ops.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/attention.h>
-#include <lamina/layers/core.h>
 #include <lamina/layers/merging.h>
 #include <lamina/training/model.h>
 
 #include "../support/catch.h"
+#include "../support/scratch.h"
 #include "../support/tensors.h"
 
 namespace lamina::test {
@@ -104,15 +104,18 @@ TEST_CASE("an attention_mask may have an axis of heads, or lack that of the batc
   CHECK_THROWS_WITH(layer({x, x}, {.attention_mask = ops::ones({2, 3})}), Says("does not broadcast"));
 }
 
-TEST_CASE("in a model, MultiHeadAttention uses up its inputs' masks", "[attention]") {
-  const MultiHeadAttention layer({.num_heads = 1, .key_dim = 2});
+TEST_CASE("a residual connection keeps its mask unless attention erases it, also after saving", "[attention]") {
+  const bool erases = GENERATE(false, true);
   const Tensor x = Input({.shape = {2, 3}}), batch = seeded({1, 2, 3}, 1).with_mask(flags({{1, 0}}));
-  const Tensor attended = layer({x, x});
-  const Tensors outputs = Model(x, {attended, Add()({x, attended})[0]})({batch});
-  CHECK(outputs[0].mask().defined());
-  CHECK_FALSE(outputs[1].mask().defined());
-  const Tensor copy = Identity()(x);
-  CHECK(Model(x, Add()({x, layer({copy, copy})[0]}))(batch).mask().defined());
+  const Tensor attended = MultiHeadAttention({.num_heads = 1, .key_dim = 2, .erases_input_masks = erases})({x, x});
+  const Model model(x, {attended, Add()({x, attended})[0]});
+  const Scratch folder;
+  model.save(folder / "model.keras");
+  for (const Model& each : {model, load_model(folder / "model.keras")}) {
+    const Tensors outputs = each({batch});
+    CHECK(outputs[0].mask().defined());
+    CHECK(outputs[1].mask().defined() == !erases);
+  }
 }
 
 TEST_CASE("attention drops weights in training, and keeps the output's mean", "[attention]") {

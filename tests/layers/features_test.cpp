@@ -4,6 +4,7 @@
 #include <lamina/graph/gradient.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/dense.h>
+#include <lamina/layers/network.h>
 #include <lamina/layers/normalization.h>
 
 #include <cmath>
@@ -22,6 +23,30 @@ TEST_CASE("EinsumDense scales its first kernel by the axes of its equation", "[l
   const EinsumDense layer({.equation = "ab,bcd->acd", .output_shape = {20, 30}, .kernel_initializer = "lecun_uniform"});
   layer(ops::ones({1, 12}));
   CHECK(ops::max(layer.weights()[0]).item<double>() == Approx(std::sqrt(3.0 / 12)).margin(0.005));
+}
+
+TEST_CASE("an Embedding starts from a table that its config holds", "[layers]") {
+  const auto with_table = [](const char* table) {
+    return layer_of(format_text(
+        "Embedding: {{input_dim: 2, output_dim: 2, embeddings_initializer: {{Constant: {{value: {}}}}}}}", table));
+  };
+  const Layer copy = layer_registry().make(with_table("[[1, 2], [3, 4]]").config());
+  CHECK(mismatch(copy(tensor({1, 0}, DType::int32)), tensor({{3, 4}, {1, 2}})) == "");
+  CHECK_THROWS_WITH(with_table("[1, 2, 3]")(tensor({1}, DType::int32)), Says("(3,)"));
+}
+
+TEST_CASE("a merging layer takes a single input, but a config must name it", "[layers]") {
+  const auto model_with = [](const std::string& layers) {
+    return Network::from_config(parse_yaml("{input: {shape: [2]}, layers: [" + layers + "]}"));
+  };
+  const Tensor x = tensor({{1, 2}});
+  CHECK(mismatch(model_with("Concatenate: {inputs: [input]}, Average: {inputs: [concatenate]}")(x), x) == "");
+  CHECK_THROWS_WITH(model_with("ReLU, Add"), Says("Add 'add': it needs at least two inputs"));
+  CHECK_THROWS_WITH(model_with("ReLU: {inputs: [input]}, Multiply"), Says("name them"));
+}
+
+TEST_CASE("glu gates the first half of the last axis by the second", "[activations]") {
+  CHECK(mismatch(ActivationFunction("glu")(tensor({{2, 6, 0, std::log(2)}})), tensor({{1, 4}}), 1e-6) == "");
 }
 
 TEST_CASE("Normalization adapts to data", "[normalization]") {

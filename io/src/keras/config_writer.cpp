@@ -94,6 +94,9 @@ class Graph {
 class Writer {
  public:
   const std::vector<std::string>& fixed_mode_layers() const { return fixed_mode_layers_; }
+  std::vector<std::string> mask_keeping_layers() const {
+    return makes_masks_ ? mask_keeping_layers_ : std::vector<std::string>();
+  }
 
   Config value(const Config& config) {
     if (config.is_list()) {
@@ -126,7 +129,14 @@ class Writer {
     } else if (is_model_class(class_name)) {
       json = class_name == "Sequential" ? sequential(arguments) : functional(arguments);
     } else {
+      const bool keeps_masks =
+          class_name == "MultiHeadAttention" && arguments.take("erases_input_masks") != Config(true);
       json = envelope("keras." + family, class_name, value(arguments));
+      if (keeps_masks) {
+        json.set(keeps_masks_mark, true);
+        mask_keeping_layers_.push_back(to_text(optional_at(arguments, "name")));
+      }
+      makes_masks_ |= class_name == "Masking" || optional_at(arguments, "mask_zero") == Config(true);
     }
 
     if (is_repeat) nodes_made_ = nodes_before;
@@ -241,7 +251,8 @@ class Writer {
 
   /// By shared id, for each shared layer so far.
   std::map<int64_t, int64_t> nodes_made_;
-  std::vector<std::string> fixed_mode_layers_;
+  std::vector<std::string> fixed_mode_layers_, mask_keeping_layers_;
+  bool makes_masks_ = false;
 };
 
 }  // namespace
@@ -252,7 +263,7 @@ KerasConfig to_keras_config(const Config& architecture, const Config& compile) {
   Writer writer;
   Config json = writer.object("models", architecture.class_name(), architecture.arguments());
   if (!compile.is_null()) json.set("compile_config", writer.value(compile));
-  return {std::move(json), writer.fixed_mode_layers()};
+  return {std::move(json), writer.fixed_mode_layers(), writer.mask_keeping_layers()};
 }
 
 }  // namespace lamina::io

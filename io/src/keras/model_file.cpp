@@ -174,6 +174,12 @@ void write_keras_file(const fs::path& path, const ModelFile& model) {
     const KerasConfig config = to_keras_config(model.architecture, model.compile);
     const std::string metadata = metadata_json(), json = to_json(config.json), image = hdf5_image(model, {});
     write_zip(path, {{"metadata.json", metadata}, {"config.json", json}, {"model.weights.h5", image}});
+    if (!config.mask_keeping_layers.empty()) {
+      warn(
+          format_text("{}: Keras 3 will erase the masks on the inputs of {}, so later layers that read those will see "
+                      "the padding there. lamina keeps the masks.",
+                      path.string(), config.mask_keeping_layers));
+    }
     if (config.fixed_mode_layers.empty()) return;
     warn(
         format_text("{}: the calls of {} fix `training`. lamina honours that when it loads the file; Keras 3 will not.",

@@ -9,27 +9,6 @@
 namespace lamina {
 namespace {
 
-NestedValues numbers_of(const Config& config) {
-  if (!config.is_list()) return config.as_real();
-  if (config.items().empty()) refuse_at(config.where(), "expected numbers, got an empty list.");
-  NestedValues all = numbers_of(config.items()[0]);
-  for (auto item = config.items().begin() + 1; item != config.items().end(); ++item) {
-    const NestedValues row = numbers_of(*item);
-    if (row.shape != all.shape) refuse_at(item->where(), "expected rows of one length, got {}.", config);
-    all.values.insert(all.values.end(), row.values.begin(), row.values.end());
-  }
-  all.shape.insert(all.shape.begin(), config.items().size());
-  return all;
-}
-
-/// The part of `values` that begins at `next`, from this axis on.
-Config nested_list(const Tensor& values, int axis, size_t& next) {
-  if (axis == values.rank()) return values.values<double>()[next++];
-  Config list = Config::list();
-  for (int64_t i = 0; i < values.shape()[axis]; ++i) list.push_back(nested_list(values, axis + 1, next));
-  return list;
-}
-
 struct NormalizationBody : LayerBody<NormalizationOptions> {
   static constexpr auto class_name = "Normalization";
   static constexpr bool passes_mask = true;
@@ -66,7 +45,7 @@ struct NormalizationBody : LayerBody<NormalizationOptions> {
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const Ints axes = detail::sorted_axes(x.shape(), options.axis);
-    const auto laid_out = [&](const Variable& stored, const GivenStatistic& given) {
+    const auto laid_out = [&](const Variable& stored, const GivenValues& given) {
       const Tensor values = stored.defined() ? stored.read() : ops::cast(given.values, options.dtype);
       Shape shape(x.shape().size(), 1);
       for (int back = 1; back <= values.rank(); ++back) shape[axes.end()[-back]] = values.shape().end()[-back];
@@ -86,17 +65,6 @@ struct NormalizationBody : LayerBody<NormalizationOptions> {
 };
 
 }  // namespace
-
-GivenStatistic GivenStatistic::from_config(const Config& config) {
-  GivenStatistic statistic;
-  if (!config.is_null()) statistic.values = tensor(numbers_of(config), DType::float64);
-  return statistic;
-}
-
-Config GivenStatistic::config() const {
-  size_t next = 0;
-  return values.defined() ? nested_list(values, 0, next) : Config();
-}
 
 Normalization::Normalization(NormalizationOptions options)
     : Layer(detail::make_built_in<NormalizationBody>(std::move(options))) {}

@@ -10,13 +10,8 @@
 namespace lamina {
 namespace {
 
-void require_several(const Tensors& inputs) {
-  require(inputs.size() > 1, "it needs at least two inputs, got one. In a config, name them: `inputs: [a, b]`.");
-}
-
 void require_two(const Tensors& inputs) {
-  require_several(inputs);
-  require(inputs.size() == 2, "it needs two inputs, got {}.", inputs.size());
+  require(inputs.size() == 2, "it needs two inputs, got {}. In a config, name them: `inputs: [a, b]`.", inputs.size());
 }
 
 bool has_mask(const Tensor& x) { return x.mask().defined(); }
@@ -52,7 +47,6 @@ struct MergeBody : LayerBody<MergeOptions> {
   virtual Tensor combine(const Tensor& a, const Tensor& b) const = 0;
 
   Tensor merge(const Tensors& inputs) const {
-    require_several(inputs);
     const int rank = highest_rank(inputs);
     Tensor result = with_rank(inputs[0], rank);
     for (auto input = inputs.begin() + 1; input != inputs.end(); ++input) {
@@ -121,7 +115,6 @@ struct ConcatenateBody : LayerBody<ConcatenateOptions> {
   static constexpr auto class_name = "Concatenate";
 
   Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override {
-    require_several(inputs);
     const Tensor joined = ops::concatenate(inputs, options.axis);
     if (joined.rank() < 2 || std::none_of(inputs.begin(), inputs.end(), has_mask)) return {joined};
     Tensors masks;

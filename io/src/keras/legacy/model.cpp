@@ -115,6 +115,7 @@ class Upgrader {
     // Initializers and the like have ids too, but only a layer is the same object here.
     if (arguments.find("name") == nullptr) return envelope(class_name, std::move(arguments), "keras");
     Config object = envelope(class_name, std::move(arguments));
+    if (class_name == "MultiHeadAttention") object.set(keeps_masks_mark, true);
     if (const Config* id = json.find("shared_object_id")) object.set("shared_object_id", *id);
     return object;
   }

@@ -9,6 +9,8 @@
 namespace lamina {
 
 struct MultiHeadAttentionOptions {
+  /// With `erases_input_masks`, a model's later calls find no masks on this layer's inputs. Keras 3's does that, so it
+  /// is set in models that Keras 3 saved.
   LAMINA_LAYER_OPTIONS((int, num_heads, {}, required, positive), (int, key_dim, {}, required, positive),
                        (std::optional<int>, value_dim, {}, positive), (double, dropout, 0, fraction),
                        (bool, use_bias, true), (OptionalIntList, output_shape, {}, positive),
@@ -16,7 +18,8 @@ struct MultiHeadAttentionOptions {
                        (Initializer, kernel_initializer, "glorot_uniform"), (Initializer, bias_initializer, "zeros"),
                        (Regularizer, kernel_regularizer, {}), (Regularizer, bias_regularizer, {}),
                        (Regularizer, activity_regularizer, {}), (Constraint, kernel_constraint, {}),
-                       (Constraint, bias_constraint, {}), (bool, use_gate, false), (std::optional<int64_t>, seed, {}))
+                       (Constraint, bias_constraint, {}), (bool, use_gate, false), (std::optional<int64_t>, seed, {}),
+                       (bool, erases_input_masks, false))
   static Config unsupported();
 };
 /// Also takes an `attention_mask` of (batch, queries, keys), which may lack the batch axis or have one of heads after

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lamina/layers/given_values.h>
 #include <lamina/layers/layer.h>
 #include <lamina/layers/optional_int_list.h>
 
@@ -67,20 +68,9 @@ struct UnitNormalization : Layer {
   explicit UnitNormalization(UnitNormalizationOptions options = {});
 };
 
-/// A number, numbers in nested braces, or by default none.
-struct GivenStatistic {
-  GivenStatistic() = default;
-  GivenStatistic(double value) : values(tensor(value, DType::float64)) {}
-  GivenStatistic(std::initializer_list<NestedValues> rows) : values(tensor(rows, DType::float64)) {}
-  static GivenStatistic from_config(const Config& config);
-  Config config() const;
-
-  Tensor values;
-};
-
 struct NormalizationOptions {
   /// Each place along `axis` has statistics of its own.
-  LAMINA_LAYER_OPTIONS((OptionalIntList, axis, -1), (GivenStatistic, mean, {}), (GivenStatistic, variance, {}),
+  LAMINA_LAYER_OPTIONS((OptionalIntList, axis, -1), (GivenValues, mean, {}), (GivenValues, variance, {}),
                        (bool, invert, false))
 };
 /// (x - mean) / sqrt(variance), with statistics that are given, adapted or loaded. Training leaves them alone.
