@@ -101,14 +101,17 @@ class Writer {
     const LayerCall* call = as_layer_call(node);
     if (call == nullptr) return op_entry(node, network, names);
     const std::string &layer_name = call->layer.name(), &result_name = names.calls.at(&node);
-    const bool is_reuse = !network.is_sequential && result_name != layer_name;
+    // Keras makes an op anew for each call.
+    const bool is_op = is_keras_op(call->layer.class_name());
+    const bool is_reuse = !network.is_sequential && !is_op && result_name != layer_name;
     Config config = is_reuse ? Config::map({{"Reuse", Config::map({{"layer", layer_name}, {"name", result_name}})}})
                              : definition(call->layer);
     Config& own = *config.find(config.class_name());
     if (config.class_name() == "Functional") own.set("model_inputs", own.take("inputs"));
+    if (is_op) own.set("name", result_name);
     Tensors positional = node.inputs;
     take_keyword_tensors(call->args, positional);
-    if (!network.is_sequential) own.set("inputs", names_config(positional, names, is_keras_op(config.class_name())));
+    if (!network.is_sequential) own.set("inputs", names_config(positional, names, is_op));
     if (const auto named = network.graph.input_keywords.find(&node); named != network.graph.input_keywords.end())
       own.set("by_keyword", write_value(named->second));
     const Config keywords = write_call_args(call->args, [&](const Tensor& value) { return operand(value, names); });

@@ -110,6 +110,7 @@ model:
     def test_an_architecture_and_its_weights_make_the_model_again(self) -> None:
         ops = """
     - ops.Multiply: {inputs: [head, 0.5], name: "half: \\"x\\""}
+    - Reuse: {layer: "half: \\"x\\"", inputs: ["half: \\"x\\"", 2]}
     - ops.GetItem: {key: ["...", {step: -1}, null]}
     - ops.Add: {inputs: [get_item, {value: [1, 2]}]}
 """
@@ -119,7 +120,7 @@ model:
         self.lamina("convert", "model.yaml", "again.keras", "--weights", "model.weights.h5")
         self.assertEqual(self.config_of("again.keras"), self.config_of("model.keras"))
         self.lamina("convert", self.write("net.yaml", "model: {file: model.keras, output: head}"), "head.keras")
-        self.check_outputs("again.keras", X, self.predict("head.keras", X)[0][:, ::-1, None] / 2 + [1, 2])
+        self.check_outputs("again.keras", X, self.predict("head.keras", X)[0][:, ::-1, None] + [1, 2])
 
     def test_convert_loses_nothing_silently(self) -> None:
         self.refuses(["convert", "base.yaml", "base.yaml"], "another name")

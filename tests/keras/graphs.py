@@ -71,7 +71,7 @@ def masks(x: Any) -> list[Any]:
 
 
 def dicts(x: Any) -> dict[str, Any]:
-    given = {"right": keras.Input((4, 3)), "left": keras.Input((4, 3))}
+    given = {name: keras.Input((4, 3), name=name) for name in ("right", "left")}
     inner = keras.Model(given, {"z": given["left"] - given["right"], "a": layers.Dense(2)(given["left"])})
     results = inner({"left": x, "right": layers.Dense(3)(x)})
     return {"second": results["a"], "first": results["z"]}
