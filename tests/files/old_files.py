@@ -198,7 +198,7 @@ class OldFiles(ProgramTest):
         path = self.save(stack(first(dense("d", colour=1, taste=2), 2), code, nested), kernel("d", 1))
         causes = ["'d': Dense has no argument 'colour'", "'d': Dense has no argument 'taste'"]
         self.refuses(
-            ["summary", path], "4 things", *causes, "Lambda layer 'code'", "'deep': lamina has no class Capsule"
+            ["summary", path], "4 things", *causes, "Lambda layer 'code'", "'deep': there is no layer 'Capsule'"
         )
 
     def test_a_damaged_file_is_refused(self) -> None:

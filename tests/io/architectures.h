@@ -15,7 +15,12 @@ inline Config with_specs(const Config& model) {
     if (class_name == "Sequential" || class_name == "Functional") entry = with_specs(entry);
     Config& arguments = *entry.find(class_name);
     const Config* inputs = arguments.find("inputs");
-    arguments.set("specs", Config::list(std::vector(inputs != nullptr ? inputs->items().size() : 1, spec)));
+    size_t count = inputs != nullptr ? inputs->items().size() : 1;
+    if (const Config* call = arguments.find("call")) {
+      for (const char* keyword : {"mask", "initial_state", "attention_mask"})
+        count += call->find(keyword) != nullptr ? call->at(keyword).one_or_more().size() : 0;
+    }
+    arguments.set("specs", Config::list(std::vector(count, spec)));
     entries.push_back(entry);
   }
   Config result = model;

@@ -148,7 +148,7 @@ Config read_keywords(const Config& node, Config keywords, const std::string& cla
     keywords.set("mask", std::move(masks));
   }
   Config call = Config::map();
-  for (const std::string& key : keywords.keys()) {
+  for (const std::string& key : sorted_keys(keywords)) {
     Config value = keywords.at(key);
     if (key == "mask" || key == "initial_state" || key == "attention_mask" || !histories_in(value).empty()) {
       std::vector<Config> tensors = reader.flat(value).items();
