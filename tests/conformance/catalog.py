@@ -263,6 +263,12 @@ LAYERS: dict[str, Callable[[], Case]] = {
     "conv1d_transpose": lambda: fan(STEPS, L.Conv1DTranspose(2, 3, 2), L.Conv1DTranspose(2, 4, 3, "same")),
     "conv2d_transpose_valid": lambda: stack((3, 3, 3), L.Conv2DTranspose(2, (3, 2), (2, 3))),
     "conv2d_transpose_same": lambda: stack((3, 5, 3), L.Conv2DTranspose(2, (3, 4), 2, "same")),
+    "conv2d_transpose_output_padding": lambda: fan(
+        (3, 2, 2),
+        L.Conv2DTranspose(1, (3, 2), (2, 3), output_padding=(1, 2)),
+        L.Conv2DTranspose(1, (3, 4), (2, 3), "same", output_padding=(0, 1)),
+        L.Conv2DTranspose(1, (1, 2), 3, "same"),
+    ),
     "conv3d_transpose": lambda: stack((2, 3, 2, 3), L.Conv3DTranspose(2, 2, (1, 2, 1))),
     "depthwise1d": lambda: stack((8, 3), L.DepthwiseConv1D(3, 2, "same", depth_multiplier=2)),
     "depthwise2d": lambda: fan(
@@ -352,6 +358,18 @@ LAYERS: dict[str, Callable[[], Case]] = {
     "upsampling_bilinear": lambda: stack((3, 3, 2), L.UpSampling2D((2, 3), interpolation="bilinear")),
     "resizing_bilinear": lambda: stack((7, 5, 2), L.Resizing(4, 7)),
     "resizing_nearest": lambda: stack((7, 5, 2), L.Resizing(3, 9, interpolation="nearest")),
+    "resizing_filters": lambda: fan(
+        (9, 4, 1),
+        *(L.Resizing(4, 7, kind, antialias=True) for kind in ("bilinear", "bicubic", "lanczos3")),
+        L.Resizing(5, 6, "lanczos5"),
+    ),
+    "resizing_aspect_ratio": lambda: fan(
+        (9, 4, 1),
+        L.Resizing(3, 3, crop_to_aspect_ratio=True),
+        L.Resizing(4, 5, pad_to_aspect_ratio=True, fill_value=0.7),
+        L.Resizing(7, 2, "nearest", pad_to_aspect_ratio=True),
+        L.CenterCrop(3, 5),
+    ),
     "center_crop": lambda: stack((7, 6, 2), L.CenterCrop(4, 3)),
     "rescaling_per_channel": lambda: stack((3, 3, 3), L.Rescaling([0.5, 1.5, -1.0], [0.1, 0.2, 0.3])),
     "activations_exponential": lambda: activations("elu", "selu", "celu", "softplus", "log_sigmoid"),

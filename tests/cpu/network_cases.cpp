@@ -3,6 +3,7 @@
 #include "backends/cpu/fused_ops.h"
 #include "cases.h"
 #include "ops/batch_norm.h"
+#include "ops/picture.h"
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/softmax.h"
@@ -75,8 +76,8 @@ void add_conv(Cases& cases, Dice& dice, const Shape& input, const prim::Window& 
 std::pair<prim::Window, Shape> draw_window(Dice& dice, int64_t channels, int64_t max_dilation) {
   prim::Window window{.same = dice.coin()};
   Shape input = {dice.between(1, 3)};
-  for (int64_t axis = dice.between(0, 3) == 0 ? 1 : 2; axis > 0; --axis) {
-    window.sizes.push_back(dice.between(1, 4));
+  for (int64_t axis = dice.one_of({1, 2, 2, 2, 3}); axis > 0; --axis) {
+    window.sizes.push_back(dice.between(1, axis == 3 ? 2 : 4));
     window.strides.push_back(dice.one_of({1, 1, 2, 3}));
     window.dilations.push_back(dice.coin() ? 1 : dice.between(1, max_dilation));
     input.emplace_back((window.same ? 0 : (window.sizes.back() - 1) * window.dilations.back()) + dice.between(1, 8));
@@ -106,18 +107,56 @@ void add_conv_cases(Cases& cases, Dice& dice) {
   add_conv(cases, dice, {23, 4, 4, 8}, square(3, 1, true), 1, 80);
   add_conv(cases, dice, {1, 5, 5, 130}, square(3, 1, true), 1, 128);
   add_conv(cases, dice, {2, 700, 6}, {{5}, {1}, {1}, true}, 1, 9);
+  // Depth multipliers.
   add_conv(cases, dice, {2, 6, 6, 4}, square(3, 1, true), 4, 8);
+  add_conv(cases, dice, {2, 9, 19}, {{3}, {2}, {1}, true}, 19, 57);
+  // Volumes whose bands are rows, layers and images.
+  add_conv(cases, dice, {2, 3, 19, 18, 2}, {{3, 3, 2}, {1, 1, 1}, {1, 1, 1}, true}, 1, 3);
+  add_conv(cases, dice, {2, 5, 37, 34, 1}, {{2, 3, 2}, {2, 2, 2}, {1, 1, 1}, false}, 1, 2);
+  add_conv(cases, dice, {2, 13, 15, 14, 2}, {{3, 2, 3}, {2, 2, 2}, {1, 1, 1}, true}, 1, 5);
+  add_conv(cases, dice, {11, 4, 3, 4, 3}, {{2, 2, 2}, {1, 1, 1}, {2, 1, 1}, true}, 1, 16);
+  // Some or all taps read nothing but padding.
+  add_conv(cases, dice, {40, 4, 4, 3}, {{3, 3}, {1, 1}, {1 << 30, 1}, true}, 1, 16);
+  add_conv(cases, dice, {2, 4, 4, 3}, {{2, 3}, {1, 1}, {1000, 1}, true}, 1, 5);
+  add_conv(cases, dice, {2, 9, 3}, {{4}, {1}, {5}, false, {15, 0}}, 3, 3);
+  for (int round = 0; round < 20; ++round) {
+    auto [window, input] = draw_window(dice, 3, 3);
+    window.same = false;
+    for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+      const int64_t before = dice.between(0, window.extent(axis));
+      window.padding.insert(window.padding.end(), {before, window.extent(axis) - before});
+    }
+    add_conv(cases, dice, input, window, 1, dice.one_of({2, 16}));
+  }
 }
 
 void add_pool(Cases& cases, Dice& dice, const prim::Window& window, const Shape& input) {
   // Few different values, so that windows hold ties.
   const Tensor x = dice.integers(input, -3, 3, DType::float32);
   const Tensor dy = dice.floats(window.output_shape(input, input.back(), "pool"));
-  const int64_t taps = window.sizes.front() * window.sizes.back();
+  const int64_t taps = Shape(window.sizes.begin(), window.sizes.end()).elements();
   cases.add(prim::MaxPool{window}, {x});
   cases.add(prim::MaxPoolGrad{window}, {x, dy}, taps);
   cases.add(prim::AveragePool{window}, {dice.floats(input)}, taps);
   cases.add(prim::AveragePoolGrad{window, input}, {dy}, taps);
+}
+
+void add_pictures(Cases& cases, Dice& dice, const Shape& input) {
+  const auto pick = [&](const std::vector<std::string>& names) {
+    return names[dice.between(0, std::ssize(names) - 1)];
+  };
+  const Tensor x = dice.floats(input);
+  const Ints size = {dice.between(1, 2 * input[1]), dice.between(1, 2 * input[2])};
+  const Tensor dy = dice.floats({input[0], size[0], size[1], input[3]});
+  const prim::Resampling how{size, pick({"stretch", "crop", "pad", "center"}),
+                             pick(prim::Resampling::interpolations().choices), dice.coin()};
+  cases.add(prim::Resize{how}, {x}, 30);
+  cases.add(prim::ResizeGrad{how, input}, {dy}, 30);
+
+  const prim::Sampling sampling{pick({"nearest", "bilinear"}), pick({"reflect", "wrap", "nearest", "constant"})};
+  const Tensor transforms = dice.floats({input[0], 6}, -2, 2);
+  cases.add(prim::Warp{sampling, {size[0], size[1]}, 0.5}, {x, transforms}, 4);
+  cases.add(prim::WarpGrad{sampling, input}, {dy, transforms}, size[0] * size[1]);
 }
 
 void add_batch_norm(Cases& cases, Dice& dice, const Shape& shape, const std::optional<prim::Window>& pool) {
@@ -187,10 +226,13 @@ void add_network_cases(Cases& cases, Dice& dice) {
   for (const int64_t channels : channel_counts) {
     const auto [window, input] = draw_window(dice, channels, 1);
     add_pool(cases, dice, window, input);
+    add_pictures(cases, dice, {dice.between(1, 3), dice.between(1, 8), dice.between(1, 8), channels});
     add_softmax(cases, dice, dice.shape(dice.between(0, 2), 6), channels);
     add_weight_cases(cases, dice, {dice.between(1, 5), channels});
   }
   add_pool(cases, dice, square(3, 2, true), {5, 27, 26, 20});
+  add_pool(cases, dice, {{3, 2, 3}, {2, 1, 2}, {1, 1, 1}, true}, {3, 8, 5, 7, 20});
+  add_pictures(cases, dice, {5, 31, 28, 3});
   add_softmax(cases, dice, {700}, 10);
   add_weight_cases(cases, dice, {301, 211});
 }

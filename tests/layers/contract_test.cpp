@@ -32,18 +32,43 @@ const std::vector<LayerCase>& layer_cases() {
       {"AlphaDropout: {rate: 0.25}", {{3}}, {3}},
       {"Attention: {use_scale: true}", {{2, 3}, {4, 3}}, {2, 3}, 1},
       {"Average", {{2, 3}, {3}}, {2, 3}},
+      {"AveragePooling1D: {pool_size: 3, strides: 2}", {{7, 2}}, {3, 2}},
       {"AveragePooling2D: {pool_size: [2, 3], padding: same}", {{5, 7, 2}}, {3, 3, 2}},
+      {"AveragePooling3D: {pool_size: [1, 2, 3], data_format: channels_first}", {{2, 3, 4, 6}}, {2, 3, 2, 2}},
       {"BatchNormalization: {momentum: 0.5, epsilon: 0.1}", {{4, 3}}, {4, 3}, 12},
       {"BatchNormalization: {axis: 1, scale: false}", {{4, 3}}, {4, 3}, 12},
+      {"CenterCrop: {height: 2, width: 3}", {{5, 4, 2}}, {2, 3, 2}},
       {"Concatenate: {axis: 1}", {{2, 3}, {4, 3}}, {6, 3}},
+      {"Conv1D: {filters: 2, kernel_size: 3, padding: causal, dilation_rate: 2}", {{5, 3}}, {5, 2}, 20},
+      {"Conv1DTranspose: {filters: 2, kernel_size: 4, strides: 3, padding: same, output_padding: 0}",
+       {{3, 1}},
+       {6, 2},
+       10},
       {"Conv2D: {filters: 4, kernel_size: [3, 2], strides: 2, activation: relu}", {{7, 6, 3}}, {3, 3, 4}, 76},
       {"Conv2D: {filters: 4, kernel_size: 3, dilation_rate: 2, groups: 2, padding: same, use_bias: false}",
        {{5, 5, 2}},
        {5, 5, 4},
        36},
+      {"Conv2DTranspose: {filters: 2, kernel_size: [3, 1], strides: 2, data_format: channels_first}",
+       {{3, 2, 4}},
+       {2, 5, 8},
+       20},
+      {"Conv3D: {filters: 2, kernel_size: 2, kernel_regularizer: l2, bias_constraint: non_neg}",
+       {{3, 4, 2, 1}},
+       {2, 3, 1, 2},
+       18},
+      {"Conv3DTranspose: {filters: 1, kernel_size: 2, strides: [2, 1, 1], padding: same}",
+       {{2, 3, 2, 2}},
+       {4, 3, 2, 1},
+       17},
+      {"Cropping1D", {{5, 2}}, {3, 2}},
+      {"Cropping2D: {cropping: [1, [0, 2]], data_format: channels_first}", {{2, 4, 5}}, {2, 2, 3}},
+      {"Cropping3D", {{3, 4, 5, 2}}, {1, 2, 3, 2}},
       {"Dense: {units: 5, activation: softmax, kernel_initializer: {HeNormal: {seed: 3}}}", {{3}}, {5}, 20},
       {"Dense: {units: 2, use_bias: false, trainable: false}", {{4, 3}}, {4, 2}, 6},
       {"Dot: {axes: [1, 2], normalize: true}", {{3, 2}, {4, 3}}, {2, 4}},
+      {"DepthwiseConv1D: {kernel_size: 2, depth_multiplier: 3, data_format: channels_first}", {{2, 5}}, {6, 4}, 18},
+      {"DepthwiseConv2D: {kernel_size: 3, strides: 2, padding: same}", {{5, 4, 3}}, {3, 2, 3}, 30},
       {"Dropout: {rate: 0.25, noise_shape: [null, 1, 3], seed: 4}", {{2, 3}}, {2, 3}},
       {"ELU: {alpha: 0.5}", {{3}}, {3}},
       {"EinsumDense: {equation: 'abc,cde->abde', output_shape: [null, 2, 4], bias_axes: d}", {{5, 3}}, {5, 2, 4}, 26},
@@ -52,6 +77,7 @@ const std::vector<LayerCase>& layer_cases() {
       {"Flatten", {Shape{}}, {1}},
       {"GaussianDropout: {rate: 0.25}", {{3}}, {3}},
       {"GaussianNoise: {stddev: 0.25}", {{3}}, {3}},
+      {"GlobalAveragePooling1D: {data_format: channels_first}", {{3, 4}}, {3}},
       {"GlobalAveragePooling2D: {keepdims: true}", {{3, 4, 2}}, {1, 1, 2}},
       {"Bidirectional: {layer: {LSTM: {units: 2, return_sequences: true}}, merge_mode: sum}", {{4, 3}}, {4, 2}, 96},
       {"ConvLSTM1D: {filters: 2, kernel_size: 3, data_format: channels_first}", {{2, 3, 5}}, {2, 3}, 128},
@@ -75,7 +101,6 @@ const std::vector<LayerCase>& layer_cases() {
       {"LayerNormalization: {axis: [1, 2]}", {{2, 3}}, {2, 3}, 12},
       {"LeakyReLU", {{3}}, {3}},
       {"Masking", {{2, 3}}, {2, 3}},
-      {"MaxPooling2D: {pool_size: 3, strides: [1, 2]}", {{5, 7, 2}}, {3, 3, 2}},
       {"Maximum", {{3}, {3}}, {3}},
       {"Minimum", {{3}, {3}}, {3}},
       {"MultiHeadAttention: {num_heads: 2, key_dim: 2, use_bias: false}", {{2, 3}, {4, 5}}, {2, 3}, 64},
@@ -85,10 +110,27 @@ const std::vector<LayerCase>& layer_cases() {
       {"PReLU: {shared_axes: 1}", {{2, 3}}, {2, 3}, 3},
       {"Permute: {dims: [2, 1]}", {{2, 3}}, {3, 2}},
       {"RMSNormalization", {{2, 3}}, {2, 3}, 3},
+      {"GlobalAveragePooling3D", {{2, 3, 4, 2}}, {2}},
+      {"GlobalMaxPooling1D", {{3, 4}}, {4}},
+      {"GlobalMaxPooling2D: {keepdims: true, data_format: channels_first}", {{3, 4, 2}}, {3, 1, 1}},
+      {"GlobalMaxPooling3D", {{2, 3, 4, 2}}, {2}},
+      {"MaxPooling1D: {padding: same}", {{5, 2}}, {3, 2}},
+      {"MaxPooling2D: {pool_size: 3, strides: [1, 2]}", {{5, 7, 2}}, {3, 3, 2}},
+      {"MaxPooling3D", {{4, 5, 2, 3}}, {2, 2, 1, 3}},
+      {"RandomBrightness: {factor: 0.1, value_range: [-9, 9]}", {{3, 4, 2}}, {3, 4, 2}},
+      {"RandomContrast: {factor: [0.1, 0.2], value_range: [-9, 9]}", {{3, 4, 2}}, {3, 4, 2}},
+      {"RandomCrop: {height: 2, width: 3}", {{5, 4, 2}}, {2, 3, 2}},
+      {"RandomFlip: {mode: vertical, seed: 2}", {{3, 4, 2}}, {3, 4, 2}},
+      {"RandomRotation: {factor: [0, 0.3], data_format: channels_first}", {{2, 3, 4}}, {2, 3, 4}},
+      {"RandomTranslation: {height_factor: 0, width_factor: 0.3, fill_mode: wrap}", {{3, 4, 2}}, {3, 4, 2}},
+      {"RandomZoom: {height_factor: 0.2}", {{3, 4, 2}}, {3, 4, 2}},
       {"ReLU: {max_value: 0.5, negative_slope: 0.1, threshold: 0.2}", {{6}}, {6}},
       {"RepeatVector: {n: 2}", {{3}}, {2, 3}},
       {"Rescaling: {scale: [1, 2, 3], offset: -1}", {{2, 3}}, {2, 3}},
       {"Reshape: {target_shape: [-1, 2]}", {{3, 4}}, {6, 2}},
+      {"Resizing: {height: 3, width: 7, interpolation: bicubic, antialias: true}", {{5, 4, 2}}, {3, 7, 2}},
+      {"SeparableConv1D: {filters: 2, kernel_size: 2, dilation_rate: 2, use_bias: false}", {{5, 3}}, {3, 2}, 12},
+      {"SeparableConv2D: {filters: 3, kernel_size: 2, depth_multiplier: 2}", {{3, 4, 2}}, {2, 3, 3}, 31},
       {"Softmax: {axis: [1, 2]}", {{2, 3}}, {2, 3}},
       {"SpatialDropout1D: {rate: 0.25}", {{2, 3}}, {2, 3}},
       {"SpatialDropout2D: {rate: 0.25}", {{2, 2, 3}}, {2, 2, 3}},
@@ -96,6 +138,12 @@ const std::vector<LayerCase>& layer_cases() {
       {"SpectralNormalization: {layer: {Dense: {units: 2}}}", {{3}}, {2}, 10},
       {"Subtract", {{3}, {3}}, {3}},
       {"UnitNormalization", {{3}}, {3}},
+      {"UpSampling1D: {size: 3}", {{2, 2}}, {6, 2}},
+      {"UpSampling2D: {size: [1, 2], interpolation: bilinear, data_format: channels_first}", {{2, 3, 4}}, {2, 3, 8}},
+      {"UpSampling3D", {{1, 2, 3, 2}}, {2, 4, 6, 2}},
+      {"ZeroPadding1D: {padding: [0, 2]}", {{3, 2}}, {5, 2}},
+      {"ZeroPadding2D", {{3, 4, 2}}, {5, 6, 2}},
+      {"ZeroPadding3D: {padding: [0, 1, [2, 0]]}", {{1, 2, 3, 2}}, {1, 4, 5, 2}},
   };
   return cases;
 }
@@ -139,11 +187,22 @@ TEST_CASE("each built-in layer keeps the contract", "[layers]") {
   CHECK(mismatch(predicted, layer(batch), 1e-5) == "");
 }
 
+/// Keras's other name for a pool or a convolution.
+std::string spatial_alias(std::string name) {
+  for (const auto& [part, alias] : {std::pair<std::string, std::string>{"AveragePooling", "AvgPool"},
+                                    {"MaxPooling", "MaxPool"},
+                                    {"Conv", "Convolution"}}) {
+    if (const size_t at = name.find(part); at != std::string::npos) name.replace(at, part.size(), alias);
+  }
+  return name;
+}
+
 TEST_CASE("the contract covers every built-in layer", "[layers]") {
-  std::set<std::string> covered = {"AvgPool2D", "GlobalAvgPool2D", "MaxPool2D"};
+  std::set<std::string> covered;
   // These are in the case of RNN.
   covered.insert({"GRUCell", "LSTMCell", "SimpleRNNCell", "StackedRNNCells"});
   for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());
+  for (const std::string& name : std::set(covered)) covered.insert(spatial_alias(name));
   // Other tests add their own classes to the process's registry.
   const Registry<Layer> built_in("layer", detail::add_built_in_layers);
   for (const std::string& name : built_in.names()) {

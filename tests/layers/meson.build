@@ -7,6 +7,7 @@ test_sources += files(
   'noise_test.cpp',
   'penalties_test.cpp',
   'recurrent_test.cpp',
+  'spatial_test.cpp',
   'tracker_property_test.cpp',
   'tracker_rules_test.cpp',
   'updates_test.cpp',

@@ -1,5 +1,7 @@
 #include "gradient_cases.h"
 
+#include <lamina/graph/conv_ops.h>
+#include <lamina/graph/detail/picture_ops.h>
 #include <lamina/graph/network_ops.h>
 #include <lamina/graph/op.h>
 #include <lamina/graph/ops.h>
@@ -137,6 +139,23 @@ void add_windows(Cases& cases) {
   convolution("conv with strides and padding", {-1, -4, 3, 1}, {3, 2, 1, 2}, {2, Padding::same});
   convolution("conv with dilation", {-1, -4, 3, 1}, {2, 2, 1, 2}, {1, Padding::same, {2, 1}});
   convolution("conv in groups over one axis", {-2, -3, 4}, {2, 2, 4}, {});
+  cases.push_back({"causal_conv", {{-2, -4, 1}, {3, 1, 2}}, [](X x) { return causal_conv(x[0], x[1], {1, 2}); }});
+  for (const Padding padding : {Padding::valid, Padding::same}) {
+    cases.push_back({padding == Padding::same ? "conv_transpose with padding" : "conv_transpose",
+                     {{-1, -2, -2, 2}, {2, 3, 1, 2}},
+                     [=](X x) {
+                       return conv_transpose(x[0], x[1], {2, padding, {0, 1}});
+                     },
+                     -0.7,
+                     0.7});
+  }
+  cases.push_back({"resize", {{-1, -4, -2, 2}}, [](X x) {
+                     return record(prim::Resize{{{2, 3}, "pad", "bicubic"}}, x);
+                   }});
+  cases.push_back({"warp", {{1, -3, -2, 2}}, [](X x) {
+                     const Tensor transforms = tensor({{0.9, 0.2, -0.4, -0.3, 1.1, 0.6}}, x[0].dtype());
+                     return record(prim::Warp{{}, {x[0].shape()[1], 3}, 0.5}, {x[0], transforms});
+                   }});
   for (const PoolOptions& options : {PoolOptions{}, PoolOptions{{3, 2}, {2, 1}, Padding::same}}) {
     const std::string kind = options.padding == Padding::same ? " with overlap and padding" : "";
     // max_pool_select first appears in a second derivative.

@@ -36,6 +36,17 @@ struct ConvKernelGrad {
   Tensors vjp(const Backward& backward) const;
 };
 
+/// (x, kernel) -> the ConvInputGrad whose dy is x. Its lengths follow from those of x, which may be symbolic, and from
+/// `leftover`: for each axis, the positions past the last window. The window has explicit padding.
+struct ConvTranspose {
+  static constexpr auto name = "conv_transpose";
+  static constexpr auto effect = Effect::pure;
+  LAMINA_OPTIONS((Window, window, {}), (Ints, leftover, {}, non_negative))
+  Spec infer(const Specs& inputs) const;
+  Tensors vjp(const Backward& backward) const;
+  Tensors decompose(const Tensors& inputs) const;
+};
+
 void add_conv_ops(Registry<OpPtr>& registry);
 
 }  // namespace lamina::prim

@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
+#include "ops/picture.h"
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
@@ -26,6 +27,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_layer_norm_ops(registry);
   prim::add_matmul_ops(registry);
   prim::add_optimizer_ops(registry);
+  prim::add_picture_ops(registry);
   prim::add_pool_ops(registry);
   prim::add_random_ops(registry);
   prim::add_recurrence_ops(registry);

@@ -8,6 +8,8 @@ namespace prim {
 namespace {
 
 Shape pooled(const Window& window, const Shape& x) {
+  require(window.padding.empty() && window.dilations == Ints(window.sizes.size(), 1),
+          "pooling takes no dilation, and no padding but 'same'.");
   return window.output_shape(x, x.empty() ? unknown : x.back(), "pooling");
 }
 

@@ -10,10 +10,16 @@ struct WindowAxis {
 };
 
 /// How a convolution or a pool slides over the space axes of (batch, space…, channels). One entry for each such axis.
+/// `padding` is empty or, in place of `same`, holds the zeros before and after each axis.
 struct Window {
   LAMINA_OPTIONS((Ints, sizes, {}, positive), (Ints, strides, {}, positive), (Ints, dilations, {}, positive),
-                 (bool, same, false))
+                 (bool, same, false), (Ints, padding, {}, non_negative))
 
+  /// From the first tap to the last.
+  int64_t extent(size_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
+  /// Both sides of `padding`.
+  int64_t given_padding(size_t axis) const { return padding.empty() ? 0 : padding[2 * axis] + padding[2 * axis + 1]; }
+  void check_rank(const Shape& input, std::string_view op) const;
   /// Refuses an input that the window does not fit. `op` is for the error.
   Shape output_shape(const Shape& input, Dim channels, std::string_view op) const;
   /// For an input whose shape is known. `same` puts the odd pad at the end.

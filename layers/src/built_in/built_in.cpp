@@ -6,6 +6,7 @@ namespace detail {
 void add_built_in_layers(Registry<Layer>& registry) {
   add_activation_layers(registry);
   add_attention_layers(registry);
+  add_augmentation_layers(registry);
   add_convolution_layers(registry);
   add_core_layers(registry);
   add_dense_layers(registry);
@@ -19,6 +20,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_preprocessing_layers(registry);
   add_recurrent_layers(registry);
   add_reshaping_layers(registry);
+  add_resizing_layers(registry);
   add_sample_normalization_layers(registry);
   add_spectral_normalization_layers(registry);
 }
@@ -26,17 +28,6 @@ void add_built_in_layers(Registry<Layer>& registry) {
 Config without_adapters() {
   return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}, {"quantization_config", nullptr}});
 }
-
-Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more) {
-  Config unsupported = Config::map(more);
-  for (const std::string weight : weights) {
-    unsupported.set(weight + "_regularizer", nullptr);
-    unsupported.set(weight + "_constraint", nullptr);
-  }
-  return unsupported;
-}
-
-Config::Entry channels_last_only() { return {"data_format", "channels_last"}; }
 
 void spell_out(IntList& values, size_t rank, const char* class_name, const char* argument) {
   require(values.size() == 1 || values.size() == rank, "{}'s '{}' needs 1 or {} numbers, got {}.", class_name, argument,

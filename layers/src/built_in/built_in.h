@@ -21,6 +21,7 @@ void add_layers(Registry<Layer>& registry) {
 void add_built_in_layers(Registry<Layer>& registry);
 void add_activation_layers(Registry<Layer>& registry);
 void add_attention_layers(Registry<Layer>& registry);
+void add_augmentation_layers(Registry<Layer>& registry);
 void add_convolution_layers(Registry<Layer>& registry);
 void add_core_layers(Registry<Layer>& registry);
 void add_dense_layers(Registry<Layer>& registry);
@@ -34,15 +35,12 @@ void add_pooling_layers(Registry<Layer>& registry);
 void add_preprocessing_layers(Registry<Layer>& registry);
 void add_recurrent_layers(Registry<Layer>& registry);
 void add_reshaping_layers(Registry<Layer>& registry);
+void add_resizing_layers(Registry<Layer>& registry);
 void add_sample_normalization_layers(Registry<Layer>& registry);
 void add_spectral_normalization_layers(Registry<Layer>& registry);
 
 /// For `unsupported`: LoRA and quantization.
 Config without_adapters();
-
-/// For `unsupported`: `more`, and the regularizer and the constraint of each of these weights.
-Config without_penalties(std::initializer_list<const char*> weights, const std::vector<Config::Entry>& more);
-Config::Entry channels_last_only();
 
 /// Repeats a single value for each of `rank` space axes, as Keras's files have it.
 void spell_out(IntList& values, size_t rank, const char* class_name, const char* argument);

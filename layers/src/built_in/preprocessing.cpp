@@ -7,6 +7,7 @@ namespace {
 
 struct RescalingBody : LayerBody<RescalingOptions> {
   static constexpr auto class_name = "Rescaling";
+  static constexpr bool passes_mask = true;
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const Tensor scaled = ops::cast(x, options.dtype) * constant(options.scale);
@@ -14,21 +15,37 @@ struct RescalingBody : LayerBody<RescalingOptions> {
   }
 
   Tensor constant(const PerChannel& numbers) const {
-    const size_t count = numbers.values.size();
-    return ops::cast(tensor(numbers.values, count == 1 ? Shape{} : Shape{count}), options.dtype);
+    return ops::cast(tensor(numbers.values, numbers.shape), options.dtype);
   }
 };
 
 }  // namespace
 
 PerChannel PerChannel::from_config(const Config& config) {
+  if (!config.is_list()) return config.as_real();
+  require(!config.items().empty(), "expected a number, or one for each channel.");
   PerChannel numbers;
-  read_value(config, numbers.values);
-  require(!numbers.values.empty(), "expected a number, or one for each channel.");
+  for (const Config& item : config.items()) {
+    const PerChannel part = from_config(item);
+    require(numbers.values.empty() || part.shape == numbers.shape, "expected lists of equal length, got {}.", config);
+    numbers.values.insert(numbers.values.end(), part.values.begin(), part.values.end());
+    numbers.shape = part.shape;
+  }
+  numbers.shape.insert(numbers.shape.begin(), config.items().size());
   return numbers;
 }
 
-Config PerChannel::config() const { return values.size() == 1 ? Config(values[0]) : write_value(values); }
+Config PerChannel::config() const {
+  std::vector<Config> items(values.begin(), values.end());
+  if (items.empty()) return Config::list();
+  for (auto length = shape.rbegin(); length != shape.rend(); ++length) {
+    std::vector<Config> lists;
+    for (auto first = items.begin(); first != items.end(); first += int64_t{*length})
+      lists.push_back(Config::list({first, first + int64_t{*length}}));
+    items = std::move(lists);
+  }
+  return items[0];
+}
 
 Rescaling::Rescaling(RescalingOptions options) : Layer(detail::make_built_in<RescalingBody>(std::move(options))) {}
 

@@ -14,7 +14,8 @@ struct FlattenBody : LayerBody<FlattenOptions> {
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const Shape& shape = x.shape();
     require(shape.rank() > 0, "it needs inputs with a batch axis, got a scalar.");
-    return ops::reshape(x, {shape[0], Shape(shape.begin() + 1, shape.end()).elements()});
+    const Tensor ordered = options.data_format.channels_first() && shape.rank() > 1 ? ops::moveaxis(x, 1, -1) : x;
+    return ops::reshape(ordered, {shape[0], Shape(shape.begin() + 1, shape.end()).elements()}).with_mask({});
   }
 };
 
@@ -63,8 +64,6 @@ struct RepeatVectorBody : LayerBody<RepeatVectorOptions> {
 };
 
 }  // namespace
-
-Config FlattenOptions::unsupported() { return Config::map({detail::channels_last_only()}); }
 
 Flatten::Flatten(FlattenOptions options) : Layer(detail::make_built_in<FlattenBody>(std::move(options))) {}
 Reshape::Reshape(ReshapeOptions options) : Layer(detail::make_built_in<ReshapeBody>(std::move(options))) {}

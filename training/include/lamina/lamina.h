@@ -2,6 +2,7 @@
 
 #include <lamina/graph/container.h>
 #include <lamina/graph/control_flow.h>
+#include <lamina/graph/conv_ops.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
@@ -17,6 +18,7 @@
 #include <lamina/io/yaml.h>
 #include <lamina/layers/activations.h>
 #include <lamina/layers/attention.h>
+#include <lamina/layers/augmentation.h>
 #include <lamina/layers/convolution.h>
 #include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
@@ -27,6 +29,7 @@
 #include <lamina/layers/preprocessing.h>
 #include <lamina/layers/recurrent.h>
 #include <lamina/layers/reshaping.h>
+#include <lamina/layers/resizing.h>
 #include <lamina/training/built_in_callbacks.h>
 #include <lamina/training/confusion_metrics.h>
 #include <lamina/training/convert.h>

@@ -11,55 +11,88 @@ bool leaves_source(const Reach& reach) { return reach.first < 0 || extent(reach,
 
 }  // namespace
 
-Bands::Bands(int64_t batch, int64_t channels, Reach y, Reach x, int64_t target_points)
-    : batch_(batch), channels_(channels), y_(y), x_(x) {
-  y_.first = std::min<int64_t>(y.first, 0);
-  x_.first = std::min<int64_t>(x.first, 0);
-  images_ = even_piece(batch, target_points / (y.points * x.points));
+LiveTaps::LiveTaps(const prim::WindowAxis& axis)
+    : first(divide_up(std::max<int64_t>(axis.pad_before - (axis.output - 1) * axis.stride, 0), axis.dilation)),
+      end(std::min(divide_up(axis.pad_before + axis.input, axis.dilation), axis.size)) {}
+
+Reach Reach::of(const prim::WindowAxis& axis) {
+  const LiveTaps taps(axis);
+  if (taps.first >= taps.end) return {axis.input, axis.output, axis.stride, 0, 0};
+  return {axis.input, axis.output, axis.stride, taps.first * axis.dilation - axis.pad_before,
+          (taps.end - 1) * axis.dilation - axis.pad_before};
+}
+
+Bands::Bands(int64_t batch, int64_t channels, Reach z, Reach y, Reach x, int64_t target_points)
+    : batch_(batch), channels_(channels), z_(z), y_(y), x_(x) {
+  for (Reach* reach : {&z_, &y_, &x_}) reach->first = std::min<int64_t>(reach->first, 0);
+  images_ = even_piece(batch, target_points / (z.points * y.points * x.points));
+  layers_ = even_piece(z.points, target_points / (y.points * x.points));
   rows_ = even_piece(y.points, target_points / x.points);
-  per_image_ = divide_up(y.points, rows_);
-  padded_ = leaves_source(y_) || leaves_source(x_);
+  per_layer_ = divide_up(y.points, rows_);
+  per_image_ = divide_up(z.points, layers_) * per_layer_;
+  padded_ = leaves_source(z_) || leaves_source(y_) || leaves_source(x_);
+  depth_ = padded_ ? extent(z_, layers_) : z.length;
   height_ = padded_ ? extent(y_, rows_) : y.length;
   width_ = padded_ ? std::max(extent(x_, x.points), x.length - x_.first) : x.length;
 }
 
 Band Bands::operator[](int64_t index) const {
   const int64_t image = index / per_image_ * images_;
-  const int64_t row = index % per_image_ * rows_;
-  return {image, std::min(images_, batch_ - image), row, std::min(rows_, y_.points - row)};
+  const int64_t layer = index % per_image_ / per_layer_ * layers_;
+  const int64_t row = index % per_layer_ * rows_;
+  return {.image = image,
+          .images = std::min(images_, batch_ - image),
+          .layer = layer,
+          .layers = std::min(layers_, z_.points - layer),
+          .row = row,
+          .rows = std::min(rows_, y_.points - row)};
 }
 
 const float* Bands::fetch(const float* source, const Band& band, float* buffer) const {
   const int64_t source_row = x_.length * channels_;
-  const int64_t top = band.row * y_.step + y_.first;
-  if (!padded_) return source + (band.image * y_.length + top) * source_row;
+  const int64_t front = band.layer * z_.step + z_.first;
+  if (!padded_) return source + ((band.image * z_.length + front) * y_.length + band.row * y_.step) * source_row;
 
+  const int64_t buffer_layer = height_ * width_ * channels_;
+  for (int64_t image = 0; image < band.images; ++image) {
+    for (int64_t layer = 0; layer < extent(z_, band.layers); ++layer) {
+      float* to = buffer + (image * depth_ + layer) * buffer_layer;
+      if (const int64_t z = front + layer; z >= 0 && z < z_.length) {
+        copy_rows(source + ((band.image + image) * z_.length + z) * y_.length * source_row, band, to);
+      } else {
+        std::fill_n(to, buffer_layer, 0.0F);
+      }
+    }
+  }
+  return buffer;
+}
+
+void Bands::copy_rows(const float* layer, const Band& band, float* buffer) const {
+  const int64_t source_row = x_.length * channels_;
   const int64_t buffer_row = width_ * channels_;
+  const int64_t top = band.row * y_.step + y_.first;
   const int64_t height = extent(y_, band.rows);
   const int64_t begin = std::clamp<int64_t>(-top, 0, height);
   const int64_t end = std::clamp(y_.length - top, begin, height);
   // Rows without padding between them, as in a sequence, are copied as one.
   const int64_t rows_per_copy = buffer_row == source_row ? end - begin : 1;
-  for (int64_t image = 0; image < band.images; ++image) {
-    float* const picture = buffer + image * height_ * buffer_row;
-    float* written = picture;
-    for (int64_t row = begin; row < end; row += rows_per_copy) {
-      float* to = picture + row * buffer_row - x_.first * channels_;
-      std::fill(written, to, 0.0F);
-      written = std::copy_n(source + ((band.image + image) * y_.length + top + row) * source_row,
-                            rows_per_copy * source_row, to);
-    }
-    std::fill(written, picture + height * buffer_row, 0.0F);
+  float* written = buffer;
+  for (int64_t row = begin; row < end; row += rows_per_copy) {
+    float* to = buffer + row * buffer_row - x_.first * channels_;
+    std::fill(written, to, 0.0F);
+    written = std::copy_n(layer + (top + row) * source_row, rows_per_copy * source_row, to);
   }
-  return buffer;
+  std::fill(written, buffer + height * buffer_row, 0.0F);
 }
 
-std::vector<int64_t> Bands::point_offsets(const Band& band, int64_t rows, int64_t columns) const {
+std::vector<int64_t> Bands::point_offsets(const Band& band, int64_t layers, int64_t rows, int64_t columns) const {
   std::vector<int64_t> offsets;
   for (int64_t image = 0; image < band.images; ++image) {
-    for (int64_t row = 0; row < std::min(band.rows, rows); ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        offsets.push_back(((image * height_ + row * y_.step) * width_ + column * x_.step) * channels_);
+    for (int64_t layer = 0; layer < std::min(band.layers, layers); ++layer) {
+      for (int64_t row = 0; row < std::min(band.rows, rows); ++row) {
+        const int64_t row_start = ((image * depth_ + layer * z_.step) * height_ + row * y_.step) * width_;
+        for (int64_t column = 0; column < columns; ++column)
+          offsets.push_back((row_start + column * x_.step) * channels_);
       }
     }
   }

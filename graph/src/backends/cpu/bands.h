@@ -10,45 +10,60 @@
 
 namespace lamina::cpu {
 
+/// Along one axis, the taps from `first` up to `end`. Those outside read nothing but padding, which may be vast.
+struct LiveTaps {
+  explicit LiveTaps(const prim::WindowAxis& axis);
+
+  int64_t first, end;
+};
+
 /// Along one axis, each of `points` grid points reads the source from `point * step + first` to `point * step + last`.
 /// Outside its `length` the source is 0.
 struct Reach {
   int64_t length, points, step, first, last;
 
-  static Reach of(const prim::WindowAxis& axis) {
-    return {axis.input, axis.output, axis.stride, -axis.pad_before, (axis.size - 1) * axis.dilation - axis.pad_before};
-  }
+  /// That of the live taps.
+  static Reach of(const prim::WindowAxis& axis);
 };
 
-/// Some rows of the grid in one picture, or all rows in several.
+/// Some rows of the grid in one layer, or some whole layers of one image, or several whole images.
 struct Band {
-  int64_t image, images, row, rows;
+  int64_t image, images, layer, layers, row, rows;
 };
 
 /// Cuts a batch into bands by its shape alone. A band that reaches past the source is copied, with zeros around it,
 /// into a buffer that stays in the cache. So no product has edges to treat.
 class Bands {
  public:
-  Bands(int64_t batch, int64_t channels, Reach y, Reach x, int64_t target_points);
+  Bands(int64_t batch, int64_t channels, Reach z, Reach y, Reach x, int64_t target_points);
 
   int64_t count() const { return divide_up(batch_, images_) * per_image_; }
-  /// The first one is the largest.
+  /// The first one is the largest. The others are as large as that or as the last.
   Band operator[](int64_t index) const;
-  int64_t buffer_floats() const { return padded_ ? images_ * height_ * width_ * channels_ : 0; }
+  int64_t buffer_floats() const { return padded_ ? images_ * depth_ * height_ * width_ * channels_ : 0; }
+  /// A band's points are consecutive, counted through the batch.
+  int64_t first_point(const Band& band) const {
+    return ((band.image * z_.points + band.layer) * y_.points + band.row) * x_.points;
+  }
+  int64_t point_count(const Band& band) const { return band.images * band.layers * band.rows * x_.points; }
 
   /// The place that offsets count from: in `source` or, after a copy, in `buffer`.
   const float* fetch(const float* source, const Band& band, float* buffer) const;
-  /// Of the points of a band, in row-major order, if the grid is cut to this many rows and columns.
-  std::vector<int64_t> point_offsets(const Band& band, int64_t rows, int64_t columns) const;
-  int64_t tap_offset(int64_t y, int64_t x) const { return ((y - y_.first) * width_ + x - x_.first) * channels_; }
+  /// Of the points of a band, in row-major order, if the grid is cut to this many layers, rows and columns.
+  std::vector<int64_t> point_offsets(const Band& band, int64_t layers, int64_t rows, int64_t columns) const;
+  int64_t tap_offset(int64_t z, int64_t y, int64_t x) const {
+    return (((z - z_.first) * height_ + y - y_.first) * width_ + x - x_.first) * channels_;
+  }
 
  private:
+  void copy_rows(const float* layer, const Band& band, float* buffer) const;
+
   int64_t batch_, channels_;
-  Reach y_, x_;
-  int64_t images_, rows_, per_image_;
+  Reach z_, y_, x_;
+  int64_t images_, layers_, rows_, per_layer_, per_image_;
   bool padded_;
-  /// Of one picture where `fetch` finds it.
-  int64_t height_, width_;
+  /// Of one image where `fetch` finds it.
+  int64_t depth_, height_, width_;
 };
 
 /// Offsets as equally long runs with a fixed step: the segments of a GemmBlock.

@@ -3,8 +3,8 @@
 #include "backends/cpu/fused_ops.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/moments.h"
-#include "backends/cpu/plane.h"
 #include "backends/cpu/simd/normalize.h"
+#include "backends/cpu/volume.h"
 
 namespace lamina::cpu {
 namespace {
@@ -26,19 +26,19 @@ class Lines {
 
   Lines(const Spec& x, bool relu, const std::optional<prim::Window>& pool)
       : rows_(rows_of(x)), channels_(x.shape.back()), slice_rows_(slice_rows(rows_)), relu_(relu) {
-    if (pool) plane_ = Plane::of(*pool, x.shape);
+    if (pool) volume_ = Volume::of(*pool, x.shape);
   }
 
-  int64_t count() const { return plane_ ? plane_->batch * plane_->y.output : divide_up(rows_, slice_rows_); }
+  int64_t count() const { return volume_ ? volume_->batch * volume_->y.output : divide_up(rows_, slice_rows_); }
   int64_t channels() const { return channels_; }
   int64_t line_cycles() const { return pass_cycles(rows_ * channels_) / count(); }
 
   Line operator[](int64_t index) const {
-    if (!plane_) {
+    if (!volume_) {
       const int64_t row = index * slice_rows_;
       return {{std::min(slice_rows_, rows_ - row), relu_}, row * channels_, row * channels_};
     }
-    const auto& [batch, y, x, channels] = *plane_;
+    const auto& [batch, z, y, x, channels] = *volume_;
     const int64_t row = index % y.output;
     return {.cells = {x.output, relu_, true, y.size, x.size, x.input * channels},
             .x_offset = (index / y.output * y.input + row * y.size) * x.input * channels,
@@ -50,7 +50,7 @@ class Lines {
  private:
   int64_t rows_, channels_, slice_rows_;
   bool relu_;
-  std::optional<Plane> plane_;
+  std::optional<Volume> volume_;
 };
 
 class StatisticsPass {

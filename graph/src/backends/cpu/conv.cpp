@@ -13,10 +13,10 @@ std::optional<Correlation> plan_correlation(Direction direction, const prim::Win
   const Spec& source = request.inputs[0];
   const Spec& kernel = request.inputs[1];
   const Spec& result = request.outputs[0];
-  const std::optional<Plane> plane = Plane::of(window, (direction == Direction::forward ? source : result).shape);
-  if (!plane || plane->mostly_padding()) return {};
+  const std::optional<Volume> volume = Volume::of(window, (direction == Direction::forward ? source : result).shape);
+  if (!volume) return {};
   if (elements(source) == 0 || elements(kernel) == 0 || elements(result) == 0) return {};
-  return Correlation(direction, *plane, kernel.shape, layout);
+  return Correlation(direction, *volume, kernel.shape, layout);
 }
 
 template <class Product>
@@ -44,13 +44,9 @@ std::optional<Kernel> plan_with_statistics(const ConvWithStatistics& op, const K
 
   // Each band is a slice of the moments.
   const Shape& y = request.outputs[0].shape;
-  const int64_t height = y[1];
-  const int64_t width = elements_between(y, 2, y.rank() - 1);
+  const Bands& bands = correlation->bands();
   std::vector<int64_t> bounds;
-  for (int64_t index = 0; index < correlation->bands().count(); ++index) {
-    const Band band = correlation->bands()[index];
-    bounds.push_back((band.image * height + band.row) * width);
-  }
+  for (int64_t index = 0; index < bands.count(); ++index) bounds.push_back(bands.first_point(bands[index]));
   bounds.push_back(rows_of(request.outputs[0]));
   Moments moments(std::move(bounds), y.back(), op.statistics.epsilon, layout);
 

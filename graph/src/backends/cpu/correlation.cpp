@@ -13,12 +13,14 @@ constexpr int64_t panel_floats = 32768;
 }  // namespace
 
 Correlation::Axis::Axis(Direction direction, const prim::WindowAxis& window) {
+  const LiveTaps live(window);
   if (direction == Direction::forward) {
     result_length = window.output;
     result_step = 1;
     reach = Reach::of(window);
     AxisPhase& phase = phases.emplace_back(AxisPhase{0, window.output, {}});
-    for (int64_t tap = 0; tap < window.size; ++tap) phase.taps.push_back({tap, reach.first + tap * window.dilation});
+    for (int64_t tap = live.first; tap < live.end; ++tap)
+      phase.taps.push_back({tap, tap * window.dilation - window.pad_before});
     return;
   }
   result_length = window.input;
@@ -27,7 +29,7 @@ Correlation::Axis::Axis(Direction direction, const prim::WindowAxis& window) {
   for (int64_t origin = 0; origin < std::min(window.stride, window.input); ++origin) {
     AxisPhase& phase = phases.emplace_back(AxisPhase{origin, divide_up(window.input - origin, window.stride), {}});
     // Last tap first, so that offsets rise and neighbouring taps join into one run.
-    for (int64_t tap = window.size - 1; tap >= 0; --tap) {
+    for (int64_t tap = live.end - 1; tap >= live.first; --tap) {
       const int64_t distance = origin + window.pad_before - tap * window.dilation;
       if (distance % window.stride != 0) continue;
       const int64_t offset = distance / window.stride;
@@ -38,21 +40,24 @@ Correlation::Axis::Axis(Direction direction, const prim::WindowAxis& window) {
   }
 }
 
-Correlation::Correlation(Direction direction, const Plane& plane, const Shape& kernel, ScratchLayout& layout)
+Correlation::Correlation(Direction direction, const Volume& volume, const Shape& kernel, ScratchLayout& layout)
     : direction_(direction),
-      y_(direction, plane.y),
-      x_(direction, plane.x),
+      z_(direction, volume.z),
+      y_(direction, volume.y),
+      x_(direction, volume.x),
       group_inputs_(kernel[kernel.size() - 2]),
       filters_(kernel.back()),
-      source_channels_(direction == Direction::forward ? plane.channels : filters_),
-      result_channels_(direction == Direction::forward ? filters_ : plane.channels),
-      groups_(best_gemm(), plane.channels / group_inputs_, source_channels_, result_channels_),
-      bands_(plane.batch, source_channels_, y_.reach, x_.reach, band_points) {
-  for (const AxisPhase& y : y_.phases) {
-    for (const AxisPhase& x : x_.phases) add_phase(y, x, plane.x.size);
+      source_channels_(direction == Direction::forward ? volume.channels : filters_),
+      result_channels_(direction == Direction::forward ? filters_ : volume.channels),
+      groups_(best_gemm(), volume.channels / group_inputs_, source_channels_, result_channels_),
+      bands_(volume.batch, source_channels_, z_.reach, y_.reach, x_.reach, band_points) {
+  for (const AxisPhase& z : z_.phases) {
+    for (const AxisPhase& y : y_.phases) {
+      for (const AxisPhase& x : x_.phases) add_phase(z, y, x, volume);
+    }
   }
 
-  const int64_t points = plane.batch * y_.reach.points * x_.reach.points;
+  const int64_t points = volume.batch * z_.reach.points * y_.reach.points * x_.reach.points;
   const int64_t depth = std::ssize(taps_) * groups_.depth;
   const int64_t cycles = groups_.count * product_cycles(best_gemm(), points, groups_.panels.columns, depth);
   panels_per_task_ = divide_up(groups_.panel_count(), parts_per_task(bands_.count(), cycles));
@@ -60,36 +65,42 @@ Correlation::Correlation(Direction direction, const Plane& plane, const Shape& k
   schedule_ = Schedule(bands_.count() * tasks_per_band_, cycles);
   buffers_ = layout.add(bands_.buffer_floats(), schedule_.workers());
 
-  packs_ = direction == Direction::backward || groups_.panels.worth_packing(filters_, points);
+  // In place, the kernel has rows for the taps that are left out.
+  packs_ = direction == Direction::backward || std::ssize(taps_) < volume.taps() ||
+           groups_.panels.worth_packing(filters_, points);
   if (packs_) {
     packed_ = layout.add(depth * groups_.panels.width, groups_.panel_count());
     packing_ = Chunks(groups_.panel_count() * std::ssize(taps_), groups_.depth * groups_.panels.width / 2);
   }
 }
 
-void Correlation::add_phase(const AxisPhase& y, const AxisPhase& x, int64_t kernel_width) {
+void Correlation::add_phase(const AxisPhase& z, const AxisPhase& y, const AxisPhase& x, const Volume& volume) {
   const int64_t first_step = std::ssize(taps_) * groups_.depth;
   std::vector<int64_t> steps;
-  for (const AxisPhase::Tap& y_tap : y.taps) {
-    for (const AxisPhase::Tap& x_tap : x.taps) {
-      taps_.push_back(y_tap.index * kernel_width + x_tap.index);
-      const int64_t offset = bands_.tap_offset(y_tap.offset, x_tap.offset);
-      for (int64_t channel = 0; channel < groups_.depth; ++channel) steps.push_back(offset + channel);
+  for (const AxisPhase::Tap& z_tap : z.taps) {
+    for (const AxisPhase::Tap& y_tap : y.taps) {
+      for (const AxisPhase::Tap& x_tap : x.taps) {
+        taps_.push_back(volume.tap(z_tap.index, y_tap.index, x_tap.index));
+        const int64_t offset = bands_.tap_offset(z_tap.offset, y_tap.offset, x_tap.offset);
+        for (int64_t channel = 0; channel < groups_.depth; ++channel) steps.push_back(offset + channel);
+      }
     }
   }
 
   const Band largest = bands_[0];
   std::vector<int64_t> result_offsets;
   for (int64_t image = 0; image < largest.images; ++image) {
-    for (int64_t row = 0; row < std::min(largest.rows, y.points); ++row) {
-      const int64_t row_start = (image * y_.result_length + y.origin + row * y_.result_step) * x_.result_length;
-      for (int64_t column = 0; column < x.points; ++column) {
-        result_offsets.push_back((row_start + x.origin + column * x_.result_step) * result_channels_);
+    for (int64_t layer = 0; layer < std::min(largest.layers, z.points); ++layer) {
+      for (int64_t row = 0; row < std::min(largest.rows, y.points); ++row) {
+        for (int64_t column = 0; column < x.points; ++column) {
+          result_offsets.push_back(result_offset(image, z.origin + layer * z_.result_step,
+                                                 y.origin + row * y_.result_step, x.origin + column * x_.result_step));
+        }
       }
     }
   }
-  phases_.push_back({y.points, x.points, first_step, Runs(steps), bands_.point_offsets(largest, y.points, x.points),
-                     std::move(result_offsets)});
+  phases_.push_back({z.points, y.points, x.points, first_step, Runs(steps),
+                     bands_.point_offsets(largest, z.points, y.points, x.points), std::move(result_offsets)});
 }
 
 void Correlation::pack_kernel(const Arrays& arrays) const {
@@ -124,9 +135,10 @@ Correlation::Piece Correlation::run_task(const Arrays& arrays, int64_t task, int
 void Correlation::multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
                                  int64_t panel) const {
   const int64_t channel = groups_.result_channel(panel);
-  const int64_t result_row = band.image * y_.result_length + band.row * y_.result_step;
-  const int64_t result_offset = result_row * x_.result_length * result_channels_ + channel;
-  const Epilogue epilogue = arrays.epilogue.at(channel, result_offset);
+  const int64_t corner = result_offset(band.image, band.layer * z_.result_step, band.row * y_.result_step, 0) + channel;
+  const int64_t points = band.images * std::min(band.layers, phase.layers - band.layer) *
+                         std::min(band.rows, phase.rows - band.row) * phase.columns;
+  const Epilogue epilogue = arrays.epilogue.at(channel, corner);
   const float* weights = packs_ ? packed_.in(arrays.scratch, panel) : arrays.kernel + channel;
   const int64_t weight_stride = packs_ ? groups_.panels.width : filters_;
 
@@ -137,7 +149,7 @@ void Correlation::multiply_panel(const Arrays& arrays, const float* source, cons
   // A phase that no tap reaches still has one round, which writes its zeros.
   for (int64_t segment = 0; segment == 0 || segment < segments; segment += at_once) {
     const int64_t count = std::min(at_once, segments - segment);
-    groups_.multiply({.rows = band.images * std::min(band.rows, phase.rows - band.row) * phase.columns,
+    groups_.multiply({.rows = points,
                       .columns = groups_.columns_of(panel),
                       .a = source + groups_.source_channel(panel),
                       .a_rows = phase.source_offsets.data(),
@@ -146,7 +158,7 @@ void Correlation::multiply_panel(const Arrays& arrays, const float* source, cons
                       .a_step = steps.step,
                       .b = weights + (phase.first_step + segment * steps.length) * weight_stride,
                       .b_stride = weight_stride,
-                      .c = arrays.result + result_offset,
+                      .c = arrays.result + corner,
                       .c_rows = phase.result_offsets.data(),
                       .accumulate = segment != 0,
                       .epilogue = epilogue.during(segment == 0, segment + count == segments)});

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "backends/cpu/bands.h"
-#include "backends/cpu/plane.h"
 #include "backends/cpu/scratch.h"
+#include "backends/cpu/volume.h"
 
 namespace lamina::cpu {
 
@@ -27,8 +27,8 @@ class Correlation {
     int64_t band, first_channel, channels;
   };
 
-  /// `plane` is that of the convolution's input in either direction. Nothing may be empty.
-  Correlation(Direction direction, const Plane& plane, const Shape& kernel, ScratchLayout& layout);
+  /// `volume` is that of the convolution's input in either direction. Nothing may be empty.
+  Correlation(Direction direction, const Volume& volume, const Shape& kernel, ScratchLayout& layout);
 
   const Bands& bands() const { return bands_; }
 
@@ -56,21 +56,24 @@ class Correlation {
     Reach reach;
   };
   struct Phase {
-    int64_t rows, columns;
+    int64_t layers, rows, columns;
     /// Its first row in a packed panel.
     int64_t first_step;
     Runs steps;
     std::vector<int64_t> source_offsets, result_offsets;
   };
 
-  void add_phase(const AxisPhase& y, const AxisPhase& x, int64_t kernel_width);
+  void add_phase(const AxisPhase& z, const AxisPhase& y, const AxisPhase& x, const Volume& volume);
+  int64_t result_offset(int64_t image, int64_t z, int64_t y, int64_t x) const {
+    return (((image * z_.result_length + z) * y_.result_length + y) * x_.result_length + x) * result_channels_;
+  }
   void pack_kernel(const Arrays& arrays) const;
   Piece run_task(const Arrays& arrays, int64_t task, int worker) const;
   void multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
                       int64_t panel) const;
 
   Direction direction_;
-  Axis y_, x_;
+  Axis z_, y_, x_;
   /// The last two axes of the kernel.
   int64_t group_inputs_, filters_;
   int64_t source_channels_, result_channels_;

@@ -14,6 +14,7 @@ void add_kernels(KernelTable& table) {
   add_layer_norm_kernels(table);
   add_matmul_kernels(table);
   add_optimizer_kernels(table);
+  add_picture_kernels(table);
   add_pool_kernels(table);
   add_random_kernels(table);
   add_recurrence_kernels(table);

@@ -13,6 +13,7 @@ void add_elementwise_kernels(KernelTable& table);
 void add_layer_norm_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_optimizer_kernels(KernelTable& table);
+void add_picture_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_random_kernels(KernelTable& table);
 void add_recurrence_kernels(KernelTable& table);

@@ -23,6 +23,7 @@ graph_libraries += static_library(
     'matmul.cpp',
     'moments.cpp',
     'optimizer.cpp',
+    'picture.cpp',
     'pool.cpp',
     'random.cpp',
     'recurrence.cpp',

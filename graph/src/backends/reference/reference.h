@@ -13,6 +13,7 @@ namespace lamina::reference {
 void add_arrange_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
+void add_picture_kernels(KernelTable& table);
 void add_random_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
 void add_window_kernels(KernelTable& table);

@@ -4,14 +4,16 @@
 
 namespace lamina {
 
-/// One number, or one for each channel.
+/// One number, or one for each channel. In a config, nested lists reach further axes.
 struct PerChannel {
   PerChannel(double value) : values{value} {}
-  PerChannel(std::initializer_list<double> values = {}) : values(values) {}
+  PerChannel(std::initializer_list<double> values = {})
+      : values(values), shape(values.size() == 1 ? Shape{} : Shape{values.size()}) {}
   static PerChannel from_config(const Config& config);
   Config config() const;
 
   std::vector<double> values;
+  Shape shape = {};
 };
 
 struct RescalingOptions {

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <lamina/layers/data_format.h>
 #include <lamina/layers/layer.h>
 
 namespace lamina {
 
 struct FlattenOptions {
-  LAMINA_LAYER_OPTIONS()
-  static Config unsupported();
+  LAMINA_LAYER_OPTIONS((DataFormat, data_format, {}))
 };
-/// Keeps the batch axis, and joins the others.
+/// Keeps the batch axis, and joins the others, with channels moved last.
 struct Flatten : Layer {
   explicit Flatten(FlattenOptions options = {});
 };

@@ -1,0 +1,25 @@
+#pragma once
+
+// The relatives of `ops::conv`. `x` is (batch, space…, channels).
+
+#include <lamina/graph/ops.h>
+
+namespace lamina::ops {
+
+struct CausalConvOptions {
+  IntList strides = 1, dilation_rate = 1;
+};
+/// `conv` with all padding in front, so that no output depends on a later input.
+Tensor causal_conv(const Tensor& x, const Tensor& kernel, const CausalConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  IntList strides = 1;
+  Padding padding = Padding::valid;
+  /// Lengthens the output; less than the stride. Without it, `same` gives `strides` times the input's lengths.
+  IntList output_padding = {};
+  IntList dilation_rate = 1;
+};
+/// `kernel` is (space…, filters, channels).
+Tensor conv_transpose(const Tensor& x, const Tensor& kernel, const ConvTransposeOptions& options = {});
+
+}  // namespace lamina::ops
