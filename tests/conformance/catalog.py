@@ -314,7 +314,9 @@ LAYERS: dict[str, Callable[[], Case]] = {
     ),
     "dot_ranks": lambda: graph(
         [(3,), (2, 3, 4)],
-        lambda a, b: [L.Dot(-1, True)([a, L.Dense(3)(a)]), L.Dot((1, 2))([a, b]), L.Dot((2, -1))([b, a]), L.Dot(2)([b, b])],
+        lambda a, b: [
+            L.Dot(-1, True)([a, L.Dense(3)(a)]), L.Dot((1, 2))([a, b]), L.Dot((2, -1))([b, a]), L.Dot(2)([b, b])
+        ],
         optimizer=SGD(0.01),
     ),
     "layer_as_activation": lambda: stack(VECTOR, L.Dense(3, L.LeakyReLU(0.1))),
@@ -486,7 +488,7 @@ SEQUENCE: dict[str, Callable[[], Case]] = {
     ),
     "multi_head_options": lambda: fan(
         STEPS,
-        lambda x: L.MultiHeadAttention(2, 3, 4, output_shape=(2, 2), sliding_window=2, use_gate=True)(x, x),
+        lambda x: L.MultiHeadAttention(2, 3, output_shape=(2, 2), sliding_window=2, use_gate=True)(x, x),
         lambda x: L.MultiHeadAttention(2, 2, activity_regularizer="l2", **penalized("kernel", "bias"))(x, x),
         lambda x: L.GroupQueryAttention(2, 2, 1, sliding_window=3, use_gate=True)(x, x, use_causal_mask=True),
     ),

@@ -54,7 +54,7 @@ Tensor swap_positions_and_heads(const Tensor& x) { return ops::transpose(x, {0, 
 
 /// (batch, positions, heads, depth) as a matrix for each of `heads` heads, of which neighbours share one of its own.
 Tensor by_head(const Tensor& x, Dim heads) {
-  const Tensor matrices = swap_positions_and_heads(x);
+  Tensor matrices = swap_positions_and_heads(x);
   const Shape& shape = matrices.shape();
   if (shape[1] == heads) return matrices;
   const Shape repeated = {shape[0], shape[1], heads / shape[1], shape[2], shape[3]};
