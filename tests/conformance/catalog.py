@@ -315,7 +315,10 @@ LAYERS: dict[str, Callable[[], Case]] = {
     "dot_ranks": lambda: graph(
         [(3,), (2, 3, 4)],
         lambda a, b: [
-            L.Dot(-1, True)([a, L.Dense(3)(a)]), L.Dot((1, 2))([a, b]), L.Dot((2, -1))([b, a]), L.Dot(2)([b, b])
+            L.Dot(-1, True)([a, L.Dense(3)(a)]),
+            L.Dot((1, 2))([a, b]),
+            L.Dot((2, -1))([b, a]),
+            L.Dot(2)([b, b]),
         ],
         optimizer=SGD(0.01),
     ),
