@@ -25,6 +25,7 @@ lamina_program = executable(
 
 if get_option('tests')
   executable('overheads', 'tools/bench/overheads.cpp', dependencies: lamina_dep)
+  keras_table = executable('keras-table', 'tools/keras_table.cpp', dependencies: lamina_dep)
   subdir('examples')
   subdir('tests')
 endif

@@ -1,5 +1,6 @@
 #include "constants.h"
 
+#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/ops.h>
 #include <lamina/graph/options.h>
 
@@ -27,7 +28,7 @@ Tensor array_of(const Config& config, DType dtype) {
   }
   std::vector<double> values;
   collect_values(config, shape, 0, values);
-  return ops::cast(tensor(values, shape), dtype);
+  return detail::converted(tensor(values, shape), dtype);
 }
 
 Config nested_values(const Spec& spec, size_t axis, const double*& next) {

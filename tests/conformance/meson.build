@@ -2,17 +2,12 @@
 python = find_program('/usr/bin/python3', 'python3')
 check = [files('check.py'), meson.project_build_root() / 'lamina']
 
-supported_cases = []
-foreach case : import('fs').read('supported.txt').split()
-  supported_cases += ['--case', case]
-endforeach
-
 foreach device : ['cpu', 'reference']
-  foreach name, selection : {'core': ['--group', 'core'], 'others': supported_cases}
+  foreach group : ['core', 'layers', 'legacy', 'sequence', 'training', 'updates']
     test(
-      '@0@ on @1@'.format(name, device),
+      '@0@ on @1@'.format(group, device),
       python,
-      args: check + selection + ['--device', device],
+      args: check + ['--group', group, '--device', device],
       suite: 'conformance',
       timeout: 900,
     )

@@ -8,3 +8,4 @@ endforeach
 foreach page, example : manual_examples
   test(page, python, args: [files('manual.py'), meson.project_source_root(), page, example], suite: 'examples')
 endforeach
+test('keras-table', python, args: [files('keras_table.py'), meson.project_source_root(), keras_table], suite: 'examples')

@@ -13,3 +13,4 @@ test_sources += files(
   'updates_test.cpp',
 )
 test_deps += [lamina_dep, declare_dependency(include_directories: layers_private_include)]
+test_sources += files('initializers_test.cpp', 'layer_cases.cpp')

@@ -5,7 +5,7 @@
 namespace lamina::test {
 
 Tensor score(const Tensors& outputs) {
-  Tensor total = tensor(0, DType::float64);
+  Tensor total = tensor(0);
   for (size_t i = 0; i < outputs.size(); ++i)
     total = total + ops::sum(ops::sin(outputs[i] + 0.3 * static_cast<double>(i + 1)));
   return total;

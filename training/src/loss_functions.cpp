@@ -2,6 +2,7 @@
 
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/detail/logits.h>
+#include <lamina/graph/detail/storage.h>
 
 #include <numbers>
 
@@ -74,7 +75,7 @@ Tensor shifted(const Tensor& first, const Tensor& x) {
 }  // namespace
 
 Tensor vector_of(const std::vector<double>& numbers, DType dtype) {
-  return ops::cast(tensor(numbers, {std::ssize(numbers)}), dtype);
+  return detail::converted(tensor(numbers, {std::ssize(numbers)}), dtype);
 }
 
 Tensor squared_error(const Tensor& targets, const Tensor& y) { return last_mean(ops::square(y - targets)); }

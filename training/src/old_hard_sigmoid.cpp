@@ -1,5 +1,6 @@
 #include "old_hard_sigmoid.h"
 
+#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/layers/detail/inspect.h>
 
@@ -46,7 +47,7 @@ Tensor scaled(const Tensor& weight, const std::vector<double>& factors) {
   const int64_t length = weight.shape().back();
   std::vector<double> columns(length);
   for (int64_t i = 0; i < length; ++i) columns[i] = factors[i * std::ssize(factors) / length];
-  return weight * ops::cast(tensor(columns, {length}), weight.dtype());
+  return weight * detail::converted(tensor(columns, {length}), weight.dtype());
 }
 
 }  // namespace

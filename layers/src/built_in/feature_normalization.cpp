@@ -1,5 +1,6 @@
 // Normalization, whose statistics are those of a data set.
 
+#include <lamina/graph/detail/storage.h>
 #include <lamina/layers/network.h>
 #include <lamina/layers/normalization.h>
 
@@ -46,7 +47,7 @@ struct NormalizationBody : LayerBody<NormalizationOptions> {
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const Ints axes = detail::sorted_axes(x.shape(), options.axis);
     const auto laid_out = [&](const Variable& stored, const GivenValues& given) {
-      const Tensor values = stored.defined() ? stored.read() : ops::cast(given.values, options.dtype);
+      const Tensor values = stored.defined() ? stored.read() : detail::converted(given.values, options.dtype);
       Shape shape(x.shape().size(), 1);
       for (int back = 1; back <= values.rank(); ++back) shape[axes.end()[-back]] = values.shape().end()[-back];
       return ops::reshape(values, shape);

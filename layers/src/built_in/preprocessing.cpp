@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/storage.h>
 #include <lamina/layers/preprocessing.h>
 
 #include "built_in/built_in.h"
@@ -15,7 +16,7 @@ struct RescalingBody : LayerBody<RescalingOptions> {
   }
 
   Tensor constant(const PerChannel& numbers) const {
-    return ops::cast(tensor(numbers.values, numbers.shape), options.dtype);
+    return detail::converted(tensor(numbers.values, numbers.shape), options.dtype);
   }
 };
 

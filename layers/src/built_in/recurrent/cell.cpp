@@ -30,7 +30,7 @@ PassResult run_cell(const Layer& cell, const Pass& pass) {
   const auto step = [&](const Tensors& slices, const Tensors& states) -> Tensors {
     Tensors inputs = slices;
     inputs.insert(inputs.end(), states.begin(), states.end());
-    const Tensors results = cell(inputs, {.training = pass.training}, {});
+    Tensors results = cell(inputs, {.training = pass.training}, {});
     require(results.size() == inputs.size(), "the cell '{}' must give an output and {} states, got {} tensors.",
             cell.name(), states.size(), results.size());
     return results;

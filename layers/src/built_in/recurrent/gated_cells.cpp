@@ -93,8 +93,8 @@ struct GatedCell : LayerBody<CellOptions>, detail::SequenceCell {
     const double rate = is_recurrent ? options.recurrent_dropout : options.dropout;
     if (!training || rate == 0 || !seed) return made;
     // Keras draws for each gate where there is recurrent dropout, and in a ConvLSTM.
-    const int count = options.recurrent_dropout > 0 || kernel.shape().rank() > 2 ? GateCount : 1;
-    for (int gate = 0; gate < count; ++gate)
+    const bool is_by_gate = options.recurrent_dropout > 0 || kernel.shape().rank() > 2;
+    for (int gate = 0; gate == 0 || (is_by_gate && gate < GateCount); ++gate)
       made.masks.push_back(random::dropout(ops::ones(mask_shape, options.dtype), rate, *seed));
     return made;
   }

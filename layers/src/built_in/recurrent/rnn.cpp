@@ -10,14 +10,13 @@ namespace {
 
 /// (batch, time), true where anything in the step counts.
 Tensor step_mask(const Tensor& sequence) {
-  const Tensor mask = sequence.mask();
+  Tensor mask = sequence.mask();
   if (!mask.defined()) return mask;
   require(mask.rank() >= 2 && compatible(mask.shape()[0], sequence.shape()[0]) &&
               compatible(mask.shape()[1], sequence.shape()[1]),
           "it needs a mask of shape (batch, time) for inputs {}, got {}.", sequence.shape(), mask.shape());
-  Tensor any = mask;
-  while (any.rank() > 2) any = ops::max(ops::cast(any, DType::float32), {.axis = -1}) > 0;
-  return any;
+  while (mask.rank() > 2) mask = ops::max(ops::cast(mask, DType::float32), {.axis = -1}) > 0;
+  return mask;
 }
 
 Tensor step_at(const Tensor& sequence, bool is_first) {
