@@ -6,6 +6,7 @@
 #include <lamina/io/yaml.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/normalization.h>
+#include <lamina/layers/recurrent.h>
 #include <lamina/training/trainer.h>
 
 #include "../support/catch.h"
@@ -256,6 +257,10 @@ TEST_CASE("Muon leaves to Adam all but matrices, and the layers that it is told 
   CHECK(counts == std::vector<size_t>{1, 2, 2, 2, 2, 2});
   CHECK(slot_count(embedding.weights()[0]) == 2);
   CHECK(Muon({.exclude_embeddings = false}).slots(embedding.weights()[0]).size() == 1);
+  const LSTM lstm({.units = 2, .name = "memory"});
+  lstm(ops::ones({1, 1, 2}));
+  CHECK(slot_count(lstm.weights()[0]) == 1);
+  CHECK(Muon({.exclude_layers = {"^memory/lstm_cell/kernel$"}}).slots(lstm.weights()[0]).size() == 2);
 }
 
 TEST_CASE("Adafactor stays finite where a row and a column have no gradient", "[optimizers]") {

@@ -25,9 +25,7 @@ struct FitSection {
   LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
                  (double, validation_split, 0, fraction), (ClassWeight, class_weight, {}),
                  (std::optional<int>, steps_per_epoch, {}, positive), (Config, callbacks, {}))
-  static Config unsupported() {
-    return Config::map({{"checkpoint_every", "epoch"}, {"sync_batch_norm", false}});
-  }
+  static Config unsupported() { return Config::map({{"checkpoint_every", "epoch"}, {"sync_batch_norm", false}}); }
 };
 
 /// Refuses keys that lamina means to have but lacks, which says more than calling them unknown.
