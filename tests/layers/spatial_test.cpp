@@ -14,6 +14,7 @@
 #include "../support/tensors.h"
 #include "backends/kernel_registry.h"
 #include "compiler/compile.h"
+#include "keras/legacy/legacy.h"
 
 namespace lamina::test {
 namespace {
@@ -200,6 +201,16 @@ TEST_CASE("GlobalAveragePooling1D leaves masked steps out, and ends the mask", "
   CHECK_FALSE(y.mask().defined());
   const Layer first = make("GlobalAveragePooling1D: {data_format: channels_first}");
   CHECK(mismatch(first(ops::moveaxis(x, -1, 1), {.mask = mask}), tensor({{2}, {7}})) == "");
+}
+
+TEST_CASE("a single factor in a Keras 2 file keeps its meaning", "[spatial]") {
+  const auto upgraded_factor = [](std::string class_name, double factor) {
+    Config arguments = Config::map({{"name", "old"}, {"factor", factor}});
+    io::upgrade_arguments(class_name, arguments);
+    return layer_registry().make(Config::map({{class_name, arguments}})).config().arguments().at("factor");
+  };
+  CHECK(upgraded_factor("RandomContrast", 0.25) == Config::list({0.25, 0.25}));
+  CHECK(upgraded_factor("RandomRotation", 30) == Config::list({-30, 30}));
 }
 
 TEST_CASE("spatial layers refuse bad arguments by name", "[spatial]") {

@@ -96,6 +96,12 @@ void upgrade_arguments(std::string& class_name, Config& arguments) {
     drop(arguments, {"query_shape", "key_shape", "value_shape"});
   } else if (class_name == "Attention" || class_name == "AdditiveAttention") {
     drop_at(arguments, "causal", false);
+  } else if (class_name == "RandomContrast" || class_name == "RandomRotation") {
+    // For Keras 3, a single factor only raises the contrast, and may not exceed one turn.
+    if (optional_at(arguments, "factor").is_number()) {
+      const double factor = arguments.at("factor").as_real();
+      arguments.set("factor", Config::list({class_name == "RandomContrast" ? factor : -factor, factor}));
+    }
   } else if (class_name == "Embedding") {
     drop_at(arguments, "sparse", false);
   }
