@@ -186,6 +186,16 @@ class OldFiles(ProgramTest):
         self.lamina("convert", path, "new.keras")
         self.assertEqual(self.config_of("new.keras")["compile_config"]["optimizer"]["config"]["learning_rate"], 0.5)
 
+    def test_old_ways_to_lower_the_learning_rate(self) -> None:
+        rates = {"initial_learning_rate": 0.5, "decay_steps": 1, "decay_rate": 0.25}
+        schedule = {"class_name": "InverseTimeDecay", "config": {**rates, "name": None}}
+        for arguments in ({"lr": 0.5, "decay": 0.25}, {"learning_rate": schedule, "decay": 0.0}):
+            settings = {"optimizer_config": {"class_name": "SGD", "config": arguments}, "loss": "mse"}
+            self.lamina("convert", self.save(stack(first(dense("d"), 2)), kernel("d", 3), settings), "new.keras")
+            rate = self.config_of("new.keras")["compile_config"]["optimizer"]["config"]["learning_rate"]
+            self.assertEqual(rate["class_name"], "InverseTimeDecay")
+            self.assertLessEqual(rates.items(), rate["config"].items())
+
     def test_the_authors_own_loss_stops_only_what_needs_it(self) -> None:
         settings = {"optimizer_config": {"class_name": "SGD", "config": {}}, "loss": "my_loss", "metrics": ["f1"]}
         path = self.save(stack(first(dense("d"), 2)), kernel("d", 3), settings)

@@ -22,6 +22,9 @@ Config upgraded_optimizer(const Config& optimizer) {
   if (arguments.find("lr") != nullptr) arguments.set("learning_rate", arguments.take("lr"));
   for (const char* key : {"jit_compile", "is_legacy_optimizer", "schedule_decay"}) arguments.take(key);
   if (optional_at(arguments, "epsilon").is_null()) arguments.take("epsilon");
+  if (Config* rate = arguments.find("learning_rate"); rate != nullptr && is_object(*rate)) {
+    if (optional_at(rate->at("config"), "name").is_null()) rate->find("config")->take("name");
+  }
   // Nadam's `decay` is that of its momentum, which Keras 3 has built in.
   const Config decay = arguments.take("decay");
   if (class_name != "Nadam" && !decay.is_null() && decay != 0) {
