@@ -712,7 +712,17 @@ def legacy_mobile(k: Any, x: Tensor) -> Tensor:
     return chain(n.Add()([x, y]), n.LeakyReLU(0.1), n.Conv2DTranspose(2, 3, 2), n.GlobalAveragePooling2D())
 
 
+def legacy_masked_merges(k: Any, ids: Tensor) -> Tensor:
+    """Keras 2 keeps a mask that only one input of a merge has."""
+    n = k.layers
+    words, plain = n.Embedding(VOCABULARY, 3, mask_zero=True)(ids), n.Embedding(VOCABULARY, 3)(ids)
+    x = n.Add()([words, plain])
+    x = n.Multiply()([x, n.MultiHeadAttention(2, 3)(x, x)])
+    return n.GRU(3)(n.Concatenate()([x, plain]))
+
+
 LEGACY: dict[str, Callable[[], Case]] = {
+    "masked_merges": lambda: legacy([(5,)], legacy_masked_merges, dtype="int32", x="padded"),
     "mlp": lambda: legacy_stack(
         VECTOR, lambda n: [n.Dense(7, "relu", kernel_regularizer="l2"), n.Dropout(0.5), n.Dense(3)], metrics=["mae"]
     ),

@@ -11,6 +11,7 @@
 #include <lamina/training/model.h>
 
 #include "../support/catch.h"
+#include "../support/scratch.h"
 #include "../support/tensors.h"
 
 namespace lamina::test {
@@ -32,6 +33,19 @@ TEST_CASE("Embedding and Masking make masks", "[masks]") {
   const Tensor y = Masking({.mask_value = -1})(tensor({{{-1, -1}, {-1, 2}}}));
   CHECK(mismatch(y, tensor({{{0, 0}, {-1, 2}}})) == "");
   CHECK(mismatch(y.mask(), flags({{0, 1}})) == "");
+}
+
+TEST_CASE("with Keras 2's rule, a merged step is masked if it is in any input", "[masks]") {
+  const Tensor x = tensor({{{2}, {3}, {4}}}), a = x.with_mask(flags({{1, 0, 1}})), b = x.with_mask(flags({{1, 1, 0}}));
+  const Tensor product = Multiply({.keras2_masks = true})({a, b, x});
+  CHECK(mismatch({product, product.mask()}, {tensor({{{8}, {27}, {64}}}), flags({{1, 0, 0}})}) == "");
+  CHECK(mismatch(Concatenate({.keras2_masks = true})({a, x})[0].mask(), a.mask()) == "");
+
+  const Tensor input = Input({.shape = {3, 1}}), masked = Masking()(input);
+  const Model model(input, Add({.keras2_masks = true, .name = "sum"})({masked, input}));
+  const Scratch folder;
+  CHECK_THAT(standard_error_of([&] { model.save(folder / "m.keras"); }), Says("Keras 3 may drop masks at 'sum'"));
+  CHECK(mismatch(load_model(folder / "m.keras")(tensor({{{1}, {0}, {1}}})).mask(), a.mask()) == "");
 }
 
 TEST_CASE("Embedding's gradient is sparse, with a mask too", "[masks]") {

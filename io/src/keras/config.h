@@ -22,7 +22,7 @@ struct KerasConfig {
   Config json = {};
   /// Names of the layers with a call that fixes `training`, which Keras 3 does not honour.
   std::vector<std::string> fixed_mode_layers = {};
-  /// Names of the attention layers that keep their inputs' masks, if the model makes any.
+  /// Names of the layers that keep masks which Keras 3 would drop, if the model makes any.
   std::vector<std::string> mask_keeping_layers = {};
 };
 KerasConfig to_keras_config(const Config& architecture, const Config& compile);
@@ -33,6 +33,8 @@ KerasConfig to_keras_config(const Config& architecture, const Config& compile);
 inline constexpr const char* call_mark = "lamina_call";
 /// In a layer that several models share: Keras's index of the first node that belongs to this model.
 inline constexpr const char* first_node_mark = "lamina_first_node";
+/// In a merging layer that joins masks as Keras 2 does.
+inline constexpr const char* keras2_masks_mark = "lamina_keras2_masks";
 /// In a MultiHeadAttention that leaves the masks on its inputs, which Keras 3's does not.
 inline constexpr const char* keeps_masks_mark = "lamina_keeps_masks";
 

@@ -157,6 +157,7 @@ class Reader {
                                          : Config::object(family_of(json), entry_class_of(json), values_of(arguments));
     if (name == "MultiHeadAttention" && json.find(keeps_masks_mark) == nullptr)
       object.find(name)->set("erases_input_masks", true);
+    if (json.find(keras2_masks_mark) != nullptr) object.find(object.class_name())->set("keras2_masks", true);
     if (const auto shared = shared_.find(&json); shared != shared_.end()) {
       object.find(object.class_name())->set("shared", shared->second);
     }

@@ -131,9 +131,10 @@ class Writer {
     } else {
       const bool keeps_masks =
           class_name == "MultiHeadAttention" && arguments.take("erases_input_masks") != Config(true);
+      const bool has_keras2_masks = arguments.take("keras2_masks") == Config(true);
       json = envelope("keras." + family, class_name, value(arguments));
-      if (keeps_masks) {
-        json.set(keeps_masks_mark, true);
+      if (keeps_masks || has_keras2_masks) {
+        json.set(keeps_masks ? keeps_masks_mark : keras2_masks_mark, true);
         mask_keeping_layers_.push_back(to_text(optional_at(arguments, "name")));
       }
       makes_masks_ |= class_name == "Masking" || optional_at(arguments, "mask_zero") == Config(true);

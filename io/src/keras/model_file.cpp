@@ -176,8 +176,7 @@ void write_keras_file(const fs::path& path, const ModelFile& model) {
     write_zip(path, {{"metadata.json", metadata}, {"config.json", json}, {"model.weights.h5", image}});
     if (!config.mask_keeping_layers.empty()) {
       warn(
-          format_text("{}: Keras 3 will erase the masks on the inputs of {}, so later layers that read those will see "
-                      "the padding there. lamina keeps the masks.",
+          format_text("{}: Keras 3 may drop masks at {}, so that later layers see the padding. lamina keeps the masks.",
                       path.string(), config.mask_keeping_layers));
     }
     if (config.fixed_mode_layers.empty()) return;

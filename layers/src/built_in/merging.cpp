@@ -28,17 +28,23 @@ int highest_rank(const Tensors& tensors) {
   return rank;
 }
 
-/// Where any input counts; undefined if one counts everywhere.
-Tensor joint_mask(const Tensors& inputs) {
-  if (!std::all_of(inputs.begin(), inputs.end(), has_mask)) return {};
+/// Of the inputs that have one; undefined if none has.
+Tensor combined_masks(const Tensors& inputs, Tensor (*combine)(const Tensor&, const Tensor&)) {
   Tensors masks;
-  for (const Tensor& input : inputs) masks.push_back(input.mask());
+  for (const Tensor& input : inputs) {
+    if (has_mask(input)) masks.push_back(input.mask());
+  }
   Tensor joint;
   for (const Tensor& mask : masks) {
     const Tensor aligned = with_rank(mask, highest_rank(masks));
-    joint = joint.defined() ? ops::logical_or(joint, aligned) : aligned;
+    joint = joint.defined() ? combine(joint, aligned) : aligned;
   }
   return joint;
+}
+
+/// Where any input counts; undefined if one counts everywhere.
+Tensor joint_mask(const Tensors& inputs) {
+  return std::all_of(inputs.begin(), inputs.end(), has_mask) ? combined_masks(inputs, ops::logical_or) : Tensor();
 }
 
 /// Combines its inputs element by element, from the left.
@@ -57,6 +63,11 @@ struct MergeBody : LayerBody<MergeOptions> {
   }
 
   Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override {
+    if (options.keras2_masks) {
+      Tensors bare;
+      for (const Tensor& input : inputs) bare.push_back(input.with_mask({}));
+      return {merge(bare).with_mask(combined_masks(inputs, ops::logical_and))};
+    }
     const Tensor result = merge(inputs);
     return {has_mask(result) ? result : result.with_mask(joint_mask(inputs))};
   }
@@ -119,7 +130,8 @@ struct ConcatenateBody : LayerBody<ConcatenateOptions> {
     if (joined.rank() < 2 || std::none_of(inputs.begin(), inputs.end(), has_mask)) return {joined};
     Tensors masks;
     for (const Tensor& input : inputs) masks.push_back(step_mask(input));
-    return {joined.with_mask(detail::any_along_last(ops::concatenate(masks, options.axis)))};
+    const Tensor all = ops::concatenate(masks, options.axis);
+    return {joined.with_mask(options.keras2_masks ? ops::min(all, {.axis = -1}) : detail::any_along_last(all))};
   }
 
   /// In the shape of `x`, but for a last axis of length 1.

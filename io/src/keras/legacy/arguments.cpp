@@ -81,6 +81,9 @@ void upgrade_arguments(std::string& class_name, Config& arguments) {
   }
   if (class_name.ends_with("Normalization")) make_flags(arguments, {"center", "scale"});
   if (class_name.find("Conv") != std::string::npos) upgrade_convolution(class_name, arguments);
+  for (const char* merging : {"Add", "Average", "Concatenate", "Maximum", "Minimum", "Multiply", "Subtract"}) {
+    if (class_name == merging) arguments.set("keras2_masks", true);
+  }
   if (class_name.starts_with("SpatialDropout")) drop_at(arguments, "noise_shape", nullptr);
 
   if (class_name == "BatchNormalization") {

@@ -5,7 +5,8 @@
 namespace lamina {
 
 struct MergeOptions {
-  LAMINA_LAYER_OPTIONS()
+  /// With `keras2_masks`, a step is masked if it is in any input, and no masked value is left out.
+  LAMINA_LAYER_OPTIONS((bool, keras2_masks, false))
 };
 
 // These work element by element, and their inputs broadcast. A step of the result is masked if it is in all inputs.
@@ -30,7 +31,7 @@ struct Minimum : Layer {
 };
 
 struct ConcatenateOptions {
-  LAMINA_LAYER_OPTIONS((int, axis, -1))
+  LAMINA_LAYER_OPTIONS((int, axis, -1), (bool, keras2_masks, false))
 };
 struct Concatenate : Layer {
   explicit Concatenate(ConcatenateOptions options = {});
