@@ -14,13 +14,13 @@ from typing import Any
 import keras
 import numpy as np
 
-# The smallest side that each takes.
+# The smallest side that each takes. On less than 128, EfficientNet's 5x5 kernels would see mostly padding.
 SIDES = {
     "ResNet50": 32,
     "MobileNetV2": 32,
     "MobileNetV3Small": 32,
     "MobileNetV3Large": 32,
-    "EfficientNetB0": 32,
+    "EfficientNetB0": 128,
     "DenseNet121": 32,
     "Xception": 71,
     "InceptionV3": 75,
@@ -38,6 +38,9 @@ def randomize(model: Any, random: np.random.Generator) -> None:
             is_depthwise = "dw" in weight.path or "depthwise" in weight.path
             fan_in = np.prod(shape[:2] if is_depthwise else shape[:-1])
             weight.assign((random.random(shape, "f4") - 0.5) * np.float32(np.sqrt(18 / fan_in)))
+        elif "se_expand" in weight.path:
+            # Gates that are half shut would halve the signal in each block.
+            weight.assign(random.uniform(1, 2, shape).astype("f4"))
         elif len(shape) == 1:
             is_scale = "variance" in weight.name or weight.name == "gamma"
             weight.assign(random.uniform(*((0.7, 1.3) if is_scale else (-0.1, 0.1)), shape).astype("f4"))
