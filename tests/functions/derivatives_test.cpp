@@ -105,7 +105,7 @@ TEST_CASE("a variable's gradient sums over its reads, and none enters an assigne
   const Variable weight(tensor(2));
   // Each round multiplies by the weight, and then sets it from the state: x * 2, and then times 6.
   const auto round = [&](T state) {
-    const Tensor next = state * weight;
+    Tensor next = state * weight;
     weight.assign(next);
     return next;
   };

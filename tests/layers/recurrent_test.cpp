@@ -47,7 +47,7 @@ TEST_CASE("RNN runs a user's cell, in both directions and past masked steps", "[
   const auto run = [&](RNNOptions options, const CallArgs& args) {
     options.cell = SumCell();
     const RNN rnn(options);
-    const Tensors eager = rnn({x}, args);
+    Tensors eager = rnn({x}, args);
     CHECK(mismatch(function([&](T y) -> Tensors { return rnn({y}, args); })(x), eager) == "");
     return eager;
   };

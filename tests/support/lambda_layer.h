@@ -23,7 +23,7 @@ struct LambdaBody : LayerBody<LambdaOptions> {
 /// A layer whose call is `action`, which may call the `inner` layers.
 inline Layer lambda_layer(const std::string& name, std::function<Tensor(const Tensor&)> action,
                           std::vector<Layer> inner = {}) {
-  const LayerOf<LambdaBody> layer({.name = name});
+  LayerOf<LambdaBody> layer({.name = name});
   layer->action = std::move(action);
   layer->inner = std::move(inner);
   return layer;
