@@ -44,6 +44,9 @@ def randomize(model: Any, random: np.random.Generator) -> None:
         elif len(shape) == 1:
             is_scale = "variance" in weight.name or weight.name == "gamma"
             weight.assign(random.uniform(*((0.7, 1.3) if is_scale else (-0.1, 0.1)), shape).astype("f4"))
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()  # Until then it goes on with its old statistics.
 
 
 def differences(lamina: Path, family: str, folder: Path) -> tuple[float, float]:
