@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/state_ops.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_set>
 
 namespace lamina::detail {
@@ -22,7 +23,9 @@ class ValueSet {
   }
 
  private:
-  std::unordered_set<const TensorState*> members_;
+  // A large model's set has a member for each value. Freeing those one by one would scatter the heap.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_set<const TensorState*> members_{&memory_};
 };
 
 bool is_stateful(const Node& node) { return node.op->effect() == Effect::stateful; }
