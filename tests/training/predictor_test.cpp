@@ -113,6 +113,8 @@ layers: [TimeDistributed: {layer: Flatten}, GRU: {units: 4, return_sequences: tr
 }
 
 TEST_CASE("threads and shapes share one copy of the weights", "[predictor][threads]") {
+  // ThreadSanitizer cannot see where the system's oneTBB joins its tasks, and the cpu would use them at this size.
+  const DeviceScope set_up_on("reference");
   const Network network = network_of("{input: {shape: [2000]}, layers: [Dense: {units: 500}, BatchNormalization]}");
   const size_t weight_bytes = network.weights()[0].spec().bytes();
   const Tensor x = seeded({1, 2000}, 1);
