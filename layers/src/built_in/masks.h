@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lamina/graph/error.h>
 #include <lamina/graph/ops.h>
 
 namespace lamina::detail {

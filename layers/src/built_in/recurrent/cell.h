@@ -7,6 +7,11 @@
 
 namespace lamina::detail {
 
+inline Shape without_time(Shape shape) {
+  shape.erase(shape.begin() + 1);
+  return shape;
+}
+
 struct Pass {
   Tensor sequence;
   Tensors states;

@@ -217,9 +217,8 @@ struct ConvLSTMCellBody final : GatedCell<ConvLSTMOptions, 4> {
     if (is_recurrent) return ops::conv(x, weights, {.padding = ops::Padding::same});
     Shape folded(x.shape().begin() + 1, x.shape().end());
     folded[0] = Shape{x.shape()[0], x.shape()[1]}.elements();
-    const Tensor y = ops::conv(
-        ops::reshape(x, folded), weights,
-        {options.strides, options.padding == "same" ? ops::Padding::same : ops::Padding::valid, options.dilation_rate});
+    const Tensor y = ops::conv(ops::reshape(x, folded), weights,
+                               {options.strides, detail::padding_named(options.padding), options.dilation_rate});
     Shape unfolded = y.shape();
     unfolded[0] = x.shape()[1];
     unfolded.insert(unfolded.begin(), x.shape()[0]);

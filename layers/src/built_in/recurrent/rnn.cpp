@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "built_in/masks.h"
 #include "built_in/recurrent/cell.h"
 #include "layer_state.h"
 
@@ -15,7 +16,7 @@ Tensor step_mask(const Tensor& sequence) {
   require(mask.rank() >= 2 && compatible(mask.shape()[0], sequence.shape()[0]) &&
               compatible(mask.shape()[1], sequence.shape()[1]),
           "it needs a mask of shape (batch, time) for inputs {}, got {}.", sequence.shape(), mask.shape());
-  while (mask.rank() > 2) mask = ops::max(ops::cast(mask, DType::float32), {.axis = -1}) > 0;
+  while (mask.rank() > 2) mask = detail::any_along_last(mask);
   return mask;
 }
 
@@ -26,8 +27,7 @@ Tensor step_at(const Tensor& sequence, bool is_first) {
 
 /// A masked step repeats the output before it, or gives zeros if there is none.
 Tensor repeating_at_masked(const Tensor& outputs, const Tensor& mask, bool reverse) {
-  Shape shape = outputs.shape();
-  shape.erase(shape.begin() + 1);
+  const Shape shape = detail::without_time(outputs.shape());
   const auto step = [](const Tensors& slices, const Tensors& before) {
     return Tensors(2, prim::where_leading(slices[1], slices[0], before[0]));
   };
@@ -44,8 +44,7 @@ struct RecurrentBody : LayerBody<LayerOptions> {
 
   void build(const Shape& input) override {
     require(input.rank() >= 3, "it needs inputs of shape (batch, time, features), got {}.", input);
-    built_step = input;
-    built_step.erase(built_step.begin() + 1);
+    built_step = detail::without_time(input);
     for (int axis = 2; axis < input.rank(); ++axis) {
       if (input[axis].known()) this->fix_input_axis(input, axis);
     }

@@ -6,13 +6,10 @@
 namespace lamina {
 namespace {
 
+using detail::without_time;
+
 /// Up to this many steps are calls of their own, each with its own updates. More run as one loop.
 constexpr int64_t most_unrolled_steps = 32;
-
-Shape without_time(Shape shape) {
-  shape.erase(shape.begin() + 1);
-  return shape;
-}
 
 bool changes_more_than_seeds(const detail::Node& node) {
   if (node.op->effect() != Effect::stateful) return false;
