@@ -107,7 +107,7 @@ class Planner {
       return;
     }
     const Specs inputs = specs_of(node.inputs), outputs = specs_of(node.outputs);
-    const KernelRequest request{*node.op, inputs, outputs, backend};
+    const KernelRequest request{*node.op, inputs, outputs, backend, node.inputs};
     std::optional<Kernel> kernel =
         does_nothing(*node.op, outputs) ? Kernel{[](const KernelArgs&) {}} : plan_kernel(request);
     Step step{kernel ? std::move(*kernel) : plan_fallback_kernel(request), {}, {}, node.op, node.origin};

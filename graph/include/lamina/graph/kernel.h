@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,8 @@ struct KernelRequest {
   const Specs& inputs;
   const Specs& outputs;
   const std::string& backend;
+  /// Empty, or one for each input. A concrete one has the value that the input has in every run.
+  std::span<const Tensor> values = {};
 };
 
 /// Prepares a kernel, or declines. The op then runs as its decomposition, or else on the reference backend.
