@@ -57,6 +57,7 @@ graph_sources = files(
   'src/ops/einsum.cpp',
   'src/ops/elementwise.cpp',
   'src/ops/elementwise_functions.cpp',
+  'src/ops/gelu.cpp',
   'src/ops/layer_norm.cpp',
   'src/ops/matmul.cpp',
   'src/ops/op_registry.cpp',

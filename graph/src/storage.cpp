@@ -1,5 +1,6 @@
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <cmath>
@@ -11,6 +12,8 @@
 
 namespace lamina::detail {
 namespace {
+
+constexpr size_t huge_page_bytes = 2 << 20;
 
 template <class To, class From>
 To convert(From value) {
@@ -32,9 +35,14 @@ uint64_t next_serial() {
 
 Buffer allocate_buffer(size_t bytes) {
   void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, bytes == 0 ? 1 : bytes) != 0) {
+  const bool is_large = bytes >= 2 * huge_page_bytes;
+  if (posix_memalign(&memory, is_large ? huge_page_bytes : alignment, bytes == 0 ? 1 : bytes) != 0) {
     refuse("there is not enough memory for an array of {} MiB.", bytes >> 20);
   }
+#ifdef MADV_HUGEPAGE
+  // With small pages, a pass over a large array misses the TLB every 4 KiB. It is only advice, so failure is fine.
+  if (is_large) madvise(memory, bytes - bytes % huge_page_bytes, MADV_HUGEPAGE);
+#endif
   return {static_cast<std::byte*>(memory), std::free};
 }
 

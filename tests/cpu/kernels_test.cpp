@@ -54,7 +54,7 @@ TEST_CASE("a NaN reaches the same results on the cpu as on the reference backend
   }
 }
 
-TEST_CASE("cpu kernels give the same bits on 1, 2 and 5 threads, and in place", "[cpu]") {
+TEST_CASE("cpu kernels give the same bits on 1, 2 and 5 threads, in place, and with constant weights", "[cpu]") {
   for_each_instruction_set([](const std::string& instruction_set) {
     INFO(instruction_set);
     std::vector<Tensors> expected;

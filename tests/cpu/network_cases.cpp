@@ -18,10 +18,12 @@ template <class Product>
 void add_with_epilogue(Cases& cases, Dice& dice, const Product& product, Tensors inputs, int64_t terms) {
   cases.add(product, inputs, terms);
   const Shape result = product.infer(specs_of(inputs)).shape;
-  const cpu::EpilogueSteps steps{.bias = dice.coin(), .relu = dice.coin(), .gate = dice.coin()};
+  cpu::EpilogueSteps steps{.bias = dice.coin(), .addend = dice.coin(), .relu = dice.coin(), .gate = dice.coin()};
+  if (steps.relu && dice.coin()) steps.ceiling = 0.75;
   if (steps.bias) inputs.push_back(dice.floats({result.back()}));
+  if (steps.addend) inputs.push_back(dice.floats(result));
   if (steps.gate) inputs.push_back(dice.floats(result));
-  cases.add(cpu::Fused<Product>{product, steps}, inputs, terms + 1);
+  cases.add(cpu::Fused<Product>{product, steps}, inputs, terms + 2);
 }
 
 void add_matmul(Cases& cases, Dice& dice, const Shape& batch, int64_t rows, int64_t depth, int64_t columns) {
@@ -107,6 +109,7 @@ void add_conv_cases(Cases& cases, Dice& dice) {
   add_conv(cases, dice, {23, 4, 4, 8}, square(3, 1, true), 1, 80);
   add_conv(cases, dice, {1, 5, 5, 130}, square(3, 1, true), 1, 128);
   add_conv(cases, dice, {2, 700, 6}, {{5}, {1}, {1}, true}, 1, 9);
+  add_conv(cases, dice, {2, 7, 9, 149}, square(3, 2, true), 149, 149);
   // Depth multipliers.
   add_conv(cases, dice, {2, 6, 6, 4}, square(3, 1, true), 4, 8);
   add_conv(cases, dice, {2, 9, 19}, {{3}, {2}, {1}, true}, 19, 57);
@@ -128,6 +131,20 @@ void add_conv_cases(Cases& cases, Dice& dice) {
     }
     add_conv(cases, dice, input, window, 1, dice.one_of({2, 16}));
   }
+}
+
+/// Each of these is large enough for Winograd's method to be chosen on some instruction set.
+void add_winograd_cases(Cases& cases, Dice& dice) {
+  for (int round = 0; round < 10; ++round) {
+    const int64_t size = round % 3 == 2 ? 5 : 3;
+    add_conv(cases, dice, {dice.between(2, 3), dice.between(9, 14), dice.between(9, 14), dice.one_of({16, 21, 32})},
+             square(size, 1, round % 2 == 0), 1, dice.one_of({16, 27, 40}));
+  }
+  // A row of tiles that is cut into blocks, several slices of a gradient, and parts of its channels and filters.
+  add_conv(cases, dice, {1, 7, 170, 16}, square(3, 1, true), 1, 16);
+  add_conv(cases, dice, {37, 4, 8, 16}, square(3, 1, true), 1, 24);
+  add_conv(cases, dice, {2, 8, 12, 70}, square(3, 1, true), 1, 133);
+  add_conv(cases, dice, {3, 10, 11, 24}, {{3, 3}, {1, 1}, {1, 1}, false, {2, 0, 1, 2}}, 1, 32);
 }
 
 void add_pool(Cases& cases, Dice& dice, const prim::Window& window, const Shape& input) {
@@ -222,6 +239,7 @@ void add_weight_cases(Cases& cases, Dice& dice, const Shape& shape) {
 void add_network_cases(Cases& cases, Dice& dice) {
   add_matmul_cases(cases, dice);
   add_conv_cases(cases, dice);
+  add_winograd_cases(cases, dice);
   add_normalization_cases(cases, dice);
   for (const int64_t channels : channel_counts) {
     const auto [window, input] = draw_window(dice, channels, 1);

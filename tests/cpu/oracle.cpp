@@ -18,7 +18,9 @@ Tensors run_cpu_kernel(const Case& call, bool in_place) {
   const Specs input_specs = specs_of(call.inputs);
   const Specs output_specs = call.op->infer(input_specs);
   const KernelPlanner planner = KernelTable(backend).find(call.op->name());
-  const std::optional<Kernel> kernel = planner ? planner({*call.op, input_specs, output_specs, backend}) : std::nullopt;
+  const KernelRequest request{*call.op, input_specs, output_specs, backend,
+                              std::span(call.inputs).first(in_place ? call.inputs.size() : 0)};
+  const std::optional<Kernel> kernel = planner ? planner(request) : std::nullopt;
   if (!kernel) throw Error("the cpu backend declines " + describe(call));
 
   Tensors outputs;

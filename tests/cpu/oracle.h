@@ -8,7 +8,8 @@
 namespace lamina::cpu_test {
 
 /// Runs the cpu backend's own kernel, with no fallback. Outputs and scratch start as NaN. With `in_place`, outputs
-/// share the memory of (copies of) inputs wherever the kernel allows it.
+/// share the memory of (copies of) inputs wherever the kernel allows it, and the planner is told that inputs are
+/// constants.
 Tensors run_cpu_kernel(const Case& call, bool in_place = false);
 
 /// The same tensors, with floats in double precision.

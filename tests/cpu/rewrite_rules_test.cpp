@@ -91,6 +91,24 @@ const Program inference = {{{2, 4, 4, 6}, {6}, {6}},
                            [](const Tensors& in) { return Tensors{ops::max_pool(ops::relu(in[0] * in[1] + in[2]))}; },
                            2};
 
+const Program padded_block = {{{2, 5, 4, 3}, {3, 3, 3, 5}, {5}, {2, 4, 4, 5}},
+                              [](const Tensors& in) {
+                                const auto zeros = [&](const Shape& shape) { return ops::zeros(shape, in[0].dtype()); };
+                                Tensor x = ops::concatenate({in[0], zeros({2, 1, 4, 3})}, 1);
+                                x = ops::concatenate({zeros({2, 6, 2, 3}), x}, 2);
+                                return Tensors{ops::minimum(ops::relu(ops::conv(x, in[1]) + in[2] + in[3]), 1.5)};
+                              },
+                              30};
+
+const Program own_activation = {{{40, 33}, {33}, {40, 33}},
+                                [](const Tensors& in) {
+                                  return with_gradients(in, [&] {
+                                    const Tensor x = in[0] * 0.5;
+                                    return ops::where(x > 0, x, in[1] * ops::expm1(x)) * ops::sigmoid(in[0]);
+                                  });
+                                },
+                                40};
+
 TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
   const std::map<std::string, const Program*> programs = {
       {"fuse_batch_norm_relu_grad", &conv_block},
@@ -99,7 +117,11 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_normalize_residual", &residual},
       {"fuse_normalize_relu", &residual},
       {"fuse_normalize_pool", &conv_block},
+      {"fuse_padding", &padded_block},
       {"fuse_bias", &dense},
+      {"fuse_addend", &padded_block},
+      {"fuse_ceiling", &padded_block},
+      {"fuse_elementwise", &own_activation},
       {"fuse_relu", &dense},
       {"fuse_relu_grad", &two_convs},
       {"fuse_conv_statistics", &conv_block},
@@ -113,6 +135,12 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
 
 TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
   CHECK(lower_and_check(dense) == Names{"fused_matmul"});
+  CHECK(lower_and_check(padded_block) == Names{"fused_conv"});
+  const auto diamond = [](const Tensors& in) {
+    const Tensor y = ops::tanh(in[0] + in[1]);
+    return Tensors{ops::where(in[0] < in[1], y * y, -y)};
+  };
+  CHECK(lower_and_check({{{40, 33}, {40, 1}}, diamond, 4}) == Names{"elementwise_chain"});
   CHECK(lower_and_check(inference) == Names{"normalize"});
   CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});
   Names block = lower_and_check(conv_block);
@@ -130,6 +158,17 @@ TEST_CASE("cpu rules leave alone what only looks like their pattern", "[cpu]") {
 
   const auto sum = [](const Tensors& in) { return Tensors{ops::matmul(in[0], in[1]) + in[2]}; };
   CHECK(lower_and_check({{{4, 3}, {3, 4}, {4, 1}}, sum, 4}) == Names{"matmul", "add"});
+
+  const auto shared_exp = [](const Tensors& in) {
+    const Tensor y = ops::exp(in[0]);
+    return Tensors{y * 2 + 1, y * y - in[0]};
+  };
+  CHECK(lower_and_check({{{40, 33}}, shared_exp, 8}) == Names{"exp", "elementwise_chain", "elementwise_chain"});
+
+  const auto padded_with_ones = [](const Tensors& in) {
+    return Tensors{ops::conv(ops::concatenate({in[0], ops::ones({2, 1, 3}, in[0].dtype())}, 1), in[1])};
+  };
+  CHECK(lower_and_check({{{2, 4, 3}, {2, 3, 4}}, padded_with_ones, 6}) == Names{"concatenate", "conv"});
 
   const auto late_bias = [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1])) + in[2]}; };
   CHECK(lower_and_check({{{4, 3}, {3, 4}, {4}}, late_bias, 4}) == Names{"fused_matmul", "add"});

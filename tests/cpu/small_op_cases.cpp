@@ -1,10 +1,14 @@
+#include <lamina/graph/ops.h>
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/chain.h"
 #include "cases.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
+#include "ops/gelu.h"
 #include "ops/reduce.h"
 
 namespace lamina::cpu_test {
@@ -31,6 +35,8 @@ void add_unary(Cases& cases, const Tensor& x) {
   if (x.dtype() != DType::boolean) add_each<Negative, Abs, Sign, Relu>(cases, {x});
   if (x.dtype() != DType::float32) return;
   add_each<Floor, Sqrt, Rsqrt, Exp, Expm1, Erf, Log, Log1p, Sin, Cos, Tanh, Sigmoid, Softplus>(cases, {x});
+  cases.add(Gelu{}, {x}, 1);
+  cases.add(GeluGrad{}, {x, ops::ones_like(x)}, 1);
 }
 
 void add_binary(Cases& cases, const Tensors& inputs) {
@@ -88,6 +94,32 @@ void add_arrangements(Cases& cases, Dice& dice, const Tensor& x) {
   if (x.dtype() == DType::float32) cases.add(prim::ScatterAdd{shape}, {dice.floats(rows), indices}, rows[0]);
 }
 
+/// Random steps on inputs that broadcast. Each result is at most 1, so that errors only add up.
+void add_chain(Cases& cases, Dice& dice, const Shape& shape) {
+  // Whole numbers make comparisons exact.
+  const Tensors inputs = {dice.floats(shape), dice.floats(thinned(dice, shape)), dice.floats({}),
+                          dice.integers(thinned(dice, shape), -1, 1, DType::float32),
+                          dice.values(thinned(dice, shape), DType::boolean)};
+  cpu::Chain chain{.shape = shape, .gives_bool = dice.between(0, 3) == 0};
+  Ints floats = {0, 1, 2, 3}, truths = {4};
+  const auto add = [&](Ints& results, const char* op, const Ints& operands) {
+    results.push_back(std::ssize(inputs) + std::ssize(chain.ops));
+    chain.ops.emplace_back(op);
+    chain.operands.insert(chain.operands.end(), operands.begin(), operands.end());
+    chain.operands.resize(chain.ops.size() * cpu::Chain::max_operands, -1);
+  };
+  for (int64_t round = dice.between(1, 4); round > 0; --round) {
+    add(truths, dice.coin() ? "less" : "less_equal", {dice.between(0, 3), 3});
+    add(truths, dice.coin() ? "equal" : "minimum", {truths.back(), dice.one_of(truths)});
+    if (dice.coin()) add(floats, "cast", {truths.back()});
+    add(floats, dice.coin() ? "tanh" : "negative", {dice.one_of(floats)});
+    add(floats, dice.coin() ? "multiply" : "maximum", {floats.back(), dice.one_of(floats)});
+    add(floats, "where", {dice.one_of(truths), dice.one_of(floats), floats.back()});
+  }
+  if (chain.gives_bool) add(truths, "maximum", {dice.one_of(truths), truths.back()});
+  cases.add(chain, inputs, 4);
+}
+
 void add_all_ops(Cases& cases, Dice& dice, const Shape& shape, DType dtype) {
   const Tensor x = dice.values(shape, dtype);
   const auto operand = [&](DType type) { return dice.values(thinned(dice, shape), type); };
@@ -101,6 +133,7 @@ void add_all_ops(Cases& cases, Dice& dice, const Shape& shape, DType dtype) {
   }
   add_reductions(cases, x, axes);
   add_arrangements(cases, dice, x);
+  if (dtype == DType::float32) add_chain(cases, dice, shape);
 }
 
 }  // namespace
@@ -121,6 +154,9 @@ void add_small_op_cases(Cases& cases, Dice& dice) {
   add_arrangements(cases, dice, large);
   cases.add(prim::Transpose{{0, 2, 1}}, {large});
   cases.add(prim::Tanh{}, {large});
+  for (const Shape& shape : {large.shape(), Shape{41, 9, 64}, Shape{5, 7, 200, 3}, Shape{2, 9001}}) {
+    for (int round = 0; round < 3; ++round) add_chain(cases, dice, shape);
+  }
   cases.add(prim::Cast{DType::boolean}, {large});
   cases.add(prim::Subtract{}, {dice.floats({310, 1}), large});
   add_reductions(cases, dice.floats({4, 0, 3}), {1});
@@ -139,7 +175,7 @@ void add_small_op_cases(Cases& cases, Dice& dice) {
                                  -infinity, std::numeric_limits<float>::quiet_NaN()});
   add_edge_values<int32_t>(cases, {0, 1, -1, 70000, INT32_MAX, INT32_MIN});
   add_edge_values<int64_t>(cases, {0, 1, -1, int64_t{1} << 40, INT64_MAX, INT64_MIN});
-  add_unary(cases, dice.floats({2000}, -30, 30));
+  for (const double limit : {2, 30}) add_unary(cases, dice.floats({2000}, -limit, limit));
 }
 
 }  // namespace lamina::cpu_test

@@ -1,6 +1,7 @@
 #include "gradient_cases.h"
 
 #include <lamina/graph/conv_ops.h>
+#include <lamina/graph/detail/gelu.h>
 #include <lamina/graph/detail/picture_ops.h>
 #include <lamina/graph/network_ops.h>
 #include <lamina/graph/op.h>
@@ -37,6 +38,7 @@ void add_elementwise(Cases& cases) {
   unary("exp", exp, -2);
   unary("expm1", expm1, -2);
   unary("erf", erf, -2);
+  unary("gelu", detail::gelu, -2);
   unary("sin", sin, -2);
   unary("cos", cos, -2);
   unary("tanh", tanh, -2);

@@ -6,6 +6,7 @@
 #include "ops/batch_norm.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/gelu.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/picture.h"
@@ -33,7 +34,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_recurrence_ops(registry);
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
-  register_ops<prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
+  register_ops<prim::Gelu, prim::GeluGrad, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }
 
 }  // namespace

@@ -5,10 +5,13 @@
 
 #include <lamina/graph/detail/optimizer_steps.h>
 
+#include <array>
 #include <cstring>
 #include <numeric>
 
 #include "autodiff/sparse.h"
+#include "backends/cpu/simd/elementwise.h"
+#include "backends/cpu/threads.h"
 #include "control/round.h"
 #include "ops/arrange.h"
 
@@ -17,7 +20,8 @@ namespace detail {
 namespace {
 
 // With its weights and slots, a block stays in the second-level cache.
-constexpr size_t most_block_bytes = 64 << 10;
+constexpr size_t most_block_bytes = 32 << 10;
+constexpr int64_t most_tasks = 256;
 enum Input : uint8_t { rows_input, indices_input, first_state_input };
 
 Spec with_rows(Spec spec, int64_t count) {
@@ -57,26 +61,49 @@ class SparseStepKernel {
         state_bytes_(bytes_of_each(request.outputs)),
         skips_untouched_(op.options.skips_untouched),
         block_(plan_block(*op.bodies[0], request)),
-        last_block_(plan_block(*op.bodies[1], request)) {}
-
-  size_t scratch_bytes() const {
-    return order_bytes() + gradient_bytes() + std::max(block_.scratch_bytes(), last_block_.scratch_bytes());
+        last_block_(plan_block(*op.bodies[1], request)),
+        task_rows_(block_rows_ * cpu::divide_up(cpu::divide_up(row_count_, block_rows_), most_tasks)),
+        tasks_(cpu::divide_up(row_count_, task_rows_)),
+        schedule_(tasks_, static_cast<int64_t>((index_count_ + (skips_untouched_ ? 0 : row_count_)) * row_bytes_ / 2)) {
   }
+
+  size_t scratch_bytes() const { return order_bytes() + schedule_.workers() * worker_bytes(); }
 
   void run(const KernelArgs& args) const {
     const auto* indices = args.in<int32_t>(indices_input);
-    for (size_t i = 0; i < index_count_; ++i) prim::check_row(indices[i], row_count_);
-    // Rows of one index add up in their own order, as in scatter_add.
-    const std::span order(reinterpret_cast<size_t*>(args.scratch), index_count_);
-    std::iota(order.begin(), order.end(), 0);
-    std::sort(order.begin(), order.end(),
-              [&](size_t a, size_t b) { return std::pair(indices[a], a) < std::pair(indices[b], b); });
+    std::array<size_t, most_tasks + 1> ends{};
+    for (size_t i = 0; i < index_count_; ++i) {
+      prim::check_row(indices[i], row_count_);
+      ++ends[indices[i] / task_rows_ + 1];
+    }
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    auto* const order = reinterpret_cast<size_t*>(args.scratch);
+    for (size_t i = 0; i < index_count_; ++i) order[ends[indices[i] / task_rows_]++] = i;
     for (size_t i = 0; i < state_bytes_.size(); ++i)
       take_over(args.outputs[i], args.inputs[first_state_input + i], state_bytes_[i]);
 
-    std::byte* const gradient = args.scratch + order_bytes();
+    schedule_.run([&](int64_t task, int worker) {
+      run_task(args, task, {order + (task == 0 ? 0 : ends[task - 1]), order + ends[task]},
+               args.scratch + order_bytes() + worker * worker_bytes());
+    });
+  }
+
+ private:
+  size_t order_bytes() const { return Round::aligned(index_count_ * sizeof(size_t)); }
+  size_t gradient_bytes() const { return Round::aligned(block_rows_ * row_bytes_); }
+  size_t worker_bytes() const {
+    return gradient_bytes() + std::max(block_.scratch_bytes(), last_block_.scratch_bytes());
+  }
+
+  /// `order` has the positions of the indices that fall among the task's rows.
+  void run_task(const KernelArgs& args, int64_t task, std::span<size_t> order, std::byte* gradient) const {
+    const auto* indices = args.in<int32_t>(indices_input);
+    // Rows of one index add up in their own order, as in scatter_add.
+    std::sort(order.begin(), order.end(),
+              [&](size_t a, size_t b) { return std::pair(indices[a], a) < std::pair(indices[b], b); });
     auto next = order.begin();
-    for (int64_t first = 0; first < row_count_; first += block_rows_) {
+    const int64_t end = std::min(row_count_, (task + 1) * task_rows_);
+    for (int64_t first = task * task_rows_; first < end; first += block_rows_) {
       if (skips_untouched_ && next == order.end()) break;
       if (skips_untouched_) first = indices[*next] / block_rows_ * block_rows_;
       std::memset(gradient, 0, block_rows_ * row_bytes_);
@@ -86,15 +113,11 @@ class SparseStepKernel {
     }
   }
 
- private:
-  size_t order_bytes() const { return Round::aligned(index_count_ * sizeof(size_t)); }
-  size_t gradient_bytes() const { return Round::aligned(block_rows_ * row_bytes_); }
-
   void add_row(std::byte* sum, const std::byte* row) const {
-    const auto add = [&]<class Float>(Float* to) {
-      for (size_t i = 0; i < row_bytes_ / sizeof(Float); ++i) to[i] += reinterpret_cast<const Float*>(row)[i];
-    };
-    dtype_ == DType::float32 ? add(reinterpret_cast<float*>(sum)) : add(reinterpret_cast<double*>(sum));
+    const auto count = static_cast<int64_t>(row_bytes_ / size_of(dtype_));
+    if (dtype_ == DType::float32)
+      return add_floats_({1, count, {{{sum, 0, 1}, {sum, 0, 1}, {const_cast<std::byte*>(row), 0, 1}}}});
+    for (int64_t i = 0; i < count; ++i) reinterpret_cast<double*>(sum)[i] += reinterpret_cast<const double*>(row)[i];
   }
 
   void step_block(const KernelArgs& args, int64_t first, std::byte* gradient) const {
@@ -114,6 +137,9 @@ class SparseStepKernel {
   std::vector<size_t> state_bytes_;
   bool skips_untouched_;
   Round block_, last_block_;
+  int64_t task_rows_, tasks_;
+  cpu::Schedule schedule_;
+  cpu::StripFunction add_floats_ = cpu::vector_function("add").run;
 };
 
 }  // namespace

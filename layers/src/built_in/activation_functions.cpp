@@ -2,9 +2,8 @@
 
 #include "built_in/activation_functions.h"
 
+#include <lamina/graph/detail/gelu.h>
 #include <lamina/graph/network_ops.h>
-
-#include <numbers>
 
 namespace lamina {
 namespace {
@@ -13,7 +12,6 @@ using X = const Tensor&;
 
 Tensor relu6(X x) { return ops::where(x >= 6, 6, ops::relu(x)); }
 Tensor hard_sigmoid(X x) { return relu6(x + 3) / 6; }
-Tensor gelu(X x) { return x * (ops::erf(x * (1 / std::numbers::sqrt2)) + 1) * 0.5; }
 
 Tensor glu(X x) {
   require(x.rank() > 0 && x.shape().back().known() && x.shape().back() % 2 == 0,
@@ -44,7 +42,7 @@ void add_built_in_activations(Registry<ActivationFunction::Apply>& registry) {
   add("celu", [](X x) { return detail::elu(x, 1); });
   add("elu", [](X x) { return detail::elu(x, 1); });
   add("exponential", ops::exp);
-  add("gelu", gelu);
+  add("gelu", detail::gelu);
   add("glu", glu);
   add("hard_shrink", [](X x) { return ops::where(ops::abs(x) <= 0.5, 0, x); });
   add("hard_sigmoid", hard_sigmoid);

@@ -9,14 +9,11 @@
 #include "backends/cpu/panels.h"
 #include "backends/cpu/scratch.h"
 #include "backends/cpu/simd/pack.h"
-#include "backends/cpu/simd/reduce.h"
 #include "backends/cpu/softmax.h"
 
 namespace lamina::cpu {
 namespace {
 
-/// Tall enough for whole register tiles; its scores for a thousand keys stay in L2.
-constexpr int64_t max_tile_queries = 48;
 /// Forward, this many tiles share one packed copy of a head's keys and values.
 constexpr int64_t tiles_per_task = 4;
 
@@ -66,9 +63,9 @@ class AttentionPlan {
         is_gradient_(is_gradient),
         keys_(key_.positions),
         group_(query_.heads / key_.heads),
-        tile_queries_(even_piece(query_.positions, max_tile_queries)),
+        tile_queries_(round_up(even_piece(query_.positions, max_tile_rows), 6)),
         runs_(divide_up(query_.positions, tile_queries_ * tiles_per_task)),
-        score_stride_(padded(keys_)),
+        score_stride_(odd_lines(keys_)),
         score_rows_(multiples(tile_queries_, score_stride_)),
         score_columns_(multiples(keys_, 1)) {
     for (size_t input = 3; input < request.inputs.size() - (is_gradient ? 1 : 0); ++input) {
@@ -112,19 +109,35 @@ class AttentionPlan {
     return {to, layout.depth, keys_, score_stride_};
   }
 
+  /// Transposed, and times the scale of the scores.
+  Packed pack_scaled_keys(const float* from, float* to) const {
+    const Packed packed = pack_transposed(from, key_, to);
+    const auto scale = static_cast<float>(op_.scale);
+    for (int64_t row = 0, columns = keys_; row < packed.rows; ++row, to += score_stride_) {
+      for (int64_t key = 0; key < columns; ++key) to[key] *= scale;
+    }
+    return packed;
+  }
+
   void multiply(int64_t rows, const Strided<const float>& a, const Packed& b, const Strided<float>& c,
                 bool accumulate = false) const {
-    static constexpr int64_t only_segment[] = {0};
-    const Panels panels(b.columns, gemm_.lanes, gemm_.panel_width);
-    for (int64_t panel = 0; panel < panels.count; ++panel) {
-      const int64_t column = panel * panels.width;
-      gemm_.multiply({rows, panels.columns_of(panel), a.data, a.rows.data(), only_segment, b.rows, a.step,
-                      b.data + column, b.stride, c.data + column, c.rows.data(), accumulate});
+    GemmBlock block = GemmBlock::dense(a.rows, b.rows, a.step, b.stride, c.rows);
+    block.rows = rows;
+    block.a = a.data;
+    block.accumulate = accumulate;
+    // Scores have room for whole vectors.
+    block.is_cached = &c.rows == &score_rows_;
+    const int64_t columns = block.is_cached ? padded(b.columns) : b.columns;
+    for (int64_t column = 0; column < columns; column += gemm_.panel_width) {
+      block.columns = std::min(gemm_.panel_width, columns - column);
+      block.b = b.data + column;
+      block.c = c.data + column;
+      gemm_.multiply(block);
     }
   }
 
   /// Puts `value` at the keys that one query of the tile does not see.
-  void hide(const KernelArgs& args, const Tile& tile, int64_t index, float* row, float value) const {
+  void hide_in_row(const KernelArgs& args, const Tile& tile, int64_t index, float* row, float value) const {
     const int64_t query = tile.first_query + index;
     const int64_t window = op_.window > 0 ? std::min(op_.window, query + keys_) : query + keys_;
     std::fill(row, row + std::clamp<int64_t>(query - window + 1, 0, keys_), value);
@@ -141,23 +154,24 @@ class AttentionPlan {
     }
   }
 
+  void hide(const KernelArgs& args, const Tile& tile, float* scores, float value) const {
+    if (!op_.is_causal && op_.window == 0 && mask_strides_.empty()) return;
+    for (int64_t index = 0; index < tile.queries; ++index)
+      hide_in_row(args, tile, index, scores + score_rows_[index], value);
+  }
+
   void weigh(const KernelArgs& args, const Tile& tile, const Packed& transposed_keys, float* weights) const {
     const float* queries = args.in<float>(0) + query_.at(tile.batch, tile.head, tile.first_query);
     multiply(tile.queries, {queries, query_.rows}, transposed_keys, {weights, score_rows_});
-    const auto scale = static_cast<float>(op_.scale);
-    for (int64_t index = 0; index < tile.queries; ++index) {
-      float* row = weights + score_rows_[index];
-      for (int64_t key = 0, keys = keys_; key < keys; ++key) row[key] *= scale;
-      hide(args, tile, index, row, static_cast<float>(prim::hidden_score));
-      softmax_in_place(row, keys_);
-      if (op_.zeroes_blind_queries) hide(args, tile, index, row, 0);
-    }
+    hide(args, tile, weights, static_cast<float>(prim::hidden_score));
+    softmax_in_place({tile.queries, keys_, score_stride_}, weights);
+    if (op_.zeroes_blind_queries) hide(args, tile, weights, 0);
   }
 
   void attend(const KernelArgs& args, int64_t task, int worker) const {
     const int64_t run = task % runs_, head = task / runs_ % query_.heads, batch = task / runs_ / query_.heads;
-    const Packed transposed_keys = pack_transposed(args.in<float>(1) + key_.at(batch, head / group_), key_,
-                                                   transposed_keys_.in(args.scratch, worker));
+    const Packed transposed_keys =
+        pack_scaled_keys(args.in<float>(1) + key_.at(batch, head / group_), transposed_keys_.in(args.scratch, worker));
     const Packed values = pack(args.in<float>(2) + value_.at(batch, head / group_), value_, keys_,
                                packed_values_.in(args.scratch, worker));
     float* weights = weights_.in(args.scratch, worker);
@@ -171,27 +185,12 @@ class AttentionPlan {
     }
   }
 
-  /// Turns the gradient of the weights into that of the products of queries and keys.
-  void through_softmax(const KernelArgs& args, const Tile& tile, const float* weights, float* gradients) const {
-    const auto scale = static_cast<float>(op_.scale);
-    const int64_t keys = keys_;
-    for (int64_t index = 0; index < tile.queries; ++index) {
-      const float* weight = weights + score_rows_[index];
-      float* row = gradients + score_rows_[index];
-      for (int64_t key = 0; key < keys; ++key) row[key] *= weight[key];
-      float sum = 0;
-      sum_each_row({row, 1, keys, keys}, &sum);
-      for (int64_t key = 0; key < keys; ++key) row[key] = (row[key] - weight[key] * sum) * scale;
-      hide(args, tile, index, row, 0);
-    }
-  }
-
   void differentiate(const KernelArgs& args, int64_t task, int worker) const {
     const int64_t shared_head = task % key_.heads, batch = task / key_.heads;
     const int64_t key_offset = key_.at(batch, shared_head), value_offset = value_.at(batch, shared_head);
     const auto scratch = [&](const ScratchArray<float>& array) { return array.in(args.scratch, worker); };
     const Packed keys = pack(args.in<float>(1) + key_offset, key_, keys_, scratch(packed_keys_));
-    const Packed transposed_keys = pack_transposed(args.in<float>(1) + key_offset, key_, scratch(transposed_keys_));
+    const Packed transposed_keys = pack_scaled_keys(args.in<float>(1) + key_offset, scratch(transposed_keys_));
     const Packed transposed_values = pack_transposed(args.in<float>(2) + value_offset, value_, scratch(packed_values_));
     const Strided<float> dkeys{args.out<float>(1) + key_offset, key_.rows};
     const Strided<float> dvalues{args.out<float>(2) + value_offset, value_.rows};
@@ -207,7 +206,9 @@ class AttentionPlan {
         multiply(keys_, {weights, score_columns_, score_stride_},
                  pack(doutput, output_, tile.queries, scratch(packed_tile_)), dvalues, has_terms);
         multiply(tile.queries, {doutput, output_.rows}, transposed_values, {dscores, score_rows_});
-        through_softmax(args, tile, weights, dscores);
+        softmax_gradient_in_place({tile.queries, keys_, score_stride_}, weights, static_cast<float>(op_.scale),
+                                  dscores);
+        hide(args, tile, dscores, 0);
         multiply(tile.queries, {dscores, score_rows_}, keys, {args.out<float>(0) + query_offset, query_.rows});
         multiply(keys_, {dscores, score_columns_, score_stride_},
                  pack(args.in<float>(0) + query_offset, query_, tile.queries, scratch(packed_tile_)), dkeys, has_terms);

@@ -6,6 +6,9 @@
 namespace lamina::cpu {
 namespace {
 
+/// Long enough for the prefetcher to follow.
+constexpr int64_t depthwise_panel_width = 128;
+
 int64_t extent(const Reach& reach, int64_t points) { return (points - 1) * reach.step + reach.last - reach.first + 1; }
 bool leaves_source(const Reach& reach) { return reach.first < 0 || extent(reach, reach.points) > reach.length; }
 
@@ -111,7 +114,7 @@ ChannelGroups::ChannelGroups(const Gemm& gemm, int64_t groups, int64_t source_ch
     : depthwise(groups > 1 && groups == source_channels && groups == result_channels),
       count(depthwise ? 1 : groups),
       depth(source_channels / groups),
-      panels(result_channels / count, gemm.lanes, depthwise ? gemm.lanes : gemm.panel_width),
+      panels(result_channels / count, gemm.lanes, depthwise ? depthwise_panel_width : gemm.panel_width),
       multiply(depthwise ? gemm.multiply_lanewise : gemm.multiply) {}
 
 }  // namespace lamina::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/partial_sums.h"
 #include "backends/cpu/simd/pack.h"
 #include "backends/cpu/volume.h"
+#include "backends/cpu/winograd_kernel_grad.h"
 #include "ops/conv.h"
 
 namespace lamina::cpu {
@@ -25,7 +26,7 @@ class KernelGradPlan {
         kernel_floats_(kernel.elements()),
         groups_(best_gemm(), volume.channels / kernel[kernel.size() - 2], volume.channels, filters_),
         bands_(volume.batch, volume.channels, Reach::of(volume.z), Reach::of(volume.y), Reach::of(volume.x),
-               std::min<int64_t>(band_panel_floats / groups_.panels.width, 256)),
+               std::min<int64_t>(band_panel_floats / std::min(groups_.panels.width, best_gemm().panel_width), 256)),
         largest_band_(points_of(bands_[0])),
         last_band_(points_of(bands_[bands_.count() - 1])) {
     const LiveTaps layers(volume.z), heights(volume.y), widths(volume.x);
@@ -53,7 +54,7 @@ class KernelGradPlan {
     schedule_ = Schedule(slices_ * tasks_per_slice_, cycles);
 
     buffers_ = layout.add(bands_.buffer_floats(), schedule_.workers());
-    packs_ = groups_.panels.worth_packing(filters_, block_rows_);
+    packs_ = groups_.panels.worth_packing(filters_, groups_.depthwise ? 1 : block_rows_);
     packed_ = layout.add(packs_ ? bands_.point_count(bands_[0]) * groups_.panels.width : 0, schedule_.workers());
   }
 
@@ -134,6 +135,8 @@ std::optional<Kernel> plan_kernel_grad(const prim::ConvKernelGrad& op, const Ker
   const std::optional<Volume> volume = Volume::of(op.window, request.inputs[0].shape);
   if (!volume) return {};
   if (elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
+  if (const auto tiles = WinogradTiles::of(Direction::forward, *volume, request.outputs[0].shape))
+    return plan_winograd_kernel_grad(*tiles);
   ScratchLayout layout;
   KernelGradPlan plan(*volume, request.outputs[0].shape, layout);
   return Kernel{.run = std::move(plan), .scratch_bytes = layout.bytes()};

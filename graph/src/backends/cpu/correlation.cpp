@@ -8,7 +8,7 @@ namespace {
 /// Enough to pay for fetching the kernel from L3, and few enough for a band to stay in L2.
 constexpr int64_t band_points = 256;
 /// The part of a panel that all of a band's tiles use in turn stays in L2.
-constexpr int64_t panel_floats = 32768;
+constexpr int64_t max_piece_floats = 32768;
 
 }  // namespace
 
@@ -40,7 +40,8 @@ Correlation::Axis::Axis(Direction direction, const prim::WindowAxis& window) {
   }
 }
 
-Correlation::Correlation(Direction direction, const Volume& volume, const Shape& kernel, ScratchLayout& layout)
+Correlation::Correlation(Direction direction, const Volume& volume, const Shape& kernel, const Tensor& constant_kernel,
+                         ScratchLayout& layout)
     : direction_(direction),
       z_(direction, volume.z),
       y_(direction, volume.y),
@@ -67,9 +68,12 @@ Correlation::Correlation(Direction direction, const Volume& volume, const Shape&
 
   // In place, the kernel has rows for the taps that are left out.
   packs_ = direction == Direction::backward || std::ssize(taps_) < volume.taps() ||
-           groups_.panels.worth_packing(filters_, points);
+           groups_.panels.worth_packing(filters_, points) || (constant_kernel.defined() && groups_.panel_count() > 1);
+  panel_floats_ = round_up(depth * groups_.panels.width, 16);
   if (packs_) {
-    packed_ = layout.add(depth * groups_.panels.width, groups_.panel_count());
+    PackedWeights::Form form{"correlation", {static_cast<int64_t>(direction), groups_.panels.width, volume.channels}};
+    form.parameters.insert(form.parameters.end(), taps_.begin(), taps_.end());
+    packed_ = PackedWeights(constant_kernel, std::move(form), panel_floats_ * groups_.panel_count(), layout);
     packing_ = Chunks(groups_.panel_count() * std::ssize(taps_), groups_.depth * groups_.panels.width / 2);
   }
 }
@@ -103,8 +107,19 @@ void Correlation::add_phase(const AxisPhase& z, const AxisPhase& y, const AxisPh
                      bands_.point_offsets(largest, z.points, y.points, x.points), std::move(result_offsets)});
 }
 
-void Correlation::pack_kernel(const Arrays& arrays) const {
-  if (!packs_) return;
+std::vector<int64_t> Correlation::band_starts() const {
+  std::vector<int64_t> starts(bands_.count());
+  for (int64_t index = 0; index < bands_.count(); ++index) starts[index] = bands_.first_point(bands_[index]);
+  return starts;
+}
+
+void Correlation::run(const Arrays& arrays) const {
+  Arrays ready = arrays;
+  if (packs_) ready.kernel = packed_.get(arrays.scratch, [&](float* to) { pack_kernel(arrays.kernel, to); });
+  schedule_.run([&](int64_t task, int worker) { run_task(ready, task, worker); });
+}
+
+void Correlation::pack_kernel(const float* kernel, float* to) const {
   const bool transpose = direction_ == Direction::backward && !groups_.depthwise;
   const int64_t width = groups_.panels.width;
   packing_.run([&](int64_t first, int64_t count) {
@@ -113,14 +128,14 @@ void Correlation::pack_kernel(const Arrays& arrays) const {
       const int64_t place = item % std::ssize(taps_);
       const int64_t corner = transpose ? panel % groups_.panels.count * width * filters_ + groups_.source_channel(panel)
                                        : groups_.result_channel(panel);
-      pack_panel({arrays.kernel + taps_[place] * group_inputs_ * filters_ + corner, filters_,
-                  packed_.in(arrays.scratch, panel) + place * groups_.depth * width, width, groups_.depth,
+      pack_panel({kernel + taps_[place] * group_inputs_ * filters_ + corner, filters_,
+                  to + panel * panel_floats_ + place * groups_.depth * width, width, groups_.depth,
                   groups_.columns_of(panel), transpose});
     }
   });
 }
 
-Correlation::Piece Correlation::run_task(const Arrays& arrays, int64_t task, int worker) const {
+void Correlation::run_task(const Arrays& arrays, int64_t task, int worker) const {
   const Band band = bands_[task / tasks_per_band_];
   const int64_t first = task % tasks_per_band_ * panels_per_task_;
   const int64_t last = std::min(first + panels_per_task_, groups_.panel_count()) - 1;
@@ -128,8 +143,10 @@ Correlation::Piece Correlation::run_task(const Arrays& arrays, int64_t task, int
   for (int64_t panel = first; panel <= last; ++panel) {
     for (const Phase& phase : phases_) multiply_panel(arrays, source, band, phase, panel);
   }
+  if (arrays.moments == nullptr) return;
   const int64_t channel = groups_.result_channel(first);
-  return {task / tasks_per_band_, channel, groups_.result_channel(last) + groups_.columns_of(last) - channel};
+  arrays.moments->measure(arrays.result, task / tasks_per_band_, channel,
+                          groups_.result_channel(last) + groups_.columns_of(last) - channel, arrays.scratch);
 }
 
 void Correlation::multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
@@ -139,13 +156,13 @@ void Correlation::multiply_panel(const Arrays& arrays, const float* source, cons
   const int64_t points = band.images * std::min(band.layers, phase.layers - band.layer) *
                          std::min(band.rows, phase.rows - band.row) * phase.columns;
   const Epilogue epilogue = arrays.epilogue.at(channel, corner);
-  const float* weights = packs_ ? packed_.in(arrays.scratch, panel) : arrays.kernel + channel;
+  const float* weights = arrays.kernel + (packs_ ? panel * panel_floats_ : channel);
   const int64_t weight_stride = packs_ ? groups_.panels.width : filters_;
 
   const Runs& steps = phase.steps;
   const int64_t segments = std::ssize(steps.starts);
   const int64_t at_once =
-      even_piece(segments, panel_floats / std::max<int64_t>(steps.length * groups_.panels.width, 1));
+      even_piece(segments, max_piece_floats / std::max<int64_t>(steps.length * groups_.panels.width, 1));
   // A phase that no tap reaches still has one round, which writes its zeros.
   for (int64_t segment = 0; segment == 0 || segment < segments; segment += at_once) {
     const int64_t count = std::min(at_once, segments - segment);

@@ -4,40 +4,23 @@
 #include <vector>
 
 #include "backends/cpu/bands.h"
-#include "backends/cpu/scratch.h"
+#include "backends/cpu/convolver.h"
+#include "backends/cpu/packed_weights.h"
 #include "backends/cpu/volume.h"
 
 namespace lamina::cpu {
 
 /// Slides a kernel over pictures: a convolution, or the gradient of its input. With strides, that gradient falls into
 /// phases, one for each position within a stride, and each phase is a plain convolution with some of the taps.
-class Correlation {
+class Correlation final : public Convolver {
  public:
-  enum class Direction : uint8_t { forward, backward };
+  /// `volume` is that of the convolution's input in either direction. Nothing may be empty. `constant_kernel` may be
+  /// undefined.
+  Correlation(Direction direction, const Volume& volume, const Shape& kernel, const Tensor& constant_kernel,
+              ScratchLayout& layout);
 
-  struct Arrays {
-    const float* source;
-    const float* kernel;
-    float* result;
-    Epilogue epilogue;
-    std::byte* scratch;
-  };
-  /// What a task has written: these channels of a band.
-  struct Piece {
-    int64_t band, first_channel, channels;
-  };
-
-  /// `volume` is that of the convolution's input in either direction. Nothing may be empty.
-  Correlation(Direction direction, const Volume& volume, const Shape& kernel, ScratchLayout& layout);
-
-  const Bands& bands() const { return bands_; }
-
-  /// Calls `done(piece)` in each task, while the piece is in the cache.
-  template <class Done>
-  void run(const Arrays& arrays, const Done& done) const {
-    pack_kernel(arrays);
-    schedule_.run([&](int64_t task, int worker) { done(run_task(arrays, task, worker)); });
-  }
+  std::vector<int64_t> band_starts() const override;
+  void run(const Arrays& arrays) const override;
 
  private:
   /// Along one axis, the results at `origin + point * result_step` and the taps that reach them.
@@ -67,8 +50,9 @@ class Correlation {
   int64_t result_offset(int64_t image, int64_t z, int64_t y, int64_t x) const {
     return (((image * z_.result_length + z) * y_.result_length + y) * x_.result_length + x) * result_channels_;
   }
-  void pack_kernel(const Arrays& arrays) const;
-  Piece run_task(const Arrays& arrays, int64_t task, int worker) const;
+  void pack_kernel(const float* kernel, float* to) const;
+  /// In these two, `arrays.kernel` is the packed one, if there is one.
+  void run_task(const Arrays& arrays, int64_t task, int worker) const;
   void multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
                       int64_t panel) const;
 
@@ -84,7 +68,9 @@ class Correlation {
   std::vector<int64_t> taps_;
   int64_t panels_per_task_, tasks_per_band_;
   bool packs_;
-  ScratchArray<float> packed_, buffers_;
+  int64_t panel_floats_;
+  PackedWeights packed_;
+  ScratchArray<float> buffers_;
   Chunks packing_;
   Schedule schedule_;
 };

@@ -7,12 +7,13 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/elementwise.h"
 #include "backends/cpu/walk.h"
+#include "ops/gelu.h"
 
 namespace lamina::cpu {
 namespace {
 
-/// Rough costs of 16 elements.
-constexpr int64_t memory_cycles = 8, vector_math_cycles = 32, scalar_math_cycles = 320;
+/// For 16 elements.
+constexpr int64_t scalar_math_cycles = 320;
 
 std::optional<Kernel> plan_strips(const KernelRequest& request, StripFunction function, int64_t vector_cycles) {
   if (function == nullptr) return {};
@@ -95,7 +96,8 @@ template <class Definition, class Function = std::nullptr_t>
 void add_op(KernelTable& table, int64_t vector_cycles, Function /*function*/ = {}) {
   table.add(Definition::name, [vector_cycles](const KernelRequest& request) {
     const DType dtype = request.inputs[0].dtype;
-    const StripFunction vectorized = dtype == DType::float32 ? vector_function(Definition::name) : nullptr;
+    const bool is_all_floats = dtype == DType::float32 && request.outputs[0].dtype == dtype;
+    const StripFunction vectorized = is_all_floats ? vector_function(Definition::name).run : nullptr;
     return plan_strips(request, vectorized != nullptr ? vectorized : scalar_function<Function>(dtype), vector_cycles);
   });
 }
@@ -109,22 +111,23 @@ auto wrapping(Integer value) {
 void add_arithmetic(KernelTable& table) {
   using std::integral;
   using std::signed_integral;
-  add_op<prim::Negative>(table, memory_cycles, []<signed_integral T>(T x) { return T(0 - wrapping(x)); });
-  add_op<prim::Abs>(table, memory_cycles, []<signed_integral T>(T x) { return x < 0 ? T(0 - wrapping(x)) : x; });
-  add_op<prim::Sign>(table, memory_cycles, []<signed_integral T>(T x) { return T{x > 0} - T{x < 0}; });
-  add_op<prim::Relu>(table, memory_cycles, []<signed_integral T>(T x) { return std::max(x, T{0}); });
-  add_op<prim::Add>(table, memory_cycles, []<signed_integral T>(T a, T b) { return T(wrapping(a) + wrapping(b)); });
-  add_op<prim::Subtract>(table, memory_cycles,
+  add_op<prim::Negative>(table, cheap_vector_cycles, []<signed_integral T>(T x) { return T(0 - wrapping(x)); });
+  add_op<prim::Abs>(table, cheap_vector_cycles, []<signed_integral T>(T x) { return x < 0 ? T(0 - wrapping(x)) : x; });
+  add_op<prim::Sign>(table, cheap_vector_cycles, []<signed_integral T>(T x) { return T{x > 0} - T{x < 0}; });
+  add_op<prim::Relu>(table, cheap_vector_cycles, []<signed_integral T>(T x) { return std::max(x, T{0}); });
+  add_op<prim::Add>(table, cheap_vector_cycles,
+                    []<signed_integral T>(T a, T b) { return T(wrapping(a) + wrapping(b)); });
+  add_op<prim::Subtract>(table, cheap_vector_cycles,
                          []<signed_integral T>(T a, T b) { return T(wrapping(a) - wrapping(b)); });
-  add_op<prim::Multiply>(table, memory_cycles,
+  add_op<prim::Multiply>(table, cheap_vector_cycles,
                          []<signed_integral T>(T a, T b) { return T(wrapping(a) * wrapping(b)); });
-  add_op<prim::Maximum>(table, memory_cycles, []<integral T>(T a, T b) { return std::max(a, b); });
-  add_op<prim::Minimum>(table, memory_cycles, []<integral T>(T a, T b) { return std::min(a, b); });
-  add_op<prim::Divide>(table, memory_cycles);
-  add_op<prim::ReluGrad>(table, memory_cycles);
-  add_op<prim::Equal>(table, memory_cycles, []<class T>(T a, T b) { return a == b; });
-  add_op<prim::Less>(table, memory_cycles, []<class T>(T a, T b) { return a < b; });
-  add_op<prim::LessEqual>(table, memory_cycles, []<class T>(T a, T b) { return a <= b; });
+  add_op<prim::Maximum>(table, cheap_vector_cycles, []<integral T>(T a, T b) { return std::max(a, b); });
+  add_op<prim::Minimum>(table, cheap_vector_cycles, []<integral T>(T a, T b) { return std::min(a, b); });
+  add_op<prim::Divide>(table, cheap_vector_cycles);
+  add_op<prim::ReluGrad>(table, cheap_vector_cycles);
+  add_op<prim::Equal>(table, cheap_vector_cycles, []<class T>(T a, T b) { return a == b; });
+  add_op<prim::Less>(table, cheap_vector_cycles, []<class T>(T a, T b) { return a < b; });
+  add_op<prim::LessEqual>(table, cheap_vector_cycles, []<class T>(T a, T b) { return a <= b; });
 }
 
 void add_math(KernelTable& table) {
@@ -138,6 +141,8 @@ void add_math(KernelTable& table) {
   add_op<prim::Tanh>(table, vector_math_cycles);
   add_op<prim::Sigmoid>(table, vector_math_cycles);
   add_op<prim::Softplus>(table, vector_math_cycles);
+  add_op<prim::Gelu>(table, vector_math_cycles);
+  add_op<prim::GeluGrad>(table, vector_math_cycles);
   // Highway has these only for part of their domain.
   add_op<prim::Floor>(table, vector_math_cycles, [](floating_point auto x) { return std::floor(x); });
   add_op<prim::Log1p>(table, scalar_math_cycles, [](floating_point auto x) { return std::log1p(x); });

@@ -19,9 +19,25 @@ Tensor scale_of(const Tensor& gamma, const Tensor& variance, double epsilon) {
 
 Tensor EpilogueSteps::apply(Tensor product, const Tensors& inputs) const {
   if (bias) product = product + inputs[2];
+  if (addend) product = product + inputs[addend_input()];
   if (relu) product = ops::relu(product);
+  if (ceiling != 0) product = ops::minimum(product, ceiling);
   if (gate) product = record(prim::ReluGrad{}, {inputs.back(), product});
   return product;
+}
+
+Epilogue EpilogueSteps::bind(const KernelArgs& args) const {
+  Epilogue epilogue{.relu = relu};
+  if (bias) epilogue.bias = args.in<float>(2);
+  if (addend) epilogue.addend = args.in<float>(addend_input());
+  if (ceiling != 0) epilogue.ceiling = static_cast<float>(ceiling);
+  if (gate) epilogue.gate = args.in<float>(addend_input() + (addend ? 1 : 0));
+  return epilogue;
+}
+
+std::vector<Kernel::InPlace> EpilogueSteps::in_place() const {
+  if (!addend) return {};
+  return {{.output = 0, .input = addend_input()}};
 }
 
 Specs BatchStatistics::infer(const Specs& inputs) { return Specs(3, inputs[1]); }

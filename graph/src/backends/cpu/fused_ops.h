@@ -12,14 +12,20 @@
 
 namespace lamina::cpu {
 
-/// What follows a product, in this order. `bias` and `gate` each add an input after the product's two.
+/// What follows a product, in this order. `bias`, `addend` and `gate` each add an input after the product's two. A
+/// `ceiling` other than 0 caps the ReLU.
 struct EpilogueSteps {
-  LAMINA_OPTIONS((bool, bias, false), (bool, relu, false), (bool, gate, false))
+  LAMINA_OPTIONS((bool, bias, false), (bool, addend, false), (bool, relu, false), (double, ceiling, 0),
+                 (bool, gate, false))
 
+  /// Whether anything follows the additions.
+  bool has_ending() const { return relu || gate; }
   Tensor apply(Tensor product, const Tensors& inputs) const;
-  Epilogue bind(const KernelArgs& args) const {
-    return {bias ? args.in<float>(2) : nullptr, relu, gate ? args.in<float>(bias ? 3 : 2) : nullptr};
-  }
+  Epilogue bind(const KernelArgs& args) const;
+  std::vector<Kernel::InPlace> in_place() const;
+
+ private:
+  size_t addend_input() const { return bias ? 3 : 2; }
 };
 
 template <class Product>
@@ -31,7 +37,7 @@ inline constexpr const char* fused_name<prim::Conv> = "fused_conv";
 template <>
 inline constexpr const char* fused_name<prim::ConvInputGrad> = "fused_conv_input_grad";
 
-/// (a, b, [bias], [y]) -> relu_grad(y, relu(product(a, b) + bias)), or some of these steps.
+/// (a, b, [bias], [addend], [y]) -> relu_grad(y, relu(product(a, b) + bias + addend)), or some of these steps.
 template <class Product>
 struct Fused {
   static constexpr auto name = fused_name<Product>;

@@ -8,6 +8,7 @@ void add_kernels(KernelTable& table) {
   add_arrange_kernels(table);
   add_attention_kernels(table);
   add_batch_norm_kernels(table);
+  add_chain_kernels(table);
   add_conv_kernels(table);
   add_conv_kernel_grad_kernels(table);
   add_elementwise_kernels(table);

@@ -7,6 +7,7 @@ namespace lamina::cpu {
 void add_arrange_kernels(KernelTable& table);
 void add_attention_kernels(KernelTable& table);
 void add_batch_norm_kernels(KernelTable& table);
+void add_chain_kernels(KernelTable& table);
 void add_conv_kernels(KernelTable& table);
 void add_conv_kernel_grad_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);

@@ -1,5 +1,6 @@
 #include "backends/cpu/fused_ops.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/packed_weights.h"
 #include "backends/cpu/panels.h"
 #include "backends/cpu/partial_sums.h"
 #include "backends/cpu/simd/pack.h"
@@ -27,7 +28,7 @@ class MatMulPlan {
     const int64_t columns = panels_.columns;
 
     // A small result over a great depth, as in a weight's gradient, has no other way to use many cores.
-    const bool has_epilogue = op.steps.bias || op.steps.relu || op.steps.gate;
+    const bool has_epilogue = op.steps.bias || op.steps.addend || op.steps.has_ending();
     const bool splits_depth = batch == 1 && !has_epilogue && rows_ * columns <= 32768;
     slice_depth_ = even_piece(depth_, splits_depth ? std::max<int64_t>(512, divide_up(depth_, 32)) : depth_);
     slices_ = std::max<int64_t>(1, divide_up(depth_, slice_depth_));
@@ -39,21 +40,28 @@ class MatMulPlan {
     choose_blocks(parts_per_task(batch * slices_, cycles));
     schedule_ = Schedule(batch * slices_ * row_blocks_ * column_blocks_, cycles);
 
-    // Each step through a transposed `a` is a new cache line, and long strides put those lines on few cache sets. The
-    // copy's stride is an odd number of lines.
+    // Each step through a transposed `a` is a new cache line, and long strides put those lines on few cache sets.
     packs_a_ = transpose_a && rows_ >= 128 && block_panels_ > 1;
     a_row_stride_ = transpose_a ? 1 : depth_;
     a_step_ = transpose_a ? rows_ : 1;
-    packed_a_step_ = (divide_up(block_rows_, 16) | 1) * 16;
+    packed_a_step_ = odd_lines(block_rows_);
     packed_a_ = layout.add(packs_a_ ? piece_depth_ * packed_a_step_ : 0, schedule_.workers());
     packs_b_ = op.product.transpose_b || panels_.worth_packing(columns, block_rows_);
-    packed_b_ = layout.add(packs_b_ ? piece_depth_ * panels_.width : 0, schedule_.workers());
+    const Tensor constant_b = constant_input(request, 1);
+    keeps_b_ = batch == 1 && constant_b.defined() && (packs_b_ || panels_.count > 1);
+    if (keeps_b_) {
+      kept_b_ = PackedWeights(constant_b, {"matmul", {op.product.transpose_b ? 1 : 0, panels_.width}},
+                              panels_.count * depth_ * panels_.width, layout);
+    }
+    packed_b_ = layout.add(packs_b_ && !keeps_b_ ? piece_depth_ * panels_.width : 0, schedule_.workers());
     a_rows_ = multiples(block_rows_, a_row_stride_);
     c_rows_ = multiples(block_rows_, columns);
   }
 
   void operator()(const KernelArgs& args) const {
-    schedule_.run([&](int64_t task, int worker) { run_task(args, task, worker); });
+    const float* b = args.in<float>(1);
+    if (keeps_b_) b = kept_b_.get(args.scratch, [&](float* to) { pack_all(args.in<float>(1), to); });
+    schedule_.run([&](int64_t task, int worker) { run_task(args, b, task, worker); });
     partial_sums_.add_up(args.scratch, args.out<float>());
   }
 
@@ -69,22 +77,18 @@ class MatMulPlan {
     row_blocks_ = divide_up(rows_, block_rows_);
   }
 
-  void run_task(const KernelArgs& args, int64_t task, int worker) const {
+  void run_task(const KernelArgs& args, const float* all_b, int64_t task, int worker) const {
     const int64_t first_panel = task % column_blocks_ * block_panels_;
     const int64_t row = task / column_blocks_ % row_blocks_ * block_rows_;
     const int64_t slice = task / (column_blocks_ * row_blocks_) % slices_;
     const int64_t matrix = task / (column_blocks_ * row_blocks_ * slices_);
     const int64_t c_offset = (matrix * rows_ + row) * panels_.columns;
     const float* a = args.in<float>(0) + matrix * rows_ * depth_ + row * a_row_stride_;
-    const float* b = args.in<float>(1) + matrix * depth_ * panels_.columns;
+    const float* b = all_b + matrix * depth_ * panels_.columns;
     float* c = partial_sums_.term(args.scratch, slice, args.out<float>()) + c_offset;
 
-    static constexpr int64_t only_segment[] = {0};
-    GemmBlock block{};
+    GemmBlock block = GemmBlock::dense(a_rows_, depth_, a_step_, panels_.width, c_rows_);
     block.rows = std::min(block_rows_, rows_ - row);
-    block.a_rows = a_rows_.data();
-    block.a_segments = std::span(only_segment).first(depth_ > 0 ? 1 : 0);
-    block.c_rows = c_rows_.data();
 
     const int64_t begin = slice * slice_depth_;
     const int64_t end = std::min(depth_, begin + slice_depth_);
@@ -99,7 +103,7 @@ class MatMulPlan {
         block.columns = panels_.columns_of(panel);
         block.c = c + column;
         block.epilogue = epilogue.at(column, c_offset + column);
-        fetch_b(block, b, step, column, packed_b_.in(args.scratch, worker));
+        fetch_b(block, b, step, panel, packed_b_.in(args.scratch, worker));
         gemm_.multiply(block);
       }
     }
@@ -111,13 +115,28 @@ class MatMulPlan {
     block.a_step = packs_a_ ? packed_a_step_ : a_step_;
   }
 
-  void fetch_b(GemmBlock& block, const float* b, int64_t step, int64_t column, float* packed) const {
+  void pack(const float* b, int64_t step, int64_t depth, int64_t panel, float* to) const {
     const bool transpose = op_.product.transpose_b;
-    const int64_t stride = transpose ? depth_ : panels_.columns;
+    const int64_t stride = transpose ? depth_ : panels_.columns, column = panel * panels_.width;
     const float* piece = transpose ? b + column * stride + step : b + step * stride + column;
-    if (packs_b_) pack_panel({piece, stride, packed, panels_.width, block.depth, block.columns, transpose});
-    block.b = packs_b_ ? packed : piece;
-    block.b_stride = packs_b_ ? panels_.width : stride;
+    pack_panel({piece, stride, to, panels_.width, depth, panels_.columns_of(panel), transpose});
+  }
+
+  void pack_all(const float* b, float* to) const {
+    for (int64_t panel = 0; panel < panels_.count; ++panel)
+      pack(b, 0, depth_, panel, to + panel * depth_ * panels_.width);
+  }
+
+  void fetch_b(GemmBlock& block, const float* b, int64_t step, int64_t panel, float* packed) const {
+    if (keeps_b_) {
+      block.b = b + (panel * depth_ + step) * panels_.width;
+    } else if (packs_b_) {
+      pack(b, step, block.depth, panel, packed);
+      block.b = packed;
+    } else {
+      block.b = b + step * panels_.columns + panel * panels_.width;
+      block.b_stride = panels_.columns;
+    }
   }
 
   Fused<prim::MatMul> op_;
@@ -128,7 +147,8 @@ class MatMulPlan {
   int64_t row_blocks_ = 0, block_rows_ = 0, column_blocks_ = 0, block_panels_ = 0;
   int64_t a_row_stride_, a_step_, packed_a_step_;
   std::vector<int64_t> a_rows_, c_rows_;
-  bool packs_a_, packs_b_;
+  bool packs_a_, packs_b_, keeps_b_;
+  PackedWeights kept_b_;
   ScratchArray<float> packed_a_, packed_b_;
   PartialSums partial_sums_;
   Schedule schedule_;
@@ -137,7 +157,7 @@ class MatMulPlan {
 Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request) {
   ScratchLayout layout;
   MatMulPlan plan(op, request, layout);
-  return {.run = std::move(plan), .scratch_bytes = layout.bytes()};
+  return {.run = std::move(plan), .scratch_bytes = layout.bytes(), .in_place = op.steps.in_place()};
 }
 
 }  // namespace

@@ -34,6 +34,15 @@ inline std::vector<int64_t> multiples(int64_t count, int64_t stride) {
   return offsets;
 }
 
+/// At least `floats`, as an odd number of cache lines: arrays that are so far apart fall on different cache sets.
+inline int64_t odd_lines(int64_t floats) { return (divide_up(floats, 16) | 1) * 16; }
+
+/// As `even_piece`, but a few pieces come as an even number, which more counts of threads can share out.
+inline int64_t shareable_piece(int64_t count, int64_t limit) {
+  const int64_t pieces = divide_up(count, std::max<int64_t>(limit, 1));
+  return divide_up(count, pieces == 1 ? 1 : round_up(pieces, 2));
+}
+
 /// At two vector multiply-adds a cycle, plus the stores.
 inline int64_t product_cycles(const Gemm& gemm, int64_t rows, int64_t columns, int64_t depth) {
   return std::max<int64_t>(rows, 4) * divide_up(columns, gemm.lanes) * (depth + 8) / 2;

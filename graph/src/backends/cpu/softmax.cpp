@@ -32,7 +32,7 @@ HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
 
   Floats sums = zeros();
   for_each_vector(classes, [&](int64_t i, auto access) HWY_ATTR {
-    const Floats power = access.pad(exp(hn::Sub(access.load(x + i), largest)), zeros());
+    const Floats power = access.pad(Decay(hn::Sub(access.load(x + i), largest)).exp(), zeros());
     sums = hn::Add(sums, power);
     // Loading what a masked store has just written stalls, so a last partial vector waits in `best`.
     if constexpr (std::same_as<decltype(access), Whole>) access.store(power, y + i);
@@ -46,7 +46,57 @@ HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
   return {hn::GetLane(largest), sum};
 }
 
-void softmax_of_row(float* row, int64_t length) { softmax_row(row, length, row); }
+/// Each pass covers all rows, so that none waits for the sum across the lanes of the pass before.
+HWY_FLATTEN void softmax_of_tile(const ScoreTile tile, float* scores) {
+  const Floats lowest = hn::Neg(hn::Inf(float_tag));
+  const int64_t padded = round_up(tile.columns, lanes);
+  float by_row[max_tile_rows];
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    float* x = scores + row * tile.stride;
+    Floats best = lowest;
+    for_each_vector(tile.columns, [&](int64_t i, auto access) HWY_ATTR {
+      const Floats score = access.pad(Whole::load(x + i), lowest);
+      if constexpr (std::same_as<decltype(access), Part>) Whole::store(score, x + i);
+      best = hn::Max(best, score);
+    });
+    by_row[row] = hn::GetLane(hn::MaxOfLanes(float_tag, best));
+  }
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    float* x = scores + row * tile.stride;
+    const Floats largest = splat(by_row[row]);
+    Floats sums = zeros();
+    for (int64_t i = 0; i < padded; i += lanes) {
+      const Floats power = Decay(hn::Sub(Whole::load(x + i), largest)).exp();
+      sums = hn::Add(sums, power);
+      Whole::store(power, x + i);
+    }
+    by_row[row] = 1 / sum_of_lanes(sums);
+  }
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    float* x = scores + row * tile.stride;
+    const Floats factor = splat(by_row[row]);
+    for (int64_t i = 0; i < padded; i += lanes) Whole::store(hn::Mul(Whole::load(x + i), factor), x + i);
+  }
+}
+
+HWY_FLATTEN void softmax_gradient_of_tile(const ScoreTile tile, const float* weights, float scale, float* gradients) {
+  float by_row[max_tile_rows];
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const float *y = weights + row * tile.stride, *dy = gradients + row * tile.stride;
+    Floats sums = zeros();
+    for_each_vector(tile.columns, [&](int64_t i, auto access) HWY_ATTR {
+      sums = hn::Add(sums, hn::Mul(access.load(y + i), access.load(dy + i)));
+    });
+    by_row[row] = sum_of_lanes(sums);
+  }
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const float* y = weights + row * tile.stride;
+    float* dy = gradients + row * tile.stride;
+    const Floats sum = splat(by_row[row]);
+    for (int64_t i = 0; i < tile.columns; i += lanes)
+      Whole::store(hn::Mul(hn::Mul(Whole::load(y + i), splat(scale)), hn::Sub(Whole::load(dy + i), sum)), dy + i);
+  }
+}
 
 void softmax_rows(const KernelArgs& args, int64_t classes, int64_t first, int64_t count) {
   for (int64_t row = first; row < first + count; ++row) {
@@ -101,7 +151,8 @@ HWY_AFTER_NAMESPACE();
 namespace lamina::cpu {
 namespace {
 
-HWY_EXPORT(softmax_of_row);
+HWY_EXPORT(softmax_of_tile);
+HWY_EXPORT(softmax_gradient_of_tile);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(cross_entropy_rows);
 HWY_EXPORT(sparse_cross_entropy_rows);
@@ -119,7 +170,11 @@ Kernel plan_rows(const KernelRequest& request, RowsFunction function) {
 
 }  // namespace
 
-void softmax_in_place(float* row, int64_t length) { HWY_DYNAMIC_DISPATCH(softmax_of_row)(row, length); }
+void softmax_in_place(const ScoreTile& tile, float* scores) { HWY_DYNAMIC_DISPATCH(softmax_of_tile)(tile, scores); }
+
+void softmax_gradient_in_place(const ScoreTile& tile, const float* weights, float scale, float* gradients) {
+  HWY_DYNAMIC_DISPATCH(softmax_gradient_of_tile)(tile, weights, scale, gradients);
+}
 
 void add_softmax_kernels(KernelTable& table) {
   table.add<prim::Softmax>(DType::float32, [](const auto&, const KernelRequest& request) {

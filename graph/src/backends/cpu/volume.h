@@ -8,6 +8,9 @@
 
 namespace lamina::cpu {
 
+/// Backward is from the gradient of a convolution's output to that of its input.
+enum class Direction : uint8_t { forward, backward };
+
 /// A window's path through layers of rows of columns. A picture is one layer. A sequence is a picture of one column, so
 /// that it can be cut into bands of rows too.
 struct Volume {

@@ -8,6 +8,8 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <numbers>
+
 #include "backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,8 +23,41 @@ HWY_INLINE Floats keeping_nan(Floats x, Floats result) { return hn::IfThenElse(h
 
 /// At these bounds the result is already 0 or infinite.
 HWY_INLINE Floats exp(Floats x) { return keeping_nan(x, hn::Exp(float_tag, confined(x, -105, 104))); }
-/// Beyond 10, tanh rounds to 1.
-HWY_INLINE Floats tanh(Floats x) { return keeping_nan(x, hn::Tanh(float_tag, confined(x, -20, 20))); }
+/// The highest power comes first.
+template <size_t Count>
+HWY_INLINE Floats polynomial(Floats x, const float (&coefficients)[Count]) {
+  Floats sum = splat(coefficients[0]);
+  LAMINA_UNROLL
+  for (size_t i = 1; i < Count; ++i) sum = hn::MulAdd(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
+/// exp(x) = scale * (1 + excess), for an x that is at most 0, or NaN. Results below 1e-38 are 0.
+struct Decay {
+  HWY_INLINE explicit Decay(Floats x) {
+    // In a float of this size the last bits hold an integer, here the exponent with its bias.
+    const Floats rounder = splat(0x1.8p23F + 127);
+    const Floats bounded = at_least(splat(-88), x);
+    const Floats rounded = hn::MulAdd(bounded, splat(std::numbers::log2e_v<float>), rounder);
+    const Floats halvings = hn::Sub(rounded, rounder);
+    // ln 2 in two parts, the first so short that its multiples are exact.
+    const Floats rest =
+        hn::NegMulAdd(halvings, splat(1.42860682e-6F), hn::NegMulAdd(halvings, splat(0x1.62e4p-1F), bounded));
+    // A minimax fit for |rest| <= ln 2 / 2, with a relative error of 1.3e-8.
+    const Floats higher = polynomial(rest, {0.00138825099F, 0.00836658034F, 0.0416672018F, 0.166665432F, 0.499999981F});
+    excess = hn::MulAdd(higher, hn::Mul(rest, rest), rest);
+    scale = hn::BitCast(float_tag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded)));
+  }
+  HWY_INLINE Floats exp() const { return hn::MulAdd(scale, excess, scale); }
+  HWY_INLINE Floats expm1() const { return hn::MulAdd(scale, excess, hn::Sub(scale, splat(1))); }
+
+  Floats scale, excess;
+};
+
+HWY_INLINE Floats tanh(Floats x) {
+  const Floats less_one = Decay(hn::Mul(hn::Abs(x), splat(-2))).expm1();
+  return hn::CopySign(hn::Div(less_one, hn::Add(less_one, splat(2))), x);
+}
 
 HWY_INLINE Floats log(Floats x) {
   const Floats infinity = hn::Inf(float_tag);
@@ -33,7 +68,7 @@ HWY_INLINE Floats log(Floats x) {
 }
 
 HWY_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exp(hn::Neg(hn::Abs(x)));
+  const Floats small = Decay(hn::Neg(hn::Abs(x))).exp();
   return hn::Div(hn::IfThenElse(hn::Ge(x, zeros()), splat(1), small), hn::Add(splat(1), small));
 }
 

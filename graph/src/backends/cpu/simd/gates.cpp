@@ -25,10 +25,6 @@ struct Units {
 HWY_INLINE Floats sigmoid_slope(Floats y) { return hn::NegMulAdd(y, y, y); }
 HWY_INLINE Floats tanh_slope(Floats y) { return hn::NegMulAdd(y, y, splat(1)); }
 
-HWY_INLINE Floats summed(const GateStep& step, Units at, int gate) {
-  return hn::Add(at.load(step.projected, gate), at.load(step.product, gate));
-}
-
 HWY_INLINE void advance(const GateStep& step, Units at, Floats before, Floats next) {
   const Floats after = step.is_active ? next : before;
   at.store(before, step.earlier_state);
@@ -48,36 +44,41 @@ void pass_gradient_on(const GateGradientStep& step, int gate_count) {
     std::memset(row, 0, gate_count * step.units * sizeof(float));
 }
 
-void lstm_step_of(const GateStep& step) {
+// Short loops let the processor overlap the long chains of several vectors.
+template <Floats (*Activation)(Floats)>
+HWY_INLINE void activate(const GateStep& step, int first_gate, int gates) {
+  const int64_t first = first_gate * step.units;
+  for_each_vector(gates * step.units, [&](int64_t i, auto access) HWY_ATTR {
+    access.store(Activation(hn::Add(access.load(step.projected + first + i), access.load(step.product + first + i))),
+                 step.gates + first + i);
+  });
+}
+
+HWY_FLATTEN void lstm_step_of(const GateStep step) {
+  activate<sigmoid>(step, 0, 2);
+  activate<tanh>(step, 2, 1);
+  activate<sigmoid>(step, 3, 1);
   for (Units at{0, step.units}; at.first < at.count; at.first += lanes) {
-    const Floats input = sigmoid(summed(step, at, 0)), forget = sigmoid(summed(step, at, 1));
-    const Floats candidate = tanh(summed(step, at, 2)), output = sigmoid(summed(step, at, 3));
-    const Floats old_carry = at.load(step.carry), carry = hn::MulAdd(forget, old_carry, hn::Mul(input, candidate));
-    at.store(input, step.gates, 0);
-    at.store(forget, step.gates, 1);
-    at.store(candidate, step.gates, 2);
-    at.store(output, step.gates, 3);
+    const Floats old_carry = at.load(step.carry), fresh = hn::Mul(at.load(step.gates, 0), at.load(step.gates, 2));
+    const Floats carry = hn::MulAdd(at.load(step.gates, 1), old_carry, fresh);
     at.store(old_carry, step.inner);
     if (step.is_active) at.store(carry, step.carry);
-    advance(step, at, at.load(step.state), hn::Mul(output, tanh(carry)));
+    advance(step, at, at.load(step.state), hn::Mul(at.load(step.gates, 3), tanh(carry)));
   }
 }
 
-void gru_step_of(const GateStep& step) {
+HWY_FLATTEN void gru_step_of(const GateStep step) {
+  activate<sigmoid>(step, 0, 2);
   for (Units at{0, step.units}; at.first < at.count; at.first += lanes) {
-    const Floats update = sigmoid(summed(step, at, 0)), reset = sigmoid(summed(step, at, 1));
-    const Floats inner = at.load(step.product, 2),
-                 candidate = tanh(hn::MulAdd(reset, inner, at.load(step.projected, 2)));
-    const Floats before = at.load(step.state);
-    at.store(update, step.gates, 0);
-    at.store(reset, step.gates, 1);
+    const Floats update = at.load(step.gates, 0), inner = at.load(step.product, 2), before = at.load(step.state);
+    const Floats candidate = tanh(hn::MulAdd(at.load(step.gates, 1), inner, at.load(step.projected, 2)));
     at.store(candidate, step.gates, 2);
     at.store(inner, step.inner);
     advance(step, at, before, hn::MulAdd(update, before, hn::Mul(hn::Sub(splat(1), update), candidate)));
   }
 }
 
-void lstm_gradient_step_of(const GateGradientStep& step) {
+HWY_FLATTEN void lstm_gradient_step_of(const GateGradientStep step) {
   if (!step.is_active) return pass_gradient_on(step, 4);
   for (Units at{0, step.units}; at.first < at.count; at.first += lanes) {
     const Floats input = at.load(step.gates, 0), forget = at.load(step.gates, 1);
@@ -95,7 +96,7 @@ void lstm_gradient_step_of(const GateGradientStep& step) {
   }
 }
 
-void gru_gradient_step_of(const GateGradientStep& step) {
+HWY_FLATTEN void gru_gradient_step_of(const GateGradientStep step) {
   if (!step.is_active) return pass_gradient_on(step, 3);
   for (Units at{0, step.units}; at.first < at.count; at.first += lanes) {
     const Floats update = at.load(step.gates, 0), reset = at.load(step.gates, 1), candidate = at.load(step.gates, 2);

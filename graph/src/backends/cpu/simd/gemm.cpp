@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -28,13 +28,15 @@ constexpr int max_rows(int /*vectors*/) { return 4; }
 constexpr int line_floats = 16;
 /// The taps of a 3×3 kernel's gradient make one tile.
 constexpr int max_lanewise_rows = lanes > 4 ? 9 : 4;
+/// On AVX2 a lanewise tile is a cache line wide where it can be.
+constexpr int wide_lanewise_vectors = lanes == 8 ? 2 : 1;
 
 /// Calls `body(a, b)` for every `Stride`th step of the depth.
 template <int Stride, class Body>
-HWY_INLINE void for_each_step(const GemmBlock& block, const Body& body) {
-  const float* b = block.b;
+HWY_INLINE void for_each_step(const GemmBlock& block, const Body& body, int64_t column = 0) {
+  const float* b = block.b + column;
   for (const int64_t segment : block.a_segments) {
-    const float* a = block.a + segment;
+    const float* a = block.a + segment + column;
     const float* const b_end = b + block.depth * block.b_stride;
     do {
       body(a, b);
@@ -44,22 +46,35 @@ HWY_INLINE void for_each_step(const GemmBlock& block, const Body& body) {
   }
 }
 
-template <bool Lanewise, int Rows, int Vectors>
+/// Calls `body(row, vector)` for all of a tile.
+template <int Rows, int Vectors, class Body>
+HWY_INLINE void for_each_sum(const Body& body) {
+  LAMINA_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    LAMINA_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) body(row, vector);
+  }
+}
+
+template <int Rows, int Vectors>
 HWY_INLINE void add_products(const GemmBlock& block, const int64_t (&a_rows)[Rows], Floats (&sums)[Rows][Vectors]) {
-  const WholeOrPart channels{block.columns};
   for_each_step<1>(block, [&](const float* a, const float* b) HWY_ATTR {
-    Floats b_row[Vectors];
-    LAMINA_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) b_row[vector] = Whole::load(b + vector * lanes);
-    LAMINA_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      const Floats factor = Lanewise ? channels.load(a + a_rows[row]) : splat(a[a_rows[row]]);
-      LAMINA_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] = hn::MulAdd(factor, b_row[vector], sums[row][vector]);
-      }
-    }
+    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
+      sums[row][vector] = hn::MulAdd(splat(a[a_rows[row]]), Whole::load(b + vector * lanes), sums[row][vector]);
+    });
   });
+}
+
+template <int Rows, int Vectors, class Access>
+HWY_INLINE void add_lanewise_products(const GemmBlock& block, int64_t column, Access access,
+                                      const int64_t (&a_rows)[Rows], Floats (&sums)[Rows][Vectors]) {
+  const auto step = [&](const float* a, const float* b) HWY_ATTR {
+    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
+      sums[row][vector] =
+          hn::MulAdd(access.load(a + a_rows[row] + vector * lanes), Whole::load(b + vector * lanes), sums[row][vector]);
+    });
+  };
+  for_each_step<1>(block, step, column);
 }
 
 #if HWY_TARGET <= HWY_AVX3
@@ -135,83 +150,145 @@ HWY_INLINE void add_narrow_products(const GemmBlock& block, const int64_t (&a_ro
     if (side_by_side) return add_pairs_of_rows(block, a_rows, sums);
   }
 #endif
-  add_products<false>(block, a_rows, sums);
+  add_products(block, a_rows, sums);
 }
 
-template <int Rows, int Vectors, bool Lanewise>
-HWY_FLATTEN void multiply_tile(const GemmBlock& block, int64_t first_row) {
-  const int64_t last_count = block.columns - (Vectors - 1) * lanes;
-  const auto access = [last_count](int vector) { return WholeOrPart{vector == Vectors - 1 ? last_count : lanes}; };
-  const int64_t* c_rows = block.c_rows + first_row;
-  float* const c = block.c;
+/// Where a tile lies in the result.
+struct TilePlace {
+  const int64_t* c_rows;
+  int64_t column;
+  /// The columns from there on, which may end within the tile.
+  int64_t columns;
 
-  Floats sums[Rows][Vectors];
-  if (block.accumulate) {
-    LAMINA_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      LAMINA_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] = access(vector).load(c + c_rows[row] + vector * lanes);
-      }
+  HWY_INLINE int64_t at(int row, int vector) const { return c_rows[row] + column + vector * lanes; }
+  HWY_INLINE WholeOrPart access(int vector) const { return {columns - vector * lanes}; }
+};
+
+// The rare cases go through memory, so that the code of all heights of tiles stays small.
+HWY_NOINLINE void load_ragged(const float* from, const TilePlace& place, int rows, int vectors, Floats* sums) {
+  for (int row = 0; row < rows; ++row) {
+    for (int vector = 0; vector < vectors; ++vector) *sums++ = place.access(vector).load(from + place.at(row, vector));
+  }
+}
+
+HWY_NOINLINE void store_ragged(const GemmBlock& block, const TilePlace& place, int rows, int vectors,
+                               const Floats* sums) {
+  const Epilogue ending = block.epilogue.during(false, true);
+  for (int row = 0; row < rows; ++row) {
+    for (int vector = 0; vector < vectors; ++vector) {
+      const WholeOrPart access = place.access(vector);
+      access.store(finished(ending, *sums++, place.at(row, vector), access), block.c + place.at(row, vector));
     }
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void start_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
+  const float* start = block.accumulate ? block.c : block.epilogue.addend;
+  if (start == nullptr) {
+    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
+  } else if (place.columns >= Vectors * lanes) {
+    for_each_sum<Rows, Vectors>([&](int row, int vector)
+                                    HWY_ATTR { sums[row][vector] = Whole::load(start + place.at(row, vector)); });
   } else {
-    const float* bias = block.epilogue.bias;
-    LAMINA_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      const Floats start = bias != nullptr ? access(vector).load(bias + vector * lanes) : zeros();
-      LAMINA_UNROLL
-      for (int row = 0; row < Rows; ++row) sums[row][vector] = start;
-    }
+    Floats loaded[Rows * Vectors];
+    load_ragged(start, TilePlace(place), Rows, Vectors, loaded);
+    for_each_sum<Rows, Vectors>([&](int row, int vector)
+                                    HWY_ATTR { sums[row][vector] = loaded[row * Vectors + vector]; });
   }
-
-  // The next tile's part of c arrives while this one is summed.
-  if (first_row + 2 * Rows <= block.rows) {
-    LAMINA_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      LAMINA_UNROLL
-      for (int column = 0; column < Vectors * lanes; column += line_floats) prefetch(c, c_rows[Rows + row] + column);
-    }
-  }
-
-  int64_t a_rows[Rows];
+  if (block.epilogue.bias == nullptr) return;
   LAMINA_UNROLL
-  for (int row = 0; row < Rows; ++row) a_rows[row] = block.a_rows[first_row + row];
-  if constexpr (Vectors == 1 && !Lanewise) {
-    add_narrow_products(block, a_rows, sums);
-  } else {
-    add_products<Lanewise>(block, a_rows, sums);
+  for (int vector = 0; vector < Vectors; ++vector) {
+    const Floats bias = place.access(vector).load(block.epilogue.bias + place.column + vector * lanes);
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; ++row) sums[row][vector] = hn::Add(sums[row][vector], bias);
   }
+}
 
-  const Epilogue epilogue = block.epilogue;
+template <int Rows, int Vectors>
+HWY_INLINE void store_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
+  if (place.columns < Vectors * lanes) {
+    Floats stored[Rows * Vectors];
+    for_each_sum<Rows, Vectors>([&](int row, int vector)
+                                    HWY_ATTR { stored[row * Vectors + vector] = sums[row][vector]; });
+    return store_ragged(block, TilePlace(place), Rows, Vectors, stored);
+  }
+  if (block.epilogue.relu) {
+    const Floats ceiling = splat(block.epilogue.ceiling);
+    for_each_sum<Rows, Vectors>([&](int row, int vector)
+                                    HWY_ATTR { sums[row][vector] = rectified(sums[row][vector], ceiling); });
+  }
+  if (const float* gate = block.epilogue.gate; gate != nullptr) {
+    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
+      sums[row][vector] = relu_grad(Whole::load(gate + place.at(row, vector)), sums[row][vector]);
+    });
+  }
+  float* const c = block.c + place.column;
   LAMINA_UNROLL
   for (int row = 0; row < Rows; ++row) {
-    const int64_t offset = c_rows[row];
+    float* const to = c + place.c_rows[row];
     LAMINA_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      Floats result = sums[row][vector];
-      if (epilogue.relu) result = relu(result);
-      if (epilogue.gate != nullptr) {
-        result = relu_grad(access(vector).load(epilogue.gate + offset + vector * lanes), result);
-      }
-      access(vector).store(result, c + offset + vector * lanes);
+    for (int vector = 0; vector < Vectors; ++vector) Whole::store(sums[row][vector], to + vector * lanes);
+  }
+}
+
+/// The next tile's part of the result, and of what is laid out like it, arrives while this one is summed.
+template <int Rows, int Vectors>
+HWY_INLINE void prefetch_tile(const GemmBlock& block, const int64_t* c_rows, int64_t column) {
+  const auto fetch = [&](const float* array) HWY_ATTR {
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      LAMINA_UNROLL
+      for (int line = 0; line < Vectors * lanes; line += line_floats) prefetch(array, c_rows[row] + column + line);
     }
+  };
+  fetch(block.c);
+  if (block.epilogue.addend != nullptr && block.epilogue.addend != block.c) fetch(block.epilogue.addend);
+  if (block.epilogue.gate != nullptr) fetch(block.epilogue.gate);
+}
+
+/// The tiles from row `first` up to `end`. Lanewise ones cover the columns from `first_column` on as far as they fit,
+/// row by row, since they read `a` only once; with a single vector they cover all.
+template <int Rows, int Vectors, bool Lanewise>
+HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t end, int64_t first_column) {
+  for (int64_t first_row = first; first_row < end; first_row += Rows) {
+    int64_t a_rows[Rows];
+    LAMINA_UNROLL
+    for (int row = 0; row < Rows; ++row) a_rows[row] = block.a_rows[first_row + row];
+    const bool prefetches = !block.is_cached && first_row + 2 * Rows <= block.rows;
+    int64_t column = Lanewise ? first_column : 0;
+    do {
+      const TilePlace place{block.c_rows + first_row, column, block.columns - column};
+      if (prefetches) prefetch_tile<Rows, Vectors>(block, place.c_rows + Rows, column);
+      Floats sums[Rows][Vectors];
+      start_sums(block, place, sums);
+      if constexpr (Lanewise && Vectors == 1) {
+        add_lanewise_products(block, column, place.access(0), a_rows, sums);
+      } else if constexpr (Lanewise) {
+        add_lanewise_products(block, column, Whole{}, a_rows, sums);
+      } else if constexpr (Vectors == 1) {
+        add_narrow_products(block, a_rows, sums);
+      } else {
+        add_products(block, a_rows, sums);
+      }
+      store_sums(block, place, sums);
+      column += Vectors * lanes;
+    } while (Lanewise && column + (Vectors == 1 ? 1 : Vectors * lanes) <= block.columns);
   }
 }
 
 /// Cuts the rows into tiles of nearly equal height: a last tile of one or two rows would wait on its own sums.
 template <int Vectors, bool Lanewise, int... RowsLessOne>
-void multiply_rows(const GemmBlock& block, std::integer_sequence<int, RowsLessOne...> /*heights*/) {
-  static constexpr std::array tiles{&multiply_tile<RowsLessOne + 1, Vectors, Lanewise>...};
+void multiply_rows(const GemmBlock& block, int64_t column, std::integer_sequence<int, RowsLessOne...> /*heights*/) {
+  static constexpr std::array tiles{&multiply_tiles<RowsLessOne + 1, Vectors, Lanewise>...};
   constexpr int64_t tallest = tiles.size();
   if (block.rows == 0) return;
   const int64_t count = (block.rows + tallest - 1) / tallest;
-  const int64_t height = block.rows / count;
-  const int64_t taller = block.rows % count;
-  for (int64_t tile = 0, row = 0; tile < count; ++tile) {
-    const int64_t rows = height + (tile < taller ? 1 : 0);
-    tiles[rows - 1](block, row);
-    row += rows;
-  }
+  int64_t height = tallest;
+  while (count * (height - 1) >= block.rows) --height;
+  const int64_t border = (block.rows - count * (height - 1)) * height;
+  tiles[height - 1](block, 0, border, column);
+  if (border < block.rows) tiles[height - 2](block, border, block.rows, column);
 }
 
 template <int Vectors>
@@ -219,11 +296,16 @@ void multiply(const GemmBlock& block) {
   if constexpr (Vectors > 1) {
     if (block.columns <= (Vectors - 1) * lanes) return multiply<Vectors - 1>(block);
   }
-  multiply_rows<Vectors, false>(block, std::make_integer_sequence<int, max_rows(Vectors)>());
+  multiply_rows<Vectors, false>(block, 0, std::make_integer_sequence<int, max_rows(Vectors)>());
 }
 
 void multiply_lanewise(const GemmBlock& block) {
-  multiply_rows<1, true>(block, std::make_integer_sequence<int, max_lanewise_rows>());
+  int64_t done = 0;
+  if constexpr (constexpr int vectors = wide_lanewise_vectors; vectors > 1) {
+    done = block.columns - block.columns % (vectors * lanes);
+    if (done > 0) multiply_rows<vectors, true>(block, 0, std::make_integer_sequence<int, max_rows(vectors)>());
+  }
+  if (done < block.columns) multiply_rows<1, true>(block, done, std::make_integer_sequence<int, max_lanewise_rows>());
 }
 
 const Gemm* target_gemm() {

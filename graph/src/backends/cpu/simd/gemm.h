@@ -3,24 +3,34 @@
 // The batch-reduce matrix product that matmul and all convolutions are made of.
 
 #include <cstdint>
+#include <limits>
 #include <span>
 
 namespace lamina::cpu {
 
-/// What happens to sums while they are in registers.
+/// What happens to sums while they are in registers, in this order.
 struct Epilogue {
   /// One for each column, or null.
   const float* bias = nullptr;
+  /// Laid out like the result, which it may be; or null.
+  const float* addend = nullptr;
   bool relu = false;
+  /// The most that the ReLU gives.
+  float ceiling = std::numeric_limits<float>::infinity();
   /// Laid out like the result, or null. The result is 0 where this is at most 0: ReLU's gradient.
   const float* gate = nullptr;
 
+  /// Whether anything follows the additions.
+  bool has_ending() const { return relu || gate != nullptr; }
   /// For the part of the result that starts at this column and element.
   Epilogue at(int64_t column, int64_t element) const {
-    return {bias != nullptr ? bias + column : nullptr, relu, gate != nullptr ? gate + element : nullptr};
+    const auto moved = [](const float* array, int64_t by) { return array != nullptr ? array + by : nullptr; };
+    return {moved(bias, column), moved(addend, element), relu, ceiling, moved(gate, element)};
   }
   /// For one of several products that add up to the result.
-  Epilogue during(bool first, bool last) const { return {first ? bias : nullptr, last && relu, last ? gate : nullptr}; }
+  Epilogue during(bool first, bool last) const {
+    return {first ? bias : nullptr, first ? addend : nullptr, last && relu, ceiling, last ? gate : nullptr};
+  }
 };
 
 /// c[c_rows[r] + j] = the sum, over segments s and steps k < depth, of
@@ -43,9 +53,19 @@ struct GemmBlock {
 
   float* c;
   const int64_t* c_rows;
-  /// Whether the sums start from `c`, in place of the bias.
+  /// Whether the sums start from `c`, in place of the addend.
   bool accumulate;
   Epilogue epilogue = {};
+  /// Whether `c` is scratch that needs no prefetching.
+  bool is_cached = false;
+
+  /// With one segment. The arrays and the numbers of rows and columns are still to be set.
+  static GemmBlock dense(std::span<const int64_t> a_rows, int64_t depth, int64_t a_step, int64_t b_stride,
+                         std::span<const int64_t> c_rows) {
+    static constexpr int64_t only_segment[] = {0};
+    const auto segments = std::span(only_segment).first(depth > 0 ? 1 : 0);
+    return {0, 0, nullptr, a_rows.data(), segments, depth, a_step, nullptr, b_stride, nullptr, c_rows.data(), false};
+  }
 };
 
 /// One instruction set's products.
@@ -54,7 +74,7 @@ struct Gemm {
   /// The most columns of a block, and the rows of a register tile that wide.
   int64_t panel_width, tile_rows;
   void (*multiply)(const GemmBlock& block);
-  /// For depthwise convolution: column j reads `a` at j further on. A panel is one vector.
+  /// For depthwise convolution: column j reads `a` at j further on. A panel may have any width.
   void (*multiply_lanewise)(const GemmBlock& block);
 };
 

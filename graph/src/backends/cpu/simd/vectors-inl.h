@@ -41,7 +41,7 @@ struct Whole {
   static HWY_INLINE Floats pad(Floats values, Floats /*padding*/) { return values; }
 };
 
-/// Access to the first `count` lanes. Memory past them is never touched, and they load as 0.
+/// Access to the first `count` lanes, fewer than all. Memory past them is never touched, and they load as 0.
 struct Part {
   int64_t count;
 
@@ -50,7 +50,24 @@ struct Part {
   HWY_INLINE Floats pad(Floats values, Floats padding) const { return hn::IfThenElse(mask(), values, padding); }
 #if HWY_TARGET <= HWY_AVX2
   HWY_INLINE Floats load(const float* from) const { return hn::MaskedLoad(mask(), float_tag, from); }
+#if HWY_TARGET == HWY_AVX2
+  /// AMD's masked store takes some twenty cycles.
+  HWY_INLINE void store(Floats values, float* to) const {
+    const hn::Half<FloatTag> half_tag;
+    auto rest = hn::LowerHalf(values);
+    if ((count & 4) != 0) {
+      hn::StoreU(rest, half_tag, to);
+      rest = hn::UpperHalf(half_tag, values);
+    }
+    if ((count & 2) != 0) {
+      hn::StoreU(hn::LowerHalf(rest), hn::Half<decltype(half_tag)>(), to + (count & 4));
+      rest = hn::ShiftRightLanes<2>(half_tag, rest);
+    }
+    if ((count & 1) != 0) to[count - 1] = hn::GetLane(rest);
+  }
+#else
   HWY_INLINE void store(Floats values, float* to) const { hn::BlendedStore(values, mask(), float_tag, to); }
+#endif
 #else
   HWY_INLINE Floats load(const float* from) const {
     float buffer[lanes] = {};
@@ -85,6 +102,15 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
     if (index < count) body(index, Part{count - index});
   }
 }
+
+// These two keep a NaN in `x`: x86 gives the second operand if there is one.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+HWY_INLINE Floats at_least(Floats bound, Floats x) { return hn::Max(bound, x); }
+HWY_INLINE Floats at_most(Floats bound, Floats x) { return hn::Min(bound, x); }
+#else
+HWY_INLINE Floats at_least(Floats bound, Floats x) { return hn::IfThenElse(hn::Lt(x, bound), bound, x); }
+HWY_INLINE Floats at_most(Floats bound, Floats x) { return hn::IfThenElse(hn::Gt(x, bound), bound, x); }
+#endif
 
 // The processor's own maximum drops NaN on one side, so these compare instead.
 HWY_INLINE Floats relu(Floats x) { return hn::IfThenZeroElse(hn::Le(x, zeros()), x); }
