@@ -74,6 +74,8 @@ graph_sources = files(
   'src/ops/window.cpp',
   'src/options.cpp',
   'src/plugin.cpp',
+  'src/profile/operation_count.cpp',
+  'src/profile/profile.cpp',
   'src/random.cpp',
   'src/record.cpp',
   'src/replay.cpp',

@@ -7,6 +7,7 @@
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
 #include <lamina/training/convert.h>
+#include <lamina/training/detail/profile_report.h>
 #include <lamina/training/job.h>
 #include <lamina/training/summary.h>
 #include <lamina/training/sweep.h>
@@ -23,8 +24,8 @@ struct Flags {
   std::vector<std::string> plugins, overrides, axes, x, y, sample_weight;
   std::string file, output, weights, device = "auto";
   std::optional<int> folds;
-  int threads = 0, batch_size = BatchOptions().batch_size;
-  bool quiet = false, json = false;
+  int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
+  bool quiet = false, json = false, profile = false;
 };
 
 JobOptions job_options(const Flags& flags) {
@@ -44,15 +45,28 @@ void train_sweep(const Flags& flags) {
   if (!flags.quiet) fmt::print(stderr, "The trials are in {}\n", sweep.output());
 }
 
+void train_with_profile(const Job& job) {
+  const detail::Profile profile;
+  job.train();
+  const detail::ProfileReport report(profile);
+  fmt::print("{}\n{}\n{}", report.by_kernel(), report.by_layer(), report.totals());
+  io::write_file(std::filesystem::path(job.output()) / "trace.json", report.chrome_trace());
+}
+
 void train(const Flags& flags) {
   if (is_sweep(flags)) return train_sweep(flags);
+  located({"--plan-threads"}, [&] { detail::plan_for_threads(flags.plan_threads); });
   const Job job(flags.file, job_options(flags));
   job.check_output();
   if (!flags.quiet) {
     fmt::print(stderr, "Training {} parameters on {} rows; device {}, {} threads.\n", job.model().count_params(),
                job.training_rows(), current_device(), thread_count());
   }
-  job.train();
+  if (flags.profile) {
+    train_with_profile(job);
+  } else {
+    job.train();
+  }
   if (!flags.quiet) fmt::print(stderr, "The run is in {}\n", job.output());
 }
 
@@ -136,6 +150,12 @@ void add_commands(CLI::App& app, Flags& flags) {
         "--folds", [&flags](int count) { flags.folds = count; },
         "Cross-validate on this many parts of the training rows");
   }
+  CLI::Option* profile =
+      training->add_flag("--profile", flags.profile, "Print each kernel's and layer's time, and write trace.json")
+          ->excludes("--sweep", "--folds");
+  training
+      ->add_option("--plan-threads", flags.plan_threads, "Split the work as for this many threads, however many run")
+      ->needs(profile);
   for (CLI::App* command : {evaluation, prediction}) {
     command->add_option("--x", flags.x, "An array for each input: x.npy, d.npz:key, d.h5:/x or an IDX file")
         ->required();

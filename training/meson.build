@@ -35,6 +35,7 @@ training_sources = files(
   'src/optimizers/step.cpp',
   'src/per_class_metrics.cpp',
   'src/predictor.cpp',
+  'src/profile_report.cpp',
   'src/progress_display.cpp',
   'src/run_folder.cpp',
   'src/saving.cpp',

@@ -1,5 +1,7 @@
 #include "loops.h"
 
+#include <lamina/graph/detail/profile.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -116,12 +118,17 @@ class Fit {
     if (options_.shuffle) batches_.shuffle(shuffle_seed, part.pass);
     do {
       announce(&Callback::on_train_batch_begin);
-      steps_.run(Phase::train, batches_.get(part.first + progress_.step++));
-      require_finite_losses();
+      train_step(part.first + progress_.step++);
       announce(&Callback::on_train_batch_end);
     } while (progress_.step < progress_.steps && !progress_.stop_training);
     progress_.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     require_finite_weights();
+  }
+
+  void train_step(int64_t batch) {
+    const ProfiledStep profiled;
+    steps_.run(Phase::train, batches_.get(batch));
+    require_finite_losses();
   }
 
   Logs end_epoch() {

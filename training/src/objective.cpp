@@ -1,6 +1,7 @@
 #include "objective.h"
 
 #include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/detail/trace.h>
 
 #include <algorithm>
 #include <cmath>
@@ -142,6 +143,7 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
 }
 
 Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors& layer_losses) const {
+  const OriginScope origin(Origin::Kind::function, "loss and metrics");
   const Tensor rows = ops::size(batch.x.at(0), 0, DType::float32);
   // They differ for a loss without reduction, of which Keras minimizes the sum and logs the mean.
   Tensor minimized, logged;

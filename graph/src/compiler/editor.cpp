@@ -6,6 +6,24 @@
 #include <queue>
 
 namespace lamina::detail {
+namespace {
+
+/// A fused node belongs to the layer of the replaced node with which it shares most inputs: a convolution that takes
+/// batch norm's statistics along is still the convolution's.
+void inherit_origin(Node& fused, const Node& shown_to_rule, const std::vector<const Node*>& replaced) {
+  const auto shared_inputs = [&](const Node& other) {
+    return std::ranges::count_if(other.inputs, [&](const Tensor& input) {
+      return std::ranges::count(fused.inputs, input.identity(), &Tensor::identity) > 0;
+    });
+  };
+  const Node* nearest = &shown_to_rule;
+  for (const Node* node : replaced) {
+    if (shared_inputs(*node) > shared_inputs(*nearest)) nearest = node;
+  }
+  if (nearest != &shown_to_rule) fused.origin = nearest->origin;
+}
+
+}  // namespace
 
 GraphEditor::GraphEditor(Graph graph) : inputs_(std::move(graph.inputs)), outputs_(std::move(graph.outputs)) {
   for (Node& node : graph.nodes) add(std::move(node), entries_.size());
@@ -65,10 +83,10 @@ void GraphEditor::replace(Tensor old_value, Tensor new_value) {
   maybe_unused_.push_back(from.producer);
 }
 
-void GraphEditor::remove_if_unused(Entry* entry) {
-  if (entry == nullptr || !entry->alive || entry->node.op->effect() == Effect::stateful) return;
+bool GraphEditor::remove_if_unused(Entry* entry) {
+  if (entry == nullptr || !entry->alive || entry->node.op->effect() == Effect::stateful) return false;
   for (const Tensor& output : entry->node.outputs) {
-    if (use_count(output) > 0) return;
+    if (use_count(output) > 0) return false;
   }
   entry->alive = false;
   for (const Tensor& input : entry->node.inputs) {
@@ -76,6 +94,7 @@ void GraphEditor::remove_if_unused(Entry* entry) {
     std::erase(uses.readers, entry);
     maybe_unused_.push_back(uses.producer);
   }
+  return true;
 }
 
 void GraphEditor::apply(const RewriteRule& rule) {
@@ -84,13 +103,16 @@ void GraphEditor::apply(const RewriteRule& rule) {
     if (!entry->alive) continue;
     current_place_ = entry->place;
     const OriginScope origin(entry->node.origin);
+    const size_t first_recorded = entries_.size();
     rule.apply(*this, entry->node);
     adopt_recorded_nodes();
+    std::vector<const Node*> removed;
     while (!maybe_unused_.empty()) {
       Entry* candidate = maybe_unused_.back();
       maybe_unused_.pop_back();
-      remove_if_unused(candidate);
+      if (remove_if_unused(candidate)) removed.push_back(&candidate->node);
     }
+    for (size_t i = first_recorded; i < entries_.size(); ++i) inherit_origin(entries_[i].node, entry->node, removed);
   }
 }
 

@@ -59,7 +59,8 @@ class GraphEditor {
 
   void add(Node node, size_t place);
   void adopt_recorded_nodes();
-  void remove_if_unused(Entry* entry);
+  /// Whether it did.
+  bool remove_if_unused(Entry* entry);
   std::vector<Entry*> sorted();
 
   Tensors inputs_, outputs_;

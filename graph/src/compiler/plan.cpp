@@ -3,8 +3,29 @@
 #include <algorithm>
 
 #include "cancellation.h"
+#include "profile/plan_timer.h"
 
 namespace lamina::detail {
+namespace {
+
+template <class AfterKernel>
+void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std::byte* arena,
+               AfterKernel after_kernel) {
+  for (const Plan::Step& step : steps) {
+    void* const* inputs = pointers + step.first_place;
+    try {
+      step.kernel.run({inputs, inputs + step.input_count, arena + step.scratch_offset});
+    } catch (Error& error) {
+      add_node_context(error, *step.op, step.origin);
+      throw;
+    }
+    after_kernel();
+    // What has run to its end is not cancelled.
+    if (&step != &steps.back()) CancelWatch::check();
+  }
+}
+
+}  // namespace
 
 void Plan::run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const {
   void** const pointers = reinterpret_cast<void**>(arena + table_offset);
@@ -17,17 +38,9 @@ void Plan::run(std::span<void* const> input_data, std::span<void* const> result_
     pointers[i] = static_cast<std::byte*>(bases[places[i].base]) + places[i].offset;
 
   CancelWatch::check();
-  for (const Step& step : steps) {
-    void* const* inputs = pointers + step.first_place;
-    try {
-      step.kernel.run({inputs, inputs + step.input_count, arena + step.scratch_offset});
-    } catch (Error& error) {
-      add_node_context(error, *step.op, step.origin);
-      throw;
-    }
-    // What has run to its end is not cancelled.
-    if (&step != &steps.back()) CancelWatch::check();
-  }
+  if (!PlanTimer::is_wanted()) return run_steps(steps, pointers, arena, [] {});
+  PlanTimer timer(*this);
+  run_steps(steps, pointers, arena, [&] { timer.end_kernel(); });
 }
 
 }  // namespace lamina::detail

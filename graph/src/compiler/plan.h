@@ -20,8 +20,11 @@ struct Plan {
     size_t scratch_offset = 0;
     OpPtr op;
     OriginPtr origin;
+    Specs inputs, outputs;
   };
 
+  /// Tells plans apart, also after one has taken the memory of another.
+  uint64_t serial = 0;
   std::vector<Step> steps;
   std::vector<Place> places;
   Tensors constants;

@@ -9,6 +9,7 @@
 #include "compiler/arena_allocator.h"
 #include "compiler/plan.h"
 #include "ops/state.h"
+#include "tensor_state.h"
 
 namespace lamina::detail {
 namespace {
@@ -23,7 +24,8 @@ constexpr size_t never = SIZE_MAX;
 
 /// The memory of one value, and of its reshapes.
 struct Block {
-  size_t bytes = 0;
+  Spec spec;
+  size_t bytes = spec.bytes();
   size_t producer = never;
   /// The last step that touches it.
   size_t last_step = 0;
@@ -40,6 +42,7 @@ struct Step {
   std::vector<Block*> inputs, outputs;
   OpPtr op;
   OriginPtr origin;
+  Specs input_specs, output_specs;
 };
 
 class Planner {
@@ -70,6 +73,7 @@ class Planner {
     for (size_t i = 0; i < input_count_; ++i) plan_.reads_input.push_back(blocks_[i].is_read);
     ArenaAllocator arena;
     for (size_t index = 0; index < steps_.size(); ++index) lay_out(index, arena);
+    plan_.serial = next_serial();
     plan_.table_offset = arena.size();
     const size_t base_count = 1 + input_count_ + result_count_ + plan_.constants.size();
     plan_.arena_bytes = arena.size() + (plan_.places.size() + base_count) * sizeof(void*);
@@ -78,7 +82,7 @@ class Planner {
 
  private:
   Block* new_block(const Tensor& value) {
-    return blocks_by_value_[value.identity()] = &blocks_.emplace_back(Block{.bytes = value.spec().bytes()});
+    return blocks_by_value_[value.identity()] = &blocks_.emplace_back(Block{.spec = value.spec()});
   }
 
   Block* block_of(const Tensor& value) {
@@ -110,17 +114,19 @@ class Planner {
     const KernelRequest request{*node.op, inputs, outputs, backend, node.inputs};
     std::optional<Kernel> kernel =
         does_nothing(*node.op, outputs) ? Kernel{[](const KernelArgs&) {}} : plan_kernel(request);
-    Step step{kernel ? std::move(*kernel) : plan_fallback_kernel(request), {}, {}, node.op, node.origin};
+    Step step{
+        kernel ? std::move(*kernel) : plan_fallback_kernel(request), {}, {}, node.op, node.origin, inputs, outputs};
     for (const Tensor& input : node.inputs) step.inputs.push_back(block_of(input));
     for (const Tensor& output : node.outputs) step.outputs.push_back(new_block(output));
     add_step(std::move(step));
   }
 
   Block* add_copy(Block* from) {
-    Block* to = &blocks_.emplace_back(Block{.bytes = from->bytes});
+    Block* to = &blocks_.emplace_back(Block{.spec = from->spec});
     Kernel kernel{
         [bytes = from->bytes](const KernelArgs& args) { std::memcpy(args.outputs[0], args.inputs[0], bytes); }};
-    add_step({std::move(kernel), {from}, {to}, std::make_shared<OpOf<Copy>>(Copy{}), nullptr});
+    const OriginPtr origin = from->producer != never ? steps_[from->producer].origin : nullptr;
+    add_step({std::move(kernel), {from}, {to}, std::make_shared<OpOf<Copy>>(Copy{}), origin, {to->spec}, {to->spec}});
     return to;
   }
 
@@ -164,8 +170,8 @@ class Planner {
       scratch_offset = arena.allocate(step.kernel.scratch_bytes);
       arena.release(scratch_offset, step.kernel.scratch_bytes);
     }
-    plan_.steps.push_back(
-        {std::move(step.kernel), plan_.places.size(), step.inputs.size(), scratch_offset, step.op, step.origin});
+    plan_.steps.push_back({std::move(step.kernel), plan_.places.size(), step.inputs.size(), scratch_offset, step.op,
+                           step.origin, std::move(step.input_specs), std::move(step.output_specs)});
     for (const auto* blocks : {&step.inputs, &step.outputs}) {
       for (Block* block : *blocks) {
         plan_.places.push_back(*block->place);

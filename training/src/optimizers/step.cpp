@@ -2,6 +2,8 @@
 
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/detail/optimizer_steps.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/gradient.h>
 
 #include <numeric>
@@ -70,8 +72,15 @@ void clip(std::vector<Gradient>& gradients, const OptimizerSettings& settings) {
   }
 }
 
+/// The path of the weight's layer, or the name of a weight without one.
+std::string owner_of(const Variable& weight) {
+  const std::string& path = detail::weight_path(weight);
+  return path.substr(0, path.rfind('/'));
+}
+
 void update_weight(OptimizerState& state, const Gradient& gradient, const Tensor& any_rate, const Tensor& any_number) {
   const WeightState& own = *gradient.owner;
+  const detail::OriginScope origin(detail::Origin::Kind::function, owner_of(own.weight));
   const detail::Method& method = own.method;
   const double decay =
       state.is_excluded(own.weight) ? 0 : method.weight_decay.value_or(state.settings.weight_decay.value_or(0));
@@ -137,6 +146,7 @@ void constrain(const Variable& weight) {
 void Optimizer::apply(const Tensors& gradients, const Variables& weights) const {
   require(gradients.size() == weights.size(), "the optimizer got {} gradients for {} weights.", gradients.size(),
           weights.size());
+  const detail::OriginScope origin(detail::Origin::Kind::function, "optimizer");
   OptimizerState& state = *state_;
   std::vector<Gradient> given;
   for (size_t i = 0; i < weights.size(); ++i) {

@@ -1,5 +1,6 @@
 #include "backends/cpu/threads.h"
 
+#include <lamina/graph/detail/profile.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/error.h>
 #include <tbb/global_control.h>
@@ -14,6 +15,7 @@
 #include <optional>
 
 #include "backends/cpu/cpu_quota.h"
+#include "profile/shared_work_timer.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -61,7 +63,7 @@ int default_thread_count() {
   return count;
 }
 
-std::atomic<int> chosen_thread_count = 0;
+std::atomic<int> chosen_thread_count = 0, least_planned_threads = 1;
 
 struct Pool {
   explicit Pool(int count) : threads(count), arena(count) {
@@ -162,13 +164,12 @@ class FirstError {
 }  // namespace
 
 int useful_workers(int64_t cycles) {
-  // Plans outlive a change of the thread count, so they are made for no fewer threads than the default.
-  const int threads = std::max(thread_count(), default_thread_count());
-  return static_cast<int>(std::clamp<int64_t>(cycles / cycles_per_worker, 1, threads));
+  return static_cast<int>(std::clamp<int64_t>(cycles / cycles_per_worker, 1, detail::planned_threads()));
 }
 
 void Schedule::run(const void* body, void (*call)(const void*, int64_t, int)) const {
   const int workers = workers_ == 1 ? 1 : std::min(workers_, thread_count());
+  const detail::SharedWorkTimer timer(tasks_, cycles_ / cycles_per_worker, workers);
   if (workers > 1) return run_in_pool(tasks_, workers, body, call);
   const FlushDenormals flush;
   for (int64_t task = 0; task < tasks_; ++task) call(body, task, 0);
@@ -187,6 +188,17 @@ void set_thread_count(int count) {
 int thread_count() {
   const int chosen = cpu::chosen_thread_count;
   return chosen != 0 ? chosen : cpu::default_thread_count();
+}
+
+void detail::plan_for_threads(int count) {
+  require(count >= 1 && count <= cpu::max_threads, "the number of threads must be 1 to {}, got {}.", cpu::max_threads,
+          count);
+  cpu::least_planned_threads = count;
+}
+
+int detail::planned_threads() {
+  // Plans outlive a change of the thread count, so they are made for no fewer threads than the default.
+  return std::max({thread_count(), cpu::default_thread_count(), cpu::least_planned_threads.load()});
 }
 
 }  // namespace lamina

@@ -22,7 +22,9 @@ class Schedule {
   Schedule() = default;
   /// `cycles` estimates all tasks together.
   Schedule(int64_t tasks, int64_t cycles)
-      : tasks_(tasks), workers_(static_cast<int>(std::clamp<int64_t>(tasks, 1, useful_workers(cycles)))) {}
+      : tasks_(tasks),
+        cycles_(cycles),
+        workers_(static_cast<int>(std::clamp<int64_t>(tasks, 1, useful_workers(cycles)))) {}
 
   static Schedule single() {
     Schedule schedule;
@@ -43,7 +45,7 @@ class Schedule {
  private:
   void run(const void* body, void (*call)(const void*, int64_t, int)) const;
 
-  int64_t tasks_ = 0;
+  int64_t tasks_ = 0, cycles_ = 0;
   int workers_ = 1;
 };
 
