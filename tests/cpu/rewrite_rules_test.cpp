@@ -2,7 +2,7 @@
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/gradient.h>
-#include <lamina/graph/ops.h>
+#include <lamina/graph/network_ops.h>
 
 #include <algorithm>
 #include <map>
