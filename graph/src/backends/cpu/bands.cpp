@@ -70,6 +70,18 @@ const float* Bands::fetch(const float* source, const Band& band, float* buffer) 
   return buffer;
 }
 
+void Bands::announce(const float* source, const Band& band, Prefetcher& upcoming) const {
+  const auto row_of = [&](int64_t image, int64_t layer, int64_t row) {
+    return (image * z_.length + std::clamp<int64_t>(layer, 0, z_.length - 1)) * y_.length +
+           std::clamp<int64_t>(row, 0, y_.length - 1);
+  };
+  const int64_t first = row_of(band.image, band.layer * z_.step, band.row * y_.step + y_.first);
+  const int64_t last = row_of(band.image + band.images - 1, (band.layer + band.layers - 1) * z_.step,
+                              (band.row + band.rows - 1) * y_.step + y_.last);
+  const int64_t row_floats = x_.length * channels_;
+  upcoming.add(source, first * row_floats, (last + 1 - first) * row_floats);
+}
+
 void Bands::copy_rows(const float* layer, const Band& band, float* buffer) const {
   const int64_t source_row = x_.length * channels_;
   const int64_t buffer_row = width_ * channels_;

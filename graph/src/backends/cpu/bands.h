@@ -49,6 +49,8 @@ class Bands {
 
   /// The place that offsets count from: in `source` or, after a copy, in `buffer`.
   const float* fetch(const float* source, const Band& band, float* buffer) const;
+  /// Lists the source's floats that `fetch` and the offsets reach, or about those.
+  void announce(const float* source, const Band& band, Prefetcher& upcoming) const;
   /// Of the points of a band, in row-major order, if the grid is cut to this many layers, rows and columns.
   std::vector<int64_t> point_offsets(const Band& band, int64_t layers, int64_t rows, int64_t columns) const;
   int64_t tap_offset(int64_t z, int64_t y, int64_t x) const {

@@ -67,7 +67,13 @@ class KernelGradPlan {
       float* result = partial_sums_.term(args.scratch, slice, args.out<float>());
       const int64_t first = slice * bands_per_slice_;
       for (int64_t index = first; index < std::min(first + bands_per_slice_, bands_.count()); ++index) {
-        add_band(args, worker, bands_[index], first_block, result, index != first);
+        Prefetcher upcoming;
+        if (index + 1 < bands_.count()) {
+          const Band next = bands_[index + 1];
+          bands_.announce(args.in<float>(0), next, upcoming);
+          upcoming.add(args.in<float>(1), bands_.first_point(next) * filters_, bands_.point_count(next) * filters_);
+        }
+        add_band(args, worker, bands_[index], first_block, result, index != first, upcoming);
       }
     });
     partial_sums_.add_up(args.scratch, args.out<float>());
@@ -89,7 +95,7 @@ class KernelGradPlan {
   }
 
   void add_band(const KernelArgs& args, int worker, const Band& band, int64_t first_block, float* result,
-                bool accumulate) const {
+                bool accumulate, Prefetcher& upcoming) const {
     const float* source = bands_.fetch(args.in<float>(0), band, buffers_.in(args.scratch, worker));
     const float* dy = args.in<float>(1) + bands_.first_point(band) * filters_;
     const Runs& points = bands_.point_count(band) == bands_.point_count(bands_[0]) ? largest_band_ : last_band_;
@@ -113,7 +119,9 @@ class KernelGradPlan {
                         .b_stride = packs_ ? groups_.panels.width : filters_,
                         .c = result + filter,
                         .c_rows = result_offsets_.data() + row,
-                        .accumulate = accumulate});
+                        .accumulate = accumulate,
+                        .is_cached = true,
+                        .upcoming = &upcoming});
     }
   }
 

@@ -140,8 +140,16 @@ void Correlation::run_task(const Arrays& arrays, int64_t task, int worker) const
   const int64_t first = task % tasks_per_band_ * panels_per_task_;
   const int64_t last = std::min(first + panels_per_task_, groups_.panel_count()) - 1;
   const float* source = bands_.fetch(arrays.source, band, buffers_.in(arrays.scratch, worker));
+  const int64_t next_band = (task + 1) / tasks_per_band_;
+  Prefetcher upcoming;
   for (int64_t panel = first; panel <= last; ++panel) {
-    for (const Phase& phase : phases_) multiply_panel(arrays, source, band, phase, panel);
+    if (packs_ && panel_floats_ * groups_.panel_count() > 2 * max_piece_floats) {
+      upcoming.clear();
+      upcoming.add(arrays.kernel, (panel + 1) * panel_floats_, panel_floats_);
+    } else if (panel == first && next_band != task / tasks_per_band_ && next_band < bands_.count()) {
+      bands_.announce(arrays.source, bands_[next_band], upcoming);
+    }
+    for (const Phase& phase : phases_) multiply_panel(arrays, source, band, phase, panel, upcoming);
   }
   if (arrays.moments == nullptr) return;
   const int64_t channel = groups_.result_channel(first);
@@ -150,7 +158,7 @@ void Correlation::run_task(const Arrays& arrays, int64_t task, int worker) const
 }
 
 void Correlation::multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
-                                 int64_t panel) const {
+                                 int64_t panel, Prefetcher& upcoming) const {
   const int64_t channel = groups_.result_channel(panel);
   const int64_t corner = result_offset(band.image, band.layer * z_.result_step, band.row * y_.result_step, 0) + channel;
   const int64_t points = band.images * std::min(band.layers, phase.layers - band.layer) *
@@ -178,7 +186,8 @@ void Correlation::multiply_panel(const Arrays& arrays, const float* source, cons
                       .c = arrays.result + corner,
                       .c_rows = phase.result_offsets.data(),
                       .accumulate = segment != 0,
-                      .epilogue = epilogue.during(segment == 0, segment + count == segments)});
+                      .epilogue = epilogue.during(segment == 0, segment + count == segments),
+                      .upcoming = &upcoming});
   }
 }
 

@@ -53,8 +53,8 @@ class Correlation final : public Convolver {
   void pack_kernel(const float* kernel, float* to) const;
   /// In these two, `arrays.kernel` is the packed one, if there is one.
   void run_task(const Arrays& arrays, int64_t task, int worker) const;
-  void multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase,
-                      int64_t panel) const;
+  void multiply_panel(const Arrays& arrays, const float* source, const Band& band, const Phase& phase, int64_t panel,
+                      Prefetcher& upcoming) const;
 
   Direction direction_;
   Axis z_, y_, x_;

@@ -1,3 +1,4 @@
+#include "/tmp/tune.h"
 #include "backends/cpu/fused_ops.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_weights.h"
@@ -8,10 +9,16 @@
 namespace lamina::cpu {
 namespace {
 
-/// A task's block of the result stays in L2 while the depth passes.
-constexpr int64_t max_block_rows = 256, max_block_columns = 512;
+/// A task's blocks of a and of the result stay in L2 while the depth passes.
+#define max_block_rows TUNE("MR", 192)
+#define max_block_columns TUNE("MC", 256)
 /// A piece of a panel stays in L1 while the block's tiles pass.
-constexpr int64_t panel_floats = 8192, max_piece_depth = 256;
+constexpr int64_t panel_floats = 8192;
+#define max_piece_depth TUNE("MD", 256)
+/// What a task packs of b at a time.
+#define max_packed_floats TUNE("MP", 32768)
+/// A larger b is packed piece by piece, unless it is a constant.
+constexpr int64_t max_shared_floats = int64_t{1} << 20;
 
 /// A task makes a block of the result over a slice of the depth. It goes through that slice in pieces, and through the
 /// block in panels.
@@ -29,16 +36,21 @@ class MatMulPlan {
 
     // A small result over a great depth, as in a weight's gradient, has no other way to use many cores.
     const bool has_epilogue = op.steps.bias || op.steps.addend || op.steps.has_ending();
-    const bool splits_depth = batch == 1 && !has_epilogue && rows_ * columns <= 32768;
-    slice_depth_ = even_piece(depth_, splits_depth ? std::max<int64_t>(512, divide_up(depth_, 32)) : depth_);
+    const bool splits_depth = batch == 1 && !has_epilogue && rows_ * columns <= 32768 && depth_ > 512;
+    slice_depth_ = splits_depth ? shareable_piece(depth_, std::max<int64_t>(512, divide_up(depth_, 32)))
+                                : even_piece(depth_, depth_);
     slices_ = std::max<int64_t>(1, divide_up(depth_, slice_depth_));
-    piece_depth_ =
-        round_up(even_piece(slice_depth_, std::min(panel_floats / panels_.width, max_piece_depth)), gemm_.lanes);
     partial_sums_ = PartialSums(slices_, rows_ * columns, layout);
+
+    const bool is_tall = batch == 1 && rows_ > 2 * max_block_rows && depth_ * columns <= max_shared_floats;
+    const int64_t deepest = is_tall ? max_piece_depth : max_packed_floats / std::min(columns, max_block_columns);
+    piece_depth_ = round_up(
+        even_piece(slice_depth_, std::min({panel_floats / panels_.width, max_piece_depth, deepest})), gemm_.lanes);
 
     const int64_t cycles = batch * product_cycles(gemm_, rows_, columns, depth_);
     choose_blocks(parts_per_task(batch * slices_, cycles));
-    schedule_ = Schedule(batch * slices_ * row_blocks_ * column_blocks_, cycles);
+    tasks_ = batch * slices_ * row_blocks_ * column_blocks_;
+    schedule_ = Schedule(tasks_, cycles);
 
     // Each step through a transposed `a` is a new cache line, and long strides put those lines on few cache sets.
     packs_a_ = transpose_a && rows_ >= 128 && block_panels_ > 1;
@@ -46,96 +58,153 @@ class MatMulPlan {
     a_step_ = transpose_a ? rows_ : 1;
     packed_a_step_ = odd_lines(block_rows_);
     packed_a_ = layout.add(packs_a_ ? piece_depth_ * packed_a_step_ : 0, schedule_.workers());
-    packs_b_ = op.product.transpose_b || panels_.worth_packing(columns, block_rows_);
-    const Tensor constant_b = constant_input(request, 1);
-    keeps_b_ = batch == 1 && constant_b.defined() && (packs_b_ || panels_.count > 1);
-    if (keeps_b_) {
-      kept_b_ = PackedWeights(constant_b, {"matmul", {op.product.transpose_b ? 1 : 0, panels_.width}},
-                              panels_.count * depth_ * panels_.width, layout);
-    }
-    packed_b_ = layout.add(packs_b_ && !keeps_b_ ? piece_depth_ * panels_.width : 0, schedule_.workers());
     a_rows_ = multiples(block_rows_, a_row_stride_);
     c_rows_ = multiples(block_rows_, columns);
+    plan_packing_of_b(batch == 1 ? constant_input(request, 1) : Tensor(), is_tall, layout);
   }
 
   void operator()(const KernelArgs& args) const {
     const float* b = args.in<float>(1);
-    if (keeps_b_) b = kept_b_.get(args.scratch, [&](float* to) { pack_all(args.in<float>(1), to); });
+    if (packing_of_b_ == Packing::whole) {
+      b = whole_b_.get(args.scratch, [&](float* to) {
+        packing_.run([&](int64_t first, int64_t count) {
+          pack_b(args.in<float>(1), first, count, 0, panels_.count, to + first * panels_.width);
+        });
+      });
+    }
     schedule_.run([&](int64_t task, int worker) { run_task(args, b, task, worker); });
     partial_sums_.add_up(args.scratch, args.out<float>());
   }
 
  private:
-  /// Every block copies its own pieces of b, so rows are split last.
+  enum class Packing : uint8_t { none, by_piece, whole };
+  /// A task's part of the product, from one step of the depth on.
+  struct Part {
+    int64_t matrix, slice, row, rows, first_panel, end_panel, step, end_step;
+  };
+
+  /// Every block may have to copy its own pieces of b, so rows are split last.
   void choose_blocks(int64_t wanted) {
     block_rows_ = even_piece(rows_, max_block_rows);
     const int64_t panel_share = divide_up(panels_.count, divide_up(wanted, divide_up(rows_, block_rows_)));
     block_panels_ = even_piece(panels_.count, std::min(panel_share, max_block_columns / panels_.width));
     column_blocks_ = divide_up(panels_.count, block_panels_);
     const int64_t row_share = std::max(divide_up(rows_, divide_up(wanted, column_blocks_)), 4 * gemm_.tile_rows);
-    block_rows_ = even_piece(rows_, std::min(row_share, block_rows_));
+    block_rows_ = std::min(rows_, round_up(shareable_piece(rows_, std::min(row_share, block_rows_)), 2));
     row_blocks_ = divide_up(rows_, block_rows_);
   }
 
-  void run_task(const KernelArgs& args, const float* all_b, int64_t task, int worker) const {
-    const int64_t first_panel = task % column_blocks_ * block_panels_;
+  void plan_packing_of_b(const Tensor& constant, bool is_tall, ScratchLayout& layout) {
+    const bool transpose = op_.product.transpose_b;
+    const bool wants_panels = transpose || panels_.worth_packing(panels_.columns, block_rows_);
+    if (constant.defined() ? wants_panels || panels_.count > 1 : wants_panels && is_tall) {
+      packing_of_b_ = Packing::whole;
+      panel_stride_ = odd_lines(depth_ * panels_.width);
+      whole_b_ = PackedWeights(constant, {"matmul", {transpose ? 1 : 0, panels_.width}}, panels_.count * panel_stride_,
+                               layout);
+      packing_ = Chunks(depth_, panels_.columns / 2, 16);
+    } else if (wants_panels) {
+      packing_of_b_ = Packing::by_piece;
+      panel_stride_ = odd_lines(piece_depth_ * panels_.width);
+      piece_of_b_ = layout.add(block_panels_ * panel_stride_, schedule_.workers());
+    }
+  }
+
+  Part part_of(int64_t task) const {
+    const int64_t panel = task % column_blocks_ * block_panels_;
     const int64_t row = task / column_blocks_ % row_blocks_ * block_rows_;
     const int64_t slice = task / (column_blocks_ * row_blocks_) % slices_;
-    const int64_t matrix = task / (column_blocks_ * row_blocks_ * slices_);
-    const int64_t c_offset = (matrix * rows_ + row) * panels_.columns;
-    const float* a = args.in<float>(0) + matrix * rows_ * depth_ + row * a_row_stride_;
-    const float* b = all_b + matrix * depth_ * panels_.columns;
-    float* c = partial_sums_.term(args.scratch, slice, args.out<float>()) + c_offset;
+    return {.matrix = task / (column_blocks_ * row_blocks_ * slices_),
+            .slice = slice,
+            .row = row,
+            .rows = std::min(block_rows_, rows_ - row),
+            .first_panel = panel,
+            .end_panel = std::min(panel + block_panels_, panels_.count),
+            .step = slice * slice_depth_,
+            .end_step = std::min(depth_, (slice + 1) * slice_depth_)};
+  }
 
-    GemmBlock block = GemmBlock::dense(a_rows_, depth_, a_step_, panels_.width, c_rows_);
-    block.rows = std::min(block_rows_, rows_ - row);
+  int64_t a_offset(const Part& part) const {
+    return part.matrix * rows_ * depth_ + part.row * a_row_stride_ + part.step * a_step_;
+  }
 
-    const int64_t begin = slice * slice_depth_;
-    const int64_t end = std::min(depth_, begin + slice_depth_);
+  void run_task(const KernelArgs& args, const float* all_b, int64_t task, int worker) const {
+    Part part = part_of(task);
+    const int64_t c_offset = (part.matrix * rows_ + part.row) * panels_.columns;
+    const float* b = all_b + part.matrix * depth_ * panels_.columns;
+    float* c = partial_sums_.term(args.scratch, part.slice, args.out<float>()) + c_offset;
+
+    Prefetcher upcoming;
+    GemmBlock block = GemmBlock::dense(a_rows_, depth_, packs_a_ ? packed_a_step_ : a_step_,
+                                       packing_of_b_ == Packing::none ? panels_.columns : panels_.width, c_rows_);
+    block.rows = part.rows;
+    block.upcoming = &upcoming;
     // Without depth there is still one round, which writes the empty sums.
-    for (int64_t step = begin; step == begin || step < end; step += piece_depth_) {
-      block.depth = std::min(piece_depth_, end - step);
-      block.accumulate = step != begin;
-      fetch_a(block, a + step * a_step_, packed_a_.in(args.scratch, worker));
-      const Epilogue epilogue = op_.steps.bind(args).during(step == begin, step + block.depth == end);
-      for (int64_t panel = first_panel; panel < std::min(first_panel + block_panels_, panels_.count); ++panel) {
+    for (bool is_first = true; is_first || part.step < part.end_step; is_first = false, part.step += piece_depth_) {
+      block.depth = std::min(piece_depth_, part.end_step - part.step);
+      block.accumulate = !is_first;
+      const bool is_last = part.step + block.depth == part.end_step;
+      Part next = part;
+      next.step += piece_depth_;
+      upcoming.clear();
+      if (!is_last || task + 1 < tasks_) announce(args, all_b, is_last ? part_of(task + 1) : next, part, upcoming);
+
+      block.a = args.in<float>(0) + a_offset(part);
+      if (packs_a_) {
+        float* packed = packed_a_.in(args.scratch, worker);
+        pack_panel({block.a, a_step_, packed, packed_a_step_, block.depth, block.rows});
+        block.a = packed;
+      }
+      block.b = first_panel_of(b, part, block.depth, piece_of_b_.in(args.scratch, worker));
+      const Epilogue epilogue = op_.steps.bind(args).during(is_first, is_last);
+      for (int64_t panel = part.first_panel; panel < part.end_panel; ++panel) {
         const int64_t column = panel * panels_.width;
         block.columns = panels_.columns_of(panel);
         block.c = c + column;
         block.epilogue = epilogue.at(column, c_offset + column);
-        fetch_b(block, b, step, panel, packed_b_.in(args.scratch, worker));
+        if (panel != part.first_panel) block.b += packing_of_b_ == Packing::none ? panels_.width : panel_stride_;
         gemm_.multiply(block);
       }
     }
   }
 
-  void fetch_a(GemmBlock& block, const float* piece, float* packed) const {
-    if (packs_a_) pack_panel({piece, a_step_, packed, packed_a_step_, block.depth, block.rows});
-    block.a = packs_a_ ? packed : piece;
-    block.a_step = packs_a_ ? packed_a_step_ : a_step_;
-  }
-
-  void pack(const float* b, int64_t step, int64_t depth, int64_t panel, float* to) const {
-    const bool transpose = op_.product.transpose_b;
-    const int64_t stride = transpose ? depth_ : panels_.columns, column = panel * panels_.width;
-    const float* piece = transpose ? b + column * stride + step : b + step * stride + column;
-    pack_panel({piece, stride, to, panels_.width, depth, panels_.columns_of(panel), transpose});
-  }
-
-  void pack_all(const float* b, float* to) const {
-    for (int64_t panel = 0; panel < panels_.count; ++panel)
-      pack(b, 0, depth_, panel, to + panel * depth_ * panels_.width);
-  }
-
-  void fetch_b(GemmBlock& block, const float* b, int64_t step, int64_t panel, float* packed) const {
-    if (keeps_b_) {
-      block.b = b + (panel * depth_ + step) * panels_.width;
-    } else if (packs_b_) {
-      pack(b, step, block.depth, panel, packed);
-      block.b = packed;
+  /// Lists what the first piece of `next` reads and that of `now` does not.
+  void announce(const KernelArgs& args, const float* b, const Part& next, const Part& now, Prefetcher& upcoming) const {
+    const int64_t depth = std::min(piece_depth_, next.end_step - next.step), panels = next.end_panel - next.first_panel;
+    if (a_offset(next) != a_offset(now)) {
+      op_.product.transpose_a ? upcoming.add(args.in<float>(0), a_offset(next), next.rows, depth, rows_)
+                              : upcoming.add(args.in<float>(0), a_offset(next), depth, next.rows, depth_);
+    }
+    const int64_t matrix = next.matrix * depth_ * panels_.columns, column = next.first_panel * panels_.width;
+    if (packing_of_b_ == Packing::whole) {
+      if (panels_.count * panel_stride_ <= 2 * max_packed_floats) return;
+      upcoming.add(b, next.first_panel * panel_stride_ + next.step * panels_.width, depth * panels_.width, panels,
+                   panel_stride_);
+    } else if (op_.product.transpose_b) {
+      upcoming.add(b, matrix + column * depth_ + next.step, depth, panels * panels_.width, depth_);
     } else {
-      block.b = b + step * panels_.columns + panel * panels_.width;
-      block.b_stride = panels_.columns;
+      upcoming.add(b, matrix + next.step * panels_.columns + column, panels * panels_.width, depth, panels_.columns);
+    }
+  }
+
+  const float* first_panel_of(const float* b, const Part& part, int64_t depth, float* buffer) const {
+    if (packing_of_b_ == Packing::whole) return b + part.first_panel * panel_stride_ + part.step * panels_.width;
+    if (packing_of_b_ == Packing::none) return b + part.step * panels_.columns + part.first_panel * panels_.width;
+    pack_b(b, part.step, depth, part.first_panel, part.end_panel, buffer);
+    return buffer;
+  }
+
+  /// It reads along the rows of b, a few at a time.
+  void pack_b(const float* b, int64_t step, int64_t depth, int64_t first_panel, int64_t end_panel, float* to) const {
+    const bool transpose = op_.product.transpose_b;
+    const int64_t stride = transpose ? depth_ : panels_.columns, strip = transpose ? depth : 8;
+    for (int64_t row = 0; row < depth; row += strip) {
+      for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+        const int64_t column = panel * panels_.width;
+        pack_panel({transpose ? b + column * stride + step : b + (step + row) * stride + column, stride,
+                    to + (panel - first_panel) * panel_stride_ + row * panels_.width, panels_.width,
+                    std::min(strip, depth - row), panels_.columns_of(panel), transpose});
+      }
     }
   }
 
@@ -143,14 +212,16 @@ class MatMulPlan {
   Gemm gemm_;
   Panels panels_;
   int64_t rows_, depth_;
-  int64_t slices_, slice_depth_, piece_depth_;
+  int64_t slices_, slice_depth_, piece_depth_, tasks_;
   int64_t row_blocks_ = 0, block_rows_ = 0, column_blocks_ = 0, block_panels_ = 0;
-  int64_t a_row_stride_, a_step_, packed_a_step_;
+  int64_t a_row_stride_, a_step_, packed_a_step_, panel_stride_ = 0;
   std::vector<int64_t> a_rows_, c_rows_;
-  bool packs_a_, packs_b_, keeps_b_;
-  PackedWeights kept_b_;
-  ScratchArray<float> packed_a_, packed_b_;
+  bool packs_a_;
+  Packing packing_of_b_ = Packing::none;
+  PackedWeights whole_b_;
+  ScratchArray<float> packed_a_, piece_of_b_;
   PartialSums partial_sums_;
+  Chunks packing_;
   Schedule schedule_;
 };
 

@@ -59,15 +59,30 @@ class TimeLoop {
   }
 
   /// Forward: products = states * kernel + bias. Backward: states' gradients += products' gradients * its transpose.
-  void multiply(std::byte* scratch, int64_t rows, const float* a, float* c, const float* bias) const {
-    static constexpr int64_t only_segment[] = {0};
+  void multiply(std::byte* scratch, int64_t rows, const float* a, float* c, const float* bias,
+                Prefetcher& upcoming) const {
+    GemmBlock block = GemmBlock::dense(a_rows_, depth_, 1, panels_.width, c_rows_);
+    block.rows = rows;
+    block.accumulate = is_backward_;
+    block.is_cached = true;
+    block.upcoming = &upcoming;
     for (int64_t panel = 0; panel < panels_.count; ++panel) {
       const int64_t column = panel * panels_.width;
-      gemm_.multiply({rows, panels_.columns_of(panel), a, a_rows_.data(), only_segment, depth_, 1,
-                      packed_.in(scratch, panel), panels_.width, c + column, c_rows_.data(), is_backward_,
-                      Epilogue{bias}.at(column, 0)});
+      block.columns = panels_.columns_of(panel);
+      block.a = a;
+      block.b = packed_.in(scratch, panel);
+      block.c = c + column;
+      block.epilogue = Epilogue{bias}.at(column, 0);
+      gemm_.multiply(block);
     }
   }
+
+  /// Lists some rows of one step of an array of (batch, time, floats).
+  void announce(const float* array, int64_t floats, int64_t first, int64_t rows, int64_t time,
+                Prefetcher& upcoming) const {
+    upcoming.add(array, (first * length + time) * floats, floats, rows, length * floats);
+  }
+  int64_t after(int64_t time) const { return counts_down_ ? time - 1 : time + 1; }
 
   void copy_states(const KernelArgs& args, size_t input, size_t output) const {
     std::copy_n(args.in<float>(input), batch * units, args.out<float>(output));
@@ -100,7 +115,11 @@ Kernel plan_recurrence(const Recurrence& op, const KernelRequest& request) {
     const float* const bias = loop.is_lstm ? nullptr : args.in<float>(Recurrence::second);
     const auto step = [&](int64_t first, int64_t rows, int64_t time, int worker) {
       float* const product = products.in(args.scratch, worker);
-      loop.multiply(args.scratch, rows, states + first * units, product, bias);
+      Prefetcher upcoming;
+      loop.announce(args.in<float>(Recurrence::projected), width, first, rows, time, upcoming);
+      for (const size_t output : {Recurrence::inner, Recurrence::earlier_states, Recurrence::states})
+        loop.announce(args.out<float>(output), units, first, rows, time, upcoming);
+      loop.multiply(args.scratch, rows, states + first * units, product, bias, upcoming);
       for (int64_t row = first; row < first + rows; ++row) {
         const int64_t at = row * loop.length + time;
         (loop.is_lstm ? lstm_step : gru_step)({
@@ -149,8 +168,17 @@ Kernel plan_recurrence_grad(const RecurrenceGrad& op, const KernelRequest& reque
             .product_gradient = products + at * width,
         });
       }
+      Prefetcher upcoming;
+      const auto announce = [&](const float* array, int64_t floats) {
+        loop.announce(array, floats, first, rows, loop.after(time), upcoming);
+      };
+      announce(args.in<float>(Grad::gates), width);
+      announce(args.in<float>(Grad::inner), units);
+      if (op.has_step_gradients) announce(args.in<float>(op.step_gradients()), units);
+      if (!loop.is_lstm) announce(args.in<float>(Grad::earlier_states), units);
+      if (!loop.is_lstm) announce(products, width);
       loop.multiply(args.scratch, rows, products + (first * loop.length + time) * width, states + first * units,
-                    nullptr);
+                    nullptr, upcoming);
     };
     loop.run(args.in<float>(Grad::recurrent_kernel), args.scratch, step);
   };

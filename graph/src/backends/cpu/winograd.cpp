@@ -8,6 +8,8 @@ namespace {
 
 /// The kernel is transformed in pieces of a panel with this many source channels.
 constexpr int64_t piece_channels = 16;
+/// With more pairs of channels, waiting for the kernel costs more than waiting for the pictures.
+constexpr int64_t max_cached_pairs = 96 * 96;
 
 /// A block should stay in L2. But each block fetches the whole kernel, so a large kernel needs many tiles to pay for
 /// it.
@@ -97,17 +99,31 @@ void Winograd::run_task(const Arrays& arrays, const float* weights, int64_t task
 
   GemmBlock block = GemmBlock::dense(source_rows_, sources, 1, panels_.width, product_rows_);
   block.is_cached = true;
+  Prefetcher upcoming;
+  block.upcoming = &upcoming;
+  const bool streams_weights = weight_stride_ > max_cached_pairs;
   const int64_t end = std::min(tiles_.count(), (band + 1) * band_tiles_);
   for (int64_t tile = band * band_tiles_; tile < end; tile += block_tiles_) {
     block.rows = std::min(block_tiles_, end - tile);
     tiles_.transforms.from_inputs(tiles_.source, {tile, block.rows, 0, sources, block_stride_, source_stride_},
                                   arrays.source, blank_.data(), inputs);
+    upcoming.clear();
+    for (const float* array : {static_cast<const float*>(arrays.result), arrays.epilogue.addend, arrays.epilogue.gate})
+      tiles_.announce(tiles_.result, array, tile, block.rows, upcoming);
+    tiles_.announce(tiles_.source, arrays.source, tile + block.rows, block_tiles_, upcoming);
     for (int64_t position = 0; position < tile_positions; ++position) {
       block.a = inputs + position * block_stride_;
       for (int64_t panel = first_panel; panel < end_panel; ++panel) {
         block.columns = round_up(panels_.columns_of(panel), tiles_.gemm.lanes);
         block.b = weights + position * weight_stride_ + panel * sources * panels_.width;
         block.c = products + position * block_stride_ + (panel - first_panel) * panels_.width;
+        if (streams_weights) {
+          upcoming.clear();
+          const int64_t panel_floats = sources * panels_.width;
+          upcoming.add(block.b,
+                       panel + 1 < end_panel ? panel_floats : weight_stride_ - (panel - first_panel) * panel_floats,
+                       panel_floats);
+        }
         tiles_.gemm.multiply(block);
       }
     }

@@ -70,6 +70,8 @@ class KernelGradPlan {
     GemmBlock block = GemmBlock::dense(input_rows_, 1, part_channels_, part_filters_, sum_rows_);
     block.rows = channels;
     block.is_cached = true;
+    Prefetcher upcoming;
+    block.upcoming = &upcoming;
     const int64_t first = slice * slice_tiles_, end = std::min(tiles_.count(), first + slice_tiles_);
     for (int64_t tile = first; tile < end; tile += block_tiles_) {
       block.depth = std::min(block_tiles_, end - tile);
@@ -80,6 +82,9 @@ class KernelGradPlan {
       tiles_.transforms.from_output_gradients(tiles_.result,
                                               {tile, block.depth, filter, filters, gradient_stride_, part_filters_},
                                               args.in<float>(1), blank_.data(), gradients);
+      upcoming.clear();
+      tiles_.announce(tiles_.source, args.in<float>(0), tile + block.depth, block_tiles_, upcoming);
+      tiles_.announce(tiles_.result, args.in<float>(1), tile + block.depth, block_tiles_, upcoming);
       for (int64_t position = 0; position < tile_positions; ++position) {
         block.a = inputs + position * input_stride_;
         for (int64_t panel = 0; panel < panels.count; ++panel) {

@@ -40,6 +40,23 @@ std::optional<WinogradTiles> WinogradTiles::of(Direction direction, const Volume
   return tiles;
 }
 
+void WinogradTiles::announce(const TiledPictures& pictures, const float* array, int64_t first_tile, int64_t tiles,
+                             Prefetcher& upcoming) const {
+  if (first_tile >= count() || array == nullptr) return;
+  const int64_t side = transforms.side, reach = &pictures == &source ? tile_side : side;
+  const auto row_of = [&](int64_t tile, int64_t within) {
+    const int64_t row = tile / pictures.tiles_across;
+    return row / pictures.tiles_down * pictures.height +
+           std::clamp<int64_t>(row % pictures.tiles_down * side - pictures.top + within, 0, pictures.height);
+  };
+  const int64_t first = row_of(first_tile, 0), rows = row_of(first_tile + tiles - 1, reach) - first;
+  const int64_t row_floats = pictures.width * pictures.channels;
+  const int64_t column = first_tile % pictures.tiles_across;
+  if (column + tiles >= pictures.tiles_across) return upcoming.add(array, first * row_floats, rows * row_floats);
+  upcoming.add(array, first * row_floats + column * side * pictures.channels, tiles * side * pictures.channels, rows,
+               row_floats);
+}
+
 int64_t WinogradTiles::cycles() const {
   return tile_positions * product_cycles(gemm, count(), result.channels, source.channels) +
          count() * (divide_up(source.channels, gemm.lanes) * source_transform_cycles +

@@ -17,6 +17,9 @@ struct WinogradTiles {
   int64_t count() const { return batch * result.tiles_down * result.tiles_across; }
   /// An estimate for all tiles.
   int64_t cycles() const;
+  /// Lists the rows of `array` that hold some tiles' inputs or, for the `result`, outputs.
+  void announce(const TiledPictures& pictures, const float* array, int64_t first_tile, int64_t tiles,
+                Prefetcher& upcoming) const;
   /// A row of a tile's inputs or outputs, all zeros.
   std::vector<float> blank_row() const {
     return std::vector<float>(tile_side * std::max(source.channels, result.channels));

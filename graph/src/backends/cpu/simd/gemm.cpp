@@ -1,5 +1,6 @@
 #include "backends/cpu/simd/gemm.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -164,6 +165,8 @@ struct TilePlace {
   HWY_INLINE WholeOrPart access(int vector) const { return {columns - vector * lanes}; }
 };
 
+HWY_NOINLINE void fetch_some(Prefetcher& upcoming, int64_t lines) { upcoming.fetch(lines); }
+
 // The rare cases go through memory, so that the code of all heights of tiles stays small.
 HWY_NOINLINE void load_ragged(const float* from, const TilePlace& place, int rows, int vectors, Floats* sums) {
   for (int row = 0; row < rows; ++row) {
@@ -251,6 +254,9 @@ HWY_INLINE void prefetch_tile(const GemmBlock& block, const int64_t* c_rows, int
 /// row by row, since they read `a` only once; with a single vector they cover all.
 template <int Rows, int Vectors, bool Lanewise>
 HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t end, int64_t first_column) {
+  // About as many as arrive during a tile, and no more than the processor can wait for at once.
+  const int64_t upcoming_lines =
+      std::min<int64_t>(std::ssize(block.a_segments) * block.depth / 4 + 2, 12) * (Lanewise ? 2 : 1);
   for (int64_t first_row = first; first_row < end; first_row += Rows) {
     int64_t a_rows[Rows];
     LAMINA_UNROLL
@@ -260,6 +266,7 @@ HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t e
     do {
       const TilePlace place{block.c_rows + first_row, column, block.columns - column};
       if (prefetches) prefetch_tile<Rows, Vectors>(block, place.c_rows + Rows, column);
+      if (block.upcoming != nullptr) fetch_some(*block.upcoming, upcoming_lines);
       Floats sums[Rows][Vectors];
       start_sums(block, place, sums);
       if constexpr (Lanewise && Vectors == 1) {

@@ -6,6 +6,8 @@
 #include <limits>
 #include <span>
 
+#include "backends/cpu/prefetcher.h"
+
 namespace lamina::cpu {
 
 /// What happens to sums while they are in registers, in this order.
@@ -58,6 +60,7 @@ struct GemmBlock {
   Epilogue epilogue = {};
   /// Whether `c` is scratch that needs no prefetching.
   bool is_cached = false;
+  Prefetcher* upcoming = nullptr;
 
   /// With one segment. The arrays and the numbers of rows and columns are still to be set.
   static GemmBlock dense(std::span<const int64_t> a_rows, int64_t depth, int64_t a_step, int64_t b_stride,

@@ -12,6 +12,32 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
+#if HWY_TARGET == HWY_AVX2
+/// A whole square. Loading halves does the part that would cross lanes.
+HWY_INLINE void copy_square_transposed(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  const hn::Half<FloatTag> half_tag;
+  const hn::Repartition<double, FloatTag> pair_tag;
+  LAMINA_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    Floats rows[4];
+    LAMINA_UNROLL
+    for (int row = 0; row < 4; ++row) {
+      const float* upper = from + row * from_stride + 4 * half;
+      rows[row] = hn::Combine(float_tag, hn::LoadU(half_tag, upper + 4 * from_stride), hn::LoadU(half_tag, upper));
+    }
+    const auto store_two = [&](Floats a, Floats b, float* first) HWY_ATTR {
+      const auto left = hn::BitCast(pair_tag, a), right = hn::BitCast(pair_tag, b);
+      Whole::store(hn::BitCast(float_tag, hn::InterleaveLower(pair_tag, left, right)), first);
+      Whole::store(hn::BitCast(float_tag, hn::InterleaveUpper(pair_tag, left, right)), first + to_stride);
+    };
+    store_two(hn::InterleaveLower(float_tag, rows[0], rows[1]), hn::InterleaveLower(float_tag, rows[2], rows[3]),
+              to + 4 * half * to_stride);
+    store_two(hn::InterleaveUpper(float_tag, rows[0], rows[1]), hn::InterleaveUpper(float_tag, rows[2], rows[3]),
+              to + (4 * half + 2) * to_stride);
+  }
+}
+#endif
+
 /// Each round rotates the bits of an element's index by one; log2(lanes) of them swap row and column.
 HWY_INLINE void transpose_square([[maybe_unused]] Floats (&rows)[lanes]) {
 #if HWY_TARGET != HWY_SCALAR
@@ -35,6 +61,13 @@ void copy_transposed(const MatrixCopy copy, bool fill_vectors) {
     const WholeOrPart writer{fill_vectors ? lanes : columns};
     for (int64_t row = 0; row < copy.rows; row += lanes) {
       const WholeOrPart reader{copy.rows - row};
+#if HWY_TARGET == HWY_AVX2
+      if (columns >= lanes && reader.whole()) {
+        copy_square_transposed(copy.from + column * copy.from_stride + row, copy.from_stride,
+                               copy.to + row * copy.to_stride + column, copy.to_stride);
+        continue;
+      }
+#endif
       Floats square[lanes];
       LAMINA_UNROLL
       for (int i = 0; i < lanes; ++i) {
