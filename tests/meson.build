@@ -16,6 +16,7 @@ lamina_tests = executable(
   test_sources,
   include_directories: graph_private_include,
   dependencies: test_deps,
+  link_args: test_link_args,
   # The tests run or load these, so building the tests must build them.
   link_depends: [lamina_program, test_plugins],
   cpp_args: [

@@ -4,7 +4,8 @@
 
 namespace lamina::test {
 
-/// How often `operator new` has been called, on any thread. Each of lamina's buffers counts too, by its owner.
+/// How often memory has been asked for, on any thread: by any code from `operator new`, and by lamina and the tests
+/// from `malloc`, `posix_memalign` and their kin.
 size_t allocation_count();
 
 }  // namespace lamina::test

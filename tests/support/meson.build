@@ -8,3 +8,9 @@ test_sources += files(
   'scratch.cpp',
   'tensors.cpp',
 )
+
+# For allocations.cpp. Replacing these functions outright would take them from the sanitizers.
+test_link_args = []
+foreach function : ['aligned_alloc', 'calloc', 'malloc', 'posix_memalign', 'realloc']
+  test_link_args += '-Wl,--wrap=' + function
+endforeach

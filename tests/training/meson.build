@@ -1,7 +1,7 @@
 test_sources += files('cli_test.cpp', 'fit_test.cpp', 'progress_test.cpp', 'saving_test.cpp')
 test_deps += declare_dependency(include_directories: training_private_include)
 test_sources += files('callbacks_test.cpp', 'sweep_test.cpp', 'trainer_test.cpp')
-test_sources += files('predictor_test.cpp')
+test_sources += files('predictor_test.cpp', 'profile_test.cpp', 'steady_step_test.cpp')
 test_sources += files('scores_test.cpp', 'weighting_test.cpp')
 test_sources += files('transfer_test.cpp')
 test_sources += files('built_in_callbacks_test.cpp', 'optimizers_test.cpp')
