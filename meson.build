@@ -25,6 +25,9 @@ lamina_program = executable(
 
 if get_option('tests')
   executable('overheads', 'tools/bench/overheads.cpp', dependencies: lamina_dep)
+  foreach name : ['cliffs', 'inference']
+    executable(name, 'tools/bench/@0@.cpp'.format(name), dependencies: lamina_dep)
+  endforeach
   keras_table = executable('keras-table', 'tools/keras_table.cpp', dependencies: lamina_dep)
   subdir('examples')
   subdir('tests')

@@ -9,6 +9,7 @@
     libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist
   )
   test_packages=(python3 python3-h5py python3-numpy)
+  bench_packages=(python3 python3-numpy python3-yaml time)
 }
 
 say() { printf 'lamina: %s\n' "$*" >&2; }

@@ -5,21 +5,12 @@ A figure is the best epoch after the first, so compilation is left out and noise
 """
 
 import argparse
-import csv
-import math
-import os
-import subprocess
-import sys
-import tempfile
-from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
 
-import numpy as np
-import yaml
-
+from running import HERE, Result, figure, peer_script, print_heading, print_row, run_with_peak, trainable
 from workload import Workload
 
-HERE = Path(__file__).resolve().parent
 # name: (environment, script, mode, Keras backend)
 PEERS = {
     "torch": ("torch", "peer_torch.py", "eager", ""),
@@ -29,74 +20,59 @@ PEERS = {
 }
 
 
-@dataclass
-class Result:
-    step_ms: float
-    first_epoch_s: float
-    peak_mib: float
-
-
-def run(command: list[str], env: dict[str, str]) -> tuple[str, float]:
-    """The command's standard output and its peak resident memory in MiB."""
-    with tempfile.NamedTemporaryFile("r") as memory:
-        timed = ["/usr/bin/time", "-f", "%M", "-o", memory.name, *command]
-        done = subprocess.run(timed, env=os.environ | env, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-        return done.stdout, int(memory.read()) / 1024
-
-
-def result(seconds: list[float], steps: int, peak_mib: float) -> Result:
-    return Result(1000 * min(seconds[1:]) / steps, seconds[0], peak_mib)
-
-
 def time_peer(name: str, envs: Path, path: Path, epochs: int) -> Result:
     env, script, mode, backend = PEERS[name]
-    command = [str(envs / env / "bin/python"), str(HERE / script), str(path), str(epochs), mode]
-    output, peak = run(command, {"KERAS_BACKEND": backend, "PYTHONDONTWRITEBYTECODE": "1"})
-    return result([float(line) for line in output.split()], Workload(path).steps, peak)
+    output, peak = run_with_peak([*peer_script(envs, env, script), path, epochs, mode], {"KERAS_BACKEND": backend})
+    return Result.of([float(line) for line in output.split()], Workload(path).steps, peak)
 
 
-def time_lamina(program: str, path: Path, epochs: int) -> Result:
-    workload = Workload(path)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for file, array in zip(("x.npy", "y.npy"), workload.data(), strict=True):
-            np.save(folder / file, array)
-        config = workload.config | {"data": {"train": {"x": "x.npy", "y": "y.npy"}}}
-        config["fit"]["epochs"] = epochs
-        (folder / "train.yaml").write_text(yaml.safe_dump(config))
-        command = [program, "train", str(folder / "train.yaml"), "--output", str(folder / "run")]
-        _, peak = run([*command, "--device", "cpu", "--quiet"], {})
-        with open(folder / "run/history.csv") as history:
-            return result([float(row["seconds"]) for row in csv.DictReader(history)], workload.steps, peak)
+def compare(lamina: Path, envs: Path, paths: list[Path], peers: list[str], epochs: int) -> None:
+    speedups, memory_shares = {}, {}
+    times = [f"{name}, ms" for name in ("lamina", *peers)]
+    print_heading("workload", *times, "speed-up", "lamina, peak MiB", "leanest peer, peak MiB")
+    for path in paths:
+        results = [time_peer(name, envs, path, epochs) for name in peers]
+        with trainable(lamina, path) as job:
+            ours = job.time(epochs)
+        leanest = min(result.peak_mib for result in results)
+        speedups[path.stem] = min(result.step_ms for result in results) / ours.step_ms
+        memory_shares[path.stem] = ours.peak_mib / leanest
+        times = [figure(result.step_ms) for result in (ours, *results)]
+        print_row(path.stem, *times, f"{speedups[path.stem]:.2f}×", f"{ours.peak_mib:.0f}", f"{leanest:.0f}")
+    slowest, largest = min(speedups, key=speedups.__getitem__), max(memory_shares, key=memory_shares.__getitem__)
+    print(
+        f"\nSpeed-up over the fastest peer: geometric mean {geometric_mean(speedups.values()):.2f}×, "
+        f"worst {speedups[slowest]:.2f}× ({slowest}).\n"
+        f"Peak memory is at most {memory_shares[largest]:.0%} of the leanest peer's ({largest})."
+    )
+
+
+def peer_names(text: str) -> list[str]:
+    for name in text.split(","):
+        if name not in PEERS:
+            raise argparse.ArgumentTypeError(f"there is no peer '{name}'. There are: {', '.join(PEERS)}.")
+    return text.split(",")
+
+
+def epoch_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise argparse.ArgumentTypeError(f"needs 2 or more, since the first epoch does not count, got '{text}'.")
+    return int(text)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--peers", type=peer_names, default=list(PEERS), help=f"default: {','.join(PEERS)}")
+    parser.add_argument("--epochs", type=epoch_count, default=4, help="default: 4")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", type=Path, default=sorted((HERE / "workloads").glob("*.yaml")))
-    parser.add_argument("--lamina", help="the lamina program; without it only the peers run")
-    parser.add_argument("--envs", type=Path, required=True, help="the folder that install-peers filled")
-    parser.add_argument("--peers", default=",".join(PEERS))
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--lamina", type=Path, required=True, help="the lamina program")
+    parser.add_argument("--envs", type=Path, required=True, help="the folder for install-peers")
+    add_options(parser)
     args = parser.parse_args()
-
-    speedups = []
-    print(f"{'workload':16}{'program':16}{'ms/step':>10}{'epoch 1, s':>12}{'peak MiB':>10}")
-    for path in args.workloads:
-        results = {name: time_peer(name, args.envs, path, args.epochs) for name in args.peers.split(",")}
-        fastest = min(peer.step_ms for peer in results.values())
-        if args.lamina:
-            results["lamina"] = time_lamina(args.lamina, path, args.epochs)
-            speedups.append(fastest / results["lamina"].step_ms)
-        for name, r in results.items():
-            note = f"  {speedups[-1]:.2f}x the fastest peer" if name == "lamina" else ""
-            print(
-                f"{path.stem:16}{name:16}{r.step_ms:10.3f}{r.first_epoch_s:12.2f}{r.peak_mib:10.0f}{note}", flush=True
-            )
-    if speedups:
-        mean = math.prod(speedups) ** (1 / len(speedups))
-        print(f"speed-up over the fastest peer: geometric mean {mean:.2f}, worst {min(speedups):.2f}")
+    compare(args.lamina, args.envs, args.workloads, args.peers, args.epochs)
 
 
 if __name__ == "__main__":

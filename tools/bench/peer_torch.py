@@ -13,7 +13,12 @@ from torch import nn
 
 from workload import Workload
 
-ACTIVATIONS = {None: nn.Identity, "relu": nn.ReLU, "gelu": nn.GELU}
+ACTIVATIONS = {None: nn.Identity, "relu": nn.ReLU, "gelu": nn.GELU, "softmax": lambda: nn.Softmax(-1)}
+RECURRENT = {"LSTM": nn.LSTM, "GRU": nn.GRU}
+
+
+def padding(a: dict[str, Any], size: int) -> int:
+    return size // 2 if a.get("padding") == "same" else 0
 
 
 def module(kind: str, a: dict[str, Any], x: torch.Tensor) -> nn.Module:
@@ -23,23 +28,29 @@ def module(kind: str, a: dict[str, Any], x: torch.Tensor) -> nn.Module:
             return nn.Sequential(nn.Linear(width, a["units"]), ACTIVATIONS[a.get("activation")]())
         case "Conv2D" | "DepthwiseConv2D":
             size, groups = a["kernel_size"], 1 if kind == "Conv2D" else channels
-            filters = a.get("filters", channels)
-            return nn.Conv2d(channels, filters, size, a.get("strides", 1), size // 2, groups=groups, bias=False)
+            filters, strides, bias = a.get("filters", channels), a.get("strides", 1), a.get("use_bias", True)
+            conv = nn.Conv2d(channels, filters, size, strides, padding(a, size), groups=groups, bias=bias)
+            return nn.Sequential(conv, ACTIVATIONS[a["activation"]]()) if "activation" in a else conv
         case "BatchNormalization":
             return nn.BatchNorm2d(channels) if x.ndim == 4 else nn.BatchNorm1d(channels)
         case "LayerNormalization":
             return nn.LayerNorm(width)
         case "ReLU":
-            return nn.ReLU(inplace=True)
+            return nn.Hardtanh(0, a["max_value"], inplace=True) if "max_value" in a else nn.ReLU(inplace=True)
+        case "Activation":
+            return ACTIVATIONS[a["activation"]]()
         case "MaxPooling2D":
-            return nn.MaxPool2d(2)
+            size = a.get("pool_size", 2)
+            return nn.MaxPool2d(size, a.get("strides", size), padding(a, size))
         case "Dropout":
             return nn.Dropout(a["rate"])
         case "Embedding":
             return nn.Embedding(a["input_dim"], a["output_dim"])
-        case "LSTM":
-            return nn.LSTM(width, a["units"], batch_first=True)
+        case "LSTM" | "GRU":
+            return RECURRENT[kind](width, a["units"], batch_first=True)
         case "MultiHeadAttention":
+            if a["num_heads"] * a["key_dim"] != width:
+                raise ValueError(f"PyTorch's attention needs num_heads * key_dim to be the input's width, {width}")
             return nn.MultiheadAttention(width, a["num_heads"], batch_first=True)
         case "Add" | "Flatten" | "GlobalAveragePooling1D" | "GlobalAveragePooling2D":
             return nn.Identity()
@@ -65,8 +76,10 @@ class Net(nn.Module):
                 return x.mean(1)
             case "GlobalAveragePooling2D":
                 return x.mean((2, 3))
-            case "LSTM":
-                return self.layers[index](x)[1][0][0]
+            case "LSTM" | "GRU":
+                sequence, states = self.layers[index](x)
+                last = states[0] if kind == "LSTM" else states
+                return sequence if arguments.get("return_sequences") else last[0]
             case "MultiHeadAttention":
                 return self.layers[index](x, x, x, need_weights=False)[0]
         return self.layers[index](x)

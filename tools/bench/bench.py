@@ -1,0 +1,105 @@
+"""The benchmark. It prints Markdown. The peers are installed on first use into LAMINA_PEERS, and the models for
+inference are kept in LAMINA_BENCH_MODELS; both default to folders in ~/.cache/lamina. lamina and the peers use all the
+cores that they are given, so choose them with taskset."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import compare
+from inference import APPLICATIONS, compare_inference, print_inference_profiles
+from running import HERE, run
+from scaling import print_profiles, time_startup, time_threads
+
+PARTS = {
+    "training": "A training step against the peers",
+    "further": "The same on further workloads",
+    "startup": "From process start to the end of the first step",
+    "threads": "One thread against two",
+    "inference": "Inference against ONNX Runtime",
+    "cliffs": "Single layers over many sizes",
+}
+EXTRA_PARTS = {"profile": "The kernels of a training step", "inference-profile": "The kernels of inference"}
+STANDARD, FURTHER = (sorted((HERE / folder).glob("*.yaml")) for folder in ("workloads", "further"))
+MODELS: dict[str, Path | str] = {path.stem: path for path in STANDARD + FURTHER}
+MODELS |= {name: name for name in APPLICATIONS}
+
+
+def cache_folder(variable: str, name: str) -> Path:
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get(variable) or caches / "lamina" / name).resolve()
+
+
+def part_name(text: str) -> str:
+    if text not in PARTS | EXTRA_PARTS:
+        raise argparse.ArgumentTypeError(f"there is no part '{text}'. There are: {', '.join(PARTS | EXTRA_PARTS)}.")
+    return text
+
+
+def models_named(text: str) -> list[Path | str]:
+    for name in text.split(","):
+        if name not in MODELS and not Path(name).is_file():
+            raise argparse.ArgumentTypeError(f"'{name}' is neither a file nor one of {', '.join(MODELS)}.")
+    return [MODELS.get(name, Path(name)) for name in text.split(",")]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parts = f"default: {' '.join(PARTS)}. Also: {' '.join(EXTRA_PARTS)}"
+    parser.add_argument("parts", nargs="*", type=part_name, metavar="PART", help=parts)
+    parser.add_argument("-w", "--workloads", type=models_named, help=f"files, or some of {', '.join(MODELS)}")
+    compare.add_options(parser)
+    parser.add_argument("--layers", help="for cliffs, some of the table's layers: dense,conv3x3,…")
+    parser.add_argument("--threads", type=int, help="for inference, cliffs and profiles")
+    parser.add_argument("--plan-threads", type=int, default=1, help="for profile, as in lamina train")
+    parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build", help="the folder with the programs")
+    args = parser.parse_args()
+    if args.threads is not None and args.threads < 1:
+        parser.error(f"--threads needs a number above 0, got {args.threads}.")
+    return args
+
+
+def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
+    """Nothing if none of the chosen workloads is for this part."""
+    build, threads = args.build.resolve(), args.threads or len(os.sched_getaffinity(0))
+    lamina = build / "lamina"
+    envs, cache = cache_folder("LAMINA_PEERS", "peers"), cache_folder("LAMINA_BENCH_MODELS", "models")
+    if part == "cliffs":
+        layers = args.layers.split(",") if args.layers else []
+        command = [build / "cliffs", "--threads", threads, *layers]
+        return (lambda: print(run(command), end="")) if args.parts or not args.workloads else None
+    if part.startswith("inference"):
+        report = compare_inference if part == "inference" else print_inference_profiles
+        return lambda: report(build, envs, cache, args.workloads or [*STANDARD, *APPLICATIONS], threads)
+
+    usual = {"further": FURTHER, "startup": [HERE / "workloads/resnet20.yaml"]}.get(part, STANDARD)
+    paths = [model for model in args.workloads or usual if isinstance(model, Path)]
+    if part in ("training", "further"):
+        paths = [path for path in paths if (path in FURTHER) == (part == "further")]
+    flags = ["--threads", str(threads), "--plan-threads", str(args.plan_threads)]
+    actions: dict[str, Callable[[], None]] = {
+        "startup": lambda: time_startup(lamina, paths),
+        "threads": lambda: time_threads(lamina, paths, args.epochs),
+        "profile": lambda: print_profiles(lamina, paths, args.epochs, flags),
+    }
+    return actions.get(part, lambda: compare.compare(lamina, envs, paths, args.peers, args.epochs)) if paths else None
+
+
+def main() -> None:
+    args = parse_arguments()
+    actions = {part: plan_part(part, args) for part in args.parts or PARTS}
+    for part in args.parts:
+        if not actions[part]:
+            print(f"./run bench: none of the chosen workloads is for the part '{part}'.", file=sys.stderr)
+            sys.exit(2)
+    for part, action in actions.items():
+        if action:
+            print(f"### {(PARTS | EXTRA_PARTS)[part]}\n", flush=True)
+            action()
+            print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
