@@ -29,6 +29,10 @@ struct Heads {
     return (batch * positions + position) * stride + head * depth;
   }
 
+  void announce(const float* array, int64_t batch, int64_t head, Prefetcher& upcoming) const {
+    upcoming.add(array, at(batch, head), depth, positions, stride);
+  }
+
   int64_t positions, heads, depth, stride;
   std::vector<int64_t> rows;
 };
@@ -120,19 +124,20 @@ class AttentionPlan {
   }
 
   void multiply(int64_t rows, const Strided<const float>& a, const Packed& b, const Strided<float>& c,
-                bool accumulate = false) const {
+                Prefetcher& upcoming, bool accumulate = false) const {
     GemmBlock block = GemmBlock::dense(a.rows, b.rows, a.step, b.stride, c.rows);
     block.rows = rows;
     block.a = a.data;
     block.accumulate = accumulate;
+    block.upcoming = &upcoming;
     // Scores have room for whole vectors.
-    block.is_cached = &c.rows == &score_rows_;
-    const int64_t columns = block.is_cached ? padded(b.columns) : b.columns;
+    const bool makes_scores = &c.rows == &score_rows_;
+    const int64_t columns = makes_scores ? padded(b.columns) : b.columns;
     for (int64_t column = 0; column < columns; column += gemm_.panel_width) {
       block.columns = std::min(gemm_.panel_width, columns - column);
       block.b = b.data + column;
       block.c = c.data + column;
-      gemm_.multiply(block);
+      (columns % gemm_.lanes == 0 ? gemm_.multiply_plain : gemm_.multiply)(block);
     }
   }
 
@@ -160,12 +165,23 @@ class AttentionPlan {
       hide_in_row(args, tile, index, scores + score_rows_[index], value);
   }
 
-  void weigh(const KernelArgs& args, const Tile& tile, const Packed& transposed_keys, float* weights) const {
+  void weigh(const KernelArgs& args, const Tile& tile, const Packed& transposed_keys, float* weights,
+             Prefetcher& upcoming) const {
     const float* queries = args.in<float>(0) + query_.at(tile.batch, tile.head, tile.first_query);
-    multiply(tile.queries, {queries, query_.rows}, transposed_keys, {weights, score_rows_});
+    multiply(tile.queries, {queries, query_.rows}, transposed_keys, {weights, score_rows_}, upcoming);
     hide(args, tile, weights, static_cast<float>(prim::hidden_score));
     softmax_in_place({tile.queries, keys_, score_stride_}, weights);
     if (op_.zeroes_blind_queries) hide(args, tile, weights, 0);
+  }
+
+  void announce_next_head(const KernelArgs& args, int64_t batch, int64_t shared_head, Prefetcher& upcoming) const {
+    const int64_t next = batch * key_.heads + shared_head + 1;
+    key_.announce(args.in<float>(1), next / key_.heads, next % key_.heads, upcoming);
+    value_.announce(args.in<float>(2), next / key_.heads, next % key_.heads, upcoming);
+    query_.announce(args.in<float>(0), next / key_.heads, next % key_.heads * group_, upcoming);
+    if (is_gradient_)
+      output_.announce(args.in<float>(3 + mask_strides_.size()), next / key_.heads, next % key_.heads * group_,
+                       upcoming);
   }
 
   void attend(const KernelArgs& args, int64_t task, int worker) const {
@@ -175,13 +191,18 @@ class AttentionPlan {
     const Packed values = pack(args.in<float>(2) + value_.at(batch, head / group_), value_, keys_,
                                packed_values_.in(args.scratch, worker));
     float* weights = weights_.in(args.scratch, worker);
+    Prefetcher upcoming;
+    if (runs_ == 1) {
+      output_.announce(args.out<float>(), batch, head, upcoming);
+      announce_next_head(args, batch, head / group_, upcoming);
+    }
     const int64_t run_queries = tile_queries_ * tiles_per_task;
     const int64_t end = std::min(query_.positions, (run + 1) * run_queries);
     for (int64_t first = run * run_queries; first < end; first += tile_queries_) {
       const Tile tile{batch, head, first, std::min(tile_queries_, end - first)};
-      weigh(args, tile, transposed_keys, weights);
+      weigh(args, tile, transposed_keys, weights, upcoming);
       multiply(tile.queries, {weights, score_rows_}, values,
-               {args.out<float>() + output_.at(batch, head, first), output_.rows});
+               {args.out<float>() + output_.at(batch, head, first), output_.rows}, upcoming);
     }
   }
 
@@ -196,22 +217,29 @@ class AttentionPlan {
     const Strided<float> dvalues{args.out<float>(2) + value_offset, value_.rows};
     float *weights = scratch(weights_), *dscores = scratch(dscores_);
 
+    Prefetcher upcoming;
+    value_.announce(args.out<float>(2), batch, shared_head, upcoming);
+    query_.announce(args.out<float>(0), batch, shared_head * group_, upcoming);
+    key_.announce(args.out<float>(1), batch, shared_head, upcoming);
+    announce_next_head(args, batch, shared_head, upcoming);
     bool has_terms = false;
     for (int64_t head = shared_head * group_; head < (shared_head + 1) * group_; ++head) {
       for (int64_t first = 0; first < query_.positions; first += tile_queries_, has_terms = true) {
         const Tile tile{batch, head, first, std::min(tile_queries_, query_.positions - first)};
         const int64_t query_offset = query_.at(batch, head, first);
         const float* doutput = args.in<float>(3 + mask_strides_.size()) + output_.at(batch, head, first);
-        weigh(args, tile, transposed_keys, weights);
+        weigh(args, tile, transposed_keys, weights, upcoming);
         multiply(keys_, {weights, score_columns_, score_stride_},
-                 pack(doutput, output_, tile.queries, scratch(packed_tile_)), dvalues, has_terms);
-        multiply(tile.queries, {doutput, output_.rows}, transposed_values, {dscores, score_rows_});
+                 pack(doutput, output_, tile.queries, scratch(packed_tile_)), dvalues, upcoming, has_terms);
+        multiply(tile.queries, {doutput, output_.rows}, transposed_values, {dscores, score_rows_}, upcoming);
         softmax_gradient_in_place({tile.queries, keys_, score_stride_}, weights, static_cast<float>(op_.scale),
                                   dscores);
         hide(args, tile, dscores, 0);
-        multiply(tile.queries, {dscores, score_rows_}, keys, {args.out<float>(0) + query_offset, query_.rows});
+        multiply(tile.queries, {dscores, score_rows_}, keys, {args.out<float>(0) + query_offset, query_.rows},
+                 upcoming);
         multiply(keys_, {dscores, score_columns_, score_stride_},
-                 pack(args.in<float>(0) + query_offset, query_, tile.queries, scratch(packed_tile_)), dkeys, has_terms);
+                 pack(args.in<float>(0) + query_offset, query_, tile.queries, scratch(packed_tile_)), dkeys, upcoming,
+                 has_terms);
       }
     }
   }

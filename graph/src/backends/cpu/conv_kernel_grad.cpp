@@ -120,7 +120,7 @@ class KernelGradPlan {
                         .c = result + filter,
                         .c_rows = result_offsets_.data() + row,
                         .accumulate = accumulate,
-                        .is_cached = true,
+
                         .upcoming = &upcoming});
     }
   }

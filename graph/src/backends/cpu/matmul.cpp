@@ -11,7 +11,7 @@ namespace {
 
 /// A task's blocks of a and of the result stay in L2 while the depth passes.
 #define max_block_rows TUNE("MR", 192)
-#define max_block_columns TUNE("MC", 256)
+#define max_block_columns TUNE("MC", 128)
 /// A piece of a panel stays in L1 while the block's tiles pass.
 constexpr int64_t panel_floats = 8192;
 #define max_piece_depth TUNE("MD", 256)
@@ -56,9 +56,13 @@ class MatMulPlan {
     packs_a_ = transpose_a && rows_ >= 128 && block_panels_ > 1;
     a_row_stride_ = transpose_a ? 1 : depth_;
     a_step_ = transpose_a ? rows_ : 1;
-    packed_a_step_ = odd_lines(block_rows_);
-    packed_a_ = layout.add(packs_a_ ? piece_depth_ * packed_a_step_ : 0, schedule_.workers());
     a_rows_ = multiples(block_rows_, a_row_stride_);
+    if (packs_a_) {
+      packed_a_step_ = 16;
+      strip_stride_ = odd_lines(piece_depth_ * packed_a_step_);
+      packed_a_ = layout.add(divide_up(block_rows_, packed_a_step_) * strip_stride_, schedule_.workers());
+      for (int64_t& row : a_rows_) row = row / packed_a_step_ * strip_stride_ + row % packed_a_step_;
+    }
     c_rows_ = multiples(block_rows_, columns);
     plan_packing_of_b(batch == 1 ? constant_input(request, 1) : Tensor(), is_tall, layout);
   }
@@ -152,7 +156,7 @@ class MatMulPlan {
       block.a = args.in<float>(0) + a_offset(part);
       if (packs_a_) {
         float* packed = packed_a_.in(args.scratch, worker);
-        pack_panel({block.a, a_step_, packed, packed_a_step_, block.depth, block.rows});
+        pack_panels({block.a, a_step_, packed, packed_a_step_, block.depth, block.rows}, strip_stride_);
         block.a = packed;
       }
       block.b = first_panel_of(b, part, block.depth, piece_of_b_.in(args.scratch, worker));
@@ -194,18 +198,12 @@ class MatMulPlan {
     return buffer;
   }
 
-  /// It reads along the rows of b, a few at a time.
   void pack_b(const float* b, int64_t step, int64_t depth, int64_t first_panel, int64_t end_panel, float* to) const {
     const bool transpose = op_.product.transpose_b;
-    const int64_t stride = transpose ? depth_ : panels_.columns, strip = transpose ? depth : 8;
-    for (int64_t row = 0; row < depth; row += strip) {
-      for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-        const int64_t column = panel * panels_.width;
-        pack_panel({transpose ? b + column * stride + step : b + (step + row) * stride + column, stride,
-                    to + (panel - first_panel) * panel_stride_ + row * panels_.width, panels_.width,
-                    std::min(strip, depth - row), panels_.columns_of(panel), transpose});
-      }
-    }
+    const int64_t stride = transpose ? depth_ : panels_.columns, column = first_panel * panels_.width;
+    pack_panels({transpose ? b + column * stride + step : b + step * stride + column, stride, to, panels_.width, depth,
+                 std::min(end_panel * panels_.width, panels_.columns) - column, transpose},
+                panel_stride_);
   }
 
   Fused<prim::MatMul> op_;
@@ -214,7 +212,7 @@ class MatMulPlan {
   int64_t rows_, depth_;
   int64_t slices_, slice_depth_, piece_depth_, tasks_;
   int64_t row_blocks_ = 0, block_rows_ = 0, column_blocks_ = 0, block_panels_ = 0;
-  int64_t a_row_stride_, a_step_, packed_a_step_, panel_stride_ = 0;
+  int64_t a_row_stride_, a_step_, packed_a_step_ = 0, strip_stride_ = 0, panel_stride_ = 0;
   std::vector<int64_t> a_rows_, c_rows_;
   bool packs_a_;
   Packing packing_of_b_ = Packing::none;

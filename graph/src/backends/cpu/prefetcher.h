@@ -56,7 +56,7 @@ class Prefetcher {
     return true;
   }
 
-  std::array<Region, 6> regions_;
+  std::array<Region, 8> regions_;
   size_t count_ = 0, current_ = 0;
   uintptr_t next_ = 0;
   int64_t left_in_row_ = 0;

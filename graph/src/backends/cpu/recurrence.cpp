@@ -64,7 +64,7 @@ class TimeLoop {
     GemmBlock block = GemmBlock::dense(a_rows_, depth_, 1, panels_.width, c_rows_);
     block.rows = rows;
     block.accumulate = is_backward_;
-    block.is_cached = true;
+
     block.upcoming = &upcoming;
     for (int64_t panel = 0; panel < panels_.count; ++panel) {
       const int64_t column = panel * panels_.width;
@@ -73,7 +73,7 @@ class TimeLoop {
       block.b = packed_.in(scratch, panel);
       block.c = c + column;
       block.epilogue = Epilogue{bias}.at(column, 0);
-      gemm_.multiply(block);
+      (bias == nullptr && block.columns % gemm_.lanes == 0 ? gemm_.multiply_plain : gemm_.multiply)(block);
     }
   }
 

@@ -15,7 +15,7 @@ constexpr int64_t max_cached_pairs = 96 * 96;
 /// it.
 int64_t wanted_block_tiles(const WinogradTiles& tiles) {
   const int64_t pairs = tiles.source.channels * tiles.result.channels;
-  return pairs <= 32 * 32 ? TUNE("WT1", 24) : pairs <= 128 * 128 ? TUNE("WT2", 32) : TUNE("WT3", 64);
+  return pairs <= 32 * 32 ? TUNE("WT1", 48) : pairs <= 128 * 128 ? TUNE("WT2", 36) : TUNE("WT3", 64);
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ void Winograd::run_task(const Arrays& arrays, const float* weights, int64_t task
   float* const inputs = products + block_stride_;
 
   GemmBlock block = GemmBlock::dense(source_rows_, sources, 1, panels_.width, product_rows_);
-  block.is_cached = true;
+
   Prefetcher upcoming;
   block.upcoming = &upcoming;
   const bool streams_weights = weight_stride_ > max_cached_pairs;
@@ -124,7 +124,7 @@ void Winograd::run_task(const Arrays& arrays, const float* weights, int64_t task
                        panel + 1 < end_panel ? panel_floats : weight_stride_ - (panel - first_panel) * panel_floats,
                        panel_floats);
         }
-        tiles_.gemm.multiply(block);
+        tiles_.gemm.multiply_plain(block);
       }
     }
     tiles_.transforms.to_outputs(tiles_.result, {tile, block.rows, channel, channels, block_stride_, product_stride_},

@@ -12,7 +12,7 @@ constexpr int64_t max_slices = 64, max_slice_floats = int64_t{1} << 20;
 /// A task's sums, 36 for each pair of these, stay in the cache.
 #define max_part_channels TUNE("GC", 64)
 #define max_part_filters TUNE("GK", 128)
-#define block_tiles TUNE("GT", 32)
+#define block_tiles TUNE("GT", 48)
 
 /// For each position, a product whose rows are the channels and whose depth is the tiles. A task takes a slice of the
 /// tiles, and some of the channels and filters.
@@ -69,7 +69,7 @@ class KernelGradPlan {
 
     GemmBlock block = GemmBlock::dense(input_rows_, 1, part_channels_, part_filters_, sum_rows_);
     block.rows = channels;
-    block.is_cached = true;
+
     Prefetcher upcoming;
     block.upcoming = &upcoming;
     const int64_t first = slice * slice_tiles_, end = std::min(tiles_.count(), first + slice_tiles_);
@@ -91,7 +91,7 @@ class KernelGradPlan {
           block.columns = panels.columns_of(panel);
           block.b = gradients + position * gradient_stride_ + panel * panels.width;
           block.c = sums + position * sum_stride_ + panel * panels.width;
-          tiles_.gemm.multiply(block);
+          tiles_.gemm.multiply_plain(block);
         }
       }
     }

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "/tmp/tune.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
@@ -165,6 +167,10 @@ struct TilePlace {
   HWY_INLINE WholeOrPart access(int vector) const { return {columns - vector * lanes}; }
 };
 
+/// About as many as arrive from memory during a tile, and not many more than the processor can wait for at once.
+HWY_INLINE int64_t lines_per_tile(const GemmBlock& block, int vectors) {
+  return std::min<int64_t>(std::ssize(block.a_segments) * block.depth * std::max(vectors, 2) / 8 + 2, TUNE("PF", 24));
+}
 HWY_NOINLINE void fetch_some(Prefetcher& upcoming, int64_t lines) { upcoming.fetch(lines); }
 
 // The rare cases go through memory, so that the code of all heights of tiles stays small.
@@ -254,14 +260,12 @@ HWY_INLINE void prefetch_tile(const GemmBlock& block, const int64_t* c_rows, int
 /// row by row, since they read `a` only once; with a single vector they cover all.
 template <int Rows, int Vectors, bool Lanewise>
 HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t end, int64_t first_column) {
-  // About as many as arrive during a tile, and no more than the processor can wait for at once.
-  const int64_t upcoming_lines =
-      std::min<int64_t>(std::ssize(block.a_segments) * block.depth / 4 + 2, 12) * (Lanewise ? 2 : 1);
+  const int64_t upcoming_lines = lines_per_tile(block, Vectors) * (Lanewise ? 2 : 1);
   for (int64_t first_row = first; first_row < end; first_row += Rows) {
     int64_t a_rows[Rows];
     LAMINA_UNROLL
     for (int row = 0; row < Rows; ++row) a_rows[row] = block.a_rows[first_row + row];
-    const bool prefetches = !block.is_cached && first_row + 2 * Rows <= block.rows;
+    const bool prefetches = first_row + 2 * Rows <= block.rows;
     int64_t column = Lanewise ? first_column : 0;
     do {
       const TilePlace place{block.c_rows + first_row, column, block.columns - column};
@@ -284,10 +288,53 @@ HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t e
   }
 }
 
+template <int Rows, int Vectors>
+HWY_FLATTEN void multiply_plain_tiles(const GemmBlock& block, int64_t first, int64_t end, int64_t /*first_column*/) {
+  const int64_t a_stride = block.a_rows[1] - block.a_rows[0], c_stride = block.c_rows[1] - block.c_rows[0];
+  const int64_t lines = lines_per_tile(block, Vectors), a_step = block.a_step, b_stride = block.b_stride;
+  const float *const b_first = block.b, *const b_end = b_first + block.depth * b_stride;
+  const bool accumulate = block.accumulate, is_shallow = block.depth <= 32;
+  if (block.upcoming != nullptr && is_shallow) fetch_some(*block.upcoming, lines * ((end - first) / Rows));
+  for (int64_t first_row = first; first_row < end; first_row += Rows) {
+    if (!is_shallow && block.upcoming != nullptr) fetch_some(*block.upcoming, lines);
+    const float *a = block.a + block.a_rows[first_row], *b = b_first;
+    float* const c = block.c + block.c_rows[first_row];
+    Floats sums[Rows][Vectors];
+    const auto for_each = [&](const auto& body) HWY_ATTR { for_each_sum<Rows, Vectors>(body); };
+    const auto product = [&](int row, int vector, Floats sum) HWY_ATTR {
+      return hn::MulAdd(splat(a[row * a_stride]), Whole::load(b + vector * lanes), sum);
+    };
+    if (accumulate) {
+      for_each([&](int row, int vector)
+                   HWY_ATTR { sums[row][vector] = Whole::load(c + row * c_stride + vector * lanes); });
+    } else {
+      for_each([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
+    }
+    do {
+      for_each([&](int row, int vector) HWY_ATTR { sums[row][vector] = product(row, vector, sums[row][vector]); });
+      a += a_step;
+      b += b_stride;
+    } while (b != b_end);
+    for_each([&](int row, int vector)
+                 HWY_ATTR { Whole::store(sums[row][vector], c + row * c_stride + vector * lanes); });
+  }
+}
+
+enum class Kind : uint8_t { general, plain, lanewise };
+
+template <int Rows, int Vectors, Kind Which>
+constexpr auto tiles_function() {
+  // Low and narrow tiles are rare, and have no plain form.
+  if constexpr (Which == Kind::plain && Rows >= 5 && Vectors > 1)
+    return &multiply_plain_tiles<Rows, Vectors>;
+  else
+    return &multiply_tiles<Rows, Vectors, Which == Kind::lanewise>;
+}
+
 /// Cuts the rows into tiles of nearly equal height: a last tile of one or two rows would wait on its own sums.
-template <int Vectors, bool Lanewise, int... RowsLessOne>
+template <int Vectors, Kind Which, int... RowsLessOne>
 void multiply_rows(const GemmBlock& block, int64_t column, std::integer_sequence<int, RowsLessOne...> /*heights*/) {
-  static constexpr std::array tiles{&multiply_tiles<RowsLessOne + 1, Vectors, Lanewise>...};
+  static constexpr std::array tiles{tiles_function<RowsLessOne + 1, Vectors, Which>()...};
   constexpr int64_t tallest = tiles.size();
   if (block.rows == 0) return;
   const int64_t count = (block.rows + tallest - 1) / tallest;
@@ -298,25 +345,31 @@ void multiply_rows(const GemmBlock& block, int64_t column, std::integer_sequence
   if (border < block.rows) tiles[height - 2](block, border, block.rows, column);
 }
 
-template <int Vectors>
+template <int Vectors, Kind Which>
 void multiply(const GemmBlock& block) {
   if constexpr (Vectors > 1) {
-    if (block.columns <= (Vectors - 1) * lanes) return multiply<Vectors - 1>(block);
+    if (block.columns <= (Vectors - 1) * lanes) return multiply<Vectors - 1, Which>(block);
   }
-  multiply_rows<Vectors, false>(block, 0, std::make_integer_sequence<int, max_rows(Vectors)>());
+  multiply_rows<Vectors, Which>(block, 0, std::make_integer_sequence<int, max_rows(Vectors)>());
 }
 
 void multiply_lanewise(const GemmBlock& block) {
   int64_t done = 0;
   if constexpr (constexpr int vectors = wide_lanewise_vectors; vectors > 1) {
     done = block.columns - block.columns % (vectors * lanes);
-    if (done > 0) multiply_rows<vectors, true>(block, 0, std::make_integer_sequence<int, max_rows(vectors)>());
+    if (done > 0)
+      multiply_rows<vectors, Kind::lanewise>(block, 0, std::make_integer_sequence<int, max_rows(vectors)>());
   }
-  if (done < block.columns) multiply_rows<1, true>(block, done, std::make_integer_sequence<int, max_lanewise_rows>());
+  if (done < block.columns)
+    multiply_rows<1, Kind::lanewise>(block, done, std::make_integer_sequence<int, max_lanewise_rows>());
 }
 
 const Gemm* target_gemm() {
-  static constexpr Gemm gemm{lanes, max_vectors * lanes, max_rows(max_vectors), multiply<max_vectors>,
+  static constexpr Gemm gemm{lanes,
+                             max_vectors * lanes,
+                             max_rows(max_vectors),
+                             multiply<max_vectors, Kind::general>,
+                             multiply<max_vectors, Kind::plain>,
                              multiply_lanewise};
   return &gemm;
 }

@@ -58,8 +58,7 @@ struct GemmBlock {
   /// Whether the sums start from `c`, in place of the addend.
   bool accumulate;
   Epilogue epilogue = {};
-  /// Whether `c` is scratch that needs no prefetching.
-  bool is_cached = false;
+
   Prefetcher* upcoming = nullptr;
 
   /// With one segment. The arrays and the numbers of rows and columns are still to be set.
@@ -77,6 +76,9 @@ struct Gemm {
   /// The most columns of a block, and the rows of a register tile that wide.
   int64_t panel_width, tile_rows;
   void (*multiply)(const GemmBlock& block);
+  /// The same, faster where the depth is small. It needs evenly spaced rows, one segment, whole vectors and no
+  /// epilogue, and does not prefetch `c`.
+  void (*multiply_plain)(const GemmBlock& block);
   /// For depthwise convolution: column j reads `a` at j further on. A panel may have any width.
   void (*multiply_lanewise)(const GemmBlock& block);
 };

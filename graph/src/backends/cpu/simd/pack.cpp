@@ -94,6 +94,33 @@ void copy_block(const MatrixCopy& block, bool fill_vectors) {
   }
 }
 
+void copy_to_panels(const MatrixCopy& block, int64_t panel_stride) {
+  const MatrixCopy copy = block;
+  const int64_t width = copy.to_stride;
+  // It reads along the rows of the source, a few at a time.
+  constexpr int64_t strip = 4;
+  const int64_t whole_rows = copy.transpose ? 0 : copy.rows - copy.rows % strip;
+  for (int64_t row = 0; row < whole_rows; row += strip) {
+    float* panel = copy.to + row * width;
+    int64_t within = 0;
+    for_each_vector(copy.columns, [&](int64_t column, auto access) HWY_ATTR {
+      LAMINA_UNROLL
+      for (int i = 0; i < strip; ++i)
+        Whole::store(access.load(copy.from + (row + i) * copy.from_stride + column), panel + i * width + within);
+      within += lanes;
+      if (within < width) return;
+      within = 0;
+      panel += panel_stride;
+    });
+  }
+  for (int64_t column = 0; whole_rows < copy.rows && column < copy.columns; column += width) {
+    copy_block({copy.from + (copy.transpose ? column * copy.from_stride : whole_rows * copy.from_stride + column),
+                copy.from_stride, copy.to + column / width * panel_stride + whole_rows * width, width,
+                copy.rows - whole_rows, std::min(width, copy.columns - column), copy.transpose},
+               true);
+  }
+}
+
 }  // namespace
 }  // namespace lamina::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -103,6 +130,11 @@ namespace lamina::cpu {
 
 HWY_EXPORT(copy_block);
 void pack_panel(const MatrixCopy& copy) { HWY_DYNAMIC_DISPATCH(copy_block)(copy, true); }
+HWY_EXPORT(copy_to_panels);
+void pack_panels(const MatrixCopy& copy, int64_t panel_stride) {
+  HWY_DYNAMIC_DISPATCH(copy_to_panels)(copy, panel_stride);
+}
+
 void copy_matrix(const MatrixCopy& copy) { HWY_DYNAMIC_DISPATCH(copy_block)(copy, false); }
 
 }  // namespace lamina::cpu

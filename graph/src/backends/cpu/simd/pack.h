@@ -16,6 +16,8 @@ struct MatrixCopy {
 
 /// Makes a panel for the matrix product: each row is filled up with zeros to a whole number of vectors.
 void pack_panel(const MatrixCopy& copy);
+/// Makes panels that are `to_stride` wide, a whole number of vectors, and `panel_stride` apart.
+void pack_panels(const MatrixCopy& copy, int64_t panel_stride);
 /// Writes nothing but the matrix.
 void copy_matrix(const MatrixCopy& copy);
 
