@@ -21,6 +21,10 @@ class ServedNet(Net):
             if index == len(self.layers):
                 self.layers.append(torch.nn.Flatten())
             return self.layers[index](x)
+        if kind == "GlobalAveragePooling2D" and torch.onnx.is_in_onnx_export():
+            # Unlike a mean, it reads the blocked layout of the convolutions.
+            shape = (*x.shape[:2], 1, 1)
+            return torch.onnx.ops.symbolic("GlobalAveragePool", (x,), dtype=x.dtype, shape=shape).flatten(1)
         if kind == "MultiHeadAttention" and torch.onnx.is_in_onnx_export():
             layer = self.layers[index]
             operands = (x, layer.in_proj_weight, layer.in_proj_bias)
