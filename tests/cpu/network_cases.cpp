@@ -147,6 +147,21 @@ void add_winograd_cases(Cases& cases, Dice& dice) {
   add_conv(cases, dice, {3, 10, 11, 24}, {{3, 3}, {1, 1}, {1, 1}, false, {2, 0, 1, 2}}, 1, 32);
 }
 
+/// The widths and strides that have kernels of their own.
+void add_depthwise_cases(Cases& cases, Dice& dice) {
+  for (int round = 0; round < 32; ++round) {
+    prim::Window window{{dice.between(1, 5), round % 2 == 0 ? 3 : 5},
+                        {dice.between(1, 3), 1 + round / 2 % 2},
+                        {1, 1},
+                        round / 4 % 2 == 0};
+    if (!window.same && dice.coin())
+      window.padding = {dice.between(0, 6), dice.between(0, 2), dice.between(0, 6), dice.between(0, 6)};
+    const int64_t channels = dice.one_of({2, 8, 19, 32}), least = window.same ? 1 : 5;
+    add_conv(cases, dice, {dice.between(1, 3), dice.between(least, 8), dice.between(least, 27), channels}, window,
+             channels, channels);
+  }
+}
+
 void add_pool(Cases& cases, Dice& dice, const prim::Window& window, const Shape& input) {
   // Few different values, so that windows hold ties.
   const Tensor x = dice.integers(input, -3, 3, DType::float32);
@@ -188,6 +203,8 @@ void add_batch_norm(Cases& cases, Dice& dice, const Shape& shape, const std::opt
   cases.add(cpu::Normalize{.relu = true, .pool = pool}, {x, mean, gamma, beta}, 2);
   cases.add(cpu::BatchNormReluGrad{.epsilon = 1e-3, .pool = pool}, {x, gamma, mean, variance, dy, beta}, rows + 4);
   if (pool) return;
+  cases.add(cpu::Normalize{.relu = true, .ceiling = 0.5}, {x, mean, gamma, beta}, 2);
+  cases.add(cpu::BatchNormReluGrad{.epsilon = 1e-3, .ceiling = 0.5}, {x, gamma, mean, variance, dy, beta}, rows + 4);
   // A mean's error does not grow with the number of rows.
   cases.add(prim::BatchNorm{.epsilon = 0.25}, {x, gamma, beta}, 4);
   cases.add(cpu::BatchStatistics{.epsilon = 0.25}, {x, gamma}, 4);
@@ -240,6 +257,7 @@ void add_network_cases(Cases& cases, Dice& dice) {
   add_matmul_cases(cases, dice);
   add_conv_cases(cases, dice);
   add_winograd_cases(cases, dice);
+  add_depthwise_cases(cases, dice);
   add_normalization_cases(cases, dice);
   for (const int64_t channels : channel_counts) {
     const auto [window, input] = draw_window(dice, channels, 1);

@@ -87,6 +87,13 @@ const Program residual = {{{30, 6}, {6}, {6}, {30, 6}},
                           [](const Tensors& in) { return Tensors{ops::relu(in[3] + normalized(in[0], in[1], in[2]))}; },
                           4};
 
+const Program capped_block = {{{30, 6}, {6}, {6}, {30, 6}},
+                              [](const Tensors& in) {
+                                return with_gradients(
+                                    in, [&] { return ops::minimum(ops::relu(normalized(in[0], in[1], in[2])), 0.5); });
+                              },
+                              34};
+
 const Program inference = {{{2, 4, 4, 6}, {6}, {6}},
                            [](const Tensors& in) { return Tensors{ops::max_pool(ops::relu(in[0] * in[1] + in[2]))}; },
                            2};
@@ -116,6 +123,7 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_scale_and_offset", &inference},
       {"fuse_normalize_residual", &residual},
       {"fuse_normalize_relu", &residual},
+      {"fuse_normalize_ceiling", &capped_block},
       {"fuse_normalize_pool", &conv_block},
       {"fuse_padding", &padded_block},
       {"fuse_bias", &dense},
@@ -141,6 +149,12 @@ TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
     return Tensors{ops::where(in[0] < in[1], y * y, -y)};
   };
   CHECK(lower_and_check({{{40, 33}, {40, 1}}, diamond, 4}) == Names{"elementwise_chain"});
+  CHECK(lower_and_check(capped_block) == Names{"batch_statistics", "normalize", "batch_norm_relu_grad"});
+  const auto heads = [](const Tensors& in) {
+    return Tensors{ops::reshape(ops::matmul(in[0], in[1]), {5, 2, 3}) + in[2]};
+  };
+  CHECK(lower_and_check({{{5, 4}, {4, 6}, {2, 3}}, heads, 5}) == Names{"fused_matmul"});
+  CHECK(lower_and_check({{{5, 4}, {4, 6}, {3}}, heads, 5}) == Names{"matmul", "add"});
   CHECK(lower_and_check(inference) == Names{"normalize"});
   CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});
   Names block = lower_and_check(conv_block);

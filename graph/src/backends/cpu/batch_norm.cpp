@@ -24,8 +24,12 @@ class Lines {
     int64_t spare_beside = 0, spare_below = 0;
   };
 
-  Lines(const Spec& x, bool relu, const std::optional<prim::Window>& pool)
-      : rows_(rows_of(x)), channels_(x.shape.back()), slice_rows_(slice_rows(rows_)), relu_(relu) {
+  Lines(const Spec& x, bool relu, double ceiling, const std::optional<prim::Window>& pool)
+      : rows_(rows_of(x)),
+        channels_(x.shape.back()),
+        slice_rows_(slice_rows(rows_)),
+        relu_(relu),
+        ceiling_(static_cast<float>(ceiling)) {
     if (pool) volume_ = Volume::of(*pool, x.shape);
   }
 
@@ -36,7 +40,9 @@ class Lines {
   Line operator[](int64_t index) const {
     if (!volume_) {
       const int64_t row = index * slice_rows_;
-      return {{std::min(slice_rows_, rows_ - row), relu_}, row * channels_, row * channels_};
+      return {{.count = std::min(slice_rows_, rows_ - row), .relu = relu_, .ceiling = ceiling_},
+              row * channels_,
+              row * channels_};
     }
     const auto& [batch, z, y, x, channels] = *volume_;
     const int64_t row = index % y.output;
@@ -50,6 +56,7 @@ class Lines {
  private:
   int64_t rows_, channels_, slice_rows_;
   bool relu_;
+  float ceiling_;
   std::optional<Volume> volume_;
 };
 
@@ -81,7 +88,7 @@ class StatisticsPass {
 class NormalizePass {
  public:
   NormalizePass(const Spec& x, const Normalize& op)
-      : lines_(x, op.relu, op.pool), chunks_(lines_.count(), lines_.line_cycles()) {}
+      : lines_(x, op.relu, op.ceiling, op.pool), chunks_(lines_.count(), lines_.line_cycles()) {}
 
   void run(const float* x, const float* center, const float* scale, const float* offset, const float* residual,
            float* y) const {
@@ -103,7 +110,7 @@ class NormalizePass {
 class GradientPlan {
  public:
   GradientPlan(const Spec& x, const BatchNormReluGrad& op, bool relu, ScratchLayout& layout)
-      : lines_(x, relu, op.pool),
+      : lines_(x, relu, op.ceiling, op.pool),
         relu_(relu),
         epsilon_(static_cast<float>(op.epsilon)),
         per_row_(1 / static_cast<float>(rows_of(x))),

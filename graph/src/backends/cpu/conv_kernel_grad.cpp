@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "backends/cpu/bands.h"
+#include "backends/cpu/depthwise.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/partial_sums.h"
 #include "backends/cpu/simd/pack.h"
@@ -143,6 +144,7 @@ std::optional<Kernel> plan_kernel_grad(const prim::ConvKernelGrad& op, const Ker
   const std::optional<Volume> volume = Volume::of(op.window, request.inputs[0].shape);
   if (!volume) return {};
   if (elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
+  if (std::optional<Kernel> depthwise = plan_depthwise_kernel_grad(*volume, request.outputs[0].shape)) return depthwise;
   if (const auto tiles = WinogradTiles::of(Direction::forward, *volume, request.outputs[0].shape))
     return plan_winograd_kernel_grad(*tiles);
   ScratchLayout layout;

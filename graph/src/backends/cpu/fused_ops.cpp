@@ -67,6 +67,7 @@ Tensors Normalize::decompose(const Tensors& inputs) const {
   Tensor y = (inputs[0] - inputs[1]) * inputs[2] + inputs[3];
   if (inputs.size() > 4) y = y + inputs[4];
   if (relu) y = ops::relu(y);
+  if (ceiling != 0) y = ops::minimum(y, ceiling);
   if (pool) y = record(prim::MaxPool{.window = *pool}, {y});
   return {y};
 }
@@ -81,6 +82,7 @@ Tensors BatchNormReluGrad::decompose(const Tensors& inputs) const {
   const Tensor y = ops::relu((x - mean) * scale_of(gamma, variance, epsilon) + inputs[5]);
   Tensor dy = inputs[4];
   if (pool) dy = record(prim::MaxPoolGrad{.window = *pool}, {y, dy});
+  if (ceiling != 0) dy = ops::where(y <= ceiling, dy, 0);
   dy = record(prim::ReluGrad{}, {y, dy});
   return record(prim::BatchNormGrad{.epsilon = epsilon}, {x, gamma, mean, variance, dy});
 }

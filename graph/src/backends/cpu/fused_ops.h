@@ -68,21 +68,22 @@ struct ConvWithStatistics {
 };
 
 /// (x, center, scale, offset, [residual]) -> max_pool(relu((x - center) * scale + offset + residual)), or some of
-/// these steps. The three vectors run along the last axis. A pool needs `relu`, no residual, and `pool_tiles`.
+/// these steps. The three vectors run along the last axis. A pool needs `relu`, no residual, and `pool_tiles`. In its
+/// place, a `ceiling` other than 0 may cap the ReLU.
 struct Normalize {
   static constexpr auto name = "normalize";
   static constexpr auto effect = Effect::pure;
-  LAMINA_OPTIONS((bool, relu, false), (std::optional<prim::Window>, pool, {}))
+  LAMINA_OPTIONS((bool, relu, false), (std::optional<prim::Window>, pool, {}), (double, ceiling, 0))
   Spec infer(const Specs& inputs) const;
   Tensors decompose(const Tensors& inputs) const;
 };
 
 /// (x, gamma, mean, variance, dy, beta) -> (dx, dgamma, dbeta), back through batch norm, ReLU and perhaps a max pool
-/// with `pool_tiles`. It computes their outputs again from x, so the forward pass need not store them.
+/// with `pool_tiles`, or a `ceiling`. It computes their outputs again from x, so the forward pass need not store them.
 struct BatchNormReluGrad {
   static constexpr auto name = "batch_norm_relu_grad";
   static constexpr auto effect = Effect::pure;
-  LAMINA_OPTIONS((double, epsilon, 0), (std::optional<prim::Window>, pool, {}))
+  LAMINA_OPTIONS((double, epsilon, 0), (std::optional<prim::Window>, pool, {}), (double, ceiling, 0))
   static Specs infer(const Specs& inputs);
   Tensors decompose(const Tensors& inputs) const;
 };

@@ -30,8 +30,11 @@ struct RowStatistics {
     const auto mean_of_centered = [&]() HWY_ATTR {
       return mean_of(columns, [&](int64_t i, auto access) HWY_ATTR { return centered(access.load(x + i)); });
     };
-    if (centers) estimate = mean_of_centered();
-    if (centers) rest = mean_of_centered();
+    if (centers && columns > 0) {
+      estimate = x[0];
+      estimate += mean_of_centered();
+      rest = mean_of_centered();
+    }
     const float variance = mean_of(columns, [&](int64_t i, auto access) HWY_ATTR {
       const Floats distance = centered(access.load(x + i));
       return hn::Mul(distance, distance);

@@ -7,6 +7,22 @@
 
 namespace lamina::cpu {
 
+namespace {
+
+/// If `dy` is where(y <= ceiling, inner, 0), the gradient of a minimum, makes it `inner` and gives the ceiling; else 0.
+double peel_ceiling(const GraphEditor& editor, const Tensor& y, Tensor& dy) {
+  const Node* where = sole_producer<prim::Where>(editor, dy);
+  const Node* test = where != nullptr ? editor.producer<prim::LessEqual>(where->inputs[0]) : nullptr;
+  if (test == nullptr || !same(test->inputs[0], y) || where->inputs[1].shape() != y.shape()) return 0;
+  const Tensor& otherwise = where->inputs[2];
+  if (!otherwise.concrete() || otherwise.rank() != 0 || otherwise.item<double>() != 0) return 0;
+  const double ceiling = ceiling_in(test->inputs[1]);
+  if (ceiling != 0) dy = where->inputs[1];
+  return ceiling;
+}
+
+}  // namespace
+
 // batch_norm_grad(relu_grad(y, [max_pool_grad(y, dy)])), with y = relu(batch_norm(x)) -> one op that does not read y
 void fuse_batch_norm_relu_grad(GraphEditor& editor, const Node& node) {
   const auto* op = float_op<prim::BatchNormGrad>(node);
@@ -25,8 +41,9 @@ void fuse_batch_norm_relu_grad(GraphEditor& editor, const Node& node) {
   BatchNormReluGrad fused{.epsilon = op->epsilon};
   Tensors inputs = with(node.inputs, forward->inputs[2]);
   inputs[4] = relu_grad->inputs[1];
+  fused.ceiling = peel_ceiling(editor, y, inputs[4]);
   const Node* pool_grad = sole_producer<prim::MaxPoolGrad>(editor, inputs[4]);
-  if (pool_grad != nullptr && same(pool_grad->inputs[0], y)) {
+  if (fused.ceiling == 0 && pool_grad != nullptr && same(pool_grad->inputs[0], y)) {
     if (const prim::Window& window = pool_grad->op->as<prim::MaxPoolGrad>()->window; pool_tiles(window, y.shape())) {
       fused.pool = window;
       inputs[4] = pool_grad->inputs[1];
@@ -79,12 +96,22 @@ void fuse_normalize_relu(GraphEditor& editor, const Node& node) {
   editor.replace(node.outputs[0], record(Normalize{.relu = true}, inner->inputs));
 }
 
+// minimum(normalize(x), constant) -> normalize: ReLU6
+void fuse_normalize_ceiling(GraphEditor& editor, const Node& node) {
+  if (float_op<prim::Minimum>(node) == nullptr || ceiling_in(node.inputs[1]) == 0) return;
+  const Node* inner = sole_producer<Normalize>(editor, node.inputs[0]);
+  if (inner == nullptr) return;
+  if (const auto* op = inner->op->as<Normalize>(); !op->relu || op->ceiling != 0) return;
+  editor.replace(node.outputs[0],
+                 record(Normalize{.relu = true, .ceiling = ceiling_in(node.inputs[1])}, inner->inputs));
+}
+
 // max_pool(normalize(x)) -> normalize
 void fuse_normalize_pool(GraphEditor& editor, const Node& node) {
   const auto* pool = float_op<prim::MaxPool>(node);
   const Node* inner = pool != nullptr ? sole_producer<Normalize>(editor, node.inputs[0]) : nullptr;
   if (inner == nullptr || inner->inputs.size() > 4 || !pool_tiles(pool->window, node.inputs[0].shape())) return;
-  if (const auto* op = inner->op->as<Normalize>(); !op->relu || op->pool) return;
+  if (const auto* op = inner->op->as<Normalize>(); !op->relu || op->pool || op->ceiling != 0) return;
   editor.replace(node.outputs[0], record(Normalize{.relu = true, .pool = pool->window}, inner->inputs));
 }
 

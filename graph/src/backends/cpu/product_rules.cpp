@@ -47,6 +47,12 @@ std::optional<OpenProduct> open_product(const GraphEditor& editor, const Tensor&
   return open_as<prim::ConvInputGrad>(*node);
 }
 
+/// Whether broadcasting `part` to `whole` just repeats it, as with the bias of attention's heads.
+bool repeats_along(const Shape& part, const Shape& whole) {
+  const auto first = std::find_if(part.begin(), part.end(), [](Dim length) { return length != 1; });
+  return part.rank() <= whole.rank() && std::equal(first, part.end(), whole.end() - (part.end() - first));
+}
+
 bool is_zeros(const GraphEditor& editor, const Tensor& value) {
   if (const Node* broadcast = editor.producer<prim::BroadcastTo>(value)) return is_zeros(editor, broadcast->inputs[0]);
   if (!value.concrete()) return false;
@@ -91,9 +97,10 @@ void fuse_bias(GraphEditor& editor, const Node& node) {
     const Tensor& bias = node.inputs[1 - side];
     std::optional<OpenProduct> product = open_product(editor, node.inputs[side]);
     if (!product || product->steps.bias || product->steps.addend || product->steps.has_ending()) continue;
-    if (!is_per_channel(bias, node.inputs[side]) || !is_per_channel(bias, product->node->outputs[0])) continue;
+    const int64_t columns = product->node->outputs[0].shape().back();
+    if (bias.shape().elements() != columns || !repeats_along(bias.shape(), node.inputs[side].shape())) continue;
     product->steps.bias = true;
-    return product->replace(editor, node, with(product->node->inputs, bias));
+    return product->replace(editor, node, with(product->node->inputs, ops::reshape(bias, {columns})));
   }
 }
 
@@ -119,11 +126,11 @@ void fuse_relu(GraphEditor& editor, const Node& node) {
 
 // minimum(relu(product), constant) -> fused product
 void fuse_ceiling(GraphEditor& editor, const Node& node) {
-  if (float_op<prim::Minimum>(node) == nullptr || !node.inputs[1].concrete() || node.inputs[1].rank() != 0) return;
+  if (float_op<prim::Minimum>(node) == nullptr || ceiling_in(node.inputs[1]) == 0) return;
   std::optional<OpenProduct> product = open_product(editor, node.inputs[0]);
   if (!product || !product->steps.relu || product->steps.ceiling != 0 || product->steps.gate) return;
-  product->steps.ceiling = node.inputs[1].item<double>();
-  if (product->steps.ceiling > 0) product->replace(editor, node, product->node->inputs);
+  product->steps.ceiling = ceiling_in(node.inputs[1]);
+  product->replace(editor, node, product->node->inputs);
 }
 
 // relu_grad(y, product) -> fused product

@@ -16,6 +16,7 @@ constexpr std::array rules = {
     RewriteRule{"fuse_scale_and_offset", fuse_scale_and_offset},
     RewriteRule{"fuse_normalize_residual", fuse_normalize_residual},
     RewriteRule{"fuse_normalize_relu", fuse_normalize_relu},
+    RewriteRule{"fuse_normalize_ceiling", fuse_normalize_ceiling},
     RewriteRule{"fuse_normalize_pool", fuse_normalize_pool},
     RewriteRule{"fuse_padding", fuse_padding},
     RewriteRule{"fuse_bias", fuse_bias},

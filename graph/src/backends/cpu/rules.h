@@ -16,6 +16,7 @@ void split_batch_norm(GraphEditor& editor, const Node& node);
 void fuse_scale_and_offset(GraphEditor& editor, const Node& node);
 void fuse_normalize_residual(GraphEditor& editor, const Node& node);
 void fuse_normalize_relu(GraphEditor& editor, const Node& node);
+void fuse_normalize_ceiling(GraphEditor& editor, const Node& node);
 void fuse_normalize_pool(GraphEditor& editor, const Node& node);
 void fuse_conv_statistics(GraphEditor& editor, const Node& node);
 
@@ -45,6 +46,11 @@ inline bool same(const Tensor& a, const Tensor& b) { return a.identity() == b.id
 inline bool is_per_channel(const Tensor& vector, const Tensor& x) {
   return vector.rank() >= 1 && vector.rank() <= x.rank() && vector.shape().back() == x.shape().back() &&
          vector.shape().elements() == x.shape().back();
+}
+
+/// The value of a positive constant scalar, or else 0.
+inline double ceiling_in(const Tensor& bound) {
+  return bound.concrete() && bound.rank() == 0 && bound.item<double>() > 0 ? bound.item<double>() : 0;
 }
 
 inline Tensors with(Tensors inputs, const Tensor& last) {

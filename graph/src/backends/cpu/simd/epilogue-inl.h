@@ -12,8 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-HWY_INLINE Floats rectified(Floats x, Floats ceiling) { return at_most(ceiling, at_least(zeros(), x)); }
-
 /// The steps after the bias, for the result's elements from `place` on.
 template <class Access>
 HWY_INLINE Floats finished(const Epilogue& epilogue, Floats sums, int64_t place, Access access) {

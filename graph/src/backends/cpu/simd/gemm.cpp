@@ -28,11 +28,9 @@ constexpr int max_rows(int vectors) { return vectors == 1 ? 10 : 6; }
 constexpr int max_vectors = 2;
 constexpr int max_rows(int /*vectors*/) { return 4; }
 #endif
-constexpr int line_floats = 16;
+
 /// The taps of a 3×3 kernel's gradient make one tile.
 constexpr int max_lanewise_rows = lanes > 4 ? 9 : 4;
-/// On AVX2 a lanewise tile is a cache line wide where it can be.
-constexpr int wide_lanewise_vectors = lanes == 8 ? 2 : 1;
 
 /// Calls `body(a, b)` for every `Stride`th step of the depth.
 template <int Stride, class Body>
@@ -256,27 +254,25 @@ HWY_INLINE void prefetch_tile(const GemmBlock& block, const int64_t* c_rows, int
   if (block.epilogue.gate != nullptr) fetch(block.epilogue.gate);
 }
 
-/// The tiles from row `first` up to `end`. Lanewise ones cover the columns from `first_column` on as far as they fit,
-/// row by row, since they read `a` only once; with a single vector they cover all.
+/// The tiles from row `first` up to `end`. Lanewise ones are one vector wide, and go through all columns.
 template <int Rows, int Vectors, bool Lanewise>
-HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t end, int64_t first_column) {
+HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t end) {
   const int64_t upcoming_lines = lines_per_tile(block, Vectors) * (Lanewise ? 2 : 1);
   for (int64_t first_row = first; first_row < end; first_row += Rows) {
     int64_t a_rows[Rows];
     LAMINA_UNROLL
     for (int row = 0; row < Rows; ++row) a_rows[row] = block.a_rows[first_row + row];
     const bool prefetches = first_row + 2 * Rows <= block.rows;
-    int64_t column = Lanewise ? first_column : 0;
+    int64_t column = 0;
     do {
       const TilePlace place{block.c_rows + first_row, column, block.columns - column};
       if (prefetches) prefetch_tile<Rows, Vectors>(block, place.c_rows + Rows, column);
       if (block.upcoming != nullptr) fetch_some(*block.upcoming, upcoming_lines);
       Floats sums[Rows][Vectors];
       start_sums(block, place, sums);
-      if constexpr (Lanewise && Vectors == 1) {
+      if constexpr (Lanewise) {
         add_lanewise_products(block, column, place.access(0), a_rows, sums);
-      } else if constexpr (Lanewise) {
-        add_lanewise_products(block, column, Whole{}, a_rows, sums);
+
       } else if constexpr (Vectors == 1) {
         add_narrow_products(block, a_rows, sums);
       } else {
@@ -284,12 +280,12 @@ HWY_FLATTEN void multiply_tiles(const GemmBlock& block, int64_t first, int64_t e
       }
       store_sums(block, place, sums);
       column += Vectors * lanes;
-    } while (Lanewise && column + (Vectors == 1 ? 1 : Vectors * lanes) <= block.columns);
+    } while (Lanewise && column < block.columns);
   }
 }
 
 template <int Rows, int Vectors>
-HWY_FLATTEN void multiply_plain_tiles(const GemmBlock& block, int64_t first, int64_t end, int64_t /*first_column*/) {
+HWY_FLATTEN void multiply_plain_tiles(const GemmBlock& block, int64_t first, int64_t end) {
   const int64_t a_stride = block.a_rows[1] - block.a_rows[0], c_stride = block.c_rows[1] - block.c_rows[0];
   const int64_t lines = lines_per_tile(block, Vectors), a_step = block.a_step, b_stride = block.b_stride;
   const float *const b_first = block.b, *const b_end = b_first + block.depth * b_stride;
@@ -333,7 +329,7 @@ constexpr auto tiles_function() {
 
 /// Cuts the rows into tiles of nearly equal height: a last tile of one or two rows would wait on its own sums.
 template <int Vectors, Kind Which, int... RowsLessOne>
-void multiply_rows(const GemmBlock& block, int64_t column, std::integer_sequence<int, RowsLessOne...> /*heights*/) {
+void multiply_rows(const GemmBlock& block, std::integer_sequence<int, RowsLessOne...> /*heights*/) {
   static constexpr std::array tiles{tiles_function<RowsLessOne + 1, Vectors, Which>()...};
   constexpr int64_t tallest = tiles.size();
   if (block.rows == 0) return;
@@ -341,8 +337,8 @@ void multiply_rows(const GemmBlock& block, int64_t column, std::integer_sequence
   int64_t height = tallest;
   while (count * (height - 1) >= block.rows) --height;
   const int64_t border = (block.rows - count * (height - 1)) * height;
-  tiles[height - 1](block, 0, border, column);
-  if (border < block.rows) tiles[height - 2](block, border, block.rows, column);
+  tiles[height - 1](block, 0, border);
+  if (border < block.rows) tiles[height - 2](block, border, block.rows);
 }
 
 template <int Vectors, Kind Which>
@@ -350,18 +346,11 @@ void multiply(const GemmBlock& block) {
   if constexpr (Vectors > 1) {
     if (block.columns <= (Vectors - 1) * lanes) return multiply<Vectors - 1, Which>(block);
   }
-  multiply_rows<Vectors, Which>(block, 0, std::make_integer_sequence<int, max_rows(Vectors)>());
+  multiply_rows<Vectors, Which>(block, std::make_integer_sequence<int, max_rows(Vectors)>());
 }
 
 void multiply_lanewise(const GemmBlock& block) {
-  int64_t done = 0;
-  if constexpr (constexpr int vectors = wide_lanewise_vectors; vectors > 1) {
-    done = block.columns - block.columns % (vectors * lanes);
-    if (done > 0)
-      multiply_rows<vectors, Kind::lanewise>(block, 0, std::make_integer_sequence<int, max_rows(vectors)>());
-  }
-  if (done < block.columns)
-    multiply_rows<1, Kind::lanewise>(block, done, std::make_integer_sequence<int, max_lanewise_rows>());
+  multiply_rows<1, Kind::lanewise>(block, std::make_integer_sequence<int, max_lanewise_rows>());
 }
 
 const Gemm* target_gemm() {

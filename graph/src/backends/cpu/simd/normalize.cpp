@@ -67,6 +67,11 @@ HWY_INLINE void with_window(const Cells& cells, int64_t channels, const Body& bo
   body(Window<0>(cells, channels));
 }
 
+HWY_INLINE Floats through_activation(const Cells& cells, Floats output, Floats gradient) {
+  if (cells.ceiling != 0) gradient = hn::IfThenElseZero(hn::Le(output, splat(cells.ceiling)), gradient);
+  return cells.relu ? relu_grad(output, gradient) : gradient;
+}
+
 struct Winner {
   Floats output, centered_x, tap;
 };
@@ -118,6 +123,7 @@ HWY_FLATTEN void shifted_sums_of(const Rows<float> x, float* shift, float* sum, 
 HWY_FLATTEN void normalize_cells(const Affine affine, const Cells cells, const float* x, const float* residual,
                                  float* y) {
   const int64_t channels = affine.channels;
+  const Floats ceiling = cells.ceiling != 0 ? splat(cells.ceiling) : hn::Inf(float_tag);
   with_window(cells, channels, [&](const auto window) HWY_ATTR {
     for_each_patch(cells.count, channels, [&](int64_t first, int64_t end, int64_t channel, auto access) HWY_ATTR {
       const AffineVectors vectors(affine, channel, access);
@@ -126,7 +132,7 @@ HWY_FLATTEN void normalize_cells(const Affine affine, const Cells cells, const f
         Floats output = find_winner(window, vectors, access, x + window.start(cell) + channel).output;
         prefetch(y, place + patch_rows * channels);
         if (residual != nullptr) output = hn::Add(output, access.load(residual + place));
-        access.store(cells.relu ? relu(output) : output, y + place);
+        access.store(cells.relu ? rectified(output, ceiling) : output, y + place);
       }
     });
   });
@@ -144,7 +150,7 @@ HWY_FLATTEN void add_gradient_sums_of(const Affine affine, const Cells cells, co
         const Winner winner = find_winner(window, vectors, access, x + window.start(cell) + channel);
         prefetch(dy, (cell + patch_rows) * channels + channel);
         Floats gradient = dy != nullptr ? access.load(dy + cell * channels + channel) : zeros();
-        if (cells.relu) gradient = relu_grad(winner.output, gradient);
+        gradient = through_activation(cells, winner.output, gradient);
         total = hn::Add(total, gradient);
         centered_total = hn::MulAdd(gradient, winner.centered_x, centered_total);
       }
@@ -167,7 +173,7 @@ HWY_FLATTEN void input_gradient_of(const Affine affine, const Correction correct
         const Winner winner = find_winner(window, vectors, access, x + start);
         prefetch(dy, (cell + patch_rows) * channels + channel);
         Floats gradient = dy != nullptr ? access.load(dy + cell * channels + channel) : zeros();
-        if (cells.relu) gradient = relu_grad(winner.output, gradient);
+        gradient = through_activation(cells, winner.output, gradient);
         window.for_each_tap([&](int tap, int64_t offset) HWY_ATTR {
           const Floats own = hn::IfThenElseZero(hn::Eq(winner.tap, splat(static_cast<float>(tap))), gradient);
           const Floats centered = vectors.centered(access.load(x + start + offset));

@@ -29,6 +29,8 @@ struct Cells {
   bool pooled = false;
   /// A window's size, and the distance between its rows in floats.
   int64_t height = 1, width = 1, row_stride = 0;
+  /// Unless it is 0, the most that the ReLU gives. Not with a pool.
+  float ceiling = 0;
 };
 
 /// For each column: a `shift` near its mean, and the sums of x - shift and of their squares.

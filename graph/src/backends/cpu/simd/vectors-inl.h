@@ -25,6 +25,8 @@ using FloatMask = hn::Mask<FloatTag>;
 inline constexpr FloatTag float_tag;
 inline constexpr int64_t lanes = hn::MaxLanes(float_tag);
 
+inline constexpr int64_t line_floats = 16;
+
 HWY_INLINE Floats splat(float value) { return hn::Set(float_tag, value); }
 HWY_INLINE Floats zeros() { return hn::Zero(float_tag); }
 
@@ -111,6 +113,7 @@ HWY_INLINE Floats at_most(Floats bound, Floats x) { return hn::Min(bound, x); }
 HWY_INLINE Floats at_least(Floats bound, Floats x) { return hn::IfThenElse(hn::Lt(x, bound), bound, x); }
 HWY_INLINE Floats at_most(Floats bound, Floats x) { return hn::IfThenElse(hn::Gt(x, bound), bound, x); }
 #endif
+HWY_INLINE Floats rectified(Floats x, Floats ceiling) { return at_most(ceiling, at_least(zeros(), x)); }
 
 // The processor's own maximum drops NaN on one side, so these compare instead.
 HWY_INLINE Floats relu(Floats x) { return hn::IfThenZeroElse(hn::Le(x, zeros()), x); }
