@@ -42,6 +42,9 @@ void add_matmul_cases(Cases& cases, Dice& dice) {
   for (int64_t rows = 1; rows <= 13; ++rows) {
     for (const int64_t columns : {7, 16, 30, 41, 64}) add_matmul(cases, dice, {}, rows, dice.between(1, 20), columns);
   }
+  for (int64_t columns = 19; columns < 140; columns += 8) add_matmul(cases, dice, {}, 1, dice.between(1, 20), columns);
+  // Tall enough for all of b to be packed at once, and a transposed a to be packed.
+  for (int round = 0; round < 4; ++round) add_matmul(cases, dice, {}, 403, 41, 150);
   for (int round = 0; round < 12; ++round) {
     add_matmul(cases, dice, dice.shape(round % 3, 3), dice.between(1, 70), dice.between(1, 70), dice.between(1, 140));
   }

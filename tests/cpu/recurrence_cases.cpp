@@ -37,6 +37,8 @@ void add_recurrence_cases(Cases& cases, Dice& dice) {
     for (const int64_t units : {1, 3, 8, 16, 17, 37})
       add_pass(cases, dice, cell, dice.between(1, 8), dice.between(1, 5), units);
     add_pass(cases, dice, cell, 2, 0, 3);
+    add_pass(cases, dice, cell, 1, 3, 43);
+    add_pass(cases, dice, cell, 12, 3, 32);
     add_pass(cases, dice, cell, 29, 6, 70);
   }
 }

@@ -19,8 +19,15 @@ namespace {
 template <class Term>
 HWY_INLINE float mean_of(int64_t columns, const Term& term) {
   Floats sums = zeros();
-  for_each_vector(columns,
-                  [&](int64_t i, auto access) HWY_ATTR { sums = hn::Add(sums, access.pad(term(i, access), zeros())); });
+  int64_t first = 0;
+  // Four vectors as a tree: the chain of additions is shorter, and so is the rounding error.
+  for (; first + 4 * lanes <= columns; first += 4 * lanes) {
+    const auto pair = [&](int64_t i) HWY_ATTR { return hn::Add(term(i, Whole{}), term(i + lanes, Whole{})); };
+    sums = hn::Add(sums, hn::Add(pair(first), pair(first + 2 * lanes)));
+  }
+  for_each_vector(columns - first, [&](int64_t i, auto access) HWY_ATTR {
+    sums = hn::Add(sums, access.pad(term(first + i, access), zeros()));
+  });
   return sum_of_lanes(sums) / static_cast<float>(columns);
 }
 
@@ -30,11 +37,8 @@ struct RowStatistics {
     const auto mean_of_centered = [&]() HWY_ATTR {
       return mean_of(columns, [&](int64_t i, auto access) HWY_ATTR { return centered(access.load(x + i)); });
     };
-    if (centers && columns > 0) {
-      estimate = x[0];
-      estimate += mean_of_centered();
-      rest = mean_of_centered();
-    }
+    if (centers) estimate = mean_of_centered();
+    if (centers) rest = mean_of_centered();
     const float variance = mean_of(columns, [&](int64_t i, auto access) HWY_ATTR {
       const Floats distance = centered(access.load(x + i));
       return hn::Mul(distance, distance);

@@ -25,7 +25,9 @@ constexpr int64_t max_shared_floats = int64_t{1} << 20;
 class MatMulPlan {
  public:
   MatMulPlan(const Fused<prim::MatMul>& op, const KernelRequest& request, ScratchLayout& layout)
-      : op_(op), gemm_(best_gemm()), panels_(request.outputs[0].shape.back(), gemm_.lanes, gemm_.panel_width) {
+      : op_(op),
+        gemm_(best_gemm()),
+        panels_(request.outputs[0].shape.back(), gemm_.lanes, gemm_.panel_width_for(rows_of(request.outputs[0]))) {
     const Shape& a = request.inputs[0].shape;
     const int rank = a.rank();
     const int64_t batch = elements_between(a, 0, rank - 2);

@@ -32,7 +32,7 @@ class TimeLoop {
         is_backward_(is_backward),
         counts_down_(op.reverse != is_backward),
         gemm_(best_gemm()),
-        panels_(is_backward ? units : width, gemm_.lanes, gemm_.panel_width),
+        panels_(is_backward ? units : width, gemm_.lanes, gemm_.panel_width_for(batch)),
         depth_(is_backward ? width : units),
         packed_(layout.add(depth_ * panels_.width, panels_.count)),
         packing_(panels_.count, units * width / 4) {

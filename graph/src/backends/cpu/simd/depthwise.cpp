@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/depthwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/epilogue-inl.h"
+#include "backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -50,14 +50,15 @@ struct Group {
   int64_t channel;
 };
 
-/// Calls `body(group, access)` along a row, and prefetches for the next one.
-template <class Layout, class Body>
+/// Calls `body(group, access)` along a row, and prefetches for the next one. With `Overlaps`, a last partial vector
+/// reaches back to be whole, so `body` meets some channels twice.
+template <class Layout, bool Overlaps, class Body>
 HWY_INLINE void for_each_group(const DepthwiseRow& row, const float* result, const Body& body) {
   int64_t source_ahead = row.source_ahead, result_ahead = row.result_width * row.channels;
   for (int64_t point = Layout::first_point(row); point < row.result_width; point += group_points) {
     const int64_t column = Layout::first_column(row, point);
     const uint32_t points = inside(point, row.result_width), columns = inside(column, row.source_width);
-    for_each_vector(row.channels, [&](int64_t channel, auto access) HWY_ATTR {
+    const auto visit = [&](int64_t channel, auto access) HWY_ATTR {
       LAMINA_UNROLL
       for (int64_t i = 0; i < Layout::new_floats; i += line_floats) prefetch(row.source, source_ahead + i);
       LAMINA_UNROLL
@@ -65,7 +66,15 @@ HWY_INLINE void for_each_group(const DepthwiseRow& row, const float* result, con
       source_ahead += Layout::new_floats;
       result_ahead += group_points * lanes;
       body(Group{point * row.channels + channel, column * row.channels + channel, points, columns, channel}, access);
-    });
+    };
+    if (Overlaps && row.channels >= lanes) {
+      for (int64_t channel = 0; channel < row.channels; channel += lanes)
+        visit(std::min(channel, row.channels - lanes), Whole{});
+    } else if constexpr (Overlaps) {
+      visit(0, Part{row.channels});
+    } else {
+      for_each_vector(row.channels, visit);
+    }
   }
 }
 
@@ -90,7 +99,7 @@ HWY_FLATTEN void convolve(const DepthwiseRow& given, const float* kernel, const 
   const DepthwiseRow row = given;
   const Epilogue epilogue = given_epilogue;
 
-  for_each_group<Layout>(row, result, [&](const Group group, auto access) HWY_ATTR {
+  for_each_group<Layout, true>(row, result, [&](const Group group, auto access) HWY_ATTR {
     Floats sums[group_points];
     const Floats bias = epilogue.bias != nullptr ? access.load(epilogue.bias + group.channel) : zeros();
     LAMINA_UNROLL
@@ -134,7 +143,7 @@ HWY_INLINE void add_last_terms(const float* source, const float* dy, int64_t cha
 template <class Layout>
 HWY_FLATTEN void add_kernel_gradient(const DepthwiseRow& given, const float* dy, float* dkernel) {
   const DepthwiseRow row = given;
-  for_each_group<Layout>(row, dy, [&](const Group group, auto access) HWY_ATTR {
+  for_each_group<Layout, false>(row, dy, [&](const Group group, auto access) HWY_ATTR {
     constexpr uint32_t all_points = (1U << group_points) - 1;
     const bool is_whole = (group.points & all_points) == all_points;
     Floats gradients[group_points];

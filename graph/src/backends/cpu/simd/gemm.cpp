@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/epilogue-inl.h"
+#include "backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -29,6 +29,7 @@ constexpr int max_vectors = 2;
 constexpr int max_rows(int /*vectors*/) { return 4; }
 #endif
 
+constexpr int max_row_vectors = 8;
 /// The taps of a 3×3 kernel's gradient make one tile.
 constexpr int max_lanewise_rows = lanes > 4 ? 9 : 4;
 
@@ -171,62 +172,47 @@ HWY_INLINE int64_t lines_per_tile(const GemmBlock& block, int vectors) {
 }
 HWY_NOINLINE void fetch_some(Prefetcher& upcoming, int64_t lines) { upcoming.fetch(lines); }
 
-// The rare cases go through memory, so that the code of all heights of tiles stays small.
-HWY_NOINLINE void load_ragged(const float* from, const TilePlace& place, int rows, int vectors, Floats* sums) {
-  for (int row = 0; row < rows; ++row) {
-    for (int vector = 0; vector < vectors; ++vector) *sums++ = place.access(vector).load(from + place.at(row, vector));
-  }
+// A tile's last vector may be partial. That goes through memory, so that the code of all heights of tiles stays small.
+HWY_NOINLINE void load_parts(const float* from, const int64_t* c_rows, int rows, Part part, Floats* to) {
+  for (int row = 0; row < rows; ++row) to[row] = part.load(from + c_rows[row]);
 }
 
-HWY_NOINLINE void store_ragged(const GemmBlock& block, const TilePlace& place, int rows, int vectors,
-                               const Floats* sums) {
-  const Epilogue ending = block.epilogue.during(false, true);
-  for (int row = 0; row < rows; ++row) {
-    for (int vector = 0; vector < vectors; ++vector) {
-      const WholeOrPart access = place.access(vector);
-      access.store(finished(ending, *sums++, place.at(row, vector), access), block.c + place.at(row, vector));
-    }
-  }
+HWY_NOINLINE void store_parts(const Floats* from, const int64_t* c_rows, int rows, Part part, const float* gate,
+                              float* to) {
+  for (int row = 0; row < rows; ++row)
+    part.store(gate != nullptr ? relu_grad(part.load(gate + c_rows[row]), from[row]) : from[row], to + c_rows[row]);
 }
 
 template <int Rows, int Vectors>
 HWY_INLINE void start_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
+  constexpr int last = Vectors - 1;
   const float* start = block.accumulate ? block.c : block.epilogue.addend;
   if (start == nullptr) {
     for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
-  } else if (place.columns >= Vectors * lanes) {
-    for_each_sum<Rows, Vectors>([&](int row, int vector)
-                                    HWY_ATTR { sums[row][vector] = Whole::load(start + place.at(row, vector)); });
   } else {
-    Floats loaded[Rows * Vectors];
-    load_ragged(start, TilePlace(place), Rows, Vectors, loaded);
-    for_each_sum<Rows, Vectors>([&](int row, int vector)
-                                    HWY_ATTR { sums[row][vector] = loaded[row * Vectors + vector]; });
+    if (place.access(last).whole()) {
+      for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { sums[row][last] = Whole::load(start + place.at(row, last)); });
+    } else {
+      Floats parts[Rows];
+      load_parts(start + place.column + last * lanes, place.c_rows, Rows, {place.access(last).count}, parts);
+      for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { sums[row][last] = parts[row]; });
+    }
+    for_each_sum<Rows, last>([&](int row, int vector)
+                                 HWY_ATTR { sums[row][vector] = Whole::load(start + place.at(row, vector)); });
   }
   if (block.epilogue.bias == nullptr) return;
   LAMINA_UNROLL
   for (int vector = 0; vector < Vectors; ++vector) {
     const Floats bias = place.access(vector).load(block.epilogue.bias + place.column + vector * lanes);
-    LAMINA_UNROLL
-    for (int row = 0; row < Rows; ++row) sums[row][vector] = hn::Add(sums[row][vector], bias);
+    for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { sums[row][vector] = hn::Add(sums[row][vector], bias); });
   }
 }
 
-template <int Rows, int Vectors>
-HWY_INLINE void store_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
-  if (place.columns < Vectors * lanes) {
-    Floats stored[Rows * Vectors];
-    for_each_sum<Rows, Vectors>([&](int row, int vector)
-                                    HWY_ATTR { stored[row * Vectors + vector] = sums[row][vector]; });
-    return store_ragged(block, TilePlace(place), Rows, Vectors, stored);
-  }
-  if (block.epilogue.relu) {
-    const Floats ceiling = splat(block.epilogue.ceiling);
-    for_each_sum<Rows, Vectors>([&](int row, int vector)
-                                    HWY_ATTR { sums[row][vector] = rectified(sums[row][vector], ceiling); });
-  }
+/// Stores the first `Count` vectors of each row.
+template <int Count, int Rows, int Vectors>
+HWY_INLINE void store_vectors(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
   if (const float* gate = block.epilogue.gate; gate != nullptr) {
-    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
+    for_each_sum<Rows, Count>([&](int row, int vector) HWY_ATTR {
       sums[row][vector] = relu_grad(Whole::load(gate + place.at(row, vector)), sums[row][vector]);
     });
   }
@@ -234,9 +220,25 @@ HWY_INLINE void store_sums(const GemmBlock& block, const TilePlace place, Floats
   LAMINA_UNROLL
   for (int row = 0; row < Rows; ++row) {
     float* const to = c + place.c_rows[row];
-    LAMINA_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) Whole::store(sums[row][vector], to + vector * lanes);
+    for_each_sum<1, Count>([&](int, int vector) HWY_ATTR { Whole::store(sums[row][vector], to + vector * lanes); });
   }
+}
+
+template <int Rows, int Vectors>
+HWY_INLINE void store_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
+  constexpr int last = Vectors - 1;
+  if (block.epilogue.relu) {
+    const Floats ceiling = splat(block.epilogue.ceiling);
+    for_each_sum<Rows, Vectors>([&](int row, int vector)
+                                    HWY_ATTR { sums[row][vector] = rectified(sums[row][vector], ceiling); });
+  }
+  if (place.access(last).whole()) return store_vectors<Vectors>(block, place, sums);
+  Floats parts[Rows];
+  for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { parts[row] = sums[row][last]; });
+  store_vectors<last>(block, place, sums);
+  const int64_t column = place.column + last * lanes;
+  store_parts(parts, place.c_rows, Rows, {place.access(last).count}, block.epilogue.at(0, column).gate,
+              block.c + column);
 }
 
 /// The next tile's part of the result, and of what is laid out like it, arrives while this one is summed.
@@ -349,6 +351,18 @@ void multiply(const GemmBlock& block) {
   multiply_rows<Vectors, Which>(block, std::make_integer_sequence<int, max_rows(Vectors)>());
 }
 
+template <int... Extra>
+void multiply_wide_row(const GemmBlock& block, std::integer_sequence<int, Extra...> /*widths*/) {
+  static constexpr std::array tiles{&multiply_tiles<1, max_vectors + 1 + Extra, false>...};
+  tiles[(block.columns - 1) / lanes - max_vectors](block, 0, 1);
+}
+
+template <Kind Which>
+void multiply_any(const GemmBlock& block) {
+  if (block.columns <= max_vectors * lanes) return multiply<max_vectors, Which>(block);
+  multiply_wide_row(block, std::make_integer_sequence<int, max_row_vectors - max_vectors>());
+}
+
 void multiply_lanewise(const GemmBlock& block) {
   multiply_rows<1, Kind::lanewise>(block, std::make_integer_sequence<int, max_lanewise_rows>());
 }
@@ -357,8 +371,9 @@ const Gemm* target_gemm() {
   static constexpr Gemm gemm{lanes,
                              max_vectors * lanes,
                              max_rows(max_vectors),
-                             multiply<max_vectors, Kind::general>,
-                             multiply<max_vectors, Kind::plain>,
+                             max_row_vectors * lanes,
+                             multiply_any<Kind::general>,
+                             multiply_any<Kind::plain>,
                              multiply_lanewise};
   return &gemm;
 }

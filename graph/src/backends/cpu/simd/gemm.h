@@ -75,12 +75,16 @@ struct Gemm {
   int64_t lanes;
   /// The most columns of a block, and the rows of a register tile that wide.
   int64_t panel_width, tile_rows;
+  /// The most columns of a block of one row, which needs more of them to keep the processor busy.
+  int64_t row_panel_width;
   void (*multiply)(const GemmBlock& block);
   /// The same, faster where the depth is small. It needs evenly spaced rows, one segment, whole vectors and no
   /// epilogue, and does not prefetch `c`.
   void (*multiply_plain)(const GemmBlock& block);
   /// For depthwise convolution: column j reads `a` at j further on. A panel may have any width.
   void (*multiply_lanewise)(const GemmBlock& block);
+
+  int64_t panel_width_for(int64_t all_rows) const { return all_rows == 1 ? row_panel_width : panel_width; }
 };
 
 /// For the best instruction set of this machine.
