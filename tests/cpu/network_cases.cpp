@@ -1,6 +1,8 @@
 #include <lamina/graph/detail/optimizer_steps.h>
+#include <lamina/graph/ops.h>
 
 #include "backends/cpu/fused_ops.h"
+#include "backends/cpu/skip_zeros.h"
 #include "cases.h"
 #include "ops/batch_norm.h"
 #include "ops/picture.h"
@@ -165,6 +167,25 @@ void add_depthwise_cases(Cases& cases, Dice& dice) {
   }
 }
 
+/// Turns the cases from `first` on into ones that skip zeros. Some pieces have too few zeros for that.
+void skip_zeros_from(Cases& cases, Dice& dice, size_t first) {
+  for (Case& call : std::span(cases).subspan(first)) {
+    const auto input = static_cast<size_t>(dice.between(0, 3) / 3);
+    call.op = std::make_shared<OpOf<cpu::SkipZeros>>(cpu::SkipZeros{call.op, input});
+    call.inputs[input] = ops::relu(call.inputs[input] + (dice.coin() ? 0 : 0.3)) * 0.75;
+  }
+}
+
+void add_zero_skipping_cases(Cases& cases, Dice& dice) {
+  const size_t first = cases.size();
+  for (int round = 0; round < 24; ++round)
+    add_matmul(cases, dice, {}, dice.one_of({5, 33, 131}), dice.one_of({7, 64, 150}), dice.between(1, 140));
+  for (int round = 0; round < 4; ++round) add_matmul(cases, dice, {}, 12, 1100, 70);
+  for (const int64_t filters : {9, 64, 75})
+    add_conv(cases, dice, {3, 21, 19, 33}, square(1, 1, filters == 9), 1, filters);
+  skip_zeros_from(cases, dice, first);
+}
+
 void add_pool(Cases& cases, Dice& dice, const prim::Window& window, const Shape& input) {
   // Few different values, so that windows hold ties.
   const Tensor x = dice.integers(input, -3, 3, DType::float32);
@@ -261,6 +282,7 @@ void add_network_cases(Cases& cases, Dice& dice) {
   add_conv_cases(cases, dice);
   add_winograd_cases(cases, dice);
   add_depthwise_cases(cases, dice);
+  add_zero_skipping_cases(cases, dice);
   add_normalization_cases(cases, dice);
   for (const int64_t channels : channel_counts) {
     const auto [window, input] = draw_window(dice, channels, 1);

@@ -68,6 +68,14 @@ const Program dense = {{{3, 5, 7}, {7, 20}, {20}},
                        [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1]) + in[2])}; },
                        8};
 
+const Program two_dense = {{{33, 70}, {70, 65}, {65, 67}, {33, 67}},
+                           [](const Tensors& in) {
+                             return with_gradients(in, [&] {
+                               return ops::matmul(ops::relu(ops::matmul(in[0], in[1] * 0.125)), in[2] * 0.125);
+                             });
+                           },
+                           70};
+
 const Program two_convs = {{{2, 6, 6, 3}, {3, 3, 3, 5}, {5}, {2, 2, 5, 4}, {2, 3, 3, 4}},
                            [](const Tensors& in) {
                              return with_gradients(
@@ -131,13 +139,16 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_ceiling", &padded_block},
       {"fuse_elementwise", &own_activation},
       {"fuse_relu", &dense},
+      {"skip_zeros", &two_dense},
       {"fuse_relu_grad", &two_convs},
       {"fuse_conv_statistics", &conv_block},
   };
   for (const detail::RewriteRule& rule : cpu::rewrite_rules()) {
     INFO(rule.name);
     const Program& program = *programs.at(rule.name);
-    CHECK(lower_and_check(program).size() < lower_and_check(program, rule.name).size());
+    const Names with_rule = lower_and_check(program), without = lower_and_check(program, rule.name);
+    CHECK(with_rule != without);
+    CHECK(with_rule.size() <= without.size());
   }
 }
 
@@ -155,6 +166,8 @@ TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
   };
   CHECK(lower_and_check({{{5, 4}, {4, 6}, {2, 3}}, heads, 5}) == Names{"fused_matmul"});
   CHECK(lower_and_check({{{5, 4}, {4, 6}, {3}}, heads, 5}) == Names{"matmul", "add"});
+  const Names products = lower_and_check(two_dense);
+  CHECK(std::count(products.begin(), products.end(), "product_skipping_zeros") == 4);
   CHECK(lower_and_check(inference) == Names{"normalize"});
   CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});
   Names block = lower_and_check(conv_block);

@@ -8,9 +8,8 @@ namespace lamina::cpu {
 namespace {
 
 /// Null where no method applies.
-std::shared_ptr<const Convolver> plan_convolver(Direction direction, const prim::Window& window,
-                                                const EpilogueSteps& steps, const KernelRequest& request,
-                                                ScratchLayout& layout) {
+ConvolverPtr plan_convolver(Direction direction, const prim::Window& window, const EpilogueSteps& steps,
+                            const KernelRequest& request, ScratchLayout& layout) {
   const Spec& source = request.inputs[0];
   const Spec& kernel = request.inputs[1];
   const Spec& result = request.outputs[0];
@@ -29,13 +28,9 @@ template <class Product>
 std::optional<Kernel> plan_fused(const Fused<Product>& op, const KernelRequest& request) {
   constexpr Direction direction = std::same_as<Product, prim::Conv> ? Direction::forward : Direction::backward;
   ScratchLayout layout;
-  const std::shared_ptr<const Convolver> convolver =
-      plan_convolver(direction, op.product.window, op.steps, request, layout);
+  const ConvolverPtr convolver = plan_convolver(direction, op.product.window, op.steps, request, layout);
   if (convolver == nullptr) return {};
-  auto run = [convolver, steps = op.steps](const KernelArgs& args) {
-    convolver->run({args.in<float>(0), args.in<float>(1), args.out<float>(), steps.bind(args), args.scratch});
-  };
-  return Kernel{.run = std::move(run), .scratch_bytes = layout.bytes(), .in_place = op.steps.in_place()};
+  return kernel_of(convolver, op.steps, layout);
 }
 
 template <class Product>
@@ -45,19 +40,9 @@ std::optional<Kernel> plan_plain(const Product& op, const KernelRequest& request
 
 std::optional<Kernel> plan_with_statistics(const ConvWithStatistics& op, const KernelRequest& request) {
   ScratchLayout layout;
-  const std::shared_ptr<const Convolver> convolver =
-      plan_convolver(Direction::forward, op.conv.window, {}, request, layout);
+  const ConvolverPtr convolver = plan_convolver(Direction::forward, op.conv.window, {}, request, layout);
   if (convolver == nullptr) return {};
-  std::vector<int64_t> bounds = convolver->band_starts();
-  bounds.push_back(rows_of(request.outputs[0]));
-  Moments moments(std::move(bounds), request.outputs[0].shape.back(), op.statistics.epsilon, layout);
-
-  auto run = [convolver, moments = std::move(moments), has_bias = request.inputs.size() > 3](const KernelArgs& args) {
-    const Epilogue epilogue{.bias = has_bias ? args.in<float>(3) : nullptr};
-    convolver->run({args.in<float>(0), args.in<float>(1), args.out<float>(), epilogue, args.scratch, &moments});
-    moments.finish(args.in<float>(2), {args.out<float>(1), args.out<float>(2), args.out<float>(3)}, args.scratch);
-  };
-  return Kernel{.run = std::move(run), .scratch_bytes = layout.bytes()};
+  return kernel_of(convolver, op, request, layout);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "backends/cpu/fused_ops.h"
 #include "backends/cpu/moments.h"
-#include "backends/cpu/simd/gemm.h"
 
 namespace lamina::cpu {
 
@@ -26,5 +27,12 @@ class Convolver {
   virtual std::vector<int64_t> band_starts() const = 0;
   virtual void run(const Arrays& arrays) const = 0;
 };
+using ConvolverPtr = std::shared_ptr<const Convolver>;
+
+/// For a fused op. The other one of its first two inputs is the kernel.
+Kernel kernel_of(ConvolverPtr convolver, const EpilogueSteps& steps, const ScratchLayout& layout,
+                 size_t source_input = 0);
+Kernel kernel_of(ConvolverPtr convolver, const ConvWithStatistics& op, const KernelRequest& request,
+                 ScratchLayout& layout);
 
 }  // namespace lamina::cpu

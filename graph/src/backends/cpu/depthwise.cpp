@@ -92,7 +92,7 @@ class Depthwise final : public Convolver {
 
 }  // namespace
 
-std::shared_ptr<const Convolver> plan_depthwise(Direction direction, const Volume& volume, const Shape& kernel) {
+ConvolverPtr plan_depthwise(Direction direction, const Volume& volume, const Shape& kernel) {
   const std::optional<ResultRows> rows = ResultRows::of(direction, volume, kernel);
   return rows ? std::make_shared<Depthwise>(*rows) : nullptr;
 }

@@ -10,7 +10,7 @@ namespace lamina::cpu {
 // The common depthwise convolutions of pictures, without copies of the padding. These two decline all others.
 
 /// Its epilogue may have a bias and a ReLU, and nothing else.
-std::shared_ptr<const Convolver> plan_depthwise(Direction direction, const Volume& volume, const Shape& kernel);
+ConvolverPtr plan_depthwise(Direction direction, const Volume& volume, const Shape& kernel);
 std::optional<Kernel> plan_depthwise_kernel_grad(const Volume& volume, const Shape& kernel);
 
 }  // namespace lamina::cpu

@@ -21,6 +21,7 @@ void add_kernels(KernelTable& table) {
   add_recurrence_kernels(table);
   add_reduce_kernels(table);
   add_softmax_kernels(table);
+  add_zero_skipping_kernels(table);
 }
 
 }  // namespace lamina::cpu

@@ -20,6 +20,7 @@ void add_random_kernels(KernelTable& table);
 void add_recurrence_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
 void add_softmax_kernels(KernelTable& table);
+void add_zero_skipping_kernels(KernelTable& table);
 
 /// The product of the lengths of the axes from `first` up to `end`.
 inline int64_t elements_between(const Shape& shape, int first, int end) {

@@ -3,6 +3,7 @@
 #include "backends/backends.h"
 #include "backends/cpu/chain.h"
 #include "backends/cpu/rules.h"
+#include "backends/cpu/skip_zeros.h"
 
 namespace lamina::cpu {
 namespace {
@@ -25,6 +26,7 @@ constexpr std::array rules = {
     RewriteRule{"fuse_ceiling", fuse_ceiling},
     RewriteRule{"fuse_relu_grad", fuse_relu_grad},
     RewriteRule{"fuse_conv_statistics", fuse_conv_statistics},
+    RewriteRule{"skip_zeros", skip_zeros},
     RewriteRule{"fuse_elementwise", fuse_elementwise},
 };
 

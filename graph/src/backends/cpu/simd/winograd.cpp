@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -148,14 +148,6 @@ HWY_FLATTEN void from_tiles(const TiledPictures& given, const TileRun& given_run
       }
     });
   }
-}
-
-/// The epilogue's steps after the bias, for the result's elements from `place` on.
-template <class Access>
-HWY_INLINE Floats finished(const Epilogue& epilogue, Floats sums, int64_t place, Access access) {
-  if (epilogue.addend != nullptr) sums = hn::Add(sums, access.load(epilogue.addend + place));
-  if (epilogue.relu) sums = rectified(sums, splat(epilogue.ceiling));
-  return epilogue.gate != nullptr ? relu_grad(access.load(epilogue.gate + place), sums) : sums;
 }
 
 template <int Side>
