@@ -2,6 +2,7 @@
 #include <lamina/graph/ops.h>
 
 #include "backends/cpu/fused_ops.h"
+#include "backends/cpu/gathered_matmul.h"
 #include "backends/cpu/skip_zeros.h"
 #include "cases.h"
 #include "ops/batch_norm.h"
@@ -186,6 +187,16 @@ void add_zero_skipping_cases(Cases& cases, Dice& dice) {
   skip_zeros_from(cases, dice, first);
 }
 
+void add_gathered(Cases& cases, Dice& dice, int64_t table_rows, int64_t count, int64_t depth, int64_t columns) {
+  Tensors inputs = {dice.floats({table_rows, depth}), dice.integers({count}, 0, table_rows - 1),
+                    dice.floats({depth, columns})};
+  cases.add(cpu::GatheredMatMul{}, inputs, depth);
+  inputs.push_back(dice.floats({columns}));
+  cases.add(cpu::GatheredMatMul{}, inputs, depth + 1);
+  inputs.back() = dice.floats({count, columns});
+  cases.add(cpu::GatheredMatMulGrad{}, inputs, count + columns * (1 + count / table_rows));
+}
+
 void add_pool(Cases& cases, Dice& dice, const prim::Window& window, const Shape& input) {
   // Few different values, so that windows hold ties.
   const Tensor x = dice.integers(input, -3, 3, DType::float32);
@@ -283,6 +294,9 @@ void add_network_cases(Cases& cases, Dice& dice) {
   add_winograd_cases(cases, dice);
   add_depthwise_cases(cases, dice);
   add_zero_skipping_cases(cases, dice);
+  add_gathered(cases, dice, 9, 14, 5, 7);
+  add_gathered(cases, dice, 1, 400, 8, 16);
+  add_gathered(cases, dice, 900, 800, 35, 70);
   add_normalization_cases(cases, dice);
   for (const int64_t channels : channel_counts) {
     const auto [window, input] = draw_window(dice, channels, 1);

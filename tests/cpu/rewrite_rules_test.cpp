@@ -68,13 +68,22 @@ const Program dense = {{{3, 5, 7}, {7, 20}, {20}},
                        [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1]) + in[2])}; },
                        8};
 
-const Program two_dense = {{{33, 70}, {70, 65}, {65, 67}, {33, 67}},
+const Program two_dense = {{{66, 70}, {70, 65}, {65, 67}, {66, 67}},
                            [](const Tensors& in) {
                              return with_gradients(in, [&] {
                                return ops::matmul(ops::relu(ops::matmul(in[0], in[1] * 0.125)), in[2] * 0.125);
                              });
                            },
                            70};
+
+Tensor tokens() { return Dice(6).integers({4, 70}, 0, 89); }
+
+const Program embedded = {{{90, 33}, {33, 20}, {20}, {4, 70, 20}},
+                          [](const Tensors& in) {
+                            return with_gradients(
+                                in, [&] { return ops::matmul(ops::gather(in[0], tokens()), in[1]) + in[2]; });
+                          },
+                          280};
 
 const Program two_convs = {{{2, 6, 6, 3}, {3, 3, 3, 5}, {5}, {2, 2, 5, 4}, {2, 3, 3, 4}},
                            [](const Tensors& in) {
@@ -140,6 +149,8 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_elementwise", &own_activation},
       {"fuse_relu", &dense},
       {"skip_zeros", &two_dense},
+      {"fuse_gather", &embedded},
+      {"fuse_gather_grad", &embedded},
       {"fuse_relu_grad", &two_convs},
       {"fuse_conv_statistics", &conv_block},
   };
@@ -196,6 +207,13 @@ TEST_CASE("cpu rules leave alone what only looks like their pattern", "[cpu]") {
     return Tensors{ops::conv(ops::concatenate({in[0], ops::ones({2, 1, 3}, in[0].dtype())}, 1), in[1])};
   };
   CHECK(lower_and_check({{{2, 4, 3}, {2, 3, 4}}, padded_with_ones, 6}) == Names{"concatenate", "conv"});
+
+  const auto gradient_of_rows = [](const Tensors& in) {
+    const Tensor rows = ops::gather(in[0], tokens());
+    return with_gradients({rows, in[1], in[2]}, [&] { return ops::matmul(rows, in[1]); });
+  };
+  CHECK(lower_and_check({{{90, 33}, {33, 20}, {4, 70, 20}}, gradient_of_rows, 280}) ==
+        Names{"gather", "gathered_matmul", "matmul", "matmul"});
 
   const auto late_bias = [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1])) + in[2]}; };
   CHECK(lower_and_check({{{4, 3}, {3, 4}, {4}}, late_bias, 4}) == Names{"fused_matmul", "add"});

@@ -12,6 +12,7 @@ void add_kernels(KernelTable& table) {
   add_conv_kernels(table);
   add_conv_kernel_grad_kernels(table);
   add_elementwise_kernels(table);
+  add_gathered_matmul_kernels(table);
   add_layer_norm_kernels(table);
   add_matmul_kernels(table);
   add_optimizer_kernels(table);

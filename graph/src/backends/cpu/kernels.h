@@ -11,6 +11,7 @@ void add_chain_kernels(KernelTable& table);
 void add_conv_kernels(KernelTable& table);
 void add_conv_kernel_grad_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
+void add_gathered_matmul_kernels(KernelTable& table);
 void add_layer_norm_kernels(KernelTable& table);
 void add_matmul_kernels(KernelTable& table);
 void add_optimizer_kernels(KernelTable& table);

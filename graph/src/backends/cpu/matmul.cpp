@@ -1,4 +1,3 @@
-#include "/tmp/tune.h"
 #include "backends/cpu/fused_ops.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_weights.h"
@@ -10,13 +9,13 @@ namespace lamina::cpu {
 namespace {
 
 /// A task's blocks of a and of the result stay in L2 while the depth passes.
-#define max_block_rows TUNE("MR", 192)
-#define max_block_columns TUNE("MC", 128)
+constexpr int64_t max_block_rows = 192;
 /// A piece of a panel stays in L1 while the block's tiles pass.
-constexpr int64_t panel_floats = 8192;
-#define max_piece_depth TUNE("MD", 256)
+constexpr int64_t panel_floats = 8192, max_piece_depth = 256;
+/// A transposed `a` is packed in strips that are a cache line wide.
+constexpr int64_t strip_rows = 16;
 /// What a task packs of b at a time.
-#define max_packed_floats TUNE("MP", 32768)
+constexpr int64_t max_packed_floats = 32768;
 /// A larger b is packed piece by piece, unless it is a constant.
 constexpr int64_t max_shared_floats = int64_t{1} << 20;
 
@@ -45,7 +44,7 @@ class MatMulPlan {
     partial_sums_ = PartialSums(slices_, rows_ * columns, layout);
 
     const bool is_tall = batch == 1 && rows_ > 2 * max_block_rows && depth_ * columns <= max_shared_floats;
-    const int64_t deepest = is_tall ? max_piece_depth : max_packed_floats / std::min(columns, max_block_columns);
+    const int64_t deepest = is_tall ? max_piece_depth : max_packed_floats / std::min(columns, max_block_columns());
     piece_depth_ = round_up(
         even_piece(slice_depth_, std::min({panel_floats / panels_.width, max_piece_depth, deepest})), gemm_.lanes);
 
@@ -60,7 +59,7 @@ class MatMulPlan {
     a_step_ = transpose_a ? rows_ : 1;
     a_rows_ = multiples(block_rows_, a_row_stride_);
     if (packs_a_) {
-      packed_a_step_ = 16;
+      packed_a_step_ = strip_rows;
       strip_stride_ = odd_lines(piece_depth_ * packed_a_step_);
       packed_a_ = layout.add(divide_up(block_rows_, packed_a_step_) * strip_stride_, schedule_.workers());
       for (int64_t& row : a_rows_) row = row / packed_a_step_ * strip_stride_ + row % packed_a_step_;
@@ -89,11 +88,13 @@ class MatMulPlan {
     int64_t matrix, slice, row, rows, first_panel, end_panel, step, end_step;
   };
 
+  int64_t max_block_columns() const { return std::max<int64_t>(128, 4 * panels_.width); }
+
   /// Every block may have to copy its own pieces of b, so rows are split last.
   void choose_blocks(int64_t wanted) {
     block_rows_ = even_piece(rows_, max_block_rows);
     const int64_t panel_share = divide_up(panels_.count, divide_up(wanted, divide_up(rows_, block_rows_)));
-    block_panels_ = even_piece(panels_.count, std::min(panel_share, max_block_columns / panels_.width));
+    block_panels_ = even_piece(panels_.count, std::min(panel_share, max_block_columns() / panels_.width));
     column_blocks_ = divide_up(panels_.count, block_panels_);
     const int64_t row_share = std::max(divide_up(rows_, divide_up(wanted, column_blocks_)), 4 * gemm_.tile_rows);
     block_rows_ = std::min(rows_, round_up(shareable_piece(rows_, std::min(row_share, block_rows_)), 2));

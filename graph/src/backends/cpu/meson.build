@@ -22,6 +22,8 @@ graph_libraries += static_library(
     'depthwise.cpp',
     'elementwise.cpp',
     'fused_ops.cpp',
+    'gathered_matmul.cpp',
+    'gathered_matmul_kernel.cpp',
     'kernels.cpp',
     'layer_norm.cpp',
     'matmul.cpp',

@@ -25,15 +25,10 @@ struct OpenProduct {
 
 template <class Product>
 std::optional<OpenProduct> open_as(const Node& node) {
-  Fused<Product> fused;
-  if (const auto* plain = float_op<Product>(node)) {
-    fused.product = *plain;
-  } else if (const auto* earlier = float_op<Fused<Product>>(node)) {
-    fused = *earlier;
-  } else {
-    return {};
-  }
-  return OpenProduct{&node, fused.steps, [product = fused.product](const EpilogueSteps& steps, const Tensors& inputs) {
+  const std::optional<Fused<Product>> fused = as_fused<Product>(*node.op);
+  if (!fused || node.outputs[0].dtype() != DType::float32) return {};
+  return OpenProduct{&node, fused->steps,
+                     [product = fused->product](const EpilogueSteps& steps, const Tensors& inputs) {
                        return Tensor(record(Fused<Product>{product, steps}, inputs));
                      }};
 }

@@ -2,6 +2,7 @@
 
 #include "backends/backends.h"
 #include "backends/cpu/chain.h"
+#include "backends/cpu/gathered_matmul.h"
 #include "backends/cpu/rules.h"
 #include "backends/cpu/skip_zeros.h"
 
@@ -26,6 +27,8 @@ constexpr std::array rules = {
     RewriteRule{"fuse_ceiling", fuse_ceiling},
     RewriteRule{"fuse_relu_grad", fuse_relu_grad},
     RewriteRule{"fuse_conv_statistics", fuse_conv_statistics},
+    RewriteRule{"fuse_gather", fuse_gather},
+    RewriteRule{"fuse_gather_grad", fuse_gather_grad},
     RewriteRule{"skip_zeros", skip_zeros},
     RewriteRule{"fuse_elementwise", fuse_elementwise},
 };

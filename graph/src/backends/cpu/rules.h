@@ -34,6 +34,14 @@ const Definition* float_op(const Node& node) {
   return op != nullptr && node.outputs[0].dtype() == DType::float32 ? op : nullptr;
 }
 
+/// A plain product counts as one without steps.
+template <class Product>
+std::optional<Fused<Product>> as_fused(const Op& op) {
+  if (const auto* plain = op.as<Product>()) return Fused<Product>{.product = *plain};
+  if (const auto* fused = op.as<Fused<Product>>()) return *fused;
+  return {};
+}
+
 /// With a second reader, a fused producer would be computed twice.
 template <class Definition>
 const Node* sole_producer(const GraphEditor& editor, const Tensor& value) {

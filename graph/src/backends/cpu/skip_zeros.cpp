@@ -10,13 +10,6 @@
 namespace lamina::cpu {
 namespace {
 
-template <class Product>
-std::optional<Fused<Product>> as_fused(const Op& op) {
-  if (const auto* plain = op.as<Product>()) return Fused<Product>{.product = *plain};
-  if (const auto* fused = op.as<Fused<Product>>()) return *fused;
-  return {};
-}
-
 EpilogueSteps steps_of(const Op& op) {
   if (const auto* wrapper = op.as<SkipZeros>()) return steps_of(*wrapper->product);
   if (const auto* fused = op.as<Fused<prim::MatMul>>()) return fused->steps;

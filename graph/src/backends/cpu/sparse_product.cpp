@@ -15,7 +15,8 @@ constexpr int64_t max_percent_nonzero = 65;
 }  // namespace
 
 bool SparseProduct::Form::is_large_enough() const {
-  return rows >= 32 && depth >= 32 && columns >= 64 && (!transposes_result || depth <= max_unchunked_depth);
+  return rows >= 32 && depth >= 32 && columns >= 64 && rows * depth * columns >= 1 << 18 &&
+         (!transposes_result || depth <= max_unchunked_depth);
 }
 
 SparseProduct::SparseProduct(const Form& form, ScratchLayout& layout)

@@ -1,6 +1,5 @@
 #include "backends/cpu/winograd.h"
 
-#include "/tmp/tune.h"
 #include "backends/cpu/simd/pack.h"
 
 namespace lamina::cpu {
@@ -15,7 +14,7 @@ constexpr int64_t max_cached_pairs = 96 * 96;
 /// it.
 int64_t wanted_block_tiles(const WinogradTiles& tiles) {
   const int64_t pairs = tiles.source.channels * tiles.result.channels;
-  return pairs <= 32 * 32 ? TUNE("WT1", 48) : pairs <= 128 * 128 ? TUNE("WT2", 36) : TUNE("WT3", 64);
+  return pairs <= 32 * 32 ? 48 : pairs <= 128 * 128 ? 36 : 64;
 }
 
 }  // namespace

@@ -1,18 +1,17 @@
 #include "backends/cpu/winograd_kernel_grad.h"
 
-#include "/tmp/tune.h"
 #include "backends/cpu/partial_sums.h"
 
 namespace lamina::cpu {
 namespace {
 
 /// Transforming a slice's sums back costs as much as four of its tiles.
-#define min_slice_tiles TUNE("GS", 64)
+constexpr int64_t min_slice_tiles = 64;
 constexpr int64_t max_slices = 64, max_slice_floats = int64_t{1} << 20;
 /// A task's sums, 36 for each pair of these, stay in the cache.
-#define max_part_channels TUNE("GC", 64)
-#define max_part_filters TUNE("GK", 128)
-#define block_tiles TUNE("GT", 48)
+constexpr int64_t max_part_channels = 64;
+constexpr int64_t max_part_filters = 128;
+constexpr int64_t max_block_tiles = 48;
 
 /// For each position, a product whose rows are the channels and whose depth is the tiles. A task takes a slice of the
 /// tiles, and some of the channels and filters.
@@ -24,7 +23,7 @@ class KernelGradPlan {
     const int64_t most_slices = std::clamp<int64_t>(max_slice_floats / kernel_floats, 1, max_slices);
     slice_tiles_ =
         shareable_piece(tiles.count(), std::max<int64_t>(min_slice_tiles, divide_up(tiles.count(), most_slices)));
-    block_tiles_ = even_piece(slice_tiles_, block_tiles);
+    block_tiles_ = even_piece(slice_tiles_, max_block_tiles);
     const int64_t slices = divide_up(tiles.count(), slice_tiles_);
     partial_sums_ = PartialSums(slices, kernel_floats, layout);
 

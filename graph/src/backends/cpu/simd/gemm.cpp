@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "/tmp/tune.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
@@ -168,7 +166,7 @@ struct TilePlace {
 
 /// About as many as arrive from memory during a tile, and not many more than the processor can wait for at once.
 HWY_INLINE int64_t lines_per_tile(const GemmBlock& block, int vectors) {
-  return std::min<int64_t>(std::ssize(block.a_segments) * block.depth * std::max(vectors, 2) / 8 + 2, TUNE("PF", 24));
+  return std::min<int64_t>(std::ssize(block.a_segments) * block.depth * std::max(vectors, 2) / 8 + 2, 24);
 }
 HWY_NOINLINE void fetch_some(Prefetcher& upcoming, int64_t lines) { upcoming.fetch(lines); }
 
