@@ -38,9 +38,10 @@ fit: {batch_size: 4}
 
 struct Project : Scratch {
   Project() {
-    save_arrays(*this / "ones.npy", ops::ones({10, 1}));
-    save_arrays(*this / "zeros.npy", ops::zeros({10, 1}));
-    save_arrays(*this / "x.npy", seeded({10, 4}, 1));
+    // A mean of 8 rows is exact, whatever the order of its sum.
+    save_arrays(*this / "ones.npy", ops::ones({8, 1}));
+    save_arrays(*this / "zeros.npy", ops::zeros({8, 1}));
+    save_arrays(*this / "x.npy", seeded({8, 4}, 1));
     write("line.yaml", line_config);
     write("deep.yaml", deep_config);
   }
@@ -106,9 +107,10 @@ TEST_CASE("a trial ends with the bits of a run of its own, and without validatio
 TEST_CASE("folds validate on each row once and train on all others, alike for all trials", "[container]") {
   const Project project;
   // The weight stays 0, so a set of rows has the summed loss whose binary digits are those rows.
+  save_arrays(project / "ten.npy", ops::zeros({10, 1}));
   save_arrays(project / "powers.npy", ops::power(2, ops::arange(10, DType::float32)));
   const Outcome outcome = project.run(
-      "train line.yaml --quiet --folds 3 --sweep seed=1,2 --output out --set data.train.x=zeros.npy --set "
+      "train line.yaml --quiet --folds 3 --sweep seed=1,2 --output out --set data.train.x=ten.npy --set "
       "data.train.y=powers.npy --set compile.loss=mae");
   REQUIRE(outcome.status == 0);
   CHECK(outcome.err == "warning: line.yaml:6: data.validation is not used: --folds validates on training rows.\n");

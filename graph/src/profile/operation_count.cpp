@@ -13,8 +13,9 @@
 namespace lamina::detail {
 namespace {
 
-constexpr std::array<std::string_view, 9> ops_without_arithmetic = {
-    "barrier", "broadcast_to", "concatenate", "copy", "gather", "reshape", "slice", "transpose", "unslice"};
+constexpr std::array<std::string_view, 11> ops_without_arithmetic = {
+    "argmax", "barrier", "broadcast_to", "concatenate", "copy",   "equal",
+    "gather", "reshape", "slice",        "transpose",   "unslice"};
 
 double count_of(Dim length) { return static_cast<double>(int64_t{length}); }
 double elements(const Spec& spec) { return count_of(spec.shape.elements()); }

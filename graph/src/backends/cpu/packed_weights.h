@@ -17,7 +17,9 @@ class PackedWeights {
   struct Form {
     std::string_view name;
     Ints parameters;
-    auto operator<=>(const Form&) const = default;
+    bool operator<(const Form& other) const {
+      return name != other.name ? name < other.name : parameters < other.parameters;
+    }
   };
 
   PackedWeights() = default;

@@ -22,8 +22,7 @@ struct Geometry {
   static constexpr int reach_back = (Taps - 1) / Stride;
   static constexpr int columns = Backward ? reach_back + group_points / Stride : (group_points - 1) * Stride + Taps;
   /// The source's floats that come into reach with each vector of a group.
-  static constexpr int64_t new_floats =
-      group_points * lanes * (Backward ? 1 : Stride * Stride) / (Backward ? Stride : 1);
+  static constexpr int64_t new_floats = lanes * (Backward ? columns - reach_back : group_points * Stride * Stride);
 
   /// May be outside the kernel.
   static constexpr int tap(int point, int column) {
