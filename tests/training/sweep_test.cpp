@@ -194,8 +194,8 @@ TEST_CASE("a bad sweep is refused with its flag and the cause, before anything i
            {"--folds 1", "--folds: cross-validation needs at least 2 folds, got 1"},
            {"--folds 0", "--folds: cross-validation needs at least 2 folds, got 0"},
            {"--folds 2.5", "--folds"},
-           {"--folds 2000000000", "--folds: 10 training rows cannot be dealt into 2000000000 folds"},
-           {"--folds 4 --set model.input.shape=[1] --set model.input.batch_size=2 --set fit.batch_size=2",
+           {"--folds 2000000000", "--folds: 8 training rows cannot be dealt into 2000000000 folds"},
+           {"--folds 3 --set model.input.shape=[1] --set model.input.batch_size=2 --set fit.batch_size=2",
             "--folds: the model takes only batches of 2, but there are 3 rows"}}) {
     CAPTURE(flags);
     const Outcome outcome = project.run("train line.yaml " + flags);
