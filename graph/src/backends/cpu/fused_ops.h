@@ -18,6 +18,7 @@ struct EpilogueSteps {
   LAMINA_OPTIONS((bool, bias, false), (bool, addend, false), (bool, relu, false), (double, ceiling, 0),
                  (bool, gate, false))
 
+  bool any() const { return bias || addend || has_ending(); }
   /// Whether anything follows the additions.
   bool has_ending() const { return relu || gate; }
   Tensor apply(Tensor product, const Tensors& inputs) const;

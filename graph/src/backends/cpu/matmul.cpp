@@ -36,8 +36,7 @@ class MatMulPlan {
     const int64_t columns = panels_.columns;
 
     // A small result over a great depth, as in a weight's gradient, has no other way to use many cores.
-    const bool has_epilogue = op.steps.bias || op.steps.addend || op.steps.has_ending();
-    const bool splits_depth = batch == 1 && !has_epilogue && rows_ * columns <= 32768 && depth_ > 512;
+    const bool splits_depth = batch == 1 && !op.steps.any() && rows_ * columns <= 32768 && depth_ > 512;
     slice_depth_ = splits_depth ? shareable_piece(depth_, std::max<int64_t>(512, divide_up(depth_, 32)))
                                 : even_piece(depth_, depth_);
     slices_ = std::max<int64_t>(1, divide_up(depth_, slice_depth_));
@@ -59,10 +58,9 @@ class MatMulPlan {
     a_step_ = transpose_a ? rows_ : 1;
     a_rows_ = multiples(block_rows_, a_row_stride_);
     if (packs_a_) {
-      packed_a_step_ = strip_rows;
-      strip_stride_ = odd_lines(piece_depth_ * packed_a_step_);
-      packed_a_ = layout.add(divide_up(block_rows_, packed_a_step_) * strip_stride_, schedule_.workers());
-      for (int64_t& row : a_rows_) row = row / packed_a_step_ * strip_stride_ + row % packed_a_step_;
+      strip_stride_ = odd_lines(piece_depth_ * strip_rows);
+      packed_a_ = layout.add(divide_up(block_rows_, strip_rows) * strip_stride_, schedule_.workers());
+      for (int64_t& row : a_rows_) row = row / strip_rows * strip_stride_ + row % strip_rows;
     }
     c_rows_ = multiples(block_rows_, columns);
     plan_packing_of_b(batch == 1 ? constant_input(request, 1) : Tensor(), is_tall, layout);
@@ -142,7 +140,7 @@ class MatMulPlan {
     float* c = partial_sums_.term(args.scratch, part.slice, args.out<float>()) + c_offset;
 
     Prefetcher upcoming;
-    GemmBlock block = GemmBlock::dense(a_rows_, depth_, packs_a_ ? packed_a_step_ : a_step_,
+    GemmBlock block = GemmBlock::dense(a_rows_, depth_, packs_a_ ? strip_rows : a_step_,
                                        packing_of_b_ == Packing::none ? panels_.columns : panels_.width, c_rows_);
     block.rows = part.rows;
     block.upcoming = &upcoming;
@@ -159,7 +157,7 @@ class MatMulPlan {
       block.a = args.in<float>(0) + a_offset(part);
       if (packs_a_) {
         float* packed = packed_a_.in(args.scratch, worker);
-        pack_panels({block.a, a_step_, packed, packed_a_step_, block.depth, block.rows}, strip_stride_);
+        pack_panels({block.a, a_step_, packed, strip_rows, block.depth, block.rows}, strip_stride_);
         block.a = packed;
       }
       block.b = first_panel_of(b, part, block.depth, piece_of_b_.in(args.scratch, worker));
@@ -215,7 +213,7 @@ class MatMulPlan {
   int64_t rows_, depth_;
   int64_t slices_, slice_depth_, piece_depth_, tasks_;
   int64_t row_blocks_ = 0, block_rows_ = 0, column_blocks_ = 0, block_panels_ = 0;
-  int64_t a_row_stride_, a_step_, packed_a_step_ = 0, strip_stride_ = 0, panel_stride_ = 0;
+  int64_t a_row_stride_, a_step_, strip_stride_ = 0, panel_stride_ = 0;
   std::vector<int64_t> a_rows_, c_rows_;
   bool packs_a_;
   Packing packing_of_b_ = Packing::none;

@@ -91,7 +91,7 @@ void fuse_bias(GraphEditor& editor, const Node& node) {
   for (const size_t side : {0, 1}) {
     const Tensor& bias = node.inputs[1 - side];
     std::optional<OpenProduct> product = open_product(editor, node.inputs[side]);
-    if (!product || product->steps.bias || product->steps.addend || product->steps.has_ending()) continue;
+    if (!product || product->steps.any()) continue;
     const int64_t columns = product->node->outputs[0].shape().back();
     if (bias.shape().elements() != columns || !repeats_along(bias.shape(), node.inputs[side].shape())) continue;
     product->steps.bias = true;

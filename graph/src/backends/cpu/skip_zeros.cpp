@@ -40,8 +40,7 @@ bool is_pointwise(const prim::Window& window, const Shape& x, const Shape& kerne
 /// Empty if the op is no such product.
 std::optional<SparseProduct::Form> form_of(const SkipZeros& op, const Specs& inputs) {
   const Op& product = *op.product;
-  const EpilogueSteps steps = steps_of(product);
-  const bool has_epilogue = steps.bias || steps.addend || steps.has_ending();
+  const bool has_epilogue = steps_of(product).any();
   if (const auto matmul = as_fused<prim::MatMul>(product); matmul && inputs[0].rank() == 2) {
     const bool turns_a = matmul->product.transpose_a, turns_b = matmul->product.transpose_b;
     const int64_t rows = inputs[0].shape[turns_a ? 1 : 0], depth = inputs[0].shape[turns_a ? 0 : 1];
