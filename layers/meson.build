@@ -32,6 +32,7 @@ layers_sources = files(
   'src/call_graph.cpp',
   'src/constants.cpp',
   'src/data_format.cpp',
+  'src/dtype_policy.cpp',
   'src/given_values.cpp',
   'src/initializers.cpp',
   'src/keras_ops/arranging.cpp',

@@ -61,7 +61,7 @@ std::vector<detail::LayerVariables> detail::variables_by_path(const Layer& root)
 }
 
 Layer detail::adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name,
-                          const std::string& name, bool trainable, DType dtype, CallTraits traits) {
+                          const std::string& name, bool trainable, DTypePolicy dtype, CallTraits traits) {
   LayerState& state = body->state();
   state.family = family;
   state.class_name = class_name;

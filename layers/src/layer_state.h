@@ -22,7 +22,7 @@ struct LayerState {
   std::string family, class_name, name;
   /// "attention/": the names of the layers that hold it.
   std::string outer_path;
-  DType dtype = DType::float32;
+  DTypePolicy dtype = DType::float32;
   /// A network leaves its inputs' types to its Input layers.
   bool casts_inputs = true;
   CallTraits traits;

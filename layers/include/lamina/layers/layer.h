@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lamina/graph/random.h>
+#include <lamina/layers/dtype_policy.h>
 #include <lamina/layers/initializers.h>
 #include <lamina/layers/penalties.h>
 #include <lamina/layers/update.h>
@@ -10,8 +11,8 @@
 #include <optional>
 
 /// LAMINA_OPTIONS, with the three that every layer has. Without a name, a layer gets one from its class.
-#define LAMINA_LAYER_OPTIONS(...)                                                                 \
-  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, )(bool, trainable, true), (::lamina::DType, dtype, {}), \
+#define LAMINA_LAYER_OPTIONS(...)                                                                       \
+  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, )(bool, trainable, true), (::lamina::DTypePolicy, dtype, {}), \
                  (std::string, name, {}))
 
 namespace lamina {
@@ -180,7 +181,7 @@ struct CallTraits {
 
 /// Names the layer and runs its `set_up`. `family` is "custom" for users' own classes.
 Layer adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name, const std::string& name,
-                  bool trainable, DType dtype, CallTraits traits = {});
+                  bool trainable, DTypePolicy dtype, CallTraits traits = {});
 
 template <class Body>
 Layer make_layer(typename Body::Options options, const char* family) {

@@ -28,6 +28,8 @@ struct CompileOptions {
   Metrics metrics = {};
   /// Those that the sample weights and class weights count for.
   Metrics weighted_metrics = {};
+  /// Wraps the optimizer in a LossScaleOptimizer if a layer's `dtype` is "mixed_float16".
+  bool auto_scale_loss = true;
 
   /// From a config's `compile` section.
   static CompileOptions from_config(const Config& config);

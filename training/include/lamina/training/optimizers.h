@@ -10,7 +10,8 @@ namespace lamina {
 
 namespace detail {
 class OptimizerState;
-}
+struct LossScale;
+}  // namespace detail
 
 /// A handle to an optimizer and its state.
 class Optimizer {
@@ -36,7 +37,7 @@ class Optimizer {
 
   /// One step. A weight whose gradient is undefined stays as it is.
   void apply(const Tensors& gradients, const Variables& weights) const;
-  /// The loss to differentiate for `apply`: times `loss_scale_factor`, if there is one.
+  /// The loss to differentiate for `apply`: times `loss_scale_factor` or a LossScaleOptimizer's scale.
   Tensor scale_loss(const Tensor& loss) const;
   /// Spares these weights too, and those whose name holds a match of one of these regular expressions. Call it before
   /// the first `apply`.
@@ -57,12 +58,16 @@ class Optimizer {
   Config config() const;
 
   detail::OptimizerState& state() const { return *state_; }
+  /// Null unless it is a LossScaleOptimizer.
+  const detail::LossScale* loss_scale() const { return loss_scale_.get(); }
 
  protected:
   explicit Optimizer(std::shared_ptr<detail::OptimizerState> state) : state_(std::move(state)) {}
+  Optimizer(const Optimizer& inner, std::shared_ptr<const detail::LossScale> loss_scale);
 
  private:
   std::shared_ptr<detail::OptimizerState> state_;
+  std::shared_ptr<const detail::LossScale> loss_scale_;
 };
 
 Registry<Optimizer>& optimizer_registry();
@@ -201,6 +206,16 @@ struct RMSpropOptions {
 };
 struct RMSprop : Optimizer {
   explicit RMSprop(const RMSpropOptions& options = {});
+};
+
+struct LossScaleOptimizerOptions {
+  LAMINA_OPTIONS((std::optional<Optimizer>, inner_optimizer, {}, required), (double, initial_scale, 32768, positive),
+                 (int, dynamic_growth_steps, 2000, positive), (std::string, name, {}))
+};
+/// Scales the loss, so that small gradients survive in float16. A step whose gradients are not finite is left out, and
+/// halves the scale; `dynamic_growth_steps` good steps in a row double it. It shares the inner optimizer's state.
+struct LossScaleOptimizer : Optimizer {
+  explicit LossScaleOptimizer(const LossScaleOptimizerOptions& options);
 };
 
 }  // namespace lamina

@@ -1,0 +1,56 @@
+#include <lamina/layers/dtype_policy.h>
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+namespace lamina {
+namespace {
+
+using detail::Precision;
+
+constexpr std::array mixed_policies = {std::pair("mixed_float16", Precision::float16),
+                                       std::pair("mixed_bfloat16", Precision::bfloat16)};
+
+std::atomic<DTypePolicy>& process_policy() {
+  static std::atomic<DTypePolicy> policy = DTypePolicy(DType::float32);
+  return policy;
+}
+
+thread_local const DTypePolicy* thread_policy = nullptr;
+
+}  // namespace
+
+DTypePolicy::DTypePolicy() : DTypePolicy(thread_policy != nullptr ? *thread_policy : process_policy().load()) {}
+
+DTypePolicy DTypePolicy::from_config(const Config& config) {
+  if (config.is_null()) return {};
+  const std::string& name = config.as_text();
+  for (const auto& [mixed_name, precision] : mixed_policies) {
+    if (name != mixed_name) continue;
+    DTypePolicy policy(DType::float32);
+    policy.precision_ = precision;
+    return policy;
+  }
+  require(name.find("float16") == std::string::npos,
+          "the dtype '{}' is not supported. For 16 bits, use 'mixed_float16' or 'mixed_bfloat16'.", name);
+  return dtype_named(name);
+}
+
+Config DTypePolicy::config() const {
+  for (const auto& [name, precision] : mixed_policies) {
+    if (precision == precision_) return name;
+  }
+  return to_text(dtype_);
+}
+
+void set_dtype_policy(DTypePolicy policy) {
+  require(is_floating(policy), "the dtype policy must be a floating-point one, got {}.", policy.config());
+  process_policy() = policy;
+}
+
+detail::DTypePolicyScope::DTypePolicyScope(DTypePolicy policy)
+    : policy_(policy), outer_(std::exchange(thread_policy, &policy_)) {}
+detail::DTypePolicyScope::~DTypePolicyScope() { thread_policy = outer_; }
+
+}  // namespace lamina
