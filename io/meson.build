@@ -2,16 +2,21 @@ io_include = include_directories('include')
 io_private_include = include_directories('src')
 
 io_sources = files(
+  'src/arrays/array_rows.cpp',
   'src/arrays/elements.cpp',
   'src/arrays/idx.cpp',
   'src/arrays/load_array.cpp',
+  'src/arrays/memory_limit.cpp',
   'src/arrays/npy.cpp',
   'src/arrays/save_arrays.cpp',
+  'src/containers/checksum.cpp',
   'src/containers/hdf5_library.cpp',
   'src/containers/hdf5_reader.cpp',
   'src/containers/hdf5_writer.cpp',
   'src/containers/input.cpp',
   'src/containers/output.cpp',
+  'src/containers/plain_file.cpp',
+  'src/containers/seal.cpp',
   'src/containers/zip_archive.cpp',
   'src/functions.cpp',
   'src/keras/calls.cpp',

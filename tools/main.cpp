@@ -13,6 +13,7 @@
 #include <lamina/training/sweep.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 namespace {
 
@@ -25,11 +26,11 @@ struct Flags {
   std::string file, output, weights, device = "auto";
   std::optional<int> folds;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
-  bool quiet = false, json = false, profile = false;
+  bool quiet = false, json = false, profile = false, resume = false;
 };
 
 JobOptions job_options(const Flags& flags) {
-  return {.overrides = flags.overrides, .output = flags.output, .verbose = !flags.quiet};
+  return {.overrides = flags.overrides, .output = flags.output, .verbose = !flags.quiet, .resume = flags.resume};
 }
 
 bool is_sweep(const Flags& flags) { return !flags.axes.empty() || flags.folds; }
@@ -85,10 +86,9 @@ void check(const Flags& flags) {
 
 void evaluate(const Flags& flags) {
   const Model model = load_model(flags.file);
-  const Data data = load_data(model, flags.x, flags.y, flags.sample_weight);
+  const Dataset data = load_data(model, flags.x, flags.y, flags.sample_weight);
   Config logs = Config::map();
-  const EvaluateOptions options = {.batch_size = flags.batch_size, .sample_weight = data.sample_weight};
-  for (const auto& [name, value] : model.evaluate(data.x, data.y, options)) {
+  for (const auto& [name, value] : model.evaluate(data, {.batch_size = flags.batch_size})) {
     logs.set(name, value);
     if (!flags.json) fmt::print("{}: {:.6g}\n", name, value);
   }
@@ -98,7 +98,7 @@ void evaluate(const Flags& flags) {
 void predict(const Flags& flags) {
   const Model model = load_model(flags.file);
   io::check_array_target(flags.output, model.outputs().size());
-  save_arrays(flags.output, model.predict(load_data(model, flags.x).x, {.batch_size = flags.batch_size}));
+  save_arrays(flags.output, model.predict(load_data(model, flags.x), {.batch_size = flags.batch_size}));
 }
 
 void summarize(const Flags& flags) {
@@ -144,6 +144,7 @@ void add_commands(CLI::App& app, Flags& flags) {
   for (CLI::App* command : {training, checking}) {
     command->add_option("--output", flags.output, "The run folder. Default: the config's `output`, or runs/<its name>");
     command->add_option("--set", flags.overrides, "a.b=VALUE changes a value of the config")->allow_extra_args(false);
+    command->add_flag("--resume", flags.resume, "Go on from the run folder's checkpoint, if it has one");
     command->add_option("--sweep", flags.axes, "a.b=VALUE,VALUE,… makes a trial of each; several multiply")
         ->allow_extra_args(false);
     command->add_option_function<int>(
@@ -171,7 +172,7 @@ void add_commands(CLI::App& app, Flags& flags) {
 /// About the first argument that nothing took. CLI11's own message lists them all, backwards.
 std::string complaint_about_extras(const CLI::App& app) {
   const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
-  for (const char* planned : {"--resume", "--plot", "--labels", "--keep"}) {
+  for (const char* planned : {"--plot", "--labels", "--keep"}) {
     if (name == planned) return fmt::format("'{}' is not supported by this version of lamina.", name);
   }
   std::vector<std::string> known;
@@ -198,6 +199,8 @@ int fail(int status, std::string_view message) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // A limit on the size of files is then a failed write, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   CLI::App app("Trains and runs Keras-style models.", "lamina");
   app.set_version_flag("--version", "lamina " LAMINA_VERSION);
   app.require_subcommand(0, 1);

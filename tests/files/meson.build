@@ -1,3 +1,16 @@
 foreach name : ['old_files', 'transfer']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
+
+faults = shared_module('faults', 'faults.cpp', override_options: ['b_sanitize=none'])
+foreach name : ['resume', 'streaming']
+  test(
+    name,
+    python,
+    args: [files(name + '.py'), lamina_program],
+    env: {'FAULTS': faults.full_path()},
+    depends: faults,
+    suite: 'files',
+    timeout: 900,
+  )
+endforeach

@@ -5,3 +5,4 @@ test_sources += files('predictor_test.cpp', 'profile_test.cpp', 'steady_step_tes
 test_sources += files('scores_test.cpp', 'weighting_test.cpp')
 test_sources += files('transfer_test.cpp')
 test_sources += files('built_in_callbacks_test.cpp', 'optimizers_test.cpp')
+test_sources += files('dataset_test.cpp', 'resume_test.cpp')

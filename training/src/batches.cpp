@@ -1,76 +1,66 @@
 #include "batches.h"
 
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/error.h>
 
-#include <cstring>
-#include <numeric>
-#include <random>
+#include <algorithm>
 
 namespace lamina::detail {
-namespace {
 
-Data allocate_rows(const Data& data, int64_t rows) {
-  return map_arrays(data, [rows](const Tensor& array) {
-    Spec spec = array.spec();
-    spec.shape[0] = rows;
-    return allocate_tensor(std::move(spec));
-  });
-}
-
-void copy_rows(const Tensors& arrays, const Tensors& batch, const std::vector<int64_t>& order, int64_t first) {
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    const int64_t rows = batch[i].shape()[0];
-    const size_t row_bytes = batch[i].spec().bytes() / rows;
-    const std::byte* from = bytes_of(arrays[i]);
-    std::byte* to = bytes_of(batch[i]);
-    if (order.empty()) {
-      std::memcpy(to, from + first * row_bytes, rows * row_bytes);
-      continue;
-    }
-    for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(to + row * row_bytes, from + order[first + row] * row_bytes, row_bytes);
-  }
-}
-
-}  // namespace
-
-std::vector<int64_t> shuffled_rows(int64_t rows, int64_t seed, int epoch) {
-  std::vector<int64_t> order(rows);
-  std::iota(order.begin(), order.end(), 0);
-  // The standard fixes the engine's output, but not what std::shuffle makes of it.
-  std::seed_seq seeds{seed, seed >> 32, int64_t{epoch}};
-  std::mt19937_64 engine(seeds);
-  for (uint64_t left = rows; left > 1; --left) std::swap(order[left - 1], order[engine() % left]);
-  return order;
-}
-
-Data map_arrays(const Data& data, const std::function<Tensor(const Tensor&)>& change) {
-  Data changed = data;
-  for (TensorList* arrays : {&changed.x, &changed.y, &changed.sample_weight}) {
-    for (Tensor& array : *arrays) array = change(array);
-  }
-  return changed;
-}
-
-Batches::Batches(Data data, int batch_size, const Tensors& inputs)
-    : data_(std::move(data)), rows_(data_.x.at(0).shape()[0]), batch_size_(std::min<int64_t>(batch_size, rows_)) {
+Batches::Batches(const Dataset& dataset, int batch_size, const Tensors& inputs)
+    : dataset_(dataset), rows_(dataset.rows()) {
   require(batch_size > 0, "'batch_size' must be more than 0, got {}.", batch_size);
+  const int size = dataset.state().batch_size.value_or(batch_size);
+  if (dataset.state().drops_remainder) {
+    require(rows_ >= size, "'drop_remainder' leaves none of the {} rows for batches of {}.", rows_, size);
+    rows_ -= rows_ % size;
+  }
+  batch_size_ = std::min<int64_t>(size, rows_);
   for (const Tensor& input : inputs) {
     const Dim fixed = input.shape()[0];
     require(!fixed.known() || (fixed == batch_size_ && rows_ % batch_size_ == 0),
-            "the model takes only batches of {}, but there are {} rows in batches of {}.", fixed, rows_, batch_size);
+            "the model takes only batches of {}, but there are {} rows in batches of {}.", fixed, rows_, size);
   }
-  full_batch_ = allocate_rows(data_, batch_size_);
-  last_batch_ = allocate_rows(data_, rows_ % batch_size_);
 }
 
-const Data& Batches::get(int64_t index) {
-  const int64_t first = index * batch_size_;
-  const Data& batch = first + batch_size_ <= rows_ ? full_batch_ : last_batch_;
-  copy_rows(data_.x, batch.x, order_, first);
-  copy_rows(data_.y, batch.y, order_, first);
-  copy_rows(data_.sample_weight, batch.sample_weight, order_, first);
+void Batches::start(const Pass& pass) {
+  settle();
+  pass_ = pass;
+  pass_.seed = dataset_.state().seed.value_or(pass.seed);
+  pass_.end = std::min(pass.end, count());
+  order_ = pass.shuffles ? RowOrder(dataset_.rows(), pass_.seed, pass.number) : RowOrder();
+}
+
+void Batches::list_rows(int64_t index, Ints& rows) const {
+  const DatasetState& state = dataset_.state();
+  int64_t place = index * batch_size_;
+  rows.resize(std::min(batch_size_, rows_ - place));
+  for (int64_t& row : rows) row = state.source_row(order_[place++]);
+}
+
+Data& Batches::filled(int64_t index) {
+  Data& batch = (index + 1) * batch_size_ <= rows_ ? full_batch_ : last_batch_;
+  if (index != next_) settle();
+  if (ahead_.empty()) {
+    list_rows(index, batch_rows_);
+    dataset_.state().read({batch_rows_, seed_of(index)}, batch);
+  } else {
+    batch = ahead_.front().take();
+    ahead_.pop_front();
+  }
+  next_ = index + 1;
+  while (std::ssize(ahead_) < std::min<int64_t>(dataset_.state().prefetch, pass_.end - next_))
+    read_ahead(next_ + std::ssize(ahead_));
   return batch;
+}
+
+void Batches::read_ahead(int64_t index) {
+  Ints rows;
+  list_rows(index, rows);
+  ahead_.emplace_back([dataset = dataset_, rows = std::move(rows), seed = seed_of(index)] {
+    Data batch;
+    dataset.state().read({rows, seed}, batch);
+    return batch;
+  });
 }
 
 }  // namespace lamina::detail

@@ -1,31 +1,62 @@
 #pragma once
 
-#include <lamina/training/model.h>
+#include <list>
+#include <utility>
+
+#include "dataset_state.h"
+#include "prefetch.h"
+#include "row_order.h"
 
 namespace lamina::detail {
 
-/// The numbers of the rows, in an order that is a function of these three alone.
-std::vector<int64_t> shuffled_rows(int64_t rows, int64_t seed, int epoch);
+/// One pass over all rows.
+struct Pass {
+  /// Unless the dataset has its own.
+  int64_t seed = 0;
+  int number = 0;
+  bool shuffles = false;
+  /// No batch from this one on is read ahead.
+  int64_t end = INT64_MAX;
+};
 
-/// The data with `change` applied to each of its arrays.
-Data map_arrays(const Data& data, const std::function<Tensor(const Tensor&)>& change);
-
-/// Deals out checked data in batches, of which the last may be short.
+/// Deals out a checked dataset in batches, of which the last may be short. Each follows from its pass and index alone.
 class Batches {
  public:
-  /// Refuses a batch size that does not suit a model's `inputs`, where they have fixed it.
-  Batches(Data data, int batch_size, const Tensors& inputs = {});
+  /// `batch_size` is for a dataset without one. Refuses a size that does not suit a model's `inputs`, where they have
+  /// fixed it.
+  Batches(const Dataset& dataset, int batch_size, const Tensors& inputs = {});
 
+  const Dataset& dataset() const { return dataset_; }
+  int64_t batch_size() const { return batch_size_; }
   int64_t count() const { return (rows_ + batch_size_ - 1) / batch_size_; }
-  void shuffle(int64_t seed, int epoch) { order_ = shuffled_rows(rows_, seed, epoch); }
-  /// The tensors are filled again by the next call.
-  const Data& get(int64_t index);
+  /// In all batches.
+  int64_t rows() const { return rows_; }
+
+  /// Until then, the rows come in their own order, and none is read ahead.
+  void start(const Pass& pass);
+  /// The numbers that a batch's rows have in the dataset's source.
+  void list_rows(int64_t index, Ints& rows) const;
+  /// The tensors may be filled again by the next call.
+  const Data& get(int64_t index) { return filled(index); }
+  /// The caller may keep these.
+  Data take(int64_t index) { return std::exchange(filled(index), {}); }
+  /// Waits for what is being read ahead, and drops it.
+  void settle() { ahead_.clear(); }
 
  private:
-  Data data_, full_batch_, last_batch_;
+  Data& filled(int64_t index);
+  int64_t seed_of(int64_t index) const { return derived_seed(derived_seed(pass_.seed, pass_.number), index); }
+  void read_ahead(int64_t index);
+
+  Dataset dataset_;
   int64_t rows_, batch_size_;
-  /// Empty for the data's own order.
-  std::vector<int64_t> order_;
+  Pass pass_ = {.end = 0};
+  RowOrder order_;
+  Ints batch_rows_;
+  Data full_batch_, last_batch_;
+  /// The batches from `next_` on.
+  std::list<Prefetch> ahead_;
+  int64_t next_ = 0;
 };
 
 }  // namespace lamina::detail

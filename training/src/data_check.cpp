@@ -15,15 +15,6 @@ Spec of_any_batch(Spec spec) {
   return spec;
 }
 
-void check_rows_of(const NamedArray& array, const NamedArray& first) {
-  require(array.values.defined(), "{} is a Tensor without a value.", array.name);
-  const Shape& shape = array.values.shape();
-  require(array.values.concrete(), "{} is symbolic; it must have values.", array.name);
-  require(shape.rank() > 0 && shape[0] != 0, "{} has no rows: its shape is {}.", array.name, shape);
-  require(shape[0] == first.values.shape()[0], "{} has {} rows, but {} has {}.", array.name, shape[0], first.name,
-          first.values.shape()[0]);
-}
-
 /// Refuses the first value that is no whole number from `low` to `high`, as `complaint`.
 void require_whole_numbers(const NamedArray& array, double low, double high, const std::string& complaint,
                            std::optional<int> also_allowed = {}) {
@@ -33,32 +24,37 @@ void require_whole_numbers(const NamedArray& array, double low, double high, con
     for (int64_t i = 0; i < count; ++i) {
       const auto value = static_cast<double>(values[i]);
       if ((value >= low && value <= high && value == std::trunc(value)) || value == also_allowed) continue;
-      refuse("row {} of {} holds {}, {}", i / (count / array.values.shape()[0]), array.name, values[i], complaint);
+      refuse("row {} of {} holds {}, {}", array.row_of(i), array.name, values[i], complaint);
     }
   });
 }
 
-Tensor checked_input(const NamedArray& array, const Tensor& input, const std::string& input_name) {
-  Shape shape = of_any_batch(array.values.spec()).shape;
-  if (shape.rank() + 1 == input.rank() && input.shape().back() == 1) shape.push_back(1);
-  require(compatible(shape, input.shape()), "{} has shape {}, but the model's input '{}' takes {}.", array.name,
-          array.values.shape(), input_name, input.shape());
-  if (!is_floating(input.dtype()) && array.values.dtype() != input.dtype()) {
-    const double limit = input.dtype() == DType::int64 ? 0x1p63 : (input.dtype() == DType::int32 ? INT32_MAX : 1);
-    require_whole_numbers(array, input.dtype() == DType::boolean ? 0 : -limit - 1, limit,
-                          format_text("but the model's input '{}' takes {}.", input_name, input.dtype()));
+void check_shape(const NamedArray& array, const Spec& input, const std::string& input_name) {
+  Shape shape = of_any_batch(array.values.spec()).shape, whole = array.values.shape();
+  if (shape.rank() + 1 == input.rank() && input.shape.back() == 1) shape.push_back(1);
+  if (array.all_rows) whole[0] = *array.all_rows;
+  require(compatible(shape, input.shape), "{} has shape {}, but the model's input '{}' takes {}.", array.name, whole,
+          input_name, input.shape);
+}
+
+Tensor checked_input(const NamedArray& array, const Spec& input, const std::string& input_name) {
+  check_shape(array, input, input_name);
+  if (!is_floating(input.dtype) && array.values.dtype() != input.dtype) {
+    const double limit = input.dtype == DType::int64 ? 0x1p63 : (input.dtype == DType::int32 ? INT32_MAX : 1);
+    require_whole_numbers(array, input.dtype == DType::boolean ? 0 : -limit - 1, limit,
+                          format_text("but the model's input '{}' takes {}.", input_name, input.dtype));
   }
-  return converted(array.values, input.dtype());
+  return converted(array.values, input.dtype);
 }
 
 /// A trace that is never run, in which losses and metrics refuse what does not fit them.
 class Trial {
  public:
   /// The inputs may fix lengths that the model leaves open.
-  Trial(const Model& model, const Tensors& x) {
+  Trial(const Model& model, const Specs& x) {
     Tensors inputs;
-    for (const Tensor& array : x) {
-      Spec spec = of_any_batch(array.spec());
+    for (const Spec& array : x) {
+      Spec spec = of_any_batch(array);
       if (model.built() && model.inputs()[inputs.size()].shape()[0].known())
         spec.shape[0] = model.inputs()[inputs.size()].shape()[0];
       inputs.push_back(trace_.add_input(spec));
@@ -89,34 +85,38 @@ class Trial {
   Tensors predictions_;
 };
 
-void check_labels(const NamedArray& array, const Spec& prediction, const Objective::Output& output) {
-  if (!output.loss) return;
-  const Loss::Traits& traits = output.loss->traits();
-  if (!traits.class_axis) return;
-  const int64_t classes = prediction.shape[prediction.shape.axis(*traits.class_axis)];
-  require_whole_numbers(
-      array, 0, static_cast<double>(classes - 1),
-      format_text("but the {} classes of the output '{}' are 0 to {}.", classes, output.name, classes - 1),
-      traits.ignore_class);
+using Target = DataCheck::Target;
+
+Tensor checked_target(const NamedArray& array, const Target& target) {
+  if (const std::optional<int64_t> classes = target.classes) {
+    require_whole_numbers(
+        array, 0, static_cast<double>(*classes - 1),
+        format_text("but the {} classes of the output '{}' are 0 to {}.", *classes, target.name, *classes - 1),
+        target.ignored_class);
+  }
+  return converted(array.values, target.dtype);
 }
 
-/// The type that the steps take each output's targets in.
-std::vector<DType> check_targets(const Model& model, const Tensors& x, const Location& where, const NamedArrays& y,
-                                 const NamedArrays& sample_weight) {
+std::vector<Target> targets_of(const Model& model, const Specs& x, const NamedData& sample) {
+  const NamedArrays &y = sample.y, &sample_weight = sample.sample_weight;
   const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
   std::optional<Trial> holder;
-  Trial& trial = *located(where, [&] { return &holder.emplace(model, x); });
-  std::vector<DType> dtypes;
+  Trial& trial = *located(sample.x[0].where, [&] { return &holder.emplace(model, x); });
+  std::vector<Target> targets;
   for (size_t i = 0; i < y.size(); ++i) {
+    const Spec& prediction = trial.prediction(i);
     const std::optional<Loss>& loss = outputs[i].loss;
-    dtypes.push_back(loss && loss->traits().class_axis ? DType::int32 : trial.prediction(i).dtype);
-    const Spec targets = {y[i].values.shape(), dtypes[i]};
-    trial.score(i, outputs[i], targets, y[i], false);
+    const std::optional<int> class_axis = loss ? loss->traits().class_axis : std::nullopt;
+    Target& target = targets.emplace_back(Target{outputs[i].name, class_axis ? DType::int32 : prediction.dtype});
+    const Spec given = {y[i].values.shape(), target.dtype};
+    trial.score(i, outputs[i], given, y[i], false);
     if (!sample_weight.empty())
-      trial.score(i, outputs[i], targets, sample_weight[sample_weight.size() > 1 ? i : 0], true);
-    located(y[i].where, [&] { check_labels(y[i], trial.prediction(i), outputs[i]); });
+      trial.score(i, outputs[i], given, sample_weight[sample_weight.size() > 1 ? i : 0], true);
+    if (!loss || !class_axis) continue;
+    target.classes = prediction.shape[prediction.shape.axis(*class_axis)];
+    target.ignored_class = loss->traits().ignore_class;
   }
-  return dtypes;
+  return targets;
 }
 
 Tensor checked_weights(const NamedArray& array) {
@@ -124,58 +124,57 @@ Tensor checked_weights(const NamedArray& array) {
   const std::span<const float> values = weights.values<float>();
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     if (std::isfinite(values[i])) continue;
-    refuse_at(array.where, "row {} of {} holds {}, which is no weight.", i / (std::ssize(values) / weights.shape()[0]),
-              array.name, values[i]);
+    refuse_at(array.where, "row {} of {} holds {}, which is no weight.", array.row_of(i), array.name, values[i]);
   }
   return weights;
 }
 
 }  // namespace
 
-NamedArrays named(const Tensors& arrays, const std::string& name) {
-  NamedArrays result;
-  for (const Tensor& array : arrays)
-    result.push_back({array, arrays.size() == 1 ? name : format_text("{}[{}]", name, result.size())});
-  return result;
-}
-
 void require_array_count(size_t count, const std::vector<std::string>& names, const char* what, const Location& where) {
   if (count != names.size())
     refuse_at(where, "the model needs an array for each of its {}s ({}), got {}.", what, names, count);
 }
 
-void check_rows(const NamedArrays& x, const NamedArrays& y, const NamedArrays& sample_weight) {
-  require(!x.empty(), "there is no input data.");
-  for (const NamedArrays* arrays : {&x, &y, &sample_weight}) {
-    for (const NamedArray& array : *arrays) located(array.where, [&] { check_rows_of(array, x[0]); });
-  }
-}
-
-Data checked_data(const Model& model, const NamedArrays& x, const std::optional<NamedArrays>& y,
-                  const NamedArrays& sample_weight) {
-  check_rows(x, y.value_or(NamedArrays()), sample_weight);
+DataCheck::DataCheck(const Model& model, const NamedData& sample, bool has_targets) {
+  const NamedArrays &x = sample.x, &y = sample.y, &sample_weight = sample.sample_weight;
+  check_rows(x, y, sample_weight);
   const EagerScope apart;
   if (!model.built()) {
-    const Trial builds(model, {converted(x[0].values, DType::float32)});
+    const Trial builds(model, {{x[0].values.shape(), DType::float32}});
   }
 
-  Data data;
-  const std::vector<std::string> input_names = model.input_names();
-  require_array_count(x.size(), input_names, "input", x[0].where);
+  input_names_ = model.input_names();
+  inputs_ = specs_of(model.inputs());
+  require_array_count(x.size(), input_names_, "input", x[0].where);
+  Specs given;
   for (size_t i = 0; i < x.size(); ++i) {
-    data.x.push_back(located(x[i].where, [&] { return checked_input(x[i], model.inputs()[i], input_names[i]); }));
+    located(x[i].where, [&] { check_shape(x[i], inputs_[i], input_names_[i]); });
+    given.push_back({x[i].values.shape(), inputs_[i].dtype});
   }
-  if (!y) return data;
+  if (!has_targets) return;
 
-  if (!y->empty() || takes_targets(compile_options_of(model)))
-    require_array_count(y->size(), model.output_names(), "output", y->empty() ? Location() : y->front().where);
-  if (!sample_weight.empty() && sample_weight.size() != y->size() && (sample_weight.size() > 1 || y->empty())) {
+  if (!y.empty() || takes_targets(compile_options_of(model)))
+    require_array_count(y.size(), model.output_names(), "output", y.empty() ? Location() : y.front().where);
+  if (!sample_weight.empty() && sample_weight.size() != y.size() && (sample_weight.size() > 1 || y.empty())) {
     refuse_at(sample_weight[0].where, "'sample_weight' needs one array, or one for each of the {} targets; got {}.",
-              y->size(), sample_weight.size());
+              y.size(), sample_weight.size());
   }
-  const std::vector<DType> dtypes = check_targets(model, data.x, x[0].where, *y, sample_weight);
-  for (size_t i = 0; i < y->size(); ++i) data.y.push_back(converted((*y)[i].values, dtypes[i]));
-  for (const NamedArray& array : sample_weight) data.sample_weight.push_back(checked_weights(array));
+  targets_ = targets_of(model, given, sample);
+}
+
+Data DataCheck::operator()(const NamedData& arrays) const {
+  const NamedArrays &x = arrays.x, &y = arrays.y;
+  // A pass over the targets alone has no inputs.
+  if (!x.empty()) require_array_count(x.size(), input_names_, "input", x[0].where);
+  require(y.size() == targets_.size(), "a batch has {} arrays of targets, but the first row had {}.", y.size(),
+          targets_.size());
+  Data data;
+  for (size_t i = 0; i < x.size(); ++i)
+    data.x.push_back(located(x[i].where, [&] { return checked_input(x[i], inputs_[i], input_names_[i]); }));
+  for (size_t i = 0; i < y.size(); ++i)
+    data.y.push_back(located(y[i].where, [&] { return checked_target(y[i], targets_[i]); }));
+  for (const NamedArray& array : arrays.sample_weight) data.sample_weight.push_back(checked_weights(array));
   return data;
 }
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <set>
 
-#include "batches.h"
+#include "dataset_state.h"
 
 namespace lamina {
 namespace detail {
@@ -37,9 +37,24 @@ std::optional<std::set<int64_t>> classes_in(const Tensor& targets, const Loss::T
   return classes;
 }
 
-void note_absent_classes(const SplitData& split, size_t output, const Loss::Traits& traits, Advice& advice) {
-  const auto validated = classes_in(split.validation.y[output], traits);
-  const auto trained = validated ? classes_in(split.train.y[output], traits) : std::nullopt;
+std::optional<std::set<int64_t>> classes_in(const Dataset& data, size_t output, const Loss::Traits& traits) {
+  std::optional<std::set<int64_t>> classes = std::set<int64_t>();
+  const auto add = [&](const Data& piece) {
+    std::optional<std::set<int64_t>> more = classes ? classes_in(piece.y[output], traits) : std::nullopt;
+    if (more && classes) more->merge(*classes);
+    classes = std::move(more);
+  };
+  for_each_piece(data, add, false);
+  return classes;
+}
+
+/// The first row, for what all rows have alike.
+Data sample_of(const Dataset& data) { return data.read(Ints{0}); }
+
+void note_absent_classes(const SplitData& split, size_t output, size_t outputs, const Loss::Traits& traits,
+                         Advice& advice) {
+  const auto validated = classes_in(split.validation, output, traits);
+  const auto trained = validated ? classes_in(split.train, output, traits) : std::nullopt;
   if (!validated || !trained) return;
   Ints absent;
   std::set_difference(validated->begin(), validated->end(), trained->begin(), trained->end(),
@@ -50,8 +65,8 @@ void note_absent_classes(const SplitData& split, size_t output, const Loss::Trai
   absent.resize(std::min(absent.size(), most_listed));
   advice.push_back(format_text(
       "{} {}{}{} {} absent from training, because 'validation_split' takes the last rows. Shuffle the data first.",
-      absent.size() == 1 ? "class" : "classes", absent, rest,
-      split.train.y.size() > 1 ? format_text(" of y[{}]", output) : "", absent.size() == 1 ? "is" : "are"));
+      absent.size() == 1 ? "class" : "classes", absent, rest, outputs > 1 ? format_text(" of y[{}]", output) : "",
+      absent.size() == 1 ? "is" : "are"));
 }
 
 /// The class of each row or step.
@@ -72,9 +87,7 @@ Tensor labels_of(const Tensor& targets, const Loss::Traits& traits) {
 }
 
 /// Each class that occurs gets the same total weight, and the mean weight is 1.
-std::map<int, double> balanced_weights(std::span<const int32_t> labels, const Loss::Traits& traits) {
-  std::map<int, double> counts;
-  for (const int32_t label : labels) ++counts[label];
+std::map<int, double> balanced_weights(std::map<int, double> counts, const Loss::Traits& traits) {
   if (traits.ignore_class) counts.erase(*traits.ignore_class);
   double total = 0;
   for (const auto& entry : counts) total += entry.second;
@@ -82,47 +95,72 @@ std::map<int, double> balanced_weights(std::span<const int32_t> labels, const Lo
   return counts;
 }
 
-}  // namespace
-
-SplitData split_off_last(const Data& data, double fraction, const OutputLosses& losses, Advice& advice) {
-  require(fraction >= 0 && fraction < 1, "'validation_split' must be at least 0 and less than 1, got {}.", fraction);
-  const int64_t rows = data.x.at(0).shape()[0];
-  const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - fraction)));
-  require(kept > 0 && kept < rows, "a 'validation_split' of {} leaves none of the {} rows for {}.", fraction, rows,
-          kept == 0 ? "training" : "validation");
-  SplitData split = {map_arrays(data, [&](const Tensor& array) { return ops::slice(array, {.stop = kept}); }),
-                     map_arrays(data, [&](const Tensor& array) { return ops::slice(array, {.start = kept}); })};
-  for (size_t i = 0; i < std::min(losses.size(), data.y.size()); ++i)
-    note_absent_classes(split, i, traits_of(losses, i), advice);
-  return split;
-}
-
-Data with_class_weights(Data data, const ClassWeight& class_weight, const OutputLosses& losses) {
-  if (!class_weight.balanced && class_weight.weights.empty()) return data;
-  require(data.sample_weight.empty(),
-          "'class_weight' and 'sample_weight' cannot both be given. Multiply the sample weights by their classes'.");
-  require(data.y.size() == 1, "'class_weight' needs one array of targets, got {}. Give a 'sample_weight' for each.",
-          data.y.size());
-  const Loss::Traits& traits = traits_of(losses, 0);
-  const Tensor labels = labels_of(data.y[0], traits);
-  const std::span<const int32_t> classes = labels.values<int32_t>();
-  const std::map<int, double> by_class =
-      class_weight.balanced ? balanced_weights(classes, traits) : class_weight.weights;
-  for (const auto& [label, weight] : by_class) {
-    require(weight >= 0 && std::isfinite(weight), "the 'class_weight' of class {} must be at least 0, got {}.", label,
-            weight);
-  }
+Tensor weights_of(const Tensor& labels, const std::map<int, double>& by_class) {
   std::vector<float> weights;
-  weights.reserve(classes.size());
-  for (const int32_t label : classes) {
+  weights.reserve(labels.shape().elements());
+  for (const int32_t label : labels.values<int32_t>()) {
     const auto found = by_class.find(label);
     weights.push_back(found != by_class.end() ? static_cast<float>(found->second) : 1);
   }
-  const auto occurs = [&](const auto& entry) { return std::ranges::find(classes, entry.first) != classes.end(); };
-  require(class_weight.balanced || std::ranges::any_of(by_class, occurs),
+  return tensor(weights, labels.shape());
+}
+
+std::map<int, double> weights_by_class(const Dataset& data, const ClassWeight& class_weight,
+                                       const Loss::Traits& traits) {
+  std::map<int, double> counts;
+  const auto count = [&](const Data& piece) {
+    const Tensor labels = labels_of(piece.y[0], traits);
+    for (const int32_t label : labels.values<int32_t>()) ++counts[label];
+  };
+  for_each_piece(data, count, false);
+  if (class_weight.balanced) return balanced_weights(counts, traits);
+  for (const auto& [label, weight] : class_weight.weights) {
+    require(weight >= 0 && std::isfinite(weight), "the 'class_weight' of class {} must be at least 0, got {}.", label,
+            weight);
+  }
+  require(std::ranges::any_of(class_weight.weights, [&](const auto& entry) { return counts.contains(entry.first); }),
           "'class_weight' names no class that the training targets have.");
-  data.sample_weight = tensor(weights, labels.shape());
-  return data;
+  return class_weight.weights;
+}
+
+}  // namespace
+
+SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice) {
+  require(fraction >= 0 && fraction < 1, "'validation_split' must be at least 0 and less than 1, got {}.", fraction);
+  const int64_t rows = data.rows();
+  const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - fraction)));
+  require(kept > 0 && kept < rows, "a 'validation_split' of {} leaves none of the {} rows for {}.", fraction, rows,
+          kept == 0 ? "training" : "validation");
+  SplitData split = {data.take(kept), data.skip(kept)};
+  const size_t outputs = std::min(losses.size(), sample_of(data).y.size());
+  for (size_t i = 0; i < outputs; ++i) note_absent_classes(split, i, outputs, traits_of(losses, i), advice);
+  return split;
+}
+
+Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight, const OutputLosses& losses) {
+  if (!class_weight.balanced && class_weight.weights.empty()) return data;
+  const Data sample = sample_of(data);
+  require(sample.sample_weight.empty(),
+          "'class_weight' and 'sample_weight' cannot both be given. Multiply the sample weights by their classes'.");
+  require(sample.y.size() == 1, "'class_weight' needs one array of targets, got {}. Give a 'sample_weight' for each.",
+          sample.y.size());
+  const Loss::Traits& traits = traits_of(losses, 0);
+  const std::map<int, double> by_class = weights_by_class(data, class_weight, traits);
+  const auto weighted = [traits, by_class](Data rows) {
+    rows.sample_weight = weights_of(labels_of(rows.y[0], traits), by_class);
+    return rows;
+  };
+  const std::optional<Data>& arrays = data.state().arrays;
+  DatasetState state = (arrays ? with_arrays(data, weighted(*arrays)) : data.map(weighted)).state();
+  Config listed = Config::list();
+  for (const auto& [label, weight] : by_class) listed.push_back(format_text("{}: {}", label, weight));
+  // The same whether or not the rows are in memory.
+  state.identity = [identity = data.state().identity, listed] {
+    Config all = identity();
+    all.set("class_weight", listed);
+    return all;
+  };
+  return Dataset(std::move(state));
 }
 
 EpochBatches::EpochBatches(int epoch, int64_t batches, std::optional<int> steps_per_epoch) {

@@ -13,10 +13,16 @@ namespace lamina::detail {
 using OutputLosses = std::vector<std::optional<Loss>>;
 
 /// The last `fraction` of the rows for validation. Notes classes that training is then left without.
-SplitData split_off_last(const Data& data, double fraction, const OutputLosses& losses, Advice& advice);
+SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice);
 
 /// The data with its classes' weights as sample weights.
-Data with_class_weights(Data data, const ClassWeight& class_weight, const OutputLosses& losses);
+Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight, const OutputLosses& losses);
+
+/// Checked, split and weighted.
+struct FitData {
+  Dataset train;
+  std::optional<Dataset> validation = {};
+};
 
 /// The batches of one epoch. With `steps_per_epoch`, each epoch goes on where the last one stopped, and ends early
 /// where the data does, as in Keras.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/training/model.h>
+#include <lamina/training/dataset.h>
 
 namespace lamina::detail {
 
@@ -10,11 +10,11 @@ struct Fold {
 };
 
 struct SplitData {
-  Data train, validation;
+  Dataset train, validation;
 };
 
 /// The fold's rows for validation and the others for training, each in the data's order. Which rows a fold gets looks
 /// random, but depends only on the numbers of rows and folds, so all trials are scored on the same ones.
-SplitData split_at_fold(const Data& data, const Fold& fold);
+SplitData split_at_fold(const Dataset& data, const Fold& fold);
 
 }  // namespace lamina::detail

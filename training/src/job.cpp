@@ -1,4 +1,3 @@
-#include <lamina/io/arrays.h>
 #include <lamina/io/detail/model_file.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/detail/inspect.h>
@@ -9,6 +8,7 @@
 #include "advice.h"
 #include "batches.h"
 #include "data_check.h"
+#include "dataset_check.h"
 #include "folds.h"
 #include "job_config.h"
 #include "loops.h"
@@ -24,8 +24,9 @@ namespace fs = std::filesystem;
 struct FitSection {
   LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
                  (double, validation_split, 0, fraction), (ClassWeight, class_weight, {}),
-                 (std::optional<int>, steps_per_epoch, {}, positive), (Config, callbacks, {}))
-  static Config unsupported() { return Config::map({{"checkpoint_every", "epoch"}, {"sync_batch_norm", false}}); }
+                 (std::optional<int>, steps_per_epoch, {}, positive), (SaveFrequency, checkpoint_every, {}),
+                 (Config, callbacks, {}))
+  static Config unsupported() { return Config::map({{"sync_batch_norm", false}}); }
 };
 
 /// Refuses keys that lamina means to have but lacks, which says more than calling them unknown.
@@ -109,20 +110,21 @@ detail::NamedArrays load_arrays(const Config& sources, const Tensors& tensors) {
                 "only arrays are supported as data: file.npy, file.npz:key, file.h5:/dataset or an IDX file.");
     const std::optional<DType> dtype =
         arrays.size() < tensors.size() ? std::optional(tensors[arrays.size()].dtype()) : std::nullopt;
-    arrays.push_back({reading(source, [&](const std::string& path) { return load_array(path, dtype); }),
-                      source.as_text(), source.where()});
+    detail::NamedArray& array =
+        arrays.emplace_back(reading(source, [&](const std::string& path) { return detail::open_array(path, dtype); }));
+    array.name = source.as_text();
+    array.where = source.where();
   }
   return arrays;
 }
 
-Data load_checked(const Model& model, const Config& x, const Config* y, const Config& sample_weight) {
+Dataset open_arrays(const Model& model, const Config& x, const Config& y, const Config& sample_weight) {
   if (model.built()) detail::require_array_count(x.one_or_more().size(), model.input_names(), "input", x.where());
-  const detail::NamedArrays inputs = load_arrays(x, model.inputs());
-  return detail::checked_data(model, inputs, y != nullptr ? std::optional(load_arrays(*y, {})) : std::nullopt,
-                              sample_weight.is_null() ? detail::NamedArrays() : load_arrays(sample_weight, {}));
+  return detail::dataset_of({load_arrays(x, model.inputs()), load_arrays(y, {}),
+                             sample_weight.is_null() ? detail::NamedArrays() : load_arrays(sample_weight, {})});
 }
 
-Data load_section(const Model& model, const Config& section, const char* name) {
+Dataset load_section(const Model& model, const Config& section, const char* name, detail::Advice& advice) {
   if (!section.is_map())
     refuse_at(section.where(), "{} needs arrays as {{x: SOURCE, y: SOURCE}}, got {}.", name, section);
   refuse_unsupported(section, {"csv", "texts", "images"});
@@ -132,7 +134,11 @@ Data load_section(const Model& model, const Config& section, const char* name) {
     const bool has_targets = section.find("y") != nullptr || detail::takes_targets(detail::compile_options_of(model));
     const Config y = has_targets ? required_section(section, "y", name) : Config::list();
     const Config* weights = section.find("sample_weight");
-    return load_checked(model, x, &y, weights != nullptr ? *weights : Config());
+    const auto advise = [&, earlier = advice.size()](const Data& piece, int64_t first_row) {
+      if (advice.size() == earlier) detail::advise_on_values(model, piece, section, advice, first_row);
+    };
+    return detail::checked_dataset(model, open_arrays(model, x, y, weights != nullptr ? *weights : Config()),
+                                   {.inspect = advise});
   });
 }
 
@@ -182,17 +188,22 @@ Job::Job(const std::string& config_path, const JobOptions& options)
 }
 
 Job::Job(const Config& config, const std::string& config_path, const JobOptions& options)
-    : Job(config, detail::output_of(config, config_path, options), options.verbose, nullptr) {}
+    : Job(config, detail::output_of(config, config_path, options), options, nullptr) {}
 
-Job::Job(const Config& config, std::string output, bool verbose, const detail::Fold* fold)
+Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold)
     : model_(model_of(config)), output_(std::move(output)) {
   const Config* fit = config.find("fit");
   const auto settings = read_options<FitSection>(fit != nullptr ? *fit : Config(), "fit");
   fit_ = {.batch_size = settings.batch_size,
           .epochs = settings.epochs,
-          .verbose = verbose,
+          .verbose = options.verbose,
           .shuffle = settings.shuffle,
-          .steps_per_epoch = settings.steps_per_epoch};
+          .steps_per_epoch = settings.steps_per_epoch,
+          .output = output_,
+          .checkpoint_every = settings.checkpoint_every,
+          .resume = options.resume};
+  const Config* seed = config.find("seed");
+  settings_ = Config::map({{"seed", seed != nullptr ? *seed : Config()}, {"callbacks", settings.callbacks}});
   if (!model_.model_state().compile_failure && !model_.compiled())
     required_section(config, "compile", "a config whose model has no compile settings");
   const Config* compile = config.find("compile");
@@ -201,9 +212,8 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
 
   const Config& data = required_section(config, "data", "a config");
   data.allow_only({"train", "validation"}, "data");
-  data_ = load_section(model_, required_section(data, "train", "data"), "data.train");
+  data_ = load_section(model_, required_section(data, "train", "data"), "data.train", advice_);
   detail::advise_on_activations(model_, compile_place, advice_);
-  detail::advise_on_values(model_, data_, data.at("train"), advice_);
   const Config* validation = data.find("validation");
   const bool has_validation = validation != nullptr && !validation->is_null();
   const auto place_of = [&](const char* key) {
@@ -223,8 +233,7 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
     data_ = std::move(split.train);
     fit_.validation_data = std::move(split.validation);
   } else if (has_validation) {
-    fit_.validation_data = load_section(model_, *validation, "data.validation");
-    detail::advise_on_values(model_, *fit_.validation_data, *validation, advice_);
+    fit_.validation_data = load_section(model_, *validation, "data.validation", advice_);
   } else if (settings.validation_split != 0) {
     located(validation_place, [&] {
       detail::SplitData split =
@@ -238,7 +247,6 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
     located(validation_place, [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
   located(place_of("class_weight"),
           [&] { data_ = detail::with_class_weights(data_, settings.class_weight, detail::losses_of(model_)); });
-  fit_.sample_weight = data_.sample_weight;
 
   located(config.at("model").where(), [&] {
     detail::Batches batches(data_, fit_.batch_size, model_.inputs());
@@ -253,13 +261,11 @@ Job::Job(const Config& config, std::string output, bool verbose, const detail::F
                        [&](FitPlan& plan) { fit_.callbacks = callbacks_of(settings.callbacks, output_, plan); });
 }
 
-void Job::check_output() const { detail::RunFolder::check(output_); }
+void Job::check_output() const { detail::RunFolder::check(output_, fit_.resume); }
 
 History Job::train() const {
-  check_output();
-  FitOptions options = fit_;
-  options.callbacks.push_back(std::make_shared<detail::RunFolder>(output_, model_));
-  return model_.fit(data_.x, data_.y, options);
+  return detail::fit_checked(model_, {data_, fit_.validation_data}, fit_,
+                             {.settings = settings_, .resume_option = "--resume"});
 }
 
 Model open_model(const std::string& path) {
@@ -272,11 +278,10 @@ Model open_model(const std::string& path) {
   return model_of(detail::read_config(path, {}));
 }
 
-Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y,
-               const std::vector<std::string>& sample_weight) {
-  const Config targets = write_value(y);
-  return load_checked(model, write_value(x), y.empty() && sample_weight.empty() ? nullptr : &targets,
-                      write_value(sample_weight));
+Dataset load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y,
+                  const std::vector<std::string>& sample_weight) {
+  return detail::checked_dataset(model, open_arrays(model, write_value(x), write_value(y), write_value(sample_weight)),
+                                 {.has_targets = !y.empty() || !sample_weight.empty()});
 }
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "progress_display.h"
+#include "run_folder.h"
 
 namespace lamina {
 namespace detail {
@@ -13,14 +14,17 @@ namespace {
 
 constexpr auto divergence_advice = "Look for NaN in the data, or lower the learning rate.";
 
-Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Progress& progress) {
+Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Progress& progress,
+                  const std::function<void()>& before_batch = {}) {
   progress.step = 0;
   progress.steps = batches.count();
   progress.logs = [] { return Logs(); };
   notify(callbacks, &Callback::on_test_begin, progress);
   steps.reset_logs();
   progress.logs = [&steps] { return steps.logs(Phase::test); };
+  batches.start({});
   for (int64_t index = 0; index < batches.count(); ++index) {
+    if (before_batch) before_batch();
     notify(callbacks, &Callback::on_test_batch_begin, progress);
     steps.run(Phase::test, batches.get(index));
     progress.step = index + 1;
@@ -31,12 +35,7 @@ Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Pr
   return logs;
 }
 
-struct FitData {
-  Data train;
-  std::optional<Data> validation;
-};
-
-FitData prepared(Steps& steps, const Data& given, const FitOptions& options) {
+FitData prepared(Steps& steps, const Dataset& given, const FitOptions& options) {
   FitData data = {steps.checked(given, ""), {}};
   if (options.validation_data) {
     if (options.validation_split != 0) warn("'validation_split' is not used, because there is 'validation_data'.");
@@ -51,48 +50,123 @@ FitData prepared(Steps& steps, const Data& given, const FitOptions& options) {
   return data;
 }
 
+/// The names of the files that the data comes from.
+std::vector<std::string> sources_of(const FitData& data) {
+  std::vector<std::string> sources;
+  for (const Dataset& dataset : {data.train, data.validation.value_or(data.train)}) {
+    const NamedData names = dataset.state().names.value_or(NamedData());
+    for (const NamedArrays* arrays : {&names.x, &names.y, &names.sample_weight}) {
+      for (const NamedArray& array : *arrays) {
+        if (std::ranges::count(sources, array.name) == 0) sources.push_back(array.name);
+      }
+    }
+  }
+  return sources;
+}
+
 class Fit {
  public:
-  Fit(Steps& steps, const FitData& data, const FitOptions& options)
+  Fit(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run)
       : steps_(steps),
+        data_(data),
         options_(options),
+        run_(run),
         batches_(steps.batches(Phase::train, data.train, options.batch_size)),
         callbacks_(options.callbacks) {
     require(options.epochs >= 0, "'epochs' must be at least 0, got {}.", options.epochs);
     require(options.initial_epoch >= 0, "'initial_epoch' must be at least 0, got {}.", options.initial_epoch);
+    require(!options.output.empty() || (!options.resume && options.checkpoint_every.steps == 0),
+            "'resume' and 'checkpoint_every' need an 'output': the run folder.");
     require_callbacks(callbacks_);
-    if (data.validation) validation_.emplace(steps.batches(Phase::test, *data.validation, options.batch_size));
+    if (data.validation)
+      validation_.emplace(
+          steps.batches(Phase::test, *data.validation, data.train.state().batch_size.value_or(options.batch_size)));
     if (options.steps_per_epoch) check_steps_per_epoch(*options.steps_per_epoch);
     if (options.verbose) callbacks_.push_back(std::make_shared<ProgressDisplay>());
   }
 
   History run() {
     FitPlan plan = plan_of(steps_, validation_.has_value());
+    if (!options_.output.empty()) plan.files = RunFolder::files_in(options_.output);
     for (const std::shared_ptr<Callback>& callback : callbacks_) callback->prepare(plan);
-    const int64_t shuffle_seed = next_random_seed();
+    position_ = {.epoch = options_.initial_epoch, .shuffle_seed = next_random_seed()};
+    if (!options_.output.empty()) open_folder();
+    if (!position_.finished) train(plan);
     History history;
-    progress_ = {.epoch = options_.initial_epoch,
-                 .epochs = options_.epochs,
-                 .steps = batches_of(options_.initial_epoch).count,
-                 .logs = [] { return Logs(); },
-                 .trainee = &steps_.trainee()};
-    announce(&Callback::on_train_begin);
-    try {
-      for (int epoch = options_.initial_epoch; epoch < options_.epochs && !progress_.stop_training; ++epoch) {
-        progress_.epoch = epoch;
-        train_epoch(shuffle_seed);
-        history.push_back(end_epoch());
-      }
-      if (!history.empty()) finalize_weights();
-    } catch (const DivergenceError& error) {
-      if (plan.throws_on_divergence) throw;
-      warn(error.what());
-    }
-    announce(&Callback::on_train_end);
+    for (const EpochRecord& record : position_.history) history.push_back(record.logs);
     return history;
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  void open_folder() {
+    Config settings = steps_.settings();
+    settings.set("data", Config::map({{"train", identity_of(data_.train)},
+                                      {"validation", data_.validation ? identity_of(*data_.validation) : Config()}}));
+    settings.set("fit", Config::map({{"batch_size", batches_.batch_size()},
+                                     {"shuffle", shuffles()},
+                                     {"steps_per_epoch", write_value(options_.steps_per_epoch)},
+                                     {"initial_epoch", options_.initial_epoch}}));
+    for (const std::string& key : run_.settings.keys()) settings.set(key, run_.settings.at(key));
+    folder_ = std::make_unique<RunFolder>(steps_, options_, run_, std::move(settings));
+    position_ = folder_->resume(sources_of(data_)).value_or(position_);
+    steps_at_saving_ = position_.steps_done;
+  }
+
+  void train(const FitPlan& plan) {
+    progress_ = {.epoch = position_.epoch,
+                 .epochs = options_.epochs,
+                 .step = position_.step,
+                 .steps = batches_of(position_.epoch).count,
+                 .logs = [] { return Logs(); },
+                 .stop_training = position_.stopped,
+                 .trainee = &steps_.trainee()};
+    announce(&Callback::on_train_begin);
+    if (folder_) folder_->begin(position(), plan);
+    try {
+      while (position_.step > 0 || (position_.epoch < options_.epochs && !progress_.stop_training)) {
+        train_epoch();
+        end_epoch();
+      }
+    } catch (const DivergenceError& error) {
+      if (folder_) folder_->fail(position_.history, error);
+      // Whatever TerminateOnNaN says: a run that has diverged has failed, and has no final model.
+      if (folder_ || plan.throws_on_divergence) throw;
+      warn(error.what());
+      return announce(&Callback::on_train_end);
+    }
+    if (!folder_) return end_training();
+    // More epochs go on from before the weights are averaged or restored.
+    Checkpoint last = folder_->capture(position());
+    const Variables weights = steps_.trainee().weights();
+    const Tensors last_weights(weights.begin(), weights.end());
+    end_training();
+    folder_->finish(std::move(last), last_weights);
+  }
+
+  void end_training() {
+    if (!position_.history.empty()) {
+      // A run that was resumed at its end has seen no epoch.
+      const EpochRecord& last = position_.history.back();
+      progress_.epoch = last.epoch;
+      progress_.logs = [logs = last.logs] { return logs; };
+      finalize_weights();
+    }
+    announce(&Callback::on_train_end);
+  }
+
+  const Position& position() {
+    position_.stopped = progress_.stop_training;
+    return position_;
+  }
+
+  /// As in Keras, a dataset that has batches is taken as it is.
+  bool shuffles() const {
+    const DatasetState& data = data_.train.state();
+    return data.shuffles || (options_.shuffle && !data.batch_size);
+  }
+
   void announce(Hook hook) { notify(callbacks_, hook, progress_); }
 
   EpochBatches batches_of(int epoch) const { return {epoch, batches_.count(), options_.steps_per_epoch}; }
@@ -106,23 +180,59 @@ class Fit {
         batches_.count(), left_over));
   }
 
-  void train_epoch(int64_t shuffle_seed) {
-    const EpochBatches part = batches_of(progress_.epoch);
-    progress_.step = 0;
+  void train_epoch() {
+    const EpochBatches part = batches_of(position_.epoch);
+    progress_.epoch = position_.epoch;
+    progress_.step = position_.step;
     progress_.steps = part.count;
-    progress_.logs = [] { return Logs(); };
-    announce(&Callback::on_epoch_begin);
-    steps_.reset_logs();
+    if (position_.step == 0) {
+      progress_.logs = [] { return Logs(); };
+      announce(&Callback::on_epoch_begin);
+      steps_.reset_logs();
+    }
     progress_.logs = [this] { return steps_.logs(Phase::train); };
-    const auto start = std::chrono::steady_clock::now();
-    if (options_.shuffle) batches_.shuffle(shuffle_seed, part.pass);
-    do {
+    start_ = Clock::now();
+    batches_.start({position_.shuffle_seed, part.pass, shuffles(), part.first + part.count});
+    const auto has_steps_left = [&] {
+      return position_.step == 0 || (position_.step < part.count && !progress_.stop_training);
+    };
+    while (has_steps_left()) {
       announce(&Callback::on_train_batch_begin);
-      train_step(part.first + progress_.step++);
+      progress_.step = ++position_.step;
+      ++position_.steps_done;
+      train_step(part.first + position_.step - 1);
       announce(&Callback::on_train_batch_end);
-    } while (progress_.step < progress_.steps && !progress_.stop_training);
-    progress_.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      if (folder_ && has_steps_left()) save_within_epoch();
+    }
+    batches_.settle();
+    count_seconds();
+    progress_.seconds = position_.seconds;
     require_finite_weights();
+  }
+
+  void count_seconds() { position_.seconds += std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+  bool has_made_steps_for_saving() const {
+    const int every = options_.checkpoint_every.steps;
+    return every > 0 && position_.steps_done / every > steps_at_saving_ / every;
+  }
+
+  void save() {
+    steps_at_saving_ = position_.steps_done;
+    folder_->save(folder_->capture(position()));
+  }
+
+  void save_within_epoch() {
+    const bool is_interrupted = folder_->is_interrupted();
+    if (!is_interrupted && !has_made_steps_for_saving()) return;
+    count_seconds();
+    if (is_interrupted) {
+      require_finite_weights();
+      folder_->interrupt(folder_->capture(position()));
+    }
+    // The step's loss came before its update, which may have spoiled the weights. The next loss will tell.
+    if (!diverged_weight(steps_.trainee())) save();
+    start_ = Clock::now();
   }
 
   void train_step(int64_t batch) {
@@ -131,14 +241,19 @@ class Fit {
     require_finite_losses();
   }
 
-  Logs end_epoch() {
+  void end_epoch() {
     Logs logs = steps_.logs(Phase::train);
     if (validation_) {
       for (const auto& [name, value] : validate()) logs.emplace_back("val_" + name, value);
     }
     progress_.logs = [logs] { return logs; };
     announce(&Callback::on_epoch_end);
-    return progress_.logs();
+    position_.history.push_back({position_.epoch++, progress_.logs(), std::exchange(position_.seconds, 0)});
+    position_.step = 0;
+    if (!folder_) return;
+    if (options_.checkpoint_every.steps == 0 || has_made_steps_for_saving()) save();
+    folder_->save_history(position_.history);
+    if (folder_->is_interrupted()) folder_->interrupt(folder_->capture(position()));
   }
 
   void finalize_weights() const {
@@ -148,7 +263,11 @@ class Fit {
 
   Logs validate() {
     Progress progress = progress_;
-    Logs logs = test_batches(steps_, *validation_, callbacks_, progress);
+    // Validation changes the metrics, so a signal during it saves the run as it was before.
+    std::optional<Checkpoint> before = folder_ ? std::optional(folder_->capture(position())) : std::nullopt;
+    Logs logs = test_batches(steps_, *validation_, callbacks_, progress, [&] {
+      if (before && folder_->is_interrupted()) folder_->interrupt(std::move(*before));
+    });
     progress_.stop_training = progress.stop_training;
     return logs;
   }
@@ -170,11 +289,18 @@ class Fit {
   }
 
   Steps& steps_;
+  const FitData& data_;
   const FitOptions& options_;
+  const RunOptions& run_;
   Batches batches_;
   std::optional<Batches> validation_;
   Callbacks callbacks_;
   Progress progress_;
+  Position position_;
+  /// Of the time that `position_.seconds` does not have yet.
+  Clock::time_point start_;
+  int64_t steps_at_saving_ = 0;
+  std::unique_ptr<RunFolder> folder_;
 };
 
 }  // namespace
@@ -194,11 +320,22 @@ void require_callbacks(const Callbacks& callbacks) {
   for (size_t i = 0; i < callbacks.size(); ++i) require(callbacks[i] != nullptr, "callbacks[{}] is null.", i);
 }
 
-History fit(Steps& steps, const Data& data, const FitOptions& options) {
-  return Fit(steps, prepared(steps, data, options), options).run();
+void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_weight) {
+  require(sample_weight.empty(), "a Dataset has its own 'sample_weight', so the options cannot have one.");
+  const int own = data.state().batch_size.value_or(batch_size);
+  require(batch_size == own || batch_size == BatchOptions().batch_size,
+          "'batch_size' is {}, but the Dataset has batches of {}.", batch_size, own);
 }
 
-Logs evaluate(Steps& steps, const Data& data, const EvaluateOptions& options) {
+History fit(Steps& steps, const Dataset& data, const FitOptions& options) {
+  return fit_checked(steps, prepared(steps, data, options), options, {});
+}
+
+History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run) {
+  return Fit(steps, data, options, run).run();
+}
+
+Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options) {
   require_callbacks(options.callbacks);
   Batches batches = steps.batches(Phase::test, steps.checked(data, ""), options.batch_size);
   Progress progress = {.logs = {}, .trainee = &steps.trainee()};

@@ -2,10 +2,13 @@
 
 // The loops of fit and evaluate, which a Model and a Trainer share.
 
+#include <lamina/io/detail/model_file.h>
 #include <lamina/training/model.h>
 
 #include "batches.h"
 #include "fit_data.h"
+#include "restoration.h"
+#include "run/history_file.h"
 
 namespace lamina::detail {
 
@@ -24,20 +27,44 @@ class Steps {
 
   virtual const Trainee& trainee() const = 0;
   /// In the types that the steps take. `prefix` goes before the arrays' names in errors.
-  virtual Data checked(const Data& data, const std::string& prefix) = 0;
+  virtual Dataset checked(const Dataset& data, const std::string& prefix) = 0;
   virtual OutputLosses losses() const { return {}; }
   /// Of checked data. Refuses data or settings that the phase's step cannot take.
-  virtual Batches batches(Phase phase, const Data& data, int batch_size) = 0;
+  virtual Batches batches(Phase phase, const Dataset& data, int batch_size) = 0;
   virtual void run(Phase phase, const Data& batch) = 0;
   virtual Logs logs(Phase phase) const = 0;
   virtual void reset_logs() = 0;
   virtual std::vector<Metric> metrics() const = 0;
   /// The name in the training logs of a loss that is not finite, if there is one. Cheap enough for every step.
   virtual std::optional<std::string> diverged_loss() const = 0;
+
+  /// The outermost ones.
+  virtual std::vector<Layer> layers() const = 0;
+  /// The sections that describe the trainee, for a resumed run to compare. Refuses one that cannot be saved.
+  virtual Config settings() const = 0;
+  /// All variables that a step reads or writes.
+  virtual io::ModelFile snapshot() const = 0;
+  virtual Restoration restoration(const io::ModelFile& snapshot) const = 0;
 };
 
-History fit(Steps& steps, const Data& data, const FitOptions& options);
-Logs evaluate(Steps& steps, const Data& data, const EvaluateOptions& options);
+/// What a Job adds to a `fit` with an `output`.
+struct RunOptions {
+  /// More sections that a resumed run must share with the first one.
+  Config settings = {};
+  /// For messages.
+  const char* resume_option = "`.resume = true`";
+  /// Writes more files: after model.keras and before the run counts as finished, or when it has diverged.
+  std::function<void(const EpochRecords& history, const std::string& failure)> on_end = {};
+};
+
+History fit(Steps& steps, const Dataset& data, const FitOptions& options);
+/// Does not look at the options that `data` has come from.
+History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run);
+History fit_checked(const Model& model, const FitData& data, const FitOptions& options, const RunOptions& run);
+Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options);
+
+/// Refuses options that are at odds with the dataset's own.
+void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_weight = {});
 
 /// What callbacks are told before a `fit`.
 FitPlan plan_of(const Steps& steps, bool validates);

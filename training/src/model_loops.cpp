@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "data_check.h"
+#include "dataset_check.h"
 #include "loops.h"
 #include "model_state.h"
 #include "saving.h"
@@ -13,7 +13,6 @@ namespace lamina {
 namespace {
 
 using detail::Batches;
-using detail::named;
 using detail::Phase;
 
 class ModelSteps final : public detail::Steps, public Trainee {
@@ -25,18 +24,19 @@ class ModelSteps final : public detail::Steps, public Trainee {
     const Optimizer* optimizer = detail::optimizer_of(model_);
     return optimizer != nullptr ? std::vector{*optimizer} : std::vector<Optimizer>();
   }
-  void save_checkpoint(const std::string& path) const override { detail::save_checkpoint(model_, path, {}); }
+  void save_checkpoint(const std::string& path) const override {
+    io::write_weights_file(path, detail::checkpoint_of(model_));
+  }
   const Model* as_model() const override { return &model_; }
 
   const Trainee& trainee() const override { return *this; }
 
-  Data checked(const Data& data, const std::string& prefix) override {
-    return detail::checked_data(model_, named(data.x, prefix + "x"), named(data.y, prefix + "y"),
-                                named(data.sample_weight, prefix + "sample_weight"));
+  Dataset checked(const Dataset& data, const std::string& prefix) override {
+    return detail::checked_dataset(model_, data, {.prefix = prefix});
   }
   detail::OutputLosses losses() const override { return detail::losses_of(model_); }
 
-  Batches batches(Phase phase, const Data& data, int batch_size) override {
+  Batches batches(Phase phase, const Dataset& data, int batch_size) override {
     Batches batches(data, batch_size, model_.inputs());
     if (phase == Phase::train) {
       // Callbacks are told the logs' names, and some metrics know their shapes only once they are traced.
@@ -64,6 +64,18 @@ class ModelSteps final : public detail::Steps, public Trainee {
   }
   std::optional<std::string> diverged_loss() const override {
     return objective().loss_is_finite() ? std::nullopt : std::optional<std::string>("loss");
+  }
+
+  std::vector<Layer> layers() const override { return {model_}; }
+  Config settings() const override {
+    detail::check_savable(model_);
+    return Config::map({{"model", model_.config()},
+                        {"compile", detail::saved_compile_settings(model_)},
+                        {"attachments", model_.model_state().attachments}});
+  }
+  io::ModelFile snapshot() const override { return detail::snapshot_of(model_); }
+  detail::Restoration restoration(const io::ModelFile& snapshot) const override {
+    return detail::restoration_of(model_, snapshot);
   }
 
  private:
@@ -97,20 +109,42 @@ void detail::with_plan_of(const Model& model, bool validates, const std::functio
   use(plan);
 }
 
+History detail::fit_checked(const Model& model, const FitData& data, const FitOptions& options, const RunOptions& run) {
+  ModelSteps steps(model);
+  return fit_checked(steps, data, options, run);
+}
+
+History Model::fit(const Dataset& data, const FitOptions& options) const {
+  detail::require_fitting(data, options.batch_size, options.sample_weight);
+  ModelSteps steps(*this);
+  return detail::fit(steps, data, options);
+}
+
+Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {
+  detail::require_fitting(data, options.batch_size, options.sample_weight);
+  ModelSteps steps(*this);
+  return detail::evaluate(steps, data, options);
+}
+
 History Model::fit(const TensorList& x, const TensorList& y, const FitOptions& options) const {
   ModelSteps steps(*this);
-  return detail::fit(steps, {x, y, options.sample_weight}, options);
+  return detail::fit(steps, Data{x, y, options.sample_weight}, options);
 }
 
 Logs Model::evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options) const {
   ModelSteps steps(*this);
-  return detail::evaluate(steps, {x, y, options.sample_weight}, options);
+  return detail::evaluate(steps, Data{x, y, options.sample_weight}, options);
 }
 
 TensorList Model::predict(const TensorList& x, const BatchOptions& options) const {
+  return predict(Dataset(Data{x}), options);
+}
+
+TensorList Model::predict(const Dataset& data, const BatchOptions& options) const {
   detail::require_callbacks(options.callbacks);
-  Data checked = detail::checked_data(*this, named(x, "x"), {});
-  Batches batches(std::move(checked), options.batch_size, inputs());
+  detail::require_fitting(data, options.batch_size);
+  Batches batches(detail::checked_dataset(*this, data, {.has_targets = false}), options.batch_size, inputs());
+  batches.start({});
   const ModelSteps trainee(*this);
   Progress progress = {.steps = batches.count(), .logs = [] { return Logs(); }, .trainee = &trainee};
   const auto announce = [&](detail::Hook hook) { detail::notify(options.callbacks, hook, progress); };
@@ -121,7 +155,7 @@ TensorList Model::predict(const TensorList& x, const BatchOptions& options) cons
     announce(&Callback::on_predict_batch_begin);
     const Tensors& batch = batches.get(index).x;
     const Dim batch_rows = batch[0].shape()[0];
-    store_outputs(state_->predict_step(batch), first, batch_rows, x[0].shape()[0], results);
+    store_outputs(state_->predict_step(batch), first, batch_rows, batches.rows(), results);
     first += batch_rows;
     progress.step = index + 1;
     announce(&Callback::on_predict_batch_end);

@@ -26,6 +26,8 @@ struct ModelState {
   /// Why the compile settings in the model's file cannot be used.
   std::optional<InputError> compile_failure;
   std::unique_ptr<CompiledSteps> steps;
+  /// What is saved with the model, such as the encoding of its data: a map, or null.
+  Config attachments;
 };
 
 /// Null if it has none.

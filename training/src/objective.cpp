@@ -200,6 +200,18 @@ void Objective::reset() const {
   }
 }
 
+Variables Objective::variables() const {
+  Variables all = {mean_loss_.total, mean_loss_.count};
+  for (const Output& output : outputs_) {
+    all.insert(all.end(), {output.mean_loss.total, output.mean_loss.count});
+    for (const Metric& metric : all_metrics(output)) {
+      const Variables own = metric.variables();
+      all.insert(all.end(), own.begin(), own.end());
+    }
+  }
+  return all;
+}
+
 bool Objective::loss_is_finite() const { return std::isfinite(first_value(mean_loss_.total)); }
 
 }  // namespace lamina::detail

@@ -24,6 +24,8 @@ class Objective {
   Tensor score(const Data& batch, const Tensors& y_pred, const Tensors& layer_losses) const;
   Logs logs() const;
   void reset() const;
+  /// All that `reset` resets.
+  Variables variables() const;
   /// Cheap enough for every step.
   bool loss_is_finite() const;
 

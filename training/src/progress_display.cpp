@@ -50,7 +50,8 @@ ProgressDisplay::~ProgressDisplay() {
   if (line_is_open_) std::fputc('\n', stream_);
 }
 
-void ProgressDisplay::on_epoch_begin(Progress& /*progress*/) {
+void ProgressDisplay::on_epoch_begin(Progress& progress) {
+  first_step_ = progress.step;
   epoch_start_ = Clock::now();
   last_shown_ = epoch_start_ - bar_interval;
 }
@@ -59,7 +60,8 @@ void ProgressDisplay::on_train_batch_end(Progress& progress) {
   const Clock::time_point now = Clock::now();
   if (now - last_shown_ < (is_terminal_ ? bar_interval : line_interval)) return;
   last_shown_ = now;
-  const double pace = std::chrono::duration<double>(now - epoch_start_).count() / static_cast<double>(progress.step);
+  const double pace =
+      std::chrono::duration<double>(now - epoch_start_).count() / static_cast<double>(progress.step - first_step_);
   const int64_t filled = bar_width * progress.step / progress.steps;
   const std::string bar = is_terminal_ ? fmt::format(" [{:=<{}}{:{}}]", "", filled, "", bar_width - filled) : "";
   show(fmt::format("{}{}  {}  {} left{}", place_text(progress), bar, rate_text(pace),

@@ -14,6 +14,8 @@ class ProgressDisplay : public Callback {
   /// Leaves the cursor on a new line, for the message of an error that ends `fit`.
   ~ProgressDisplay() override;
 
+  /// A resumed run may begin within an epoch.
+  void on_train_begin(Progress& progress) override { on_epoch_begin(progress); }
   void on_epoch_begin(Progress& progress) override;
   void on_train_batch_end(Progress& progress) override;
   void on_epoch_end(Progress& progress) override;
@@ -25,6 +27,7 @@ class ProgressDisplay : public Callback {
 
   std::FILE* stream_;
   bool is_terminal_, line_is_open_ = false;
+  int64_t first_step_ = 0;
   Clock::time_point epoch_start_, last_shown_;
 };
 

@@ -1,11 +1,16 @@
 #include "run_folder.h"
 
+#include <lamina/graph/detail/storage.h>
 #include <lamina/io/detail/files.h>
+#include <lamina/layers/detail/inspect.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
+#include <set>
 
-#include "saving.h"
+#include "optimizers/state.h"
+#include "run/difference.h"
 
 namespace lamina::detail {
 namespace {
@@ -13,38 +18,98 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr auto checkpoint_name = "checkpoint.weights.h5", model_name = "model.keras", history_name = "history.csv";
+/// An epoch that history.csv shows is then saved.
+constexpr int checkpoint_turn = 0, history_turn = 1;
 
-/// A callback may add a log in some epochs only.
-std::string history_csv(const std::vector<std::pair<int, Logs>>& history) {
-  std::vector<std::string> names;
-  for (const auto& row : history) {
-    for (const auto& entry : row.second) {
-      if (entry.first != "seconds" && std::ranges::count(names, entry.first) == 0) names.push_back(entry.first);
-    }
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+fs::path made_folder(const fs::path& folder, bool resumes) {
+  RunFolder::check(folder, resumes);
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) refuse_at({folder}, "the run folder cannot be made: {}.", error.message());
+  return folder;
+}
+
+/// Each before those that it holds.
+std::vector<Layer> all_layers(const Steps& steps) {
+  std::vector<Layer> all;
+  for (const Layer& root : steps.layers()) {
+    for (const LayerVariables& each : variables_by_path(root)) all.push_back(each.layer);
   }
-  names.emplace_back("seconds");
-  std::string text = "epoch";
-  for (const std::string& name : names) text += "," + io::csv_text(name);
-  for (const auto& [epoch, logs] : history) {
-    text += "\n" + to_text(epoch);
-    for (const std::string& name : names) {
-      const auto log = std::ranges::find(logs, name, &Logs::value_type::first);
-      text += "," + (log != logs.end() ? to_text(static_cast<float>(log->second)) : "");
-    }
+  return all;
+}
+
+Ints frozen_layers(const std::vector<Layer>& layers) {
+  Ints places;
+  for (int64_t i = 0; i < std::ssize(layers); ++i) {
+    if (!layers[i].trainable()) places.push_back(i);
   }
-  return text + "\n";
+  return places;
+}
+
+void freeze(const std::vector<Layer>& layers, const Ints& places) {
+  for (int64_t i = 0; i < std::ssize(layers); ++i) {
+    const bool is_trainable = !std::ranges::binary_search(places, i);
+    if (layers[i].trainable() != is_trainable) layers[i].set_trainable(is_trainable);
+  }
+}
+
+std::vector<double> learning_rates(const Trainee& trainee) {
+  std::vector<double> rates;
+  for (const Optimizer& optimizer : trainee.optimizers()) {
+    if (!optimizer.state().schedule) rates.push_back(optimizer.learning_rate().item<double>());
+  }
+  return rates;
+}
+
+bool have_same_bits(const Tensor& one, const Tensor& other) {
+  return one.spec() == other.spec() && std::memcmp(bytes_of(one), bytes_of(other), one.spec().bytes()) == 0;
+}
+
+void add_final_weights(const RunState& saved, const Variables& weights, Restoration& restoration) {
+  for (const auto& [place, value] : saved.final_weights) {
+    require(place < weights.size(), "it has a final value for weight {}, of only {}.", place, weights.size());
+    restoration.add({weights[place]}, {value}, "the final weights");
+  }
+}
+
+std::string place_text(const Position& position) {
+  if (position.step == 0) return format_text("epoch {}", position.epoch);
+  return format_text("step {} of epoch {}", position.step, position.epoch + 1);
 }
 
 }  // namespace
 
-void RunFolder::check(const fs::path& folder) {
-  std::error_code ignored;
-  for (const char* name : {checkpoint_name, model_name, history_name, sweep_file_name}) {
-    if (fs::exists(folder / name, ignored))
-      refuse_at({folder}, "this folder holds a run already ({}). Give another --output, or remove it.", name);
+RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& run, Config settings)
+    : steps_(steps),
+      options_(options),
+      run_(run),
+      folder_(made_folder(options.output, options.resume)),
+      settings_(std::make_shared<Config>(std::move(settings))),
+      lock_(folder_) {
+  // Another run may have come and gone before the lock was taken.
+  check(folder_, options.resume);
+}
+
+void RunFolder::check(const fs::path& folder, bool resumes) {
+  if (is_there(folder / sweep_file_name)) {
+    refuse_at({folder}, "this folder holds a run already ({}). Give another --output, or --resume with the same sweep.",
+              sweep_file_name);
   }
+  for (const char* name : {checkpoint_name, model_name, history_name}) {
+    if (!resumes && is_there(folder / name)) {
+      refuse_at({folder},
+                "this folder holds a run already ({}). Go on with --resume, give another --output, or remove it.",
+                name);
+    }
+  }
+  std::error_code ignored;
   fs::path nearest = fs::absolute(folder);
-  while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  while (!is_there(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
   if (!fs::is_directory(nearest, ignored))
     refuse_at({folder}, "the run folder cannot be made, because {} is a file.", nearest.string());
   if (access(nearest.c_str(), W_OK | X_OK) != 0)
@@ -55,21 +120,151 @@ std::vector<std::string> RunFolder::files_in(const fs::path& folder) {
   return {folder / checkpoint_name, folder / model_name, folder / history_name};
 }
 
-// Whatever TerminateOnNaN says: a run that has diverged has failed, and has no final model.
-void RunFolder::prepare(FitPlan& plan) { plan.throws_on_divergence = true; }
+std::optional<Position> RunFolder::resume(const std::vector<std::string>& sources) {
+  const fs::path path = folder_ / checkpoint_name;
+  if (!is_there(path)) return {};
+  const io::ModelFile file = io::read_model_file(path);
+  return located({path}, [&] {
+    RunState saved = run_state_of(file);
+    require_same_settings(saved, sources);
+    Position& position = saved.position;
+    require(position.finished || position.epoch + (position.step > 0 ? 1 : 0) <= options_.epochs,
+            "the run has come to {}, so 'epochs' cannot be {}.", place_text(position), options_.epochs);
+    const bool lacks_model = steps_.trainee().as_model() != nullptr && !is_there(folder_ / model_name);
+    position.finished &= (position.stopped || position.epoch >= options_.epochs) && !lacks_model;
 
-void RunFolder::on_train_begin(Progress& /*progress*/) {
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  if (error) refuse_at({folder_}, "the run folder cannot be made: {}.", error.message());
+    freeze(all_layers(steps_), saved.frozen_layers);
+    Restoration restoration = steps_.restoration(file);
+    if (position.finished) {
+      add_final_weights(saved, steps_.trainee().weights(), restoration);
+    } else {
+      restore_callbacks(saved.callbacks);
+    }
+    restoration.commit();
+    restoration_ = std::move(restoration);
+    settings_ = saved.settings;
+    read_seconds(folder_ / history_name, position.history);
+    if (options_.verbose) {
+      const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
+      std::fputs(format_text("{} {}.\n", news, place_text(position)).c_str(), stderr);
+    }
+    return std::move(position);
+  });
 }
 
-void RunFolder::on_epoch_end(Progress& progress) {
-  history_.emplace_back(progress.epoch, progress.logs()).second.emplace_back("seconds", progress.seconds);
-  save_checkpoint(model_, folder_ / checkpoint_name, Config::map({{"epochs_done", progress.epoch + 1}}));
-  io::write_file(folder_ / history_name, history_csv(history_));
+void RunFolder::require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const {
+  // An optimizer that has been through this run has the rate that its callbacks left.
+  const std::vector<std::string> found =
+      differences(*saved.settings, *settings_, saved.learning_rates == learning_rates(steps_.trainee()));
+  if (found.empty()) return;
+  std::string list;
+  for (const std::string& line : found) list += (list.empty() ? "" : "; ") + line;
+  const bool names_data = std::ranges::any_of(found, [](const std::string& line) { return line.starts_with("data."); });
+  refuse("the run cannot be resumed, because it has changed: {}.{} Undo that, or start a new run in another folder.",
+         list, names_data && !sources.empty() ? format_text(" The data is now read from {}.", sources) : "");
 }
 
-void RunFolder::on_train_end(Progress& /*progress*/) { model_.save(folder_ / model_name); }
+void RunFolder::restore_callbacks(const std::vector<CallbackState>& states) const {
+  require(states.size() == options_.callbacks.size(),
+          "the run cannot be resumed, because it had {} callbacks, and now has {}.", states.size(),
+          options_.callbacks.size());
+  for (size_t i = 0; i < states.size(); ++i) {
+    try {
+      if (!states[i].values.is_null() || !states[i].arrays.empty()) options_.callbacks[i]->set_state(states[i]);
+    } catch (Error& error) {
+      error.add_context(format_text("the run cannot be resumed, because callbacks[{}] does not take its state: ", i));
+      throw;
+    }
+  }
+}
+
+void RunFolder::begin(const Position& position, const FitPlan& plan) {
+  std::set<fs::path> folders;
+  const std::string own = (fs::absolute(folder_) / "").lexically_normal();
+  for (const std::string& file : plan.files) {
+    const fs::path path = fs::absolute(file).lexically_normal();
+    if (path.string().starts_with(own)) folders.insert(path.parent_path());
+  }
+  for (const fs::path& folder : folders) io::remove_unfinished_files(folder);
+  if (restoration_) {
+    restoration_->commit();
+    restoration_.reset();
+    save_history(position.history);
+  } else if (plan.saves_at_start) {
+    save(capture(position));
+    writer_.flush();
+  }
+}
+
+Checkpoint RunFolder::capture(const Position& position) const {
+  Checkpoint checkpoint = {steps_.snapshot(),
+                           {.position = position,
+                            .settings = settings_,
+                            .learning_rates = learning_rates(steps_.trainee()),
+                            .frozen_layers = frozen_layers(all_layers(steps_))}};
+  for (const std::shared_ptr<Callback>& callback : options_.callbacks)
+    checkpoint.state.callbacks.push_back(callback->state());
+  return checkpoint;
+}
+
+void RunFolder::save(Checkpoint checkpoint) {
+  writer_.submit(checkpoint_turn, [this, checkpoint = std::move(checkpoint)]() mutable {
+    add_run_state(checkpoint.state, checkpoint.file);
+    writing([&] { io::write_weights_file(folder_ / checkpoint_name, checkpoint.file); });
+  });
+}
+
+void RunFolder::save_history(const EpochRecords& history) {
+  writer_.submit(history_turn,
+                 [this, history] { writing([&] { io::write_file(folder_ / history_name, history_csv(history)); }); });
+}
+
+bool RunFolder::is_interrupted() const {
+  writer_.rethrow();
+  return interruption_.signal_name() != nullptr;
+}
+
+void RunFolder::interrupt(Checkpoint checkpoint) {
+  const std::string place = place_text(checkpoint.state.position);
+  save(std::move(checkpoint));
+  writer_.flush();
+  throw InterruptedError(
+      format_text("{} has stopped the run, and it is saved after {}. To go on, run it again with {}.",
+                  interruption_.signal_name(), place, run_.resume_option),
+      {folder_});
+}
+
+void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
+  writer_.flush();
+  writing([&] {
+    if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
+    if (run_.on_end) run_.on_end(last.state.position.history, "");
+  });
+  const Variables weights = steps_.trainee().weights();
+  for (size_t i = 0; i < std::min(weights.size(), last_weights.size()); ++i) {
+    if (const Tensor value = weights[i]; !have_same_bits(value, last_weights[i])) last.state.final_weights[i] = value;
+  }
+  last.state.position.finished = true;
+  save(std::move(last));
+  writer_.flush();
+}
+
+void RunFolder::fail(const EpochRecords& history, const Error& divergence) {
+  writer_.flush();
+  if (run_.on_end) run_.on_end(history, divergence.cause());
+}
+
+void RunFolder::writing(const std::function<void()>& write) const {
+  try {
+    write();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    if (!is_there(folder_ / checkpoint_name)) throw;
+    throw Error(format_text("{} The last checkpoint is kept. To go on from it, run again with {}.", error.cause(),
+                            run_.resume_option),
+                error.where());
+  }
+}
 
 }  // namespace lamina::detail

@@ -1,31 +1,67 @@
 #pragma once
 
-#include <lamina/training/model.h>
-
-#include <filesystem>
+#include "loops.h"
+#include "run/background_writer.h"
+#include "run/folder_lock.h"
+#include "run/interruption.h"
+#include "run/run_state.h"
 
 namespace lamina::detail {
 
 inline constexpr auto sweep_file_name = "sweep.csv";
 
-/// Writes a run's files as `fit` goes: the checkpoint and history.csv after each epoch, and model.keras at the end.
-class RunFolder : public Callback {
- public:
-  RunFolder(std::filesystem::path folder, Model model) : folder_(std::move(folder)), model_(std::move(model)) {}
+/// A run at one moment. Training may go on while it is written.
+struct Checkpoint {
+  io::ModelFile file;
+  RunState state;
+};
 
-  /// Refuses a folder that holds a run or a sweep, or that cannot be made or written. Writes nothing.
-  static void check(const std::filesystem::path& folder);
+/// The files of a `fit` with an `output`.
+class RunFolder {
+ public:
+  /// Makes the folder and locks it. `settings` are the sections that a resumed run must share with the first one.
+  RunFolder(Steps& steps, const FitOptions& options, const RunOptions& run, Config settings);
+
+  /// Refuses a folder that cannot be made or written, or that holds a sweep, or a run that is not to be resumed. Writes
+  /// nothing.
+  static void check(const std::filesystem::path& folder, bool resumes);
   static std::vector<std::string> files_in(const std::filesystem::path& folder);
 
-  void prepare(FitPlan& plan) override;
-  void on_train_begin(Progress& progress) override;
-  void on_epoch_end(Progress& progress) override;
-  void on_train_end(Progress& progress) override;
+  /// Loads the checkpoint, if there is one, into the trainee and the callbacks. `sources` are the data's files, for a
+  /// refusal. A finished run stays so unless it has epochs left.
+  std::optional<Position> resume(const std::vector<std::string>& sources);
+  /// Comes after `on_train_begin`, and takes back what that has done to resumed variables.
+  void begin(const Position& position, const FitPlan& plan);
+
+  Checkpoint capture(const Position& position) const;
+  /// These two return at once.
+  void save(Checkpoint checkpoint);
+  void save_history(const EpochRecords& history);
+
+  /// Whether a signal has come. Throws the error of a write that has failed. Cheap enough for every step.
+  bool is_interrupted() const;
+  /// Saves, and throws an InterruptedError.
+  [[noreturn]] void interrupt(Checkpoint checkpoint);
+  /// `last` is from before the end of `fit` changed any weight, which were `last_weights` then.
+  void finish(Checkpoint last, const Tensors& last_weights);
+  void fail(const EpochRecords& history, const Error& divergence);
 
  private:
+  void require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const;
+  void restore_callbacks(const std::vector<CallbackState>& states) const;
+  /// Adds to an error how to go on.
+  void writing(const std::function<void()>& write) const;
+
+  Steps& steps_;
+  const FitOptions& options_;
+  const RunOptions& run_;
   std::filesystem::path folder_;
-  Model model_;
-  std::vector<std::pair<int, Logs>> history_;
+  std::shared_ptr<const Config> settings_;
+  std::optional<Restoration> restoration_;
+  // The writer ends first, while the folder is still locked and signals are still held back.
+  Interruption interruption_;
+  FolderLock lock_;
+  BackgroundWriter writer_;
 };
 
 }  // namespace lamina::detail

@@ -34,6 +34,20 @@ void for_each_exclusion_key(const Model& model, Visit visit) {
   }
 }
 
+/// Calls `visit` with the key and the variables of each group that only a snapshot has. `has_slots` picks frozen
+/// weights.
+void for_each_snapshot_group(const Model& model,
+                             const std::function<bool(const std::string&, const Variable&)>& has_slots,
+                             const std::function<void(const std::string&, const Variables&)>& visit) {
+  visit("run/metrics", detail::steps_of(model).objective.variables());
+  const Variables weights = model.weights();
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i].trainable()) continue;
+    const std::string key = format_text("run/frozen_slots/{}", i);
+    if (has_slots(key, weights[i])) visit(key, model.optimizer().slots(weights[i]));
+  }
+}
+
 io::ModelFile weights_of(const Model& model) {
   require(model.built(), "the model '{}' has no weights yet. Start it with an Input, or call it once.", model.name());
   const detail::EagerScope outside_traces;
@@ -55,6 +69,7 @@ io::ModelFile whole_model(const Model& model) {
   io::ModelFile file = weights_of(model);
   file.architecture = model.config();
   file.compile = detail::saved_compile_settings(model);
+  file.attachments = model.model_state().attachments;
   // Keras's settings have no place for these.
   if (const Optimizer* optimizer = optimizer_of(model)) {
     for_each_exclusion_key(model, [&](const Variable& weight, const std::string& key) {
@@ -133,13 +148,44 @@ void Model::load_weights(const std::string& path, const LoadWeightsOptions& opti
           options.skip_mismatch);
 }
 
-void detail::save_checkpoint(const Model& model, const std::string& path, const Config& run_state) {
+io::ModelFile detail::checkpoint_of(const Model& model) {
   io::ModelFile file = whole_model(model);
   for (const LayerVariables& layer : variables_by_path(model)) {
     for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer.path, i)] = layer.unsaved[i];
   }
-  file.extra_state = run_state;
-  io::write_weights_file(path, file);
+  return file;
+}
+
+io::ModelFile detail::snapshot_of(const Model& model) {
+  io::ModelFile file = checkpoint_of(model);
+  const Optimizer optimizer = model.optimizer();
+  if (optimizer.iterations().item<int64_t>() == 0) {
+    const Variables all = optimizer_variables(optimizer, model.trainable_weights(), true);
+    file.weights[optimizer_path].values.assign(all.begin(), all.end());
+  }
+  for_each_snapshot_group(
+      model, [&](const std::string& /*key*/, const Variable& weight) { return optimizer.has_slots(weight); },
+      [&](const std::string& key, const Variables& variables) {
+        for (size_t i = 0; i < variables.size(); ++i) file.extra_arrays[format_text("{}/{}", key, i)] = variables[i];
+      });
+  return file;
+}
+
+Restoration detail::restoration_of(const Model& model, const io::ModelFile& snapshot) {
+  Restoration restoration;
+  add_layer_weights(restoration, model, snapshot, Matching::by_position, false);
+  require(snapshot.weights.contains(optimizer_path) && add_optimizer(restoration, model, snapshot),
+          "its optimizer's state does not fit this optimizer and these trainable weights.");
+  for_each_snapshot_group(
+      model,
+      [&](const std::string& key, const Variable& /*weight*/) { return snapshot.extra_arrays.contains(key + "/0"); },
+      [&](const std::string& key, const Variables& variables) {
+        Tensors values;
+        while (snapshot.extra_arrays.contains(format_text("{}/{}", key, values.size())))
+          values.push_back(snapshot.extra_arrays.at(format_text("{}/{}", key, values.size())));
+        restoration.add(variables, values, format_text("'{}'", key));
+      });
+  return restoration;
 }
 
 Model detail::read_model(const std::string& path, bool with_compile) {
@@ -154,6 +200,7 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
     refuse_at({path},
               "this file holds only weights, not a model. Load them into a model with `weights:` or load_weights.");
   Model model(Network::from_config(file.architecture));
+  model.model_state().attachments = file.attachments;
   if (with_compile && !file.compile.is_null()) {
     try {
       located({path}, [&] { model.compile(CompileOptions::from_config(file.compile)); });

@@ -3,10 +3,16 @@
 #include <lamina/io/detail/model_file.h>
 #include <lamina/training/model.h>
 
+#include "restoration.h"
+
 namespace lamina::detail {
 
-/// A weights file that also holds the architecture, the compile settings, the random state and `run_state`.
-void save_checkpoint(const Model& model, const std::string& path, const Config& run_state);
+/// A weights file that also holds the architecture, the compile settings and the random state.
+io::ModelFile checkpoint_of(const Model& model);
+/// The same with all else that a step reads: the metrics, and the optimizer's slots for weights that are frozen.
+io::ModelFile snapshot_of(const Model& model);
+/// Refuses a snapshot of which anything does not fit.
+Restoration restoration_of(const Model& model, const io::ModelFile& snapshot);
 
 /// Refuses what `save` would refuse of the model.
 void check_savable(const Model& model);

@@ -65,7 +65,7 @@ struct Sweep::Plan {
   Config config;
   std::string output;
   std::optional<int> folds;
-  bool verbose;
+  bool verbose, resumes;
 
   fs::path folder_of(const Trial& trial, int fold) const {
     const fs::path folder = fs::path(output) / trial.name;
@@ -77,7 +77,7 @@ struct Sweep::Plan {
     for (const auto& [key, value] : trial.settings) apply_override(own, format_text("{}={}", key, value), "--sweep");
     detail::check_sections(own);
     const Fold part = {fold, folds.value_or(1)};
-    return {own, folder_of(trial, fold), verbose, folds ? &part : nullptr};
+    return {own, folder_of(trial, fold), {.verbose = verbose, .resume = resumes}, folds ? &part : nullptr};
   }
 
   void check_trials() const {
@@ -106,10 +106,17 @@ struct Sweep::Plan {
     });
   }
 
+  void check_output() const {
+    // A sweep that has begun has a folder for its first trial.
+    std::error_code ignored;
+    if (!resumes || !fs::is_directory(folder_of(grid.trial(0), 0), ignored)) detail::RunFolder::check(output, false);
+  }
+
   void check_folders() const {
-    detail::RunFolder::check(output);
+    check_output();
     for (size_t index = 0; index < grid.size(); ++index) {
-      for (int fold = 0; fold < folds.value_or(1); ++fold) detail::RunFolder::check(folder_of(grid.trial(index), fold));
+      for (int fold = 0; fold < folds.value_or(1); ++fold)
+        detail::RunFolder::check(folder_of(grid.trial(index), fold), resumes);
     }
   }
 
@@ -142,9 +149,9 @@ Sweep::Sweep(const std::string& config_path, const SweepOptions& options) {
   const Config config = detail::read_config(config_path, options.job.overrides);
   plan_ =
       std::make_shared<const Plan>(Plan{std::move(grid), config, detail::output_of(config, config_path, options.job),
-                                        options.folds, options.job.verbose});
+                                        options.folds, options.job.verbose, options.job.resume});
   // Checking the trials takes a while, and bounds the number of folds.
-  detail::RunFolder::check(output());
+  plan_->check_output();
   plan_->check_trials();
   plan_->check_folders();
 }

@@ -3,13 +3,12 @@
 #include "tracked_state.h"
 
 #include <lamina/graph/detail/trace.h>
-#include <lamina/io/detail/model_file.h>
 #include <lamina/layers/detail/inspect.h>
 
+#include <map>
 #include <unordered_set>
 
 #include "optimizers/state.h"
-#include "restoration.h"
 
 namespace lamina::detail {
 namespace {
@@ -24,8 +23,6 @@ struct Group {
 using Groups = std::map<std::string, Group>;
 /// Whether to list the slots, at this path, that an optimizer has or would make for a weight.
 using SlotFilter = std::function<bool(const std::string& path, const Optimizer& optimizer, const Variable& weight)>;
-
-Config trainer_mark() { return Config::map({{"written_by", "Trainer"}}); }
 
 bool has_slots(const std::string& /*path*/, const Optimizer& optimizer, const Variable& weight) {
   return optimizer.has_slots(weight);
@@ -82,47 +79,58 @@ Variables TrackedState::all_variables() const {
   return all;
 }
 
-void TrackedState::save(const std::string& path) const {
+Config TrackedState::settings() const {
+  Config of_layers = Config::map(), of_optimizers = Config::map();
+  for (const auto& [name, layer] : layers) {
+    try {
+      of_layers.set(name, layer.config());
+    } catch (const InputError&) {
+      of_layers.set(name, layer.class_name());  // a trainer's layers need not be savable
+    }
+  }
+  for (const auto& [name, optimizer] : optimizers) of_optimizers.set(name, optimizer.config());
+  return Config::map({{"model", of_layers}, {"optimizers", of_optimizers}});
+}
+
+io::ModelFile TrackedState::snapshot() const {
   const EagerScope outside_traces;
-  io::ModelFile file = {.extra_state = trainer_mark()};
+  io::ModelFile file = {.extra_state = Config::map({{"written_by", "Trainer"}})};
   for (const auto& [key, group] : groups_of(*this, has_slots))
     file.weights[key] = {group.kind, {group.variables.begin(), group.variables.end()}};
   require(!file.weights.empty(), "the trainer tracks no variable, so there is nothing to save.{}",
           advice_on_building(*this));
-  io::write_weights_file(path, file);
+  return file;
 }
 
-void TrackedState::load(const std::string& path) const {
+Restoration TrackedState::restoration(const io::ModelFile& file) const {
   const EagerScope outside_traces;
-  const io::ModelFile file = io::read_model_file(path);
-  located({path}, [&] {
-    require(file.extra_state == trainer_mark(),
-            "this is no checkpoint of a Trainer. Load a model's file with that model's load_weights.");
-    const Groups groups =
-        groups_of(*this, [&](const std::string& key, const Optimizer& optimizer, const Variable& weight) {
-          return file.weights.contains(key) || optimizer.has_slots(weight);
-        });
-    Restoration restoration;
-    for (const auto& [key, group] : groups) {
-      const auto saved = file.weights.find(key);
-      if (saved == file.weights.end()) {
-        require(key.starts_with("slots/"), "the trainer tracks '{}', which the file lacks.", key);
-        // The weight had not been trained when the file was written.
-        restoration.add_last([slots = group.slots] { slots->reset(); });
-        continue;
-      }
-      require(saved->second.name == group.kind, "'{}' is {} in the trainer, but {} in the file.", key, group.kind,
-              saved->second.name);
-      // Some metrics make their variables at their first batch.
-      if (group.kind == "metric" && (group.variables.empty() || saved->second.values.empty())) continue;
-      restoration.add(group.variables, saved->second.values, format_text("'{}'", key));
+  const Config* writer = file.extra_state.find("written_by");
+  require(writer != nullptr && *writer == "Trainer",
+          "this is no checkpoint of a Trainer. Load a model's file with that model's load_weights.");
+  const Groups groups =
+      groups_of(*this, [&](const std::string& key, const Optimizer& optimizer, const Variable& weight) {
+        return file.weights.contains(key) || optimizer.has_slots(weight);
+      });
+  Restoration restoration;
+  for (const auto& [key, group] : groups) {
+    const auto saved = file.weights.find(key);
+    if (saved == file.weights.end()) {
+      require(key.starts_with("slots/"), "the trainer tracks '{}', which the file lacks.", key);
+      // The weight had not been trained when the file was written.
+      restoration.add_last([slots = group.slots] { slots->reset(); });
+      continue;
     }
-    for (const auto& entry : file.weights) {
-      if (!groups.contains(entry.first))
-        refuse("the file has '{}', which the trainer lacks.{}", entry.first, advice_on_building(*this));
-    }
-    restoration.commit();
-  });
+    require(saved->second.name == group.kind, "'{}' is {} in the trainer, but {} in the file.", key, group.kind,
+            saved->second.name);
+    // Some metrics make their variables at their first batch.
+    if (group.kind == "metric" && (group.variables.empty() || saved->second.values.empty())) continue;
+    restoration.add(group.variables, saved->second.values, format_text("'{}'", key));
+  }
+  for (const auto& entry : file.weights) {
+    if (!groups.contains(entry.first))
+      refuse("the file has '{}', which the trainer lacks.{}", entry.first, advice_on_building(*this));
+  }
+  return restoration;
 }
 
 }  // namespace lamina::detail

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <lamina/io/detail/model_file.h>
 #include <lamina/training/model.h>
 
-#include <map>
+#include "restoration.h"
 
 namespace lamina::detail {
 
@@ -18,8 +19,11 @@ struct TrackedState {
 
   /// All variables, with the slots that the optimizers have made so far.
   Variables all_variables() const;
-  void save(const std::string& path) const;
-  void load(const std::string& path) const;
+  /// What a resumed run compares besides the variables' paths and shapes.
+  Config settings() const;
+  io::ModelFile snapshot() const;
+  /// Refuses a file of which anything does not fit.
+  Restoration restoration(const io::ModelFile& file) const;
 };
 
 }  // namespace lamina::detail

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "data_check.h"
 #include "loops.h"
 #include "model_state.h"
 #include "tracked_state.h"
@@ -61,13 +60,12 @@ class Trainer::OwnSteps final : public detail::Steps {
 
   const Trainee& trainee() const override { return trainer_; }
 
-  Data checked(const Data& data, const std::string& prefix) override {
-    detail::check_rows(detail::named(data.x, prefix + "x"), detail::named(data.y, prefix + "y"),
-                       detail::named(data.sample_weight, prefix + "sample_weight"));
+  Dataset checked(const Dataset& data, const std::string& prefix) override {
+    detail::require_rows(data, prefix);
     return data;
   }
 
-  detail::Batches batches(Phase phase, const Data& data, int batch_size) override {
+  detail::Batches batches(Phase phase, const Dataset& data, int batch_size) override {
     detail::Batches batches(data, batch_size);
     // A step that cannot be traced must fail now, not at an epoch's end.
     for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
@@ -103,6 +101,18 @@ class Trainer::OwnSteps final : public detail::Steps {
       if (!std::isfinite(detail::first_value(variable))) return name;
     }
     return {};
+  }
+
+  std::vector<Layer> layers() const override {
+    std::vector<Layer> all;
+    all.reserve(trainer_.tracked_->layers.size());
+    for (const auto& entry : trainer_.tracked_->layers) all.push_back(entry.second);
+    return all;
+  }
+  Config settings() const override { return trainer_.tracked_->settings(); }
+  io::ModelFile snapshot() const override { return trainer_.tracked_->snapshot(); }
+  detail::Restoration restoration(const io::ModelFile& snapshot) const override {
+    return trainer_.tracked_->restoration(snapshot);
   }
 
  private:
@@ -148,11 +158,21 @@ Trainer::Trainer() : tracked_(std::make_unique<detail::TrackedState>()), steps_(
 Trainer::~Trainer() = default;
 
 History Trainer::fit(const TensorList& x, const TensorList& y, const FitOptions& options) {
-  return detail::fit(*steps_, {x, y, options.sample_weight}, options);
+  return detail::fit(*steps_, Data{x, y, options.sample_weight}, options);
 }
 
 Logs Trainer::evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options) {
-  return detail::evaluate(*steps_, {x, y, options.sample_weight}, options);
+  return detail::evaluate(*steps_, Data{x, y, options.sample_weight}, options);
+}
+
+History Trainer::fit(const Dataset& data, const FitOptions& options) {
+  detail::require_fitting(data, options.batch_size, options.sample_weight);
+  return detail::fit(*steps_, data, options);
+}
+
+Logs Trainer::evaluate(const Dataset& data, const EvaluateOptions& options) {
+  detail::require_fitting(data, options.batch_size, options.sample_weight);
+  return detail::evaluate(*steps_, data, options);
 }
 
 void Trainer::test_step(const Data& /*batch*/) {
@@ -182,8 +202,12 @@ std::vector<Optimizer> Trainer::optimizers() const {
   return all;
 }
 
-void Trainer::save_checkpoint(const std::string& path) const { tracked_->save(path); }
-void Trainer::load_checkpoint(const std::string& path) { tracked_->load(path); }
+void Trainer::save_checkpoint(const std::string& path) const { io::write_weights_file(path, tracked_->snapshot()); }
+
+void Trainer::load_checkpoint(const std::string& path) {
+  const io::ModelFile file = io::read_model_file(path);
+  located({path}, [&] { tracked_->restoration(file).commit(); });
+}
 
 void Trainer::add(const std::string& name, const Layer& layer) {
   require(layer != Layer(), "the layer to track as '{}' was never made.", name);

@@ -4,18 +4,12 @@
 #include <algorithm>
 
 #include "arrays/formats.h"
+#include "arrays/source.h"
 #include "containers/hdf5_file.h"
 #include "containers/zip_archive.h"
 
 namespace lamina {
 namespace io {
-namespace {
-
-struct Source {
-  std::string file;
-  /// Of an array in an npz or HDF5 file.
-  std::string key = {};
-};
 
 /// File names and keys may both hold colons, so the disk decides where the name ends.
 Source split(const std::string& source) {
@@ -33,6 +27,8 @@ Source split(const std::string& source) {
   }
   return {source};
 }
+
+namespace {
 
 [[noreturn]] void refuse_key(const Source& source, std::string_view noun, std::vector<std::string> known) {
   require(!known.empty(), "the file holds no {}.", noun);

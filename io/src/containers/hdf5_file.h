@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "arrays/elements.h"
+#include "arrays/stored_rows.h"
 
 namespace lamina::io {
 
@@ -34,6 +34,8 @@ class Hdf5Reader {
   ElementType element_type(const std::string& dataset) const;
   /// Converts as `load_array` does.
   Tensor read_array(const std::string& dataset, std::optional<DType> dtype) const;
+  /// They outlive the reader. Refuses a dataset without rows.
+  StoredRows stored_rows(const std::string& dataset) const;
   std::string read_text(const std::string& dataset) const;
 
   bool has_attribute(const std::string& path, const std::string& name) const;

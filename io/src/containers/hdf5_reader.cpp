@@ -80,11 +80,26 @@ struct Dataset {
     refuse("the dataset is damaged, or compressed in a way that HDF5 lacks here ({}).", hdf5::last_error());
   }
 
+  void read_rows(ElementType element, hsize_t first, hsize_t rows, void* destination) const {
+    std::vector<hsize_t> start(lengths.size(), 0), count = lengths;
+    start[0] = first;
+    count[0] = rows;
+    checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+    read(native_type(element), owned(H5Screate_simple(shape.rank(), count.data(), nullptr)), space, destination);
+  }
+
+  /// One row, if it has no chunks.
+  std::vector<hsize_t> chunk() const {
+    std::vector<hsize_t> extent = lengths;
+    extent[0] = 1;
+    if (H5Pget_layout(settings) == H5D_CHUNKED) checked(H5Pget_chunk(settings, shape.rank(), extent.data()));
+    extent[0] = std::clamp<hsize_t>(extent[0], 1, lengths[0]);
+    return extent;
+  }
+
   /// Whole chunks, so that none is unpacked twice.
   hsize_t rows_per_block(size_t row_bytes) const {
-    std::vector<hsize_t> chunk(lengths.size(), 1);
-    if (H5Pget_layout(settings) == H5D_CHUNKED) checked(H5Pget_chunk(settings, shape.rank(), chunk.data()));
-    const hsize_t chunk_rows = std::clamp<hsize_t>(chunk[0], 1, lengths[0]);
+    const hsize_t chunk_rows = chunk()[0];
     return chunk_rows * std::max<hsize_t>(1, (size_t{1} << 20) / (chunk_rows * row_bytes));
   }
 
@@ -92,15 +107,26 @@ struct Dataset {
     const size_t row_elements = builder.size() / lengths[0];
     const hsize_t block_rows = std::min(rows_per_block(row_elements * element.bytes), lengths[0]);
     const detail::Buffer block = detail::allocate_buffer(block_rows * row_elements * element.bytes);
-    std::vector<hsize_t> start(lengths.size(), 0), count = lengths;
-    for (; start[0] < lengths[0]; start[0] += block_rows) {
-      count[0] = std::min(block_rows, lengths[0] - start[0]);
-      checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
-      read(native_type(element), owned(H5Screate_simple(shape.rank(), count.data(), nullptr)), space, block.get());
-      builder.append(block.get(), count[0] * row_elements);
+    for (hsize_t first = 0; first < lengths[0]; first += block_rows) {
+      const hsize_t rows = std::min(block_rows, lengths[0] - first);
+      read_rows(element, first, rows, block.get());
+      builder.append(block.get(), rows * row_elements);
     }
   }
 };
+
+/// A link may have led to another file than the one that was opened.
+uint64_t bytes_of_file_with(hid_t object) {
+  hsize_t bytes = 0;
+  checked(H5Fget_filesize(owned(H5Iget_file_id(object)), &bytes));
+  return bytes;
+}
+
+std::string file_name_of(hid_t object) {
+  std::string name(checked(H5Fget_name(object, nullptr, 0)), '\0');
+  checked(H5Fget_name(object, name.data(), name.size() + 1));
+  return name;
+}
 
 }  // namespace
 
@@ -113,9 +139,7 @@ struct Hdf5Reader::State {
 
   void open(const char* name, hid_t access) {
     file = owned(H5Fopen(name, H5F_ACC_RDONLY, access));
-    hsize_t bytes = 0;
-    checked(H5Fget_filesize(file, &bytes));
-    file_bytes = bytes;
+    file_bytes = bytes_of_file_with(file);
   }
 
   /// Follows no link but a hard one.
@@ -163,8 +187,8 @@ struct Hdf5Reader::State {
     return texts;
   }
 
-  Dataset open_dataset(const std::string& path) const {
-    Handle id = owned(H5Dopen2(file, absolute(path).c_str(), H5P_DEFAULT));
+  Dataset open_dataset(const std::string& path, hid_t access = H5P_DEFAULT) const {
+    Handle id = owned(H5Dopen2(file, absolute(path).c_str(), access));
     Handle settings = owned(H5Dget_create_plist(id));
     const H5D_layout_t layout = H5Pget_layout(settings);
     // This comes first: to tell a virtual dataset's shape, HDF5 opens its sources.
@@ -181,7 +205,8 @@ struct Hdf5Reader::State {
 
     // Values that were never written take no room, and read as zeros.
     const bool is_plain = layout != H5D_CHUNKED && H5Dget_storage_size(dataset.id) > 0;
-    const uint64_t most_bytes = stored_elsewhere ? UINT64_MAX : file_bytes * (is_plain ? 1 : best_compression);
+    const uint64_t most_bytes =
+        stored_elsewhere ? UINT64_MAX : bytes_of_file_with(dataset.id) * (is_plain ? 1 : best_compression);
     require_room(dataset.shape, H5Tget_size(dataset.type), most_bytes);
     return dataset;
   }
@@ -237,6 +262,39 @@ Tensor Hdf5Reader::read_array(const std::string& dataset, std::optional<DType> d
     source.read_in_blocks(element, builder);
   }
   return builder.result();
+}
+
+StoredRows Hdf5Reader::stored_rows(const std::string& dataset) const {
+  Dataset opened = state_->open_dataset(dataset);
+  require(!opened.shape.empty() && opened.lengths[0] > 0, "the dataset has no rows.");
+  const std::vector<hsize_t> chunk = opened.chunk();
+  const bool rows_lie_whole =
+      H5Pget_nfilters(opened.settings) == 0 && std::equal(chunk.begin() + 1, chunk.end(), opened.lengths.begin() + 1);
+  if (rows_lie_whole) {
+    // With a cache, HDF5 would read a whole chunk for each row. Only the first to open a dataset can set that.
+    const Handle access = owned(H5Pcreate(H5P_DATASET_ACCESS));
+    checked(H5Pset_chunk_cache(access, 0, 0, H5D_CHUNK_CACHE_W0_DEFAULT));
+    opened = {};
+    opened = state_->open_dataset(dataset, access);
+  }
+  const std::shared_ptr<const Dataset> source(new Dataset(std::move(opened)), [](const Dataset* unused) {
+    const hdf5::LibraryLock lock;
+    delete unused;
+  });
+  const ElementType element = element_type_of(source->type);
+  StoredRows rows = {{.shape = source->shape, .element = element},
+                     [source, element](int64_t first, int64_t count, std::byte* destination) {
+                       const hdf5::LibraryLock lock;
+                       source->read_rows(element, first, count, destination);
+                     }};
+  rows.rows_together = rows_lie_whole ? 1 : static_cast<int64_t>(chunk[0]);
+  // Storage that was never written, or that lies in other files, has no offset.
+  const haddr_t offset = H5Dget_storage_size(source->id) > 0 ? H5Dget_offset(source->id) : HADDR_UNDEF;
+  if (offset != HADDR_UNDEF && H5Pget_external_count(source->settings) == 0 &&
+      H5Tequal(source->type, native_type(element)) > 0 && file_name_of(source->id) == file_name_of(state_->file)) {
+    rows.offset = offset;
+  }
+  return rows;
 }
 
 std::string Hdf5Reader::read_text(const std::string& dataset) const {

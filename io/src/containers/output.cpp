@@ -8,6 +8,8 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
+#include <cstdio>
 #include <system_error>
 #include <utility>
 
@@ -74,6 +76,18 @@ void write_file(const fs::path& path, std::string_view content) {
   AtomicFile file(path);
   file.write(content);
   file.commit();
+}
+
+void remove_unfinished_files(const fs::path& folder) {
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    int writer = 0;
+    if (!name.ends_with(".tmp") || std::sscanf(name.c_str(), ".lamina-%9d-", &writer) != 1 || writer <= 0) continue;
+    // In a container, each run may have the same number.
+    if (writer == ::getpid() || (::kill(writer, 0) != 0 && errno == ESRCH)) fs::remove(entry->path(), ignored);
+  }
 }
 
 }  // namespace lamina::io

@@ -1,10 +1,13 @@
+#include <lamina/io/detail/checksum.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
 #include <lamina/io/detail/model_file.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
+#include "containers/seal.h"
 #include "containers/zip_archive.h"
 #include "keras/config.h"
 #include "keras/legacy/legacy.h"
@@ -37,25 +40,52 @@ void set_config(ModelFile& model, const Config& json) {
   model.compile = std::move(config.compile);
 }
 
-void read_additions(const Hdf5Reader& file, const fs::path& path, ModelFile& model) {
-  const Tensor version_array = read_variable(file, "lamina/format_version");
-  const auto version = version_array.item<int64_t>();
+Config checked_contents(const Hdf5Reader& file, const fs::path& path) {
+  const auto number_at = [&](const std::string& dataset) {
+    const Tensor number = read_variable(file, dataset);
+    return in_dataset(dataset, [&] { return number.item<int64_t>(); });
+  };
+  const int64_t version = number_at("lamina/format_version");
   require(version <= format_version,
           "a newer lamina wrote this file: its format is version {}, and this lamina reads up to {}. Please upgrade.",
           version, format_version);
-  const auto json_at = [&](const std::string& dataset) {
-    return parse_part(in_dataset(dataset, [&] { return file.read_text(dataset); }), "/" + dataset, path);
-  };
-  const Config contents = json_at("lamina/contents");
-  model.extra_state = contents.at("state");
-  for (const Config& group : contents.at("groups").items()) {
-    model.weights[group.at("path").as_text()].name = group.at("name").as_text();
+  require(version > 0, "/lamina/format_version is damaged: there is no version {}.", version);
+  const std::string text = in_dataset("lamina/contents", [&] { return file.read_text("lamina/contents"); });
+  require(checksum(text) == number_at("lamina/contents_crc32"),
+          "/lamina/contents is damaged: it does not match /lamina/contents_crc32.");
+  return parse_part(text, "/lamina/contents", path);
+}
+
+void require_checksum(const Tensor& array, const Config& expected, const std::string& dataset,
+                      const std::string& name) {
+  require(checksum(array) == expected.as_integer(), "/{} ('{}') is damaged: its values do not match their checksum.",
+          dataset, name);
+}
+
+/// A file with the group /lamina, which lists all that it holds.
+ModelFile read_own(const Hdf5Reader& file, const fs::path& path) {
+  const Config contents = checked_contents(file, path);
+  ModelFile model = {.extra_state = contents.at("state"), .attachments = contents.at("attachments")};
+  for (const Config& entry : contents.at("groups").items()) {
+    const std::string& owner = entry.at("path").as_text();
+    VariableGroup& group = model.weights[owner] = {entry.at("name").as_text()};
+    for (const Config& expected : entry.at("crc32").items()) {
+      const std::string dataset = format_text("{}/{}", variables_path(owner), group.values.size());
+      require_checksum(group.values.emplace_back(read_variable(file, dataset)), expected, dataset, group.name);
+    }
   }
   size_t index = 0;
-  for (const Config& name : contents.at("arrays").items()) {
-    model.extra_arrays[name.as_text()] = read_variable(file, format_text("lamina/arrays/{}", index++));
+  for (const Config& entry : contents.at("arrays").items()) {
+    const std::string &name = entry.at("name").as_text(), dataset = format_text("lamina/arrays/{}", index++);
+    require_checksum(model.extra_arrays[name] = read_variable(file, dataset), entry.at("crc32"), dataset, name);
   }
   if (!contents.at("model").is_null()) set_config(model, contents.at("model"));
+  return model;
+}
+
+/// Comes after the reading, whose errors can name the array.
+void require_seal(bool is_broken) {
+  require(!is_broken, "the file is damaged outside its arrays: it does not match the checksum at its end.");
 }
 
 ModelFile read_legacy(const Hdf5Reader& file, const fs::path& path) {
@@ -82,11 +112,13 @@ ModelFile read_legacy(const Hdf5Reader& file, const fs::path& path) {
 }
 
 ModelFile read_hdf5(const Hdf5Reader& file, const fs::path& path) {
+  // The list, since `kind_of` takes a damaged group for none.
+  if (std::ranges::count(file.paths(), "lamina/format_version") > 0) return read_own(file, path);
+  require(std::ranges::count(file.paths(), "lamina/contents") == 0,
+          "the file is damaged: it has no /lamina/format_version.");
   if (has_legacy_layout(file)) return read_legacy(file, path);
-  ModelFile model;
-  if (file.kind_of("lamina") == Kind::group) read_additions(file, path, model);
-  read_weights(file, model.weights);
-  require(!model.weights.empty() || !model.architecture.is_null(), "this HDF5 file holds no Keras weights.");
+  ModelFile model = {.weights = read_weights(file)};
+  require(!model.weights.empty(), "this HDF5 file holds no Keras weights.");
   return model;
 }
 
@@ -109,26 +141,41 @@ ModelFile read_archive(const ZipReader& archive, const fs::path& path) {
   return model;
 }
 
+bool has_additions(const ModelFile& model) {
+  return !model.extra_arrays.empty() || !model.extra_state.is_null() || !model.attachments.is_null();
+}
+
 /// `keras_json` is null unless the HDF5 file has to hold the architecture itself.
 std::string hdf5_image(const ModelFile& model, Config keras_json) {
+  if (keras_json.is_null() && !has_additions(model)) {
+    Hdf5Writer file;
+    add_weights(file, model.weights);
+    return file.finish();
+  }
+  Config groups = Config::list(), arrays = Config::list();
+  for (const auto& [owner, group] : model.weights) {
+    Config sums = Config::list();
+    for (const Tensor& array : group.values) sums.push_back(checksum(array));
+    groups.push_back(Config::map({{"path", owner}, {"name", group.name}, {"crc32", sums}}));
+  }
+  for (const auto& [name, array] : model.extra_arrays)
+    arrays.push_back(Config::map({{"name", name}, {"crc32", checksum(array)}}));
+  Config contents = Config::map(
+      {{"groups", groups}, {"arrays", arrays}, {"state", model.extra_state}, {"attachments", model.attachments}});
+  contents.set("model", std::move(keras_json));
+  const std::string text = to_json(contents);
+
   Hdf5Writer file;
   add_weights(file, model.weights);
-  if (keras_json.is_null() && model.extra_arrays.empty() && model.extra_state.is_null()) return file.finish();
-
   file.add_array("lamina/format_version", tensor(format_version, DType::int64));
   // Arrays are numbered, since not every name is a valid path in HDF5.
-  Config names = Config::list();
-  for (const auto& [name, array] : model.extra_arrays) {
-    file.add_array(format_text("lamina/arrays/{}", names.items().size()), array);
-    names.push_back(name);
-  }
-  Config groups = Config::list();
-  for (const auto& [owner, group] : model.weights)
-    groups.push_back(Config::map({{"path", owner}, {"name", group.name}}));
-  Config contents = Config::map({{"groups", groups}, {"arrays", names}, {"state", model.extra_state}});
-  contents.set("model", std::move(keras_json));
-  file.add_text("lamina/contents", to_json(contents));
-  return file.finish();
+  size_t index = 0;
+  for (const auto& entry : model.extra_arrays) file.add_array(format_text("lamina/arrays/{}", index++), entry.second);
+  file.add_text("lamina/contents", text);
+  file.add_array("lamina/contents_crc32", tensor(checksum(text), DType::int64));
+  std::string image = file.finish();
+  add_seal(image);
+  return image;
 }
 
 std::string metadata_json() {
@@ -147,7 +194,9 @@ ModelFile read_model_file(const fs::path& path) {
     const FileFormat format = format_of(path);
     if (format == FileFormat::zip) return read_archive(ZipReader(path), path);
     require(format == FileFormat::hdf5, "this is not a model file: it is neither a .keras archive nor an HDF5 file.");
-    return read_hdf5(Hdf5Reader(path, Hdf5Reader::Reach::this_file), path);
+    ModelFile model = read_hdf5(Hdf5Reader(path, Hdf5Reader::Reach::this_file), path);
+    require_seal(file_has_broken_seal(path));
+    return model;
   });
 }
 
@@ -156,7 +205,9 @@ ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& 
     const std::string_view image(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     if (image.starts_with("PK")) return read_archive(ZipReader(bytes), origin);
     require(image.starts_with("\x89HDF"), "this is not a model file: it is neither a .keras archive nor an HDF5 file.");
-    return read_hdf5(Hdf5Reader(image), origin);
+    ModelFile model = read_hdf5(Hdf5Reader(image), origin);
+    require_seal(has_broken_seal(image));
+    return model;
   });
 }
 

@@ -55,7 +55,8 @@ Tensor read_variable(const Hdf5Reader& file, const std::string& dataset) {
   });
 }
 
-void read_weights(const Hdf5Reader& file, Weights& weights) {
+Weights read_weights(const Hdf5Reader& file) {
+  Weights weights;
   const std::vector<std::string> paths = file.paths();
   std::map<std::string, std::set<std::string>> members;
   for (const std::string& path : paths) {
@@ -65,9 +66,9 @@ void read_weights(const Hdf5Reader& file, Weights& weights) {
   for (const std::string& path : paths) {
     const auto [owner, name] = split_last(usual_path(path));
     if (name != "vars" || file.kind_of(path) != Hdf5Reader::Kind::group) continue;
-    if (!weights.contains(owner)) weights[owner].name = file.text_attribute(path, "name");
-    weights[owner].values = read_values(file, path, members[path]);
+    weights[owner] = {file.text_attribute(path, "name"), read_values(file, path, members[path])};
   }
+  return weights;
 }
 
 void name_groups(const Config& model, const std::string& path,
@@ -94,7 +95,7 @@ void name_groups(const Config& model, const std::string& path,
 
 void add_weights(Hdf5Writer& file, const Weights& weights) {
   for (const auto& [owner, group] : weights) {
-    const std::string path = owner.empty() ? "vars" : owner + "/vars";
+    const std::string path = variables_path(owner);
     file.add_group(path);
     file.add_attribute(path, "name", group.name);
     for (size_t index = 0; index < group.values.size(); ++index) {

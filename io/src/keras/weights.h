@@ -10,14 +10,15 @@
 
 namespace lamina::io {
 
-/// Adds to `weights`. A group that is there already keeps its name: Keras's attribute lies in a heap without checksums,
-/// where damage can crash HDF5.
-void read_weights(const Hdf5Reader& file, Weights& weights);
+Weights read_weights(const Hdf5Reader& file);
 /// Names the groups that have none, as in older files, after the layers of `model`: Keras's JSON, in which they have
 /// the order of the groups. `model` lies at `path`.
 void name_groups(const Config& model, const std::string& path,
                  const std::function<std::string(const std::string&)>& renamed, Weights& weights);
 void add_weights(Hdf5Writer& file, const Weights& weights);
+
+/// Of the group that holds a layer's variables.
+inline std::string variables_path(const std::string& owner) { return owner.empty() ? "vars" : owner + "/vars"; }
 
 /// In its own type where a tensor has it.
 Tensor read_variable(const Hdf5Reader& file, const std::string& dataset);

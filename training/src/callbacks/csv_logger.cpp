@@ -25,6 +25,8 @@ class CSVLoggerBody final : public detail::Resumable {
 
   void prepare(FitPlan& plan) override {
     plan.add_file(path());
+    // A run that starts again without a checkpoint would take its own rows for older ones.
+    plan.saves_at_start |= options_.append;
     const Fields header = header_of(kept_text());
     for (const FitPlan::Log& log : plan.logs) {
       require(header.empty() || std::ranges::count(header, field(log.name)) > 0,

@@ -18,16 +18,6 @@ struct EarlyStopping : std::shared_ptr<Callback> {
   explicit EarlyStopping(const EarlyStoppingOptions& options = {});
 };
 
-/// "epoch", or a number of steps.
-struct SaveFrequency {
-  SaveFrequency(int steps) : SaveFrequency(from_config(steps)) {}
-  SaveFrequency(const char* word) : SaveFrequency(from_config(word)) {}
-  SaveFrequency() = default;
-  static SaveFrequency from_config(const Config& config);
-  Config config() const { return steps > 0 ? Config(steps) : Config("epoch"); }
-
-  int steps = 0;
-};
 struct ModelCheckpointOptions {
   LAMINA_OPTIONS((std::string, filepath, {}, required), (std::string, monitor, "val_loss"), (int, verbose, 0),
                  (bool, save_best_only, false), (bool, save_weights_only, false),

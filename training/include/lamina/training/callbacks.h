@@ -21,6 +21,17 @@ class Logs : public std::vector<std::pair<std::string, double>> {
   double operator[](const std::string& name) const;
 };
 
+/// "epoch", or a number of steps.
+struct SaveFrequency {
+  SaveFrequency(int steps) : SaveFrequency(from_config(steps)) {}
+  SaveFrequency(const char* word) : SaveFrequency(from_config(word)) {}
+  SaveFrequency() = default;
+  static SaveFrequency from_config(const Config& config);
+  Config config() const { return steps > 0 ? Config(steps) : Config("epoch"); }
+
+  int steps = 0;
+};
+
 /// A Model or a Trainer, as a callback sees it.
 class Trainee {
  public:
@@ -68,6 +79,9 @@ struct FitPlan {
   const Trainee* trainee = nullptr;
   /// Whether a loss that is no longer finite makes `fit` throw, or return.
   bool throws_on_divergence = true;
+  /// Whether a run needs a checkpoint before its first step, as for a callback whose state comes from a file that it
+  /// goes on to change.
+  bool saves_at_start = false;
 
   /// Null if there is none.
   const Log* find_log(const std::string& name) const;

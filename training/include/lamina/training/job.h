@@ -16,6 +16,8 @@ struct JobOptions {
   /// Replaces the config's `output`.
   std::string output = {};
   bool verbose = true;
+  /// As with --resume.
+  bool resume = false;
 };
 
 /// A training run that a YAML config describes.
@@ -25,14 +27,15 @@ class Job {
   /// is refused here, and nothing is written.
   explicit Job(const std::string& config_path, const JobOptions& options = {});
 
-  /// Trains, and writes the run folder. Refuses a folder that holds a run.
+  /// Trains, and writes the run folder. Refuses a folder that holds a run, unless it is to resume that. The history
+  /// has all epochs of the run.
   History train() const;
   /// Refuses a folder that `train` would refuse.
   void check_output() const;
 
   const Model& model() const { return model_; }
   const std::string& output() const { return output_; }
-  int64_t training_rows() const { return data_.x.at(0).shape()[0]; }
+  int64_t training_rows() const { return data_.rows(); }
   /// The working memory of a training step.
   size_t step_bytes() const { return step_bytes_; }
 
@@ -40,12 +43,14 @@ class Job {
   friend class Sweep;
 
   Job(const Config& config, const std::string& config_path, const JobOptions& options);
-  Job(const Config& config, std::string output, bool verbose, const detail::Fold* fold);
+  Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold);
 
   Model model_;
-  Data data_;
+  Dataset data_ = Data();
   FitOptions fit_;
   std::string output_;
+  /// What else of the config a resumed run must share.
+  Config settings_;
   size_t step_bytes_ = 0;
   /// Warnings, which a sweep gives once for all its trials.
   std::vector<std::string> advice_;
@@ -54,9 +59,9 @@ class Job {
 /// The model of a model file or of a config. The content decides.
 Model open_model(const std::string& path);
 
-/// Loads an array for each input of the model, and for each output if `y` has any, and checks them as `fit` does. An
-/// error names the source.
-Data load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y = {},
-               const std::vector<std::string>& sample_weight = {});
+/// Loads or streams an array for each input of the model, and for each output if `y` has any, and checks them as `fit`
+/// does. An error names the source.
+Dataset load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y = {},
+                  const std::vector<std::string>& sample_weight = {});
 
 }  // namespace lamina

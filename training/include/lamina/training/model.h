@@ -2,6 +2,7 @@
 
 #include <lamina/layers/network.h>
 #include <lamina/training/callbacks.h>
+#include <lamina/training/dataset.h>
 #include <lamina/training/metrics.h>
 #include <lamina/training/optimizers.h>
 #include <lamina/training/per_output.h>
@@ -35,13 +36,6 @@ struct CompileOptions {
   static CompileOptions from_config(const Config& config);
 };
 
-/// Arrays with a row for each sample: one for each input, and one for each output. A Trainer takes any number of each.
-struct Data {
-  TensorList x = {}, y = {};
-  /// None, one array for all outputs, or one for each. It has a weight for each row, or for each step of each row.
-  TensorList sample_weight = {};
-};
-
 /// Weights by class number, where a class left out has 1; or "balanced", which gives all classes the same total weight.
 struct ClassWeight {
   ClassWeight() = default;
@@ -61,7 +55,7 @@ struct FitOptions {
   Callbacks callbacks = {};
   /// Validates on this share of the rows, the last ones, unless there is `validation_data`.
   double validation_split = 0;
-  std::optional<Data> validation_data = {};
+  std::optional<Dataset> validation_data = {};
   bool shuffle = true;
   /// For the training rows only.
   ClassWeight class_weight = {};
@@ -71,6 +65,18 @@ struct FitOptions {
   int initial_epoch = 0;
   /// Each epoch then goes on in the data where the last one stopped.
   std::optional<int> steps_per_epoch = {};
+  /// The run folder, for the checkpoint, history.csv and model.keras. With one, SIGINT and SIGTERM save the run and end
+  /// `fit` with an InterruptedError.
+  std::string output = {};
+  SaveFrequency checkpoint_every = {};
+  /// Goes on from the folder's checkpoint, if it has one. Else a folder that holds a run is refused.
+  bool resume = false;
+};
+
+/// A signal has ended `fit`, whose run is saved.
+class InterruptedError : public Error {
+ public:
+  using Error::Error;
 };
 
 struct EvaluateOptions {
@@ -110,6 +116,10 @@ class Model : public Network {
   History fit(const TensorList& x, const TensorList& y, const FitOptions& options = {}) const;
   Logs evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options = {}) const;
   TensorList predict(const TensorList& x, const BatchOptions& options = {}) const;
+  /// The rows of a reader or a map are checked as they are read. `evaluate` and `predict` never shuffle.
+  History fit(const Dataset& data, const FitOptions& options = {}) const;
+  Logs evaluate(const Dataset& data, const EvaluateOptions& options = {}) const;
+  TensorList predict(const Dataset& data, const BatchOptions& options = {}) const;
 
   /// Writes a `.keras` file: architecture, weights, compile settings and the optimizer's state.
   void save(const std::string& path) const;

@@ -23,6 +23,8 @@ class Trainer : public Trainee {
   History fit(const TensorList& x, const FitOptions& options) { return fit(x, {}, options); }
   Logs evaluate(const TensorList& x, const TensorList& y = {}, const EvaluateOptions& options = {});
   Logs evaluate(const TensorList& x, const EvaluateOptions& options) { return evaluate(x, {}, options); }
+  History fit(const Dataset& data, const FitOptions& options = {});
+  Logs evaluate(const Dataset& data, const EvaluateOptions& options = {});
 
   Variables weights() const final;
   std::vector<Optimizer> optimizers() const final;

@@ -41,6 +41,8 @@ struct ModelFile {
   /// What only lamina reads. It stays outside `layers/` and `optimizer/`, and is empty in Keras's own files.
   std::map<std::string, Tensor> extra_arrays = {};
   Config extra_state = {};
+  /// What travels with the model, such as the encoding of its data: a map, or null.
+  Config attachments = {};
 };
 
 /// Reads a `.keras` file, a lamina checkpoint, a weights file or a Keras 2 file. The content decides.

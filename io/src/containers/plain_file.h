@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+
+namespace lamina::io {
+
+/// A file that any thread reads at any place. It stays the same file when another one takes its name.
+class PlainFile {
+ public:
+  explicit PlainFile(const std::filesystem::path& path);
+  /// An empty one without a name, which goes with this object or its process. It is in $TMPDIR, or else in /var/tmp,
+  /// since /tmp is often memory.
+  PlainFile();
+  PlainFile(const PlainFile&) = delete;
+  PlainFile& operator=(const PlainFile&) = delete;
+  ~PlainFile();
+
+  uint64_t size() const;
+  void read(uint64_t offset, void* destination, size_t bytes) const;
+  void append(const void* source, size_t bytes) const;
+
+ private:
+  int descriptor_ = -1;
+};
+
+}  // namespace lamina::io

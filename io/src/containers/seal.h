@@ -1,0 +1,18 @@
+#pragma once
+
+// A seal follows the end of an HDF5 file, where HDF5 does not look, and has the checksum of all that is before it. It
+// covers what HDF5's own checksums leave out, such as the heap of the attributes' text.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace lamina::io {
+
+void add_seal(std::string& image);
+
+/// False for a file without a seal.
+bool has_broken_seal(std::string_view image);
+bool file_has_broken_seal(const std::filesystem::path& path);
+
+}  // namespace lamina::io
