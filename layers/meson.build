@@ -2,6 +2,7 @@ layers_include = include_directories('include')
 layers_private_include = include_directories('src')
 
 layers_sources = files(
+  'src/adaptable_calls.cpp',
   'src/built_in/activation_functions.cpp',
   'src/built_in/activations.cpp',
   'src/built_in/applications.cpp',
@@ -14,6 +15,8 @@ layers_sources = files(
   'src/built_in/dropout.cpp',
   'src/built_in/einsum_dense.cpp',
   'src/built_in/feature_normalization.cpp',
+  'src/built_in/lookup/integer_lookup.cpp',
+  'src/built_in/lookup/text_layers.cpp',
   'src/built_in/merging.cpp',
   'src/built_in/multi_head_attention.cpp',
   'src/built_in/normalization.cpp',
@@ -49,6 +52,7 @@ layers_sources = files(
   'src/orthogonal.cpp',
   'src/penalties.cpp',
   'src/refusals.cpp',
+  'src/text_inputs.cpp',
   'src/tracker.cpp',
   'src/update_report.cpp',
 )

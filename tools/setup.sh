@@ -5,8 +5,8 @@
 # shellcheck disable=SC2034  # read by the scripts that source this one
 {
   build_packages=(
-    g++ meson ninja-build pkg-config catch2 libcli11-dev libeigen3-dev libfmt-dev libhdf5-dev libhwy-dev libpng-dev
-    libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist
+    g++ meson ninja-build pkg-config catch2 libcli11-dev libeigen3-dev libfmt-dev libhdf5-dev libhwy-dev libicu-dev
+    libjpeg-dev libpng-dev libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist
   )
   test_packages=(python3 python3-h5py python3-numpy)
   bench_packages=(python3 python3-numpy python3-yaml time)

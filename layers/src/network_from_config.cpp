@@ -13,6 +13,7 @@
 #include "names.h"
 #include "network_body.h"
 #include "refusals.h"
+#include "text_inputs.h"
 
 namespace lamina {
 namespace {
@@ -169,12 +170,13 @@ class Builder {
     }
   }
 
-  static Input make_input(Config arguments, const std::string& name) {
+  static Input make_input(const Config& section, Config arguments, const std::string& name) {
     return located(arguments.where(), [&] {
       require(arguments.is_map() && arguments.find("shape") != nullptr,
               "an input needs a 'shape', without the batch axis: {{shape: [28, 28, 1]}}.");
       if (arguments.find("name") == nullptr) arguments.set("name", name);
-      return Input(read_options<InputOptions>(arguments, "an input"));
+      const std::string own_name = arguments.at("name").is_text() ? arguments.at("name").as_text() : name;
+      return Input(read_options<InputOptions>(detail::as_token_numbers(section, own_name, arguments), "an input"));
     });
   }
 
@@ -182,9 +184,9 @@ class Builder {
     const Config *one = section.find("input"), *several = section.find("inputs");
     if (one != nullptr && several != nullptr) refuse_at(several->where(), "a model has `input` or `inputs`, not both.");
     std::vector<Input> inputs;
-    if (one != nullptr) inputs.push_back(make_input(*one, "input"));
+    if (one != nullptr) inputs.push_back(make_input(section, *one, "input"));
     if (several != nullptr) {
-      for (const std::string& name : several->keys()) inputs.push_back(make_input(several->at(name), name));
+      for (const std::string& name : several->keys()) inputs.push_back(make_input(section, several->at(name), name));
     }
     return inputs;
   }

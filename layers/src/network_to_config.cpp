@@ -6,16 +6,18 @@
 #include "constants.h"
 #include "keras_ops/keras_ops.h"
 #include "network_body.h"
+#include "text_inputs.h"
 
 namespace lamina::detail {
 namespace {
 
-Config input_config(const Tensor& input) {
+Config input_config(const NetworkBody& network, size_t position) {
+  const Tensor& input = network.graph.inputs[position];
   const Shape shape = without_symbols(input.spec()).shape;
   Config config = Config::map(
       {{"shape", write_value(Shape(shape.begin() + 1, shape.end()))}, {"dtype", write_value(input.dtype())}});
   if (shape[0].known()) config.set("batch_size", shape[0].code());
-  return config;
+  return as_strings(network, position, std::move(config));
 }
 
 Config specs_config(const Tensors& values) {
@@ -38,10 +40,10 @@ class Writer {
     const ResultNames names(graph);
     Config config = Config::map({{"name", state.name}, {"trainable", state.trainable.get()}});
     if (network.is_sequential) {
-      config.set("input", input_config(graph.inputs[0])).set("name", names.inputs[0]);
+      config.set("input", input_config(network, 0)).set("name", names.inputs[0]);
     } else {
       Config inputs = Config::map();
-      for (const Tensor& input : graph.inputs) inputs.set(names.of(input), input_config(input));
+      for (size_t i = 0; i < graph.inputs.size(); ++i) inputs.set(names.inputs[i], input_config(network, i));
       config.set("inputs", std::move(inputs));
     }
     Config entries = Config::list();

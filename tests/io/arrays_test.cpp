@@ -148,7 +148,7 @@ TEST_CASE("an npy file is written as NumPy writes it", "[io]") {
 TEST_CASE("a CSV file has a row a sample, with the arrays side by side", "[io]") {
   const Folder folder;
   save_arrays(folder / "x.csv", {tensor({{0.1, 2}, {-3.5, 4}}), tensor({1, 0}, DType::boolean)});
-  CHECK(content_of(folder / "x.csv") == "0.1,2,1\n-3.5,4,0\n");
+  CHECK(content_of(folder / "x.csv") == "output_0_0,output_0_1,output_1\n0.1,2,1\n-3.5,4,0\n");
 }
 
 TEST_CASE("a target that cannot take the arrays is refused", "[io]") {

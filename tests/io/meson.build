@@ -4,6 +4,7 @@ test_sources += files(
   'json_test.cpp',
   'keras_config_test.cpp',
   'model_file_test.cpp',
+  'table_test.cpp',
   'yaml_test.cpp',
 )
 test_deps += [io_dep, declare_dependency(include_directories: io_private_include)]

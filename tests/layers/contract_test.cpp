@@ -72,6 +72,8 @@ TEST_CASE("the contract covers every built-in layer", "[layers]") {
   std::set<std::string> covered;
   // These are in the case of RNN.
   covered.insert({"GRUCell", "LSTMCell", "SimpleRNNCell", "StackedRNNCells"});
+  // These take integers and have no gradient: see lookup_test.cpp.
+  covered.insert({"IntegerLookup", "StringLookup", "TextVectorization"});
   for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());
   for (const std::string& name : std::set(covered)) covered.insert(spatial_alias(name));
   // Other tests add their own classes to the process's registry.

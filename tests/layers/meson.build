@@ -3,6 +3,7 @@ test_sources += files(
   'composition_test.cpp',
   'contract_test.cpp',
   'features_test.cpp',
+  'lookup_test.cpp',
   'masks_test.cpp',
   'noise_test.cpp',
   'penalties_test.cpp',

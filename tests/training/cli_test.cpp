@@ -103,7 +103,7 @@ TEST_CASE("train writes a run that evaluate and predict agree with", "[cli]") {
     CHECK(-ops::mean(ops::log(chance_of_label)).item<double>() == Approx(logs.at("loss").as_real()));
   }
   project.succeed("predict runs/net/model.keras --x x.npy --output p.csv");
-  CHECK(split(project.read("p.csv"), '\n').size() == 40);
+  CHECK(split(project.read("p.csv"), '\n').size() == 41);
   project.succeed("predict runs/net/model.keras --x x.npy --output p.h5");
   CHECK(load_array(project / "p.h5:/output_0").shape() == Shape{40, 3});
   project.refuses("train net.yaml", {"runs/net: ", "holds a run"});

@@ -1,10 +1,9 @@
 #include "sweep_report.h"
 
 #include <fmt/format.h>
-#include <lamina/io/detail/files.h>
+#include <lamina/io/detail/csv_writer.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "text_table.h"
@@ -69,14 +68,6 @@ std::string on_one_line(std::string_view text) {
   return line;
 }
 
-/// A negative number needs no guard against being taken for a formula.
-std::string csv_field(std::string_view text) {
-  double number = NAN;
-  const char* end = text.data() + text.size();
-  const bool is_number = std::from_chars(text.data(), end, number).ptr == end && std::isfinite(number);
-  return is_number ? std::string(text) : io::csv_text(text);
-}
-
 }  // namespace
 
 std::vector<Trial> detail::ranked(std::vector<Trial> trials) {
@@ -94,7 +85,8 @@ std::vector<Trial> detail::ranked(std::vector<Trial> trials) {
 
 std::string detail::sweep_csv(const std::vector<Trial>& trials) {
   std::string csv;
-  for (const Row& row : rows_of(trials, {csv_field, [](double value) { return to_text(static_cast<float>(value)); }}))
+  for (const Row& row :
+       rows_of(trials, {io::csv_cell, [](double value) { return to_text(static_cast<float>(value)); }}))
     csv += fmt::format("{}\n", fmt::join(row, ","));
   return csv;
 }

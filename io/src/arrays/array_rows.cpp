@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 #include <lamina/io/detail/array_rows.h>
+#include <lamina/io/detail/memory_limit.h>
 
 #include <algorithm>
 #include <charconv>
@@ -10,7 +11,6 @@
 #include <cstring>
 
 #include "arrays/formats.h"
-#include "arrays/memory_limit.h"
 #include "arrays/source.h"
 #include "containers/hdf5_file.h"
 #include "containers/plain_file.h"

@@ -1,5 +1,4 @@
-#include "arrays/memory_limit.h"
-
+#include <lamina/io/detail/memory_limit.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

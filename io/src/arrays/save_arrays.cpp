@@ -1,10 +1,9 @@
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 #include <lamina/io/arrays.h>
+#include <lamina/io/detail/csv_writer.h>
 #include <lamina/io/detail/files.h>
 #include <unistd.h>
-
-#include <utility>
 
 #include "arrays/formats.h"
 #include "containers/hdf5_file.h"
@@ -26,36 +25,6 @@ void write_npy(const fs::path& path, const Tensor& array) {
   AtomicFile file(path);
   file.write(npy_header(array.spec()));
   file.write({reinterpret_cast<const char*>(detail::bytes_of(array)), array.spec().bytes()});
-  file.commit();
-}
-
-int64_t rows_of(const Tensor& array) { return array.rank() == 0 ? 1 : int64_t{array.shape()[0]}; }
-
-void append_row(std::string& line, const Tensor& array, int64_t row) {
-  const int64_t width = array.shape().elements() / rows_of(array);
-  detail::with_element_type(array.dtype(), [&]<class Element>(Element) {
-    for (const Element value : array.values<Element>().subspan(row * width, width)) {
-      if (!line.empty()) line += ',';
-      line += to_text(+value);  // a bool as 0 or 1
-    }
-  });
-}
-
-void write_csv(const fs::path& path, const Tensors& arrays) {
-  const int64_t rows = rows_of(arrays.front());
-  for (const Tensor& array : arrays) {
-    require(rows_of(array) == rows, "arrays of {} and {} rows cannot stand side by side. Write a .h5 file.", rows,
-            rows_of(array));
-  }
-  AtomicFile file(path);
-  std::string pending;
-  for (int64_t row = 0; row < rows; ++row) {
-    std::string line;
-    for (const Tensor& array : arrays) append_row(line, array, row);
-    pending.append(line).push_back('\n');
-    if (pending.size() >= size_t{1} << 16) file.write(std::exchange(pending, {}));
-  }
-  file.write(pending);
   file.commit();
 }
 
@@ -83,14 +52,6 @@ void check_array_target(const fs::path& path, size_t array_count) {
   });
 }
 
-std::string csv_text(std::string_view text) {
-  constexpr std::string_view formula_starts = "=+-@\t\r";
-  std::string field = !text.empty() && formula_starts.find(text.front()) != std::string_view::npos ? "'" : "";
-  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
-  // Some spreadsheets split at semicolons or tabs.
-  return text.find_first_of(",;\t\"\r\n") == std::string_view::npos ? field : '"' + field + '"';
-}
-
 }  // namespace io
 
 void save_arrays(const std::filesystem::path& path, const TensorList& arrays) {
@@ -98,7 +59,7 @@ void save_arrays(const std::filesystem::path& path, const TensorList& arrays) {
   const std::string extension = io::lower_case_extension(path);
   located({path.string()}, [&] {
     if (extension == ".npy") return io::write_npy(path, arrays.front());
-    return extension == ".csv" ? io::write_csv(path, arrays) : io::write_hdf5(path, arrays);
+    return extension == ".csv" ? io::write_csv(path, {}, arrays) : io::write_hdf5(path, arrays);
   });
 }
 

@@ -11,6 +11,7 @@
 #include "containers/zip_archive.h"
 #include "keras/config.h"
 #include "keras/legacy/legacy.h"
+#include "keras/vocabularies.h"
 #include "keras/weights.h"
 
 namespace lamina::io {
@@ -70,7 +71,7 @@ ModelFile read_own(const Hdf5Reader& file, const fs::path& path) {
     const std::string& owner = entry.at("path").as_text();
     VariableGroup& group = model.weights[owner] = {entry.at("name").as_text()};
     for (const Config& expected : entry.at("crc32").items()) {
-      const std::string dataset = format_text("{}/{}", variables_path(owner), group.values.size());
+      const std::string dataset = variable_path(owner, group.values.size());
       require_checksum(group.values.emplace_back(read_variable(file, dataset)), expected, dataset, group.name);
     }
   }
@@ -129,9 +130,10 @@ ModelFile read_archive(const ZipReader& archive, const fs::path& path) {
   const auto json_in = [&](const char* member) { return parse_part(archive.read(member, largest_json), member, path); };
   const Config version = archive.has("metadata.json") ? json_in("metadata.json").take("keras_version") : Config();
   const bool is_keras2 = version.is_text() && version.as_text().starts_with("2.");
-  const Config json = json_in("config.json");
+  Config json = json_in("config.json");
   const std::string image = archive.read("model.weights.h5");
   ModelFile model = read_hdf5(Hdf5Reader(image), path);
+  add_vocabularies(json, archive, model.weights);
   LayerNames names(is_keras2 ? json : Config());
   set_config(model, is_keras2 ? upgraded_model(json, true, names).set_where({path.string()}) : json);
   name_groups(

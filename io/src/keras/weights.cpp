@@ -4,6 +4,7 @@
 #include <set>
 
 #include "keras/config.h"
+#include "keras/vocabularies.h"
 
 namespace lamina::io {
 namespace {
@@ -16,6 +17,7 @@ std::pair<std::string, std::string> split_last(const std::string& path) {
 }
 
 Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::set<std::string>& members) {
+  if (members == std::set<std::string>{idf_dataset}) return {read_variable(file, path + "/" + idf_dataset)};
   Tensors values;
   for (size_t index = 0; index < members.size(); ++index) {
     require(members.contains(to_text(index)), "/{} holds {}, but variables are numbered from 0 without gaps.", path,
@@ -65,7 +67,7 @@ Weights read_weights(const Hdf5Reader& file) {
   }
   for (const std::string& path : paths) {
     const auto [owner, name] = split_last(usual_path(path));
-    if (name != "vars" || file.kind_of(path) != Hdf5Reader::Kind::group) continue;
+    if (name != "vars" || owner.ends_with(inner_lookup) || file.kind_of(path) != Hdf5Reader::Kind::group) continue;
     weights[owner] = {file.text_attribute(path, "name"), read_values(file, path, members[path])};
   }
   return weights;
@@ -93,14 +95,20 @@ void name_groups(const Config& model, const std::string& path,
   }
 }
 
+std::string variable_path(const std::string& owner, size_t index) {
+  return format_text("{}/{}", variables_path(owner),
+                     index == 0 && is_lookup_path(owner) ? idf_dataset : to_text(index));
+}
+
 void add_weights(Hdf5Writer& file, const Weights& weights) {
   for (const auto& [owner, group] : weights) {
     const std::string path = variables_path(owner);
     file.add_group(path);
     file.add_attribute(path, "name", group.name);
-    for (size_t index = 0; index < group.values.size(); ++index) {
-      file.add_array(format_text("{}/{}", path, index), group.values[index]);
-    }
+    for (size_t index = 0; index < group.values.size(); ++index)
+      file.add_array(variable_path(owner, index), group.values[index]);
+    if (is_lookup_path(owner) && !group.values.empty() && split_last(owner).second.starts_with("text_vectorization"))
+      file.add_array(format_text("{}{}/vars/{}", owner, inner_lookup, idf_dataset), group.values[0]);
   }
 }
 

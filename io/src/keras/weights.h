@@ -19,6 +19,8 @@ void add_weights(Hdf5Writer& file, const Weights& weights);
 
 /// Of the group that holds a layer's variables.
 inline std::string variables_path(const std::string& owner) { return owner.empty() ? "vars" : owner + "/vars"; }
+/// The dataset of one of them.
+std::string variable_path(const std::string& owner, size_t index);
 
 /// In its own type where a tensor has it.
 Tensor read_variable(const Hdf5Reader& file, const std::string& dataset);

@@ -1,5 +1,7 @@
 #include "built_in/built_in.h"
 
+#include "built_in/lookup/lookup_layers.h"
+
 namespace lamina {
 namespace detail {
 
@@ -13,6 +15,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_dropout_layers(registry);
   add_einsum_dense_layers(registry);
   add_feature_normalization_layers(registry);
+  add_integer_lookup_layers(registry);
   add_merging_layers(registry);
   add_multi_head_attention_layers(registry);
   add_normalization_layers(registry);
@@ -23,6 +26,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_resizing_layers(registry);
   add_sample_normalization_layers(registry);
   add_spectral_normalization_layers(registry);
+  add_text_layers(registry);
 }
 
 Config without_adapters() {

@@ -1,16 +1,17 @@
 // Normalization, whose statistics are those of a data set.
 
 #include <lamina/graph/detail/storage.h>
-#include <lamina/layers/network.h>
+#include <lamina/layers/detail/adaptation.h>
 #include <lamina/layers/normalization.h>
 
 #include "built_in/axes.h"
 #include "built_in/built_in.h"
+#include "layer_state.h"
 
 namespace lamina {
 namespace {
 
-struct NormalizationBody : LayerBody<NormalizationOptions> {
+struct NormalizationBody : LayerBody<NormalizationOptions>, detail::Adaptable {
   static constexpr auto class_name = "Normalization";
   static constexpr bool passes_mask = true;
   /// Unless the statistics are given.
@@ -57,12 +58,46 @@ struct NormalizationBody : LayerBody<NormalizationOptions> {
     return options.invert ? x * deviation + center : (x - center) / deviation;
   }
 
-  void adapt(const Tensor& data) const {
-    const Ints rows = detail::other_axes(data.rank(), detail::sorted_axes(data.shape(), options.axis));
-    const Tensor x = ops::cast(data, options.dtype);
-    mean.assign(rows.empty() ? x : ops::mean(x, {.axis = rows}));
-    variance.assign(rows.empty() ? ops::zeros_like(x) : ops::var(x, {.axis = rows}));
+  bool lacks_statistics() const override {
+    const auto is_all = [](const Variable& stored, double value) {
+      const std::vector<double> values = stored.read().to_vector<double>();
+      return std::all_of(values.begin(), values.end(), [value](double each) { return each == value; });
+    };
+    return mean.defined() && is_all(mean, 0) && is_all(variance, 1);
   }
+
+  void start_adapting() override {
+    seen_ = 0;
+    means_.assign(mean.shape().elements(), 0);
+    squares_ = means_;
+  }
+
+  /// Joins the batch's moments to those so far, as Chan, Golub and LeVeque do.
+  void see(const Tensor& batch) override {
+    const Ints rows = detail::other_axes(batch.rank(), detail::sorted_axes(batch.shape(), options.axis));
+    const Tensor x = ops::cast(batch, options.dtype);
+    const auto means = (rows.empty() ? x : ops::mean(x, {.axis = rows})).to_vector<double>();
+    const auto variances = (rows.empty() ? ops::zeros_like(x) : ops::var(x, {.axis = rows})).to_vector<double>();
+    require(means.size() == means_.size(), "Normalization '{}' cannot adapt to shape {}.", state().name, x.shape());
+    const double count = static_cast<double>(int64_t{x.shape().elements()}) / static_cast<double>(means.size());
+    const double share = count / (seen_ + count);
+    for (size_t i = 0; i < means.size(); ++i) {
+      const double shift = means[i] - means_[i];
+      means_[i] += shift * share;
+      squares_[i] += variances[i] * count + shift * shift * seen_ * share;
+    }
+    seen_ += count;
+  }
+
+  void finish_adapting() override {
+    for (double& sum : squares_) sum /= seen_;
+    mean.assign(detail::converted(tensor(means_, mean.shape()), options.dtype));
+    variance.assign(detail::converted(tensor(squares_, mean.shape()), options.dtype));
+  }
+
+ private:
+  double seen_ = 0;
+  std::vector<double> means_, squares_;
 };
 
 }  // namespace
@@ -71,7 +106,7 @@ Normalization::Normalization(NormalizationOptions options)
     : Layer(detail::make_built_in<NormalizationBody>(std::move(options))) {}
 
 void Normalization::adapt(const Tensor& data) const {
-  const auto& own = static_cast<const NormalizationBody&>(body());
+  auto& own = static_cast<NormalizationBody&>(body());
   require(!own.options.mean.values.defined(), "Normalization '{}' was given its statistics, so it cannot adapt.",
           name());
   require(data.concrete() && data.rank() > 0 && data.shape().elements() > 0,
@@ -79,7 +114,9 @@ void Normalization::adapt(const Tensor& data) const {
   // This builds the layer, or checks the data against what it was built for.
   const Shape& shape = data.shape();
   (*this)(Input({.shape = Shape(shape.begin() + 1, shape.end())}));
-  own.adapt(data);
+  own.start_adapting();
+  own.see(data);
+  own.finish_adapting();
 }
 
 void detail::add_feature_normalization_layers(Registry<Layer>& registry) { add_layers<NormalizationBody>(registry); }

@@ -23,6 +23,7 @@
 #include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/dropout.h>
+#include <lamina/layers/lookup.h>
 #include <lamina/layers/merging.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/layers/pooling.h>

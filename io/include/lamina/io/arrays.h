@@ -13,7 +13,8 @@ namespace lamina {
 /// floats become float32, bool stays, and integers become int32, or int64 where their type needs it.
 Tensor load_array(const std::string& source, std::optional<DType> dtype = {});
 
-/// Writes `.npy` (one array), `.csv` (a row a sample), or `.h5` with the datasets `output_0`, `output_1`, …
+/// Writes `.npy` (one array), `.csv` (a header, and a row a sample), or `.h5` with the datasets `output_0`, `output_1`,
+/// …
 void save_arrays(const std::filesystem::path& path, const TensorList& arrays);
 
 }  // namespace lamina

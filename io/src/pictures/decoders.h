@@ -1,0 +1,14 @@
+#pragma once
+
+#include <lamina/io/detail/picture_reader.h>
+
+namespace lamina::io {
+
+/// Each gives 1 or 3 channels, which need not be those asked for.
+Picture decode_png(std::string_view bytes);
+Picture decode_jpeg(std::string_view bytes, int channels);
+
+/// From EXIF's TIFF structure; 1 if it has none, or is damaged.
+int orientation_in(std::string_view exif);
+
+}  // namespace lamina::io

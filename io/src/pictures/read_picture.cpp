@@ -1,0 +1,124 @@
+#include <lamina/graph/error.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "containers/input.h"
+#include "pictures/decoders.h"
+
+namespace lamina::io {
+namespace {
+
+Picture with_channels(Picture picture, int channels) {
+  if (picture.channels == channels) return picture;
+  Picture changed = {picture.height, picture.width, channels, picture.orientation};
+  changed.allocate();
+  const uint8_t* from = picture.values.get();
+  uint8_t* to = changed.values.get();
+  for (int64_t pixel = 0; pixel < picture.height * picture.width; ++pixel) {
+    if (channels == 3) {
+      std::fill_n(to + 3 * pixel, 3, from[pixel]);
+    } else {
+      // 0.299, 0.587 and 0.114 in libpng's fixed point, which gives TensorFlow's values.
+      to[pixel] = (9797 * from[3 * pixel] + 19234 * from[3 * pixel + 1] + 3737 * from[3 * pixel + 2]) >> 15;
+    }
+  }
+  return changed;
+}
+
+/// The two stored places that an output's row or column lies between.
+struct Between {
+  int64_t first, second;
+  float share;
+};
+
+std::vector<Between> places_along(int64_t outputs, int64_t inputs, int64_t stride, bool is_reversed) {
+  const auto offset = [&](float place) {
+    const int64_t index = std::clamp<int64_t>(static_cast<int64_t>(place), 0, inputs - 1);
+    return (is_reversed ? inputs - 1 - index : index) * stride;
+  };
+  const float scale = static_cast<float>(inputs) / static_cast<float>(outputs);
+  std::vector<Between> places;
+  places.reserve(outputs);
+  for (int64_t i = 0; i < outputs; ++i) {
+    const float place = (static_cast<float>(i) + 0.5F) * scale - 0.5F;
+    places.push_back({offset(std::floor(place)), offset(std::ceil(place)), place - std::floor(place)});
+  }
+  return places;
+}
+
+}  // namespace
+
+void Picture::allocate() {
+  require(height * width <= most_picture_pixels, "the picture has {} by {} pixels, more than the limit of {} million.",
+          width, height, most_picture_pixels / 1'000'000);
+  // Not zeroed: a damaged file is then refused without touching all the memory that it claims.
+  values.reset(new (std::nothrow) uint8_t[height * width * channels]);
+  require(values != nullptr, "there is not enough memory for a picture of {} by {} pixels.", width, height);
+}
+
+int orientation_in(std::string_view exif) {
+  constexpr size_t orientation_tag = 0x112, entry_bytes = 12;
+  const bool is_big_endian = exif.starts_with("MM");
+  const auto number_at = [&](size_t place, size_t bytes) {
+    size_t number = 0;
+    for (size_t i = 0; i < bytes && place + bytes <= exif.size(); ++i)
+      number = number << 8 | static_cast<uint8_t>(exif[place + (is_big_endian ? i : bytes - 1 - i)]);
+    return number;
+  };
+  const size_t directory = number_at(4, 4);
+  for (size_t i = 0, count = number_at(directory, 2); i < count; ++i) {
+    const size_t entry = directory + 2 + i * entry_bytes;
+    if (number_at(entry, 2) != orientation_tag) continue;
+    const bool is_long = number_at(entry + 2, 2) == 4;
+    const size_t value = number_at(entry + 8, is_long ? 4 : 2);
+    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+  }
+  return 1;
+}
+
+Picture decode_picture(std::string_view bytes, int channels) {
+  require(!bytes.empty(), "the file is empty.");
+  if (bytes.starts_with("\x89PNG")) return with_channels(decode_png(bytes), channels);
+  require(bytes.starts_with("\xFF\xD8"), "this is neither a PNG nor a JPEG picture. Convert it, or move it away.");
+  return with_channels(decode_jpeg(bytes, channels), channels);
+}
+
+Picture read_picture(const std::filesystem::path& path, int channels) {
+  return located({path.string()}, [&] {
+    std::error_code error;
+    const uintmax_t bytes = std::filesystem::file_size(path, error);
+    require(error || bytes <= largest_picture_bytes, "the file is larger than the limit of {} MiB.",
+            largest_picture_bytes >> 20);
+    return decode_picture(read_text(path, largest_picture_bytes), channels);
+  });
+}
+
+void resize_picture(const Picture& picture, int64_t height, int64_t width, float* target) {
+  const int turn = picture.orientation;
+  const bool is_transposed = turn >= 5;
+  const int64_t channels = picture.channels;
+  const auto along_height = [&](int64_t outputs) {
+    return places_along(outputs, picture.height, picture.width * channels,
+                        turn == 3 || turn == 4 || turn == 6 || turn == 7);
+  };
+  const auto along_width = [&](int64_t outputs) {
+    return places_along(outputs, picture.width, channels, turn == 2 || turn == 3 || turn == 7 || turn == 8);
+  };
+  const std::vector<Between> rows = is_transposed ? along_width(height) : along_height(height);
+  const std::vector<Between> columns = is_transposed ? along_height(width) : along_width(width);
+  const auto mix = [](float first, float second, float share) { return first + (second - first) * share; };
+  for (const Between& row : rows) {
+    for (const Between& column : columns) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const uint8_t *top = picture.values.get() + row.first + channel,
+                      *bottom = picture.values.get() + row.second + channel;
+        *target++ = mix(mix(top[column.first], top[column.second], column.share),
+                        mix(bottom[column.first], bottom[column.second], column.share), row.share);
+      }
+    }
+  }
+}
+
+}  // namespace lamina::io

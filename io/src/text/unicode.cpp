@@ -1,0 +1,176 @@
+#include <lamina/graph/error.h>
+#include <lamina/io/detail/text.h>
+#include <unicode/ucnv.h>
+#include <unicode/unorm2.h>
+#include <unicode/ustring.h>
+#include <unicode/utf8.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+namespace lamina::io {
+namespace {
+
+/// ICU counts in int32.
+constexpr size_t longest_text = size_t{1} << 30;
+
+bool is_ascii(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](char c) { return static_cast<unsigned char>(c) < 0x80; });
+}
+
+struct Utf8Census {
+  /// Of the first byte that is not UTF-8.
+  size_t first_error = std::string::npos;
+  size_t errors = 0, long_characters = 0;
+};
+
+Utf8Census census_of(std::string_view text) {
+  Utf8Census census;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  for (int32_t next = 0, size = static_cast<int32_t>(text.size()); next < size;) {
+    const int32_t start = next;
+    UChar32 character = 0;
+    U8_NEXT(bytes, next, size, character);
+    if (character < 0 && census.errors++ == 0) census.first_error = start;
+    if (character >= 0x80) ++census.long_characters;
+  }
+  return census;
+}
+
+std::string to_utf8(std::string_view bytes, const char* charset) {
+  UErrorCode status = U_ZERO_ERROR;
+  const std::unique_ptr<UConverter, void (*)(UConverter*)> converter(ucnv_open(charset, &status), ucnv_close);
+  ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  const auto convert = [&](char* target, int32_t capacity) {
+    return ucnv_toAlgorithmic(UCNV_UTF8, converter.get(), target, capacity, bytes.data(),
+                              static_cast<int32_t>(bytes.size()), &status);
+  };
+  require(bytes.size() <= INT32_MAX / 3, "the file is too large for its encoding, {}. Save it as UTF-8.", charset);
+  const int32_t size = convert(nullptr, 0);
+  if (status == U_BUFFER_OVERFLOW_ERROR) status = U_ZERO_ERROR;
+  std::string text(size, '\0');
+  convert(text.data(), size);
+  require(U_SUCCESS(status), "the file is damaged or cut short: it begins as {}, but does not go on so.", charset);
+  return text;
+}
+
+/// Without a byte order mark, UTF-16 shows by the zeros in its ASCII characters.
+const char* unmarked_utf16(std::string_view bytes) {
+  std::array<size_t, 2> zeros = {};
+  const size_t sample = std::min<size_t>(bytes.size(), 1024);
+  for (size_t i = 0; i < sample; ++i) zeros[i % 2] += bytes[i] == 0 ? 1 : 0;
+  if (zeros[1] > sample / 8 && zeros[0] <= zeros[1] / 8) return "UTF-16LE";
+  return zeros[0] > sample / 8 && zeros[1] <= zeros[0] / 8 ? "UTF-16BE" : nullptr;
+}
+
+int line_at(std::string_view text, size_t place) {
+  return 1 + static_cast<int>(std::count(text.begin(), text.begin() + place, '\n'));
+}
+
+std::string normalized(std::string_view text, const UNormalizer2* (*form)(UErrorCode*)) {
+  // A character grows at most 18 times, and so a length stays an int32.
+  if (text.size() > size_t{1} << 20) return std::string(text);
+  UErrorCode status = U_ZERO_ERROR;
+  std::u16string wide(text.size(), 0), result(18 * text.size(), 0);
+  int32_t size = 0;
+  u_strFromUTF8(wide.data(), static_cast<int32_t>(wide.size()), &size, text.data(), static_cast<int32_t>(text.size()),
+                &status);
+  size =
+      unorm2_normalize(form(&status), wide.data(), size, result.data(), static_cast<int32_t>(result.size()), &status);
+  std::string narrow(3 * static_cast<size_t>(size), '\0');
+  u_strToUTF8(narrow.data(), static_cast<int32_t>(narrow.size()), &size, result.data(), size, &status);
+  return U_SUCCESS(status) ? narrow.substr(0, size) : std::string(text);
+}
+
+std::string unpacked_bytes(const std::filesystem::path& path, size_t most_bytes) {
+  std::error_code ignored;
+  require(!std::filesystem::is_directory(path, ignored), "this is a folder, not a file.");
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  require(file != nullptr || errno != ENOENT, "there is no such file.");
+  require(file != nullptr, "the file cannot be read: {}.", std::generic_category().message(errno));
+  const auto require_within_limit = [most_bytes](size_t size) {
+    require(size <= most_bytes, "the file is larger than the limit of {} MiB.", most_bytes >> 20);
+  };
+  std::string bytes;
+  if (std::filesystem::is_regular_file(path, ignored)) {
+    require_within_limit(std::filesystem::file_size(path, ignored));
+    bytes.reserve(std::filesystem::file_size(path, ignored));
+  }
+  std::array<char, size_t{1} << 16> block;
+  for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
+    require_within_limit(bytes.size() + count);
+    bytes.append(block.data(), count);
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  require(status != Z_ERRNO, "the file cannot be read: {}.", std::generic_category().message(errno));
+  require(status == Z_OK, "the file is damaged or cut short: its gzip data cannot be unpacked.");
+  return bytes;
+}
+
+}  // namespace
+
+std::string decoded_text(std::string bytes) {
+  require(bytes.size() <= longest_text, "the file is larger than the limit of {} MiB.", longest_text >> 20);
+  require(!bytes.starts_with("PK\x03\x04") && !bytes.starts_with("\xD0\xCF\x11\xE0"),
+          "this is a workbook or an archive, not text. Save a table as CSV.");
+  UErrorCode status = U_ZERO_ERROR;
+  int32_t mark = 0;
+  const char* charset = ucnv_detectUnicodeSignature(bytes.data(), static_cast<int32_t>(bytes.size()), &mark, &status);
+  // The marks of rarer encodings are ordinary text too.
+  if (charset != nullptr && (std::strncmp(charset, "UTF-", 4) != 0 || std::strcmp(charset, "UTF-7") == 0))
+    charset = nullptr;
+  bytes.erase(0, charset != nullptr ? mark : 0);
+  if (charset == nullptr) charset = unmarked_utf16(bytes);
+  if (charset != nullptr && std::strcmp(charset, "UTF-8") != 0) bytes = to_utf8(bytes, charset);
+  if (const size_t zero = bytes.find('\0'); zero != std::string::npos)
+    refuse("this is not text: line {} holds a zero byte.", line_at(bytes, zero));
+
+  const Utf8Census census = census_of(bytes);
+  if (census.errors == 0) return bytes;
+  // As Windows-1252, all its other accents would turn into pairs of wrong letters.
+  if (charset != nullptr || census.long_characters >= census.errors)
+    refuse("the file is UTF-8, but line {} is not. Save all of it in one encoding.",
+           line_at(bytes, census.first_error));
+  return to_utf8(bytes, "windows-1252");
+}
+
+std::string read_decoded(const std::filesystem::path& path, size_t most_bytes) {
+  return located({path.string()}, [&] { return decoded_text(unpacked_bytes(path, most_bytes)); });
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  while (!text.empty() && (is_space(text.front()) || text.starts_with(no_break_space)))
+    text.remove_prefix(is_space(text.front()) ? 1 : 2);
+  while (!text.empty() && (is_space(text.back()) || text.ends_with(no_break_space)))
+    text.remove_suffix(is_space(text.back()) ? 1 : 2);
+  return text;
+}
+
+std::string composed(std::string_view text) {
+  return is_ascii(text) ? std::string(text) : normalized(text, unorm2_getNFCInstance);
+}
+
+std::string folded(std::string_view name) {
+  std::string result = is_ascii(name) ? std::string(name) : normalized(name, unorm2_getNFKCCasefoldInstance);
+  std::erase_if(result, [](char c) { return c == ' ' || c == '_' || (c >= '\t' && c <= '\r'); });
+  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return result;
+}
+
+std::string excerpt(std::string_view text) {
+  size_t size = std::min<size_t>(text.size(), 60);
+  while (size > 0 && size < text.size() && U8_IS_TRAIL(text[size])) --size;
+  std::string shown(text.substr(0, size));
+  std::replace_if(
+      shown.begin(), shown.end(), [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
+  return "'" + shown + (size < text.size() ? "…'" : "'");
+}
+
+}  // namespace lamina::io

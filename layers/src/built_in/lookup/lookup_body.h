@@ -1,0 +1,92 @@
+#pragma once
+
+#include <lamina/layers/lookup.h>
+
+#include "built_in/lookup/vocabulary.h"
+#include "layer_state.h"
+
+namespace lamina::detail {
+
+/// What an `output_mode` other than "int" makes of token numbers, before any weights. A negative number is left out.
+Tensor encode_numbers(const Tensor& numbers, const std::string& mode, int64_t width);
+
+/// What the three lookup layers share: a vocabulary, and what becomes of its numbers.
+template <class Options, class Token>
+struct LookupBody : LayerBody<Options> {
+  using LayerBody<Options>::options;
+  Vocabulary<Token> vocabulary;
+
+  Config arguments() const override {
+    Options current = options;
+    if (!vocabulary.empty()) {
+      current.vocabulary = vocabulary.all();
+      current.idf_weights = vocabulary.idf_weights();
+      current.vocabulary_size = vocabulary.size();
+    }
+    return write_options(current);
+  }
+
+  void build(const Shape& /*input*/) override {
+    if (gives_numbers()) return;
+    require(options.pad_to_max_tokens || !vocabulary.empty(),
+            "its output is as wide as its vocabulary, which it lacks. Give it one, let it adapt before it is called, "
+            "or set 'pad_to_max_tokens'.");
+    built_width_ = width();
+    if (!vocabulary.rules().has_idf) return;
+    idf_weights_ =
+        this->add_weight({.shape = {width()}, .initializer = "zeros", .trainable = false, .name = "idf_weights"});
+    store_idf_weights();
+  }
+
+ protected:
+  bool gives_numbers() const { return options.output_mode == "int"; }
+
+  void set_up_vocabulary(int unknown_slots, std::optional<Token> mask, Token unknown_token) {
+    this->state().casts_inputs = false;
+    if (options.output_mode == "binary") options.output_mode = "multi_hot";
+    if (options.output_mode == "tf-idf") options.output_mode = "tf_idf";
+    require(!options.pad_to_max_tokens || options.max_tokens, "'pad_to_max_tokens' needs 'max_tokens'.");
+    vocabulary = Vocabulary<Token>({options.max_tokens, unknown_slots, std::move(mask), std::move(unknown_token),
+                                    gives_numbers(), options.output_mode == "tf_idf"});
+    if (!options.vocabulary.empty() || !options.idf_weights.empty())
+      vocabulary.set(options.vocabulary, options.idf_weights);
+  }
+
+  void start_vocabulary() {
+    require(options.vocabulary.empty(), "'{}' was given its vocabulary, so it cannot adapt.", this->state().name);
+    vocabulary.start_counting();
+  }
+
+  void finish_vocabulary() {
+    Vocabulary<Token> counted = vocabulary;
+    counted.finish_counting();
+    require(built_width_ == 0 || options.pad_to_max_tokens || counted.size() == built_width_,
+            "'{}' was built for {} tokens, and cannot adapt to {}.", this->state().name, built_width_, counted.size());
+    vocabulary = std::move(counted);
+    if (idf_weights_.defined()) store_idf_weights();
+    // Traces of the old vocabulary end here.
+    std::exchange(is_current_, TracedFlag(true)).set(false);
+  }
+
+  Tensor encoded(const Tensor& numbers) const {
+    is_current_.get();
+    if (gives_numbers()) return numbers;
+    const Tensor result = encode_numbers(numbers, options.output_mode, built_width_);
+    return idf_weights_.defined() ? result * idf_weights_ : result;
+  }
+
+ private:
+  int64_t width() const { return options.pad_to_max_tokens ? options.max_tokens.value_or(0) : vocabulary.size(); }
+
+  void store_idf_weights() const {
+    std::vector<float> weights(vocabulary.idf_weights().begin(), vocabulary.idf_weights().end());
+    weights.resize(built_width_);
+    idf_weights_.assign(ops::cast(tensor(weights, {built_width_}), options.dtype));
+  }
+
+  int64_t built_width_ = 0;
+  Variable idf_weights_;
+  TracedFlag is_current_{true};
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,106 @@
+#include "text_inputs.h"
+
+#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/lookup.h>
+
+namespace lamina {
+namespace detail {
+namespace {
+
+const Config& argument_of(const Config& entry, const char* name) {
+  static const Config absent;
+  const Config* arguments = entry.is_map() ? entry.find(entry.class_name()) : nullptr;
+  const Config* value = arguments != nullptr && arguments->is_map() ? arguments->find(name) : nullptr;
+  return value != nullptr ? *value : absent;
+}
+
+/// In a nested model, its first layer.
+const Config& innermost(const Config& entry) {
+  const Config& layers = argument_of(entry, "layers");
+  return layers.is_list() && !layers.items().empty() ? innermost(layers.items()[0]) : entry;
+}
+
+std::optional<Layer> text_layer_in(const NetworkBody& network, size_t input);
+
+std::optional<Layer> text_layer_at(const Layer& layer, size_t input) {
+  if (as_text_reader(layer) != nullptr) return layer;
+  const auto* inner = dynamic_cast<const NetworkBody*>(&layer.body());
+  return inner != nullptr ? text_layer_in(*inner, input) : std::nullopt;
+}
+
+std::optional<Layer> text_layer_in(const NetworkBody& network, size_t input) {
+  const CallGraph& graph = network.graph;
+  if (graph.inputs.empty())
+    return input == 0 && !network.sequence.empty() ? text_layer_at(network.sequence[0].first, 0) : std::nullopt;
+  if (input >= graph.inputs.size()) return {};
+  std::optional<Layer> found;
+  std::unordered_set<const void*> readers;
+  for (const SketchNode* node : graph.calls) {
+    const LayerCall* call = as_layer_call(*node);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      if (node->inputs[i].identity() != graph.inputs[input].identity()) continue;
+      const std::optional<Layer> layer = call != nullptr ? text_layer_at(call->layer, i) : std::nullopt;
+      readers.insert(layer ? static_cast<const void*>(&layer->body()) : node);
+      if (layer) found = layer;
+    }
+  }
+  if (found && readers.size() > 1) {
+    refuse("{} '{}' must be the only layer that reads its input. Give the others an input of their own.",
+           found->class_name(), found->name());
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Layer> text_layer_of(const Layer& network, size_t input) { return text_layer_at(network, input); }
+
+std::vector<size_t> readers_of_input(const Config& section, const std::string& input) {
+  std::vector<size_t> readers;
+  const std::vector<Config>& entries = section.at("layers").items();
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Config& named = argument_of(entries[i], "inputs");
+    const bool is_default = named.is_null() || named.is_map();
+    const std::vector<Config> names = is_default ? std::vector<Config>() : named.one_or_more();
+    if (is_default ? i == 0 : std::find(names.begin(), names.end(), Config(input)) != names.end()) readers.push_back(i);
+  }
+  return readers;
+}
+
+Config as_token_numbers(const Config& section, const std::string& name, Config input) {
+  const bool is_string = input.find("dtype") != nullptr && input.at("dtype") == Config("string");
+  const std::vector<size_t> readers = readers_of_input(section, name);
+  static const Config none = "";
+  const Config& reader = readers.empty() ? none : innermost(section.at("layers").items()[readers[0]]);
+  const std::string& class_name = reader.class_name();
+  if (class_name != "TextVectorization" && class_name != "StringLookup") {
+    if (!is_string) return input;
+    require(class_name == "Model" || class_name == "Reuse",
+            "the input '{}' holds strings, so a TextVectorization or a StringLookup must read it.", name);
+  }
+  input.set("dtype", "int32");
+  if (class_name == "StringLookup") return input;
+  const Config& length = argument_of(reader, "output_sequence_length");
+  input.set("shape", Config::list({length.is_number() && length.as_real() >= 1 ? length : Config()}));
+  return input;
+}
+
+Config as_strings(const NetworkBody& network, size_t position, Config input) {
+  const std::optional<Layer> layer = text_layer_in(network, position);
+  if (!layer) return input;
+  input.set("dtype", "string");
+  if (layer->class_name() == "TextVectorization") input.set("shape", Config::list({1}));
+  return input;
+}
+
+}  // namespace detail
+
+Tensor text_ids(const Network& model, const std::vector<std::string>& texts, size_t input) {
+  const std::optional<Layer> layer = detail::text_layer_of(model, input);
+  if (!layer) refuse("text needs a TextVectorization or a StringLookup as the layer that reads the model's input.");
+  const Tensor ids = detail::as_text_reader(*layer)->ids(texts);
+  const bool is_flat = input < model.inputs().size() && model.inputs()[input].rank() == 1;
+  return is_flat && ids.shape()[1] == 1 ? ops::squeeze(ids, 1) : ids;
+}
+
+}  // namespace lamina
