@@ -254,7 +254,7 @@ void lamina::detail::add_threshold_metrics(Registry<Metric>& registry) {
   add_metric<AUC, AucOptions>(registry, "AUC");
   add_metric<FalseNegatives, CountOptions>(registry, "FalseNegatives");
   add_metric<FalsePositives, CountOptions>(registry, "FalsePositives");
-  add_metric<Precision, PrecisionRecallOptions>(registry, "Precision");
+  add_metric<metrics::Precision, PrecisionRecallOptions>(registry, "Precision");
   add_metric<PrecisionAtRecall, AtRecallOptions>(registry, "PrecisionAtRecall");
   add_metric<Recall, PrecisionRecallOptions>(registry, "Recall");
   add_metric<RecallAtPrecision, AtPrecisionOptions>(registry, "RecallAtPrecision");
