@@ -15,7 +15,7 @@ subdir('training')
 # Declared here, so that it is build/lamina.
 lamina_program = executable(
   'lamina',
-  'tools/main.cpp',
+  ['tools/low_memory.cpp', 'tools/main.cpp'],
   dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
   cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
   # A plugin may use any part of lamina, also one that the program itself does not.

@@ -12,6 +12,7 @@ io_sources = files(
   'src/containers/checksum.cpp',
   'src/containers/folders.cpp',
   'src/containers/hdf5_library.cpp',
+  'src/containers/hdf5_lzf.cpp',
   'src/containers/hdf5_reader.cpp',
   'src/containers/hdf5_writer.cpp',
   'src/containers/input.cpp',
@@ -19,6 +20,7 @@ io_sources = files(
   'src/containers/plain_file.cpp',
   'src/containers/seal.cpp',
   'src/containers/zip_archive.cpp',
+  'src/events/event_file.cpp',
   'src/functions.cpp',
   'src/keras/calls.cpp',
   'src/keras/config_reader.cpp',
@@ -46,6 +48,7 @@ io_sources = files(
   'src/text/placed.cpp',
   'src/text/unicode.cpp',
   'src/text/yaml.cpp',
+  'src/text/yaml_text.cpp',
   'src/text/yaml_writer.cpp',
 )
 
@@ -53,6 +56,8 @@ io_sources = files(
 hdf5_dep = dependency('hdf5-serial', 'hdf5', method: 'pkg-config', version: '>=1.10.7', include_type: 'system')
 zip_dep = dependency('libzip', include_type: 'system')
 zlib_dep = dependency('zlib', include_type: 'system')
+# Only headers, and no pkg-config file.
+meson.get_compiler('cpp').has_header('protozero/pbf_writer.hpp', required: true)
 
 io_library = static_library(
   'lamina_io',
@@ -65,6 +70,7 @@ io_library = static_library(
     zlib_dep,
     dependency('icu-uc', include_type: 'system'),
     dependency('libjpeg', include_type: 'system'),
+    dependency('liblzf', include_type: 'system'),
     dependency('libpng', include_type: 'system'),
     dependency('nlohmann_json', include_type: 'system'),
     dependency('yaml-cpp', include_type: 'system'),

@@ -46,6 +46,7 @@ layers_sources = files(
   'src/layer_call.cpp',
   'src/names.cpp',
   'src/network.cpp',
+  'src/network_extent.cpp',
   'src/network_freezing.cpp',
   'src/network_from_config.cpp',
   'src/network_to_config.cpp',

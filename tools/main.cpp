@@ -15,6 +15,8 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "low_memory.h"
+
 namespace {
 
 using namespace lamina;
@@ -24,6 +26,7 @@ constexpr int failure_status = 1, wrong_input_status = 2;
 struct Flags {
   std::vector<std::string> plugins, overrides, axes, x, y, sample_weight;
   std::string file, output, weights, device = "auto";
+  std::optional<std::string> plot;
   std::optional<int> folds;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
   bool quiet = false, json = false, profile = false, resume = false;
@@ -102,7 +105,11 @@ void predict(const Flags& flags) {
 }
 
 void summarize(const Flags& flags) {
+  if (flags.plot && !flags.plot->ends_with(".svg") && !flags.plot->ends_with(".SVG"))
+    refuse_at({"--plot"}, "the plot is SVG, so its name must end in .svg; got '{}'.", *flags.plot);
+  if (flags.plot) io::check_file_target(*flags.plot);
   const Model model = open_model(flags.file);
+  if (flags.plot) io::write_file(*flags.plot, summary_svg(model));
   fmt::print("{}", located({flags.file}, [&] { return flags.json ? summary_json(model) + "\n" : summary(model); }));
 }
 
@@ -166,13 +173,15 @@ void add_commands(CLI::App& app, Flags& flags) {
   evaluation->add_option("--sample-weight", flags.sample_weight,
                          "Weights by row or by step: one array, or one for each output");
   prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
+  summary->add_option_function<std::string>(
+      "--plot", [&flags](const std::string& path) { flags.plot = path; }, "Draw the graph into this .svg file");
   for (CLI::App* command : {evaluation, summary}) command->add_flag("--json", flags.json, "Print one JSON object");
 }
 
 /// About the first argument that nothing took. CLI11's own message lists them all, backwards.
 std::string complaint_about_extras(const CLI::App& app) {
   const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
-  for (const char* planned : {"--plot", "--labels", "--keep"}) {
+  for (const char* planned : {"--labels", "--keep"}) {
     if (name == planned) return fmt::format("'{}' is not supported by this version of lamina.", name);
   }
   std::vector<std::string> known;
@@ -192,6 +201,12 @@ std::string complaint_about_extras(const CLI::App& app) {
 }
 
 int fail(int status, std::string_view message) {
+  // A message may quote a value of any length.
+  constexpr size_t kept = 8000;
+  if (message.size() > 2 * kept) {
+    fmt::print(stderr, "{} … ", message.substr(0, kept));
+    message.remove_prefix(message.size() - kept);
+  }
   fmt::print(stderr, "{}\n", message);
   return status;
 }
@@ -201,6 +216,7 @@ int fail(int status, std::string_view message) {
 int main(int argc, char** argv) {
   // A limit on the size of files is then a failed write, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  program::prepare_for_low_memory(wrong_input_status);
   CLI::App app("Trains and runs Keras-style models.", "lamina");
   app.set_version_flag("--version", "lamina " LAMINA_VERSION);
   app.require_subcommand(0, 1);
@@ -218,6 +234,8 @@ int main(int argc, char** argv) {
     return fail(wrong_input_status, fmt::format("lamina: {} (see --help)", error.what()));
   } catch (const InputError& error) {
     return fail(wrong_input_status, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(wrong_input_status, flags.file + ": there is not enough memory for this model and its data.");
   } catch (const std::exception& error) {
     return fail(failure_status, error.what());
   }

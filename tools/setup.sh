@@ -6,7 +6,8 @@
 {
   build_packages=(
     g++ meson ninja-build pkg-config catch2 libcli11-dev libeigen3-dev libfmt-dev libhdf5-dev libhwy-dev libicu-dev
-    libjpeg-dev libpng-dev libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist
+    libjpeg-dev liblzf-dev libpng-dev libprotozero-dev libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev
+    zlib1g-dev dataset-fashion-mnist
   )
   test_packages=(python3 python3-h5py python3-numpy)
   bench_packages=(python3 python3-numpy python3-yaml time)

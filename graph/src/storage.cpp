@@ -1,10 +1,13 @@
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
+#include <fstream>
 #include <limits>
 
 #include "autodiff/sparse.h"
@@ -26,6 +29,22 @@ To convert(From value) {
   return static_cast<To>(value);
 }
 
+/// Linux grants more memory than there is, and kills the process that uses it. This looks after each 64 MiB.
+bool fits_in_memory(size_t bytes) {
+  thread_local size_t unchecked_bytes = 0;
+  if ((unchecked_bytes += bytes) < (size_t{64} << 20)) return true;
+  unchecked_bytes = 0;
+  struct sysinfo machine = {};
+  if (sysinfo(&machine) != 0) return true;
+  uint64_t limit = uint64_t{machine.totalram} * machine.mem_unit, pages = 0, resident = 0, from_files = 0;
+  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (uint64_t quota = 0; std::ifstream(file) >> quota) limit = std::min(limit, quota);
+  }
+  std::ifstream("/proc/self/statm") >> pages >> resident >> from_files;
+  return bytes + (resident - from_files) * sysconf(_SC_PAGESIZE) <=
+         limit + uint64_t{machine.totalswap} * machine.mem_unit;
+}
+
 }  // namespace
 
 uint64_t next_serial() {
@@ -36,7 +55,8 @@ uint64_t next_serial() {
 Buffer allocate_buffer(size_t bytes) {
   void* memory = nullptr;
   const bool is_large = bytes >= 2 * huge_page_bytes;
-  if (posix_memalign(&memory, is_large ? huge_page_bytes : alignment, bytes == 0 ? 1 : bytes) != 0) {
+  if (!fits_in_memory(bytes) ||
+      posix_memalign(&memory, is_large ? huge_page_bytes : alignment, bytes == 0 ? 1 : bytes) != 0) {
     refuse("there is not enough memory for an array of {} MiB.", bytes >> 20);
   }
 #ifdef MADV_HUGEPAGE

@@ -42,8 +42,11 @@ std::string suggest(std::string_view name, const std::vector<std::string>& known
   if (known.empty()) return "";
   const std::string* nearest = &known.front();
   size_t least = SIZE_MAX;
+  // The distance takes the product of the lengths.
+  constexpr size_t most_compared = 100;
+  name = name.substr(0, most_compared);
   for (const std::string& candidate : known) {
-    const size_t distance = edit_distance(name, candidate);
+    const size_t distance = edit_distance(name, std::string_view(candidate).substr(0, most_compared));
     if (distance >= least) continue;
     least = distance;
     nearest = &candidate;

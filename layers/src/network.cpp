@@ -7,6 +7,7 @@
 #include "keras_ops/keras_ops.h"
 #include "names.h"
 #include "network_body.h"
+#include "network_extent.h"
 
 namespace lamina {
 namespace {
@@ -18,6 +19,7 @@ struct InputBody : LayerBody<InputOptions> {
 
   void set_up() override {
     Shape shape = options.shape;
+    require(shape.size() <= detail::most_axes, "an input has more axes than the limit of {}.", detail::most_axes);
     for (const Dim dim : shape)
       require(dim == unknown || dim.code() > 0, "an input's lengths must be positive or null, got {}.",
               write_value(shape));
@@ -147,15 +149,30 @@ std::vector<CallSummary> calls_of(const Network& network) {
   const CallGraph& graph = network_body(network).graph;
   const ResultNames names(graph);
   std::vector<CallSummary> calls;
-  for (const Tensor& input : graph.inputs) calls.push_back({{}, names.of(input), "Input", {}, {input.spec()}});
+  // An input is known by its tensor, since it may be one of several results of a node outside the network.
+  std::unordered_map<const void*, size_t> positions;
+  const auto position_of = [&](const Tensor& value) {
+    const auto input = positions.find(value.identity());
+    return input != positions.end() ? input->second : positions.at(sketch_value(value).node);
+  };
+  for (const Tensor& input : graph.inputs) {
+    positions[input.identity()] = calls.size();
+    calls.push_back({{}, names.of(input), "Input", {}, {input.spec()}});
+  }
   for (const SketchNode* node : graph.calls) {
+    positions[node] = calls.size();
     CallSummary& summary = calls.emplace_back(CallSummary{{}, names.calls.at(node), "op", {}, node->outputs});
-    for (const Tensor& input : node->inputs) summary.inputs.push_back(names.of(input));
+    for (const Tensor& input : node->inputs) {
+      summary.inputs.push_back(names.of(input));
+      if (sketch_value(input).node != nullptr) summary.sources.push_back(position_of(input));
+    }
     if (const LayerCall* call = as_layer_call(*node)) {
       summary.layer = call->layer;
       summary.class_name = call->layer.class_name();
+      if (dynamic_cast<const NetworkBody*>(&call->layer.body()) != nullptr) summary.nested = NetworkHandle(call->layer);
     }
   }
+  for (const Tensor& output : graph.outputs) calls[position_of(output)].is_output = true;
   return calls;
 }
 

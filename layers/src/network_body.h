@@ -30,6 +30,11 @@ struct NetworkBody : LayerBase {
   void extend(const Tensors& inputs, Tensors last_output, size_t first);
 };
 
+/// Of a layer whose body is a NetworkBody.
+struct NetworkHandle : Network {
+  explicit NetworkHandle(const Layer& layer) : Network(layer) {}
+};
+
 inline NetworkBody& network_body(const Layer& network) { return static_cast<NetworkBody&>(network.body()); }
 
 /// A network without layers yet.

@@ -12,6 +12,7 @@
 #include "keras_ops/keras_ops.h"
 #include "names.h"
 #include "network_body.h"
+#include "network_extent.h"
 #include "refusals.h"
 #include "text_inputs.h"
 
@@ -146,9 +147,7 @@ class Builder {
         is_sequential, {.name = name != nullptr ? name->as_text() : (is_sequential ? "sequential" : "functional")});
     const std::vector<Input> inputs = make_inputs(section);
     name_entries(entries, inputs);
-    std::vector<Layer> layers;
-    layers.reserve(entries.size());
-    for (const Entry& entry : entries) layers.push_back(layer_of(entry));
+    const std::vector<Layer> layers = layers_of(entries);
     if (refusals_.any()) return made;
     if (is_sequential) {
       fill_sequential(made, inputs, entries, layers);
@@ -224,6 +223,20 @@ class Builder {
     arguments.allow_only({"file", "output", "trainable", "name"}, "Model", "argument");
     require(arguments.find("file") != nullptr, "Model needs 'file', the path of a saved model.");
     return detail::adapted(load_(arguments.at("file")), arguments);
+  }
+
+  std::vector<Layer> layers_of(const std::vector<Entry>& entries) {
+    std::vector<Layer> layers;
+    layers.reserve(entries.size());
+    std::map<std::string, Layer> by_name;
+    detail::NetworkExtent extent;
+    for (const Entry& entry : entries) {
+      Layer called = by_name[entry.given_name()] = layers.emplace_back(layer_of(entry));
+      const Config* reused = entry.class_name == "Reuse" ? entry.arguments.find("layer") : nullptr;
+      if (reused != nullptr && reused->is_text()) called = by_name[reused->as_text()];
+      if (called != Layer()) extent.add_call(called, entry.where);
+    }
+    return layers;
   }
 
   /// No layer for a Reuse, and after a refusal.
@@ -324,17 +337,13 @@ class Builder {
   detail::Refusals refusals_;
 };
 
-struct NetworkHandle : Network {
-  explicit NetworkHandle(const Layer& layer) : Network(layer) {}
-};
-
 }  // namespace
 
 Network detail::network_from_config(const Config& config, const ModelLoader& load) {
   return located(config.where(), [&] {
     const bool has_class = config.keys().size() == 1 && is_network_class(config.keys()[0]);
-    return NetworkHandle(has_class ? Builder(load).model(config.class_name(), config.arguments())
-                                   : Builder(load).model("", config));
+    return detail::NetworkHandle(has_class ? Builder(load).model(config.class_name(), config.arguments())
+                                           : Builder(load).model("", config));
   });
 }
 

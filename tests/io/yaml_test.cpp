@@ -1,6 +1,7 @@
 #include <lamina/io/detail/json.h>
 #include <lamina/io/yaml.h>
 
+#include <algorithm>
 #include <cmath>
 #include <locale>
 
@@ -66,12 +67,28 @@ TEST_CASE("what pasting or a failed export leaves in a config is named", "[io]")
   CHECK(parse_yaml("a: 9\u202fAM.npy  # note:\u00a0x").at("a") == Config("9\u202fAM.npy"));
   CHECK(parse_yaml("a: 'b:\u00a0c'").at("a") == Config("b:\u00a0c"));
 
+  CHECK_THAT(yaml_refusal("a: 1\n\ufeffb: 2\n"), Says("x.yaml:2: this line has a byte order mark"));
+  CHECK_THAT(yaml_refusal("a: 1\n\x1a"), Says("x.yaml:2: this line has the control character 26"));
   CHECK_THAT(yaml_refusal("```yaml\na: 1\n```\n"), Says("x.yaml:1: ``` is Markdown's code fence"));
   CHECK_THAT(refusal([] { parse_yaml("'1e-3'").as_real(); }), Says("got '1e-3'. In quotes, it is text."));
   CHECK_THAT(refusal([] { parse_yaml("'true'").as_bool(); }), Says("got 'true'. In quotes, it is text."));
   CHECK_THAT(refusal([] { parse_yaml("1e-3x").as_real(); }), !Says("quotes"));
   const Folder folder;
   CHECK_THAT(refusal([&] { read_yaml(folder.add("x.yaml", "")); }), Says("x.yaml: the file is empty."));
+}
+
+TEST_CASE("tabs are taken unless their width would decide the meaning", "[io]") {
+  const Config expected = parse_yaml("{a: [{b: {c: 1}}, {d: 2, e: 3}]}");
+  for (const char* text : {"a:\n\t- b:\n\t\t\tc: 1\n\t- d: 2\n\t\te: 3\n", "a:\n\t- b:\n\t\tc: 1\n\t- d: 2\n\t  e: 3\n",
+                           "a:\t\n\t\n  -\tb:\n\t# note\n      c:\t1\t# note\n  -\td: 2\n    e: 3\n"}) {
+    INFO(text);
+    CHECK(parse_yaml(text) == expected);
+    CHECK(parse_yaml(text).at("a").items()[1].at("e").where().line == std::ranges::count(std::string(text), '\n'));
+  }
+  for (const char* text : {"a:\n\tb: 1\n  c: 2\n", "a:\n  \tb: 1\n", "a:\n\t- b\nc:\n  d: 1\n"})
+    CHECK_THAT(yaml_refusal(text), Says("x.yaml:2: this line is indented with a tab, and others with spaces"));
+  CHECK_THAT(yaml_refusal("a:\n\tb: 1\n\tb: 2\n"), Says("x.yaml:3: the key 'b' is repeated"));
+  CHECK(parse_yaml("a: |\n  \tb\n  -\tc\n").at("a") == Config("\tb\n-\tc\n"));
 }
 
 TEST_CASE("anchors and merge keys are expanded", "[io]") {
@@ -92,16 +109,13 @@ TEST_CASE("YAML that expands or nests without bound is refused", "[io]") {
 TEST_CASE("mistakes in YAML are refused with line and cause", "[io]") {
   CHECK_THAT(yaml_refusal("fit:\n  epochs: 1\n  shuffle: true\n  epochs: 2\n"),
              Says("x.yaml:4: the key 'epochs' is repeated: it is on line 2 and on line 4."));
-  for (const char* text : {"fit:\n\tepochs: 1\n", "a: 1\n\tb: 2\n", "layers:\n\t- ReLU\n", "fit:\n  \tepochs: 1\n"}) {
-    CHECK_THAT(yaml_refusal(text), Says("x.yaml:2: this line is indented with a tab"));
-  }
   CHECK_THAT(yaml_refusal("---\na: 1\n---\nb: 2\n"), Says("x.yaml:3: a second YAML document"));
   CHECK_THAT(yaml_refusal("a: 1\n  b: 2\n"), Says("x.yaml:2: a key cannot start here"));
   CHECK_THAT(yaml_refusal("a: 1\nb: [1, 2\nc: 3\nd: 4\n"), Says("x.yaml:2: this '[' is not closed"));
   CHECK_THAT(yaml_refusal("a: 1\nb: {x: 1\nc: 3\nd: 4\n"), Says("x.yaml:2: this '{' is not closed"));
   CHECK_THAT(yaml_refusal("a: \"open\nb: 2\n"), Says("x.yaml:1: the closing quote is missing"));
   CHECK_THAT(yaml_refusal("a:\n  b: 1\n c: 2\n"), Says("x.yaml:3: expected `key: value`"));
-  CHECK_THAT(refusal([] { read_yaml(fixture("arrays.npz")); }), Says("a binary file"));
+  CHECK_THAT(refusal([] { read_yaml(fixture("arrays.npz")); }), Says("not text"));
   CHECK_THAT(yaml_refusal("a: *absent\n"), Says("x.yaml:1:"));
   CHECK_THAT(yaml_refusal("a: !!python/tuple [1]\n"), Says("tag"));
   CHECK_THAT(yaml_refusal("a: 1e999\n"), Says("x.yaml:1: the number 1e999 is out of range"));

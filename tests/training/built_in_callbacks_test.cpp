@@ -247,7 +247,7 @@ TEST_CASE("a run that diverges fails with TerminateOnNaN too", "[cli]") {
   const Outcome outcome = project.run("train");
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.err, Says("step 1 of epoch 3"));
-  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv"});
+  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv", "report.html"});
 }
 
 TEST_CASE("a callback that cannot work is refused before step 1, with its line", "[cli]") {

@@ -85,7 +85,7 @@ TEST_CASE("train writes a run that evaluate and predict agree with", "[cli]") {
   REQUIRE(trained.status == 0);
   CHECK(trained.out.empty());
   CHECK_THAT(trained.err, Says("Epoch 30/30  3/3") && Says("runs/net") && !Says("\r") && !Says("warning"));
-  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv", "model.keras"});
+  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv", "model.keras", "report.html"});
   const Words history = split(project.read("runs/net/history.csv"), '\n');
   REQUIRE(history.size() == 31);
   CHECK(history[0] == "epoch,loss,accuracy,val_loss,val_accuracy,seconds");
@@ -139,7 +139,7 @@ TEST_CASE("paths are relative to the config, and those in flags to the working f
   project.refuses("check inner/net.yaml", {"inner/net.yaml:14: inner/x.npy: there is no such file"});
   project.write("inner/x.npy", project.read("x.npy"));
   project.succeed("train inner/net.yaml --set data.train.y=y.npy --set data.validation=null");
-  CHECK(project.listing("inner/here").size() == 3);
+  CHECK(project.listing("inner/here").size() == 4);
 }
 
 TEST_CASE("a number means the same however it is spelled, and an override keeps its neighbours", "[cli]") {
@@ -266,7 +266,8 @@ TEST_CASE("a wrong command line is refused by name", "[cli]") {
            {"train net.yaml --device cuda", "cuda"},
            {"train run/model.keras", "not a config"},
            {"convert net.yaml net.onnx", "must end with .keras, .weights.h5 or .yaml"},
-           {"summary net.yaml --plot=net.svg", "'--plot' is not supported"},
+           {"summary net.yaml --plot=net.png", "must end in .svg"},
+           {"summary net.yaml --plot absent/net.svg", "the folder absent does not exist"},
            {"evaluate run --x x.npy --y y.npy", "Name the model in it: run/model.keras"},
            {"evaluate half.keras --x x.npy --y y.npy", "half.keras: "},
            {"evaluate run/model.keras --x y.npy --y x.npy", "y.npy has shape (40,)"},
@@ -311,7 +312,7 @@ fit: {epochs: 20})");
   const Outcome outcome = project.run("train net.yaml --quiet");
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.err, Says("infinite at step 1 of epoch 8"));
-  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv"});
+  CHECK(project.listing("runs/net") == Words{"checkpoint.weights.h5", "history.csv", "report.html"});
   CHECK(load_model(project / "runs/net/checkpoint.weights.h5").weights().at(0).item<double>() == Approx(1e21));
 }
 

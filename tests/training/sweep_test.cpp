@@ -81,7 +81,8 @@ TEST_CASE("a sweep trains each combination in its own folder, and ranks them", "
 4,trial-1,0.125,1,16,9
 )");
   CHECK_THAT(outcome.err, Says("Trial 2/4: " + rate + "=0.125, fit.epochs=2\n") && !Says("warning"));
-  CHECK(project.listing("runs/line/trial-2") == Words{"checkpoint.weights.h5", "history.csv", "model.keras"});
+  CHECK(project.listing("runs/line/trial-2") ==
+        Words{"checkpoint.weights.h5", "history.csv", "model.keras", "report.html"});
   CHECK(load_model(project / "runs/line/trial-2/model.keras").weights().at(0).item<double>() == 2.25);
 
   for (const std::string& again : {"train" + flags, std::string("train line.yaml")})

@@ -4,27 +4,15 @@
 #include <lamina/training/convert.h>
 #include <lamina/training/job.h>
 
+#include "model_section.h"
 #include "model_state.h"
 #include "saving.h"
 
 namespace lamina {
 namespace {
 
-/// The shapes of each call follow from the rest.
-Config without_specs(Config config) {
-  if (config.is_list()) {
-    Config list = Config::list();
-    for (const Config& item : config.items()) list.push_back(without_specs(item));
-    return list;
-  }
-  if (!config.is_map()) return config;
-  if (const Config* specs = config.find("specs"); specs != nullptr && specs->is_list()) config.take("specs");
-  for (const std::string& key : config.keys()) *config.find(key) = without_specs(std::move(*config.find(key)));
-  return config;
-}
-
 void write_yaml(const Model& model, const std::string& path) {
-  Config config = Config::map({{"model", without_specs(model.config().arguments())}});
+  Config config = Config::map({{"model", detail::model_section(model)}});
   if (Config compile = detail::saved_compile_settings(model); !compile.is_null())
     config.set("compile", std::move(compile));
   located({path}, [&] { io::write_file(path, to_yaml(config)); });

@@ -1,4 +1,7 @@
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/device.h>
 #include <lamina/io/detail/model_file.h>
+#include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/detail/inspect.h>
 #include <lamina/training/job.h>
@@ -13,6 +16,7 @@
 #include "job_config.h"
 #include "loops.h"
 #include "model_state.h"
+#include "report/run_report.h"
 #include "run_folder.h"
 #include "saving.h"
 
@@ -28,6 +32,8 @@ struct FitSection {
                  (Config, callbacks, {}))
   static Config unsupported() { return Config::map({{"sync_batch_norm", false}}); }
 };
+
+std::vector<std::string> section_names() { return {"seed", "model", "compile", "data", "fit", "output"}; }
 
 /// Refuses keys that lamina means to have but lacks, which says more than calling them unknown.
 void refuse_unsupported(const Config& section, std::initializer_list<const char*> keys) {
@@ -157,12 +163,23 @@ Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& p
   return callbacks;
 }
 
+/// The first step would find this out, but only after the run folder is made.
+void require_step_memory(size_t bytes) {
+  if (current_device() != "cpu" && current_device() != "reference") return;
+  try {
+    detail::allocate_buffer(bytes);
+  } catch (const InputError&) {
+    refuse("there is not enough memory for a step's plan of {} MiB. Lower fit.batch_size, or make the model smaller.",
+           bytes >> 20);
+  }
+}
+
 }  // namespace
 
 Config detail::read_config(const std::string& path, const std::vector<std::string>& overrides) {
   if (io::is_model_file(path))
     refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
-  Config config = read_yaml(path);
+  Config config = io::read_yaml_sections(path, section_names());
   if (!config.is_map()) refuse_at({path}, "a config is a map with the sections model, compile, data and fit.");
   for (const std::string& assignment : overrides) apply_override(config, assignment);
   check_sections(config);
@@ -171,7 +188,7 @@ Config detail::read_config(const std::string& path, const std::vector<std::strin
 
 void detail::check_sections(const Config& config) {
   refuse_unsupported(config, {"federated"});
-  config.allow_only({"seed", "model", "compile", "data", "fit", "output"}, "a config", "section");
+  config.allow_only(section_names(), "a config", "section");
 }
 
 std::string detail::output_of(const Config& config, const std::string& config_path, const JobOptions& options) {
@@ -191,7 +208,7 @@ Job::Job(const Config& config, const std::string& config_path, const JobOptions&
     : Job(config, detail::output_of(config, config_path, options), options, nullptr) {}
 
 Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold)
-    : model_(model_of(config)), output_(std::move(output)) {
+    : model_(model_of(config)), output_(std::move(output)), config_(config) {
   const Config* fit = config.find("fit");
   const auto settings = read_options<FitSection>(fit != nullptr ? *fit : Config(), "fit");
   fit_ = {.batch_size = settings.batch_size,
@@ -254,6 +271,7 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
       const Data& batch = batches.get(index);
       step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y, batch.sample_weight));
     }
+    require_step_memory(step_bytes_);
     // A model that cannot be saved must not be trained first.
     detail::check_savable(model_);
   });
@@ -264,8 +282,11 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
 void Job::check_output() const { detail::RunFolder::check(output_, fit_.resume); }
 
 History Job::train() const {
-  return detail::fit_checked(model_, {data_, fit_.validation_data}, fit_,
-                             {.settings = settings_, .resume_option = "--resume"});
+  const detail::FitData data = {data_, fit_.validation_data};
+  return detail::fit_checked(model_, data, fit_,
+                             {.settings = settings_,
+                              .resume_option = "--resume",
+                              .on_end = detail::report_writer(model_, data, fit_, config_)});
 }
 
 Model open_model(const std::string& path) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "progress_display.h"
+#include "report/run_report.h"
 #include "run_folder.h"
 
 namespace lamina {
@@ -328,7 +329,11 @@ void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_
 }
 
 History fit(Steps& steps, const Dataset& data, const FitOptions& options) {
-  return fit_checked(steps, prepared(steps, data, options), options, {});
+  const FitData checked = prepared(steps, data, options);
+  RunOptions run;
+  if (const Model* model = steps.trainee().as_model(); model != nullptr && !options.output.empty())
+    run.on_end = report_writer(*model, checked, options);
+  return fit_checked(steps, checked, options, run);
 }
 
 History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run) {

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "optimizers/state.h"
+#include "report/run_report.h"
 #include "run/difference.h"
 
 namespace lamina::detail {
@@ -117,7 +118,7 @@ void RunFolder::check(const fs::path& folder, bool resumes) {
 }
 
 std::vector<std::string> RunFolder::files_in(const fs::path& folder) {
-  return {folder / checkpoint_name, folder / model_name, folder / history_name};
+  return {folder / checkpoint_name, folder / model_name, folder / history_name, folder / report_file_name};
 }
 
 std::optional<Position> RunFolder::resume(const std::vector<std::string>& sources) {

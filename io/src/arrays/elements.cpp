@@ -88,6 +88,8 @@ ElementType element_type_of(DType dtype) {
 }
 
 void require_room(const Shape& shape, size_t element_bytes, uint64_t most_bytes) {
+  constexpr int most_axes = 32;
+  require(shape.rank() <= most_axes, "the array has {} axes, more than the limit of {}.", shape.rank(), most_axes);
   uint64_t bytes = element_bytes;
   bool overflows = false;
   for (const Dim dim : shape) overflows = overflows || __builtin_mul_overflow(bytes, dim.code(), &bytes);

@@ -32,7 +32,7 @@ struct ArrayLayout {
   bool fortran_order = false;
 };
 
-/// Refuses a header that claims more than `most_bytes`.
+/// Refuses a header that claims more than `most_bytes`, or very many axes.
 void require_room(const Shape& shape, size_t element_bytes, uint64_t most_bytes);
 
 /// Fills a tensor from elements in the file's order, converting them as `load_array` says.

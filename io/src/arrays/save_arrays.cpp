@@ -44,6 +44,12 @@ void check_array_target(const fs::path& path, size_t array_count) {
     require(array_count > 0, "there is no array to write.");
     require(extension != ".npy" || array_count == 1, "a .npy file holds one array, but there are {}. Write a .h5 file.",
             array_count);
+  });
+  check_file_target(path);
+}
+
+void check_file_target(const fs::path& path) {
+  located({path.string()}, [&] {
     std::error_code ignored;
     require(!fs::is_directory(path, ignored), "this is a folder, not a file.");
     const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";

@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "containers/hdf5_lzf.h"
+
 namespace lamina::io::hdf5 {
 namespace {
 
@@ -19,6 +21,8 @@ LibraryLock::LibraryLock() : lock_(library_mutex()) {
   silence();
   // After some damaged files HDF5 complains as it shuts down. Its exit handler is older, so it runs after this one.
   [[maybe_unused]] static const int registered = std::atexit(silence);
+  static std::once_flag has_filters;
+  std::call_once(has_filters, add_lzf_filter);
 }
 
 LibraryLock::~LibraryLock() {

@@ -32,6 +32,14 @@ class MemberSource : public ByteSource {
   uint64_t bytes_;
 };
 
+/// Of two members with one name, Python and so NumPy and Keras take the later one.
+zip_stat_t facts_of(zip_t* archive, const std::vector<std::string>& names, const std::string& name) {
+  const auto after = static_cast<zip_uint64_t>(names.rend() - std::find(names.rbegin(), names.rend(), name));
+  zip_stat_t facts;
+  require(after > 0 && zip_stat_index(archive, after - 1, 0, &facts) == 0, "the zip archive has no '{}'.", name);
+  return facts;
+}
+
 std::string described(int code) {
   zip_error_t error;
   zip_error_init_with_code(&error, code);
@@ -75,18 +83,21 @@ bool ZipReader::has(std::string_view name) const {
 }
 
 std::unique_ptr<ByteSource> ZipReader::open(const std::string& name) const {
-  const auto index = static_cast<zip_uint64_t>(std::find(names_.begin(), names_.end(), name) - names_.begin());
-  zip_stat_t facts;
-  require(zip_stat_index(archive_.get(), index, 0, &facts) == 0, "the zip archive has no '{}'.", name);
+  const zip_stat_t facts = facts_of(archive_.get(), names_, name);
   const uint64_t most_bytes = file_bytes_ * (facts.comp_method == ZIP_CM_STORE ? 1 : best_compression);
   require(facts.size <= most_bytes, "the zip archive is damaged: '{}' claims {} bytes, more than the file holds.", name,
           facts.size);
-  return std::make_unique<MemberSource>(archive_.get(), index, name, facts.size);
+  return std::make_unique<MemberSource>(archive_.get(), facts.index, name, facts.size);
 }
 
 std::string ZipReader::read(const std::string& name, uint64_t most_bytes) const {
   const auto source = open(name);
   require(source->most_bytes() <= most_bytes, "'{}' is larger than the limit of {} MiB.", name, most_bytes >> 20);
+  // Weights hardly shrink, so only a small member may unpack to far more than the whole archive.
+  constexpr uint64_t small_bytes = uint64_t{256} << 20, most_growth = 100;
+  require(source->most_bytes() <= std::max(small_bytes, most_growth * file_bytes_),
+          "'{}' unpacks to {} MiB, but the limit is {} MiB or {} times the archive's size.", name,
+          source->most_bytes() >> 20, small_bytes >> 20, most_growth);
   std::string content;
   try {
     content.resize(source->most_bytes());

@@ -20,8 +20,10 @@ Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::
   if (members == std::set<std::string>{idf_dataset}) return {read_variable(file, path + "/" + idf_dataset)};
   Tensors values;
   for (size_t index = 0; index < members.size(); ++index) {
-    require(members.contains(to_text(index)), "/{} holds {}, but variables are numbered from 0 without gaps.", path,
-            std::vector<std::string>(members.begin(), members.end()));
+    if (!members.contains(to_text(index))) {
+      refuse("/{} holds {}, but variables are numbered from 0 without gaps.", path,
+             std::vector<std::string>(members.begin(), members.end()));
+    }
     values.push_back(read_variable(file, format_text("{}/{}", path, index)));
   }
   return values;

@@ -6,39 +6,47 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "text/placed.h"
+#include "text/limits.h"
 
 namespace lamina::io {
 namespace {
 
 using Json = nlohmann::json;
 
+/// Each takes about 200 bytes as a Config. A layer has about 100, and a vocabulary one for each word.
+constexpr size_t most_values = 4'000'000;
+
 /// Python writes NaN and Infinity, which JSON lacks. The parser is shown a null for each.
 struct StrictJson {
+  static constexpr std::array<std::string_view, 4> words = {"null", "NaN", "Infinity", "-Infinity"};
+
   std::string text;
-  /// What each null in `text` stands for.
-  std::vector<Config> nulls;
+  /// Which of the words each null in `text` stands for.
+  std::vector<uint8_t> nulls;
 
   explicit StrictJson(std::string_view source) {
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    const std::array<std::pair<std::string_view, Config>, 4> words = {
-        {{"null", {}}, {"NaN", std::nan("")}, {"Infinity", infinity}, {"-Infinity", -infinity}}};
     text.reserve(source.size());
     bool in_string = false;
-    while (!source.empty()) {
-      const auto starts_here = [&](const auto& word) { return source.starts_with(word.first); };
-      const auto* word = in_string ? words.end() : std::find_if(words.begin(), words.end(), starts_here);
-      if (word != words.end()) {
-        text += "null";
-        nulls.push_back(word->second);
-        source.remove_prefix(word->first.size());
-        continue;
-      }
-      if (source.front() == '"') in_string = !in_string;
-      const std::string_view piece = source.substr(0, in_string && source.front() == '\\' ? 2 : 1);
-      text += piece;
-      source.remove_prefix(piece.size());
+    size_t copied = 0;
+    for (size_t at = 0; at < source.size(); ++at) {
+      const char c = source[at];
+      if (c == '"') in_string = !in_string;
+      if (in_string && c == '\\') ++at;
+      if (in_string || (c != 'n' && c != 'N' && c != 'I' && c != '-')) continue;
+      const auto* word = std::ranges::find_if(words, [&](auto each) { return source.substr(at).starts_with(each); });
+      if (word == words.end()) continue;
+      text.append(source.substr(copied, at - copied)).append("null");
+      nulls.push_back(static_cast<uint8_t>(word - words.begin()));
+      copied = at + word->size();
+      at = copied - 1;
     }
+    text += source.substr(copied);
+  }
+
+  Config value_of_null(size_t index) const {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    constexpr std::array<double, 3> numbers = {std::numeric_limits<double>::quiet_NaN(), infinity, -infinity};
+    return nulls.at(index) == 0 ? Config() : Config(numbers.at(nulls[index] - 1));
   }
 };
 
@@ -48,7 +56,7 @@ class ConfigBuilder : public Json::json_sax_t {
 
   Config take_result() { return std::move(result_); }
 
-  bool null() override { return add(json_.nulls.at(nulls_seen_++)); }
+  bool null() override { return add(json_.value_of_null(nulls_seen_++)); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(number_integer_t value) override { return add(value); }
   bool number_unsigned(number_unsigned_t value) override {
@@ -84,6 +92,7 @@ class ConfigBuilder : public Json::json_sax_t {
   };
 
   bool add(Config value) {
+    if (++values_ > most_values) refuse_at(where_, "the JSON has more values than the limit of {}.", most_values);
     value.set_where(where_);
     if (open_.empty()) {
       result_ = std::move(value);
@@ -91,6 +100,7 @@ class ConfigBuilder : public Json::json_sax_t {
       open_.back().value.push_back(std::move(value));
     } else {
       open_.back().value.set(open_.back().key, std::move(value));
+      require_few_keys(open_.back().value, where_);
     }
     return true;
   }
@@ -108,7 +118,7 @@ class ConfigBuilder : public Json::json_sax_t {
   const StrictJson& json_;
   Location where_;
   std::vector<Collection> open_;
-  size_t nulls_seen_ = 0;
+  size_t nulls_seen_ = 0, values_ = 0;
   Config result_;
 };
 

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <span>
 
+#include "text/limits.h"
 #include "text/placed.h"
 
 namespace lamina {

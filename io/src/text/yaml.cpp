@@ -1,5 +1,7 @@
 // yaml-cpp's own tree forgets repeated keys and has no merge keys, so the Config is built from the parser's events.
 
+#include <lamina/io/detail/text.h>
+#include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -10,16 +12,20 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <sstream>
 
 #include "containers/input.h"
-#include "text/placed.h"
+#include "text/limits.h"
+#include "text/yaml_text.h"
 
 namespace lamina {
 namespace io {
 namespace {
 
-constexpr size_t largest_file = size_t{64} << 20;
+constexpr size_t largest_file = size_t{16} << 20;
+/// Keys count too.
+constexpr size_t most_values = 1'000'000;
 /// Of all the copies that anchors and aliases make: a few lines can stand for billions of values.
 constexpr size_t most_copied_bytes = size_t{128} << 20;
 
@@ -74,6 +80,10 @@ std::string_view line_of(std::string_view text, int number) {
   return text.substr(0, text.find('\n'));
 }
 
+[[noreturn]] void refuse_values(const Location& where) {
+  refuse_at(where, "the YAML has more lines or values than the limit of {}.", most_values);
+}
+
 class ConfigBuilder : public YAML::EventHandler {
  public:
   ConfigBuilder(std::string_view text, std::string origin) : text_(text), origin_(std::move(origin)) {
@@ -81,6 +91,8 @@ class ConfigBuilder : public YAML::EventHandler {
   }
 
   Config take_result() { return std::move(result_); }
+  /// The top-level keys whose whole value an alias repeats.
+  const std::set<std::string>& repeated_keys() const { return repeated_keys_; }
   /// The line on which the innermost unfinished list or map began.
   int open_line() const { return open_.empty() ? 0 : open_.back().value.config.where().line; }
 
@@ -106,6 +118,7 @@ class ConfigBuilder : public YAML::EventHandler {
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) refuse_at(place(mark), "an alias cannot stand inside the value that it names.");
+    if (const auto key = anchored_keys_.find(anchor); key != anchored_keys_.end()) repeated_keys_.insert(key->second);
     Value value = copy_of(found->second, place(mark));
     value.config.set_where(place(mark));
     require_depth(value.depth, mark);
@@ -172,11 +185,13 @@ class ConfigBuilder : public YAML::EventHandler {
       if (!source.is_map()) refuse_at(source.where(), "'<<' merges a map or a list of maps, as in `<<: *defaults`.");
       for (const std::string& key : source.keys()) {
         if (map.find(key) == nullptr) map.set(key, source.at(key));
+        require_few_keys(map, source.where());
       }
     }
   }
 
   void add(Value value, YAML::anchor_t anchor) {
+    if (++values_ > most_values) refuse_values(value.config.where());
     if (anchor != YAML::NullAnchor) anchors_[anchor] = copy_of(value, value.config.where());
     if (open_.empty()) {
       result_ = std::move(value.config);
@@ -189,6 +204,8 @@ class ConfigBuilder : public YAML::EventHandler {
       parent.value.config.push_back(std::move(value.config));
     } else if (parent.key) {
       parent.value.config.set(parent.key->as_text(), std::move(value.config)).set_where(parent.key->where());
+      require_few_keys(parent.value.config, parent.value.config.where());
+      if (open_.size() == 1 && anchor != YAML::NullAnchor) anchored_keys_[anchor] = parent.key->as_text();
       parent.key.reset();
     } else {
       check_key(parent.value.config, value.config);
@@ -208,48 +225,19 @@ class ConfigBuilder : public YAML::EventHandler {
   std::string origin_;
   std::vector<Collection> open_;
   std::map<YAML::anchor_t, Value> anchors_;
-  size_t copied_bytes_ = 0;
+  std::map<YAML::anchor_t, std::string> anchored_keys_;
+  std::set<std::string> repeated_keys_;
+  size_t copied_bytes_ = 0, values_ = 0;
   int documents_ = 0;
   Config result_;
 };
-
-/// YAML takes a lone carriage return for a line break, but yaml-cpp does not.
-std::string with_line_feeds(std::string text) {
-  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
-    if (text[at + 1] != '\n') text[at] = '\n';
-  }
-  return text;
-}
-
-/// Text from a web page or a chat brings marks that YAML takes for letters, so the parser would blame something else.
-void refuse_pasted_marks(const std::string& text, const std::string& origin) {
-  static constexpr std::pair<std::string_view, std::string_view> false_spaces[] = {
-      {"\u00a0", "a no-break space (U+00A0)"},
-      {"\u202f", "a narrow no-break space (U+202F)"},
-      {"\u200b", "a zero-width space (U+200B)"},
-      {"\u3000", "a full-width space (U+3000)"}};
-  std::istringstream lines(text);
-  int number = 0;
-  for (std::string line; std::getline(lines, line);) {
-    ++number;
-    if (line.starts_with("```")) refuse_at({origin, number}, "``` is Markdown's code fence, not YAML. Remove it.");
-    const std::string_view unquoted = std::string_view(line).substr(0, line.find_first_of("#'\""));
-    for (const auto& [mark, name] : false_spaces) {
-      for (size_t at = unquoted.find(mark); at != std::string_view::npos; at = unquoted.find(mark, at + 1)) {
-        // Between letters it is a part of a name, as in the paths of some systems.
-        if (at > 0 && std::string_view(" :-,[{").find(unquoted[at - 1]) == std::string_view::npos) continue;
-        refuse_at({origin, number}, "this line has {} where YAML takes only a plain space.", name);
-      }
-    }
-  }
-}
 
 [[noreturn]] void refuse_syntax(const YAML::Exception& error, std::string_view text, const std::string& origin,
                                 int open_line) {
   const Location where = {origin, error.mark.line + 1};
   const std::string_view line = line_of(text, error.mark.line);
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
-    refuse_at(where, "this line is indented with a tab. YAML takes only spaces.");
+    refuse_at(where, "this line is indented with a tab, and others with spaces. Use only spaces.");
   }
   if (error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW || error.msg == YAML::ErrorMsg::END_OF_MAP_FLOW) {
     refuse_at({origin, open_line}, "this '{}' is not closed, or a comma is missing in it.",
@@ -271,34 +259,70 @@ void refuse_pasted_marks(const std::string& text, const std::string& origin) {
   refuse_at(where, "this is not valid YAML: {}.", error.msg);
 }
 
-}  // namespace
-}  // namespace io
+struct Document {
+  Config config;
+  std::set<std::string> repeated_keys;
+};
 
-Config parse_yaml(const std::string& text, const std::string& origin) {
-  const bool is_utf8 = text.find('\0') == std::string::npos;
-  const std::string lines = is_utf8 ? io::with_line_feeds(text) : text;
-  if (is_utf8) io::refuse_pasted_marks(lines, origin);
+Document parse_lines(const std::string& lines, const std::string& origin) {
   // yaml-cpp overlooks a missing closing quote if the text ends with a line break, so that break gets a comment.
-  std::istringstream stream(is_utf8 && lines.ends_with('\n') ? lines + "#" : lines);
-  io::ConfigBuilder builder(lines, origin);
+  std::istringstream stream(lines.ends_with('\n') ? lines + "#" : lines);
+  ConfigBuilder builder(lines, origin);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    io::refuse_syntax(error, lines, origin, builder.open_line());
+    refuse_syntax(error, lines, origin, builder.open_line());
   }
-  return builder.take_result();
+  return {builder.take_result(), builder.repeated_keys()};
 }
 
-Config read_yaml(const std::filesystem::path& path) {
+Document parse_document(const std::string& text, const std::string& origin) {
+  const std::string lines = checked_lines(text, origin);
+  // Each of these stands for a value, and is counted far sooner: yaml-cpp scans all that is in brackets before it tells
+  // of the first value.
+  const auto marks = std::ranges::count_if(lines, [](char c) { return c == '\n' || c == ',' || c == '[' || c == '{'; });
+  if (static_cast<size_t>(marks) > most_values) refuse_values({origin});
+  try {
+    return parse_lines(lines, origin);
+  } catch (const InputError&) {
+    std::exception_ptr likeliest;
+    for (const std::string& reading : readings_without_tabs(lines)) {
+      try {
+        return parse_lines(reading, origin);
+      } catch (const InputError&) {
+        if (!likeliest) likeliest = std::current_exception();
+      }
+    }
+    std::rethrow_exception(likeliest ? likeliest : std::current_exception());
+  }
+}
+
+Document read_document(const std::filesystem::path& path) {
   return located({path.string()}, [&] {
-    const std::string text = io::read_text(path, io::largest_file);
+    const std::string text = read_text(path, largest_file);
     require(!text.empty(), "the file is empty.");
-    const bool is_utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-    require(is_utf16 || text.find('\0') == std::string::npos, "this is a binary file, not YAML.");
-    return parse_yaml(text, path.string());
+    return parse_document(decoded_text(text), path.string());
   });
 }
+
+}  // namespace
+
+Config read_yaml_sections(const std::filesystem::path& path, const std::vector<std::string>& sections) {
+  Document document = read_document(path);
+  for (const std::string& key : document.repeated_keys) {
+    if (std::ranges::count(sections, key) == 0) document.config.take(key);
+  }
+  return std::move(document.config);
+}
+
+}  // namespace io
+
+Config parse_yaml(const std::string& text, const std::string& origin) {
+  return io::parse_document(text, origin).config;
+}
+
+Config read_yaml(const std::filesystem::path& path) { return io::read_document(path).config; }
 
 }  // namespace lamina

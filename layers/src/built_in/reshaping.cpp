@@ -4,6 +4,7 @@
 
 #include "built_in/axes.h"
 #include "built_in/built_in.h"
+#include "network_extent.h"
 
 namespace lamina {
 namespace {
@@ -24,6 +25,8 @@ struct ReshapeBody : LayerBody<ReshapeOptions> {
 
   void set_up() override {
     const Ints& target = options.target_shape;
+    require(target.size() <= detail::most_axes, "Reshape's 'target_shape' has more axes than the limit of {}.",
+            detail::most_axes);
     const bool is_valid =
         std::all_of(target.begin(), target.end(), [](int64_t length) { return length > 0 || length == -1; });
     require(is_valid && std::count(target.begin(), target.end(), -1) <= 1,

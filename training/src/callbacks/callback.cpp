@@ -49,6 +49,7 @@ void add_built_ins(Registry<CallbackPtr>& registry) {
   registry.add("LearningRateScheduler", scheduler_from);
   add_class<ModelCheckpoint, ModelCheckpointOptions>(registry, "ModelCheckpoint");
   add_class<ReduceLROnPlateau, ReduceLROnPlateauOptions>(registry, "ReduceLROnPlateau");
+  add_class<TensorBoard, TensorBoardOptions>(registry, "TensorBoard");
   add_class<TerminateOnNaN, TerminateOnNaNOptions>(registry, "TerminateOnNaN");
 }
 

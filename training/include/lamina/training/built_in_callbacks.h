@@ -57,6 +57,26 @@ struct CSVLogger : std::shared_ptr<Callback> {
   explicit CSVLogger(const CSVLoggerOptions& options);
 };
 
+/// "epoch", "batch", or a number of steps.
+struct UpdateFrequency {
+  UpdateFrequency(int steps) : UpdateFrequency(from_config(steps)) {}
+  UpdateFrequency(const char* word) : UpdateFrequency(from_config(word)) {}
+  UpdateFrequency() = default;
+  static UpdateFrequency from_config(const Config& config);
+  Config config() const { return steps > 0 ? Config(steps) : Config("epoch"); }
+
+  int steps = 0;
+};
+struct TensorBoardOptions {
+  LAMINA_OPTIONS((std::string, log_dir, "logs"), (int, histogram_freq, 0, non_negative), (bool, write_graph, true),
+                 (bool, write_steps_per_second, false), (UpdateFrequency, update_freq, {}))
+  static Config unsupported();
+};
+/// Writes event files for TensorBoard, in the folders `train` and `validation` under `log_dir`.
+struct TensorBoard : std::shared_ptr<Callback> {
+  explicit TensorBoard(const TensorBoardOptions& options = {});
+};
+
 struct TerminateOnNaNOptions {
   LAMINA_OPTIONS((bool, raise_error, false))
 };

@@ -49,6 +49,7 @@ class Job {
   Dataset data_ = Data();
   FitOptions fit_;
   std::string output_;
+  Config config_;
   /// What else of the config a resumed run must share.
   Config settings_;
   size_t step_bytes_ = 0;

@@ -8,5 +8,7 @@ namespace lamina {
 std::string summary(const Network& model);
 /// The same as one JSON object.
 std::string summary_json(const Network& model);
+/// The model's graph as an SVG file's text, with its updates marked.
+std::string summary_svg(const Network& model);
 
 }  // namespace lamina

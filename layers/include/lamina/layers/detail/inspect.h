@@ -31,6 +31,12 @@ struct CallSummary {
   std::string name, class_name;
   std::vector<std::string> inputs;
   Specs outputs;
+  /// The positions of the calls whose results it reads.
+  std::vector<size_t> sources = {};
+  /// Whether a result of it is one of the network's.
+  bool is_output = false;
+  /// The layer, if it is a network.
+  std::optional<Network> nested = {};
 };
 /// The inputs, then the calls in their order.
 std::vector<CallSummary> calls_of(const Network& network);

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <lamina/training/callbacks.h>
+
+namespace lamina::detail {
+
+/// The logs of each epoch, with its number from 0.
+using NumberedHistory = std::vector<std::pair<int, Logs>>;
+
+/// A chart for each log, shared with its `val_` twin, and a table of their last, least and greatest values.
+std::string curves_html(const NumberedHistory& history);
+
+}  // namespace lamina::detail

@@ -1,0 +1,69 @@
+#include "report/page.h"
+
+#include <lamina/io/yaml.h>
+#include <lamina/training/summary.h>
+
+#include "model_section.h"
+#include "report/layer_facts.h"
+#include "report/markup.h"
+#include "report/page_style.h"
+
+namespace lamina::detail {
+namespace {
+
+std::string header(const Report& report) {
+  double seconds = 0;
+  for (const auto& entry : report.history) {
+    for (const auto& [name, value] : entry.second) seconds += name == "seconds" ? value : 0;
+  }
+  const std::string time = seconds < 1000 ? with_digits(seconds, 3) : grouped(static_cast<int64_t>(seconds));
+  const std::string failure =
+      report.failure.empty() ? ""
+                             : format_text(R"(<p class="failure">The run stopped: {}</p>)", escaped(report.failure));
+  return format_text(
+      "<header><h1>{}</h1><p>{}, with {} s of training steps. {}, of which {} are trainable.</p>{}</header>\n",
+      escaped(report.title), counted(std::ssize(report.history), "epoch"), time,
+      counted(report.model.count_params(), "parameter"), grouped(trainable_params(report.model)), failure);
+}
+
+std::string section(const char* id, const char* title, const std::string& content) {
+  return content.empty() ? "" : format_text("<section id=\"{}\"><h2>{}</h2>\n{}</section>\n", id, title, content);
+}
+
+/// Focusable, so that the keyboard can scroll it.
+std::string scrolling(const std::string& content) {
+  return format_text("<div class=\"scroll\" tabindex=\"0\">{}</div>\n", content);
+}
+
+std::string confusions(const Report& report) {
+  std::string html;
+  for (const Confusion& confusion : report.confusions) {
+    if (report.model.outputs().size() > 1) html += format_text("<h3>Output {}</h3>\n", escaped(confusion.output));
+    html += confusion_html(confusion, report.counted_rows);
+  }
+  return html;
+}
+
+std::string config(const Report& report) {
+  const auto listing = [](const Config& values) { return scrolling("<pre>" + escaped(to_yaml(values)) + "</pre>"); };
+  return format_text("{}<details><summary>The model with all its arguments</summary>{}</details>\n",
+                     listing(report.config), listing(Config::map({{"model", model_section(report.model)}})));
+}
+
+}  // namespace
+
+std::string report_html(const Report& report) {
+  constexpr std::string_view head = R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"/>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"/>
+<meta name="viewport" content="width=device-width, initial-scale=1"/>
+)";
+  return format_text(
+      "{}<title>{} · lamina</title><style>{}</style></head>\n<body>{}<main>\n{}{}{}{}</main></body></html>\n", head,
+      escaped(report.title), page_style, header(report), section("curves", "Curves", curves_html(report.history)),
+      section("confusion", "Confusion matrix", confusions(report)),
+      section("model", "Model", scrolling(summary_svg(report.model))),
+      section("config", "Resolved config", config(report)));
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,91 @@
+#include "report/run_report.h"
+
+#include <lamina/io/detail/files.h>
+
+#include <algorithm>
+
+#include "report/markup.h"
+#include "report/page.h"
+#include "saving.h"
+
+namespace lamina::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Without validation rows, a pass over all training rows would cost a third of an epoch.
+constexpr int64_t most_training_rows = 5000;
+
+/// With the defaults of `compile` and `fit`.
+Config resolved(Config config, const Model& model, const FitData& data, const FitOptions& options) {
+  const Config all_settings = saved_compile_settings(model);
+  Config compile = Config::map();
+  for (const std::string& key : all_settings.keys()) {
+    if (!all_settings.at(key).is_null()) compile.set(key, all_settings.at(key));
+  }
+  config.set("compile", std::move(compile));
+  Config& fit = config.find("fit") != nullptr ? *config.find("fit") : config.set("fit", {});
+  const DatasetState& rows = data.train.state();
+  fit.set("epochs", options.epochs);
+  fit.set("batch_size", rows.batch_size.value_or(options.batch_size));
+  fit.set("shuffle", rows.shuffles || (options.shuffle && !rows.batch_size));
+  fit.set("checkpoint_every", options.checkpoint_every.config());
+  config.set("output", options.output);
+  return config;
+}
+
+/// Evenly spread, since files are often sorted by class. A model with a fixed batch size may carry state from one
+/// batch to the next, and gets the first ones.
+Dataset sample_of(const Dataset& rows, const Model& model, int64_t batch_size) {
+  const int64_t count = std::max(most_training_rows, batch_size);
+  if (rows.rows() <= count) return rows;
+  if (model.inputs()[0].shape()[0].known()) return rows.take(count / batch_size * batch_size);
+  Ints picks;
+  for (int64_t i = 0; i < count; ++i) picks.push_back(i * rows.rows() / count);
+  return rows.select(picks);
+}
+
+void add_confusions(Report& report, const Model& model, const FitData& data, int batch_size) {
+  const Dataset& all = data.validation ? *data.validation : data.train;
+  Batches batches(data.validation ? all : sample_of(all, model, batch_size), batch_size, model.inputs());
+  report.confusions = count_confusions(model, [&](const auto& use) {
+    for (int64_t index = 0; index < batches.count(); ++index) {
+      if (!use(batches.get(index))) break;
+    }
+  });
+  report.counted_rows = format_text("{}the {}", batches.rows() < all.rows() ? grouped(batches.rows()) + " of " : "",
+                                    counted(all.rows(), data.validation ? "validation row" : "training row"));
+}
+
+/// The last two parts of "runs/net/trial-2" tell more than the whole of a long path.
+std::string title_of(const fs::path& folder) {
+  const fs::path path = (folder / "").lexically_normal().parent_path();
+  return (path.parent_path().filename() / path.filename()).string();
+}
+
+}  // namespace
+
+decltype(RunOptions::on_end) report_writer(const Model& model, const FitData& data, const FitOptions& options,
+                                           const Config& config) {
+  const Report start = {
+      .title = title_of(options.output), .model = model, .config = resolved(config, model, data, options)};
+  const int batch_size = data.train.state().batch_size.value_or(options.batch_size);
+  const fs::path path = fs::path(options.output) / report_file_name;
+  return [=](const EpochRecords& history, const std::string& failure) {
+    Report report = start;
+    report.failure = failure;
+    for (const EpochRecord& record : history) {
+      Logs& logs = report.history.emplace_back(record.epoch, record.logs).second;
+      if (record.seconds) logs.emplace_back("seconds", *record.seconds);
+    }
+    // A run whose model is saved must not fail for this.
+    try {
+      if (failure.empty()) add_confusions(report, model, data, batch_size);
+    } catch (const InputError& error) {
+      warn(format_text("{} gets no confusion matrix: {}", path.string(), error.what()));
+    }
+    io::write_file(path, report_html(report));
+  };
+}
+
+}  // namespace lamina::detail
