@@ -11,6 +11,7 @@ io_sources = files(
   'src/arrays/save_arrays.cpp',
   'src/containers/checksum.cpp',
   'src/containers/folders.cpp',
+  'src/containers/hdf5_heap.cpp',
   'src/containers/hdf5_library.cpp',
   'src/containers/hdf5_lzf.cpp',
   'src/containers/hdf5_reader.cpp',

@@ -245,7 +245,7 @@ class ResumeTest(RunTest):
         with h5py.File(path) as file:
             names = ["layers/dense/vars/0", "optimizer/vars/3", "lamina/arrays/0", "lamina/contents"]
             places = {f"/{name}": file[name].id.get_offset() + 3 for name in names}
-        places["outside its arrays"] = whole.index(b"GCOL") + 24
+        places["the checksum at its end"] = whole.index(b"GCOL") + 24
         damaged = {name: whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for name, at in places.items()}
         for cause, content in (damaged | {"cut short": whole[: len(whole) // 2]}).items():
             path.write_bytes(content)

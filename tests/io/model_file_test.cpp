@@ -2,6 +2,7 @@
 #include <lamina/io/yaml.h>
 
 #include <future>
+#include <random>
 
 #include "architectures.h"
 #include "containers/hdf5_file.h"
@@ -140,6 +141,41 @@ TEST_CASE("a cut or damaged model file is refused", "[io]") {
 
   io::write_zip(folder / "x.keras", {{"config.json", "{\n"}, {"model.weights.h5", ""}});
   CHECK_THAT(read_refusal(folder / "x.keras"), Says("x.keras: config.json:2 is damaged"));
+}
+
+TEST_CASE("any damaged byte of a checkpoint is refused", "[io]") {
+  // Its larger groups keep their links in heaps and trees.
+  const std::string whole = content_of(LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1.weights.h5");
+  std::vector<size_t> places = {whole.size() - 1, whole.size() - 16, whole.find("FHDB") + 30, whole.find("BTLF") + 9};
+  std::mt19937 engine(6);
+  while (places.size() < 200) places.push_back(engine() % whole.size());
+  for (const size_t place : places) {
+    CAPTURE(place);
+    std::string damaged = whole;
+    damaged.at(place) = static_cast<char>(damaged[place] ^ (1 + engine() % 255));
+    CHECK_THROWS_AS(io::read_model_bytes(std::as_bytes(std::span(damaged)), "damaged"), InputError);
+  }
+}
+
+TEST_CASE("damage to the text of attributes is refused, or changes no more than a name", "[io]") {
+  const std::string whole = io::ZipReader(case_file("core/dense")).read("model.weights.h5");
+  const auto weights_in = [](const std::string& image) {
+    return io::read_model_bytes(std::as_bytes(std::span(image)), "weights").weights;
+  };
+  const Tensor kernel = weights_in(whole).at("layers/dense").values.at(0);
+  int refusals = 0;
+  for (size_t place = whole.find("GCOL"), end = place + 96; place < end; ++place) {
+    std::string damaged = whole;
+    damaged.at(place) ^= 0x41;
+    try {
+      const io::Weights weights = weights_in(damaged);
+      CHECK(same_array(weights.at("layers/dense").values.at(0), kernel));
+    } catch (const InputError& error) {
+      CHECK_THAT(error.what(), Says("damaged"));
+      ++refusals;
+    }
+  }
+  CHECK(refusals > 20);
 }
 
 TEST_CASE("a model file leads to no other file", "[io]") {

@@ -1,7 +1,6 @@
 // Runs with a folder, from C++. tests/files/resume.py has those of the program.
 
 #include <lamina/graph/gradient.h>
-#include <lamina/io/detail/model_file.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/dropout.h>
 #include <lamina/layers/merging.h>
@@ -10,7 +9,6 @@
 #include <lamina/training/trainer.h>
 
 #include <csignal>
-#include <random>
 
 #include "../support/catch.h"
 #include "../support/scratch.h"
@@ -203,23 +201,6 @@ TEST_CASE("a run refuses another model, other data and other callbacks", "[resum
   CHECK_THAT(complaint(new_model(1)), Says("holds a run"));
   options = {.resume = true};
   CHECK_THAT(complaint(new_model(1)), Says("need an 'output'"));
-}
-
-TEST_CASE("any damaged byte of a checkpoint is refused", "[resume]") {
-  const Scratch folder;
-  new_model(1).fit(noisy_rows(), options_for(folder / "run"));
-  const std::string whole = folder.read("run/checkpoint.weights.h5");
-  std::mt19937 engine(6);
-  for (int trial = 0; trial < 200; ++trial) {
-    std::string damaged = whole;
-    // The seal's own mark guards nothing.
-    const size_t place = engine() % (whole.size() - 16);
-    damaged[place] = static_cast<char>(damaged[place] ^ (1 + engine() % 255));
-    CAPTURE(place);
-    CHECK(standard_error_of([&] {
-            CHECK_THROWS_AS(io::read_model_bytes(std::as_bytes(std::span(damaged)), "damaged"), InputError);
-          }) == "");
-  }
 }
 
 }  // namespace

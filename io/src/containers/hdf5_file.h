@@ -52,7 +52,8 @@ class Hdf5Reader {
 /// Builds a file in memory: HDF5 cannot recover from a failed write to disk. Groups on the way to a path are made.
 class Hdf5Writer {
  public:
-  Hdf5Writer();
+  /// A file of at most `expected_bytes` is never moved as it grows.
+  explicit Hdf5Writer(size_t expected_bytes = 0);
   ~Hdf5Writer();
 
   void add_group(const std::string& path);

@@ -6,8 +6,10 @@
 #include <cstring>
 
 #include "containers/hdf5_file.h"
+#include "containers/hdf5_heap.h"
 #include "containers/hdf5_library.h"
 #include "containers/input.h"
+#include "containers/plain_file.h"
 
 namespace lamina::io {
 namespace {
@@ -136,6 +138,21 @@ struct Hdf5Reader::State {
   Handle file;
   uint64_t file_bytes = 0;
   std::vector<std::string> paths;
+  /// Empty for a file on the disk.
+  std::string_view image;
+  std::optional<hdf5::GlobalHeap> heap;
+
+  std::string bytes_at(uint64_t offset, uint64_t count) const {
+    void* descriptor = nullptr;
+    if (image.empty()) checked(H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor));
+    const auto on_disk = image.empty() ? std::make_unique<PlainFile>(*static_cast<int*>(descriptor)) : nullptr;
+    const uint64_t size = on_disk ? on_disk->size() : image.size();
+    require(offset <= size && count <= size - offset, "the HDF5 file is damaged: an attribute lies outside it.");
+    if (!on_disk) return std::string(image.substr(offset, count));
+    std::string bytes(count, '\0');
+    on_disk->read(offset, bytes.data(), count);
+    return bytes;
+  }
 
   void open(const char* name, hid_t access) {
     file = owned(H5Fopen(name, H5F_ACC_RDONLY, access));
@@ -154,15 +171,17 @@ struct Hdf5Reader::State {
       constexpr size_t longest_path = 2048;  // HDF5 recurses on the stack
       return walk.paths.emplace_back(path).size() > longest_path ? 1 : 0;
     };
-    require(checked(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, visit, &found)) == 0,
+    // For any other order HDF5 1.10 makes a table of a group's links, and frees it wrongly if the group is damaged.
+    require(checked(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, visit, &found)) == 0,
             "the HDF5 file's groups are nested too deeply.");
     require(reach == Reach::other_files || found.first_link.empty(),
             "'/{}' is a link, and lamina follows no link in a model file.", found.first_link);
+    std::ranges::sort(found.paths);
     return found.paths;
   }
 
   /// Nothing if the attribute holds other values.
-  std::optional<std::vector<std::string>> read_texts(const std::string& path, const std::string& name) const {
+  std::optional<std::vector<std::string>> read_texts(const std::string& path, const std::string& name) {
     const Handle attribute =
         owned(H5Aopen_by_name(file, absolute(path).c_str(), name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
     const Handle type = owned(H5Aget_type(attribute));
@@ -173,13 +192,8 @@ struct Hdf5Reader::State {
     const size_t width = H5Tget_size(type);
     require(width <= file_bytes / count, "the HDF5 file is damaged: an attribute is longer than the file.");
     if (H5Tis_variable_str(type) > 0) {
-      std::vector<char*> pointers(count);
-      checked(H5Aread(attribute, type, static_cast<void*>(pointers.data())));
-      for (char* characters : pointers) {
-        const std::unique_ptr<char, herr_t (*)(void*)> owner(characters, H5free_memory);
-        texts.emplace_back(characters != nullptr ? characters : "");
-      }
-      return texts;
+      if (!heap) heap.emplace(file, [this](uint64_t offset, uint64_t bytes) { return bytes_at(offset, bytes); });
+      return heap->texts_of(attribute, count);
     }
     std::string all(count * width, '\0');
     checked(H5Aread(attribute, type, all.data()));
@@ -217,6 +231,7 @@ Hdf5Reader::Hdf5Reader(const std::filesystem::path& path, Reach reach) : state_(
   const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
   // Locks fail on many network file systems, and files are replaced by renaming, never changed in place.
   checked(H5Pset_file_locking(access, false, true));
+  checked(H5Pset_fapl_sec2(access));
   state_->open(path.c_str(), access);
   if (reach == Reach::this_file) state_->paths = state_->walk();
 }
@@ -225,6 +240,7 @@ Hdf5Reader::Hdf5Reader(std::string_view image) : state_(std::make_unique<State>(
   require(!image.empty(), "the HDF5 file is empty.");
   const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
   lend_image(access, image);
+  state_->image = image;
   state_->open(hdf5::memory_file_name, access);
   state_->paths = state_->walk();
 }

@@ -105,7 +105,8 @@ struct Hdf5Writer::State {
   }
 };
 
-Hdf5Writer::Hdf5Writer() : state_(std::make_unique<State>()) {
+Hdf5Writer::Hdf5Writer(size_t expected_bytes) : state_(std::make_unique<State>()) {
+  state_->image.reserve(expected_bytes);
   const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
   keep_in(state_->image, access);
   // A buffer is of no use in memory, and HDF5 would keep a freed one for each size of dataset.

@@ -32,6 +32,10 @@ PlainFile::PlainFile(const std::filesystem::path& path) : descriptor_(::open(pat
   if (descriptor_ < 0) refuse("the file cannot be read: {}.", last_cause());
 }
 
+PlainFile::PlainFile(int descriptor) : descriptor_(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0)) {
+  if (descriptor_ < 0) refuse("the file cannot be read: {}.", last_cause());
+}
+
 PlainFile::PlainFile() {
   std::string name = scratch_folder() + "/lamina-XXXXXX";
   descriptor_ = ::mkostemp(name.data(), O_CLOEXEC);

@@ -10,6 +10,8 @@ namespace lamina::io {
 class PlainFile {
  public:
   explicit PlainFile(const std::filesystem::path& path);
+  /// Another handle to a file that is open.
+  explicit PlainFile(int descriptor);
   /// An empty one without a name, which goes with this object or its process. It is in $TMPDIR, or else in /var/tmp,
   /// since /tmp is often memory.
   PlainFile();

@@ -9,7 +9,7 @@
 
 namespace lamina::io {
 
-void add_seal(std::string& image);
+std::string sealed(std::string image);
 
 /// False for a file without a seal.
 bool has_broken_seal(std::string_view image);

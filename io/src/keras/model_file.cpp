@@ -86,7 +86,7 @@ ModelFile read_own(const Hdf5Reader& file, const fs::path& path) {
 
 /// Comes after the reading, whose errors can name the array.
 void require_seal(bool is_broken) {
-  require(!is_broken, "the file is damaged outside its arrays: it does not match the checksum at its end.");
+  require(!is_broken, "the file is damaged: it does not match the checksum at its end.");
 }
 
 ModelFile read_legacy(const Hdf5Reader& file, const fs::path& path) {
@@ -143,6 +143,18 @@ ModelFile read_archive(const ZipReader& archive, const fs::path& path) {
   return model;
 }
 
+/// Generous, since memory that is never touched costs nothing.
+size_t expected_bytes(const ModelFile& model) {
+  constexpr size_t for_each_object = 2048;
+  size_t bytes = 16 * for_each_object;
+  for (const auto& entry : model.weights) {
+    bytes += for_each_object;
+    for (const Tensor& array : entry.second.values) bytes += array.spec().bytes() + for_each_object;
+  }
+  for (const auto& entry : model.extra_arrays) bytes += entry.second.spec().bytes() + for_each_object;
+  return bytes;
+}
+
 bool has_additions(const ModelFile& model) {
   return !model.extra_arrays.empty() || !model.extra_state.is_null() || !model.attachments.is_null();
 }
@@ -150,9 +162,9 @@ bool has_additions(const ModelFile& model) {
 /// `keras_json` is null unless the HDF5 file has to hold the architecture itself.
 std::string hdf5_image(const ModelFile& model, Config keras_json) {
   if (keras_json.is_null() && !has_additions(model)) {
-    Hdf5Writer file;
+    Hdf5Writer file(expected_bytes(model));
     add_weights(file, model.weights);
-    return file.finish();
+    return sealed(file.finish());
   }
   Config groups = Config::list(), arrays = Config::list();
   for (const auto& [owner, group] : model.weights) {
@@ -167,7 +179,7 @@ std::string hdf5_image(const ModelFile& model, Config keras_json) {
   contents.set("model", std::move(keras_json));
   const std::string text = to_json(contents);
 
-  Hdf5Writer file;
+  Hdf5Writer file(expected_bytes(model) + text.size());
   add_weights(file, model.weights);
   file.add_array("lamina/format_version", tensor(format_version, DType::int64));
   // Arrays are numbered, since not every name is a valid path in HDF5.
@@ -175,9 +187,7 @@ std::string hdf5_image(const ModelFile& model, Config keras_json) {
   for (const auto& entry : model.extra_arrays) file.add_array(format_text("lamina/arrays/{}", index++), entry.second);
   file.add_text("lamina/contents", text);
   file.add_array("lamina/contents_crc32", tensor(checksum(text), DType::int64));
-  std::string image = file.finish();
-  add_seal(image);
-  return image;
+  return sealed(file.finish());
 }
 
 std::string metadata_json() {
