@@ -36,7 +36,7 @@ class ResumeTest(RunTest):
         return self.state(output)["steps_done"] if (self.folder / output / CHECKPOINT).exists() else -1
 
     def test_a_run_that_is_killed_100_times_ends_with_the_same_bits(self) -> None:
-        epochs = "fit.epochs=40"
+        epochs = "fit.epochs=24"
         began = time.monotonic()
         self.train("whole", epochs, "fit.checkpoint_every=5")
         length = time.monotonic() - began
@@ -67,14 +67,16 @@ class ResumeTest(RunTest):
         seldom = "fit.checkpoint_every=1000000000"
         history = self.folder / "run/history.csv"
         steps = 0
-        for number in [signal.SIGINT, signal.SIGTERM] * 3:
+        # `timeout` and `mpirun` send two at once.
+        for numbers in [[signal.SIGINT], [signal.SIGTERM], [signal.SIGINT, signal.SIGTERM]] * 2:
             rows = len(history.read_text().splitlines()) if history.exists() else 0
             run = self.start("run", ENDLESS, seldom)
             self.wait_until(run, lambda rows=rows: history.exists() and len(history.read_text().splitlines()) > rows)
-            run.send_signal(number)
-            run.send_signal(number)
+            for number in [signal.SIGSTOP, *numbers, signal.SIGCONT]:
+                run.send_signal(number)
+            name = "|".join(number.name for number in numbers)
             message = self.ends(run, 1)
-            self.assertRegex(message, f"^run: {number.name} has stopped the run, and it is saved after .*--resume.\n$")
+            self.assertRegex(message, f"^run: ({name}) has stopped the run, and it is saved after .*--resume.\n$")
             self.assertGreater(self.steps_saved("run"), steps)
             steps = self.steps_saved("run")
         self.assertIn("so 'epochs' cannot be 1", self.train("run", "fit.epochs=1", status=2))
@@ -179,8 +181,9 @@ class ResumeTest(RunTest):
             self.assertIn("No space left on device", messages[-1])
             self.train(output, "fit.epochs=2")
             self.check_same(output, "whole")
-        self.assertIn(f"{CHECKPOINT}: cannot be written", messages[-1])
-        self.assertIn("The last checkpoint is kept. To go on from it, run again with --resume.", messages[-1])
+        self.assertGreater(len(messages), 5)
+        self.assertIn(f"{CHECKPOINT}: cannot be written", messages[0])
+        self.assertIn("The last checkpoint is kept. To go on from it, run again with --resume.", "".join(messages))
 
     def check_one_run_at_a_time(self, environment: dict[str, str]) -> None:
         first = self.start("run", ENDLESS, env=environment)

@@ -76,7 +76,8 @@ std::function<Config()> identity_by_values(DatasetState source) {
 }
 
 DatasetState state_of(Data arrays) {
-  DatasetState state = {.read = reader_of(arrays), .source_rows = rows_of(arrays), .arrays = std::move(arrays)};
+  DatasetState state = {.read = reader_of(arrays), .source_rows = rows_of(arrays)};
+  state.arrays = std::move(arrays);
   state.identity = identity_by_values(state);
   return state;
 }
