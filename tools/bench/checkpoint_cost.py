@@ -53,7 +53,7 @@ def measure(program: str, name: str, folder: Path) -> str:
 
 
 def main() -> None:
-    print(f"| workload | training thread, ms | writing thread, ms | epoch of {ROWS_OF_A_REAL_EPOCH:,} rows, ms | both |")
+    print(f"| workload | training, ms | writing, ms | epoch of {ROWS_OF_A_REAL_EPOCH:,} rows, ms | both |")
     for name in sys.argv[2:] or ["tabular", "mlp", "convnet"]:
         with tempfile.TemporaryDirectory() as folder:
             print(measure(os.path.abspath(sys.argv[1]), name, Path(folder)), flush=True)
