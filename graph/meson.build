@@ -8,6 +8,7 @@ graph_sources = files(
   'src/autodiff/gradient.cpp',
   'src/autodiff/gradient_registry.cpp',
   'src/autodiff/sparse.cpp',
+  'src/backends/accelerator.cpp',
   'src/backends/kernel_registry.cpp',
   'src/backends/reference/arrange.cpp',
   'src/backends/reference/elementwise.cpp',
@@ -21,6 +22,7 @@ graph_sources = files(
   'src/cancellation.cpp',
   'src/compiler/arena_allocator.cpp',
   'src/compiler/compile.cpp',
+  'src/compiler/device_executable.cpp',
   'src/compiler/editor.cpp',
   'src/compiler/executable.cpp',
   'src/compiler/functionalize.cpp',
@@ -37,6 +39,7 @@ graph_sources = files(
   'src/control/round.cpp',
   'src/control/while_gradient.cpp',
   'src/device.cpp',
+  'src/device_tensor.cpp',
   'src/eager.cpp',
   'src/error.cpp',
   'src/function/body.cpp',
@@ -69,6 +72,7 @@ graph_sources = files(
   'src/ops/random.cpp',
   'src/ops/recurrence.cpp',
   'src/ops/reduce.cpp',
+  'src/ops/round_to.cpp',
   'src/ops/softmax.cpp',
   'src/ops/sparse_step.cpp',
   'src/ops/window.cpp',
@@ -84,9 +88,11 @@ graph_sources = files(
   'src/shape.cpp',
   'src/sketch.cpp',
   'src/state/container.cpp',
+  'src/state/late_value.cpp',
   'src/state/runner.cpp',
   'src/state/streams.cpp',
   'src/state/variable.cpp',
+  'src/state/variable_state.cpp',
   'src/storage.cpp',
   'src/tensor.cpp',
   'src/text.cpp',
@@ -100,6 +106,7 @@ graph_private_deps = [
   dependency('dl'),
 ]
 subdir('src/backends/cpu')
+subdir('src/backends/cuda')
 
 graph_library = static_library(
   'lamina_graph',

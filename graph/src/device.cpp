@@ -2,15 +2,20 @@
 
 #include <atomic>
 
+#include "backends/backends.h"
 #include "backends/kernel_registry.h"
 
 namespace lamina {
 namespace {
 
-const std::string* resolve(const std::string& name) { return &detail::known_backend(name == "auto" ? "cpu" : name); }
+const std::string* resolve(const std::string& name) {
+  if (name == "auto") return resolve(cuda::is_usable() ? std::string(cuda::name) : "cpu");
+  detail::accelerator_of(name);  // Refuses one that cannot start.
+  return &detail::known_backend(name);
+}
 
 std::atomic<const std::string*>& process_device() {
-  static std::atomic<const std::string*> device = resolve("auto");
+  static std::atomic<const std::string*> device = resolve("cpu");
   return device;
 }
 

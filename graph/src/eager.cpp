@@ -1,10 +1,13 @@
 #include "eager.h"
 
+#include <lamina/graph/detail/precision.h>
 #include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/device.h>
 
 #include "backends/kernel_registry.h"
 #include "cancellation.h"
+#include "compiler/executable.h"
+#include "device_tensor.h"
 #include "function/call.h"
 #include "ops/state.h"
 #include "state/variable_state.h"
@@ -28,31 +31,54 @@ Tensors run_kernel(const Kernel& kernel, const Tensors& inputs, const Specs& out
   return outputs;
 }
 
-}  // namespace
-
-Tensors run_now(const Op& op, const Tensors& inputs, const Specs& outputs) {
-  CancelWatch::check();
-  if (const ReadVariable* read = as_read(op)) return {tensor_over(outputs[0], read->variable.identity()->load())};
-  if (const AssignVariables* assign = as_assign(op)) {
-    for (size_t i = 0; i < inputs.size(); ++i) assign->variables[i].identity()->store(buffer_of(inputs[i]));
-    return {};
-  }
-  if (prim::is_alias(op)) return {tensor_over(outputs[0], buffer_of(inputs[0]))};
-  if (does_nothing(op, outputs)) return allocate_all(outputs);
-
-  const EagerScope unseen;
-  if (const Call* call = as_call(op)) {
-    if (std::optional<Tensors> results = call->run_planned(inputs)) return *results;
-  }
-
+Tensors run_on_host(const Op& op, const Tensors& inputs, const Specs& outputs) {
+  require_on_host(inputs, current_device());
   const Specs input_specs = specs_of(inputs);
   const KernelRequest request{op, input_specs, outputs, current_device()};
   if (const std::optional<Kernel> kernel = plan_kernel(request)) return run_kernel(*kernel, inputs, outputs);
   if (std::optional<Tensors> results = op.decompose(inputs)) {
-    for (Tensor& result : *results) result = tensor_over(result.spec(), buffer_of(result));
+    for (Tensor& result : *results) result = sharing_memory(result.spec(), result);
     return *results;
   }
   return run_kernel(plan_fallback_kernel(request), inputs, outputs);
+}
+
+Graph graph_of(const Op& op, const Specs& inputs, const Specs& outputs) {
+  Trace trace(Trace::Kind::compiler);
+  // The plan ends before the caller's op does, so it need not own it.
+  return trace.finish(trace.append(OpPtr(OpPtr(), &op), trace.add_inputs(inputs), outputs));
+}
+
+Tensors run_on_accelerator(const Op& op, const Tensors& inputs, const Specs& outputs) {
+  // Initializers and constants are not worth compiling a kernel for.
+  if (std::none_of(inputs.begin(), inputs.end(), device_values)) {
+    const DeviceScope host("cpu");
+    return run_on_host(op, inputs, outputs);
+  }
+  const Specs input_specs = specs_of(inputs);
+  return Executable({graph_of(op, input_specs, outputs), {}, {}}, input_specs, current_device()).run(inputs);
+}
+
+}  // namespace
+
+Tensors run_now(const Op& op, const Tensors& inputs, const Specs& outputs) {
+  CancelWatch::check();
+  Accelerator* const accelerator = accelerator_of(current_device());
+  if (const ReadVariable* read = as_read(op)) return {read->variable.identity()->snapshot(accelerator)};
+  if (const AssignVariables* assign = as_assign(op)) {
+    for (size_t i = 0; i < inputs.size(); ++i) assign->variables[i].identity()->store(inputs[i]);
+    return {};
+  }
+  if (prim::is_alias(op)) return {sharing_memory(outputs[0], inputs[0])};
+  if (does_nothing(op, outputs)) return allocate_all(outputs);
+
+  const EagerScope unseen;
+  const PrecisionScope as_recorded(Precision::full);
+  if (const Call* call = as_call(op)) {
+    if (std::optional<Tensors> results = call->run_planned(inputs)) return *results;
+  }
+
+  return (accelerator != nullptr ? run_on_accelerator : run_on_host)(op, inputs, outputs);
 }
 
 }  // namespace lamina::detail

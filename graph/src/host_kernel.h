@@ -9,6 +9,8 @@ namespace lamina::detail {
 class HostKernel {
  public:
   virtual Kernel plan(const KernelRequest& request) const = 0;
+  /// Whether it touches values only through plans and BackendMemory, and so can leave them on an accelerator.
+  virtual bool only_steers() const { return false; }
 
  protected:
   ~HostKernel() = default;

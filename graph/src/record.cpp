@@ -5,6 +5,7 @@
 #include "eager.h"
 #include "function/call.h"
 #include "ops/arrange.h"
+#include "ops/round_to.h"
 #include "tensor_state.h"
 
 namespace lamina {
@@ -19,9 +20,18 @@ Tensors without_values(const Spec& spec) {
   return {Tensor(std::make_shared<detail::TensorState>(detail::TensorState{.spec = spec}))};
 }
 
+Tensor in_low_precision(const OpPtr& product, Tensors inputs) {
+  const detail::Precision precision = detail::current_precision();
+  const detail::PrecisionScope plain(detail::Precision::full);
+  for (Tensor& input : inputs) input = detail::rounded(input, precision);
+  return detail::rounded(record_op(product, std::move(inputs)), precision);
+}
+
 }  // namespace
 
 TensorList record_op(const OpPtr& op, Tensors inputs) {
+  if (detail::current_precision() != detail::Precision::full && prim::takes_low_precision(*op, inputs))
+    return in_low_precision(op, std::move(inputs));
   Specs specs = op->infer(specs_of(inputs));
   if (detail::any_in_sketch(inputs)) {
     require(op->effect() == Effect::pure,

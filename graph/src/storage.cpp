@@ -11,6 +11,7 @@
 #include <limits>
 
 #include "autodiff/sparse.h"
+#include "device_tensor.h"
 #include "tensor_state.h"
 
 namespace lamina::detail {
@@ -74,7 +75,7 @@ const Buffer& buffer_of(const Tensor& tensor) {
   if (tensor.defined() && tensor.identity()->buffer != nullptr) return tensor.identity()->buffer;
   require(tensor.concrete(), "a symbolic tensor of {} has no values yet. Return it from the function to see them.",
           tensor.spec());
-  return dense_buffer(tensor);
+  return device_values(tensor) != nullptr ? fetched_buffer(tensor) : dense_buffer(tensor);
 }
 
 Tensor allocate_tensor(Spec spec) {

@@ -8,7 +8,8 @@
 namespace lamina {
 
 bool Tensor::concrete() const {
-  return defined() && (state_->buffer != nullptr || (state_->sparse != nullptr && state_->trace == 0));
+  return defined() && (state_->buffer != nullptr || state_->on_device != nullptr ||
+                       (state_->sparse != nullptr && state_->trace == 0));
 }
 
 const Spec& Tensor::spec() const {

@@ -7,6 +7,7 @@
 
 namespace lamina::detail {
 
+struct DeviceValues;
 struct SketchNode;
 
 /// Grows with each tensor and trace that is made.
@@ -20,11 +21,12 @@ struct SparseOrigin {
   Buffer dense = {};
 };
 
-/// A tensor is concrete (`buffer`, or `sparse` of concrete parts), belongs to a trace (`trace`), or to a model under
-/// construction (`sketch`). With none of these, it stands in on a tape for the tensor of the same `serial`.
+/// A tensor is concrete (`buffer`, `on_device`, or `sparse` of concrete parts), belongs to a trace (`trace`), or to a
+/// model under construction (`sketch`). With none of these, it stands in on a tape for the tensor of the same `serial`.
 struct TensorState {
   Spec spec;
   Buffer buffer = {};
+  std::shared_ptr<DeviceValues> on_device = {};
   uint64_t trace = 0;
   std::shared_ptr<SketchNode> sketch = {};
   size_t sketch_output = 0;

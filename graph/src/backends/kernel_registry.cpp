@@ -22,6 +22,12 @@ struct Backend {
   std::span<const detail::RewriteRule> rules;
   std::set<std::string, std::less<>> built_in_ops, changed_ops;
   bool is_started = false;
+  /// An accelerator's kernels need more than KernelArgs has, so users cannot write or borrow them.
+  bool is_closed = false;
+
+  void require_open(const std::string& name) const {
+    require(!is_closed, "the kernels of '{}' cannot be changed or copied. Give your op a decomposition.", name);
+  }
 
   void run_hooks(std::function<void()> KernelHooks::*hook) const {
     for (const auto& [op, entry] : kernels) {
@@ -52,13 +58,16 @@ class Backends {
  public:
   Backends() : state_(shared_state()), lock_(state_.mutex) {
     if (std::exchange(state_.has_built_ins, true)) return;
-    KernelTable reference_table("reference"), cpu_table("cpu");
+    KernelTable reference_table("reference"), cpu_table("cpu"), cuda_table{std::string(cuda::name)};
     reference::add_kernels(reference_table);
     cpu::add_kernels(cpu_table);
+    all().try_emplace(std::string(cuda::name));
+    cuda::add_kernels(cuda_table);
     all()["cpu"].rules = cpu::rewrite_rules();
     for (auto& [name, backend] : all()) {
       for (const auto& entry : backend.kernels) backend.built_in_ops.insert(entry.first);
     }
+    all()[std::string(cuda::name)].is_closed = true;
   }
 
   std::map<std::string, Backend>& all() const { return state_.backends; }
@@ -104,6 +113,7 @@ void KernelTable::add(const std::string& op, KernelPlanner planner, KernelHooks 
   require(planner != nullptr, "the kernel for '{}' needs a planner.", op);
   const Backends backends;
   Backend& backend = backends.all()[backend_];
+  backend.require_open(backend_);
   ++version;
   if (backend.remove(op)) warn(format_text("the kernel for '{}' on '{}' is replaced.", op, backend_));
   if (backend.is_started && hooks.set_up) hooks.set_up();
@@ -114,6 +124,7 @@ void KernelTable::remove(const std::string& op) {
   const Backends backends;
   if (backends.find(backend_, op) == nullptr)
     throw NotFoundError(format_text("there is no kernel for '{}' on '{}'.", op, backend_));
+  backends.find(backend_)->require_open(backend_);
   ++version;
   backends.find(backend_)->remove(op);
 }
@@ -123,6 +134,7 @@ KernelTable KernelTable::copy_to(const std::string& new_backend) const {
   const Backends backends;
   const Backend* source = backends.find(backend_);
   if (source == nullptr) throw NotFoundError(format_text("there is no backend '{}'.", backend_));
+  source->require_open(backend_);
   const auto [copy, is_new] = backends.all().try_emplace(new_backend, *source);
   require(is_new, "there is a backend '{}' already.", new_backend);
   copy->second.is_started = false;
@@ -158,7 +170,7 @@ uint64_t kernel_registry_version() { return version; }
 const std::string& known_backend(const std::string& name) {
   const Backends backends;
   if (const auto found = backends.all().find(name); found != backends.all().end()) return found->first;
-  require(name != "cuda", "the device 'cuda' is not supported by this version of lamina. Use 'cpu'.");
+
   std::vector<std::string> names = {"auto"};
   for (const auto& entry : backends.all()) names.push_back(entry.first);
   refuse("there is no device '{}'.{}", name, suggest(name, names));
@@ -173,18 +185,28 @@ bool is_built_in_kernel_changed(const std::string& backend, std::string_view op)
 std::span<const RewriteRule> rewrite_rules_of(const std::string& backend) { return Backends().all().at(backend).rules; }
 
 std::optional<Kernel> plan_kernel(const KernelRequest& request) {
-  if (const HostKernel* own = host_kernel_of(request.op)) return own->plan(request);
+  if (const HostKernel* own = host_kernel_of(request.op)) {
+    Accelerator* const accelerator = own->only_steers() ? nullptr : accelerator_of(request.backend);
+    if (accelerator == nullptr) return own->plan(request);
+    return on_host(own->plan({request.op, request.inputs, request.outputs, known_backend("cpu")}), request,
+                   *accelerator);
+  }
   Backends().all().at(request.backend).start();
   const KernelPlanner planner = KernelTable(request.backend).find(request.op.name());
   return planner ? planner(request) : std::nullopt;
 }
 
 Kernel plan_fallback_kernel(const KernelRequest& request) {
-  std::optional<Kernel> kernel = plan_kernel({request.op, request.inputs, request.outputs, known_backend("reference")});
+  const auto plan_on = [&](const char* backend) {
+    return plan_kernel({request.op, request.inputs, request.outputs, known_backend(backend)});
+  };
+  Accelerator* const accelerator = accelerator_of(request.backend);
+  std::optional<Kernel> kernel = accelerator != nullptr ? plan_on("cpu") : std::nullopt;
+  if (!kernel) kernel = plan_on("reference");
   if (!kernel)
     refuse("the op '{}' has no kernel for {} on the device '{}', and no decomposition.", request.op.name(),
            request.inputs, request.backend);
-  return std::move(*kernel);
+  return accelerator != nullptr ? on_host(std::move(*kernel), request, *accelerator) : std::move(*kernel);
 }
 
 bool does_nothing(const Op& op, const Specs& outputs) {

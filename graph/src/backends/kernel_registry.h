@@ -20,7 +20,7 @@ std::span<const RewriteRule> rewrite_rules_of(const std::string& backend);
 
 /// Nothing if the request's backend has no kernel for it.
 std::optional<Kernel> plan_kernel(const KernelRequest& request);
-/// The reference backend's kernel, for an op that has no decomposition either. Refuses if there is none.
+/// A kernel of the host, for an op that has no decomposition either. Refuses if there is none.
 Kernel plan_fallback_kernel(const KernelRequest& request);
 
 /// Whether the op has no effect and nothing to compute.

@@ -1,10 +1,12 @@
 #include "compiler/compile.h"
 
+#include <lamina/graph/detail/precision.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 
 #include <algorithm>
 
+#include "backends/accelerator.h"
 #include "backends/kernel_registry.h"
 #include "compiler/simplify.h"
 #include "compiler/specialize.h"
@@ -23,6 +25,8 @@ Graph lower(const Graph& graph, const Specs& inputs, const std::string& backend,
             const std::vector<RewriteRule>& rules) {
   const EagerScope apart;
   const DeviceScope device(backend);
+  const PrecisionScope as_recorded(Precision::full);
+  if (Accelerator* accelerator = accelerator_of(backend)) return accelerator->lower(graph, inputs);
   Graph specialized = specialize(graph, inputs, [&](const Op& op, const Specs&, const Specs&) {
     return host_kernel_of(op) != nullptr || has_kernel(backend, op.name());
   });

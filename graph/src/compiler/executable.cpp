@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "compiler/compile.h"
+#include "device_tensor.h"
 #include "state/variable_state.h"
 
 namespace lamina::detail {
@@ -75,11 +76,12 @@ bool is_sole_owner(const Buffer& buffer) {
 void* bind(VariableState& state, bool is_read, bool is_written, bool may_wait, Workspace& workspace) {
   if (is_written) workspace.writer_locks.emplace_back(state.writer);
   std::unique_lock lock(state.mutex);
-  if (state.buffer == nullptr && is_read) state.throw_not_initialized();
+  if (state.buffer == nullptr && (is_read || state.has_value())) state.load();
   if (!is_written) return workspace.snapshots.emplace_back(state.buffer).get();
   if (may_wait || state.buffer == nullptr) return workspace.drafts.emplace_back(&state, copy_of(state)).second.get();
   // Snapshots keep the old values.
   if (!is_sole_owner(state.buffer)) state.buffer = copy_of(state);
+  state.device = nullptr;
   workspace.locks.push_back(std::move(lock));
   return state.buffer.get();
 }
@@ -87,7 +89,7 @@ void* bind(VariableState& state, bool is_read, bool is_written, bool may_wait, W
 }  // namespace
 
 Executable::Executable(const Program& program, const Specs& arguments, const std::string& backend)
-    : variables_(program.variables), is_written_(program.variables.size()) {
+    : backend_(backend), variables_(program.variables), is_written_(program.variables.size()) {
   Specs inputs = arguments;
   for (const Variable& variable : variables_) inputs.push_back(variable.spec());
   std::vector<size_t> stores;
@@ -97,9 +99,12 @@ Executable::Executable(const Program& program, const Specs& arguments, const std
   }
   plan_ = make_plan(lower(program.graph, inputs, backend), stores, backend);
   for (const Plan::Step& step : plan_.steps) may_wait_ |= step.op->effect() == Effect::stateful;
+  if (plan_.accelerator != nullptr) runner_ = plan_.accelerator->runner_for(plan_, arguments, may_wait_);
 }
 
 Tensors Executable::run(const Tensors& arguments) const {
+  if (runner_ != nullptr) return run_on_device(arguments);
+  require_on_host(arguments, backend_);
   const BorrowedWorkspace workspace;
   std::byte* const arena = workspace->arena_for(plan_);
   Tensors results;

@@ -9,13 +9,20 @@ namespace lamina::detail {
 class Executable {
  public:
   Executable(const Program& program, const Specs& arguments, const std::string& backend);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
 
   /// Allocates nothing but the results, once the thread has run a plan as large.
   Tensors run(const Tensors& arguments) const;
   const Plan& plan() const { return plan_; }
 
  private:
+  Tensors run_on_device(const Tensors& arguments) const;
+
+  std::string backend_;
   Plan plan_;
+  /// Null on the host.
+  std::unique_ptr<Accelerator::Runner> runner_;
   Variables variables_;
   std::vector<bool> is_written_;
   /// An op with an outside effect may wait for a thread that reads the variables, so they are not written in place.

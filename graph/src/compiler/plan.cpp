@@ -28,7 +28,8 @@ void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std:
 }  // namespace
 
 void Plan::run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const {
-  void** const pointers = reinterpret_cast<void**>(arena + table_offset);
+  std::vector<void*> host_table(accelerator != nullptr ? (arena_bytes - table_offset) / sizeof(void*) : 0);
+  void** const pointers = accelerator != nullptr ? host_table.data() : reinterpret_cast<void**>(arena + table_offset);
   void** const bases = pointers + places.size();
   bases[0] = arena;
   void** next = std::copy(input_data.begin(), input_data.end(), bases + 1);
@@ -40,7 +41,10 @@ void Plan::run(std::span<void* const> input_data, std::span<void* const> result_
   CancelWatch::check();
   if (!PlanTimer::is_wanted()) return run_steps(steps, pointers, arena, [] {});
   PlanTimer timer(*this);
-  run_steps(steps, pointers, arena, [&] { timer.end_kernel(); });
+  run_steps(steps, pointers, arena, [&] {
+    if (accelerator != nullptr) accelerator->wait();
+    timer.end_kernel();
+  });
 }
 
 }  // namespace lamina::detail

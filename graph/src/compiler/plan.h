@@ -5,6 +5,8 @@
 
 #include <span>
 
+#include "backends/accelerator.h"
+
 namespace lamina::detail {
 
 /// A flat list of prepared kernels, and the place of every value. It never changes, so threads can share it.
@@ -27,12 +29,14 @@ struct Plan {
   uint64_t serial = 0;
   std::vector<Step> steps;
   std::vector<Place> places;
-  Tensors constants;
+  /// Where all values are. Null for the host.
+  Accelerator* accelerator = nullptr;
+  std::vector<Buffer> constants;
   std::vector<void*> constant_data;
   Specs results;
   /// Whether any step reads each input.
   std::vector<bool> reads_input;
-  /// Values, scratch and the tables of pointers, which begin at `table_offset`.
+  /// Values, scratch and the tables of pointers, which begin at `table_offset` unless the arena is an accelerator's.
   size_t arena_bytes = 0, table_offset = 0;
 
   /// Results overlap neither inputs nor each other. Only the inputs named by `stores` in `make_plan` are written.

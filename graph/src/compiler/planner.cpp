@@ -1,7 +1,6 @@
 #include <lamina/graph/detail/storage.h>
 
 #include <algorithm>
-#include <cstring>
 #include <deque>
 #include <unordered_map>
 
@@ -49,6 +48,7 @@ class Planner {
  public:
   Planner(const Graph& graph, const std::vector<size_t>& stores, const std::string& backend)
       : input_count_(graph.inputs.size()), result_count_(graph.outputs.size() - stores.size()) {
+    plan_.accelerator = accelerator_of(backend);
     for (size_t i = 0; i < input_count_; ++i) new_block(graph.inputs[i])->place = {1 + i, 0};
     for (const Node& node : graph.nodes) add_node(node, backend);
 
@@ -90,8 +90,10 @@ class Planner {
       return found->second;
     Block* block = new_block(value);
     block->place = {1 + input_count_ + result_count_ + plan_.constants.size(), 0};
-    plan_.constants.push_back(value);
-    plan_.constant_data.push_back(bytes_of(value));
+    Accelerator* const device = plan_.accelerator;
+    plan_.constants.push_back(device != nullptr ? device->uploaded(bytes_of(value), block->bytes) : buffer_of(value));
+    plan_.constant_data.push_back(plan_.constants.back().get());
+
     return block;
   }
 
@@ -123,8 +125,9 @@ class Planner {
 
   Block* add_copy(Block* from) {
     Block* to = &blocks_.emplace_back(Block{.spec = from->spec});
-    Kernel kernel{
-        [bytes = from->bytes](const KernelArgs& args) { std::memcpy(args.outputs[0], args.inputs[0], bytes); }};
+    Kernel kernel{[memory = BackendMemory(plan_.accelerator), bytes = from->bytes](const KernelArgs& args) {
+      memory.copy(args.outputs[0], args.inputs[0], bytes);
+    }};
     const OriginPtr origin = from->producer != never ? steps_[from->producer].origin : nullptr;
     add_step({std::move(kernel), {from}, {to}, std::make_shared<OpOf<Copy>>(Copy{}), origin, {to->spec}, {to->spec}});
     return to;
@@ -185,6 +188,7 @@ class Planner {
   std::deque<Block> blocks_;
   std::unordered_map<const TensorState*, Block*> blocks_by_value_;
   std::vector<Step> steps_;
+
   Plan plan_;
 };
 

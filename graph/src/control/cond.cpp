@@ -59,7 +59,7 @@ Kernel Cond::plan(const KernelRequest& request) const {
   const auto plans = std::make_shared<const std::array<Plan, 2>>(std::array{plan_of(bodies[0]), plan_of(bodies[1])});
   return {.run =
               [plans, input_count = inputs.size()](const KernelArgs& args) {
-                const Plan& taken = (*plans)[*args.in<bool>(0) ? 0 : 1];
+                const Plan& taken = (*plans)[BackendMemory((*plans)[0].accelerator).is_true(args.inputs[0]) ? 0 : 1];
                 taken.run({args.inputs + 1, input_count}, {args.outputs, taken.results.size()}, args.scratch);
               },
           .scratch_bytes = std::max((*plans)[0].arena_bytes, (*plans)[1].arena_bytes)};

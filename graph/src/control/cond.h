@@ -19,6 +19,7 @@ class Cond final : public BodyOpOf<Cond, CondSettings>, public HostKernel {
   std::optional<Tensors> vjp(const Backward& backward) const override;
   std::optional<Tensors> jvp(const Forward& forward) const override;
   Kernel plan(const KernelRequest& request) const override;
+  bool only_steers() const override { return true; }
 };
 
 }  // namespace lamina::detail

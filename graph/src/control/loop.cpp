@@ -20,13 +20,14 @@ class LoopKernel {
   size_t scratch_bytes() const { return round_.scratch_bytes(); }
 
   void run(const KernelArgs& args) const {
-    const Round::Pointers values = round_.pointers(args.scratch);
+    const Round::Frame values(round_, args.scratch);
+    const BackendMemory memory = round_.memory();
     std::copy_n(args.inputs, values.inputs.size(), values.inputs.begin());
     for (int i = 0; i < settings_.carries; ++i) {
-      take_over(args.outputs[i], args.inputs[i], input_bytes_[i]);
+      memory.copy(args.outputs[i], args.inputs[i], input_bytes_[i]);
       values.inputs[i] = args.outputs[i];
     }
-    while (settings_.sequences == 0 && *args.out<bool>(0)) round_.run(args.scratch);
+    while (settings_.sequences == 0 && memory.is_true(args.outputs[0])) values.run();
 
     for (size_t count = 0; count < length_; ++count) {
       const size_t slice = settings_.reverse ? length_ - 1 - count : count;
@@ -34,7 +35,7 @@ class LoopKernel {
         values.inputs[i] = offset_by(args.inputs[i], slice * input_bytes_[i]);
       for (size_t i = 0; i < result_bytes_.size(); ++i)
         values.results[i] = offset_by(args.outputs[settings_.carries + i], slice * result_bytes_[i]);
-      round_.run(args.scratch);
+      values.run();
     }
   }
 

@@ -21,6 +21,7 @@ class Loop final : public BodyOpOf<Loop, LoopSettings>, public HostKernel {
   std::optional<Tensors> vjp(const Backward& backward) const override;
   std::optional<Tensors> jvp(const Forward& forward) const override;
   Kernel plan(const KernelRequest& request) const override;
+  bool only_steers() const override { return true; }
 
   /// What its body takes, if it takes `inputs`.
   Specs round_inputs(Specs inputs) const;

@@ -1,6 +1,5 @@
 #include "control/round.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "compiler/compile.h"
@@ -18,14 +17,12 @@ Round::Round(const Graph& graph, const Specs& inputs, size_t carry_count, const 
   table_bytes_ = aligned((input_count_ + plan_.results.size()) * sizeof(void*));
 }
 
-Round::Pointers Round::pointers(std::byte* scratch) const {
-  void** const table = reinterpret_cast<void**>(scratch);
-  return {{table, input_count_}, {table + input_count_, plan_.results.size()}};
-}
-
-void Round::run(std::byte* scratch) const {
-  const Pointers values = pointers(scratch);
-  plan_.run(values.inputs, values.results, scratch + table_bytes_);
+Round::Frame::Frame(const Round& round, std::byte* scratch) : round_(round), arena_(scratch + round.table_bytes_) {
+  const size_t result_count = round.plan_.results.size();
+  if (round.plan_.accelerator != nullptr) table_.resize(round.input_count_ + result_count);
+  void** const table = round.plan_.accelerator != nullptr ? table_.data() : reinterpret_cast<void**>(scratch);
+  inputs = {table, round.input_count_};
+  results = {table + round.input_count_, result_count};
 }
 
 std::vector<size_t> bytes_of_each(const Specs& specs) {
@@ -33,10 +30,6 @@ std::vector<size_t> bytes_of_each(const Specs& specs) {
   bytes.reserve(specs.size());
   for (const Spec& spec : specs) bytes.push_back(spec.bytes());
   return bytes;
-}
-
-void take_over(void* to, const void* from, size_t bytes) {
-  if (to != from) std::memcpy(to, from, bytes);
 }
 
 }  // namespace lamina::detail

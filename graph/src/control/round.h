@@ -13,16 +13,27 @@ class Round {
   Round(const Graph& graph, const Specs& inputs, size_t carry_count, const std::string& backend);
 
   /// Where a round's values are. Fill it, and keep it from round to round.
-  struct Pointers {
+  class Frame {
+   public:
+    /// `scratch` has `scratch_bytes`.
+    Frame(const Round& round, std::byte* scratch);
+    Frame(const Frame&) = delete;
+    Frame& operator=(const Frame&) = delete;
+    void run() const { round_.plan_.run(inputs, results, arena_); }
+
     std::span<void*> inputs, results;
+
+   private:
+    const Round& round_;
+    std::byte* arena_;
+    /// In place of the start of `scratch`, where that is on an accelerator.
+    std::vector<void*> table_;
   };
-  /// In `scratch`, which has `scratch_bytes`.
-  Pointers pointers(std::byte* scratch) const;
-  void run(std::byte* scratch) const;
 
   /// A multiple of the alignment.
   size_t scratch_bytes() const { return table_bytes_ + aligned(plan_.arena_bytes); }
   bool reads(size_t input) const { return plan_.reads_input[input]; }
+  BackendMemory memory() const { return BackendMemory(plan_.accelerator); }
 
   static size_t aligned(size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
 
@@ -33,7 +44,5 @@ class Round {
 
 std::vector<size_t> bytes_of_each(const Specs& specs);
 inline std::byte* offset_by(void* data, size_t bytes) { return static_cast<std::byte*>(data) + bytes; }
-/// Copies, unless the planner has made both the same memory.
-void take_over(void* to, const void* from, size_t bytes);
 
 }  // namespace lamina::detail

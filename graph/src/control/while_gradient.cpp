@@ -1,7 +1,5 @@
 #include "control/while_gradient.h"
 
-#include <cstring>
-
 #include "autodiff/backprop.h"
 #include "control/checks.h"
 #include "control/loop.h"
@@ -9,6 +7,9 @@
 
 namespace lamina::detail {
 namespace {
+
+// What a GPU's libraries are promised.
+constexpr size_t carry_alignment = 16;
 
 class WhileGradientKernel {
  public:
@@ -25,7 +26,7 @@ class WhileGradientKernel {
       for (size_t i = 0; i < offsets_.size(); ++i) {
         if (backward_.reads(gradient_bytes_.size() + i) != is_saved) continue;
         offsets_[i] = carries_size_;
-        carries_size_ += (carry_bytes_[i] + sizeof(double) - 1) / sizeof(double) * sizeof(double);
+        carries_size_ += (carry_bytes_[i] + carry_alignment - 1) / carry_alignment * carry_alignment;
       }
       if (is_saved) frame_size_ = carries_size_;
     }
@@ -43,29 +44,35 @@ class WhileGradientKernel {
       for (size_t i = 0; i < offsets_.size(); ++i) inputs[i] = carries + offsets_[i];
     };
 
-    const std::span<void*> loop_inputs = forward_.pointers(scratch).inputs;
-    point_at_loop_inputs(loop_inputs);
-    for (size_t i = 0; i < offsets_.size(); ++i) std::memcpy(loop_inputs[i], args.inputs[i], carry_bytes_[i]);
-    std::vector<std::byte> stack;
+    const BackendMemory memory = forward_.memory();
+    const Round::Frame forward(forward_, scratch);
+    point_at_loop_inputs(forward.inputs);
+    for (size_t i = 0; i < offsets_.size(); ++i) memory.copy(forward.inputs[i], args.inputs[i], carry_bytes_[i]);
+    Buffer stack;
     size_t rounds = 0;
-    for (; *static_cast<const bool*>(loop_inputs[0]); ++rounds) {
-      stack.insert(stack.end(), carries, carries + frame_size_);
-      forward_.run(scratch);
+    for (size_t capacity = 0; memory.is_true(forward.inputs[0]); ++rounds) {
+      if (rounds == capacity) {
+        capacity = 2 * capacity + 1;
+        const Buffer full = std::exchange(stack, memory.allocate(capacity * frame_size_));
+        if (rounds > 0) memory.copy(stack.get(), full.get(), rounds * frame_size_);
+      }
+      memory.copy(stack.get() + rounds * frame_size_, carries, frame_size_);
+      forward.run();
     }
 
-    const std::span<void*> inputs = backward_.pointers(scratch).inputs;
+    const Round::Frame backward(backward_, scratch);
     for (size_t i = 0; i < gradient_bytes_.size(); ++i) {
-      inputs[i] = args.outputs[i];
+      backward.inputs[i] = args.outputs[i];
       if (i < seed_count_) {
-        std::memcpy(inputs[i], args.inputs[loop_inputs.size() + i], gradient_bytes_[i]);
+        memory.copy(args.outputs[i], args.inputs[forward.inputs.size() + i], gradient_bytes_[i]);
       } else {
-        std::memset(inputs[i], 0, gradient_bytes_[i]);
+        memory.clear(args.outputs[i], gradient_bytes_[i]);
       }
     }
-    point_at_loop_inputs(inputs.subspan(gradient_bytes_.size()));
+    point_at_loop_inputs(backward.inputs.subspan(gradient_bytes_.size()));
     while (rounds-- > 0) {
-      std::copy_n(stack.data() + rounds * frame_size_, frame_size_, carries);
-      backward_.run(scratch);
+      memory.copy(carries, stack.get() + rounds * frame_size_, frame_size_);
+      backward.run();
     }
   }
 

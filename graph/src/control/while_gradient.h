@@ -21,6 +21,7 @@ class WhileGradient final : public BodyOpOf<WhileGradient, WhileGradientSettings
   Specs infer(const Specs& inputs) const override;
   std::optional<Tensors> vjp(const Backward& backward) const override;
   Kernel plan(const KernelRequest& request) const override;
+  bool only_steers() const override { return true; }
 
  private:
   size_t loop_input_count() const { return bodies.at(0)->graph().inputs.size(); }

@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/precision.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 
@@ -37,6 +38,7 @@ struct Context {
   const std::string* device = &current_device();
   std::string container = current_container();
   Mode mode = current_mode();
+  Precision precision = current_precision();
   uint64_t gradient_version = gradient_registry_version();
   std::vector<Guard> guards = {};
   Tensors symbolic_captures = {};
@@ -49,6 +51,7 @@ const char* context_difference(const Context& context, const Arguments& argument
   if (context.device != &current_device()) return "the device changed";
   if (context.container != current_container()) return "the current container changed";
   if (context.mode != current_mode()) return "the training mode of the layer around it changed";
+  if (context.precision != current_precision()) return "the dtype policy of the layer around it changed";
   if (context.gradient_version != gradient_registry_version()) return "the gradient registry changed";
   for (const Tensor& capture : context.symbolic_captures) {
     if (Trace::active() == nullptr || !Trace::active()->sees(capture))

@@ -18,9 +18,10 @@ std::shared_ptr<const Executable> PlanCache::get(const Program& program, const T
     const Specs specs = specs_of(arguments);
     const bool is_on_values = specs.size() == program.graph.inputs.size();
     entry = entries_.add(
-        {specs, &device, version, Executable(is_on_values ? Program{program.graph, {}, {}} : program, specs, device)});
+        {specs, &device, version,
+         std::make_unique<Executable>(is_on_values ? Program{program.graph, {}, {}} : program, specs, device)});
   }
-  return {entry, &entry->executable};
+  return {entry, entry->executable.get()};
 }
 
 }  // namespace lamina::detail

@@ -16,7 +16,7 @@ class PlanCache {
     Specs arguments;
     const std::string* device;
     uint64_t registry_version;
-    Executable executable;
+    std::unique_ptr<const Executable> executable;
   };
 
   RecentList<Entry> entries_{32};

@@ -13,6 +13,7 @@
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
+#include "ops/round_to.h"
 #include "ops/softmax.h"
 #include "ops/state.h"
 
@@ -34,7 +35,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_recurrence_ops(registry);
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
-  register_ops<prim::Gelu, prim::GeluGrad, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
+  register_ops<prim::Gelu, prim::GeluGrad, prim::RoundTo, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }
 
 }  // namespace

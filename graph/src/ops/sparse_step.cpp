@@ -4,6 +4,7 @@
 #include "ops/sparse_step.h"
 
 #include <lamina/graph/detail/optimizer_steps.h>
+#include <lamina/graph/device.h>
 
 #include <array>
 #include <cstring>
@@ -80,7 +81,7 @@ class SparseStepKernel {
     auto* const order = reinterpret_cast<size_t*>(args.scratch);
     for (size_t i = 0; i < index_count_; ++i) order[ends[indices[i] / task_rows_]++] = i;
     for (size_t i = 0; i < state_bytes_.size(); ++i)
-      take_over(args.outputs[i], args.inputs[first_state_input + i], state_bytes_[i]);
+      block_.memory().copy(args.outputs[i], args.inputs[first_state_input + i], state_bytes_[i]);
 
     schedule_.run([&](int64_t task, int worker) {
       run_task(args, task, {order + (task == 0 ? 0 : ends[task - 1]), order + ends[task]},
@@ -122,13 +123,13 @@ class SparseStepKernel {
 
   void step_block(const KernelArgs& args, int64_t first, std::byte* gradient) const {
     const Round& round = first + block_rows_ < row_count_ ? block_ : last_block_;
-    std::byte* const scratch = gradient + gradient_bytes();
-    const std::span<void*> inputs = round.pointers(scratch).inputs;
+    const Round::Frame frame(round, gradient + gradient_bytes());
+    const std::span<void*> inputs = frame.inputs;
     std::copy_n(args.inputs + first_state_input, inputs.size() - 1, inputs.begin());
     for (size_t i = 0; i < state_bytes_.size(); ++i)
       inputs[i] = offset_by(args.outputs[i], state_bytes_[i] / row_count_ * first);
     inputs.back() = gradient;
-    round.run(scratch);
+    frame.run();
   }
 
   DType dtype_;
@@ -180,6 +181,8 @@ Tensors prim::step_by_rows(const RowStep& step, const Tensor& gradient, const Te
   using namespace detail;
   const std::optional<SparseRows> sparse = sparse_rows(gradient);
   if (!sparse || !gradient.shape().known() || gradient.shape().elements() == 0) return step(gradient, state);
+  // An accelerator is better served by one dense pass than by many small ones.
+  if (accelerator_of(current_device()) != nullptr) return step(gradient, state);
 
   const int64_t row_count = gradient.shape()[0];
   const auto fitting = static_cast<int64_t>(most_block_bytes * row_count / gradient.spec().bytes());

@@ -33,7 +33,7 @@ Variable::Variable(const Tensor& initial_value, VariableOptions options) {
 
   require(spec() == value.spec(), "{} holds {}, not {}.", state_->description(), spec(), value.spec());
   const std::lock_guard lock(state_->mutex);
-  if (state_->buffer == nullptr) state_->buffer = fresh->buffer;
+  if (!state_->has_value()) state_->buffer = fresh->buffer;
 }
 
 detail::VariableState& Variable::state() const {
@@ -50,7 +50,7 @@ bool Variable::trainable() const { return state().options.trainable && !state_->
 
 bool Variable::initialized() const {
   const std::lock_guard lock(state().mutex);
-  return state_->buffer != nullptr;
+  return state_->has_value();
 }
 
 Tensor Variable::read() const { return record_op(std::make_shared<detail::ReadVariable>(*this), {}); }
@@ -78,18 +78,6 @@ void Variable::assign_sub(const Operand& value) const {
 }
 
 namespace detail {
-
-Buffer VariableState::load() {
-  const std::lock_guard lock(mutex);
-  if (buffer == nullptr) throw_not_initialized();
-  return buffer;
-}
-
-void VariableState::store(Buffer value) {
-  const std::lock_guard writing(writer);
-  const std::lock_guard lock(mutex);
-  buffer = std::move(value);
-}
 
 Specs AssignVariables::infer(const Specs& inputs) const {
   for (size_t i = 0; i < variables.size(); ++i) {

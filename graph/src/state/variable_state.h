@@ -4,10 +4,12 @@
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/variable.h>
 
+#include "backends/accelerator.h"
 #include "state/resource.h"
 
 namespace lamina::detail {
 
+/// The value moves to whichever device uses it, and can be on the host and an accelerator at once.
 struct VariableState : Resource {
   Spec spec;
   VariableOptions options;
@@ -15,14 +17,29 @@ struct VariableState : Resource {
   std::string path;
   TracedFlag frozen{false};
 
-  /// Guards `buffer`, and is taken after `writer`. A run that writes in place holds it throughout.
+  /// Guards the members below, and is taken after `writer`. A run that writes in place holds it throughout.
   std::recursive_mutex mutex;
-  /// Shared with snapshots: it is written in place only while nothing else holds it. Null after a reset.
+  /// Shared with snapshots: it is written in place only while nothing else holds it. Null after a reset, and while
+  /// only the accelerator has the value.
   Buffer buffer;
+  /// No snapshot shares it, so its address lasts, as a captured step needs.
+  Buffer home;
+  /// Null unless `home` has the value.
+  Accelerator* device = nullptr;
 
-  void release() override { store(nullptr); }
+  bool has_value() const { return buffer != nullptr || device != nullptr; }
+  void release() override;
+  /// On the host.
   Buffer load();
   void store(Buffer value);
+
+  /// On the accelerator, unless that is null.
+  Tensor snapshot(Accelerator* accelerator);
+  void store(const Tensor& value);
+  /// Brings the value, if there is one, to `home`. The caller holds `mutex`.
+  const Buffer& home_on(Accelerator& accelerator);
+  /// The caller holds `mutex`, and has queued a write to `home`.
+  void note_write_on(Accelerator& accelerator);
 };
 
 }  // namespace lamina::detail

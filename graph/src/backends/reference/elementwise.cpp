@@ -1,8 +1,11 @@
 #include "ops/elementwise.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "backends/reference/reference.h"
+#include "half.h"
+#include "ops/round_to.h"
 
 namespace lamina::reference {
 namespace {
@@ -73,6 +76,15 @@ Kernel plan_cast(const prim::Cast& op, const KernelRequest& request) {
   }};
 }
 
+Kernel plan_round_to(const prim::RoundTo& op, const KernelRequest& request) {
+  const auto round = [is_brain = op.precision() == detail::Precision::bfloat16](float x) {
+    return is_brain ? half::from_bfloat16(half::to_bfloat16(x)) : half::from_float16(half::to_float16(x));
+  };
+  return {[round, count = int64_t{request.inputs[0].shape.elements()}](const KernelArgs& args) {
+    std::transform(args.in<float>(0), args.in<float>(0) + count, args.out<float>(), round);
+  }};
+}
+
 }  // namespace
 
 void add_elementwise_kernels(KernelTable& table) {
@@ -109,6 +121,7 @@ void add_elementwise_kernels(KernelTable& table) {
 
   table.add<prim::Where>(plan_where);
   table.add<prim::Cast>(plan_cast);
+  table.add<prim::RoundTo>(plan_round_to);
 }
 
 }  // namespace lamina::reference

@@ -1,0 +1,131 @@
+#include "backends/cuda/api.h"
+
+#include <dlfcn.h>
+#include <lamina/graph/error.h>
+
+#include "backends/cuda/settings.h"
+
+namespace lamina::cuda {
+namespace {
+
+constexpr int cuda_major = CUDA_VERSION / 1000;
+constexpr auto driver_file = "libcuda.so.1";
+constexpr auto memory_remedy = "Use a smaller batch_size, or end other programs on the GPU.";
+
+class Library {
+ public:
+  explicit Library(std::string file) : file_(std::move(file)) {
+    std::vector<std::string> paths;
+    for (const std::string& folder : settings().library_folders) paths.push_back(folder + "/" + file_);
+    paths.push_back(file_);
+    for (const std::string& path : paths) {
+      if (handle_ == nullptr) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    }
+    if (handle_ == nullptr) failure_ = dlerror();
+  }
+
+  bool is_loaded() const { return handle_ != nullptr; }
+  const std::string& failure() const { return failure_; }
+
+  template <class Function>
+  void find(Function& function, const char* name) const {
+    function = reinterpret_cast<Function>(dlsym(handle_, name));
+    require(function != nullptr, "{} is too old: it lacks {}. Install the one that goes with CUDA {}.", file_, name,
+            cuda_major);
+  }
+
+ private:
+  std::string file_, failure_;
+  void* handle_ = nullptr;
+};
+
+Library toolkit_library(const std::string& stem, int major, const char* product) {
+  Library library(format_text("{}.so.{}", stem, major));
+  require(library.is_loaded(), "{} {} is missing ({}). Install it, or name its folder in LAMINA_CUDA_PATH.", product,
+          major, library.failure());
+  return library;
+}
+
+// The inner macro sees the name after cuda.h has renamed it.
+#define LAMINA_NAME_OF(function) #function
+#define LAMINA_FIND(function) library.find(table.function, LAMINA_NAME_OF(function));
+
+void start_driver(Api& table) {
+  const Library library(driver_file);
+  require(library.is_loaded(), "there is no NVIDIA driver ({}). Install the driver, or use the device 'cpu'.",
+          library.failure());
+  decltype(&cuDriverGetVersion) get_version = nullptr;
+  library.find(get_version, "cuDriverGetVersion");
+  int version = 0;
+  // It fails in the toolkit's stub, which cuInit then names.
+  if (get_version(&version) == CUDA_SUCCESS) {
+    require(version / 1000 >= cuda_major,
+            "the NVIDIA driver is too old: it runs CUDA {}.{}, and lamina needs {}.0. Update the driver.",
+            version / 1000, version % 1000 / 10, cuda_major);
+  }
+  LAMINA_DRIVER_FUNCTIONS(LAMINA_FIND)
+  const CUresult started = table.cuInit(0);
+  const char* cause = nullptr;
+  if (started != CUDA_SUCCESS) table.cuGetErrorString(started, &cause);
+  require(started == CUDA_SUCCESS,
+          "the NVIDIA driver offers no GPU ({}). See that nvidia-smi lists one and that CUDA_VISIBLE_DEVICES does not "
+          "hide it, or use the device 'cpu'.",
+          cause != nullptr ? cause : format_text("error {}", static_cast<int>(started)));
+}
+
+Api load() {
+  Api table;
+  start_driver(table);
+  Library library = toolkit_library("libnvrtc", cuda_major, "NVRTC");
+  LAMINA_NVRTC_FUNCTIONS(LAMINA_FIND)
+  library = toolkit_library("libcublasLt", CUBLAS_VER_MAJOR, "cuBLAS");
+  LAMINA_CUBLAS_FUNCTIONS(LAMINA_FIND)
+  library = toolkit_library("libcudnn", CUDNN_MAJOR, "cuDNN");
+  LAMINA_CUDNN_FUNCTIONS(LAMINA_FIND)
+  return table;
+}
+
+[[noreturn]] void fail(const char* library, const char* what, const char* cause, bool is_out_of_memory) {
+  require(!is_out_of_memory, "the GPU has too little memory for {}. {}", what, memory_remedy);
+  throw Error(format_text("{} failed in {}: {}.", library, what, cause != nullptr ? cause : "an unknown error"));
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api table = load();
+  return table;
+}
+
+bool has_gpu() {
+  const Library library(driver_file);
+  if (!library.is_loaded()) return false;
+  decltype(&cuInit) start = nullptr;
+  library.find(start, "cuInit");
+  const CUresult started = start(0);
+  return started != CUDA_ERROR_NO_DEVICE && started != CUDA_ERROR_STUB_LIBRARY;
+}
+
+void check(CUresult result, const char* what) {
+  if (result == CUDA_SUCCESS) return;
+  const char* cause = nullptr;
+  api().cuGetErrorString(result, &cause);
+  fail("CUDA", what, cause, result == CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+void check(nvrtcResult result, const char* what) {
+  if (result != NVRTC_SUCCESS) fail("NVRTC", what, api().nvrtcGetErrorString(result), false);
+}
+
+void check(cublasStatus_t status, const char* what) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail("cuBLAS", what, api().cublasLtGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
+}
+
+void check(cudnnStatus_t status, const char* what) {
+  if (status != CUDNN_STATUS_SUCCESS)
+    fail("cuDNN", what, api().cudnnGetErrorString(status),
+         status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,213 @@
+#include "backends/cuda/device.h"
+
+#include <atomic>
+#include <cstring>
+
+#include "backends/backends.h"
+#include "backends/cuda/lowering.h"
+#include "backends/cuda/runner.h"
+#include "ops/arrange.h"
+#include "ops/softmax.h"
+
+namespace lamina::cuda {
+namespace {
+
+using detail::Buffer;
+
+// The oldest that CUDA 13 compiles for.
+constexpr int least_architecture = 75;
+constexpr size_t faults_of_page = 512;
+
+class PinnedMailbox final : public detail::Accelerator::Mailbox {
+ public:
+  ~PinnedMailbox() override {
+    try {
+      arrived_.wait();
+    } catch (const Error&) {
+      // The device has failed, so nothing writes to the box any more.
+    }
+  }
+
+  void request(const void* from, size_t bytes) override {
+    const Device::Turn turn;
+    check(api().cuMemcpyDtoHAsync(box_.get(), address_of(from), bytes, Device::get().stream()), "a copy to the host");
+    arrived_.record(Device::get().stream());
+  }
+  const void* receive() override {
+    arrived_.wait();
+    Device::get().refuse_faults();
+    return box_.get();
+  }
+
+ private:
+  Buffer box_ = Device::get().allocate_pinned(sizeof(double));
+  Event arrived_;
+};
+
+}  // namespace
+
+Device::Device() {
+  CUdevice device = 0;
+  check(api().cuDeviceGet(&device, 0), "finding the GPU");
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    check(api().cuDeviceGetAttribute(&value, which, device), "finding the GPU");
+    return value;
+  };
+  architecture_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                  attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  std::array<char, 256> model{};
+  check(api().cuDeviceGetName(model.data(), model.size() - 1, device), "finding the GPU");
+  require(architecture_ >= least_architecture && attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0,
+          "the GPU '{}' (sm_{}) is too old: lamina needs sm_{} with memory pools. Use the device 'cpu'.", model.data(),
+          architecture_, least_architecture);
+  check(api().cuDevicePrimaryCtxRetain(&context_, device), "starting on it");
+  check(api().cuCtxSetCurrent(context_), "starting on it");
+  check(api().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "starting on it");
+  // Else the pool gives freed memory back at every wait.
+  CUmemoryPool pool = nullptr;
+  cuuint64_t kept_bytes = UINT64_MAX;
+  check(api().cuDeviceGetDefaultMemPool(&pool, device), "starting on it");
+  check(api().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes), "starting on it");
+}
+
+Device& Device::get() {
+  // Never destroyed: static tensors may outlive any owner.
+  static Device* const device = [] {
+    try {
+      return new Device;
+    } catch (const Error& error) {
+      refuse("the device 'cuda' cannot be used: {}", error.cause());
+    }
+  }();
+  return *device;
+}
+
+// A failure shows in the next call, and destructors take turns too.
+Device::Turn::Turn() : lock_(get().mutex_) { api().cuCtxSetCurrent(get().context_); }
+
+std::string Device::name() const { return std::string(cuda::name); }
+
+detail::Graph Device::lower(const detail::Graph& graph, const Specs& inputs) { return lowered(graph, inputs); }
+
+std::unique_ptr<Device::Runner> Device::runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) {
+  return make_runner(plan, arguments, may_wait);
+}
+
+std::unique_ptr<Device::Mailbox> Device::mailbox() { return std::make_unique<PinnedMailbox>(); }
+
+Buffer Device::allocate(size_t bytes) {
+  const Turn turn;
+  CUdeviceptr address = 0;
+  const CUresult result = api().cuMemAllocAsync(&address, std::max<size_t>(bytes, 1), stream_);
+  size_t free = 0, total = 0;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && api().cuMemGetInfo(&free, &total) == CUDA_SUCCESS)
+    check(result, format_text("{} MiB more, with {} of its {} MiB free", bytes >> 20, free >> 20, total >> 20).c_str());
+  check(result, "an allocation");
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return {reinterpret_cast<std::byte*>(address), [this](std::byte* data) {
+            const Turn freeing;
+            api().cuMemFreeAsync(address_of(data), stream_);
+          }};
+}
+
+Buffer Device::allocate_pinned(size_t bytes) {
+  const Turn turn;
+  void* memory = nullptr;
+  const CUresult result = api().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+  require(result != CUDA_ERROR_OUT_OF_MEMORY, "the host cannot pin {} MiB for the GPU. Use a smaller batch_size.",
+          bytes >> 20);
+  check(result, "pinning memory");
+  return {static_cast<std::byte*>(memory), [](std::byte* data) {
+            const Turn freeing;
+            api().cuMemFreeHost(data);
+          }};
+}
+
+void Device::copy(void* to, const void* from, size_t bytes) {
+  const Turn turn;
+  if (bytes > 0) check(api().cuMemcpyDtoDAsync(address_of(to), address_of(from), bytes, stream_), "a copy");
+}
+
+void Device::clear(void* to, size_t bytes) {
+  const Turn turn;
+  if (bytes > 0) check(api().cuMemsetD8Async(address_of(to), 0, bytes, stream_), "clearing memory");
+}
+
+// The driver takes its own copy of memory that is not pinned before it returns.
+void Device::upload(void* to, const void* host, size_t bytes) {
+  const Turn turn;
+  if (bytes > 0) check(api().cuMemcpyHtoDAsync(address_of(to), host, bytes, stream_), "a copy from the host");
+}
+
+void Device::download(void* host, const void* from, size_t bytes) {
+  const Turn turn;
+  if (bytes > 0) check(api().cuMemcpyDtoHAsync(host, address_of(from), bytes, stream_), "a copy to the host");
+  wait();
+}
+
+void Device::wait() {
+  const Turn turn;
+  ++waits_;
+  check(api().cuStreamSynchronize(stream_), "its queued work");
+  refuse_faults();
+}
+
+uint64_t* Device::fault_slot(Checked what, int64_t limit) {
+  const Turn turn;
+  if (const auto known = fault_slots_.find({what, limit}); known != fault_slots_.end()) return known->second;
+  const size_t place = fault_slots_.size() % faults_of_page;
+  if (place == 0) fault_pages_.push_back(allocate_pinned(faults_of_page * sizeof(uint64_t)));
+  uint64_t* const slot = reinterpret_cast<uint64_t*>(fault_pages_.back().get()) + place;
+  *slot = 0;
+  return fault_slots_[{what, limit}] = slot;
+}
+
+void Device::refuse_faults() {
+  const Turn turn;
+  const auto found = std::find_if(fault_slots_.begin(), fault_slots_.end(),
+                                  [](const auto& entry) { return std::atomic_ref(*entry.second).load() != 0; });
+  if (found == fault_slots_.end()) return;
+  // Queued kernels may meet the same fault, which is then not reported twice.
+  check(api().cuStreamSynchronize(stream_), "its queued work");
+  const uint64_t fault = *found->second;
+  for (const auto& entry : fault_slots_) *entry.second = 0;
+  const auto [what, limit] = found->first;
+  const auto value = static_cast<int32_t>(fault);
+  if (what == Checked::label) prim::check_label(value, limit, static_cast<int64_t>(fault >> 32) - 1);
+  prim::check_row(value, limit);
+}
+
+Event::Event() {
+  const Device::Turn turn;
+  check(api().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "making an event");
+}
+
+Event::~Event() {
+  const Device::Turn turn;
+  api().cuEventDestroy(event_);
+}
+
+void Event::record(CUstream stream) const { check(api().cuEventRecord(event_, stream), "recording an event"); }
+void Event::hold_up(CUstream stream) const {
+  check(api().cuStreamWaitEvent(stream, event_, 0), "ordering its streams");
+}
+void Event::wait() const { check(api().cuEventSynchronize(event_), "its queued work"); }
+
+detail::Accelerator& open() { return Device::get(); }
+
+bool is_usable() {
+  static const bool starts = [] {
+    if (!has_gpu()) return false;
+    try {
+      Device::get();
+      return true;
+    } catch (const InputError& error) {
+      warn(error.cause() + " The cpu is used instead.");
+      return false;
+    }
+  }();
+  return starts;
+}
+
+}  // namespace lamina::cuda

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "backends/accelerator.h"
+#include "backends/cuda/api.h"
+#include "backends/cuda/launch.h"
+
+namespace lamina::cuda {
+
+/// The first GPU that the driver offers, with the one stream that all work goes to. It lives until the process ends.
+class Device final : public detail::Accelerator {
+ public:
+  static Device& get();
+
+  /// Keeps other threads off the device, and makes its context this thread's. It can be taken again inside.
+  class Turn {
+   public:
+    Turn();
+
+   private:
+    std::lock_guard<std::recursive_mutex> lock_;
+  };
+
+  CUstream stream() const { return stream_; }
+  /// 90 for sm_90.
+  int architecture() const { return architecture_; }
+  /// How often the host has waited for the stream. What makes it wait cannot be captured. It needs a turn.
+  uint64_t waits() const { return waits_; }
+  /// Memory of the host that the GPU can reach.
+  detail::Buffer allocate_pinned(size_t bytes);
+
+  uint64_t* fault_slot(Checked what, int64_t limit);
+  /// Refuses a bad index or label that a finished kernel has met, once.
+  void refuse_faults();
+
+  std::string name() const override;
+  detail::Graph lower(const detail::Graph& graph, const Specs& inputs) override;
+  std::unique_ptr<Runner> runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) override;
+  std::unique_ptr<Mailbox> mailbox() override;
+  detail::Buffer allocate(size_t bytes) override;
+  void copy(void* to, const void* from, size_t bytes) override;
+  void clear(void* to, size_t bytes) override;
+  void upload(void* to, const void* host, size_t bytes) override;
+  void download(void* host, const void* from, size_t bytes) override;
+  void wait() override;
+
+ private:
+  Device();
+
+  std::recursive_mutex mutex_;
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+  int architecture_ = 0;
+  uint64_t waits_ = 0;
+  std::map<std::pair<Checked, int64_t>, uint64_t*> fault_slots_;
+  std::vector<detail::Buffer> fault_pages_;
+};
+
+inline CUdeviceptr address_of(const void* data) { return reinterpret_cast<CUdeviceptr>(data); }
+
+class Event {
+ public:
+  Event();
+  ~Event();
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+
+  void record(CUstream stream) const;
+  /// Until the work before its last recording is done.
+  void hold_up(CUstream stream) const;
+  void wait() const;
+
+ private:
+  CUevent event_ = nullptr;
+};
+
+}  // namespace lamina::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+// Which values of a graph are stored, and which are computed again wherever they are needed.
+
+#include <lamina/graph/detail/graph.h>
+
+#include <unordered_map>
+
+namespace lamina::cuda {
+
+/// Whether generated code can give any one element of its output, or reduce to it.
+bool is_fusible(const Op& op);
+bool is_reduction(const Op& op);
+
+/// A stored value that an expression reads.
+struct Leaf {
+  Tensor value;
+  /// Whether each element of the expression reads just the leaf's element at its own position.
+  bool is_aligned;
+};
+/// A leaf that is there already stays aligned only if both are.
+void add_leaf(std::vector<Leaf>& leaves, const Leaf& leaf);
+
+class Expressions {
+ public:
+  struct Expression {
+    const detail::Node* node;
+    /// The elements that it computes: its output's or, for a reduction, its input's.
+    int64_t elements;
+    std::vector<Leaf> leaves = {};
+    /// About the instructions for an element.
+    int cost = 0;
+    bool is_stored = false;
+  };
+
+  /// The graph must outlive it.
+  explicit Expressions(const detail::Graph& graph);
+
+  /// The value that this is a reshape of, or else itself.
+  const Tensor& source_of(const Tensor& value) const;
+  /// Null unless a fusible op makes the value's source.
+  const Expression* find(const Tensor& value) const;
+  bool is_graph_output(const Tensor& value) const { return uses_of(value).is_output; }
+  bool has_readers(const Tensor& value) const { return !uses_of(value).readers.empty(); }
+  /// Whether it goes into the text.
+  static bool is_literal(const Tensor& source) { return source.concrete() && source.shape().elements() == 1; }
+
+ private:
+  struct Uses {
+    std::vector<const detail::Node*> readers;
+    bool is_output = false;
+  };
+
+  const Uses& uses_of(const Tensor& value) const;
+  void add(const detail::Node& node);
+  bool is_worth_storing(const Expression& expression) const;
+
+  std::unordered_map<const detail::TensorState*, Tensor> sources_;
+  std::unordered_map<const detail::TensorState*, Uses> uses_;
+  std::unordered_map<const detail::TensorState*, Expression> expressions_;
+};
+
+}  // namespace lamina::cuda

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "prelude.h"
+
+/// Elements 0 to `count`, of which this block takes its share. A `Part` has an `Index` type, `compute(p, i)`, which
+/// only reads, and `store(p, i, values)`. A thread reads for all its elements first, so those reads overlap.
+template <class Part, unsigned threads, unsigned each>
+inline void for_each_element(Pointers p, typename Part::Index own_block, typename Part::Index count) {
+  const typename Part::Index first = own_block * (threads * each) + thread();
+  decltype(Part::compute(p, first)) values[each];
+  LAMINA_UNROLL
+  for (unsigned n = 0; n < each; ++n) {
+    if (first + n * threads < count) values[n] = Part::compute(p, first + n * threads);
+  }
+  LAMINA_UNROLL
+  for (unsigned n = 0; n < each; ++n) {
+    if (first + n * threads < count) Part::store(p, first + n * threads, values[n]);
+  }
+}
+
+/// The base of a `Part` that gives one value for each element.
+template <class Shapes, int slot>
+struct WritesTo {
+  using Index = typename Shapes::Index;
+  using T = typename Shapes::T;
+  static void store(Pointers p, Index i, T value) { at<T>(p, slot)[i] = value; }
+};

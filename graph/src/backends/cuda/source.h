@@ -1,0 +1,68 @@
+#pragma once
+
+// Pieces of the text that is generated for a kernel.
+
+#include "backends/cuda/launch.h"
+
+namespace lamina::cuda {
+
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+const char* type_name(DType dtype);
+/// 32 bits where they do for all counts up to `largest`, with room for a sign and a step too far.
+const char* index_type(int64_t largest);
+/// The exact value of a tensor of one element.
+std::string literal(const Tensor& value);
+
+/// Where a position in an array of `lengths` lies in another array. `position` is a name, and the result is that name
+/// if the two agree.
+std::string offset_text(const std::string& position, const Ints& lengths, const Ints& strides);
+Ints lengths_of(const Shape& shape);
+Ints strides_of(const Shape& shape);
+
+/// The struct `Shapes` that the templates in kernels/ take. Its `T` is the type of the first output.
+class Shapes {
+ public:
+  /// `reach` is any count beyond the sizes of the request's tensors that an `Index` must hold.
+  explicit Shapes(const KernelRequest& request, int64_t reach = 0);
+
+  Shapes& count(const char* name, int64_t value);
+  Shapes& flag(const char* name, bool value);
+  Shapes& member(const std::string& declaration);
+  std::string text() const { return text_ + "};\n"; }
+
+ private:
+  std::string text_;
+};
+
+/// A run of `for_each_element`.
+struct Loop {
+  std::string part;
+  int64_t count;
+  /// Whether an element is so little work that a thread should take several.
+  bool is_light = false;
+};
+/// One launch for loops that do not depend on each other. Its extras start at the slot `first_extra`.
+Launch loop_launch(const std::string& definitions, const std::vector<Loop>& loops, size_t first_extra,
+                   std::vector<uint64_t> extras = {});
+inline size_t scratch_slot(const KernelRequest& request) { return request.inputs.size() + request.outputs.size(); }
+/// For an op that is one loop over its output.
+Launches one_loop(const KernelRequest& request, const Shapes& shapes, const std::string& part,
+                  std::vector<uint64_t> extras = {});
+
+/// As `Layout` in kernels/reduce.h.
+struct Layout {
+  int64_t kept, reduced;
+  bool is_kept_fast;
+  int64_t kept_lanes = 1, reduced_lanes = 1, splits = 1;
+
+  Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split);
+  std::string text() const;
+  /// `run` makes this call.
+  Launch launch(const std::string& definitions, const std::string& call, std::vector<uint64_t> extras) const;
+};
+/// A run of `reduce`, and of its second stage if it has one. `totals` is the part's `count`.
+Launches reduction(const std::string& definitions, const std::string& part, const Layout& layout, size_t totals,
+                   size_t scratch_slot, const std::vector<uint64_t>& extras = {});
+
+}  // namespace lamina::cuda

@@ -1,0 +1,43 @@
+#include "ops/round_to.h"
+
+#include <utility>
+
+#include "ops/checks.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+
+namespace lamina {
+namespace {
+
+thread_local detail::Precision thread_precision = detail::Precision::full;
+
+}  // namespace
+
+Spec prim::RoundTo::infer(const Specs& inputs) {
+  require_count(inputs, 1, name);
+  require(inputs[0].dtype == DType::float32, "{} needs float32, got {}.", name, inputs[0]);
+  return inputs[0];
+}
+
+Tensors prim::RoundTo::vjp(const Backward& backward) const { return record(*this, {backward.dy()}); }
+
+bool prim::takes_low_precision(const Op& op, const Tensors& inputs) {
+  const bool is_product =
+      op.as<MatMul>() || op.as<Conv>() || op.as<ConvTranspose>() || op.as<ConvInputGrad>() || op.as<ConvKernelGrad>();
+  return is_product && !inputs.empty() && inputs[0].dtype() == DType::float32;
+}
+
+namespace detail {
+
+Tensor rounded(const Tensor& x, Precision precision) {
+  if (precision == Precision::full || x.dtype() != DType::float32) return x;
+  return record(prim::RoundTo{precision == Precision::float16 ? "float16" : "bfloat16"}, {x});
+}
+
+PrecisionScope::PrecisionScope(Precision precision) : outer_(std::exchange(thread_precision, precision)) {}
+PrecisionScope::~PrecisionScope() { thread_precision = outer_; }
+
+Precision current_precision() { return thread_precision; }
+
+}  // namespace detail
+}  // namespace lamina

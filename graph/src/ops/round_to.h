@@ -1,0 +1,24 @@
+#pragma once
+
+#include <lamina/graph/detail/precision.h>
+#include <lamina/graph/op.h>
+
+namespace lamina::prim {
+
+/// As detail::rounded.
+struct RoundTo {
+  static constexpr auto name = "round_to";
+  static constexpr auto effect = Effect::pure;
+  LAMINA_OPTIONS((std::string, format, "float16", one_of("float16", "bfloat16")))
+
+  detail::Precision precision() const {
+    return format == "float16" ? detail::Precision::float16 : detail::Precision::bfloat16;
+  }
+  static Spec infer(const Specs& inputs);
+  Tensors vjp(const Backward& backward) const;
+};
+
+/// Whether a PrecisionScope makes this op round its operands and its result.
+bool takes_low_precision(const Op& op, const Tensors& inputs);
+
+}  // namespace lamina::prim
