@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/plugin.h>
-#include <lamina/io/arrays.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/detail/profile_report.h>
 #include <lamina/training/job.h>
+#include <lamina/training/sources.h>
 #include <lamina/training/summary.h>
 #include <lamina/training/sweep.h>
 
@@ -24,12 +24,12 @@ using namespace lamina;
 constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
-  std::vector<std::string> plugins, overrides, axes, x, y, sample_weight;
+  std::vector<std::string> plugins, overrides, axes, x, y, sample_weight, keep;
   std::string file, output, weights, device = "auto";
   std::optional<std::string> plot;
   std::optional<int> folds;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
-  bool quiet = false, json = false, profile = false, resume = false;
+  bool quiet = false, labels = false, json = false, profile = false, resume = false;
 };
 
 JobOptions job_options(const Flags& flags) {
@@ -99,9 +99,8 @@ void evaluate(const Flags& flags) {
 }
 
 void predict(const Flags& flags) {
-  const Model model = load_model(flags.file);
-  io::check_array_target(flags.output, model.outputs().size());
-  save_arrays(flags.output, model.predict(load_data(model, flags.x), {.batch_size = flags.batch_size}));
+  predict_file(load_model(flags.file), flags.x, flags.output,
+               {.batch_size = flags.batch_size, .labels = flags.labels, .keep = flags.keep});
 }
 
 void summarize(const Flags& flags) {
@@ -165,7 +164,8 @@ void add_commands(CLI::App& app, Flags& flags) {
       ->add_option("--plan-threads", flags.plan_threads, "Split the work as for this many threads, however many run")
       ->needs(profile);
   for (CLI::App* command : {evaluation, prediction}) {
-    command->add_option("--x", flags.x, "An array for each input: x.npy, d.npz:key, d.h5:/x or an IDX file")
+    command
+        ->add_option("--x", flags.x, "A table, a folder, or an array for each input: x.npy, d.npz:key, d.h5:/x or IDX")
         ->required();
     command->add_option("--batch-size", flags.batch_size)->check(CLI::Range(1, INT32_MAX))->capture_default_str();
   }
@@ -173,6 +173,8 @@ void add_commands(CLI::App& app, Flags& flags) {
   evaluation->add_option("--sample-weight", flags.sample_weight,
                          "Weights by row or by step: one array, or one for each output");
   prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
+  prediction->add_flag("--labels", flags.labels, "Write classes in the place of probabilities");
+  prediction->add_option("--keep", flags.keep, "A column of the table to carry over")->allow_extra_args(false);
   summary->add_option_function<std::string>(
       "--plot", [&flags](const std::string& path) { flags.plot = path; }, "Draw the graph into this .svg file");
   for (CLI::App* command : {evaluation, summary}) command->add_flag("--json", flags.json, "Print one JSON object");
@@ -181,9 +183,6 @@ void add_commands(CLI::App& app, Flags& flags) {
 /// About the first argument that nothing took. CLI11's own message lists them all, backwards.
 std::string complaint_about_extras(const CLI::App& app) {
   const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
-  for (const char* planned : {"--labels", "--keep"}) {
-    if (name == planned) return fmt::format("'{}' is not supported by this version of lamina.", name);
-  }
   std::vector<std::string> known;
   if (!app.remaining().empty()) {
     if (name.starts_with('-')) return fmt::format("'{}' must come after a command (see --help)", name);

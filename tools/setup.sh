@@ -9,7 +9,8 @@
     libjpeg-dev liblzf-dev libpng-dev libprotozero-dev libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev
     zlib1g-dev dataset-fashion-mnist
   )
-  test_packages=(python3 python3-h5py python3-numpy)
+  example_packages=(fortunes python3 python3-pil python3-vega-datasets)
+  test_packages=("${example_packages[@]}" python3-h5py python3-numpy)
   bench_packages=(python3 python3-numpy python3-yaml time)
 }
 

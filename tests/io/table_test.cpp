@@ -129,7 +129,7 @@ TEST_CASE("a broken table is refused with its place", "[tables]") {
                     5),
         "cut short"},
        {std::string("a,b\n1,2\n3,4\n5,6\n\0", 17), "line 5 holds a zero byte"},
-       {"a" + std::string(io::most_table_columns, ',') + "\n", "no row below"}}));
+       {"a" + std::string(io::most_table_columns, ',') + "\n", "row 1 has more than the limit of 100000 columns"}}));
   CAPTURE(text.substr(0, 100));
   CHECK_THAT(refusal([&text = text] { table_of(text).column("a"); }), Says(cause));
 }

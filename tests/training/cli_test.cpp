@@ -189,7 +189,7 @@ TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
            {epochs, "class_weight: even", 17, "'balanced'"},
            {epochs, "steps_per_epoch: 0", 17, "more than 0"},
            {"y: y.npy", "y: y.npy, sample_weight: x.npy", 14, "the sample weights have shape (None, 4)"},
-           {"x: x.npy", "csv: a.csv", 14, "'csv' is not supported"},
+           {"x: x.npy", "csv: a.csv", 14, "takes the place of both"},
            {"fit:", "federated:", 16, "'federated' is not supported"}}) {
     CAPTURE(to);
     const Project project;
@@ -272,7 +272,7 @@ TEST_CASE("a wrong command line is refused by name", "[cli]") {
            {"evaluate half.keras --x x.npy --y y.npy", "half.keras: "},
            {"evaluate run/model.keras --x y.npy --y x.npy", "y.npy has shape (40,)"},
            {"predict run/model.keras --x x.npy --output p.txt", "p.txt: "},
-           {"predict run/model.keras --x x.npy --output p.csv --labels", "'--labels' is not supported"}}) {
+           {"predict run/model.keras --x x.npy --output p.csv --keep id", "--keep needs a table"}}) {
     project.refuses(arguments, {cause});
   }
 }

@@ -51,8 +51,8 @@ std::optional<std::set<int64_t>> classes_in(const Dataset& data, size_t output, 
 /// The first row, for what all rows have alike.
 Data sample_of(const Dataset& data) { return data.read(Ints{0}); }
 
-void note_absent_classes(const SplitData& split, size_t output, size_t outputs, const Loss::Traits& traits,
-                         Advice& advice) {
+void note_absent_classes_of(const SplitData& split, size_t output, size_t outputs, const Loss::Traits& traits,
+                            Advice& advice) {
   const auto validated = classes_in(split.validation, output, traits);
   const auto trained = validated ? classes_in(split.train, output, traits) : std::nullopt;
   if (!validated || !trained) return;
@@ -125,15 +125,23 @@ std::map<int, double> weights_by_class(const Dataset& data, const ClassWeight& c
 
 }  // namespace
 
-SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice) {
+int64_t rows_before_split(int64_t rows, double fraction) {
   require(fraction >= 0 && fraction < 1, "'validation_split' must be at least 0 and less than 1, got {}.", fraction);
-  const int64_t rows = data.rows();
   const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - fraction)));
   require(kept > 0 && kept < rows, "a 'validation_split' of {} leaves none of the {} rows for {}.", fraction, rows,
           kept == 0 ? "training" : "validation");
+  return kept;
+}
+
+void note_absent_classes(const SplitData& split, const OutputLosses& losses, Advice& advice) {
+  const size_t outputs = std::min(losses.size(), sample_of(split.train).y.size());
+  for (size_t i = 0; i < outputs; ++i) note_absent_classes_of(split, i, outputs, traits_of(losses, i), advice);
+}
+
+SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice) {
+  const int64_t kept = rows_before_split(data.rows(), fraction);
   SplitData split = {data.take(kept), data.skip(kept)};
-  const size_t outputs = std::min(losses.size(), sample_of(data).y.size());
-  for (size_t i = 0; i < outputs; ++i) note_absent_classes(split, i, outputs, traits_of(losses, i), advice);
+  note_absent_classes(split, losses, advice);
   return split;
 }
 

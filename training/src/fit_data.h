@@ -12,6 +12,11 @@ namespace lamina::detail {
 /// One for each output. A Trainer has none.
 using OutputLosses = std::vector<std::optional<Loss>>;
 
+/// How many rows a `validation_split` leaves for training. Refuses one that leaves a part without any.
+int64_t rows_before_split(int64_t rows, double fraction);
+/// Those that only the last rows have.
+void note_absent_classes(const SplitData& split, const OutputLosses& losses, Advice& advice);
+
 /// The last `fraction` of the rows for validation. Notes classes that training is then left without.
 SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice);
 

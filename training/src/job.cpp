@@ -10,6 +10,7 @@
 
 #include "advice.h"
 #include "batches.h"
+#include "data/job_data.h"
 #include "data_check.h"
 #include "dataset_check.h"
 #include "folds.h"
@@ -24,6 +25,7 @@ namespace lamina {
 namespace {
 
 namespace fs = std::filesystem;
+using detail::path_in;
 
 struct FitSection {
   LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
@@ -48,13 +50,6 @@ const Config& required_section(const Config& parent, const char* key, std::strin
   if (section == nullptr || section->is_null())
     refuse_at((section != nullptr ? section : &parent)->where(), "{} needs '{}'.", owner, key);
   return *section;
-}
-
-/// A path in a config is relative to that file; one from a flag, which has no line, to the working folder.
-std::string path_in(const Config& value) {
-  const Location& where = value.where();
-  if (value.as_text().empty()) refuse_at(where, "expected a path, got empty text.");
-  return where.line > 0 ? (fs::path(where.file).parent_path() / value.as_text()).string() : value.as_text();
 }
 
 /// Runs `read` on a file that `value` names. An error names that place, and then the file.
@@ -83,7 +78,9 @@ Model without_weights(const Config& section, bool with_compile) {
   const bool is_cut = section.find("output") != nullptr;
   const Model saved = saved_model(section.at("file"), with_compile && !is_cut);
   const Network network = detail::adapted(saved, section);
-  return is_cut ? Model(network) : saved;
+  Model model = is_cut ? Model(network) : saved;
+  if (is_cut) detail::copy_input_encoding(saved, model);
+  return model;
 }
 
 /// `weights` is a path, or a map with `file` and the options.
@@ -112,8 +109,10 @@ detail::NamedArrays load_arrays(const Config& sources, const Tensors& tensors) {
   detail::NamedArrays arrays;
   for (const Config& source : sources.one_or_more()) {
     if (source.is_map())
-      refuse_at(source.where(),
-                "only arrays are supported as data: file.npy, file.npz:key, file.h5:/dataset or an IDX file.");
+      refuse_at(
+          source.where(),
+          "an array is file.npy, file.npz:key, file.h5:/dataset or an IDX file. A table or a folder takes the place of "
+          "both 'x' and 'y', as `train: {{csv: FILE, target: COLUMN}}`.");
     const std::optional<DType> dtype =
         arrays.size() < tensors.size() ? std::optional(tensors[arrays.size()].dtype()) : std::nullopt;
     detail::NamedArray& array =
@@ -132,9 +131,10 @@ Dataset open_arrays(const Model& model, const Config& x, const Config& y, const 
 
 Dataset load_section(const Model& model, const Config& section, const char* name, detail::Advice& advice) {
   if (!section.is_map())
-    refuse_at(section.where(), "{} needs arrays as {{x: SOURCE, y: SOURCE}}, got {}.", name, section);
-  refuse_unsupported(section, {"csv", "texts", "images"});
-  section.allow_only({"x", "y", "sample_weight"}, name);
+    refuse_at(section.where(), "{} needs {{x: SOURCE, y: SOURCE}}, or a map with 'csv', 'texts' or 'images'; got {}.",
+              name, section);
+  if (detail::is_source(section)) return detail::load_validation(model, section, advice);
+  section.allow_only({"x", "y", "sample_weight", "csv", "texts", "images"}, name);
   return located(section.where(), [&] {
     const Config& x = required_section(section, "x", name);
     const bool has_targets = section.find("y") != nullptr || detail::takes_targets(detail::compile_options_of(model));
@@ -186,6 +186,12 @@ Config detail::read_config(const std::string& path, const std::vector<std::strin
   return config;
 }
 
+std::string detail::path_in(const Config& value) {
+  const Location& where = value.where();
+  if (value.as_text().empty()) refuse_at(where, "expected a path, got empty text.");
+  return where.line > 0 ? (fs::path(where.file).parent_path() / value.as_text()).string() : value.as_text();
+}
+
 void detail::check_sections(const Config& config) {
   refuse_unsupported(config, {"federated"});
   config.allow_only(section_names(), "a config", "section");
@@ -208,7 +214,11 @@ Job::Job(const Config& config, const std::string& config_path, const JobOptions&
     : Job(config, detail::output_of(config, config_path, options), options, nullptr) {}
 
 Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold)
-    : model_(model_of(config)), output_(std::move(output)), config_(config) {
+    : Job(config, std::move(output), options, fold, detail::JobData(config, fold)) {}
+
+Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
+         const detail::JobData& training)
+    : model_(model_of(training.completed_for_training())), output_(std::move(output)), config_(config) {
   const Config* fit = config.find("fit");
   const auto settings = read_options<FitSection>(fit != nullptr ? *fit : Config(), "fit");
   fit_ = {.batch_size = settings.batch_size,
@@ -229,7 +239,13 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
 
   const Config& data = required_section(config, "data", "a config");
   data.allow_only({"train", "validation"}, "data");
-  data_ = load_section(model_, required_section(data, "train", "data"), "data.train", advice_);
+  if (training.has_source()) {
+    PreparedData prepared = training.prepare(model_, advice_);
+    data_ = std::move(prepared.train);
+    fit_.validation_data = std::move(prepared.validation);
+  } else {
+    data_ = load_section(model_, required_section(data, "train", "data"), "data.train", advice_);
+  }
   detail::advise_on_activations(model_, compile_place, advice_);
   const Config* validation = data.find("validation");
   const bool has_validation = validation != nullptr && !validation->is_null();
@@ -246,12 +262,14 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
     if (has_validation)
       advice_.push_back(
           format_text("{}: data.validation is not used: --folds validates on training rows.", validation->where()));
-    detail::SplitData split = detail::split_at_fold(data_, *fold);
-    data_ = std::move(split.train);
-    fit_.validation_data = std::move(split.validation);
+    if (!training.has_source()) {
+      detail::SplitData split = detail::split_at_fold(data_, *fold);
+      data_ = std::move(split.train);
+      fit_.validation_data = std::move(split.validation);
+    }
   } else if (has_validation) {
     fit_.validation_data = load_section(model_, *validation, "data.validation", advice_);
-  } else if (settings.validation_split != 0) {
+  } else if (settings.validation_split != 0 && !training.has_source()) {
     located(validation_place, [&] {
       detail::SplitData split =
           detail::split_off_last(data_, settings.validation_split, detail::losses_of(model_), advice_);
@@ -267,6 +285,7 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
 
   located(config.at("model").where(), [&] {
     detail::Batches batches(data_, fit_.batch_size, model_.inputs());
+    adapt_layers(model_, data_);
     for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
       const Data& batch = batches.get(index);
       step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y, batch.sample_weight));
@@ -296,11 +315,17 @@ Model open_model(const std::string& path) {
     std::error_code ignored;
     if (fs::exists(path, ignored)) return load_model(path);
   }
-  return model_of(detail::read_config(path, {}));
+  const Config config = detail::read_config(path, {});
+  return model_of(detail::JobData::is_needed_for_model(config) ? detail::JobData(config, nullptr).completed() : config);
 }
 
 Dataset load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y,
                   const std::vector<std::string>& sample_weight) {
+  if (const std::optional<Source> source = detail::source_named(model, x)) {
+    require(y.empty() && sample_weight.empty(),
+            "a table or a folder has its own targets, so it takes no other arrays.");
+    return load_examples(model, *source);
+  }
   return detail::checked_dataset(model, open_arrays(model, write_value(x), write_value(y), write_value(sample_weight)),
                                  {.has_targets = !y.empty() || !sample_weight.empty()});
 }

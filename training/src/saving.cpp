@@ -2,6 +2,7 @@
 
 #include <lamina/graph/detail/trace.h>
 #include <lamina/io/detail/model_file.h>
+#include <lamina/layers/detail/adaptation.h>
 #include <lamina/layers/detail/inspect.h>
 
 #include "compile_config.h"
@@ -201,6 +202,7 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
               "this file holds only weights, not a model. Load them into a model with `weights:` or load_weights.");
   Model model(Network::from_config(file.architecture));
   model.model_state().attachments = file.attachments;
+  for (const AdaptableCall& call : adaptable_calls(model)) as_adaptable(call.layer)->is_from_file = true;
   if (with_compile && !file.compile.is_null()) {
     try {
       located({path}, [&] { model.compile(CompileOptions::from_config(file.compile)); });

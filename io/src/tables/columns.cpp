@@ -65,7 +65,7 @@ std::optional<int64_t> first_difference(const std::vector<double>& a, const std:
 bool Columns::is_missing(std::string_view cell, ColumnKind kind) const {
   if (cell.empty()) return true;
   if (const auto& given = spelling_.missing) return std::find(given->begin(), given->end(), cell) != given->end();
-  if (cell[0] >= '0' && cell[0] <= '9') return false;
+  if (cell.back() >= '0' && cell.back() <= '9') return false;
   // "none" is a common category, and "None" is Python's.
   if (cell == "None" || is_among(cell, {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "?",
                                         "#div/0!", "#value!", "#null!", "#num!", "#ref!", "#name?"}))

@@ -19,7 +19,9 @@ struct Outline {
   size_t fields, width, matches;
 };
 
-std::vector<Outline> outline_of(std::string_view text, char separator, const std::unordered_set<std::string>& wanted) {
+/// Ends early at an error, and leaves it in `failure`.
+std::vector<Outline> outline_of(std::string_view text, char separator, const std::unordered_set<std::string>& wanted,
+                                std::exception_ptr& failure) {
   std::vector<Outline> rows;
   RecordReader reader(text, separator);
   try {
@@ -33,8 +35,7 @@ std::vector<Outline> outline_of(std::string_view text, char separator, const std
       rows.push_back({record.row, record.fields.size(), record.width(), found.size()});
     }
   } catch (const InputError&) {
-    // With the right separator, reading the table meets this again, and reports it.
-    if (rows.empty()) rows.push_back({1, 1, 1, 0});
+    failure = std::current_exception();
   }
   return rows;
 }
@@ -127,10 +128,11 @@ Header find_header(std::string_view text, const std::vector<std::string>& wanted
   std::unordered_set<std::string> names;
   for (const std::string& name : wanted) names.insert(folded(name));
   Header best;
+  std::exception_ptr failure;
   std::tuple<size_t, double, size_t> best_score;
   // A comma comes last, since it is the likeliest of these to stand in a cell.
   for (const char candidate : separator != 0 ? std::string(1, separator) : std::string("\t;|,")) {
-    const std::vector<Outline> rows = outline_of(text, candidate, names);
+    const std::vector<Outline> rows = outline_of(text, candidate, names, failure);
     for (size_t i = 0; i < std::min(rows.size(), header_rows); ++i) {
       double share = regularity(rows, i);
       if (rows[i].matches == 0) share = share >= 0.5 ? 1 : 0;
@@ -141,6 +143,8 @@ Header find_header(std::string_view text, const std::vector<std::string>& wanted
       best_score = score;
     }
   }
+  // It may have hidden the header. Below a header, reading the table meets it again if it is real.
+  if (failure && std::get<0>(best_score) == 0 && std::get<2>(best_score) <= 1) std::rethrow_exception(failure);
   return best;
 }
 

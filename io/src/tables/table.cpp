@@ -19,6 +19,17 @@ char take_declared_separator(std::string& text) {
   return separator;
 }
 
+/// Separators and line breaks inside quotes count too, which makes this quick.
+size_t count_cells(std::string_view text, char separator) {
+  size_t count = 1;
+  char last = 0;
+  for (const char c : text) {
+    count += c == separator || c == '\r' || (c == '\n' && last != '\r') ? 1 : 0;
+    last = c;
+  }
+  return count;
+}
+
 void check_width(const Record& record, const std::vector<std::string>& names, char separator) {
   if (record.fields.size() < names.size()) {
     refuse_at({"", record.line}, "row {} has only {} of the header's {} cells: it ends before the column {}.",
@@ -43,6 +54,8 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
     const Header header = find_header(text_, options.wanted, options.separator != 0 ? options.separator : declared);
     require(header.row > 0, "the file is empty.");
     separator_ = header.separator;
+    const size_t most_cells = count_cells(text_, separator_);
+    require(most_cells <= most_table_cells, "the table has more than the limit of {} cells.", most_table_cells);
 
     RecordReader reader(text_, separator_);
     Record record;
@@ -62,12 +75,11 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
 
     // The cells move to the front of the text that they came from.
     char* end = text_.data();
+    starts_.reserve(most_cells + 1);
     starts_.push_back(0);
     while (reader.read(record)) {
       if (record.width() == 0) continue;
       check_width(record, names_, separator_);
-      require(starts_.size() + names_.size() <= most_table_cells + 1, "the table has more than the limit of {} cells.",
-              most_table_cells);
       for (size_t column = 0; column < names_.size(); ++column) {
         end = record.fields[column].copy_to(end);
         starts_.push_back(static_cast<uint32_t>(end - text_.data()));

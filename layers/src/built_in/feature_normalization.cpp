@@ -63,7 +63,7 @@ struct NormalizationBody : LayerBody<NormalizationOptions>, detail::Adaptable {
       const std::vector<double> values = stored.read().to_vector<double>();
       return std::all_of(values.begin(), values.end(), [value](double each) { return each == value; });
     };
-    return mean.defined() && is_all(mean, 0) && is_all(variance, 1);
+    return !is_from_file && mean.defined() && is_all(mean, 0) && is_all(variance, 1);
   }
 
   void start_adapting() override {

@@ -37,6 +37,7 @@
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>
+#include <lamina/training/sources.h>
 #include <lamina/training/summary.h>
 #include <lamina/training/sweep.h>
 #include <lamina/training/trainer.h>

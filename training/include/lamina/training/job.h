@@ -8,7 +8,8 @@ namespace lamina {
 
 namespace detail {
 struct Fold;
-}
+class JobData;
+}  // namespace detail
 
 struct JobOptions {
   /// `a.b=VALUE`, as with --set.
@@ -44,6 +45,8 @@ class Job {
 
   Job(const Config& config, const std::string& config_path, const JobOptions& options);
   Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold);
+  Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
+      const detail::JobData& training);
 
   Model model_;
   Dataset data_ = Data();
@@ -61,7 +64,7 @@ class Job {
 Model open_model(const std::string& path);
 
 /// Loads or streams an array for each input of the model, and for each output if `y` has any, and checks them as `fit`
-/// does. An error names the source.
+/// does. An error names the source. `x` may also be one table or folder, which has its own targets.
 Dataset load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y = {},
                   const std::vector<std::string>& sample_weight = {});
 

@@ -16,6 +16,9 @@ class Adaptable {
   virtual void start_adapting() = 0;
   virtual void see(const Tensor& batch) = 0;
   virtual void finish_adapting() = 0;
+
+  /// The weights after it were trained with whatever statistics it has, even if those are the defaults.
+  bool is_from_file = false;
 };
 
 /// The part of TextVectorization and StringLookup that comes before the model.

@@ -1,0 +1,39 @@
+"""Writes FOLDER/fortunes/TOPIC/N.txt and FOLDER/clothes/CLASS/N.png from Debian's packages: class_folders.py FOLDER."""
+
+import gzip
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+FORTUNES = Path("/usr/share/games/fortunes")
+TOPICS = ["computers", "politics", "science", "startrek"]
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+CLOTHES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
+PICTURES, SIDE = 3000, 28
+
+
+def place(folder: Path, name: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def write_fortunes(folder: Path) -> None:
+    for topic in TOPICS:
+        fortunes = (FORTUNES / topic).read_bytes().split(b"\n%\n")
+        for number, fortune in enumerate(filter(None, fortunes)):
+            place(folder / topic, f"{number:04}.txt").write_bytes(fortune)
+
+
+def write_clothes(folder: Path) -> None:
+    # An IDX file has 4 bytes, and 4 more for each axis, before its values.
+    pixels = gzip.decompress((FASHION / "t10k-images-idx3-ubyte.gz").read_bytes())[16:]
+    labels = gzip.decompress((FASHION / "t10k-labels-idx1-ubyte.gz").read_bytes())[8:]
+    for number in range(PICTURES):
+        picture = Image.frombytes("L", (SIDE, SIDE), pixels[number * SIDE**2 : (number + 1) * SIDE**2])
+        picture.save(place(folder / CLOTHES[labels[number]], f"{number:04}.png"))
+
+
+if __name__ == "__main__":
+    write_fortunes(Path(sys.argv[1]) / "fortunes")
+    write_clothes(Path(sys.argv[1]) / "clothes")

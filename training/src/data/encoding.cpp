@@ -1,0 +1,155 @@
+#include "data/encoding.h"
+
+#include <lamina/io/detail/text.h>
+
+#include <algorithm>
+#include <set>
+
+#include "model_state.h"
+
+namespace lamina {
+
+Names Names::from_config(const Config& config) {
+  Names names;
+  if (config.is_null()) return names;
+  for (const Config& item : config.one_or_more()) {
+    const bool is_scalar = item.is_number() || item.kind() == Config::Kind::boolean;
+    names.push_back(is_scalar ? to_text(item) : item.as_text());
+  }
+  return names;
+}
+
+Config Names::config() const { return Config::list({begin(), end()}); }
+
+namespace detail {
+namespace {
+
+constexpr auto encoding_key = "encoding";
+
+using Keys = std::set<std::string>;
+
+const Keys& path_keys() {
+  static const Keys keys = {"csv", "texts", "images"};
+  return keys;
+}
+
+/// These describe one file, and may differ for the next.
+const Keys& file_keys() {
+  static const Keys keys = {"text", "target", "missing", "sample_weight", "separator", "decimal", "day_first", "na"};
+  return keys;
+}
+
+/// Those that differ from their defaults, without the path.
+Config given_options(const Source& source) {
+  const Config all = write_options(source), defaults = write_options(Source());
+  Config given = Config::map();
+  for (const std::string& key : all.keys()) {
+    if (all.at(key) != defaults.at(key) && !path_keys().contains(key)) given.set(key, all.at(key));
+  }
+  return given;
+}
+
+}  // namespace
+
+Shape Encoding::shape() const {
+  if (has_pictures) return {source.size.at(0), source.size.back(), source.color == "gray" ? 1 : 3};
+  if (features.empty()) return {};
+  int64_t width = 0;
+  for (const ColumnEncoding& column : features) width += column.width();
+  return source.window ? Shape{source.window->length, width} : Shape{width};
+}
+
+std::optional<Encoding> encoding_of(const Model& model) {
+  const Config* saved = model.model_state().attachments.find(encoding_key);
+  if (saved == nullptr) return {};
+  auto encoding = read_options<Encoding>(*saved, "the model's encoding");
+  require(encoding.has_pictures ? !encoding.source.size.empty() && encoding.texts.empty() && encoding.features.empty()
+                                : !encoding.features.empty() || (!encoding.texts.empty() && !encoding.source.window),
+          "the model's encoding is damaged: it describes no input.");
+  return encoding;
+}
+
+void set_encoding(const Model& model, const Encoding& encoding) {
+  Config config = write_options(encoding);
+  config.set("source", given_options(encoding.source));
+  model.model_state().attachments.set(encoding_key, std::move(config));
+}
+
+void copy_input_encoding(const Model& from, const Model& to) {
+  std::optional<Encoding> encoding = encoding_of(from);
+  if (!encoding) return;
+  encoding->targets.clear();
+  set_encoding(to, *encoding);
+}
+
+const std::string& path_of(const Source& source) {
+  return !source.csv.empty() ? source.csv : (!source.texts.empty() ? source.texts : source.images);
+}
+
+void check_source(const Source& source) {
+  check_options(source, "the source");
+  if (source.window) check_options(*source.window, "window");
+  require(int{!source.csv.empty()} + int{!source.texts.empty()} + int{!source.images.empty()} == 1,
+          "a source needs one of 'csv', 'texts' and 'images'.");
+  const Config given = given_options(source);
+  for (const std::string& key : given.keys()) {
+    const bool is_for_pictures = key == "size" || key == "color";
+    require(!(is_for_pictures ? source.images : source.csv).empty(), "'{}' is only for '{}'.", key,
+            is_for_pictures ? "images" : "csv");
+  }
+  require(source.size.size() <= 2, "'size' is [height, width], got {} numbers.", source.size.size());
+  require(source.separator.size() <= 1 && source.separator.find_first_of("\"\r\n") == std::string::npos,
+          "'separator' is one character, such as \";\" or \"\\t\"; got {}.", io::excerpt(source.separator));
+  require(source.positive.size() <= 1, "'positive' names one class, got {}.", source.positive.size());
+  require(!source.window || source.text.empty(), "'text' and 'window' do not go together.");
+}
+
+Encoding adjusted(Encoding encoding, const Source& source) {
+  check_source(source);
+  const bool is_one_text = encoding.texts.size() == 1 && encoding.features.empty();
+  require(
+      encoding.has_pictures ? !source.images.empty() : !source.csv.empty() || (is_one_text && !source.texts.empty()),
+      "the model is trained on {}, so it cannot take {}.", encoding.has_pictures ? "pictures" : "a table or on text",
+      !source.csv.empty() ? "a table" : (!source.texts.empty() ? "a folder of texts" : "pictures"));
+  Config options = write_options(encoding.source);
+  // A separator shows in the file itself, and the next file may well have another.
+  options.set("separator", "");
+  const Config given = given_options(source);
+  for (const std::string& key : given.keys()) {
+    require(file_keys().contains(key) || given.at(key) == options.at(key),
+            "'{}' is {} here, but {} for the training data, whose encoding is used. Leave it out.", key, given.at(key),
+            options.at(key));
+    options.set(key, given.at(key));
+  }
+  encoding.source = read_options<Source>(options, "the source");
+  require((source.text.empty() || source.text.size() == encoding.texts.size()) &&
+              (source.target.empty() || source.target.size() == encoding.targets.size()),
+          "the training data has {} columns of 'text' and {} of 'target', and this must have as many.",
+          encoding.texts.size(), encoding.targets.size());
+  if (!source.text.empty()) encoding.texts = source.text;
+  for (size_t i = 0; i < source.target.size(); ++i) encoding.targets[i].name = source.target[i];
+  return encoding;
+}
+
+bool serves_for(const Encoding& saved, const Encoding& learned) {
+  const auto meaning = [](const Encoding& encoding) {
+    Config options = given_options(encoding.source);
+    for (const Keys& keys : {file_keys(), Keys{"features", "drop", "categorical", "time"}}) {
+      for (const std::string& key : keys) options.take(key);
+    }
+    Keys columns;
+    for (const ColumnEncoding& column : encoding.features) columns.insert(column.kind + io::folded(column.name));
+    return std::tuple(to_text(options), columns, encoding.has_pictures, encoding.texts.size());
+  };
+  const auto has_classes_of = [](const ColumnEncoding& old, const ColumnEncoding& now) {
+    const Keys known(old.categories.begin(), old.categories.end());
+    return old.kind == now.kind && std::all_of(now.categories.begin(), now.categories.end(),
+                                               [&](const std::string& name) { return known.contains(name); });
+  };
+  return meaning(saved) == meaning(learned) &&
+         std::equal(saved.targets.begin(), saved.targets.end(), learned.targets.begin(), learned.targets.end(),
+                    has_classes_of);
+}
+
+}  // namespace detail
+}  // namespace lamina

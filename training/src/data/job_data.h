@@ -1,0 +1,42 @@
+#pragma once
+
+// A config's `data`, where it is other than arrays, and what the `model` section takes from the data.
+
+#include "data/training_samples.h"
+
+namespace lamina::detail {
+
+/// Whether a section of `data` has `csv`, `texts` or `images`.
+bool is_source(const Config& section);
+/// A `data.validation` that is one.
+Dataset load_validation(const Model& model, const Config& section, Advice& advice);
+
+class JobData {
+ public:
+  /// Reads `data.train` if it is a source.
+  JobData(const Config& config, const Fold* fold);
+
+  /// Whether the `model` section lacks what only the data can give.
+  static bool is_needed_for_model(const Config& config);
+  /// The config with the model's `input`, and with the vocabularies that the widths of its layers follow from.
+  Config completed() const;
+  /// The same, but a plain chain is left for its arrays to build, which saves reading them twice.
+  Config completed_for_training() const;
+
+  bool has_source() const { return samples_.has_value(); }
+  /// It is split already.
+  PreparedData prepare(const Model& model, Advice& advice) const;
+
+ private:
+  std::vector<Config> inputs() const;
+  Dataset training_array(size_t input) const;
+  void adapt(const Layer& layer, size_t input) const;
+
+  const Config& config_;
+  const Fold* fold_;
+  Config train_;
+  double validation_split_ = 0;
+  std::optional<TrainingSamples> samples_;
+};
+
+}  // namespace lamina::detail

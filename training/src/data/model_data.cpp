@@ -1,0 +1,264 @@
+#include "data/model_data.h"
+
+#include <lamina/graph/detail/storage.h>
+#include <lamina/io/detail/checksum.h>
+#include <lamina/io/detail/memory_limit.h>
+#include <lamina/io/detail/text.h>
+#include <lamina/io/yaml.h>
+#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/lookup.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "data/parallel.h"
+#include "dataset_check.h"
+#include "dataset_state.h"
+#include "model_state.h"
+
+namespace lamina::detail {
+namespace {
+
+/// Past these, rows are made when a batch needs them. Spreading a row is cheap, and decoding a picture is not.
+constexpr uint64_t most_held_table_bytes = uint64_t{64} << 20, most_held_picture_bytes = uint64_t{2} << 30;
+
+Shape with_rows(Dim rows, Shape shape) {
+  shape.insert(shape.begin(), rows);
+  return shape;
+}
+
+void build_for(const Model& model, const Encoding& encoding) {
+  if (model.built()) return;
+  const std::optional<Layer> reader = text_layer_of(model, 0);
+  if (!reader) {
+    if (!encoding.shape().empty()) model(Input({.shape = encoding.shape()}));
+    return;
+  }
+  model(Input({.shape = {reader->class_name() == "StringLookup" ? Dim(1) : unknown}, .dtype = DType::int32}));
+}
+
+void check_inputs(const Model& model, const Encoding& encoding) {
+  const size_t texts = encoding.texts.size(), count = texts + (encoding.shape().empty() ? 0 : 1);
+  require(!model.built() || model.inputs().size() == count,
+          "the model has {} inputs, but the data gives {}: one for each 'text', and one for all else.",
+          model.inputs().size(), count);
+  for (size_t i = 0; i < count; ++i) {
+    const std::optional<Layer> reader = text_layer_of(model, i);
+    require(reader || i >= texts, "text needs a TextVectorization or a StringLookup as the layer that reads it.");
+    if (reader && i >= texts)
+      refuse("{} '{}' needs text. Name its column, as `text: COLUMN`.", reader->class_name(), reader->name());
+  }
+}
+
+/// An id past an Embedding's rows would stop the run at whichever step met it.
+void check_embeddings(const Model& model, size_t input) {
+  const Layer reader = text_layer_of(model, input).value_or(Layer());
+  const Config arguments = reader.config().arguments();
+  if (arguments.at("output_mode") != Config("int") || arguments.at("vocabulary_size").is_null()) return;
+  for (const CallSummary& call : calls_of(model)) {
+    if (!call.layer || call.class_name != "Embedding" || call.inputs != std::vector{reader.name()}) continue;
+    const int64_t rows = call.layer->config().arguments().at("input_dim").as_integer();
+    require(rows >= arguments.at("vocabulary_size").as_integer(),
+            "Embedding '{}' has an 'input_dim' of {}, but the vocabulary of '{}' has {} tokens. Raise it, or set "
+            "'max_tokens'.",
+            call.name, rows, reader.name(), arguments.at("vocabulary_size"));
+  }
+}
+
+/// Class numbers as this output's loss takes them.
+Tensor class_targets(const Model& model, size_t output, const ColumnEncoding& column, const Tensor& classes) {
+  const std::optional<Loss> loss = losses_of(model).at(output);
+  const Shape& shape = model.outputs().at(output).shape();
+  const Dim units = shape.rank() > 1 ? shape.back() : Dim(1);
+  const int64_t count = column.width();
+  if (!loss || !units.known()) return classes;
+  const bool is_sparse = loss->traits().class_axis.has_value();
+  require(units == count || (is_sparse ? units > count : units == 1 && count <= 2),
+          "the target {} has {} classes, but the model's output '{}' has {} {}.", io::excerpt(column.name), count,
+          model.output_names().at(output), units, units == 1 ? "unit" : "units");
+  return is_sparse || units == 1 ? classes : ops::one_hot(classes, units);
+}
+
+Tensors targets_for(const Model& model, const Encoding& encoding, const Tensors& columns) {
+  if (columns.empty()) {
+    require(!takes_targets(compile_options_of(model)), "it needs a 'target': the column that the model is to predict.");
+    return {};
+  }
+  const size_t outputs = model.outputs().size();
+  const bool has_classes = std::ranges::any_of(encoding.targets, &ColumnEncoding::is_category);
+  if (outputs == 1 && columns.size() > 1 && !has_classes) return {ops::concatenate(columns, 1)};
+  require(columns.size() == outputs, "the model has {} outputs, so it needs as many columns of 'target'; got {}.",
+          outputs, columns.size());
+  Tensors targets = columns;
+  for (size_t i = 0; i < outputs; ++i) {
+    if (encoding.targets[i].is_category()) targets[i] = class_targets(model, i, encoding.targets[i], columns[i]);
+  }
+  return targets;
+}
+
+/// Makes the input that is not text.
+struct InputMaker {
+  std::function<void(int64_t, float*)> fill;
+  Shape shape;
+  bool is_costly;
+
+  Tensor operator()(std::span<const int64_t> rows) const {
+    Tensor input = allocate_tensor({with_rows(rows.size(), shape)});
+    const auto make = [&, values = elements_of<float>(input), width = int64_t{shape.elements()}](int64_t i) {
+      fill(rows[i], values + i * width);
+    };
+    if (is_costly) for_each_in_parallel(std::ssize(rows), make);
+    for (int64_t i = 0; !is_costly && i < std::ssize(rows); ++i) make(i);
+    return input;
+  }
+};
+
+/// `held` has all arrays but the last input.
+Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples& examples) {
+  uint32_t checksum = examples.checksum();
+  for (const TensorList* arrays : {&held.x, &held.y, &held.sample_weight}) {
+    for (const Tensor& array : *arrays) checksum = io::checksum(array, checksum);
+  }
+  const auto read = [held, maker](const RowRequest& request, Data& batch) {
+    batch = held;
+    for (TensorList* arrays : {&batch.x, &batch.y, &batch.sample_weight}) {
+      for (Tensor& array : *arrays) {
+        Tensor picked = allocate_tensor(
+            {with_rows(request.rows.size(), {array.shape().begin() + 1, array.shape().end()}), array.dtype()});
+        const size_t bytes = picked.spec().bytes() / request.rows.size();
+        for (size_t i = 0; i < request.rows.size(); ++i)
+          std::copy_n(bytes_of(array) + request.rows[i] * bytes, bytes, bytes_of(picked) + i * bytes);
+        array = picked;
+      }
+    }
+    batch.x.push_back(maker(request.rows));
+  };
+  const Config identity = Config::map({{"checksum", checksum}});
+  return Dataset(DatasetState{read, examples.rows, [identity] { return identity; }}).prefetch(maker.is_costly ? 2 : 0);
+}
+
+/// For a model that was not trained on such a source, as far as it needs no statistics.
+Encoding encoding_from(const Model& model, Source source) {
+  check_source(source);
+  require(source.csv.empty() || (!source.text.empty() && source.features.empty()),
+          "the model was not trained on a table, so it knows neither its columns nor their statistics.");
+  const bool has_pictures = !source.images.empty();
+  if (has_pictures && source.size.empty()) {
+    const Shape& shape = model.inputs().at(0).shape();
+    require(shape.rank() == 4 && shape[1].known() && shape[2].known() && (shape[3] == 1 || shape[3] == 3),
+            "the model's input has shape {}, which is no size of pictures. Write {{images: FOLDER, size: [H, W]}}.",
+            shape);
+    source.size = {static_cast<int>(shape[1]), static_cast<int>(shape[2])};
+    source.color = shape[3] == 1 ? "gray" : "rgb";
+  }
+  return {.source = source, .has_pictures = has_pictures, .texts = source.texts.empty() ? source.text : Names("text")};
+}
+
+}  // namespace
+
+Ints numbers_below(int64_t count) {
+  Ints numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+ItemSplit split_last(const Ints& items, double fraction) {
+  const int64_t kept = rows_before_split(std::ssize(items), fraction);
+  return {{items.begin(), items.begin() + kept}, {items.begin() + kept, items.end()}};
+}
+
+std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& encoding, Purpose purpose) {
+  return located({path}, [&] {
+    try {
+      const bool is_table = !encoding.source.csv.empty();
+      return is_table ? open_table(path, encoding, purpose) : open_folder(path, encoding, purpose);
+    } catch (const std::bad_alloc&) {
+      refuse("there is not enough memory to read it.");
+    }
+  });
+}
+
+std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purpose purpose) {
+  const std::string& path = path_of(source);
+  return located({path}, [&] {
+    const std::optional<Encoding> saved = encoding_of(model);
+    Encoding encoding = saved ? adjusted(*saved, source) : encoding_from(model, source);
+    encoding.source.csv = source.csv;
+    if (saved || purpose == Purpose::predicting) return open_source(path, encoding, purpose);
+    // Then the classes are the source's own, in sorted order, as Keras numbers them.
+    encoding.texts.clear();
+    std::unique_ptr<Samples> samples = open_source(path, encoding, Purpose::learning);
+    samples->learn(samples->items());
+    return samples;
+  });
+}
+
+Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples& examples, const std::string& path,
+                    Purpose purpose) {
+  const bool has_targets = purpose != Purpose::predicting;
+  check_inputs(model, encoding);
+  build_for(model, encoding);
+  Data held;
+  for (size_t i = 0; i < examples.texts.size(); ++i) {
+    held.x.push_back(located({path}, [&] { return text_ids(model, examples.texts[i], i); }));
+    check_embeddings(model, i);
+  }
+  if (has_targets) held.y = targets_for(model, encoding, examples.targets);
+  if (examples.weights.defined()) held.sample_weight = examples.weights;
+
+  if (examples.fill) {
+    const InputMaker maker = {examples.fill, encoding.shape(), encoding.has_pictures};
+    const double bytes = static_cast<double>(examples.rows) * static_cast<double>(Spec{maker.shape}.bytes());
+    const uint64_t most =
+        std::min(maker.is_costly ? most_held_picture_bytes : most_held_table_bytes, io::memory_limit() / 8);
+    if (bytes > static_cast<double>(most))
+      return checked_dataset(model, made_on_demand(held, maker, examples), {.has_targets = has_targets});
+    held.x.push_back(maker(numbers_below(examples.rows)));
+  }
+  NamedData arrays = {named(held.x, "the encoded input"), named(held.y, "the target"),
+                      named(held.sample_weight, "the weights")};
+  return checked_dataset(model, dataset_of(arrays), {.has_targets = has_targets});
+}
+
+Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice) {
+  const std::unique_ptr<Samples> samples = open_for(model, source, purpose);
+  const std::string& path = path_of(source);
+  return located({path}, [&] {
+    const Examples examples = samples->examples(samples->items(), {});
+    advice.insert(advice.end(), samples->notes.begin(), samples->notes.end());
+    return dataset_for(model, samples->encoding, examples, path, purpose);
+  });
+}
+
+std::optional<Source> source_named(const Model& model, const std::vector<std::string>& x) {
+  for (const std::string& name : x) {
+    const std::string lower = io::folded(name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name);
+    const auto ends_with = [&](std::initializer_list<const char*> endings) {
+      return std::any_of(endings.begin(), endings.end(), [&](const char* ending) { return lower.ends_with(ending); });
+    };
+    std::error_code ignored;
+    const bool is_folder = std::filesystem::is_directory(name, ignored);
+    const std::optional<Encoding> encoding = encoding_of(model);
+    const bool reads_text = text_layer_of(model, 0).has_value();
+    const bool reads_files = encoding ? encoding->source.text.empty() && reads_text : reads_text;
+    Source source;
+    if (name.starts_with('{')) {
+      source = located({"--x"}, [&] { return read_options<Source>(parse_yaml(name, "--x"), "the source"); });
+    } else if (is_folder ? reads_text : reads_files && ends_with({".txt"})) {
+      source.texts = name;
+    } else if (is_folder || ends_with({".png", ".jpg", ".jpeg"})) {
+      source.images = name;
+    } else if (ends_with({".csv", ".tsv", ".tab", ".txt"})) {
+      source.csv = name;
+    } else {
+      continue;
+    }
+    if (x.size() > 1)
+      refuse_at({name}, "a table or a folder gives all of the model's inputs, so it must be the only --x.");
+    return source;
+  }
+  return {};
+}
+
+}  // namespace lamina::detail

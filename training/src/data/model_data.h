@@ -1,0 +1,24 @@
+#pragma once
+
+// From an open source to a model's checked dataset.
+
+#include "advice.h"
+#include "data/samples.h"
+
+namespace lamina::detail {
+
+/// Errors name the source's path.
+std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& encoding, Purpose purpose);
+/// For other data than the model was trained on.
+std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purpose purpose);
+
+/// It is in memory if that takes little, and else made batch by batch.
+Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples& examples, const std::string& path,
+                    Purpose purpose);
+/// All of a source, for `evaluate` or `predict`.
+Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice);
+
+/// Nothing for the source of an array. Else it is a table, a folder, a picture, or a YAML map such as `{csv: a.csv}`.
+std::optional<Source> source_named(const Model& model, const std::vector<std::string>& x);
+
+}  // namespace lamina::detail

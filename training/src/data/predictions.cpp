@@ -1,0 +1,140 @@
+// Predictions with names: labels, and the file that `lamina predict` writes.
+
+#include <lamina/io/arrays.h>
+#include <lamina/io/detail/files.h>
+#include <lamina/io/detail/text.h>
+#include <lamina/training/job.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/model_data.h"
+#include "model_state.h"
+
+namespace lamina {
+namespace {
+
+using detail::ColumnEncoding;
+using detail::Purpose;
+
+/// Those of the model's encoding that this output predicts.
+std::vector<ColumnEncoding> targets_of(const Model& model, size_t output) {
+  const std::optional<detail::Encoding> encoding = detail::encoding_of(model);
+  if (!encoding) return {};
+  if (model.outputs().size() == 1) return encoding->targets;
+  return output < encoding->targets.size() ? std::vector{encoding->targets[output]} : std::vector<ColumnEncoding>();
+}
+
+Config loss_of(const Model& model, size_t output) {
+  if (!model.compiled()) return {};
+  const std::optional<Loss> loss = detail::losses_of(model).at(output);
+  return loss ? loss->config() : Config();
+}
+
+/// Targets that are numbers may still be classes, as the loss shows.
+bool predicts_classes(const Model& model, size_t output) {
+  const std::vector<ColumnEncoding> targets = targets_of(model, output);
+  if (targets.size() > 1) return false;
+  if (!targets.empty() && targets[0].is_category()) return true;
+  const Config loss = loss_of(model, output);
+  if (loss.is_null()) return targets.empty();
+  const std::string name = io::folded(loss.class_name());
+  return name.find("crossentropy") != name.npos || name.find("hinge") != name.npos;
+}
+
+/// A single unit above it stands for class 1.
+double threshold_of(const Model& model, size_t output) {
+  const Config loss = loss_of(model, output);
+  if (loss.is_null()) return 0.5;
+  const Config arguments = loss.arguments();
+  const bool takes_logits = arguments.find("from_logits") != nullptr && arguments.at("from_logits") == Config(true);
+  return takes_logits || io::folded(loss.class_name()).find("hinge") != std::string::npos ? 0 : 0.5;
+}
+
+std::vector<std::string> column_names(const Model& model, size_t output, const Tensor& values) {
+  std::vector<std::string> names;
+  for (const ColumnEncoding& target : targets_of(model, output)) {
+    const bool is_one_of_two = target.width() == 2 && values.shape().back() == 1;
+    if (!target.is_category()) names.push_back(target.name);
+    names.insert(names.end(), target.categories.begin() + (is_one_of_two ? 1 : 0), target.categories.end());
+  }
+  return names;
+}
+
+/// A kept column may be the true target, and two columns of one name would hide each other.
+std::string beside(const std::vector<io::TextColumn>& kept, const std::string& name) {
+  const bool is_taken = std::ranges::any_of(kept, [&](const io::TextColumn& column) { return column.name == name; });
+  return is_taken ? "predicted_" + name : name;
+}
+
+void write_table(const Model& model, const std::string& path, std::vector<io::TextColumn> texts, const Tensors& outputs,
+                 bool labels) {
+  Tensors arrays;
+  std::vector<std::vector<std::string>> names;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (labels && predicts_classes(model, i)) {
+      const std::vector<ColumnEncoding> targets = targets_of(model, i);
+      const std::string unnamed = outputs.size() > 1 ? format_text("label_{}", i) : "label";
+      texts.push_back({beside(texts, targets.empty() ? unnamed : targets[0].name), labels_of(model, outputs[i], i)});
+      continue;
+    }
+    arrays.push_back(outputs[i]);
+    for (std::string& name : names.emplace_back(column_names(model, i, outputs[i]))) name = beside(texts, name);
+  }
+  located({path}, [&] { io::write_csv(path, texts, arrays, names); });
+}
+
+}  // namespace
+
+std::vector<std::string> labels_of(const Model& model, const Tensor& predictions, size_t output) {
+  require(output < model.outputs().size(), "the model has no output {}.", output);
+  require(predictions.rank() == 1 || predictions.rank() == 2,
+          "labels need one class a row, but the output has shape {}.", predictions.shape());
+  const std::vector<ColumnEncoding> targets = targets_of(model, output);
+  const Names classes = targets.size() == 1 ? targets[0].categories : Names();
+  const std::vector<float> scores = predictions.to_vector<float>();
+  const int64_t width = predictions.rank() == 2 ? int64_t{predictions.shape()[1]} : 1;
+  const double threshold = threshold_of(model, output);
+  std::vector<std::string> labels;
+  for (auto row = scores.begin(); row != scores.end(); row += width) {
+    if (std::any_of(row, row + width, [](float score) { return std::isnan(score); }))
+      throw Error(format_text("the prediction for row {} is NaN, so it has no label.", labels.size()));
+    const size_t best = width == 1 ? (*row > threshold ? 1 : 0) : std::max_element(row, row + width) - row;
+    labels.push_back(best < classes.size() ? classes[best] : to_text(best));
+  }
+  return labels;
+}
+
+void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
+                  const PredictFileOptions& options) {
+  io::check_array_target(output, model.outputs().size());
+  const bool is_table = io::folded(output).ends_with(".csv");
+  if (!is_table && (options.labels || !options.keep.empty()))
+    refuse_at({output}, "{} writes text, so the name must end in .csv.", options.labels ? "--labels" : "--keep");
+  bool has_classes = false;
+  for (size_t i = 0; options.labels && i < model.outputs().size(); ++i) has_classes |= predicts_classes(model, i);
+  require(!options.labels || has_classes,
+          "--labels needs a model that predicts classes, and this one predicts numbers.");
+
+  const std::optional<Source> source = detail::source_named(model, x);
+  require(source || options.keep.empty(), "--keep needs a table as --x, to take the column from.");
+  std::vector<io::TextColumn> kept;
+  const auto from_source = [&](const Source& given) {
+    const std::string& path = detail::path_of(given);
+    if (std::error_code ignored; std::filesystem::equivalent(path, output, ignored))
+      refuse_at({output}, "this is also the file to read, which would be lost. Give the output another name.");
+    const std::unique_ptr<detail::Samples> samples = open_for(model, given, Purpose::predicting);
+    return located({path}, [&] {
+      detail::Examples examples = samples->examples(samples->items(), options.keep);
+      for (const std::string& note : samples->notes) warn(note);
+      kept = std::move(examples.kept);
+      return dataset_for(model, samples->encoding, examples, path, Purpose::predicting);
+    });
+  };
+  const Tensors outputs =
+      model.predict(source ? from_source(*source) : load_data(model, x), {.batch_size = options.batch_size});
+  if (!is_table) return save_arrays(output, outputs);
+  write_table(model, output, std::move(kept), outputs, options.labels);
+}
+
+}  // namespace lamina

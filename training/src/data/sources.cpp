@@ -1,0 +1,80 @@
+#include <lamina/graph/detail/trace.h>
+#include <lamina/layers/detail/adaptation.h>
+
+#include <algorithm>
+
+#include "data/training_samples.h"
+
+namespace lamina {
+namespace {
+
+using detail::Purpose;
+
+/// Layers adapt to batches of about this many values, whether the data is in memory or not, and so to the same bits.
+constexpr int64_t adapted_values = 1 << 18;
+
+template <class Action>
+auto with_warnings(Action action) {
+  detail::Advice advice;
+  auto result = action(advice);
+  for (const std::string& message : advice) warn(message);
+  return result;
+}
+
+int64_t adapted_rows(const Model& model, const Dataset& data) {
+  const Dim fixed = model.inputs().at(0).shape()[0];
+  if (fixed.known()) return fixed;
+  int64_t values = 1;
+  for (const Tensor& input : data.read(Ints{0}).x) values += input.shape().elements();
+  return std::max<int64_t>(1, adapted_values / values);
+}
+
+std::vector<std::string> classes_in(const std::optional<detail::Encoding>& encoding) {
+  if (!encoding) return {};
+  const auto found = std::ranges::find_if(encoding->targets, &detail::ColumnEncoding::is_category);
+  return found != encoding->targets.end() ? found->categories : Names();
+}
+
+}  // namespace
+
+TrainingSource::TrainingSource(const Source& source, const SplitOptions& options)
+    : samples_(std::make_shared<const detail::TrainingSamples>(source, options, nullptr)) {}
+
+Shape TrainingSource::shape() const { return samples_->encoding().shape(); }
+std::vector<std::string> TrainingSource::classes() const { return classes_in(samples_->encoding()); }
+
+PreparedData TrainingSource::prepare(const Model& model) const {
+  PreparedData data = with_warnings([&](detail::Advice& advice) { return samples_->prepare(model, advice); });
+  adapt_layers(model, data.train);
+  return data;
+}
+
+Dataset load_examples(const Model& model, const Source& source) {
+  return with_warnings([&](detail::Advice& advice) { return load_source(model, source, Purpose::scoring, advice); });
+}
+
+Dataset load_inputs(const Model& model, const Source& source) {
+  return with_warnings([&](detail::Advice& advice) { return load_source(model, source, Purpose::predicting, advice); });
+}
+
+void adapt_layers(const Model& model, const Dataset& data) {
+  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
+  const detail::EagerScope outside_traces;
+  for (const detail::AdaptableCall& call : detail::adaptable_calls(model)) {
+    detail::Adaptable& layer = *detail::as_adaptable(call.layer);
+    if (!layer.lacks_statistics()) continue;
+    const int64_t size = adapted_rows(model, data);
+    layer.start_adapting();
+    for (int64_t first = 0; first < data.rows(); first += size) {
+      Ints rows = detail::numbers_below(std::min(size, data.rows() - first));
+      for (int64_t& row : rows) row += first;
+      layer.see(call.input(data.read(rows).x));
+    }
+    layer.finish_adapting();
+    model.reset_state();
+  }
+}
+
+std::vector<std::string> class_names(const Model& model) { return classes_in(detail::encoding_of(model)); }
+
+}  // namespace lamina
