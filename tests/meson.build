@@ -4,6 +4,7 @@ test_sources = []
 test_deps = [catch2_dep, graph_dep]
 subdir('support')
 subdir('cpu')
+subdir('cuda')
 subdir('functions')
 subdir('graph')
 subdir('io')

@@ -1,0 +1,26 @@
+cuda_double = shared_module(
+  'cuda_double',
+  'controls.cpp',
+  'convolution.cpp',
+  'cublas.cpp',
+  'cudnn.cpp',
+  'driver.cpp',
+  'kernel_files.cpp',
+  'machine.cpp',
+  'module.cpp',
+  'nvrtc.cpp',
+  include_directories: graph_private_include,
+  dependencies: cuda_dep,
+  cpp_args: '-DLAMINA_SHIM="@0@"'.format(meson.current_source_dir() / 'shim.h'),
+)
+
+cuda_double_folder = meson.current_build_dir()
+cuda_double_names = []
+foreach name : ['libcuda.so.1', 'libnvrtc.so.13', 'libcublasLt.so.13', 'libcudnn.so.9']
+  cuda_double_names += custom_target(
+    input: cuda_double,
+    output: name,
+    command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'],
+    build_by_default: true,
+  )
+endforeach
