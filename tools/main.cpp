@@ -119,7 +119,7 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char*
   CLI::App* command = app.add_subcommand(name, purpose);
   command->add_option(file, flags.file)->required();
   command->add_option("--threads", flags.threads, "Default: the cores that this process may use");
-  command->add_option("--device", flags.device, "auto, cpu or reference")->capture_default_str();
+  command->add_option("--device", flags.device, "auto, cpu, cuda or reference")->capture_default_str();
   command->add_flag("--quiet", flags.quiet, "Show no progress");
   command->add_option("--plugin", flags.plugins, "A shared library that adds layers, ops or kernels")
       ->allow_extra_args(false);

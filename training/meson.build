@@ -36,6 +36,7 @@ training_sources = files(
   'src/legacy_order.cpp',
   'src/loops.cpp',
   'src/loss_functions.cpp',
+  'src/loss_watch.cpp',
   'src/losses.cpp',
   'src/metrics.cpp',
   'src/model.cpp',

@@ -1,6 +1,7 @@
 #include "loops.h"
 
 #include <lamina/graph/detail/profile.h>
+#include <lamina/graph/device.h>
 
 #include <algorithm>
 #include <cmath>
@@ -191,7 +192,10 @@ class Fit {
       announce(&Callback::on_epoch_begin);
       steps_.reset_logs();
     }
-    progress_.logs = [this] { return steps_.logs(Phase::train); };
+    progress_.logs = [this] {
+      stop_at(losses_.settle());
+      return steps_.logs(Phase::train);
+    };
     start_ = Clock::now();
     batches_.start({position_.shuffle_seed, part.pass, shuffles(), part.first + part.count});
     const auto has_steps_left = [&] {
@@ -205,6 +209,7 @@ class Fit {
       announce(&Callback::on_train_batch_end);
       if (folder_ && has_steps_left()) save_within_epoch();
     }
+    stop_at(losses_.settle());
     batches_.settle();
     count_seconds();
     progress_.seconds = position_.seconds;
@@ -226,6 +231,7 @@ class Fit {
   void save_within_epoch() {
     const bool is_interrupted = folder_->is_interrupted();
     if (!is_interrupted && !has_made_steps_for_saving()) return;
+    stop_at(losses_.settle());
     count_seconds();
     if (is_interrupted) {
       require_finite_weights();
@@ -239,7 +245,8 @@ class Fit {
   void train_step(int64_t batch) {
     const ProfiledStep profiled;
     steps_.run(Phase::train, batches_.get(batch));
-    require_finite_losses();
+    steps_.show_losses(losses_);
+    stop_at(losses_.end_step(progress_.step));
   }
 
   void end_epoch() {
@@ -273,12 +280,11 @@ class Fit {
     return logs;
   }
 
-  void require_finite_losses() const {
-    const std::optional<std::string> loss = steps_.diverged_loss();
-    if (!loss) return;
-    throw DivergenceError(format_text("the {} became {} at step {} of epoch {}. {}", *loss,
-                                      std::isnan(steps_.logs(Phase::train)[*loss]) ? "NaN" : "infinite", progress_.step,
-                                      progress_.epoch + 1, divergence_advice));
+  void stop_at(const std::optional<LossWatch::Divergence>& found) const {
+    if (!found) return;
+    throw DivergenceError(format_text("the {} became {} at step {} of epoch {}. {}", found->loss,
+                                      std::isnan(found->value) ? "NaN" : "infinite", found->step, progress_.epoch + 1,
+                                      divergence_advice));
   }
 
   // A loss is computed before its step's update, so the last update of an epoch could spoil a checkpoint unseen.
@@ -296,6 +302,7 @@ class Fit {
   Batches batches_;
   std::optional<Batches> validation_;
   Callbacks callbacks_;
+  LossWatch losses_;
   Progress progress_;
   Position position_;
   /// Of the time that `position_.seconds` does not have yet.
@@ -308,7 +315,7 @@ class Fit {
 
 std::optional<std::string> diverged_weight(const Trainee& trainee) {
   for (const Variable& weight : trainee.weights()) {
-    if (weight.trainable() && ops::sum(weight * 0).item<double>() != 0) return weight.name();
+    if (weight.trainable() && ops::sum(to_host(weight) * 0).item<double>() != 0) return weight.name();
   }
   return {};
 }

@@ -7,6 +7,7 @@
 
 #include "batches.h"
 #include "fit_data.h"
+#include "loss_watch.h"
 #include "restoration.h"
 #include "run/history_file.h"
 
@@ -35,8 +36,8 @@ class Steps {
   virtual Logs logs(Phase phase) const = 0;
   virtual void reset_logs() = 0;
   virtual std::vector<Metric> metrics() const = 0;
-  /// The name in the training logs of a loss that is not finite, if there is one. Cheap enough for every step.
-  virtual std::optional<std::string> diverged_loss() const = 0;
+  /// Shows it the running sum of each loss, under its name in the training logs.
+  virtual void show_losses(LossWatch& watch) const = 0;
 
   /// The outermost ones.
   virtual std::vector<Layer> layers() const = 0;

@@ -62,9 +62,7 @@ class ModelSteps final : public detail::Steps, public Trainee {
     }
     return all;
   }
-  std::optional<std::string> diverged_loss() const override {
-    return objective().loss_is_finite() ? std::nullopt : std::optional<std::string>("loss");
-  }
+  void show_losses(detail::LossWatch& watch) const override { watch.look_at("loss", objective().loss_sum()); }
 
   std::vector<Layer> layers() const override { return {model_}; }
   Config settings() const override {

@@ -1,6 +1,5 @@
 #include "objective.h"
 
-#include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/detail/trace.h>
 
 #include <algorithm>
@@ -211,7 +210,5 @@ Variables Objective::variables() const {
   }
   return all;
 }
-
-bool Objective::loss_is_finite() const { return std::isfinite(first_value(mean_loss_.total)); }
 
 }  // namespace lamina::detail

@@ -26,8 +26,7 @@ class Objective {
   void reset() const;
   /// All that `reset` resets.
   Variables variables() const;
-  /// Cheap enough for every step.
-  bool loss_is_finite() const;
+  const Variable& loss_sum() const { return mean_loss_.total; }
 
   bool has_loss() const { return loss_count_ > 0; }
   const std::vector<Output>& outputs() const { return outputs_; }

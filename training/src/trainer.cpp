@@ -96,11 +96,8 @@ class Trainer::OwnSteps final : public detail::Steps {
     return all;
   }
 
-  std::optional<std::string> diverged_loss() const override {
-    for (const auto& [name, variable] : train_.loss_variables) {
-      if (!std::isfinite(detail::first_value(variable))) return name;
-    }
-    return {};
+  void show_losses(detail::LossWatch& watch) const override {
+    for (const auto& [name, variable] : train_.loss_variables) watch.look_at(name, variable);
   }
 
   std::vector<Layer> layers() const override {
