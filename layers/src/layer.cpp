@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/detail/weight_path.h>
 #include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/detail/layer_precision.h>
 
 #include <algorithm>
 
@@ -53,6 +54,12 @@ void detail::for_each_layer(const Layer& root, const std::function<void(const La
   visit_once(root, seen, visit);
 }
 
+bool detail::uses_precision(const Layer& root, Precision precision) {
+  bool is_used = false;
+  for_each_layer(root, [&](const Layer& layer) { is_used |= state_of(layer).dtype.precision() == precision; });
+  return is_used;
+}
+
 std::vector<detail::LayerVariables> detail::variables_by_path(const Layer& root) {
   std::unordered_set<const LayerBase*> seen;
   std::vector<LayerVariables> found;
@@ -69,6 +76,7 @@ Layer detail::adopt_layer(std::shared_ptr<LayerBase> body, const char* family, c
   state.dtype = dtype;
   state.traits = std::move(traits);
   state.trainable.set(trainable);
+  const DTypePolicyScope for_sublayers(is_floating(dtype) ? dtype : DTypePolicy());
   body->set_up();
   state.is_set_up = true;
   return Layer(std::move(body));

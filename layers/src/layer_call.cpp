@@ -1,5 +1,6 @@
-// What happens around a layer's `call`: building, checks, the training mode, the update scope and errors' places.
+// What happens around a layer's `call`: building, checks, the training mode, rounding, updates and errors' places.
 
+#include <lamina/graph/detail/logits.h>
 #include <lamina/graph/detail/sketch.h>
 
 #include <algorithm>
@@ -90,14 +91,26 @@ void check_registered(const Layer& layer, const Layer& caller) {
                   caller.class_name(), caller.name(), layer.class_name(), layer.name()));
 }
 
+/// With its mask, and with the logits that a cross-entropy looks for.
+Tensor in_precision(const Tensor& x, detail::Precision precision) {
+  Tensor result = detail::rounded(x, precision);
+  if (result.identity() == x.identity()) return result;
+  for (const char* activation : {"softmax", "sigmoid"}) {
+    if (const Tensor logits = detail::logits_of(x, activation); logits.defined())
+      result = detail::with_logits(result, logits, activation);
+  }
+  return result.with_mask(x.mask());
+}
+
 /// The inputs in the layer's type, and with the masks that the call gives.
 Tensors as_taken(const LayerState& state, Tensors inputs, const Tensors& masks) {
   require(masks.size() <= inputs.size(), "it got {} masks for {} inputs.", masks.size(), inputs.size());
+  const detail::Precision precision = state.rounds_inputs ? state.dtype.precision() : detail::Precision::full;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& input = inputs[i];
     const Tensor mask = i < masks.size() && masks[i].defined() ? ops::cast(masks[i], DType::boolean) : input.mask();
     if (state.casts_inputs && is_floating(input.dtype()) && is_floating(state.dtype))
-      input = ops::cast(input, state.dtype);
+      input = in_precision(ops::cast(input, state.dtype), precision);
     input = input.with_mask(mask);
   }
   return inputs;
@@ -117,6 +130,16 @@ Tensor for_each_row(const Tensor& penalty, const Tensor& output) {
   return output.rank() == 0 ? penalty : penalty / ops::maximum(ops::size(output, 0, penalty.dtype()), 1);
 }
 
+Tensors call_body(const Layer& layer, const Tensors& inputs, const CallArgs& args) {
+  const detail::Precision precision = state_of(layer).dtype.precision();
+  const detail::PrecisionScope products(precision);
+  Tensors outputs = layer.body().call_many(inputs, args);
+  require(std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::defined)),
+          "its call returned a Tensor without a value.");
+  for (Tensor& output : outputs) output = in_precision(output, precision);
+  return outputs;
+}
+
 Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args) {
   const LayerState& state = state_of(layer);
   const ActiveCall* caller = ActiveCall::current();
@@ -130,13 +153,12 @@ Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args
   CallArgs own = args;
   own.training = training;
   own.mask.clear();
-  Tensors outputs = layer.body().call_many(taken, own);
-  require(std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Tensor::defined)),
-          "its call returned a Tensor without a value.");
+  Tensors outputs = call_body(layer, taken, own);
   if (caller != nullptr) check_registered(layer, caller->layer);
   if (state.traits.passes_mask && !outputs.empty() && !outputs[0].mask().defined())
     outputs[0] = outputs[0].with_mask(taken[0].mask());
   if (state.traits.activity_regularizer) {
+    const detail::PrecisionScope plain(detail::Precision::full);
     for (const Tensor& output : outputs)
       active.add_loss(for_each_row(state.traits.activity_regularizer(output), output));
   }
@@ -164,6 +186,8 @@ void detail::build_once(const Layer& layer, const Specs& inputs) {
   if (state.is_built) return;
   const detail::EagerScope outside_traces;
   const ContainerScope container(state.container);
+  const detail::PrecisionScope plain(detail::Precision::full);
+  const detail::DTypePolicyScope for_sublayers(is_floating(state.dtype) ? state.dtype : DTypePolicy());
   state.built_for.clear();
   for (const Spec& input : inputs) state.built_for.push_back(detail::without_symbols(input));
   const std::vector<detail::Sublayer> sublayers = state.sublayers;

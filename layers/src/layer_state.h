@@ -25,6 +25,8 @@ struct LayerState {
   DTypePolicy dtype = DType::float32;
   /// A network leaves its inputs' types to its Input layers.
   bool casts_inputs = true;
+  /// Under a mixed policy. Keras's LayerNormalization and GroupNormalization take theirs as they come.
+  bool rounds_inputs = true;
   CallTraits traits;
   TracedFlag trainable{true};
   /// Where `build` puts its variables.

@@ -62,6 +62,18 @@ void require_named_inputs(const Entry& entry, size_t default_inputs) {
             entry.class_name, entry.given_name());
 }
 
+/// That of the layers of this model which name none.
+DTypePolicy default_policy(const Config& section) {
+  const Config* given = section.find("dtype");
+  if (given == nullptr) return {};
+  return located(given->where(), [&] {
+    const DTypePolicy policy = DTypePolicy::from_config(*given);
+    require(is_floating(policy), "a model's 'dtype' must be float32, float64, mixed_float16 or mixed_bfloat16, got {}.",
+            *given);
+    return policy;
+  });
+}
+
 struct ReuseOptions {
   LAMINA_OPTIONS((std::string, layer, {}, required), (std::string, name, {}))
 };
@@ -131,9 +143,7 @@ class Builder {
   Layer network(const std::string& class_name, const Config& section) {
     section.allow_only(
         {"name", "trainable", "dtype", "input", "inputs", "layers", "outputs", "input_keys", "output_keys"}, "a model");
-    if (const Config* dtype = section.find("dtype"); dtype != nullptr && !dtype->is_null() && *dtype != "float32") {
-      refuse_at(dtype->where(), "a model's 'dtype' is not supported: it can only be 'float32', got {}.", *dtype);
-    }
+    const detail::DTypePolicyScope policy(default_policy(section));
     std::vector<Entry> entries;
     for (const Config& item : section.at("layers").items()) entries.emplace_back(item);
     const bool is_a_chain = section.find("inputs") == nullptr && section.find("outputs") == nullptr &&

@@ -1,4 +1,4 @@
-foreach name : ['limits', 'old_files', 'report', 'saved_forms', 'transfer']
+foreach name : ['limits', 'mixed_precision', 'old_files', 'report', 'saved_forms', 'transfer']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 

@@ -33,6 +33,8 @@ TEST_CASE("gradients of each order agree with finite differences, eager and comp
 TEST_CASE("every op is differentiated by some case or listed as having no gradient", "[autodiff]") {
   std::set<std::string> covered(ops_without_gradient().begin(), ops_without_gradient().end());
   for (const std::string& name : covered) CHECK(op_registry().contains(name));
+  // Its gradient passes through its steps, which finite differences would not: see rounding_test.cpp.
+  covered.insert("round_to");
   for (const GradientCase& each : gradient_cases()) {
     TensorFunction differentiated = each.body;
     for (int order = 1; order < each.orders; ++order) differentiated = reverse_gradients(differentiated);

@@ -7,6 +7,7 @@ test_sources += files(
   'masks_test.cpp',
   'noise_test.cpp',
   'penalties_test.cpp',
+  'precision_test.cpp',
   'recurrent_test.cpp',
   'spatial_test.cpp',
   'tracker_property_test.cpp',

@@ -64,7 +64,8 @@ Config write_metrics(const Metrics& metrics) {
 }  // namespace
 
 CompileOptions CompileOptions::from_config(const Config& config) {
-  config.allow_only({"optimizer", "loss", "loss_weights", "metrics", "weighted_metrics"}, "compile", "argument");
+  config.allow_only({"optimizer", "loss", "loss_weights", "metrics", "weighted_metrics", "auto_scale_loss"}, "compile",
+                    "argument");
   CompileOptions options;
   if (const Config* optimizer = config.find("optimizer"))
     options.optimizer = optimizer->is_null() ? std::nullopt : std::optional(Optimizer::from_config(*optimizer));
@@ -75,6 +76,7 @@ CompileOptions CompileOptions::from_config(const Config& config) {
   const auto is_metric = [](const Config& item) { return is_one_object(item, metric_registry()); };
   options.metrics = read_setting<Metric>(config.find("metrics"), is_metric);
   options.weighted_metrics = read_setting<Metric>(config.find("weighted_metrics"), is_metric);
+  if (const Config* scales = config.find("auto_scale_loss")) options.auto_scale_loss = scales->as_bool();
   if (options.loss.where.file.empty()) options.loss.where = config.where();
   return options;
 }

@@ -2,6 +2,7 @@
 
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/layers/detail/layer_precision.h>
 
 #include <algorithm>
 
@@ -22,6 +23,13 @@ bool adds_a_loss(const Network& network) {
   const size_t penalties = network.losses().size();
   network(inputs, {.training = true}, {});
   return network.losses().size() > penalties;
+}
+
+void scale_loss_if_needed(const Network& network, CompileOptions& options) {
+  if (options.auto_scale_loss && options.optimizer && options.optimizer->loss_scale() == nullptr &&
+      detail::uses_precision(network, detail::Precision::float16)) {
+    options.optimizer = LossScaleOptimizer({.inner_optimizer = options.optimizer});
+  }
 }
 
 // The steps hold the network, not the model, which holds them.
@@ -99,8 +107,10 @@ Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkO
 Model::Model(const Network& network) : Network(network), state_(std::make_shared<detail::ModelState>(network)) {}
 
 void Model::compile(const CompileOptions& options) const {
-  state_->steps = built() ? make_steps(*this, options) : nullptr;
-  state_->compiled = options;
+  CompileOptions own = options;
+  scale_loss_if_needed(*this, own);
+  state_->steps = built() ? make_steps(*this, own) : nullptr;
+  state_->compiled = std::move(own);
   state_->compile_failure.reset();
 }
 
@@ -115,6 +125,9 @@ Optimizer Model::optimizer() const {
 Sequential::Sequential(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where)
     : Model(sequence(layers, options, where)) {}
 
-void Sequential::add(const Layer& layer, const Location& where) const { append(layer, where); }
+void Sequential::add(const Layer& layer, const Location& where) const {
+  append(layer, where);
+  if (std::optional<CompileOptions>& options = model_state().compiled) scale_loss_if_needed(*this, *options);
+}
 
 }  // namespace lamina

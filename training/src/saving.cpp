@@ -9,6 +9,7 @@
 #include "layer_weights.h"
 #include "model_state.h"
 #include "old_hard_sigmoid.h"
+#include "optimizers/saved_state.h"
 #include "optimizers/state.h"
 #include "restoration.h"
 
@@ -19,13 +20,6 @@ using detail::LayerVariables;
 using detail::Matching;
 using detail::optimizer_of;
 using detail::Restoration;
-
-constexpr auto optimizer_path = "optimizer";
-
-/// An optimizer that has made no step has no slots in Keras's files.
-Variables optimizer_variables(const Optimizer& optimizer, const Variables& weights, bool with_slots) {
-  return with_slots ? optimizer.state().variables(weights) : optimizer.state().counters();
-}
 
 /// Calls `visit` with each weight, and the key of the array that marks it as excluded from weight decay.
 template <class Visit>
@@ -56,13 +50,8 @@ io::ModelFile weights_of(const Model& model) {
   for (const LayerVariables& layer : detail::variables_by_path(model)) {
     file.weights[layer.path] = {layer.layer.name(), {layer.saved.begin(), layer.saved.end()}};
   }
-  if (const Optimizer* optimizer = optimizer_of(model)) {
-    const Variables state =
-        optimizer_variables(*optimizer, model.trainable_weights(), optimizer->iterations().item<int64_t>() > 0);
-    const Config arguments = optimizer->config().arguments();
-    file.weights[optimizer_path] = {arguments.find("name") != nullptr ? arguments.at("name").as_text() : "optimizer",
-                                    {state.begin(), state.end()}};
-  }
+  if (const Optimizer* optimizer = optimizer_of(model))
+    detail::write_optimizer_state(file.weights, *optimizer, model.trainable_weights(), false);
   return file;
 }
 
@@ -86,19 +75,10 @@ io::ModelFile for_keras(const Model& model) {
   return file;
 }
 
-/// Whether the file's optimizer state fits. It does not, for one, if other layers were frozen when it was made.
+/// Whether the file's optimizer state fits.
 bool add_optimizer(Restoration& restoration, const Model& model, const io::ModelFile& file) {
   const Optimizer* optimizer = optimizer_of(model);
-  const auto group = file.weights.find(optimizer_path);
-  if (optimizer == nullptr || group == file.weights.end()) return true;
-  const Tensors& values = group->second.values;
-  const bool has_slots = values.size() > optimizer->state().counters().size();
-  const Variables variables = optimizer_variables(*optimizer, model.trainable_weights(), has_slots);
-  const auto fits = [](const Variable& variable, const Tensor& value) { return variable.shape() == value.shape(); };
-  if (!std::equal(variables.begin(), variables.end(), values.begin(), values.end(), fits)) return false;
-  if (!has_slots) restoration.add_last([optimizer] { optimizer->state().reset_slots(); });
-  restoration.add(variables, values, "the optimizer");
-  return true;
+  return optimizer == nullptr || add_optimizer_state(restoration, *optimizer, model.trainable_weights(), file.weights);
 }
 
 void restore(const Model& model, const io::ModelFile& file, const std::string& path, Matching matching,
@@ -160,10 +140,8 @@ io::ModelFile detail::checkpoint_of(const Model& model) {
 io::ModelFile detail::snapshot_of(const Model& model) {
   io::ModelFile file = checkpoint_of(model);
   const Optimizer optimizer = model.optimizer();
-  if (optimizer.iterations().item<int64_t>() == 0) {
-    const Variables all = optimizer_variables(optimizer, model.trainable_weights(), true);
-    file.weights[optimizer_path].values.assign(all.begin(), all.end());
-  }
+  if (optimizer.iterations().item<int64_t>() == 0)
+    write_optimizer_state(file.weights, optimizer, model.trainable_weights(), true);
   for_each_snapshot_group(
       model, [&](const std::string& /*key*/, const Variable& weight) { return optimizer.has_slots(weight); },
       [&](const std::string& key, const Variables& variables) {
@@ -175,7 +153,7 @@ io::ModelFile detail::snapshot_of(const Model& model) {
 Restoration detail::restoration_of(const Model& model, const io::ModelFile& snapshot) {
   Restoration restoration;
   add_layer_weights(restoration, model, snapshot, Matching::by_position, false);
-  require(snapshot.weights.contains(optimizer_path) && add_optimizer(restoration, model, snapshot),
+  require(has_optimizer_state(snapshot.weights) && add_optimizer(restoration, model, snapshot),
           "its optimizer's state does not fit this optimizer and these trainable weights.");
   for_each_snapshot_group(
       model,
@@ -205,7 +183,8 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
   for (const AdaptableCall& call : adaptable_calls(model)) as_adaptable(call.layer)->is_from_file = true;
   if (with_compile && !file.compile.is_null()) {
     try {
-      located({path}, [&] { model.compile(CompileOptions::from_config(file.compile)); });
+      located({path},
+              [&] { model.compile(with_saved_loss_scaling(CompileOptions::from_config(file.compile), file.weights)); });
     } catch (const InputError& error) {
       model.model_state().compile_failure = error;
     }

@@ -8,6 +8,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "optimizers/saved_state.h"
 #include "optimizers/state.h"
 
 namespace lamina::detail {
@@ -58,7 +59,7 @@ Groups groups_of(const TrackedState& state, const SlotFilter& lists_slots) {
   for (const auto& [name, variable] : state.variables) groups["variables/" + name] = {"variable", {variable}};
   add_slots(state, lists_slots, groups);
   for (const auto& [name, optimizer] : state.optimizers)
-    groups["optimizers/" + name] = {optimizer.config().class_name(), optimizer.state().variables({})};
+    groups["optimizers/" + name] = {optimizer.config().class_name(), own_variables(optimizer)};
   for (const auto& [name, metric] : state.metrics) groups["metrics/" + name] = {"metric", metric.variables()};
   return groups;
 }

@@ -22,7 +22,10 @@ std::string entry_class_of(const Config& layer) {
 Config input_of(const Config& batch_shape, const Config& dtype) {
   const std::vector<Config>& dims = batch_shape.items();
   require(!dims.empty(), "an input's shape has no batch axis.");
-  Config input = Config::map({{"shape", Config::list({dims.begin() + 1, dims.end()})}, {"dtype", dtype}});
+  // Under a mixed policy, a Sequential without an Input gets one in the 16 bits to which its first layer rounds.
+  const bool is_half = dtype.is_text() && dtype.as_text().ends_with("float16");
+  Config input =
+      Config::map({{"shape", Config::list({dims.begin() + 1, dims.end()})}, {"dtype", is_half ? "float32" : dtype}});
   if (!dims.front().is_null()) input.set("batch_size", dims.front());
   return input;
 }

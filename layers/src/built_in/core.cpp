@@ -34,7 +34,12 @@ struct MaskingBody : LayerBody<MaskingOptions> {
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     require(x.rank() >= 2, "it needs inputs of shape (batch, …, features), got {}.", x.shape());
-    const Tensor mask = detail::any_along_last(ops::not_equal(x, options.mask_value));
+    // The inputs were rounded, and would no longer equal a value that 16 bits cannot hold.
+    const detail::Precision precision = options.dtype.precision();
+    const Tensor mask =
+        detail::any_along_last(precision == detail::Precision::full
+                                   ? ops::not_equal(x, options.mask_value)
+                                   : ops::not_equal(x, detail::rounded(tensor(options.mask_value), precision)));
     return ops::where(ops::expand_dims(mask, -1), x, 0).with_mask(mask);
   }
 };

@@ -7,6 +7,7 @@
 #include "built_in/built_in.h"
 #include "built_in/scale_and_shift.h"
 #include "built_in/unit_norm.h"
+#include "layer_state.h"
 
 namespace lamina {
 namespace {
@@ -35,7 +36,10 @@ Tensor along_axes(const Tensor& x, const Ints& axes, const std::function<Tensor(
 struct LayerNormalizationBody : detail::ScaleAndShiftBody<LayerNormalizationOptions> {
   static constexpr auto class_name = "LayerNormalization";
 
-  void set_up() override { require_an_axis(options.axis, class_name); }
+  void set_up() override {
+    require_an_axis(options.axis, class_name);
+    state().rounds_inputs = false;
+  }
 
   void build(const Shape& input) override {
     Shape shape;
@@ -59,6 +63,7 @@ struct GroupNormalizationBody : detail::ScaleAndShiftBody<GroupNormalizationOpti
     require(options.groups > 0 || options.groups == -1,
             "GroupNormalization's 'groups' must be more than 0, or -1 for a group for each channel, got {}.",
             options.groups);
+    state().rounds_inputs = false;
   }
 
   void build(const Shape& input) override {

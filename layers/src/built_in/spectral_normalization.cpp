@@ -43,6 +43,7 @@ struct SpectralNormalizationBody : LayerBody<SpectralNormalizationOptions> {
   }
 
   void normalize_kernel() const {
+    const detail::PrecisionScope plain(detail::Precision::full);
     const Tensor matrix = ops::reshape(kernel, {-1, kernel.shape().back()});
     Tensor u = vector_u, image;
     for (int round = 0; round < options.power_iterations; ++round) {

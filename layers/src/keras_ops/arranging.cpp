@@ -1,5 +1,7 @@
 // Keras's ops that move or convert values.
 
+#include <lamina/graph/detail/precision.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -222,13 +224,22 @@ Tensor take_op(const OpCall& call) {
   return take(x, ops::where(indices < 0, indices + ops::size(x, axis, DType::int32), indices), axis);
 }
 
+/// Tensors of 16 bits are float32 with rounded values.
+detail::Precision precision_of(const OpCall& call) {
+  if (call.at("dtype") == "float16") return detail::Precision::float16;
+  return call.at("dtype") == "bfloat16" ? detail::Precision::bfloat16 : detail::Precision::full;
+}
+
 DType dtype_or(const OpCall& call, DType otherwise) {
+  if (precision_of(call) != detail::Precision::full) return DType::float32;
   return call.at("dtype").is_null() ? otherwise : dtype_named(call.at("dtype").as_text());
 }
 
 void add_conversions(KerasOps& table) {
   const Config::Entry dtype = {"dtype", {}};
-  const auto convert = [](const OpCall& call) { return ops::cast(call.x(), dtype_or(call, call.x().dtype())); };
+  const auto convert = [](const OpCall& call) {
+    return detail::rounded(ops::cast(call.x(), dtype_or(call, call.x().dtype())), precision_of(call));
+  };
   table["Cast"] = {"core", 1, {dtype}, convert};
   table["ConvertToTensor"] = {"core", 1, {dtype, {"sparse", {}}, {"ragged", {}}}, convert};
   table["OnesLike"] = {"numpy", 1, {dtype}, [](const OpCall& call) {

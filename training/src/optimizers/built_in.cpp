@@ -3,6 +3,7 @@
 #include <lamina/layers/detail/inspect.h>
 
 #include "algorithms.h"
+#include "loss_scale.h"
 
 namespace lamina {
 namespace {
@@ -35,6 +36,7 @@ void add_built_ins(Registry<Optimizer>& registry) {
   add_class<Ftrl, FtrlOptions>(registry, "Ftrl", "ftrl");
   add_class<Lamb, LambOptions>(registry, "Lamb", "lamb");
   add_class<Lion, LionOptions>(registry, "Lion", "lion");
+  registry.add("LossScaleOptimizer", detail::make_loss_scale_optimizer);
   add_class<Muon, MuonOptions>(registry, "Muon", "muon");
   add_class<Nadam, NadamOptions>(registry, "Nadam", "nadam");
   add_class<RMSprop, RMSpropOptions>(registry, "RMSprop", "rmsprop");

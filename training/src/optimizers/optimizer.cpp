@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 
+#include "loss_scale.h"
 #include "state.h"
 
 namespace lamina {
@@ -172,7 +173,7 @@ Config Optimizer::config() const {
   Config description = state_->description;
   if (!state_->schedule)
     description.find(description.class_name())->set("learning_rate", learning_rate().item<double>());
-  return description;
+  return loss_scale_ != nullptr ? loss_scale_->config(std::move(description)) : description;
 }
 
 }  // namespace lamina

@@ -83,6 +83,7 @@ class OptimizerState {
 
   /// Puts all slots and shared variables back to what they were before the first step.
   void reset_slots();
+  const Tensors& first_shared_values() const { return first_shared_values_; }
 
   void exclude(const Variables& weights, const std::vector<std::string>& names);
   bool is_excluded(const Variable& weight);

@@ -8,6 +8,7 @@
 
 #include <numeric>
 
+#include "loss_scale.h"
 #include "state.h"
 
 namespace lamina {
@@ -23,15 +24,36 @@ struct Gradient {
   const WeightState* owner;
   Tensor raw;
   double divisor = 1;
-  Tensor factor = {};
+  Tensor loss_scale = {}, factor = {};
   double limit = 0;
 
   /// For `raw`, or a block of its rows.
   Tensor finished(Tensor values) const {
     if (divisor != 1) values = values / divisor;
+    if (loss_scale.defined()) values = values / loss_scale;
     if (factor.defined()) values = values * factor;
     return limit > 0 ? ops::clip(values, -limit, limit) : values;
   }
+};
+
+/// Every write of a step goes through it. A step that is left out writes the old values back: a `cond` around it would
+/// keep a GPU from capturing the step.
+struct Gate {
+  /// Undefined where no step is left out.
+  Tensor is_open;
+
+  Tensor pass(const Tensor& next, const Tensor& old) const {
+    return is_open.defined() ? ops::where(is_open, next, old) : next;
+  }
+  void assign(const Variable& variable, const Tensor& next) const {
+    variable.assign(is_open.defined() ? ops::where(is_open, next, variable) : next);
+  }
+};
+
+/// What all weights' updates in one step share. `number` counts from 1.
+struct Update {
+  Tensor rate, number;
+  Gate gate;
 };
 
 /// Exact for any count of steps: the remainder of float32's estimate is small enough to be divided exactly.
@@ -78,19 +100,20 @@ std::string owner_of(const Variable& weight) {
   return path.substr(0, path.rfind('/'));
 }
 
-void update_weight(OptimizerState& state, const Gradient& gradient, const Tensor& any_rate, const Tensor& any_number) {
+void update_weight(OptimizerState& state, const Gradient& gradient, const Update& update) {
   const WeightState& own = *gradient.owner;
   const detail::OriginScope origin(detail::Origin::Kind::function, owner_of(own.weight));
   const detail::Method& method = own.method;
   const double decay =
       state.is_excluded(own.weight) ? 0 : method.weight_decay.value_or(state.settings.weight_decay.value_or(0));
-  const Tensor rate = ops::cast(any_rate, own.weight.dtype()), number = ops::cast(any_number, own.weight.dtype());
+  const Tensor rate = ops::cast(update.rate, own.weight.dtype()), number = ops::cast(update.number, own.weight.dtype());
   const auto step = [&](const Tensor& raw, const Tensors& old) {
     // Decay is a step down the weight itself, for which there is a kernel of one pass.
     const Tensor weight = decay > 0 ? Tensor(record(prim::SgdStep{}, {old[0], old[0], rate * decay})) : old[0];
     Tensors updated = method.rule({weight, gradient.finished(raw), {old.begin() + 1, old.end()}, rate, number});
     require(updated.size() == old.size(), "the optimizer's rule must give {} tensors, got {}.", old.size(),
             updated.size());
+    for (size_t i = 0; i < old.size(); ++i) updated[i] = update.gate.pass(updated[i], old[i]);
     return updated;
   };
 
@@ -104,41 +127,51 @@ void update_weight(OptimizerState& state, const Gradient& gradient, const Tensor
   for (size_t i = 0; i < own.slots.size(); ++i) own.slots[i].assign(updated[1 + i]);
 }
 
-void update(OptimizerState& state, std::vector<Gradient> gradients, const Tensor& rate, const Tensor& number) {
-  clip(gradients, state.settings);
-  if (state.algorithm.begin_update) state.algorithm.begin_update(number);
-  for (const Gradient& gradient : gradients) update_weight(state, gradient, rate, number);
+void update_shared(const detail::Algorithm& algorithm, const Update& update) {
+  if (!algorithm.begin_update) return;
+  if (!update.gate.is_open.defined()) return algorithm.begin_update(update.number);
+  const Tensors old(algorithm.shared.begin(), algorithm.shared.end());
+  algorithm.begin_update(update.number);
+  for (size_t i = 0; i < old.size(); ++i) algorithm.shared[i].assign(update.gate.pass(algorithm.shared[i], old[i]));
 }
 
-void accumulate(const Gradient& gradient) {
+void update_all(OptimizerState& state, std::vector<Gradient> gradients, const Update& update) {
+  clip(gradients, state.settings);
+  update_shared(state.algorithm, update);
+  for (const Gradient& gradient : gradients) update_weight(state, gradient, update);
+}
+
+void accumulate(const Gradient& gradient, const Gate& gate) {
   const Variable& sum = gradient.owner->accumulator;
-  const auto add = [&](const Tensor& raw, const Tensors& old) -> Tensors { return {old[0] + gradient.finished(raw)}; };
+  const auto add = [&](const Tensor& raw, const Tensors& old) -> Tensors {
+    return {gate.pass(old[0] + gradient.finished(raw), old[0])};
+  };
   sum.assign(prim::step_by_rows(add, gradient.raw, {sum}, true)[0]);
 }
 
-void update_from_sums(OptimizerState& state, std::vector<Gradient> gradients, int steps, const Tensor& rate,
-                      const Tensor& number) {
+void update_from_sums(OptimizerState& state, std::vector<Gradient> gradients, int steps, const Update& update) {
   for (Gradient& gradient : gradients)
     gradient = {gradient.owner, gradient.owner->accumulator, static_cast<double>(steps)};
-  update(state, gradients, rate, number);
-  for (const Gradient& gradient : gradients) gradient.owner->accumulator.assign(0);
+  update_all(state, gradients, update);
+  for (const Gradient& gradient : gradients)
+    update.gate.assign(gradient.owner->accumulator, ops::zeros_like(gradient.raw));
 }
 
 /// `updates` counts those before this step.
-void average(OptimizerState& state, const Variables& weights, const Tensor& updates) {
+void average(OptimizerState& state, const Variables& weights, const Tensor& updates, const Gate& gate) {
   const int frequency = state.settings.ema_overwrite_frequency.value_or(0);
   const Tensor overwrites = frequency > 0 ? is_multiple(updates + 1, frequency) : Tensor();
   for (const Variable& weight : weights) {
     const Variable& average = state.of(weight).average;
     const Tensor momentum = ops::cast(ops::not_equal(updates, 0), weight.dtype()) * state.settings.ema_momentum;
-    average.assign(momentum * average + (1 - momentum) * weight);
-    if (overwrites.defined()) weight.assign(ops::where(overwrites, average, weight));
+    gate.assign(average, momentum * average + (1 - momentum) * weight);
+    if (overwrites.defined()) gate.assign(weight, ops::where(overwrites, average, weight));
   }
 }
 
-void constrain(const Variable& weight) {
+void constrain(const Variable& weight, const Gate& gate) {
   const Tensor free = weight, constrained = weight.constrained(free);
-  if (constrained.identity() != free.identity()) weight.assign(constrained);
+  if (constrained.identity() != free.identity()) weight.assign(gate.pass(constrained, free));
 }
 
 }  // namespace
@@ -154,8 +187,13 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
     require(compatible(gradients[i].shape(), weights[i].shape()),
             "the weight '{}' has shape {}, but its gradient has {}.", weights[i].name(), weights[i].shape(),
             gradients[i].shape());
-    given.push_back({&state.of(weights[i]), ops::cast(gradients[i], weights[i].dtype()),
-                     state.settings.loss_scale_factor.value_or(1)});
+    const DType dtype = weights[i].dtype();
+    Gradient& gradient = given.emplace_back(Gradient{&state.of(weights[i]), ops::cast(gradients[i], dtype)});
+    if (loss_scale_ != nullptr) {
+      gradient.loss_scale = ops::cast(loss_scale_->scale, dtype);
+    } else {
+      gradient.divisor = state.settings.loss_scale_factor.value_or(1);
+    }
   }
   state.was_applied = true;
 
@@ -163,19 +201,23 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
   const int steps = state.settings.gradient_accumulation_steps.value_or(0);
   const Tensor count = iterations(), rate = current_learning_rate();
   const Tensor updates = steps > 0 ? floor_divide(count, steps) : count;
+  const Gate gate = {loss_scale_ != nullptr ? detail::all_finite(gradients) : Tensor()};
+  const Update update = {rate, updates + 1, gate};
   if (steps > 0) {
-    for (const Gradient& gradient : given) accumulate(gradient);
+    for (const Gradient& gradient : given) accumulate(gradient, gate);
     cond(
-        is_multiple(count + 1, steps), [&] { update_from_sums(state, given, steps, rate, updates + 1); }, [] {});
+        is_multiple(count + 1, steps), [&] { update_from_sums(state, given, steps, update); }, [] {});
   } else {
-    update(state, given, rate, updates + 1);
+    update_all(state, given, update);
   }
-  if (state.settings.use_ema) average(state, weights, updates);
-  for (const Gradient& gradient : given) constrain(gradient.owner->weight);
-  iterations().assign(count + 1);
+  if (state.settings.use_ema) average(state, weights, updates, gate);
+  for (const Gradient& gradient : given) constrain(gradient.owner->weight, gate);
+  iterations().assign(gate.pass(count + 1, count));
+  if (loss_scale_ != nullptr) loss_scale_->adjust(gate.is_open);
 }
 
 Tensor Optimizer::scale_loss(const Tensor& loss) const {
+  if (loss_scale_ != nullptr) return loss * ops::cast(loss_scale_->scale, loss.dtype());
   const double factor = state_->settings.loss_scale_factor.value_or(1);
   return factor != 1 ? loss * factor : loss;
 }

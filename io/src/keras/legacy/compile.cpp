@@ -14,11 +14,25 @@ bool is_object(const Config& json) { return is_envelope(json) && json.at("config
 /// Without the "Custom>" that Keras 2.11 and later put before their own optimizers.
 std::string plain_class(const Config& object) { return class_of(object).substr(class_of(object).rfind('>') + 1); }
 
+Config upgraded_optimizer(const Config& optimizer);
+
+Config upgraded_loss_scaling(Config arguments) {
+  // Before Keras 2.4 the scale was an object, and then `compile` adds today's.
+  if (const Config* inner = arguments.find("optimizer")) return upgraded_optimizer(*inner);
+  Config inner = upgraded_optimizer(optional_at(arguments, "inner_optimizer"));
+  if (arguments.take("dynamic") == Config(false) && is_object(inner)) {
+    inner.find("config")->set("loss_scale_factor", optional_at(arguments, "initial_scale"));
+    return inner;
+  }
+  arguments.set("inner_optimizer", std::move(inner));
+  return envelope("keras.optimizers", "LossScaleOptimizer", std::move(arguments));
+}
+
 Config upgraded_optimizer(const Config& optimizer) {
   if (!is_object(optimizer)) return optimizer;
   const std::string class_name = plain_class(optimizer);
   Config arguments = optimizer.at("config");
-  if (class_name == "LossScaleOptimizer") return optimizer;
+  if (class_name.starts_with("LossScaleOptimizer")) return upgraded_loss_scaling(std::move(arguments));
   if (arguments.find("lr") != nullptr) arguments.set("learning_rate", arguments.take("lr"));
   for (const char* key : {"jit_compile", "is_legacy_optimizer", "schedule_decay"}) arguments.take(key);
   if (optional_at(arguments, "epsilon").is_null()) arguments.take("epsilon");

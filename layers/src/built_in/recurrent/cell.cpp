@@ -26,6 +26,7 @@ Cell& cell_of(const Layer& layer) {
 }
 
 PassResult run_cell(const Layer& cell, const Pass& pass) {
+  const PrecisionScope products(state_of(cell).dtype.precision());
   if (auto* whole = dynamic_cast<SequenceCell*>(&cell.body())) return whole->over_time(pass);
   const auto step = [&](const Tensors& slices, const Tensors& states) -> Tensors {
     Tensors inputs = slices;
