@@ -4,6 +4,7 @@
 #include <cudnn.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
@@ -142,10 +143,11 @@ const Direction* direction_of(cudnnBackendDescriptorType_t type) {
 }
 
 Convolution read_convolution(Descriptor operation, const Direction& direction) {
-  const auto sliding = read_part(operation, direction.sliding, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
-  const int64_t axes = read(sliding.get(), CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, Ints(1)).at(0);
+  // A gradient's operation does not give this part back.
+  Descriptor sliding = notes_of(operation).parts.at(direction.sliding);
+  const int64_t axes = read(sliding, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, Ints(1)).at(0);
   const auto space = [&](Name name, int64_t filler) {
-    return widened<3>(read(sliding.get(), name, CUDNN_TYPE_INT64, Ints(axes)), 0, filler);
+    return widened<3>(read(sliding, name, CUDNN_TYPE_INT64, Ints(axes)), 0, filler);
   };
   return {{read_operand(operation, direction.x), read_operand(operation, direction.filter),
            read_operand(operation, direction.y)},
@@ -262,7 +264,9 @@ cudnnStatus_t cudnnBackendGetAttribute(Descriptor descriptor, Name name, cudnnBa
 }
 
 cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
-  return guarded(refused, [&] {
+  // The backend would take a refusal for a lack of support, and quietly use its own kernel.
+  constexpr auto misused = static_cast<cudnnStatus_t>(1);
+  const cudnnStatus_t result = guarded(misused, [&] {
     Notes& notes = notes_of(descriptor);
     const bool is_plan = notes.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
     expect(notes.has_handle || (!is_plan && notes.type != CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR),
@@ -275,6 +279,8 @@ cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
       follow_engine(*notes.convolution, notes.parts.at(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
     return status;
   });
+  if (result == misused) std::abort();
+  return result;
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
