@@ -51,9 +51,12 @@ Tensors BatchNorm::vjp(const Backward& backward) const {
 
 Tensors BatchNorm::decompose(const Tensors& inputs) const {
   const Tensor& x = inputs[0];
-  const Tensor mean = ops::mean(x, all_but_channels(x)), centered = x - mean;
-  const Tensor variance = ops::mean(ops::square(centered), all_but_channels(x));
-  return {centered * (inputs[1] * ops::rsqrt(variance + epsilon)) + inputs[2], mean, variance};
+  const Tensor rough_mean = ops::mean(x, all_but_channels(x)), centered = x - rough_mean;
+  // What rounding took from the mean. It counts where the mean dwarfs the deviation.
+  const Tensor rest = ops::mean(centered, all_but_channels(x)), mean = rough_mean + rest;
+  const Tensor spread = ops::mean(ops::square(centered), all_but_channels(x)) - ops::square(rest);
+  const Tensor variance = ops::where(spread < 0, 0, spread);
+  return {(x - mean) * (inputs[1] * ops::rsqrt(variance + epsilon)) + inputs[2], mean, variance};
 }
 
 Specs BatchNormGrad::infer(const Specs& inputs) {
