@@ -43,6 +43,14 @@ install_packages() {
   "${install[@]}"
 }
 
+# python_environment FOLDER REQUIREMENTS: makes it anew when the requirements have changed.
+python_environment() {
+  if cmp -s "$2" "$1/requirements.txt"; then return 0; fi
+  /usr/bin/python3 -m venv --clear "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
+  cp "$2" "$1/requirements.txt"
+}
+
 # One compiler for each core, as far as each gets the 1.25 GiB that the largest files need.
 job_count() {
   local cores memory_kib file limit quota period
