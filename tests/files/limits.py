@@ -91,6 +91,7 @@ class Limits(ProgramTest):
             (nested(24, "TimeDistributed: {layer: {INNER}}"), str([1] * 25), "more layer calls"),
             ("ReLU", str([1] * 33), "an input has more axes than the limit of 32"),
             (f"Reshape: {{target_shape: {[4] + [1] * 32}}}", "[4]", "more axes than the limit of 32"),
+            ("SpectralNormalization: {layer: {Dense: {units: 4}}, power_iterations: 2e9}", "[4]", "limit of 1000"),
             ("Dense: {units: 1e12}", "[4]", "Dense's 'units': 1000000000000 is too large"),
             ("Embedding: {input_dim: 2e9, output_dim: 2e9}", "[4]", "(2000000000, 2000000000) is too large"),
             ("Dense: {units: 2e9}", "[4000]", "Dense 'dense': there is not enough memory for an array of"),
@@ -99,6 +100,10 @@ class Limits(ProgramTest):
             with self.subTest(cause):
                 self.is_refused(["train", self.config(layers, shape)], "net.yaml:1: ")
                 self.is_refused(["summary", "net.yaml"], cause)
+
+    def test_metrics(self) -> None:
+        for metric in "MeanIoU: {num_classes: 2e9}", "PrecisionAtRecall: {recall: 0.5, num_thresholds: 2e9}":
+            self.is_refused(["check", self.config("ReLU"), f"--set=compile.metrics=[{metric}]"], "limit of 16777216")
 
     def test_the_deepest_model_can_be_saved_and_loaded(self) -> None:
         deepest = nested(50, "Functional: {name: m, input: {shape: [4]}, layers: [INNER]}", "Dense: {units: 4}")

@@ -90,6 +90,14 @@ class Report(ReportTest):
         self.assertIn("名前\ufffd" + "長" * 60, boxes_in(page))
         self.assertEqual(text_of(page.find(".//h3")), f"Output {MARKUP}")
 
+    def test_the_matrix_has_the_names_of_the_classes(self) -> None:
+        page = parsed(self.named_classes())
+        for part in "thead", "tbody":
+            headings = of_class(page, "matrix")[0].findall(f"{part}/tr/th")
+            self.assertEqual([each.get("title", text_of(each)) for each in headings], self.names)
+        self.assertEqual([sum(row) for row in matrices_in(page)[0]], np.bincount(self.labels[48:]).tolist())
+        self.assertIn("the 48 validation rows", text_of(page))
+
     def test_bytes_that_xml_forbids_are_replaced(self) -> None:
         config = self.write("net.yaml", r'model: {input: {shape: [1]}, layers: [ReLU: {name: "a\x01\0\uffffb"}]}')
         self.lamina("summary", config, "--plot", "net.svg", "--json")

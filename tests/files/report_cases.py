@@ -77,6 +77,18 @@ class ReportTest(ProgramTest):
         model = {"name": "<b>", "outputs": [MARKUP, "<style>*{display:none}"]}
         return self.train(self.config(layers, [self.labels, self.x[:, 0]], model=model, compile=settings), output="<i>")
 
+    def named_classes(self) -> Path:
+        """From a table, whose classes are in sorted order."""
+        self.names = sorted(["</table><script>alert(1)</script>", "=1+1", "Größe", "long " * 9 + "name", "猫"])
+        self.labels = np.arange(96) % 5
+        rows = [f"{x + label},{self.names[label]}" for x, label in zip(self.x[:, 0], self.labels, strict=True)]
+        data = {"train": {"csv": self.write("rows.csv", "\n".join(["x,kind", *rows])), "target": "kind"}}
+        settings = CLASSIFY | {"optimizer": {"Adam": {"learning_rate": 0.1}}}
+        fit = {"epochs": 8, "validation_split": 0.5}
+        return self.train(
+            self.config([dense(5, activation="softmax")], shape=[1], data=data, compile=settings, fit=fit)
+        )
+
     def thousand_classes(self) -> Path:
         self.labels = np.arange(3000) % 1000
         self.x = (self.random.normal(size=(1000, 16))[self.labels] + self.random.normal(size=(3000, 16))).astype("f4")

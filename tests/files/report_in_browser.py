@@ -152,6 +152,9 @@ class InBrowser(ReportTest):
     def test_markup_in_names(self) -> None:
         self.check(self.markup_in_names())
 
+    def test_named_classes(self) -> None:
+        self.check(self.named_classes())
+
     def test_thousand_classes(self) -> None:
         self.check(self.thousand_classes())
 

@@ -92,6 +92,7 @@ class Overlap final : public detail::SummingMetric {
   /// With a threshold, a prediction that reaches it is class 1. Without `target_class_ids`, all classes count.
   explicit Overlap(IoUOptions options, std::optional<double> threshold = {})
       : options_(std::move(options)), threshold_(threshold) {
+    require(options_.num_classes <= 1 << 24, "'num_classes' is above the limit of {}.", 1 << 24);
     Ints& ids = options_.target_class_ids;
     for (const int64_t id : ids)
       require(id < options_.num_classes, "'target_class_ids' has {}, but 'num_classes' is {}.", id,

@@ -147,6 +147,7 @@ Metric rate_metric(const char* class_name, const PrecisionRecallOptions& options
 }
 
 Counting even_steps(int count) {
+  require(count <= 1 << 24, "'num_thresholds' is above the limit of {}.", 1 << 24);
   if (count == 1) return {{0.5}};
   Counting counting = {.thresholds = Numbers(count), .is_even = true};
   for (int i = 0; i < count; ++i) counting.thresholds[i] = i / (count - 1.0);

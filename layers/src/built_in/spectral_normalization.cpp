@@ -15,6 +15,9 @@ struct SpectralNormalizationBody : LayerBody<SpectralNormalizationOptions> {
   Variable kernel, vector_u;
 
   void set_up() override {
+    // Each is traced on its own.
+    constexpr int most_rounds = 1000;
+    require(options.power_iterations <= most_rounds, "'power_iterations' is above the limit of {}.", most_rounds);
     state().casts_inputs = false;
     add_sublayer("layer", options.layer);
   }

@@ -1,6 +1,7 @@
 #include "report/run_report.h"
 
 #include <lamina/io/detail/files.h>
+#include <lamina/training/sources.h>
 
 #include <algorithm>
 
@@ -53,6 +54,7 @@ void add_confusions(Report& report, const Model& model, const FitData& data, int
       if (!use(batches.get(index))) break;
     }
   });
+  for (Confusion& confusion : report.confusions) confusion.class_names = class_names(model);
   report.counted_rows = format_text("{}the {}", batches.rows() < all.rows() ? grouped(batches.rows()) + " of " : "",
                                     counted(all.rows(), data.validation ? "validation row" : "training row"));
 }
