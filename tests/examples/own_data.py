@@ -1,4 +1,4 @@
-"""Trains the examples in examples/data, and compares each with a guess that needs no model: own_data.py LAMINA CHECKOUT."""
+"""Trains the examples in examples/data, each of which must beat a plain guess: own_data.py LAMINA CHECKOUT."""
 
 import csv
 import shutil

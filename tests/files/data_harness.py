@@ -7,6 +7,7 @@ import subprocess
 from typing import Any
 
 import numpy as np
+
 from harness import PROGRAM, Json, ProgramTest
 
 CLASSIFIER = {"optimizer": "adam", "loss": "sparse_categorical_crossentropy", "metrics": ["accuracy"]}
@@ -76,7 +77,7 @@ class DataTest(ProgramTest):
             if not is_sanitized():
                 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 
-        command = [PROGRAM, *words, "--quiet", "--threads", "2"]
+        command = [PROGRAM, *words, "--quiet", "--threads", "2", "--device", "cpu"]
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, preexec_fn=limit)
 
     def refuses_under_cap(self, words: list[str], cause: str) -> None:

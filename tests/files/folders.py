@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 from data_harness import CLASSIFIER, DataTest, dense
-from harness import main
 from PIL import Image
+
+from harness import main
 
 # What is stored under each EXIF orientation, of an upright picture.
 STORED: dict[int, Callable[[np.ndarray], np.ndarray]] = {
@@ -123,7 +124,9 @@ class Pictures(DataTest):
         for i in range(15):
             self.save(f"p/{'ab'[i >= 10]}/{i}.png", encoded((np.arange(15) == i).astype("u1")[None]))
         source = {"images": "p", "size": [1, 15], "color": "gray"}
-        config = self.config(source, ["Flatten", "Normalization", dense(2, "softmax")], CLASSIFIER, validation_split=0.2)
+        config = self.config(
+            source, ["Flatten", "Normalization", dense(2, "softmax")], CLASSIFIER, validation_split=0.2
+        )
         held_out = []
         for run, seed in enumerate([1, 1, 2]):
             self.lamina("train", config, "--set", f"seed={seed}", "--output", f"run{run}")
@@ -172,11 +175,12 @@ class Pictures(DataTest):
     def test_a_large_folder_is_read_batch_by_batch_to_the_same_bits(self) -> None:
         self.fill(noise(48, 4, 4))
         layers = [{"MaxPooling2D": {"pool_size": 256}}, "Normalization", "Flatten", dense(2, "softmax")]
-        whole = self.train({"images": "p", "size": [512, 512]}, layers, CLASSIFIER, batch_size=2)
+        config = self.config({"images": "p", "size": [512, 512]}, layers, CLASSIFIER, batch_size=2)
+        self.lamina("train", config, "--output", "whole", "--device", "cpu")
         # They take 150 MB, more than an eighth of the cap.
         done = self.capped(1 << 30, "train", "net.yaml", "--output", "capped")
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertEqual(self.bits("capped/model.keras"), self.bits(whole))
+        self.assertEqual(self.bits("capped/model.keras"), self.bits("whole/model.keras"))
         self.save("p/cat/00.png", encoded(noise(4, 4) ^ 1))
         self.assertEqual(self.capped(1 << 30, "train", "net.yaml", "--output", "capped", "--resume").returncode, 2)
 

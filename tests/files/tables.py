@@ -10,11 +10,21 @@ from typing import Any
 
 import numpy as np
 from data_harness import CLASSIFIER, REGRESSOR, DataTest, dense
+
 from harness import main
 
 Rows = list[list[Any]]
 HEADER = ["Größe", "sale price", "town", "sold", "kind"]
-DATES = ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%y", "%d-%b-%Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"]
+DATES = [
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%y",
+    "%d-%b-%Y",
+    "%B %d, %Y",
+    "%Y-%m-%dT%H:%M:%SZ",
+    "%m/%d/%Y %I:%M %p",
+]
 
 
 def houses() -> Rows:
@@ -278,8 +288,18 @@ class Series(DataTest):
         self.assertEqual(self.targets(source, validation_split=0.5), (np.mean([7, 9, 11]), np.mean([19, 21, 23])))
         model = self.encoder(source)
         self.assertEqual(self.inputs_of(model, "s.csv")[..., 0].tolist(), [[i, i + 2, i + 4] for i in range(0, 20, 2)])
-        self.assertEqual([row[0] for row in self.predictions(model, "s.csv", "--keep", "day")[:2]], ["day", "2024-01-05"])
+        self.assertEqual(
+            [row[0] for row in self.predictions(model, "s.csv", "--keep", "day")[:2]], ["day", "2024-01-05"]
+        )
         self.refuses(["check", self.config(source, [dense(1)], validation_split=0.2)], "spans 8 rows, and the 5 rows")
+
+    def test_folds_are_stretches_of_time(self) -> None:
+        source = self.source(self.days(30), window={"length": 2})
+        layers = ["Flatten", {"Dense": {"units": 1, "kernel_initializer": "zeros", "trainable": False}}]
+        self.lamina("train", self.config(source, layers, {**REGRESSOR, "loss": "mae"}), "--folds", "3", "--output", "f")
+        middle = self.last_logs(str(sorted(self.folder.glob("f/**/model.keras"))[1]))
+        self.assertAlmostEqual(middle["loss"], np.mean([*range(2, 10), *range(22, 30)]), 4)
+        self.assertAlmostEqual(middle["val_loss"], np.mean(range(12, 20)), 4)
 
     def test_no_window_spans_a_dropped_value(self) -> None:
         rows = self.days(16)

@@ -1,11 +1,10 @@
-"""Times `lamina check` on each kind of source, at a usual size and at ten times that: data_scaling.py LAMINA."""
+"""CPU time and peak memory of `lamina check`, at a usual size and at ten times that: data_scaling.py LAMINA."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -21,6 +20,13 @@ def table(folder: Path, rows: int) -> Source:
     with open(folder / "t.csv", "w") as file:
         file.write(",".join(f"c{i}" for i in range(19)) + ",y\n")
         file.writelines(lines[i % len(lines)] for i in range(rows))
+    return {"csv": "t.csv", "target": "y"}
+
+
+def wide(folder: Path, columns: int) -> Source:
+    with open(folder / "t.csv", "w") as file:
+        file.write("".join(f"c{i}," for i in range(columns)) + "y\n")
+        file.writelines(f"{row}.5," * columns + "1\n" for row in range(100))
     return {"csv": "t.csv", "target": "y"}
 
 
@@ -55,15 +61,14 @@ def measure(lamina: Path, make: Callable[[Path, int], Source], count: int) -> st
             "data": {"train": make(Path(scratch), count)},
         }
         Path(scratch, "net.yaml").write_text(json.dumps(config))
-        start = time.perf_counter()
         process = subprocess.Popen([lamina, "check", "net.yaml"], cwd=scratch, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
             sys.exit("lamina check failed.")
-        return f"{count:,}: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1024:.0f} MiB"
+        return f"{count:,}: {usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB"
 
 
 if __name__ == "__main__":
-    for maker, usual in [(table, 100_000), (series, 100_000), (text, 10_000), (pictures, 1000)]:
+    for maker, usual in [(table, 100_000), (wide, 5000), (series, 100_000), (text, 10_000), (pictures, 1000)]:
         results = (measure(Path(sys.argv[1]).resolve(), maker, size) for size in (usual, 10 * usual))
         print(f"| {maker.__name__} | {' | '.join(results)} |", flush=True)

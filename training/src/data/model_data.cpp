@@ -134,8 +134,13 @@ Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples
     }
     batch.x.push_back(maker(request.rows));
   };
-  const Config identity = Config::map({{"checksum", checksum}});
-  return Dataset(DatasetState{read, examples.rows, [identity] { return identity; }}).prefetch(maker.is_costly ? 2 : 0);
+  const auto identity = [checksum] { return Config::map({{"checksum", checksum}}); };
+  return Dataset(DatasetState{read, examples.rows, identity}).prefetch(maker.is_costly ? 2 : 0);
+}
+
+bool was_trained_on_columns(const Model& model) {
+  const std::optional<Encoding> encoding = encoding_of(model);
+  return encoding && !encoding->source.text.empty();
 }
 
 /// For a model that was not trained on such a source, as far as it needs no statistics.
@@ -239,13 +244,11 @@ std::optional<Source> source_named(const Model& model, const std::vector<std::st
     };
     std::error_code ignored;
     const bool is_folder = std::filesystem::is_directory(name, ignored);
-    const std::optional<Encoding> encoding = encoding_of(model);
     const bool reads_text = text_layer_of(model, 0).has_value();
-    const bool reads_files = encoding ? encoding->source.text.empty() && reads_text : reads_text;
     Source source;
     if (name.starts_with('{')) {
       source = located({"--x"}, [&] { return read_options<Source>(parse_yaml(name, "--x"), "the source"); });
-    } else if (is_folder ? reads_text : reads_files && ends_with({".txt"})) {
+    } else if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && !was_trained_on_columns(model)) {
       source.texts = name;
     } else if (is_folder || ends_with({".png", ".jpg", ".jpeg"})) {
       source.images = name;
