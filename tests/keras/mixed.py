@@ -28,7 +28,8 @@ compile: {optimizer: nadam, loss: sparse_categorical_crossentropy}
 data: {train: {x: x.npy, y: y.npy}}
 fit: {epochs: 4, batch_size: 4}
 """
-OPTIMIZERS = "SGD Adam AdamW Adadelta Adafactor Adagrad Adamax Ftrl Lamb Lion Muon Nadam RMSprop".split()
+OPTIMIZERS = ["SGD", "Adam", "AdamW", "Adadelta", "Adafactor", "Adagrad", "Adamax", "Ftrl", "Lamb", "Lion", "Muon"]
+OPTIMIZERS += ["Nadam", "RMSprop"]
 
 
 def load(path: Path) -> keras.Model:
@@ -40,11 +41,12 @@ def load(path: Path) -> keras.Model:
 
 def check_round_trip(lamina: Path, folder: Path, optimizer: str) -> None:
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, dtype="mixed_float16")])
-    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.get(optimizer)), "mse", run_eagerly=True)
+    model.compile(keras.optimizers.LossScaleOptimizer(getattr(keras.optimizers, optimizer)()), "mse", run_eagerly=True)
     model.fit(np.ones((8, 3)), np.ones((8, 2)), batch_size=1, verbose=0)
     model.save(folder / "theirs.keras")
     ours = folder / f"{optimizer}.keras"
-    assert not subprocess.run([lamina, "convert", folder / "theirs.keras", ours, "--quiet"], check=True, capture_output=True).stderr
+    command = [lamina, "convert", folder / "theirs.keras", ours, "--quiet"]
+    assert not subprocess.run(command, check=True, capture_output=True).stderr
     np.testing.assert_equal(*([v.numpy() for v in each.optimizer.variables] for each in (load(ours), model)))
 
 

@@ -1,6 +1,7 @@
 // Layers under the mixed policies.
 
 #include <lamina/graph/detail/logits.h>
+#include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/io/yaml.h>
@@ -62,6 +63,16 @@ TEST_CASE("a layer rounds by its own policy, whatever is around it", "[precision
   const detail::DTypePolicyScope scope("mixed_bfloat16");
   CHECK(lambda_layer("outer", [&](const Tensor& in) { return plain(in) - 256; }, {plain})(x).item<float>() == 1);
   CHECK(lambda_layer("shift", [](const Tensor& in) { return in - 256; })(tensor({{257}})).item<float>() == 0);
+}
+
+TEST_CASE("a layer rounds alike when it is called directly and in a function", "[precision]") {
+  // That backend decomposes fused ops into products, which the layer's policy must not reach.
+  const DeviceScope device("reference");
+  const detail::DTypePolicyScope scope("mixed_bfloat16");
+  const Layer layer = layer_of(GENERATE("LSTM: {units: 8}", "MultiHeadAttention: {num_heads: 2, key_dim: 5}"));
+  const Tensors x(layer.class_name() == "LSTM" ? 1 : 2, seeded({3, 7, 5}, 1));
+  const Tensors eager = layer(x);
+  CHECK(mismatch(function([&](const Tensors& in) -> Tensors { return layer(in); })(x), eager) == "");
 }
 
 TEST_CASE("sublayers take their owner's policy, not the default one", "[precision]") {
