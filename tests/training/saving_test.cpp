@@ -157,7 +157,7 @@ output: run)");
   Job(config, {.verbose = false}).train();
   CHECK_THAT(folder.read("run/history.csv"), Says("\n0,0.25,"));
   save_arrays(folder / "y.csv", load_model(folder / "run/model.keras").predict(tensor({2469})));
-  CHECK(folder.read("y.csv") == "1234.5\n");
+  CHECK(folder.read("y.csv") == "output_0\n1234.5\n");
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ Library toolkit_library(const std::string& stem, int major, const char* product)
 
 // The inner macro sees the name after cuda.h has renamed it.
 #define LAMINA_NAME_OF(function) #function
-#define LAMINA_FIND(function) library.find(table.function, LAMINA_NAME_OF(function));
+#define LAMINA_FIND(function) library.find(table.function, LAMINA_NAME_OF(function))
 
 void start_driver(Api& table) {
   const Library library(driver_file);
@@ -63,7 +63,7 @@ void start_driver(Api& table) {
             "the NVIDIA driver is too old: it runs CUDA {}.{}, and lamina needs {}.0. Update the driver.",
             version / 1000, version % 1000 / 10, cuda_major);
   }
-  LAMINA_DRIVER_FUNCTIONS(LAMINA_FIND)
+  LAMINA_DRIVER_FUNCTIONS(LAMINA_FIND);
   const CUresult started = table.cuInit(0);
   const char* cause = nullptr;
   if (started != CUDA_SUCCESS) table.cuGetErrorString(started, &cause);
@@ -77,11 +77,11 @@ Api load() {
   Api table;
   start_driver(table);
   Library library = toolkit_library("libnvrtc", cuda_major, "NVRTC");
-  LAMINA_NVRTC_FUNCTIONS(LAMINA_FIND)
+  LAMINA_NVRTC_FUNCTIONS(LAMINA_FIND);
   library = toolkit_library("libcublasLt", CUBLAS_VER_MAJOR, "cuBLAS");
-  LAMINA_CUBLAS_FUNCTIONS(LAMINA_FIND)
+  LAMINA_CUBLAS_FUNCTIONS(LAMINA_FIND);
   library = toolkit_library("libcudnn", CUDNN_MAJOR, "cuDNN");
-  LAMINA_CUDNN_FUNCTIONS(LAMINA_FIND)
+  LAMINA_CUDNN_FUNCTIONS(LAMINA_FIND);
   return table;
 }
 

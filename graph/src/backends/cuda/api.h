@@ -7,48 +7,90 @@
 #include <cudnn.h>
 #include <nvrtc.h>
 
-#define LAMINA_DRIVER_FUNCTIONS(X)                                                                                \
-  X(cuCtxSetCurrent)                                                                                              \
-  X(cuDeviceGet)                                                                                                  \
-  X(cuDeviceGetAttribute)                                                                                         \
-  X(cuDeviceGetDefaultMemPool) X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy)  \
-      X(cuEventRecord) X(cuEventSynchronize) X(cuGetErrorString) X(cuGraphDestroy) X(cuGraphExecDestroy)          \
-          X(cuGraphInstantiate) X(cuGraphLaunch) X(cuInit) X(cuLaunchKernel) X(cuMemAllocAsync) X(cuMemFreeAsync) \
-              X(cuMemFreeHost) X(cuMemGetInfo) X(cuMemHostAlloc) X(cuMemPoolSetAttribute) X(cuMemcpyDtoDAsync)    \
-                  X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)             \
-                      X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamBeginCapture) X(cuStreamCreate)             \
-                          X(cuStreamEndCapture) X(cuStreamSynchronize) X(cuStreamWaitEvent)
-#define LAMINA_NVRTC_FUNCTIONS(X)                                                                              \
-  X(nvrtcCompileProgram)                                                                                       \
-  X(nvrtcCreateProgram)                                                                                        \
-  X(nvrtcDestroyProgram)                                                                                       \
-  X(nvrtcGetCUBIN) X(nvrtcGetCUBINSize) X(nvrtcGetErrorString) X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize) \
-      X(nvrtcVersion)
-#define LAMINA_CUBLAS_FUNCTIONS(X)                                                                             \
-  X(cublasLtCreate)                                                                                            \
-  X(cublasLtGetStatusString)                                                                                   \
-  X(cublasLtMatmul)                                                                                            \
-  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy)                   \
-      X(cublasLtMatmulDescSetAttribute) X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy)   \
-          X(cublasLtMatmulPreferenceSetAttribute) X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
-              X(cublasLtMatrixLayoutSetAttribute)
-#define LAMINA_CUDNN_FUNCTIONS(X)                                                                \
-  X(cudnnBackendCreateDescriptor)                                                                \
-  X(cudnnBackendDestroyDescriptor)                                                               \
-  X(cudnnBackendExecute)                                                                         \
-  X(cudnnBackendFinalize) X(cudnnBackendGetAttribute) X(cudnnBackendSetAttribute) X(cudnnCreate) \
-      X(cudnnGetErrorString) X(cudnnSetStream)
+#define LAMINA_DRIVER_FUNCTIONS(X) \
+  X(cuCtxSetCurrent);              \
+  X(cuDeviceGet);                  \
+  X(cuDeviceGetAttribute);         \
+  X(cuDeviceGetDefaultMemPool);    \
+  X(cuDeviceGetName);              \
+  X(cuDevicePrimaryCtxRetain);     \
+  X(cuEventCreate);                \
+  X(cuEventDestroy);               \
+  X(cuEventRecord);                \
+  X(cuEventSynchronize);           \
+  X(cuGetErrorString);             \
+  X(cuGraphDestroy);               \
+  X(cuGraphExecDestroy);           \
+  X(cuGraphInstantiate);           \
+  X(cuGraphLaunch);                \
+  X(cuInit);                       \
+  X(cuLaunchKernel);               \
+  X(cuMemAllocAsync);              \
+  X(cuMemFreeAsync);               \
+  X(cuMemFreeHost);                \
+  X(cuMemGetInfo);                 \
+  X(cuMemHostAlloc);               \
+  X(cuMemPoolSetAttribute);        \
+  X(cuMemcpyDtoDAsync);            \
+  X(cuMemcpyDtoHAsync);            \
+  X(cuMemcpyHtoDAsync);            \
+  X(cuMemsetD8Async);              \
+  X(cuModuleGetFunction);          \
+  X(cuModuleLoadData);             \
+  X(cuModuleUnload);               \
+  X(cuStreamBeginCapture);         \
+  X(cuStreamCreate);               \
+  X(cuStreamEndCapture);           \
+  X(cuStreamSynchronize);          \
+  X(cuStreamWaitEvent)
+
+#define LAMINA_NVRTC_FUNCTIONS(X) \
+  X(nvrtcCompileProgram);         \
+  X(nvrtcCreateProgram);          \
+  X(nvrtcDestroyProgram);         \
+  X(nvrtcGetCUBIN);               \
+  X(nvrtcGetCUBINSize);           \
+  X(nvrtcGetErrorString);         \
+  X(nvrtcGetProgramLog);          \
+  X(nvrtcGetProgramLogSize);      \
+  X(nvrtcVersion)
+
+#define LAMINA_CUBLAS_FUNCTIONS(X)         \
+  X(cublasLtCreate);                       \
+  X(cublasLtGetStatusString);              \
+  X(cublasLtMatmul);                       \
+  X(cublasLtMatmulAlgoGetHeuristic);       \
+  X(cublasLtMatmulDescCreate);             \
+  X(cublasLtMatmulDescDestroy);            \
+  X(cublasLtMatmulDescSetAttribute);       \
+  X(cublasLtMatmulPreferenceCreate);       \
+  X(cublasLtMatmulPreferenceDestroy);      \
+  X(cublasLtMatmulPreferenceSetAttribute); \
+  X(cublasLtMatrixLayoutCreate);           \
+  X(cublasLtMatrixLayoutDestroy);          \
+  X(cublasLtMatrixLayoutSetAttribute)
+
+#define LAMINA_CUDNN_FUNCTIONS(X)   \
+  X(cudnnBackendCreateDescriptor);  \
+  X(cudnnBackendDestroyDescriptor); \
+  X(cudnnBackendExecute);           \
+  X(cudnnBackendFinalize);          \
+  X(cudnnBackendGetAttribute);      \
+  X(cudnnBackendSetAttribute);      \
+  X(cudnnCreate);                   \
+  X(cudnnGetErrorString);           \
+  X(cudnnSetStream)
 
 namespace lamina::cuda {
 
 /// cuda.h renames some functions by macros, such as cuMemGetInfo to cuMemGetInfo_v2. The members follow it.
 struct Api {
-#define LAMINA_API_MEMBER(function) decltype(&::function) function = nullptr;
+#define LAMINA_API_MEMBER(function) decltype(&::function) function = nullptr
   // NOLINTBEGIN(readability-identifier-naming)
-  LAMINA_DRIVER_FUNCTIONS(LAMINA_API_MEMBER)
-  LAMINA_NVRTC_FUNCTIONS(LAMINA_API_MEMBER)
-  LAMINA_CUBLAS_FUNCTIONS(LAMINA_API_MEMBER)
-  LAMINA_CUDNN_FUNCTIONS(LAMINA_API_MEMBER)
+  LAMINA_DRIVER_FUNCTIONS(LAMINA_API_MEMBER);
+  LAMINA_NVRTC_FUNCTIONS(LAMINA_API_MEMBER);
+  LAMINA_CUBLAS_FUNCTIONS(LAMINA_API_MEMBER);
+  LAMINA_CUDNN_FUNCTIONS(LAMINA_API_MEMBER);
   // NOLINTEND(readability-identifier-naming)
 #undef LAMINA_API_MEMBER
 };
