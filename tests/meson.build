@@ -19,7 +19,7 @@ lamina_tests = executable(
   dependencies: test_deps,
   link_args: test_link_args,
   # The tests run or load these, so building the tests must build them.
-  link_depends: [lamina_program, test_plugins],
+  link_depends: [lamina_program, test_plugins, cuda_double_names],
   cpp_args: [
     '-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     '-DLAMINA_BUILD_DIR="@0@"'.format(meson.project_build_root()),
@@ -28,6 +28,15 @@ lamina_tests = executable(
   override_options: ['optimization=0'],
 )
 test('C++', lamina_tests, depends: lamina_program, timeout: 1800, priority: 1)
+
+# Only the [cuda] tests, for tools/cuda/pack-check.
+executable(
+  'lamina-cuda-tests',
+  objects: lamina_tests.extract_objects(cuda_test_sources + cpu_case_sources + support_sources),
+  dependencies: test_deps,
+  link_language: 'cpp',
+  build_by_default: false,
+)
 
 subdir('conformance')
 subdir('examples')

@@ -274,6 +274,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lamina", metavar="LAMINA", help="the program under test")
     add_selection(parser)
+    parser.add_argument("--spread", type=int, metavar="N", help="only N of these cases, evenly spread")
     parser.add_argument("--device", help="passed on to every command")
     parser.add_argument("--keras", action="store_true", help="also open the written files with Keras 3")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="copy each failing case's config and results here")
@@ -283,6 +284,8 @@ def main() -> int:
     os.environ["LAMINA_TF32"] = "0"
 
     folders, failed = case_folders(args), 0
+    if args.spread and args.spread < len(folders):
+        folders = [folders[i * len(folders) // args.spread] for i in range(args.spread)]
     for group in args.group:
         if not (args.cases / group).is_dir():
             print(f"FAIL {group}: no such group")

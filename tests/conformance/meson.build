@@ -13,3 +13,26 @@ foreach device : ['cpu', 'reference']
     )
   endforeach
 endforeach
+
+if has_cuda_tests
+  # The double compiles each case's kernels, which takes too long for all cases, and longer under the sanitizers.
+  some = get_option('b_sanitize') == 'none' ? {
+    'core': [],
+    'layers': ['--spread', '10'],
+    'legacy': ['--spread', '10'],
+    'sequence': ['--spread', '10'],
+    'training': ['--spread', '10'],
+    'updates': [],
+  } : {'core': ['--spread', '4'], 'sequence': ['--spread', '2'], 'updates': ['--spread', '2']}
+  foreach group, choice : some
+    test(
+      '@0@ on the double of cuda'.format(group),
+      python,
+      args: check + ['--group', group, '--device', 'cuda'] + choice,
+      env: {'LAMINA_CUDA_PATH': cuda_double_folder, 'LAMINA_CUDA_CACHE': cuda_double_folder / 'cache'},
+      depends: cuda_double_names,
+      suite: ['conformance', 'cuda'],
+      timeout: 1800,
+    )
+  endforeach
+endif

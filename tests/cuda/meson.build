@@ -1,4 +1,16 @@
 # The double switches stacks in assembly.
-if cuda_dep.found() and host_machine.cpu_family() == 'x86_64'
+has_cuda_tests = cuda_dep.found() and host_machine.cpu_family() == 'x86_64'
+cuda_double_names = []
+cuda_test_sources = files('absent_test.cpp')
+if has_cuda_tests
   subdir('double')
+  cuda_test_sources = files(
+    'functions_test.cpp',
+    'fusion_test.cpp',
+    'gpu.cpp',
+    'models_test.cpp',
+    'ops_test.cpp',
+    'program_test.cpp',
+  )
 endif
+test_sources += cuda_test_sources

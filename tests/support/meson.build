@@ -1,13 +1,12 @@
-test_sources += files(
-  'allocations.cpp',
+support_sources = files(
   'control_cases.cpp',
   'finite_differences.cpp',
   'gradient_cases.cpp',
-  'heap.cpp',
   'main.cpp',
   'scratch.cpp',
   'tensors.cpp',
 )
+test_sources += support_sources + files('allocations.cpp', 'heap.cpp')
 
 # For allocations.cpp. Replacing these functions outright would take them from the sanitizers.
 test_link_args = []

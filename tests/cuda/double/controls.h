@@ -30,7 +30,7 @@ struct Options {
 /// Of the host's calls. Those that a capture records are left out.
 struct Counts {
   int64_t graph_launches = 0, kernel_launches = 0, products = 0, convolutions = 0;
-  int64_t stream_waits = 0, event_waits = 0, downloads = 0, allocations = 0, compilations = 0;
+  int64_t stream_waits = 0, event_waits = 0, downloads = 0, allocations = 0;
 };
 
 struct Controls {

@@ -15,7 +15,6 @@ cuda_double = shared_module(
 )
 
 cuda_double_folder = meson.current_build_dir()
-cuda_double_names = []
 foreach name : ['libcuda.so.1', 'libnvrtc.so.13', 'libcublasLt.so.13', 'libcudnn.so.9']
   cuda_double_names += custom_target(
     input: cuda_double,

@@ -108,7 +108,7 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* words) {
-  guarded(NVRTC_ERROR_INTERNAL_ERROR, [] { ++counts().compilations; });
+  if (options().logs) std::fputs("double: compilation\n", stderr);
   try {
     if (options().checks_with_nvrtc && !compile_for_gpu(*program, {words, words + count}))
       return NVRTC_ERROR_COMPILATION;

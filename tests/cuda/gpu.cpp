@@ -1,0 +1,78 @@
+#include "gpu.h"
+
+#include <dlfcn.h>
+#include <lamina/graph/function.h>
+
+#include <filesystem>
+#include <iostream>
+
+namespace lamina::cuda_test {
+namespace {
+
+std::filesystem::path own_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+
+gpu_double::Controls& controls() {
+  static gpu_double::Controls* const found = [] {
+    static gpu_double::Controls unused;
+    if (has_real_gpu()) return &unused;
+    void* const library = dlopen((double_folder() + "/libcuda.so.1").c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) throw Error(dlerror());
+    return reinterpret_cast<decltype(&lamina_double_controls)>(dlsym(library, "lamina_double_controls"))();
+  }();
+  return *found;
+}
+
+}  // namespace
+
+bool has_real_gpu() {
+  const char* wanted = std::getenv("LAMINA_TEST_GPU");
+  return wanted != nullptr && std::string(wanted) == "1";
+}
+
+bool lacks_double() {
+  if (has_real_gpu()) std::cout << "Skipped: this test needs the double.\n";
+  return has_real_gpu();
+}
+
+size_t share(size_t on_gpu, [[maybe_unused]] size_t on_double, [[maybe_unused]] size_t sanitized) {
+#ifdef __SANITIZE_ADDRESS__
+  return has_real_gpu() ? on_gpu : sanitized;
+#else
+  return has_real_gpu() ? on_gpu : on_double;
+#endif
+}
+
+std::string program_path() { return own_folder().parent_path() / "lamina"; }
+std::string double_folder() { return own_folder() / "cuda/double"; }
+
+gpu_double::Options& double_options() { return controls().options; }
+const gpu_double::Counts& counts() { return controls().counts; }
+
+OnGpu::OnGpu() {
+  cuda::settings().tf32 = false;
+  if (!has_real_gpu()) {
+    cuda::settings().library_folders = {double_folder()};
+    cuda::settings().cache_folder = double_folder() + "/cache";
+  }
+  device_.emplace("cuda");
+}
+
+OnGpu::~OnGpu() {
+  cuda::settings() = settings_;
+  double_options() = options_;
+}
+
+Tensors on_host(const Tensors& tensors) {
+  Tensors copies;
+  for (const Tensor& tensor : tensors) copies.push_back(to_host(tensor));
+  return copies;
+}
+
+Tensors run_compiled(const TensorFunction& body, const Tensors& inputs) { return on_host(function(body)(inputs)); }
+
+Tensors run_reference(const TensorFunction& body, const Tensors& inputs) {
+  const DeviceScope device("reference");
+  return body(inputs);
+}
+
+}  // namespace lamina::cuda_test

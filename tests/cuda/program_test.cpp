@@ -1,0 +1,113 @@
+// The program on machines of every kind, which the double pretends to be.
+
+#include <lamina/graph/error.h>
+
+#include <filesystem>
+
+#include "../support/catch.h"
+#include "../support/scratch.h"
+#include "gpu.h"
+
+namespace lamina::cuda_test {
+namespace {
+
+namespace fs = std::filesystem;
+using test::Outcome;
+using Words = std::vector<std::string>;
+
+struct Program {
+  test::Scratch folder;
+
+  Program() {
+    folder.write("data.csv", "a,b,y\n1,2,3\n2,1,0\n0,1,2\n3,3,3\n");
+    folder.write("train.yaml", R"(
+model: {input: {shape: [2]}, layers: [Dense: {units: 1}]}
+compile: {optimizer: sgd, loss: mse}
+data: {train: {csv: data.csv, target: y}}
+fit: {batch_size: 4}
+)");
+  }
+
+  Outcome run(const Words& variables, const Words& command) const {
+    Words words = {"env", "LAMINA_CUDA_PATH=" + double_folder(), "LAMINA_CUDA_CACHE=" + folder / "cache"};
+    for (const Words& part : {variables, command}) words.insert(words.end(), part.begin(), part.end());
+    return test::run_program(words, folder / "");
+  }
+
+  Outcome train(const std::string& device, const Words& variables = {}) const {
+    fs::remove_all(folder / "run");
+    return run(variables, {program_path(), "train", "train.yaml", "--output", "run", "--device", device});
+  }
+
+  /// The loader gives up at an empty file, and so does not find the system's library either.
+  Words without(const std::string& missing) const {
+    folder.write("libraries/" + missing, "");
+    for (const std::string name : {"libcuda.so.1", "libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9"}) {
+      if (name != missing) fs::create_symlink(double_folder() + "/" + name, folder / ("libraries/" + name));
+    }
+    return {"LAMINA_CUDA_PATH=" + folder / "libraries", "LD_LIBRARY_PATH=" + folder / "libraries"};
+  }
+};
+
+TEST_CASE_METHOD(Program, "a machine that cannot run cuda gets status 2 with the cause and the remedy", "[cuda]") {
+  if (lacks_double()) return;
+  struct Lack {
+    std::string what, cause, remedy;
+  };
+  const Lack lack = GENERATE(Lack{"libcuda.so.1", "no NVIDIA driver", "Install the driver"},
+                             Lack{"LAMINA_DOUBLE_NO_DEVICE=1", "NVIDIA driver offers no GPU", "nvidia-smi"},
+                             Lack{"LAMINA_DOUBLE_DRIVER=12080", "too old: it runs CUDA 12.8", "Update the driver"},
+                             Lack{"libnvrtc.so.13", "NVRTC 13 is missing", "LAMINA_CUDA_PATH"},
+                             Lack{"libcublasLt.so.13", "cuBLAS 13 is missing", "LAMINA_CUDA_PATH"},
+                             Lack{"libcudnn.so.9", "cuDNN 9 is missing", "LAMINA_CUDA_PATH"},
+                             Lack{"LAMINA_DOUBLE_MEMORY_MIB=0", "too little memory", "batch_size"});
+  const Words variables = lack.what.starts_with("lib") ? without(lack.what) : Words{lack.what};
+  const Outcome outcome = train("cuda", variables);
+  CHECK(outcome.status == 2);
+  CHECK_THAT(outcome.err, Says(lack.cause) && Says(lack.remedy));
+  if (lack.cause == "too little memory") return;
+  const Outcome fallen_back = train("auto", variables);
+  CHECK(fallen_back.status == 0);
+  CHECK_THAT(fallen_back.err, Says("cpu"));
+}
+
+TEST_CASE_METHOD(Program, "auto takes a GPU and says so", "[cuda]") {
+  if (lacks_double()) return;
+  const Outcome outcome = train("auto");
+  CHECK(outcome.status == 0);
+  CHECK_THAT(outcome.err, Says("cuda"));
+  CHECK(!folder.listing("cache").empty());
+}
+
+TEST_CASE_METHOD(Program, "kernels on disk are used again and damaged ones are compiled anew", "[cuda]") {
+  if (lacks_double()) return;
+  const auto compiles = [&] {
+    const Outcome outcome = train("cuda", {"LAMINA_DOUBLE_LOG=1"});
+    INFO(outcome.err);
+    REQUIRE(outcome.status == 0);
+    return outcome.err.find("double: compilation") != std::string::npos;
+  };
+  CHECK(compiles());
+  CHECK(!compiles());
+  const std::string file = "cache/" + folder.listing("cache").at(0), whole = folder.read(file);
+  std::string changed = whole;
+  changed[changed.size() - 100] ^= 1;
+  for (const std::string& damaged : {changed, whole.substr(0, whole.size() - 100), std::string()}) {
+    folder.write(file, damaged);
+    CHECK(compiles());
+  }
+  CHECK(!compiles());
+}
+
+TEST_CASE_METHOD(Program, "conformance cases pass through the double and fail with each planted fault", "[cuda]") {
+  if (lacks_double()) return;
+  const std::string fault = GENERATE("none", "swapped_pads", "filter_layout", "missing_barrier");
+  const Outcome outcome = run({"LAMINA_DOUBLE_FAULT=" + fault, "LAMINA_CUDA_CACHE=" + double_folder() + "/cache"},
+                              {"/usr/bin/python3", LAMINA_SOURCE_DIR "/tests/conformance/check.py", program_path(),
+                               "--device", "cuda", "--case", "conv2d_same_even_kernel"});
+  INFO(fault << outcome.err);
+  CHECK_THAT(outcome.out, fault == "none" ? Says("1 passed, 0 failed") : Says(", Keras "));
+}
+
+}  // namespace
+}  // namespace lamina::cuda_test
