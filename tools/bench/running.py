@@ -66,10 +66,10 @@ class Trainable:
     workload: Workload
     folder: Path
 
-    def command(self, epochs: int, *flags: str | int) -> tuple[Command, Path]:
+    def command(self, epochs: int, *flags: str | int, device: str = "cpu") -> tuple[Command, Path]:
         """With the new run folder that it writes."""
         output = Path(tempfile.mkdtemp(dir=self.folder))
-        settings: Command = ["--set", f"fit.epochs={epochs}", "--output", output, "--device", "cpu", "--quiet"]
+        settings: Command = ["--set", f"fit.epochs={epochs}", "--output", output, "--device", device, "--quiet"]
         return [self.lamina, "train", self.folder / "train.yaml", *settings, *flags], output
 
     def time(self, epochs: int, *flags: str | int) -> Result:
@@ -85,8 +85,9 @@ class Trainable:
 
 
 @contextmanager
-def trainable(lamina: Path, path: Path) -> Iterator[Trainable]:
+def trainable(lamina: Path, path: Path, batch_size: int | None = None) -> Iterator[Trainable]:
     workload = Workload(path)
+    workload.batch_size = workload.config["fit"]["batch_size"] = batch_size or workload.batch_size
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file, array in zip(("x.npy", "y.npy"), workload.data(), strict=True):
