@@ -61,7 +61,7 @@ Owned<cublasLtMatmulDesc_t> description_of(const Product& product) {
   return description;
 }
 
-Owned<cublasLtMatmulPreference_t> preference_of(const Product& product, int64_t count) {
+Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
   cublasLtMatmulPreference_t made = nullptr;
   check(api().cublasLtMatmulPreferenceCreate(&made), work);
   Owned<cublasLtMatmulPreference_t> preference(made, api().cublasLtMatmulPreferenceDestroy);
@@ -71,7 +71,8 @@ Owned<cublasLtMatmulPreference_t> preference_of(const Product& product, int64_t 
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // The other ways to join a split sum round early, or add in no fixed order.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  const auto bytes = count * static_cast<int64_t>(product.storage == Precision::full ? size_of(product.dtype) : 2);
+  // Each matrix of a batch must have it.
+  const auto bytes = static_cast<int64_t>(product.storage == Precision::full ? size_of(product.dtype) : 2);
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(bytes * product.depth() * product.columns()));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(bytes * product.rows() * product.depth()));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(bytes * product.rows() * product.columns()));
@@ -97,7 +98,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
   int found = 0;
   const cublasStatus_t status =
       api().cublasLtMatmulAlgoGetHeuristic(library.handle, description.get(), b.get(), a.get(), c.get(), c.get(),
-                                           preference_of(product, count).get(), 1, &choice, &found);
+                                           preference_of(product).get(), 1, &choice, &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, work);
   if (found == 0) return {};
 
