@@ -106,14 +106,14 @@ std::vector<Target> targets_of(const Model& model, const Specs& x, const NamedDa
   for (size_t i = 0; i < y.size(); ++i) {
     const Spec& prediction = trial.prediction(i);
     const std::optional<Loss>& loss = outputs[i].loss;
-    const std::optional<int> class_axis = loss ? loss->traits().class_axis : std::nullopt;
-    Target& target = targets.emplace_back(Target{outputs[i].name, class_axis ? DType::int32 : prediction.dtype});
+    const bool has_labels = loss && loss->traits().class_axis;
+    Target& target = targets.emplace_back(Target{outputs[i].name, has_labels ? DType::int32 : prediction.dtype});
     const Spec given = {y[i].values.shape(), target.dtype};
     trial.score(i, outputs[i], given, y[i], false);
     if (!sample_weight.empty())
       trial.score(i, outputs[i], given, sample_weight[sample_weight.size() > 1 ? i : 0], true);
-    if (!loss || !class_axis) continue;
-    target.classes = prediction.shape[prediction.shape.axis(*class_axis)];
+    if (!has_labels) continue;
+    target.classes = prediction.shape[prediction.shape.axis(loss->traits().class_axis.value_or(-1))];
     target.ignored_class = loss->traits().ignore_class;
   }
   return targets;

@@ -100,11 +100,5 @@ const std::string& weight_path(const Variable& weight) {
 }
 void set_weight_path(const Variable& weight, std::string path) { weight.identity()->path = std::move(path); }
 
-double first_value(const Variable& variable) {
-  double value = 0;
-  convert_elements(variable.identity()->load().get(), variable.dtype(), &value, DType::float64, 1);
-  return value;
-}
-
 }  // namespace detail
 }  // namespace lamina

@@ -39,7 +39,4 @@ inline const AssignVariables* as_assign(const Op& op) { return dynamic_cast<cons
 /// statistic.
 void set_frozen(const Variable& variable, bool frozen);
 
-/// A variable's first element as it is now, without the allocations of a read.
-double first_value(const Variable& variable);
-
 }  // namespace lamina::detail
