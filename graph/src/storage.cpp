@@ -30,10 +30,12 @@ To convert(From value) {
   return static_cast<To>(value);
 }
 
-/// Linux grants more memory than there is, and kills the process that uses it. This looks after each 64 MiB.
+/// Linux grants more memory than there is, and kills the process that uses it.
 bool fits_in_memory(size_t bytes) {
+  // It looks once for so many bytes, and so wants room for them too.
+  constexpr size_t interval = 8 << 20;
   thread_local size_t unchecked_bytes = 0;
-  if ((unchecked_bytes += bytes) < (size_t{64} << 20)) return true;
+  if ((unchecked_bytes += bytes) < interval) return true;
   unchecked_bytes = 0;
   struct sysinfo machine = {};
   if (sysinfo(&machine) != 0) return true;
@@ -42,7 +44,7 @@ bool fits_in_memory(size_t bytes) {
     if (uint64_t quota = 0; std::ifstream(file) >> quota) limit = std::min(limit, quota);
   }
   std::ifstream("/proc/self/statm") >> pages >> resident >> from_files;
-  return bytes + (resident - from_files) * sysconf(_SC_PAGESIZE) <=
+  return bytes + interval + (resident - from_files) * sysconf(_SC_PAGESIZE) <=
          limit + uint64_t{machine.totalswap} * machine.mem_unit;
 }
 

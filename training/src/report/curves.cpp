@@ -45,7 +45,8 @@ std::vector<Pair> pairs_of(const NumberedHistory& history) {
       (is_validation ? pair.validation : pair.training).points.push_back({epoch + 1, static_cast<float>(value)});
     }
   }
-  std::ranges::stable_partition(pairs, [](const Pair& pair) { return !pair.training.name.ends_with(']'); });
+  std::stable_partition(pairs.begin(), pairs.end(),
+                        [](const Pair& pair) { return !pair.training.name.ends_with(']'); });
   return pairs;
 }
 
