@@ -3,6 +3,7 @@ training_private_include = include_directories('src')
 
 training_sources = files(
   'src/advice.cpp',
+  'src/as_written.cpp',
   'src/batches.cpp',
   'src/callbacks/callback.cpp',
   'src/callbacks/csv_logger.cpp',

@@ -77,9 +77,11 @@ class Report(ReportTest):
         config = self.config([dense(3, activation="softmax")])
         page = parsed(self.train(config, "--set", "compile.optimizer.Adam.beta_1=0.75"))
         run, model = (text_of(listing) for listing in page.iter("pre"))
-        for setting in "beta_1: 0.75", "beta_2: 0.999", "batch_size: 32", "seed: 1":
+        for setting in "learning_rate: 0.001,", "beta_1: 0.75", "beta_2: 0.999", "batch_size: 32", "seed: 1":
             self.assertIn(setting, run)
         self.assertIn("use_bias: true", model)
+        changed = ["train", config, "--output=run", "--resume", "--set=compile.optimizer.Adam.learning_rate=0.01"]
+        self.refuses(changed, "learning_rate was 0.001, and is now 0.01")
 
     def test_names_stay_text(self) -> None:
         page = parsed(self.markup_in_names())

@@ -63,8 +63,8 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
     while (reader.read(record) && record.row < header.row) titles += record.width() > 0 ? 1 : 0;
     header_line_ = record.line;
     if (titles > 0) {
-      notes_.push_back(format_text("{}: this is taken as the header, and the {} above it left out.", where(),
-                                   titles == 1 ? "row is" : format_text("{} rows are", titles)));
+      notes_.push_back(format_text("{}: this is taken as the header, and the {} left out.", where(),
+                                   titles == 1 ? "row above it is" : format_text("{} rows above it are", titles)));
     }
     for (size_t column = 0, width = record.width(); column < width; ++column) {
       const std::string& name = names_.emplace_back(composed(record.fields[column].text()));

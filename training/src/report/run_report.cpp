@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "as_written.h"
 #include "report/markup.h"
 #include "report/page.h"
 #include "saving.h"
@@ -19,7 +20,7 @@ constexpr int64_t most_training_rows = 5000;
 
 /// With the defaults of `compile` and `fit`.
 Config resolved(Config config, const Model& model, const FitData& data, const FitOptions& options) {
-  const Config all_settings = saved_compile_settings(model);
+  const Config all_settings = as_written(saved_compile_settings(model));
   Config compile = Config::map();
   for (const std::string& key : all_settings.keys()) {
     if (!all_settings.at(key).is_null()) compile.set(key, all_settings.at(key));

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <set>
 
+#include "as_written.h"
+
 namespace lamina::detail {
 namespace {
 
 std::string brief(const Config& value) {
   constexpr size_t longest = 60;
   if (value.is_null()) return "unset";
-  const std::string text = to_text(value);
+  const std::string text = to_text(as_written(value));
   return text.size() <= longest
              ? text
              : text.substr(0, text.rfind(' ', longest) == std::string::npos ? longest : text.rfind(' ', longest)) +
