@@ -53,12 +53,17 @@ def rows(folder: Path, count: int) -> Words:
     return train(folder, [{"Dense": {"units": 4}}], "rows.npz:x")
 
 
+def epochs(folder: Path, count: int) -> Words:
+    return [*train(folder, [{"Dense": {"units": 4}}]), "--set", f"fit.epochs={count}"]
+
+
 CASES: dict[Callable[[Path, int], Words], int] = {
     residual_layers: 400,
     parallel_layers: 400,
     saved_layers: 400,
     archive_entries: 10_000,
     rows: 200_000,
+    epochs: 1_000,
 }
 
 

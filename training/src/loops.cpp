@@ -95,7 +95,7 @@ class Fit {
     if (!options_.output.empty()) open_folder();
     if (!position_.finished) train(plan);
     History history;
-    for (const EpochRecord& record : position_.history) history.push_back(record.logs);
+    for (const EpochRecord& record : history_) history.push_back(record.logs);
     return history;
   }
 
@@ -113,6 +113,7 @@ class Fit {
     for (const std::string& key : run_.settings.keys()) settings.set(key, run_.settings.at(key));
     folder_ = std::make_unique<RunFolder>(steps_, options_, run_, std::move(settings));
     position_ = folder_->resume(sources_of(data_)).value_or(position_);
+    history_ = folder_->history();
     steps_at_saving_ = position_.steps_done;
   }
 
@@ -132,7 +133,7 @@ class Fit {
         end_epoch();
       }
     } catch (const DivergenceError& error) {
-      if (folder_) folder_->fail(position_.history, error);
+      if (folder_) folder_->fail(error);
       // Whatever TerminateOnNaN says: a run that has diverged has failed, and has no final model.
       if (folder_ || plan.throws_on_divergence) throw;
       warn(error.what());
@@ -148,9 +149,9 @@ class Fit {
   }
 
   void end_training() {
-    if (!position_.history.empty()) {
+    if (!history_.empty()) {
       // A run that was resumed at its end has seen no epoch.
-      const EpochRecord& last = position_.history.back();
+      const EpochRecord& last = history_.back();
       progress_.epoch = last.epoch;
       progress_.logs = [logs = last.logs] { return logs; };
       finalize_weights();
@@ -256,11 +257,12 @@ class Fit {
     }
     progress_.logs = [logs] { return logs; };
     announce(&Callback::on_epoch_end);
-    position_.history.push_back({position_.epoch++, progress_.logs(), std::exchange(position_.seconds, 0)});
+    history_.push_back({position_.epoch++, progress_.logs(), std::exchange(position_.seconds, 0)});
     position_.step = 0;
     if (!folder_) return;
+    folder_->record(history_.back());
     if (options_.checkpoint_every.steps == 0 || has_made_steps_for_saving()) save();
-    folder_->save_history(position_.history);
+    folder_->save_history();
     if (folder_->is_interrupted()) folder_->interrupt(folder_->capture(position()));
   }
 
@@ -305,6 +307,7 @@ class Fit {
   LossWatch losses_;
   Progress progress_;
   Position position_;
+  EpochRecords history_;
   /// Of the time that `position_.seconds` does not have yet.
   Clock::time_point start_;
   int64_t steps_at_saving_ = 0;

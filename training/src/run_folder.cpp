@@ -144,12 +144,13 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     restoration.commit();
     restoration_ = std::move(restoration);
     settings_ = saved.settings;
-    read_seconds(folder_ / history_name, position.history);
+    history_ = std::move(saved.history);
+    read_seconds(folder_ / history_name, history_);
     if (options_.verbose) {
       const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
       std::fputs(format_text("{} {}.\n", news, place_text(position)).c_str(), stderr);
     }
-    return std::move(position);
+    return position;
   });
 }
 
@@ -190,7 +191,7 @@ void RunFolder::begin(const Position& position, const FitPlan& plan) {
   if (restoration_) {
     restoration_->commit();
     restoration_.reset();
-    save_history(position.history);
+    save_history();
   } else if (plan.saves_at_start) {
     save(capture(position));
     writer_.flush();
@@ -202,22 +203,35 @@ Checkpoint RunFolder::capture(const Position& position) const {
                            {.position = position,
                             .settings = settings_,
                             .learning_rates = learning_rates(steps_.trainee()),
-                            .frozen_layers = frozen_layers(all_layers(steps_))}};
+                            .frozen_layers = frozen_layers(all_layers(steps_))},
+                           history_.size()};
   for (const std::shared_ptr<Callback>& callback : options_.callbacks)
     checkpoint.state.callbacks.push_back(callback->state());
   return checkpoint;
 }
 
+EpochRecords RunFolder::history(size_t epochs) const {
+  const std::lock_guard lock(history_mutex_);
+  return {history_.begin(), history_.begin() + static_cast<std::ptrdiff_t>(std::min(epochs, history_.size()))};
+}
+
+void RunFolder::record(const EpochRecord& epoch) {
+  const std::lock_guard lock(history_mutex_);
+  history_.push_back(epoch);
+}
+
 void RunFolder::save(Checkpoint checkpoint) {
   writer_.submit(checkpoint_turn, [this, checkpoint = std::move(checkpoint)]() mutable {
+    checkpoint.state.history = history(checkpoint.recorded_epochs);
     add_run_state(checkpoint.state, checkpoint.file);
     writing([&] { io::write_weights_file(folder_ / checkpoint_name, checkpoint.file); });
   });
 }
 
-void RunFolder::save_history(const EpochRecords& history) {
-  writer_.submit(history_turn,
-                 [this, history] { writing([&] { io::write_file(folder_ / history_name, history_csv(history)); }); });
+void RunFolder::save_history() {
+  writer_.submit(history_turn, [this, epochs = history_.size()] {
+    writing([&] { io::write_file(folder_ / history_name, history_csv(history(epochs))); });
+  });
 }
 
 bool RunFolder::is_interrupted() const {
@@ -239,7 +253,7 @@ void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
   writer_.flush();
   writing([&] {
     if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
-    if (run_.on_end) run_.on_end(last.state.position.history, "");
+    if (run_.on_end) run_.on_end(history_, "");
   });
   const Variables weights = steps_.trainee().weights();
   for (size_t i = 0; i < std::min(weights.size(), last_weights.size()); ++i) {
@@ -250,9 +264,9 @@ void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
   writer_.flush();
 }
 
-void RunFolder::fail(const EpochRecords& history, const Error& divergence) {
+void RunFolder::fail(const Error& divergence) {
   writer_.flush();
-  if (run_.on_end) run_.on_end(history, divergence.cause());
+  if (run_.on_end) run_.on_end(history_, divergence.cause());
 }
 
 void RunFolder::writing(const std::function<void()>& write) const {

@@ -13,7 +13,9 @@ inline constexpr auto sweep_file_name = "sweep.csv";
 /// A run at one moment. Training may go on while it is written.
 struct Checkpoint {
   io::ModelFile file;
+  /// Its history is added when it is written: a copy for each epoch would take time with their square.
   RunState state;
+  size_t recorded_epochs;
 };
 
 /// The files of a `fit` with an `output`.
@@ -34,9 +36,12 @@ class RunFolder {
   void begin(const Position& position, const FitPlan& plan);
 
   Checkpoint capture(const Position& position) const;
+  /// That of the first so many epochs, resumed ones included.
+  EpochRecords history(size_t epochs = SIZE_MAX) const;
+  void record(const EpochRecord& epoch);
   /// These two return at once.
   void save(Checkpoint checkpoint);
-  void save_history(const EpochRecords& history);
+  void save_history();
 
   /// Whether a signal has come. Throws the error of a write that has failed. Cheap enough for every step.
   bool is_interrupted() const;
@@ -44,7 +49,7 @@ class RunFolder {
   [[noreturn]] void interrupt(Checkpoint checkpoint);
   /// `last` is from before the end of `fit` changed any weight, which were `last_weights` then.
   void finish(Checkpoint last, const Tensors& last_weights);
-  void fail(const EpochRecords& history, const Error& divergence);
+  void fail(const Error& divergence);
 
  private:
   void require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const;
@@ -58,6 +63,9 @@ class RunFolder {
   std::filesystem::path folder_;
   std::shared_ptr<const Config> settings_;
   std::optional<Restoration> restoration_;
+  /// The training thread adds to the history, and the writer reads it.
+  mutable std::mutex history_mutex_;
+  EpochRecords history_;
   // The writer ends first, while the folder is still locked and signals are still held back.
   Interruption interruption_;
   FolderLock lock_;

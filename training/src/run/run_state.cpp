@@ -56,7 +56,7 @@ const Tensor& array_in(const io::ModelFile& file, const std::string& key) {
 void add_run_state(const RunState& state, io::ModelFile& file) {
   Config run = Config::map();
   describe(state, [&](const char* name, const auto& value) { run.set(name, write_value(value)); });
-  run.set("history", history_config(state.position.history, !state.position.finished));
+  run.set("history", history_config(state.history, !state.position.finished));
   Config callbacks = Config::list(), final_weights = Config::list();
   for (const CallbackState& callback : state.callbacks) {
     for (size_t i = 0; i < callback.arrays.size(); ++i)
@@ -77,7 +77,7 @@ void add_run_state(const RunState& state, io::ModelFile& file) {
 RunState run_state_of(const io::ModelFile& file) {
   const Config* run = file.extra_state.find("run");
   if (run == nullptr) refuse("this is no checkpoint of a run: it has weights, but no place to go on from.");
-  RunState state = {.position = {.history = history_of(run->at("history"))},
+  RunState state = {.history = history_of(run->at("history")),
                     .settings = std::make_shared<Config>(run->at("settings"))};
   describe(state, [&](const char* name, auto& value) { read_value(run->at(name), value); });
   require(state.position.epoch >= 0 && state.position.step >= 0, "its epoch or step is negative.");

@@ -22,11 +22,11 @@ struct Position {
   bool stopped = false;
   /// All of the run's files are written.
   bool finished = false;
-  EpochRecords history = {};
 };
 
 struct RunState {
-  Position position;
+  Position position = {};
+  EpochRecords history = {};
   /// What the run began with, and a resumed one must have too.
   std::shared_ptr<const Config> settings = {};
   std::vector<CallbackState> callbacks = {};
