@@ -12,6 +12,7 @@
 #include "gpu.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
@@ -63,6 +64,9 @@ Cases own_cases() {
     cases.add(prim::Max{axes}, {large + dice.floats(shape)});
   }
   cases.add(prim::ArgMax{}, {dice.integers({2, 70001}, -9999, 9999, DType::float32)});
+  const Tensor far_from_zero = dice.floats({5, 300}, 1e5 - 1, 1e5 + 1), gamma = dice.floats({300});
+  cases.add(prim::LayerNorm{0.25, true}, {far_from_zero, gamma, dice.floats({300})}, 4);
+  cases.add(prim::LayerNormGrad{0.25, true}, {far_from_zero, gamma, dice.floats({5, 300})}, 9);
   return cases;
 }
 
