@@ -22,8 +22,14 @@ struct NormalizedRows {
 };
 
 NormalizedRows normalized(const Tensor& x, double epsilon, bool centers) {
-  const Tensor centered = centers ? x - row_means(x) : x;
-  const Tensor inverse_deviation = ops::rsqrt(row_means(ops::square(centered)) + epsilon);
+  Tensor centered = centers ? x - row_means(x) : x, variance = row_means(ops::square(centered));
+  if (centers) {
+    // What rounding took from the mean. It counts where the mean dwarfs the deviation.
+    const Tensor rest = row_means(centered), spread = variance - ops::square(rest);
+    centered = centered - rest;
+    variance = ops::where(spread < 0, 0, spread);
+  }
+  const Tensor inverse_deviation = ops::rsqrt(variance + epsilon);
   return {centered * inverse_deviation, inverse_deviation};
 }
 
