@@ -29,6 +29,14 @@ if get_option('tests')
     executable(name, 'tools/bench/@0@.cpp'.format(name), dependencies: lamina_dep)
   endforeach
   keras_table = executable('keras-table', 'tools/keras_table.cpp', dependencies: lamina_dep)
+  # tools/fuzz/run builds the fuzzer itself, with clang. This keeps its source compiling.
+  static_library(
+    'fuzzed_readers',
+    'tools/fuzz/readers.cpp',
+    include_directories: io_private_include,
+    dependencies: io_dep,
+    override_options: ['optimization=0'],
+  )
   subdir('examples')
   subdir('tests')
 endif

@@ -3,6 +3,8 @@ has_cuda_tests = cuda_dep.found() and host_machine.cpu_family() == 'x86_64'
 cuda_double_names = []
 cuda_test_sources = files('absent_test.cpp')
 if has_cuda_tests
+  # So that it is linted in this build too.
+  static_library('cuda_absent_test', cuda_test_sources, dependencies: catch2_dep, build_by_default: false)
   subdir('double')
   cuda_test_sources = files(
     'functions_test.cpp',

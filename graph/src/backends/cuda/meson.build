@@ -31,6 +31,8 @@ endif
 
 cuda_sources = files('absent.cpp')
 if cuda_dep.found()
+  # So that it is compiled and linted in this build too.
+  static_library('lamina_cuda_absent', cuda_sources, include_directories: [graph_include, graph_private_include])
   # Each file comes after those that it includes.
   cuda_kernel_files = files(
     'kernels/prelude.h',
