@@ -106,7 +106,8 @@ class RandomGraph {
       return {ops::expand_dims(ops::cast(ops::argmax(a.tensor, axis), DType::float32), axis),
               static_cast<double>(shape_[axis])};
     const Tensor sums = ops::sum(a.tensor, {.axis = axes, .keepdims = true});
-    return {sums, a.bound * static_cast<double>(a.tensor.shape().elements() / sums.shape().elements())};
+    const int64_t terms = a.tensor.shape().elements() / sums.shape().elements();
+    return {sums, a.bound * static_cast<double>(terms)};
   }
 
   void write_variable() {

@@ -34,13 +34,14 @@ std::vector<Ints> batches_of(const Dataset& dataset, int epoch = 0) {
   std::vector<Data> kept;
   dataset.for_each_batch([&](const Data& batch) { kept.push_back(batch); }, epoch);
   std::vector<Ints> batches;
+  batches.reserve(kept.size());
   for (const Data& batch : kept) batches.push_back(batch.x[0].to_vector<int64_t>());
   return batches;
 }
 
 Model new_model(int units = 1, const char* loss = "mse") {
   set_random_seed(5);
-  const Sequential model({Input({.shape = {1}}), Dense({.units = units})});
+  Sequential model({Input({.shape = {1}}), Dense({.units = units})});
   model.compile({.optimizer = Adam(), .loss = loss});
   return model;
 }

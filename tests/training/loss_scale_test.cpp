@@ -176,7 +176,7 @@ TEST_CASE("a resumed run keeps its scale, its count and its bits", "[loss scale]
 TEST_CASE("weights files move between scaled and unscaled optimizers with the inner state", "[loss scale]") {
   const Scratch folder;
   const auto trained = [](DTypePolicy policy, int epochs) {
-    const Sequential model({Input({.shape = {2}}), network(policy)});
+    Sequential model({Input({.shape = {2}}), network(policy)});
     model.compile({.optimizer = "adam", .loss = "mse"});
     model.fit(seeded({4, 2}, 1), seeded({4, 1}, 2) * 9, {.epochs = epochs, .verbose = false});
     return model;

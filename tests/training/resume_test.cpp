@@ -39,7 +39,7 @@ Model new_model(int64_t seed, int units = 4) {
   set_random_seed(seed);
   const Tensor x = Input({.shape = {3}}), hidden = Dense({.units = units, .activation = "tanh"})(x);
   const Tensor dropped = Dropout({.rate = 0.3})(BatchNormalization()(hidden));
-  const Model model(x, Dense({.units = 1})(Add()({hidden, dropped})));
+  Model model(x, Dense({.units = 1})(Add()({hidden, dropped})));
   model.compile({.optimizer = Adam({.learning_rate = 0.05, .use_ema = true}), .loss = "mse", .metrics = {"mae"}});
   return model;
 }

@@ -15,8 +15,8 @@
 #include "arrays/formats.h"
 #include "keras/legacy/legacy.h"
 
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size,
-                                   size_t most_size);  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most_size);
 
 namespace lamina::io {
 namespace {

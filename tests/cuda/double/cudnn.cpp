@@ -259,7 +259,7 @@ cudnnStatus_t cudnnBackendGetAttribute(Descriptor descriptor, Name name, cudnnBa
   return guarded(refused, [&] {
     for (int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < wanted; ++i)
       notes_of(static_cast<Descriptor*>(values)[i]).convolution = notes_of(descriptor).convolution;
-    return real().get(descriptor, name, type, wanted, count, values);
+    return forgiving_leaks([&] { return real().get(descriptor, name, type, wanted, count, values); });
   });
 }
 
@@ -271,7 +271,7 @@ cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
     const bool is_plan = notes.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
     expect(notes.has_handle || (!is_plan && notes.type != CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR),
            "a graph or a plan has no handle");
-    const cudnnStatus_t status = real().finalize(descriptor);
+    const cudnnStatus_t status = forgiving_leaks([&] { return real().finalize(descriptor); });
     if (status != CUDNN_STATUS_SUCCESS) return status;
     if (const Direction* direction = direction_of(notes.type))
       notes.convolution = read_convolution(descriptor, *direction);

@@ -3,6 +3,9 @@
 // The pretended GPU: its memory, and streams whose work runs as late as CUDA allows.
 
 #include <cuda.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <deque>
 #include <functional>
@@ -49,6 +52,15 @@ Status guarded(Status failure, const Body& body) {
 void* real_function(const char* library, const char* name);
 #define LAMINA_REAL(library, function) \
   reinterpret_cast<decltype(&::function)>(::lamina::gpu_double::real_function(library, #function))
+
+/// Calls into NVIDIA's libraries, which leak where they find no GPU.
+template <class Call>
+auto forgiving_leaks(const Call& call) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler unchecked;
+#endif
+  return call();
+}
 
 /// Set in device addresses, so that the host crashes if it follows one.
 constexpr uint64_t device_tag = uint64_t{1} << 62;

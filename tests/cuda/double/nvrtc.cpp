@@ -71,8 +71,9 @@ bool compile_for_gpu(_nvrtcProgram& program, std::vector<const char*> words) {
   words.insert(words.end(), {"--ptxas-options=--warn-on-spills", "--ptxas-options=--warning-as-error"});
   nvrtcProgram real = nullptr;
   LAMINA_REAL(real_library, nvrtcCreateProgram)(&real, program.source.c_str(), "kernels.cu", 0, nullptr, nullptr);
-  const nvrtcResult result =
-      LAMINA_REAL(real_library, nvrtcCompileProgram)(real, static_cast<int>(words.size()), words.data());
+  const nvrtcResult result = forgiving_leaks([&] {
+    return LAMINA_REAL(real_library, nvrtcCompileProgram)(real, static_cast<int>(words.size()), words.data());
+  });
   size_t size = 0;
   LAMINA_REAL(real_library, nvrtcGetProgramLogSize)(real, &size);
   program.log.resize(size);
