@@ -81,7 +81,8 @@ Notes& notes_of(Descriptor descriptor) {
 template <class Value>
 std::vector<Value> read(Descriptor descriptor, Name name, cudnnBackendAttributeType_t type, std::vector<Value> values) {
   int64_t count = 0;
-  if (real().get(descriptor, name, type, std::ssize(values), &count, values.data()) != CUDNN_STATUS_SUCCESS)
+  const auto get = [&] { return real().get(descriptor, name, type, std::ssize(values), &count, values.data()); };
+  if (forgiving_leaks(get) != CUDNN_STATUS_SUCCESS)
     throw Misuse("cuDNN does not read back the attribute " + std::to_string(name));
   values.resize(count);
   return values;
