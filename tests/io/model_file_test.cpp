@@ -3,6 +3,9 @@
 
 #include <future>
 #include <random>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "architectures.h"
 #include "containers/hdf5_file.h"
@@ -144,6 +147,10 @@ TEST_CASE("a cut or damaged model file is refused", "[io]") {
 }
 
 TEST_CASE("any damaged byte of a checkpoint is refused", "[io]") {
+#ifdef __SANITIZE_ADDRESS__
+  // libhdf5 leaks the metadata that it finds damaged.
+  const __lsan::ScopedDisabler unchecked;
+#endif
   // Its larger groups keep their links in heaps and trees.
   const std::string whole = content_of(LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1.weights.h5");
   std::vector<size_t> places = {whole.size() - 1, whole.size() - 16, whole.find("FHDB") + 30, whole.find("BTLF") + 9};
