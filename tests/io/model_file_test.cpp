@@ -3,9 +3,6 @@
 
 #include <future>
 #include <random>
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
 
 #include "architectures.h"
 #include "containers/hdf5_file.h"
@@ -147,10 +144,6 @@ TEST_CASE("a cut or damaged model file is refused", "[io]") {
 }
 
 TEST_CASE("any damaged byte of a checkpoint is refused", "[io]") {
-#ifdef __SANITIZE_ADDRESS__
-  // libhdf5 leaks the metadata that it finds damaged.
-  const __lsan::ScopedDisabler unchecked;
-#endif
   // Its larger groups keep their links in heaps and trees.
   const std::string whole = content_of(LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1.weights.h5");
   std::vector<size_t> places = {whole.size() - 1, whole.size() - 16, whole.find("FHDB") + 30, whole.find("BTLF") + 9};
@@ -205,3 +198,7 @@ TEST_CASE("other kinds and versions of files are told apart", "[io]") {
 }
 
 }  // namespace lamina::io_test
+
+// libhdf5 leaks the metadata that it finds damaged. Its blocks are reused, so no one test can be excused instead.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5\n"; }
