@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/half.h>
 #include <lamina/graph/detail/precision.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
@@ -7,7 +8,6 @@
 
 #include "../support/catch.h"
 #include "../support/tensors.h"
-#include "half.h"
 
 namespace lamina::test {
 namespace {

@@ -61,7 +61,6 @@ class Backends {
     KernelTable reference_table("reference"), cpu_table("cpu"), cuda_table{std::string(cuda::name)};
     reference::add_kernels(reference_table);
     cpu::add_kernels(cpu_table);
-    all().try_emplace(std::string(cuda::name));
     cuda::add_kernels(cuda_table);
     all()["cpu"].rules = cpu::rewrite_rules();
     for (auto& [name, backend] : all()) {
@@ -170,7 +169,6 @@ uint64_t kernel_registry_version() { return version; }
 const std::string& known_backend(const std::string& name) {
   const Backends backends;
   if (const auto found = backends.all().find(name); found != backends.all().end()) return found->first;
-
   std::vector<std::string> names = {"auto"};
   for (const auto& entry : backends.all()) names.push_back(entry.first);
   refuse("there is no device '{}'.{}", name, suggest(name, names));

@@ -34,7 +34,7 @@ void Plan::run(std::span<void* const> input_data, std::span<void* const> result_
   bases[0] = arena;
   void** next = std::copy(input_data.begin(), input_data.end(), bases + 1);
   next = std::copy(result_data.begin(), result_data.end(), next);
-  std::copy(constant_data.begin(), constant_data.end(), next);
+  for (const Buffer& constant : constants) *next++ = constant.get();
   for (size_t i = 0; i < places.size(); ++i)
     pointers[i] = static_cast<std::byte*>(bases[places[i].base]) + places[i].offset;
 

@@ -32,7 +32,6 @@ struct Plan {
   /// Where all values are. Null for the host.
   Accelerator* accelerator = nullptr;
   std::vector<Buffer> constants;
-  std::vector<void*> constant_data;
   Specs results;
   /// Whether any step reads each input.
   std::vector<bool> reads_input;

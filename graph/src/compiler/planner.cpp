@@ -92,8 +92,6 @@ class Planner {
     block->place = {1 + input_count_ + result_count_ + plan_.constants.size(), 0};
     Accelerator* const device = plan_.accelerator;
     plan_.constants.push_back(device != nullptr ? device->uploaded(bytes_of(value), block->bytes) : buffer_of(value));
-    plan_.constant_data.push_back(plan_.constants.back().get());
-
     return block;
   }
 
@@ -188,7 +186,6 @@ class Planner {
   std::deque<Block> blocks_;
   std::unordered_map<const TensorState*, Block*> blocks_by_value_;
   std::vector<Step> steps_;
-
   Plan plan_;
 };
 

@@ -1,5 +1,6 @@
 #include "arrays/elements.h"
 
+#include <lamina/graph/detail/half.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 
@@ -29,13 +30,7 @@ Number number_of(Number stored) {
 
 uint8_t number_of(Flag stored) { return stored.bits != 0 ? 1 : 0; }
 
-float number_of(Half stored) {
-  const uint32_t exponent = (stored.bits >> 10U) & 0x1fU, fraction = stored.bits & 0x3ffU;
-  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent + (127 - 15);
-  const float size = exponent == 0 ? static_cast<float>(fraction) * 0x1p-24F
-                                   : std::bit_cast<float>(wide_exponent << 23U | fraction << 13U);
-  return (stored.bits & 0x8000U) != 0 ? -size : size;
-}
+float number_of(Half stored) { return half::from_float16(stored.bits); }
 
 template <class Action>
 void with_stored_type(ElementType type, Action&& action) {

@@ -9,7 +9,7 @@ cuda_double = shared_module(
   'machine.cpp',
   'module.cpp',
   'nvrtc.cpp',
-  include_directories: graph_private_include,
+  include_directories: [graph_include, graph_private_include],
   dependencies: cuda_dep,
   cpp_args: '-DLAMINA_SHIM="@0@"'.format(meson.current_source_dir() / 'shim.h'),
 )

@@ -3,13 +3,12 @@
 #include "module.h"
 
 #include <dlfcn.h>
+#include <lamina/graph/detail/half.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <utility>
-
-#include "half.h"
 
 // swapcontext would make a system call each time.
 extern "C" __attribute__((visibility("hidden"))) void lamina_switch_stack(void** left, void* entered);

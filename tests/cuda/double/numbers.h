@@ -2,9 +2,10 @@
 
 // Operands of the pretended libraries, which compute in double.
 
+#include <lamina/graph/detail/half.h>
+
 #include <span>
 
-#include "half.h"
 #include "machine.h"
 
 namespace lamina::gpu_double {

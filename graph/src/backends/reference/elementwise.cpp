@@ -1,10 +1,11 @@
 #include "ops/elementwise.h"
 
+#include <lamina/graph/detail/half.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "backends/reference/reference.h"
-#include "half.h"
 #include "ops/round_to.h"
 
 namespace lamina::reference {
