@@ -1,0 +1,88 @@
+#include "processes/mpi.h"
+
+#include <dlfcn.h>
+#include <lamina/graph/error.h>
+
+#include <cstdlib>
+
+namespace lamina::mpi {
+namespace {
+
+constexpr auto library_file = "libmpi.so.40";
+constexpr int thread_multiple = 3;
+
+void* library() {
+  // MPI's own plugins need its symbols.
+  static void* const handle = dlopen(library_file, RTLD_NOW | RTLD_GLOBAL);
+  require(handle != nullptr,
+          "several processes need Open MPI, but {} cannot be loaded. Install it, or name its folder in "
+          "LD_LIBRARY_PATH.",
+          library_file);
+  return handle;
+}
+
+template <class Pointer>
+Pointer symbol(const char* name) {
+  // A host program that links to MPI has its own copies of the predefined handles, and the library uses those.
+  library();
+  void* const found = dlsym(RTLD_DEFAULT, name);
+  require(found != nullptr, "{} lacks {}. lamina needs Open MPI 3 or later.", library_file, name);
+  return reinterpret_cast<Pointer>(found);
+}
+
+template <class Pointer>
+void find(Pointer& member, const char* name) {
+  member = symbol<Pointer>(name);
+}
+
+void start() {
+  int was_started = 0, level = 0;
+  symbol<int (*)(int*)>("MPI_Initialized")(&was_started);
+  if (was_started != 0) {
+    symbol<int (*)(int*)>("MPI_Query_thread")(&level);
+  } else {
+    symbol<int (*)(int*, char***, int, int*)>("MPI_Init_thread")(nullptr, nullptr, thread_multiple, &level);
+    std::atexit([] { symbol<int (*)()>("MPI_Finalize")(); });
+  }
+  require(level == thread_multiple, "lamina needs MPI to be started with MPI_THREAD_MULTIPLE.");
+}
+
+Api load() {
+  Api table = {};
+  find(table.world, "ompi_mpi_comm_world");
+  find(table.byte, "ompi_mpi_byte");
+  find(table.int32, "ompi_mpi_int32_t");
+  find(table.int64, "ompi_mpi_int64_t");
+  find(table.float32, "ompi_mpi_float");
+  find(table.float64, "ompi_mpi_double");
+  find(table.sum, "ompi_mpi_op_sum");
+  find(table.bitwise_or, "ompi_mpi_op_bor");
+  find(table.comm_dup, "MPI_Comm_dup");
+  find(table.comm_free, "MPI_Comm_free");
+  find(table.comm_idup, "MPI_Comm_idup");
+  find(table.get_count, "MPI_Get_count");
+  find(table.iallgather, "MPI_Iallgather");
+  find(table.iallreduce, "MPI_Iallreduce");
+  find(table.ibcast, "MPI_Ibcast");
+  find(table.iprobe, "MPI_Iprobe");
+  find(table.isend, "MPI_Isend");
+  find(table.recv, "MPI_Recv");
+  find(table.test, "MPI_Test");
+  start();
+  return table;
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api table = load();
+  return table;
+}
+
+bool has_ended() {
+  int ended = 0;
+  symbol<int (*)(int*)>("MPI_Finalized")(&ended);
+  return ended != 0;
+}
+
+}  // namespace lamina::mpi

@@ -1,0 +1,14 @@
+# Every rank runs every test of this program, so all must make the same collective calls: prefer CHECK to REQUIRE.
+rank_tests = executable(
+  'lamina-rank-tests',
+  files(
+    'team_test.cpp',
+  ),
+  objects: lamina_tests.extract_objects(support_sources),
+  include_directories: [graph_private_include, include_directories('..')],
+  dependencies: test_deps,
+  override_options: ['optimization=0'],
+)
+
+on_ranks = find_program('on-ranks')
+test('C++ on 3 ranks', on_ranks, args: ['3', rank_tests], suite: 'processes', timeout: 900)

@@ -1,0 +1,46 @@
+#include <lamina/graph/detail/team.h>
+#include <lamina/graph/error.h>
+#include <lamina/graph/processes.h>
+
+#include "support/catch.h"
+#include "support/scratch.h"
+
+using namespace lamina;
+using detail::together;
+
+TEST_CASE("ranks share bytes and bits", "[processes]") {
+  REQUIRE(process_count() == 3);
+  together([] {
+    const std::string own(size_t{70000} * process_rank(), static_cast<char>('a' + process_rank()));
+    CHECK(detail::from_all_ranks(own) == std::vector{std::string(), std::string(70000, 'b'), std::string(140000, 'c')});
+    CHECK(detail::from_first_rank(format_text("of rank {}", process_rank())) == "of rank 0");
+    CHECK(detail::on_any_rank(1U << (2 * process_rank())) == 0b10101);
+  });
+}
+
+TEST_CASE("an error on one rank is thrown on all, and they can go on", "[processes]") {
+  for (const int failing : {0, 2}) {
+    for (const bool others_wait : {false, true}) {
+      const std::string message = test::refusal([&] {
+        together([&] {
+          together([&] { require(process_rank() != failing, "row 7 is wrong."); });
+          if (others_wait) detail::from_all_ranks("never");
+        });
+      });
+      CHECK(message == (process_rank() == failing ? "" : format_text("rank {}: ", failing)) + "row 7 is wrong.");
+      together([] { CHECK(detail::on_any_rank(1U << process_rank()) == 7); });
+    }
+  }
+}
+
+TEST_CASE("a call that the failing rank has completed still completes on the others", "[processes]") {
+  for (int round = 0; round < 20; ++round) {
+    bool has_completed = false;
+    CHECK_THROWS_AS(together([&] {
+                      has_completed = detail::from_first_rank(std::string(1 << 20, 'x')).size() == 1 << 20;
+                      if (process_rank() == round % 3) throw std::runtime_error("broken");
+                    }),
+                    std::exception);
+    CHECK(has_completed);
+  }
+}
