@@ -5,6 +5,7 @@ test_deps = [catch2_dep, graph_dep]
 subdir('support')
 subdir('cpu')
 subdir('cuda')
+subdir('federated')
 subdir('functions')
 subdir('graph')
 subdir('io')

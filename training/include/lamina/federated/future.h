@@ -20,6 +20,7 @@ class FutureCore {
   static void wait_for_all(const std::vector<FutureCore>& futures);
 
   const void* get() const;
+  bool has_failed() const;
 
   struct Owner;
 
@@ -48,11 +49,14 @@ class Future {
   /// Waits, and throws what the work threw. Any number of threads may call it, any number of times.
   Result get() const { return *static_cast<const Result*>(core_.get()); }
 
+  /// Whether it is known by now that `get` throws. It does not wait.
+  bool has_failed() const { return core_.has_failed(); }
+
   /// The future of `change(get())`, which runs on the first thread that waits.
   template <class Change>
   auto then(Change change) const {
     using Next = Future<std::decay_t<std::invoke_result_t<const Change&, Result>>>;
-    return Next(Core::deferred(Next::erased([source = *this, change] { return change(source.get()); }), &core_));
+    return Next(Core::deferred(Next::erased([change, source = *this] { return change(source.get()); }), &core_));
   }
 
   /// Waits for all, even if some fail, and then throws the error of the first that did.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lamina/graph/shape.h>
+#include <lamina/graph/text.h>
 
 #include <memory>
 
