@@ -105,8 +105,8 @@ Tensor weights_of(const Tensor& labels, const std::map<int, double>& by_class) {
   return tensor(weights, labels.shape());
 }
 
-std::map<int, double> weights_by_class(const Dataset& data, const ClassWeight& class_weight,
-                                       const Loss::Traits& traits) {
+std::map<int, double> weights_by_class(const Dataset& data, const ClassWeight& class_weight, const Loss::Traits& traits,
+                                       bool* finds_class) {
   std::map<int, double> counts;
   const auto count = [&](const Data& piece) {
     const Tensor labels = labels_of(piece.y[0], traits);
@@ -118,8 +118,10 @@ std::map<int, double> weights_by_class(const Dataset& data, const ClassWeight& c
     require(weight >= 0 && std::isfinite(weight), "the 'class_weight' of class {} must be at least 0, got {}.", label,
             weight);
   }
-  require(std::ranges::any_of(class_weight.weights, [&](const auto& entry) { return counts.contains(entry.first); }),
-          "'class_weight' names no class that the training targets have.");
+  const bool has_class =
+      std::ranges::any_of(class_weight.weights, [&](const auto& entry) { return counts.contains(entry.first); });
+  require(has_class || finds_class != nullptr, no_class_named);
+  if (has_class && finds_class != nullptr) *finds_class = true;
   return class_weight.weights;
 }
 
@@ -145,7 +147,8 @@ SplitData split_off_last(const Dataset& data, double fraction, const OutputLosse
   return split;
 }
 
-Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight, const OutputLosses& losses) {
+Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight, const OutputLosses& losses,
+                           bool* finds_class) {
   if (!class_weight.balanced && class_weight.weights.empty()) return data;
   const Data sample = sample_of(data);
   require(sample.sample_weight.empty(),
@@ -153,7 +156,7 @@ Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight,
   require(sample.y.size() == 1, "'class_weight' needs one array of targets, got {}. Give a 'sample_weight' for each.",
           sample.y.size());
   const Loss::Traits& traits = traits_of(losses, 0);
-  const std::map<int, double> by_class = weights_by_class(data, class_weight, traits);
+  const std::map<int, double> by_class = weights_by_class(data, class_weight, traits, finds_class);
   const auto weighted = [traits, by_class](Data rows) {
     rows.sample_weight = weights_of(labels_of(rows.y[0], traits), by_class);
     return rows;
@@ -169,6 +172,10 @@ Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight,
     return all;
   };
   return Dataset(std::move(state));
+}
+
+bool is_shuffled(const Dataset& data, bool shuffle) {
+  return data.state().shuffles || (shuffle && !data.state().batch_size);
 }
 
 EpochBatches::EpochBatches(int epoch, int64_t batches, std::optional<int> steps_per_epoch) {

@@ -20,8 +20,15 @@ void note_absent_classes(const SplitData& split, const OutputLosses& losses, Adv
 /// The last `fraction` of the rows for validation. Notes classes that training is then left without.
 SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice);
 
-/// The data with its classes' weights as sample weights.
-Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight, const OutputLosses& losses);
+inline constexpr auto no_class_named = "'class_weight' names no class that the training targets have.";
+
+/// The data with its classes' weights as sample weights. Refuses data that has none of the classes named, unless it is
+/// one part of several: `finds_class` is then set if it has one.
+Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight, const OutputLosses& losses,
+                           bool* finds_class = nullptr);
+
+/// `shuffle` is the option of `fit`. As in Keras, a dataset that has batches is taken as it is.
+bool is_shuffled(const Dataset& data, bool shuffle);
 
 /// Checked, split and weighted.
 struct FitData {

@@ -84,7 +84,7 @@ class Fit {
       validation_.emplace(
           steps.batches(Phase::test, *data.validation, data.train.state().batch_size.value_or(options.batch_size)));
     if (options.steps_per_epoch) check_steps_per_epoch(*options.steps_per_epoch);
-    if (options.verbose) callbacks_.push_back(std::make_shared<ProgressDisplay>());
+    if (options.verbose) callbacks_.push_back(std::make_shared<ProgressDisplay>(stderr, run.has_rounds));
   }
 
   History run() {
@@ -164,11 +164,7 @@ class Fit {
     return position_;
   }
 
-  /// As in Keras, a dataset that has batches is taken as it is.
-  bool shuffles() const {
-    const DatasetState& data = data_.train.state();
-    return data.shuffles || (options_.shuffle && !data.batch_size);
-  }
+  bool shuffles() const { return is_shuffled(data_.train, options_.shuffle); }
 
   void announce(Hook hook) { notify(callbacks_, hook, progress_); }
 
@@ -282,18 +278,23 @@ class Fit {
     return logs;
   }
 
+  std::string step_text(int64_t step) const {
+    if (run_.has_rounds) return format_text("round {}", progress_.epoch + 1);
+    return format_text("step {} of epoch {}", step, progress_.epoch + 1);
+  }
+
   void stop_at(const std::optional<LossWatch::Divergence>& found) const {
     if (!found) return;
-    throw DivergenceError(format_text("the {} became {} at step {} of epoch {}. {}", found->loss,
-                                      std::isnan(found->value) ? "NaN" : "infinite", found->step, progress_.epoch + 1,
+    throw DivergenceError(format_text("the {} became {} at {}. {}", found->loss,
+                                      std::isnan(found->value) ? "NaN" : "infinite", step_text(found->step),
                                       divergence_advice));
   }
 
   // A loss is computed before its step's update, so the last update of an epoch could spoil a checkpoint unseen.
   void require_finite_weights() const {
     if (const std::optional<std::string> weight = diverged_weight(steps_.trainee())) {
-      throw DivergenceError(format_text("the weight '{}' is no longer finite after step {} of epoch {}. {}", *weight,
-                                        progress_.step, progress_.epoch + 1, divergence_advice));
+      throw DivergenceError(format_text("the weight '{}' is no longer finite after {}. {}", *weight,
+                                        step_text(progress_.step), divergence_advice));
     }
   }
 

@@ -48,6 +48,9 @@ class Steps {
   virtual Restoration restoration(const io::ModelFile& snapshot) const = 0;
 };
 
+/// Those of a model's own `fit`. The model must outlive them.
+std::unique_ptr<Steps> steps_for(const Model& model);
+
 /// What a Job adds to a `fit` with an `output`.
 struct RunOptions {
   /// More sections that a resumed run must share with the first one.
@@ -56,6 +59,8 @@ struct RunOptions {
   const char* resume_option = "`.resume = true`";
   /// Writes more files: after model.keras and before the run counts as finished, or when it has diverged.
   std::function<void(const EpochRecords& history, const std::string& failure)> on_end = {};
+  /// Messages then speak of rounds: epochs of one step.
+  bool has_rounds = false;
 };
 
 History fit(Steps& steps, const Dataset& data, const FitOptions& options);

@@ -101,6 +101,8 @@ void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_
 
 }  // namespace
 
+std::unique_ptr<detail::Steps> detail::steps_for(const Model& model) { return std::make_unique<ModelSteps>(model); }
+
 void detail::with_plan_of(const Model& model, bool validates, const std::function<void(FitPlan&)>& use) {
   const ModelSteps steps(model);
   FitPlan plan = plan_of(steps, validates);

@@ -44,7 +44,8 @@ std::string place_text(const Progress& progress) {
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay(std::FILE* stream) : stream_(stream), is_terminal_(isatty(fileno(stream)) != 0) {}
+ProgressDisplay::ProgressDisplay(std::FILE* stream, bool has_rounds)
+    : stream_(stream), has_rounds_(has_rounds), is_terminal_(isatty(fileno(stream)) != 0) {}
 
 ProgressDisplay::~ProgressDisplay() {
   if (line_is_open_) std::fputc('\n', stream_);
@@ -58,7 +59,7 @@ void ProgressDisplay::on_epoch_begin(Progress& progress) {
 
 void ProgressDisplay::on_train_batch_end(Progress& progress) {
   const Clock::time_point now = Clock::now();
-  if (now - last_shown_ < (is_terminal_ ? bar_interval : line_interval)) return;
+  if (has_rounds_ || now - last_shown_ < (is_terminal_ ? bar_interval : line_interval)) return;
   last_shown_ = now;
   const double pace =
       std::chrono::duration<double>(now - epoch_start_).count() / static_cast<double>(progress.step - first_step_);
@@ -71,10 +72,10 @@ void ProgressDisplay::on_train_batch_end(Progress& progress) {
 }
 
 void ProgressDisplay::on_epoch_end(Progress& progress) {
-  show(fmt::format("{}  {}  {}{}", place_text(progress),
-                   rate_text(progress.seconds / static_cast<double>(progress.step)), duration_text(progress.seconds),
-                   logs_text(progress.logs())),
-       true);
+  const std::string place = has_rounds_ ? fmt::format("Round {}/{}", progress.epoch + 1, progress.epochs)
+                                        : fmt::format("{}  {}", place_text(progress),
+                                                      rate_text(progress.seconds / static_cast<double>(progress.step)));
+  show(fmt::format("{}  {}{}", place, duration_text(progress.seconds), logs_text(progress.logs())), true);
 }
 
 void ProgressDisplay::show(const std::string& text, bool is_final) {

@@ -10,7 +10,8 @@ namespace lamina::detail {
 /// On a terminal, a bar with the rate and the time left. Elsewhere plain lines: one an epoch, more in a long one.
 class ProgressDisplay : public Callback {
  public:
-  explicit ProgressDisplay(std::FILE* stream = stderr);
+  /// A round is an epoch of one step, and gets only its last line.
+  explicit ProgressDisplay(std::FILE* stream, bool has_rounds = false);
   /// Leaves the cursor on a new line, for the message of an error that ends `fit`.
   ~ProgressDisplay() override;
 
@@ -26,7 +27,7 @@ class ProgressDisplay : public Callback {
   void show(const std::string& text, bool is_final);
 
   std::FILE* stream_;
-  bool is_terminal_, line_is_open_ = false;
+  bool has_rounds_, is_terminal_, line_is_open_ = false;
   int64_t first_step_ = 0;
   Clock::time_point epoch_start_, last_shown_;
 };

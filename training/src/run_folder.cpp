@@ -78,7 +78,8 @@ void add_final_weights(const RunState& saved, const Variables& weights, Restorat
   }
 }
 
-std::string place_text(const Position& position) {
+std::string place_text(const Position& position, const RunOptions& run) {
+  if (run.has_rounds) return format_text("round {}", position.epoch + position.step);
   if (position.step == 0) return format_text("epoch {}", position.epoch);
   return format_text("step {} of epoch {}", position.step, position.epoch + 1);
 }
@@ -130,7 +131,8 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     require_same_settings(saved, sources);
     Position& position = saved.position;
     require(position.finished || position.epoch + (position.step > 0 ? 1 : 0) <= options_.epochs,
-            "the run has come to {}, so 'epochs' cannot be {}.", place_text(position), options_.epochs);
+            "the run has come to {}, so '{}' cannot be {}.", place_text(position, run_),
+            run_.has_rounds ? "rounds" : "epochs", options_.epochs);
     const bool lacks_model = steps_.trainee().as_model() != nullptr && !is_there(folder_ / model_name);
     position.finished &= (position.stopped || position.epoch >= options_.epochs) && !lacks_model;
 
@@ -148,7 +150,7 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     read_seconds(folder_ / history_name, history_);
     if (options_.verbose) {
       const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
-      std::fputs(format_text("{} {}.\n", news, place_text(position)).c_str(), stderr);
+      std::fputs(format_text("{} {}.\n", news, place_text(position, run_)).c_str(), stderr);
     }
     return position;
   });
@@ -240,7 +242,7 @@ bool RunFolder::is_interrupted() const {
 }
 
 void RunFolder::interrupt(Checkpoint checkpoint) {
-  const std::string place = place_text(checkpoint.state.position);
+  const std::string place = place_text(checkpoint.state.position, run_);
   save(std::move(checkpoint));
   writer_.flush();
   throw InterruptedError(

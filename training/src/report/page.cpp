@@ -20,10 +20,10 @@ std::string header(const Report& report) {
   const std::string failure =
       report.failure.empty() ? ""
                              : format_text(R"(<p class="failure">The run stopped: {}</p>)", escaped(report.failure));
-  return format_text("<header><h1>{}</h1><p>{}, with {} s of training steps. {} ({} trainable).</p>{}</header>\n",
-                     escaped(report.title), counted(std::ssize(report.history), "epoch"), time,
-                     counted(report.model.count_params(), "parameter"), grouped(trainable_params(report.model)),
-                     failure);
+  return format_text(
+      "<header><h1>{}</h1><p>{}, with {} s of training steps. {} ({} trainable).</p>{}</header>\n",
+      escaped(report.title), counted(std::ssize(report.history), report.is_federated ? "round" : "epoch"), time,
+      counted(report.model.count_params(), "parameter"), grouped(trainable_params(report.model)), failure);
 }
 
 std::string section(const char* id, const char* title, const std::string& content) {

@@ -17,6 +17,8 @@ struct Report {
   /// What the confusions count: "the 200 validation rows".
   std::string counted_rows = {};
   Config config = {};
+  /// Its epochs are rounds then.
+  bool is_federated = false;
 };
 
 /// One page that needs no other file, and has no script.

@@ -18,6 +18,11 @@ namespace fs = std::filesystem;
 /// Without validation rows, a pass over all training rows would cost a third of an epoch.
 constexpr int64_t most_training_rows = 5000;
 
+bool is_federated(const Config& config) {
+  const Config* section = config.find("federated");
+  return section != nullptr && !section->is_null();
+}
+
 /// With the defaults of `compile` and `fit`.
 Config resolved(Config config, const Model& model, const FitData& data, const FitOptions& options) {
   const Config all_settings = as_written(saved_compile_settings(model));
@@ -27,10 +32,9 @@ Config resolved(Config config, const Model& model, const FitData& data, const Fi
   }
   config.set("compile", std::move(compile));
   Config& fit = config.find("fit") != nullptr ? *config.find("fit") : config.set("fit", {});
-  const DatasetState& rows = data.train.state();
-  fit.set("epochs", options.epochs);
-  fit.set("batch_size", rows.batch_size.value_or(options.batch_size));
-  fit.set("shuffle", rows.shuffles || (options.shuffle && !rows.batch_size));
+  if (!is_federated(config)) fit.set("epochs", options.epochs);
+  fit.set("batch_size", data.train.state().batch_size.value_or(options.batch_size));
+  fit.set("shuffle", is_shuffled(data.train, options.shuffle));
   fit.set("checkpoint_every", options.checkpoint_every.config());
   config.set("output", options.output);
   return config;
@@ -70,8 +74,10 @@ std::string title_of(const fs::path& folder) {
 
 decltype(RunOptions::on_end) report_writer(const Model& model, const FitData& data, const FitOptions& options,
                                            const Config& config) {
-  const Report start = {
-      .title = title_of(options.output), .model = model, .config = resolved(config, model, data, options)};
+  const Report start = {.title = title_of(options.output),
+                        .model = model,
+                        .config = resolved(config, model, data, options),
+                        .is_federated = is_federated(config)};
   const int batch_size = data.train.state().batch_size.value_or(options.batch_size);
   const fs::path path = fs::path(options.output) / report_file_name;
   return [=](const EpochRecords& history, const std::string& failure) {
@@ -81,9 +87,11 @@ decltype(RunOptions::on_end) report_writer(const Model& model, const FitData& da
       Logs& logs = report.history.emplace_back(record.epoch, record.logs).second;
       if (record.seconds) logs.emplace_back("seconds", *record.seconds);
     }
+    // A server has no training rows to count.
+    const bool has_rows = data.validation || !report.is_federated;
     // A run whose model is saved must not fail for this.
     try {
-      if (failure.empty()) add_confusions(report, model, data, batch_size);
+      if (failure.empty() && has_rows) add_confusions(report, model, data, batch_size);
     } catch (const InputError& error) {
       warn(format_text("{} gets no confusion matrix: {}", path.string(), error.what()));
     }
