@@ -48,6 +48,7 @@ graph_sources = files(
   'src/function/concrete_function.cpp',
   'src/function/function.cpp',
   'src/function/plan_cache.cpp',
+  'src/function/stand_ins.cpp',
   'src/function/stored_function.cpp',
   'src/function/stored_values.cpp',
   'src/graph.cpp',

@@ -32,7 +32,7 @@ Accelerator::Memory memory_of(const Tensor& tensor) {
 
 }  // namespace
 
-Tensors Executable::run_on_device(const Tensors& arguments) const {
+Tensors Executable::run_on_device(const Tensors& arguments, const Variables& variables) const {
   Accelerator& device = *plan_.accelerator;
   thread_local RunMemory spare;
   // Taken, not borrowed: a kernel on the host may call another function.
@@ -43,8 +43,8 @@ Tensors Executable::run_on_device(const Tensors& arguments) const {
     memory.results.push_back(
         memory_of(results.emplace_back(device_tensor(spec, device, device.allocate(spec.bytes())))));
 
-  for (size_t i = 0; i < variables_.size(); ++i) {
-    VariableState& state = *variables_[i].identity();
+  for (size_t i = 0; i < variables.size(); ++i) {
+    VariableState& state = *variables[i].identity();
     if (is_written_[i]) memory.writer_locks.emplace_back(state.writer);
     std::unique_lock lock(state.mutex);
     if (!state.has_value() && plan_.reads_input[arguments.size() + i]) state.throw_not_initialized();
@@ -60,9 +60,9 @@ Tensors Executable::run_on_device(const Tensors& arguments) const {
     memory.state.push_back(home.get());
   }
   runner_->run(memory.arguments, memory.state, memory.results);
-  for (size_t i = 0; i < variables_.size(); ++i) {
+  for (size_t i = 0; i < variables.size(); ++i) {
     if (!is_written_[i]) continue;
-    VariableState& state = *variables_[i].identity();
+    VariableState& state = *variables[i].identity();
     if (may_wait_) {
       state.store(device_tensor(state.spec, device, memory.homes[i]));
     } else {

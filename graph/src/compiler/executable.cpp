@@ -102,8 +102,8 @@ Executable::Executable(const Program& program, const Specs& arguments, const std
   if (plan_.accelerator != nullptr) runner_ = plan_.accelerator->runner_for(plan_, arguments, may_wait_);
 }
 
-Tensors Executable::run(const Tensors& arguments) const {
-  if (runner_ != nullptr) return run_on_device(arguments);
+Tensors Executable::run(const Tensors& arguments, const Variables& variables) const {
+  if (runner_ != nullptr) return run_on_device(arguments, variables);
   require_on_host(arguments, backend_);
   const BorrowedWorkspace workspace;
   std::byte* const arena = workspace->arena_for(plan_);
@@ -113,9 +113,9 @@ Tensors Executable::run(const Tensors& arguments) const {
     workspace->results.push_back(bytes_of(results.emplace_back(allocate_tensor(spec))));
 
   for (const Tensor& argument : arguments) workspace->inputs.push_back(bytes_of(argument));
-  for (size_t i = 0; i < variables_.size(); ++i) {
+  for (size_t i = 0; i < variables.size(); ++i) {
     const bool is_read = plan_.reads_input[arguments.size() + i];
-    workspace->inputs.push_back(bind(*variables_[i].identity(), is_read, is_written_[i], may_wait_, *workspace));
+    workspace->inputs.push_back(bind(*variables[i].identity(), is_read, is_written_[i], may_wait_, *workspace));
   }
   plan_.run(workspace->inputs, workspace->results, arena);
   for (auto& [state, draft] : workspace->drafts) state->store(std::move(draft));

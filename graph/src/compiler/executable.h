@@ -13,11 +13,13 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   /// Allocates nothing but the results, once the thread has run a plan as large.
-  Tensors run(const Tensors& arguments) const;
+  Tensors run(const Tensors& arguments) const { return run(arguments, variables_); }
+  /// With these in the place of the program's variables.
+  Tensors run(const Tensors& arguments, const Variables& variables) const;
   const Plan& plan() const { return plan_; }
 
  private:
-  Tensors run_on_device(const Tensors& arguments) const;
+  Tensors run_on_device(const Tensors& arguments, const Variables& variables) const;
 
   std::string backend_;
   Plan plan_;
