@@ -1,5 +1,7 @@
 #include "contract.h"
 
+#include "../cpu/oracle.h"
+
 using namespace lamina;
 using namespace lamina::test;
 
@@ -19,10 +21,7 @@ Executor whole_stack() {
   return transforming_executor(resolving_executor(caching_executor(federating)), through_bytes);
 }
 
-}  // namespace
-
-TEST_CASE("every executor keeps the contract", "[federated][threads]") {
-  const ThreadCount threads(GENERATE(1, 3));
+void check_every_executor() {
   SECTION("local") { check_executor_contract(local()); }
   SECTION("local, on the reference device") {
     check_executor_contract(local_executor({.device = "reference", .functions = contract_functions()}));
@@ -39,4 +38,17 @@ TEST_CASE("every executor keeps the contract", "[federated][threads]") {
     check_executor_contract(federating_executor(child, {child, child, child}), {.clients = 3});
   }
   SECTION("the whole stack") { check_executor_contract(whole_stack(), {.resolves = true, .clients = 3}); }
+}
+
+}  // namespace
+
+TEST_CASE("every executor keeps the contract", "[federated]") {
+  const cpu_test::ThreadCountScope threads(3);
+  check_every_executor();
+}
+
+// ThreadSanitizer cannot see how oneTBB hands a task to a worker, so it gets the case in which callers do all the work.
+TEST_CASE("every executor keeps the contract without workers", "[federated][threads]") {
+  const cpu_test::ThreadCountScope threads(1);
+  check_every_executor();
 }

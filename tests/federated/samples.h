@@ -3,7 +3,6 @@
 // Small values and computations for the executors' tests.
 
 #include <lamina/federated/executor.h>
-#include <lamina/graph/device.h>
 #include <lamina/graph/error.h>
 #include <lamina/graph/variable.h>
 
@@ -63,11 +62,5 @@ inline Value call(const Executor& executor, const Held& function, const Held& ar
 inline Value evaluate(const Executor& executor, const Computation& computation) {
   return executor.create_value(computation).get().compute().get();
 }
-
-/// Sets the number of threads while it lives.
-struct ThreadCount {
-  explicit ThreadCount(int count) { set_thread_count(count); }
-  ~ThreadCount() { set_thread_count(0); }
-};
 
 }  // namespace lamina::test

@@ -58,8 +58,7 @@ void run(Task& task, Lock& lock) {
   lock.unlock();
   Task* const outer = std::exchange(running_task, &task);
   try {
-    // The work's own parallel loops must not pick up other tasks either.
-    tbb::this_task_arena::isolate([&] { result = work(); });
+    result = work();
   } catch (...) {
     error = std::current_exception();
   }
@@ -111,7 +110,8 @@ void offer_to_workers(const std::shared_ptr<Task>& task) {
   }
   board().arena->enqueue([task] {
     Lock worker_lock(board().mutex);
-    if (task->status == Status::not_begun) run(*task, worker_lock);
+    // While it waits in a parallel loop of the work's own, the worker must not pick up another task.
+    if (task->status == Status::not_begun) tbb::this_task_arena::isolate([&] { run(*task, worker_lock); });
   });
 }
 

@@ -4,7 +4,6 @@
 
 #include <cmath>
 
-#include "data/parallel.h"
 #include "federated/nodes.h"
 
 namespace lamina::federated {
@@ -56,9 +55,9 @@ Value reduced(const std::vector<Value>& members, const std::vector<double>& weig
               const char* intrinsic) {
   const std::vector<Tensors> by_client = each_of(members, &Value::tensors);
   Tensors results(by_client[0].size());
-  detail::for_each_in_parallel(std::ssize(results), [&](int64_t i) {
+  for (size_t i = 0; i < results.size(); ++i) {
     results[i] = added(each_of(by_client, [&](const Tensors& own) { return own[i]; }), weights, divisor, intrinsic);
-  });
+  }
   return value_of_tensors(type, results);
 }
 
