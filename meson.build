@@ -2,15 +2,39 @@ project(
   'lamina',
   'cpp',
   version: '0.1.0',
+  license: 'Apache-2.0',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'buildtype=custom', 'optimization=2', 'debug=false', 'warning_level=2'],
 )
+
+# A parent project's settings would hold here too, and meson's default is a debug build in the compiler's own dialect.
+library_options = []
+if meson.is_subproject()
+  library_options = ['cpp_std=c++20', 'optimization=2', 'debug=false', 'unity=off', 'b_lto=false']
+endif
 
 # Each library names only those below it, so an include against the arrows does not compile.
 subdir('graph')
 subdir('layers')
 subdir('io')
 subdir('training')
+lamina_libraries = [graph_library, layers_library, io_library, training_library]
+
+# The installed libraries are made from plain machine code.
+is_plain_build = get_option('b_sanitize') == 'none' and (meson.is_subproject() or not get_option('b_lto'))
+
+if meson.is_subproject()
+  linked_dep = lamina_dep
+  if is_plain_build and get_option('default_library') != 'static'
+    subdir('tools/package')
+    linked_dep = declare_dependency(link_with: shared_lamina, dependencies: lamina_plugin_dep)
+  endif
+  # The headers need C++20 in the parent's own sources too. A later dialect is left alone.
+  is_later = meson.get_compiler('cpp').compiles('static_assert(__cplusplus > 202002L);', name: 'later than C++20')
+  dialect_args = is_later ? [] : ['-std=c++20']
+  meson.override_dependency('lamina', declare_dependency(dependencies: linked_dep, compile_args: dialect_args))
+  subdir_done()
+endif
 
 # Declared here, so that it is build/lamina.
 lamina_program = executable(
@@ -19,9 +43,17 @@ lamina_program = executable(
   dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
   cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
   # A plugin may use any part of lamina, also one that the program itself does not.
-  link_whole: [graph_library, layers_library, io_library, training_library],
+  link_whole: lamina_libraries,
   export_dynamic: true,
+  install: true,
 )
+
+package_targets = []
+if is_plain_build
+  subdir('tools/package')
+else
+  message('With sanitizers or b_lto, `meson install` gives no libraries, headers or manual.')
+endif
 
 if get_option('tests')
   executable('overheads', 'tools/bench/overheads.cpp', dependencies: lamina_dep)

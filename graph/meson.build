@@ -120,5 +120,7 @@ graph_library = static_library(
   include_directories: [graph_include, graph_private_include],
   dependencies: graph_private_deps,
   link_whole: graph_libraries,
+  pic: true,
+  override_options: library_options,
 )
 graph_dep = declare_dependency(link_with: graph_library, include_directories: graph_include)

@@ -76,5 +76,7 @@ io_library = static_library(
     dependency('nlohmann_json', include_type: 'system'),
     dependency('yaml-cpp', include_type: 'system'),
   ],
+  pic: true,
+  override_options: library_options,
 )
 io_dep = declare_dependency(link_with: io_library, include_directories: io_include, dependencies: graph_dep)

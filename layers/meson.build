@@ -63,5 +63,7 @@ layers_library = static_library(
   layers_sources,
   include_directories: [layers_include, layers_private_include],
   dependencies: [graph_dep, dependency('eigen3', include_type: 'system')],
+  pic: true,
+  override_options: library_options,
 )
 layers_dep = declare_dependency(link_with: layers_library, include_directories: layers_include, dependencies: graph_dep)

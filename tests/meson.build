@@ -39,8 +39,18 @@ executable(
   build_by_default: false,
 )
 
+# Only the cpu backend's tests, which need no more than the graph library: for cross builds.
+executable(
+  'lamina-cpu-tests',
+  objects: lamina_tests.extract_objects(cpu_case_sources + cpu_test_sources + test_main),
+  dependencies: [catch2_dep, graph_dep, highway_dep, tbb_dep],
+  link_language: 'cpp',
+  build_by_default: false,
+)
+
 subdir('conformance')
 subdir('examples')
 subdir('files')
 subdir('keras')
+subdir('package')
 subdir('processes')

@@ -108,6 +108,8 @@ training_library = static_library(
   training_sources,
   include_directories: [training_include, training_private_include],
   dependencies: [layers_dep, io_dep, dependency('fmt', include_type: 'system'), tbb_dep, dependency('threads')],
+  pic: true,
+  override_options: library_options,
 )
 # All of lamina.
 lamina_dep = declare_dependency(

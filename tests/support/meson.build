@@ -1,8 +1,8 @@
-support_sources = files(
+test_main = files('main.cpp')
+support_sources = test_main + files(
   'control_cases.cpp',
   'finite_differences.cpp',
   'gradient_cases.cpp',
-  'main.cpp',
   'scratch.cpp',
   'tensors.cpp',
 )

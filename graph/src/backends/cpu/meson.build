@@ -61,5 +61,7 @@ graph_libraries += static_library(
   # A multiply-add is fused only where the code says so, which keeps the bits alike on all paths through a kernel.
   # The other flags let plain loops be vectorized at -O2.
   cpp_args: ['-ffp-contract=off', '-fno-math-errno', '-ftree-vectorize'],
+  pic: true,
+  override_options: library_options,
 )
 graph_private_deps += [highway_dep, tbb_dep]

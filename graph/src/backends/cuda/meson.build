@@ -32,7 +32,12 @@ endif
 cuda_sources = files('absent.cpp')
 if cuda_dep.found()
   # So that it is compiled and linted in this build too.
-  static_library('lamina_cuda_absent', cuda_sources, include_directories: [graph_include, graph_private_include])
+  static_library(
+    'lamina_cuda_absent',
+    cuda_sources,
+    include_directories: [graph_include, graph_private_include],
+    override_options: library_options,
+  )
   # Each file comes after those that it includes.
   cuda_kernel_files = files(
     'kernels/prelude.h',
@@ -82,6 +87,7 @@ graph_libraries += static_library(
   cuda_sources,
   include_directories: [graph_include, graph_private_include],
   dependencies: [cuda_dep, tbb_dep, dependency('fmt', include_type: 'system')],
+  pic: true,
   # The host only plans here. Its steady steps are replayed by the driver.
-  override_options: ['optimization=1'],
+  override_options: library_options + ['optimization=1'],
 )

@@ -1,0 +1,150 @@
+"""Installs a build, moves the prefix, and uses it from outside the checkout: installed.py CHECKOUT BUILD IS_PLAIN."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+checkout, build = (Path(argument).resolve() for argument in sys.argv[1:3])
+compiler = shlex.split(os.environ.get("CXX", "c++"))
+keras_case = checkout / "tests/conformance/cases/core/convnet"
+
+
+def output_of(*command, cwd=None, env=None, given=None):
+    return subprocess.run(command, cwd=cwd, env=env, input=given, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def symbols(*arguments):
+    return set(output_of("nm", "--demangle", "--format=just-symbols", *arguments).splitlines())
+
+
+def loaded_by(program):
+    return output_of("ldd", program, env={})
+
+
+def install(destination):
+    # `ninja uninstall` goes by this log, which may be that of a real installation.
+    log = build / "meson-logs/install-log.txt"
+    before = log.read_bytes() if log.exists() else b""
+    try:
+        output_of("meson", "install", "-C", build, "--no-rebuild", "--destdir", destination)
+    finally:
+        log.write_bytes(before)
+
+
+class Installed(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.scratch = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        install(cls.scratch / "first place")
+        cls.root = (cls.scratch / "first place").rename(cls.scratch / "moved")
+        (cls.program,) = (path for path in cls.root.rglob("bin/lamina"))
+        (cls.libdir,) = (path.parent for path in cls.root.rglob("liblamina.a"))
+        (cls.includedir,) = (path.parents[1] for path in cls.root.rglob("lamina/lamina.h"))
+        (cls.examples,) = cls.root.rglob("doc/lamina/examples")
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def flags(self, *options):
+        environment = os.environ | {"PKG_CONFIG_LIBDIR": str(self.libdir / "pkgconfig"), "PKG_CONFIG_PATH": ""}
+        return shlex.split(output_of("pkg-config", *options, "lamina", env=environment))
+
+    def compile(self, source, output, *flags):
+        output_of(*compiler, shutil.copy(source, self.folder), "-o", output, *flags, cwd=self.folder)
+        return self.folder / output
+
+    def check_example(self, program):
+        self.assertIn(str(self.root), loaded_by(program))
+        output_of(sys.executable, checkout / "tests/examples/check.py", self.program, program, env={})
+
+    def check_static_predict(self, program):
+        self.assertNotRegex(loaded_by(program), "lamina|libcu(da|blas|dnn)|libnv|libmpi")
+        self.assertLess(program.stat().st_size, 100e6)
+        output_of(program, keras_case / "model.keras", f"{keras_case}/case.h5:/x_0", self.folder / "y.npy", env={})
+        with h5py.File(keras_case / "case.h5") as case:
+            np.testing.assert_allclose(np.load(self.folder / "y.npy"), case["output_0"], rtol=0, atol=1e-5)
+
+    def test_pkg_config_builds_the_examples(self):
+        for name in ("digits", "custom_layer"):
+            self.check_example(self.compile(self.examples / f"{name}.cpp", name, *self.flags("--cflags", "--libs")))
+
+    def test_pkg_config_links_statically(self):
+        flags = ["-l:liblamina.a", "-Wl,--as-needed", *self.flags("--cflags", "--libs", "--static")]
+        self.check_static_predict(self.compile(checkout / "tests/package/predict.cpp", "predict", *flags))
+
+    def test_cmake_builds_against_both_libraries(self):
+        for name in ("digits.cpp", "custom_layer.cpp"):
+            shutil.copy(self.examples / name, self.folder)
+        for name in ("CMakeLists.txt", "predict.cpp"):
+            shutil.copy(checkout / "tests/package" / name, self.folder)
+        output_of("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={self.program.parents[1]}", cwd=self.folder)
+        output_of("cmake", "--build", "build", "-j1", cwd=self.folder)
+        self.check_example(self.folder / "build/digits")
+        self.check_example(self.folder / "build/custom_layer")
+        self.check_static_predict(self.folder / "build/predict")
+
+    def test_a_plugin_loads_with_or_without_the_library(self):
+        code = self.compile(self.examples / "plugin/snake.cpp", "snake.o", "-c", "-fPIC", *self.flags("--cflags"))
+        np.save(self.folder / "x.npy", np.array([[0.5, -2]]))
+        (self.folder / "snake.yaml").write_text("model: {input: {shape: [2]}, layers: [Snake]}")
+        for libraries in ([], self.flags("--libs")):
+            output_of(*compiler, "-shared", code, "-o", "snake.so", *libraries, cwd=self.folder)
+            for command in ("convert snake.yaml snake.keras", "predict snake.keras --x x.npy --output y.npy"):
+                output_of(self.program, *command.split(), "--plugin", "snake.so", "--quiet", cwd=self.folder, env={})
+            x = np.load(self.folder / "x.npy")
+            np.testing.assert_allclose(np.load(self.folder / "y.npy"), x + np.sin(x) ** 2, rtol=1e-6)
+            for name in ("snake.keras", "y.npy"):
+                (self.folder / name).unlink()
+
+    def test_the_libraries_export_only_what_the_headers_name(self):
+        exported = symbols("--defined-only", "--dynamic", self.libdir / "liblamina.so")
+        self.assertEqual(symbols("--defined-only", "--extern-only", self.libdir / "liblamina.a"), exported)
+        code = "".join(re.sub("//.*", "", path.read_text()) for path in self.includedir.rglob("*.h"))
+        words = set(re.findall(r"\w+", code))
+        for symbol in exported:
+            found = re.match(r"(?:[\w -]+ (?:for|to) )?(lamina::[\w:~]+)", symbol)
+            self.assertTrue(found, f"{symbol} is not lamina's")
+            self.assertLessEqual(set(re.findall(r"\w+", found[1])), words, f"{symbol} is private")
+
+    def test_the_libraries_export_all_that_the_examples_use(self):
+        objects = list((build / "examples").rglob("*.cpp.o"))
+        self.assertTrue(objects)
+        used = {symbol for symbol in symbols("--undefined-only", *objects) if "lamina::" in symbol}
+        self.assertEqual(used - symbols("--defined-only", "--dynamic", self.libdir / "liblamina.so"), set())
+
+    def test_the_headers_include_only_each_other_and_the_standard_library(self):
+        installed = {str(path.relative_to(self.includedir)) for path in self.includedir.rglob("*.h")}
+        written = {str(path).split("/include/")[-1] for path in checkout.glob("*/include/lamina/**/*.h")}
+        self.assertLessEqual({name for name in written if "/detail/" not in name}, installed)
+        for name in installed:
+            for included in re.findall(r'#\s*include\s*[<"](.*)[>"]', (self.includedir / name).read_text()):
+                self.assertTrue(included in installed or re.fullmatch("[a-z_]+", included), f"{name}: {included}")
+
+    def test_nothing_installed_names_the_checkout_or_the_prefix(self):
+        options = json.loads(output_of("meson", "introspect", "--buildoptions", build))
+        (prefix,) = (option["value"] for option in options if option["name"] == "prefix")
+        for path in [*self.libdir.glob("pkgconfig/*"), *self.libdir.glob("cmake/lamina/*")]:
+            self.assertNotIn(f"{prefix}/include", path.read_text())
+            self.assertNotIn(str(checkout), path.read_text())
+        for path in (self.program, self.libdir / "liblamina.so"):
+            self.assertNotIn(str(checkout), loaded_by(path))
+
+
+if __name__ == "__main__":
+    if sys.argv[3] != "true":
+        print("a build with sanitizers or b_lto installs no libraries")
+        sys.exit(77)
+    result = unittest.main(argv=[sys.argv[0], *sys.argv[4:]], exit=False).result
+    failed = len(result.failures) + len(result.errors)
+    print(f"{max(result.testsRun - failed, 0)} passed, {failed} failed")
+    sys.exit(not result.wasSuccessful())
