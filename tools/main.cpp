@@ -1,11 +1,13 @@
 // The lamina program: it turns flags into calls of the library, and errors into exit statuses.
 
 #include <fmt/format.h>
+#include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/plugin.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
 #include <lamina/training/convert.h>
+#include <lamina/training/data_parallel.h>
 #include <lamina/training/detail/profile_report.h>
 #include <lamina/training/job.h>
 #include <lamina/training/sources.h>
@@ -49,6 +51,8 @@ void train_sweep(const Flags& flags) {
   if (!flags.quiet) fmt::print(stderr, "The trials are in {}\n", sweep.output());
 }
 
+bool is_first_rank() { return process_rank() == 0; }
+
 void train_with_profile(const Job& job) {
   const detail::Profile profile;
   job.train();
@@ -62,16 +66,18 @@ void train(const Flags& flags) {
   located({"--plan-threads"}, [&] { detail::plan_for_threads(flags.plan_threads); });
   const Job job(flags.file, job_options(flags));
   job.check_output();
-  if (!flags.quiet) {
-    fmt::print(stderr, "Training {} parameters on {} rows; device {}, {} threads.\n", job.model().count_params(),
-               job.training_rows(), current_device(), thread_count());
+  const bool reports = !flags.quiet && is_first_rank();
+  if (reports) {
+    fmt::print(stderr, "Training {} parameters on {} rows; device {}, {} threads{}.\n", job.model().count_params(),
+               job.training_rows(), current_device(), thread_count(),
+               process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : "");
   }
-  if (flags.profile) {
+  if (flags.profile && is_first_rank()) {
     train_with_profile(job);
   } else {
     job.train();
   }
-  if (!flags.quiet) fmt::print(stderr, "The run is in {}\n", job.output());
+  if (reports) fmt::print(stderr, "The run is in {}\n", job.output());
 }
 
 void check(const Flags& flags) {
@@ -81,6 +87,7 @@ void check(const Flags& flags) {
   }
   const Job job(flags.file, job_options(flags));
   job.check_output();
+  if (!is_first_rank()) return;
   const double kib = static_cast<double>(job.step_bytes()) / 1024;
   fmt::print("{} is ready to train: {} parameters, {} rows. A step's plan takes {:.1f} {}.\n", flags.file,
              job.model().count_params(), job.training_rows(), kib < 1024 ? kib : kib / 1024,
@@ -90,8 +97,10 @@ void check(const Flags& flags) {
 void evaluate(const Flags& flags) {
   const Model model = load_model(flags.file);
   const Dataset data = load_data(model, flags.x, flags.y, flags.sample_weight);
+  const Logs results = model.evaluate(data, {.batch_size = flags.batch_size});
+  if (!is_first_rank()) return;
   Config logs = Config::map();
-  for (const auto& [name, value] : model.evaluate(data, {.batch_size = flags.batch_size})) {
+  for (const auto& [name, value] : results) {
     logs.set(name, value);
     if (!flags.json) fmt::print("{}: {:.6g}\n", name, value);
   }
@@ -99,11 +108,13 @@ void evaluate(const Flags& flags) {
 }
 
 void predict(const Flags& flags) {
+  if (!is_first_rank()) return;
   predict_file(load_model(flags.file), flags.x, flags.output,
                {.batch_size = flags.batch_size, .labels = flags.labels, .keep = flags.keep});
 }
 
 void summarize(const Flags& flags) {
+  if (!is_first_rank()) return;
   if (flags.plot && !flags.plot->ends_with(".svg") && !flags.plot->ends_with(".SVG"))
     refuse_at({"--plot"}, "the plot is SVG, so its name must end in .svg; got '{}'.", *flags.plot);
   if (flags.plot) io::check_file_target(*flags.plot);
@@ -112,7 +123,9 @@ void summarize(const Flags& flags) {
   fmt::print("{}", located({flags.file}, [&] { return flags.json ? summary_json(model) + "\n" : summary(model); }));
 }
 
-void convert_file(const Flags& flags) { convert(flags.file, flags.output, flags.weights); }
+void convert_file(const Flags& flags) {
+  if (is_first_rank()) convert(flags.file, flags.output, flags.weights);
+}
 
 CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char* purpose, const char* file,
                       void (*run)(const Flags&)) {
@@ -128,6 +141,7 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char*
     for (const std::string& plugin : flags.plugins) located({"--plugin"}, [&] { load_plugin(plugin); });
     located({"--device"}, [&] { set_device(flags.device); });
     located({"--threads"}, [&] { set_thread_count(flags.threads); });
+    const DataParallel all_ranks;
     located({flags.file}, [&] { run(flags); });
   });
   return command;
@@ -199,7 +213,11 @@ std::string complaint_about_extras(const CLI::App& app) {
   return fmt::format("{} has no option '{}'.{}", command.get_name(), name, suggest(name, known));
 }
 
+/// Then all ranks learn of an error, and wait for each other at their exit, so one message is enough.
+bool has_joined_ranks = false;
+
 int fail(int status, std::string_view message) {
+  if (has_joined_ranks && !is_first_rank()) return status;
   // A message may quote a value of any length.
   constexpr size_t kept = 8000;
   if (message.size() > 2 * kept) {
@@ -222,11 +240,14 @@ int main(int argc, char** argv) {
   Flags flags;
   add_commands(app, flags);
   try {
-    app.parse(argc, argv);
+    detail::together([&] {
+      has_joined_ranks = true;
+      app.parse(argc, argv);
+    });
     if (app.get_subcommands().empty()) return fail(wrong_input_status, app.help());
     return std::fflush(stdout) == 0 ? 0 : fail(failure_status, "lamina: standard output cannot be written.");
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    return is_first_rank() ? app.exit(request) : 0;
   } catch (const CLI::ExtrasError&) {
     return fail(wrong_input_status, "lamina: " + complaint_about_extras(app));
   } catch (const CLI::ParseError& error) {

@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/team.h>
 #include <lamina/graph/error.h>
 
 #include <cstdio>
@@ -23,6 +24,8 @@ void Error::add_context(std::string_view context) {
 
 void Error::compose() { text_ = where_.file.empty() ? cause_ : to_text(where_) + ": " + cause_; }
 
-void warn(std::string_view message) { std::fputs(format_text("warning: {}\n", message).c_str(), stderr); }
+void warn(std::string_view message) {
+  if (!detail::is_follower()) std::fputs(format_text("warning: {}\n", message).c_str(), stderr);
+}
 
 }  // namespace lamina

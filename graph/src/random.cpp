@@ -1,5 +1,7 @@
 #include "ops/random.h"
 
+#include <lamina/graph/detail/replicas.h>
+#include <lamina/graph/detail/team.h>
 #include <lamina/graph/random.h>
 
 #include <mutex>
@@ -40,13 +42,21 @@ int64_t next_random_seed() {
   return static_cast<int64_t>((uint64_t{words[0]} << 31) ^ words[1]);
 }
 
+void detail::share_random_seed() {
+  SeedSequence& sequence = seed_sequence();
+  const std::lock_guard lock(sequence.mutex);
+  for (uint64_t* number : {&sequence.seed, &sequence.drawn})
+    *number = std::stoull(from_first_rank(std::to_string(*number)));
+}
+
 SeedGenerator::SeedGenerator(std::optional<int64_t> seed)
     : state_(key_of(seed ? *seed : next_random_seed(), 0), {.name = "seed_generator_state", .role = Role::rng}) {}
 
 Tensor SeedGenerator::next() const {
   Tensor key = state_.read();
   state_.assign(key + key_of(0, 1));
-  return key;
+  // Each rank draws from its own stretch of counters, so the state is the same on all.
+  return detail::is_in_replica() ? key + key_of(0, int64_t{process_rank()} << 44) : key;
 }
 
 Tensor random::uniform(const Shape& shape, const SeedGenerator& seed, double low, double high) {

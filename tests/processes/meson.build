@@ -2,6 +2,9 @@
 rank_tests = executable(
   'lamina-rank-tests',
   files(
+    'compare.cpp',
+    'data_parallel_test.cpp',
+    'replicas_test.cpp',
     'team_test.cpp',
   ),
   objects: lamina_tests.extract_objects(support_sources),

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "dataset_state.h"
+#include "parallel/strategy.h"
 #include "prefetch.h"
 #include "row_order.h"
 
@@ -23,14 +24,17 @@ struct Pass {
 class Batches {
  public:
   /// `batch_size` is for a dataset without one. Refuses a size that does not suit a model's `inputs`, where they have
-  /// fixed it.
-  Batches(const Dataset& dataset, int batch_size, const Tensors& inputs = {});
+  /// fixed it. Of each batch it gives only the share of `ranks.own`.
+  Batches(const Dataset& dataset, int batch_size, const Tensors& inputs = {}, Ranks ranks = {});
 
   const Dataset& dataset() const { return dataset_; }
   int64_t batch_size() const { return batch_size_; }
   int64_t count() const { return (rows_ + batch_size_ - 1) / batch_size_; }
   /// In all batches.
   int64_t rows() const { return rows_; }
+
+  /// This rank's part of a batch's rows. Where that is 0, it gets the batch's last row as a stand-in.
+  double share_of(int64_t index) const;
 
   /// Until then, the rows come in their own order, and none is read ahead.
   void start(const Pass& pass);
@@ -45,11 +49,13 @@ class Batches {
 
  private:
   Data& filled(int64_t index);
-  int64_t seed_of(int64_t index) const { return derived_seed(derived_seed(pass_.seed, pass_.number), index); }
+  int64_t seed_of(int64_t index) const;
+  int64_t rows_in(int64_t index) const { return std::min(batch_size_, rows_ - index * batch_size_); }
   void read_ahead(int64_t index);
 
   Dataset dataset_;
   int64_t rows_, batch_size_;
+  Ranks ranks_;
   Pass pass_ = {.end = 0};
   RowOrder order_;
   Ints batch_rows_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "data_check.h"
+#include "parallel/strategy.h"
 
 namespace lamina::detail {
 namespace {
@@ -68,7 +69,7 @@ Dataset checked_dataset(const Model& model, const Dataset& dataset, const Datase
     read(request, given);
     batch = check(name(given, request.rows));
   };
-  if (state.names && !std::exchange(state.is_surveyed, true))
+  if (state.names && current_ranks().own == 0 && !std::exchange(state.is_surveyed, true))
     state.identity = [identity = surveyed(state, options)] { return identity; };
   return Dataset(std::move(state));
 }

@@ -14,7 +14,7 @@ struct DatasetCheckOptions {
 };
 
 /// The dataset behind a DataCheck. Arrays and files are checked whole, now. Of a reader or a map, the first row is
-/// checked now, and each batch when it is read.
+/// checked now, and each batch when it is read. Only the first rank goes through a streamed file.
 Dataset checked_dataset(const Model& model, const Dataset& dataset, const DatasetCheckOptions& options = {});
 
 }  // namespace lamina::detail

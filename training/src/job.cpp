@@ -31,8 +31,7 @@ struct FitSection {
   LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
                  (double, validation_split, 0, fraction), (ClassWeight, class_weight, {}),
                  (std::optional<int>, steps_per_epoch, {}, positive), (SaveFrequency, checkpoint_every, {}),
-                 (Config, callbacks, {}))
-  static Config unsupported() { return Config::map({{"sync_batch_norm", false}}); }
+                 (Config, callbacks, {}), (bool, sync_batch_norm, false))
 };
 
 std::vector<std::string> section_names() { return {"seed", "model", "compile", "data", "fit", "output"}; }
@@ -157,7 +156,7 @@ Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& p
     located(entry.where(), [&] {
       require(callback != nullptr, "the factory of the callback '{}' made none.", entry.class_name());
       callback->set_folder(folder);
-      callback->prepare(plan);
+      if (detail::takes_part(*callback)) callback->prepare(plan);
     });
   }
   return callbacks;
@@ -229,6 +228,9 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
           .output = output_,
           .checkpoint_every = settings.checkpoint_every,
           .resume = options.resume};
+  sync_batch_norm_ = settings.sync_batch_norm;
+  const detail::BatchNormSync sync(sync_batch_norm_);
+  const detail::Ranks ranks = detail::current_ranks();
   const Config* seed = config.find("seed");
   settings_ = Config::map({{"seed", seed != nullptr ? *seed : Config()}, {"callbacks", settings.callbacks}});
   if (!model_.model_state().compile_failure && !model_.compiled())
@@ -275,21 +277,19 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
           detail::split_off_last(data_, settings.validation_split, detail::losses_of(model_), advice_);
       data_ = std::move(split.train);
       fit_.validation_data = std::move(split.validation);
-      detail::Batches(data_, fit_.batch_size, model_.inputs());
+      detail::Batches(data_, fit_.batch_size, model_.inputs(), ranks);
     });
   }
   if (fit_.validation_data)
-    located(validation_place, [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs()); });
+    located(validation_place, [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs(), ranks); });
   located(place_of("class_weight"),
           [&] { data_ = detail::with_class_weights(data_, settings.class_weight, detail::losses_of(model_)); });
 
   located(config.at("model").where(), [&] {
-    detail::Batches batches(data_, fit_.batch_size, model_.inputs());
+    detail::Batches batches(data_, fit_.batch_size, model_.inputs(), ranks);
     adapt_layers(model_, data_);
-    for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
-      const Data& batch = batches.get(index);
-      step_bytes_ = std::max(step_bytes_, detail::train_step_of(model_).prepare(batch.x, batch.y, batch.sample_weight));
-    }
+    for (const int64_t index : {int64_t{0}, batches.count() - 1})
+      step_bytes_ = std::max(step_bytes_, detail::prepare_step(detail::train_step_of(model_), batches, index));
     require_step_memory(step_bytes_);
     // A model that cannot be saved must not be trained first.
     detail::check_savable(model_);
@@ -301,6 +301,7 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
 void Job::check_output() const { detail::RunFolder::check(output_, fit_.resume); }
 
 History Job::train() const {
+  const detail::BatchNormSync sync(sync_batch_norm_);
   const detail::FitData data = {data_, fit_.validation_data};
   return detail::fit_checked(model_, data, fit_,
                              {.settings = settings_,

@@ -1,11 +1,13 @@
 #include "loops.h"
 
 #include <lamina/graph/detail/profile.h>
+#include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "callbacks/monitor.h"
 #include "progress_display.h"
 #include "report/run_report.h"
 #include "run_folder.h"
@@ -15,6 +17,12 @@ namespace detail {
 namespace {
 
 constexpr auto divergence_advice = "Look for NaN in the data, or lower the learning rate.";
+
+void run_step(Steps& steps, Phase phase, Batches& batches, int64_t index) {
+  const Data& batch = batches.get(index);
+  const ReplicaScope replica(replication(), batches.share_of(index));
+  steps.run(phase, batch);
+}
 
 Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Progress& progress,
                   const std::function<void()>& before_batch = {}) {
@@ -28,7 +36,7 @@ Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Pr
   for (int64_t index = 0; index < batches.count(); ++index) {
     if (before_batch) before_batch();
     notify(callbacks, &Callback::on_test_batch_begin, progress);
-    steps.run(Phase::test, batches.get(index));
+    run_step(steps, Phase::test, batches, index);
     progress.step = index + 1;
     notify(callbacks, &Callback::on_test_batch_end, progress);
   }
@@ -80,18 +88,30 @@ class Fit {
     require(!options.output.empty() || (!options.resume && options.checkpoint_every.steps == 0),
             "'resume' and 'checkpoint_every' need an 'output': the run folder.");
     require_callbacks(callbacks_);
+    require_same_on_all_ranks(Config::map({{"epochs", options.epochs},
+                                           {"initial_epoch", options.initial_epoch},
+                                           {"steps_per_epoch", write_value(options.steps_per_epoch)},
+                                           {"shuffle", shuffles()},
+                                           {"the number of callbacks", callbacks_.size()},
+                                           {"validation", data.validation.has_value()},
+                                           {"having an output", !options.output.empty()},
+                                           {"checkpoint_every", options.checkpoint_every.config()}}));
     if (data.validation)
       validation_.emplace(
           steps.batches(Phase::test, *data.validation, data.train.state().batch_size.value_or(options.batch_size)));
     if (options.steps_per_epoch) check_steps_per_epoch(*options.steps_per_epoch);
-    if (options.verbose) callbacks_.push_back(std::make_shared<ProgressDisplay>(stderr, run.has_rounds));
+    if (options.verbose && !is_follower())
+      callbacks_.push_back(std::make_shared<ProgressDisplay>(stderr, run.has_rounds));
   }
 
   History run() {
     FitPlan plan = plan_of(steps_, validation_.has_value());
     if (!options_.output.empty()) plan.files = RunFolder::files_in(options_.output);
-    for (const std::shared_ptr<Callback>& callback : callbacks_) callback->prepare(plan);
-    position_ = {.epoch = options_.initial_epoch, .shuffle_seed = next_random_seed()};
+    for (const std::shared_ptr<Callback>& callback : callbacks_) {
+      if (takes_part(*callback)) callback->prepare(plan);
+    }
+    position_ = {.epoch = options_.initial_epoch,
+                 .shuffle_seed = std::stoll(from_first_replica(std::to_string(next_random_seed())))};
     if (!options_.output.empty()) open_folder();
     if (!position_.finished) train(plan);
     History history;
@@ -102,7 +122,8 @@ class Fit {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void open_folder() {
+  /// What a resumed run must share with the first one.
+  Config settings() const {
     Config settings = steps_.settings();
     settings.set("data", Config::map({{"train", identity_of(data_.train)},
                                       {"validation", data_.validation ? identity_of(*data_.validation) : Config()}}));
@@ -111,7 +132,11 @@ class Fit {
                                      {"steps_per_epoch", write_value(options_.steps_per_epoch)},
                                      {"initial_epoch", options_.initial_epoch}}));
     for (const std::string& key : run_.settings.keys()) settings.set(key, run_.settings.at(key));
-    folder_ = std::make_unique<RunFolder>(steps_, options_, run_, std::move(settings));
+    return settings;
+  }
+
+  void open_folder() {
+    folder_ = std::make_unique<RunFolder>(steps_, options_, run_, is_follower() ? Config() : settings());
     position_ = folder_->resume(sources_of(data_)).value_or(position_);
     history_ = folder_->history();
     steps_at_saving_ = position_.steps_done;
@@ -126,6 +151,7 @@ class Fit {
                  .stop_training = position_.stopped,
                  .trainee = &steps_.trainee()};
     announce(&Callback::on_train_begin);
+    agree_on_stopping();
     if (folder_) folder_->begin(position(), plan);
     try {
       while (position_.step > 0 || (position_.epoch < options_.epochs && !progress_.stop_training)) {
@@ -168,6 +194,11 @@ class Fit {
 
   void announce(Hook hook) { notify(callbacks_, hook, progress_); }
 
+  /// A callback may decide by the clock, or by what only its own rank knows.
+  void agree_on_stopping() {
+    if (!options_.callbacks.empty()) progress_.stop_training = on_any_replica(progress_.stop_training ? 1 : 0) != 0;
+  }
+
   EpochBatches batches_of(int epoch) const { return {epoch, batches_.count(), options_.steps_per_epoch}; }
 
   void check_steps_per_epoch(int steps) const {
@@ -204,6 +235,7 @@ class Fit {
       ++position_.steps_done;
       train_step(part.first + position_.step - 1);
       announce(&Callback::on_train_batch_end);
+      agree_on_stopping();
       if (folder_ && has_steps_left()) save_within_epoch();
     }
     stop_at(losses_.settle());
@@ -241,7 +273,7 @@ class Fit {
 
   void train_step(int64_t batch) {
     const ProfiledStep profiled;
-    steps_.run(Phase::train, batches_.get(batch));
+    run_step(steps_, Phase::train, batches_, batch);
     steps_.show_losses(losses_);
     stop_at(losses_.end_step(progress_.step));
   }
@@ -253,6 +285,7 @@ class Fit {
     }
     progress_.logs = [logs] { return logs; };
     announce(&Callback::on_epoch_end);
+    agree_on_stopping();
     history_.push_back({position_.epoch++, progress_.logs(), std::exchange(position_.seconds, 0)});
     position_.step = 0;
     if (!folder_) return;
@@ -325,7 +358,14 @@ std::optional<std::string> diverged_weight(const Trainee& trainee) {
 }
 
 void notify(const Callbacks& callbacks, Hook hook, Progress& progress) {
-  for (const std::shared_ptr<Callback>& callback : callbacks) ((*callback).*hook)(progress);
+  const Alone alone;
+  for (const std::shared_ptr<Callback>& callback : callbacks) {
+    if (takes_part(*callback)) ((*callback).*hook)(progress);
+  }
+}
+
+bool takes_part(const Callback& callback) {
+  return !is_follower() || dynamic_cast<const FileWriter*>(&callback) == nullptr;
 }
 
 void require_callbacks(const Callbacks& callbacks) {
@@ -340,22 +380,32 @@ void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_
 }
 
 History fit(Steps& steps, const Dataset& data, const FitOptions& options) {
-  const FitData checked = prepared(steps, data, options);
-  RunOptions run;
-  if (const Model* model = steps.trainee().as_model(); model != nullptr && !options.output.empty())
-    run.on_end = report_writer(*model, checked, options);
-  return fit_checked(steps, checked, options, run);
+  History history;
+  in_parallel([&] {
+    const FitData checked = prepared(steps, data, options);
+    RunOptions run;
+    if (const Model* model = steps.trainee().as_model(); model != nullptr && !options.output.empty())
+      run.on_end = report_writer(*model, checked, options);
+    history = fit_checked(steps, checked, options, run);
+  });
+  return history;
 }
 
 History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run) {
-  return Fit(steps, data, options, run).run();
+  History history;
+  in_parallel([&] { history = Fit(steps, data, options, run).run(); });
+  return history;
 }
 
 Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options) {
-  require_callbacks(options.callbacks);
-  Batches batches = steps.batches(Phase::test, steps.checked(data, ""), options.batch_size);
-  Progress progress = {.logs = {}, .trainee = &steps.trainee()};
-  return test_batches(steps, batches, options.callbacks, progress);
+  Logs logs;
+  in_parallel([&] {
+    require_callbacks(options.callbacks);
+    Batches batches = steps.batches(Phase::test, steps.checked(data, ""), options.batch_size);
+    Progress progress = {.logs = {}, .trainee = &steps.trainee()};
+    logs = test_batches(steps, batches, options.callbacks, progress);
+  });
+  return logs;
 }
 
 }  // namespace detail

@@ -82,6 +82,8 @@ std::optional<std::string> diverged_weight(const Trainee& trainee);
 
 using Hook = void (Callback::*)(Progress&);
 void notify(const Callbacks& callbacks, Hook hook, Progress& progress);
+/// Only the first rank runs the built-in callbacks that write files.
+bool takes_part(const Callback& callback);
 void require_callbacks(const Callbacks& callbacks);
 
 }  // namespace lamina::detail

@@ -2,8 +2,10 @@
 
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/detail/logits.h>
+#include <lamina/graph/detail/replicas.h>
 #include <lamina/graph/detail/storage.h>
 
+#include <algorithm>
 #include <numbers>
 
 #include "targets.h"
@@ -72,6 +74,14 @@ Tensor shifted(const Tensor& first, const Tensor& x) {
   return ops::reshape(ops::slice(ops::concatenate({first, x}, 1), {.axis = 1, .stop = -1}), x.shape());
 }
 
+/// Where the axes include the rows, the sum has those of all ranks.
+Tensor sum_of_batch(const Tensor& x, const IntList& axes) {
+  const Tensor sum = ops::sum(x, {.axis = axes});
+  const bool has_rows =
+      axes.empty() || std::ranges::any_of(axes, [&](int64_t axis) { return x.shape().axis(axis) == 0; });
+  return has_rows ? replica_mean(per_share(sum)) : sum;
+}
+
 }  // namespace
 
 Tensor vector_of(const std::vector<double>& numbers, DType dtype) {
@@ -124,16 +134,15 @@ Tensor negative_cosine(const Tensor& y_true, const Tensor& y_pred, const CosineO
 
 Tensor dice(const Tensor& y_true, const Tensor& y_pred, const DiceOptions& options) {
   const auto [targets, y] = aligned(y_true, y_pred);
-  const ops::ReduceOptions over = {.axis = options.axis};
-  return 1 - 2 * ops::sum(targets * y, over) / (ops::sum(targets + y, over) + epsilon);
+  return 1 - 2 * sum_of_batch(targets * y, options.axis) / (sum_of_batch(targets + y, options.axis) + epsilon);
 }
 
 Tensor tversky(const Tensor& y_true, const Tensor& y_pred, const TverskyOptions& options) {
   const auto [targets, y] = aligned(y_true, y_pred);
-  const ops::ReduceOptions over = {.axis = options.axis};
   // In Keras, alpha weighs what is missed, and beta what is found wrongly.
-  const Tensor shared = ops::sum(targets * y, over),
-               errors = ops::sum(options.alpha * targets * (1 - y) + options.beta * (1 - targets) * y, over);
+  const Tensor shared = sum_of_batch(targets * y, options.axis),
+               errors =
+                   sum_of_batch(options.alpha * targets * (1 - y) + options.beta * (1 - targets) * y, options.axis);
   return 1 - shared / (shared + errors + epsilon);
 }
 

@@ -1,5 +1,7 @@
 // The Metric handle, and the metrics that are a mean over samples.
 
+#include <lamina/graph/detail/replicas.h>
+
 #include "built_in_metrics.h"
 #include "loss_functions.h"
 #include "running_mean.h"
@@ -25,8 +27,8 @@ class MeanOfValues : public MetricBody {
         detail::weighted(detail::lined_up(sample_weight, each), detail::lined_up(y_pred.mask(), each));
     // Keras averages over each sample first, so that samples count alike whatever their size.
     const bool has_rows = each.rank() > 0 && !(sample_weight.defined() && sample_weight.rank() == 0);
-    const Tensor samples = has_rows ? ops::size(each, 0, DType::float32) : tensor(1);
-    if (!weights.defined()) return mean_.add(each.rank() > 1 ? ops::mean(each) * samples : ops::sum(each), samples);
+    const Tensor samples = has_rows ? ops::size(each, 0, DType::float32) : detail::times_share(tensor(1));
+    if (!weights.defined()) return mean_.add(each.rank() != 1 ? ops::mean(each) * samples : ops::sum(each), samples);
     // Keras heeds the values' own mask only where there are weights.
     const Tensor counted = detail::weighted(weights, detail::lined_up(values.mask(), each));
     mean_.add(ops::mean(each * counted) * samples, ops::mean(counted) * samples);
@@ -59,7 +61,9 @@ class SumOfValues final : public MetricBody {
  public:
   void update_state(const Tensor& values, const Tensor& y_pred, const Tensor& sample_weight) override {
     const Tensor each = ops::cast(values_alone(values, y_pred), DType::float32);
-    total_.assign_add(ops::sum(detail::weighted(each, detail::lined_up(sample_weight, each))));
+    const Tensor sum = ops::sum(detail::weighted(each, detail::lined_up(sample_weight, each)));
+    // One number, such as a loss, stands for the whole batch.
+    total_.assign_add(each.rank() == 0 ? detail::times_share(sum) : sum);
   }
   Tensor result() const override { return total_; }
   Variables variables() const override { return {total_}; }

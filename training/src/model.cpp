@@ -42,22 +42,17 @@ std::unique_ptr<CompiledSteps> make_steps(const Network& network, const CompileO
     const Tensors predictions = network(batch.x, {.training = training}, {});
     return objective->score(batch, predictions, network.losses());
   };
-  steps->test_step = function(
-      [score](const Tensors& x, const Tensors& y, const Tensors& sample_weight) {
-        score({x, y, sample_weight}, false);
-      },
-      {.name = "test_step"});
+  steps->test_step =
+      detail::compile_step("test_step", network.inputs(), [score](const Data& batch) { score(batch, false); });
   if (!options.optimizer) return steps;
 
-  steps->train_step = function(
-      [network, score, optimizer = *options.optimizer](const Tensors& x, const Tensors& y,
-                                                       const Tensors& sample_weight) {
-        const GradientTape tape;
-        const Tensor loss = score({x, y, sample_weight}, true);
-        const Variables weights = network.trainable_weights();
-        optimizer.apply(tape.gradients(optimizer.scale_loss(loss), weights), weights);
-      },
-      {.name = "train_step"});
+  const auto train = [network, score, optimizer = *options.optimizer](const Data& batch) {
+    const GradientTape tape;
+    const Tensor loss = score(batch, true);
+    const Variables weights = network.trainable_weights();
+    optimizer.apply(tape.gradients(optimizer.scale_loss(loss), weights), weights);
+  };
+  steps->train_step = detail::compile_step("train_step", network.inputs(), train);
   return steps;
 }
 

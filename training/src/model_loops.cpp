@@ -37,21 +37,18 @@ class ModelSteps final : public detail::Steps, public Trainee {
   detail::OutputLosses losses() const override { return detail::losses_of(model_); }
 
   Batches batches(Phase phase, const Dataset& data, int batch_size) override {
-    Batches batches(data, batch_size, model_.inputs());
+    Batches batches(data, batch_size, model_.inputs(), detail::current_ranks());
     if (phase == Phase::train) {
       // Callbacks are told the logs' names, and some metrics know their shapes only once they are traced.
-      const Data& first = batches.get(0);
-      detail::train_step_of(model_).prepare(first.x, first.y, first.sample_weight);
+      detail::prepare_step(step(phase), batches, 0);
       if (model_.trainable_weights().empty())
         warn(format_text("the model '{}' has no trainable weights.", model_.name()));
     }
+    detail::align_ranks(step(phase), batches);
     return batches;
   }
 
-  void run(Phase phase, const Data& batch) override {
-    (phase == Phase::train ? detail::train_step_of(model_) : *detail::steps_of(model_).test_step)(batch.x, batch.y,
-                                                                                                  batch.sample_weight);
-  }
+  void run(Phase phase, const Data& batch) override { step(phase)(batch.x, batch.y, batch.sample_weight); }
   Logs logs(Phase /*phase*/) const override { return objective().logs(); }
   void reset_logs() override { objective().reset(); }
   std::vector<Metric> metrics() const override {
@@ -77,8 +74,12 @@ class ModelSteps final : public detail::Steps, public Trainee {
   }
 
  private:
-  // A callback may compile the model anew, so it is looked up each time.
+  // A callback may compile the model anew, so these are looked up each time.
   const detail::Objective& objective() const { return detail::steps_of(model_).objective; }
+
+  const detail::StepFunction& step(Phase phase) const {
+    return phase == Phase::train ? detail::train_step_of(model_) : *detail::steps_of(model_).test_step;
+  }
 
   const Model& model_;
 };

@@ -5,10 +5,9 @@
 
 #include "fit_data.h"
 #include "objective.h"
+#include "step_function.h"
 
 namespace lamina::detail {
-
-using StepFunction = Function<void(const Tensors& x, const Tensors& y, const Tensors& sample_weight)>;
 
 /// What `compile` makes, once the model's outputs are known.
 struct CompiledSteps {

@@ -1,5 +1,6 @@
 #include "objective.h"
 
+#include <lamina/graph/detail/replicas.h>
 #include <lamina/graph/detail/trace.h>
 
 #include <algorithm>
@@ -154,7 +155,7 @@ Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors&
       const Tensor loss = (*output.loss)(batch.y[i], y_pred[i], weights);
       const Tensor mean = loss.rank() > 0 ? ops::mean(loss) : loss;
       if (loss_count_ > 1) output.mean_loss.add(mean * rows, rows);
-      minimized = plus(minimized, (loss.rank() > 0 ? ops::sum(loss) : loss) * output.loss_weight);
+      minimized = plus(minimized, (loss.rank() > 0 ? per_share(ops::sum(loss)) : loss) * output.loss_weight);
       logged = plus(logged, mean * output.loss_weight);
     }
     for (const Metric& metric : output.metrics) metric.update_state(batch.y[i], y_pred[i]);

@@ -1,15 +1,18 @@
 #include "run_folder.h"
 
 #include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/team.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/layers/detail/inspect.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 #include <set>
 
 #include "optimizers/state.h"
+#include "parallel/carried_state.h"
 #include "report/run_report.h"
 #include "run/difference.h"
 
@@ -25,14 +28,6 @@ constexpr int checkpoint_turn = 0, history_turn = 1;
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
-}
-
-fs::path made_folder(const fs::path& folder, bool resumes) {
-  RunFolder::check(folder, resumes);
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) refuse_at({folder}, "the run folder cannot be made: {}.", error.message());
-  return folder;
 }
 
 /// Each before those that it holds.
@@ -90,14 +85,21 @@ RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& 
     : steps_(steps),
       options_(options),
       run_(run),
-      folder_(made_folder(options.output, options.resume)),
-      settings_(std::make_shared<Config>(std::move(settings))),
-      lock_(folder_) {
+      folder_(options.output),
+      writes_(!is_follower()),
+      settings_(std::make_shared<Config>(std::move(settings))) {
+  if (!writes_) return;
+  check(folder_, options.resume);
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error) refuse_at({folder_}, "the run folder cannot be made: {}.", error.message());
+  lock_.emplace(folder_);
   // Another run may have come and gone before the lock was taken.
   check(folder_, options.resume);
 }
 
 void RunFolder::check(const fs::path& folder, bool resumes) {
+  if (is_follower()) return;
   if (is_there(folder / sweep_file_name)) {
     refuse_at({folder}, "this folder holds a run already ({}). Give another --output, or --resume with the same sweep.",
               sweep_file_name);
@@ -122,22 +124,34 @@ std::vector<std::string> RunFolder::files_in(const fs::path& folder) {
   return {folder / checkpoint_name, folder / model_name, folder / history_name, folder / report_file_name};
 }
 
+std::optional<io::ModelFile> RunFolder::read_checkpoint() const {
+  const fs::path path = folder_ / checkpoint_name;
+  if (on_any_replica(writes_ && is_there(path) ? 1 : 0) == 0) return {};
+  if (!is_data_parallel()) return io::read_model_file(path);
+  // The other ranks need not see the folder.
+  const std::string bytes = from_first_rank(writes_ ? io::read_file(path) : "");
+  return io::read_model_bytes(std::as_bytes(std::span(bytes)), path);
+}
+
 std::optional<Position> RunFolder::resume(const std::vector<std::string>& sources) {
   const fs::path path = folder_ / checkpoint_name;
-  if (!is_there(path)) return {};
-  const io::ModelFile file = io::read_model_file(path);
+  const std::optional<io::ModelFile> checkpoint = read_checkpoint();
+  if (!checkpoint) return {};
+  const io::ModelFile& file = *checkpoint;
   return located({path}, [&] {
     RunState saved = run_state_of(file);
-    require_same_settings(saved, sources);
+    if (writes_) require_same_settings(saved, sources);
     Position& position = saved.position;
     require(position.finished || position.epoch + (position.step > 0 ? 1 : 0) <= options_.epochs,
             "the run has come to {}, so '{}' cannot be {}.", place_text(position, run_),
             run_.has_rounds ? "rounds" : "epochs", options_.epochs);
-    const bool lacks_model = steps_.trainee().as_model() != nullptr && !is_there(folder_ / model_name);
+    const bool lacks_model = steps_.trainee().as_model() != nullptr &&
+                             on_any_replica(writes_ && !is_there(folder_ / model_name) ? 1 : 0) != 0;
     position.finished &= (position.stopped || position.epoch >= options_.epochs) && !lacks_model;
 
     freeze(all_layers(steps_), saved.frozen_layers);
     Restoration restoration = steps_.restoration(file);
+    add_own_carried_state(steps_.layers(), file, restoration);
     if (position.finished) {
       add_final_weights(saved, steps_.trainee().weights(), restoration);
     } else {
@@ -147,8 +161,8 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     restoration_ = std::move(restoration);
     settings_ = saved.settings;
     history_ = std::move(saved.history);
-    read_seconds(folder_ / history_name, history_);
-    if (options_.verbose) {
+    if (writes_) read_seconds(folder_ / history_name, history_);
+    if (writes_ && options_.verbose) {
       const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
       std::fputs(format_text("{} {}.\n", news, place_text(position, run_)).c_str(), stderr);
     }
@@ -187,28 +201,29 @@ void RunFolder::begin(const Position& position, const FitPlan& plan) {
   const std::string own = (fs::absolute(folder_) / "").lexically_normal();
   for (const std::string& file : plan.files) {
     const fs::path path = fs::absolute(file).lexically_normal();
-    if (path.string().starts_with(own)) folders.insert(path.parent_path());
+    if (writes_ && path.string().starts_with(own)) folders.insert(path.parent_path());
   }
   for (const fs::path& folder : folders) io::remove_unfinished_files(folder);
   if (restoration_) {
     restoration_->commit();
     restoration_.reset();
     save_history();
-  } else if (plan.saves_at_start) {
+  } else if (on_any_replica(plan.saves_at_start ? 1 : 0) != 0) {
     save(capture(position));
     writer_.flush();
   }
 }
 
 Checkpoint RunFolder::capture(const Position& position) const {
-  Checkpoint checkpoint = {steps_.snapshot(),
+  Checkpoint checkpoint = {writes_ ? steps_.snapshot() : io::ModelFile(),
                            {.position = position,
                             .settings = settings_,
                             .learning_rates = learning_rates(steps_.trainee()),
                             .frozen_layers = frozen_layers(all_layers(steps_))},
                            history_.size()};
   for (const std::shared_ptr<Callback>& callback : options_.callbacks)
-    checkpoint.state.callbacks.push_back(callback->state());
+    checkpoint.state.callbacks.push_back(writes_ ? callback->state() : CallbackState());
+  gather_carried_state(steps_.layers(), checkpoint.file);
   return checkpoint;
 }
 
@@ -223,6 +238,7 @@ void RunFolder::record(const EpochRecord& epoch) {
 }
 
 void RunFolder::save(Checkpoint checkpoint) {
+  if (!writes_) return;
   writer_.submit(checkpoint_turn, [this, checkpoint = std::move(checkpoint)]() mutable {
     checkpoint.state.history = history(checkpoint.recorded_epochs);
     add_run_state(checkpoint.state, checkpoint.file);
@@ -231,14 +247,17 @@ void RunFolder::save(Checkpoint checkpoint) {
 }
 
 void RunFolder::save_history() {
+  if (!writes_) return;
   writer_.submit(history_turn, [this, epochs = history_.size()] {
     writing([&] { io::write_file(folder_ / history_name, history_csv(history(epochs))); });
   });
 }
 
-bool RunFolder::is_interrupted() const {
+bool RunFolder::is_interrupted() {
   writer_.rethrow();
-  return interruption_.signal_name() != nullptr;
+  const unsigned signals = on_any_replica(interruption_.signal() != 0 ? 1U << interruption_.signal() : 0);
+  signal_name_ = (signals & 1U << SIGINT) != 0 ? "SIGINT" : "SIGTERM";
+  return signals != 0;
 }
 
 void RunFolder::interrupt(Checkpoint checkpoint) {
@@ -246,12 +265,13 @@ void RunFolder::interrupt(Checkpoint checkpoint) {
   save(std::move(checkpoint));
   writer_.flush();
   throw InterruptedError(
-      format_text("{} has stopped the run, and it is saved after {}. To go on, run it again with {}.",
-                  interruption_.signal_name(), place, run_.resume_option),
+      format_text("{} has stopped the run, and it is saved after {}. To go on, run it again with {}.", signal_name_,
+                  place, run_.resume_option),
       {folder_});
 }
 
 void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
+  if (!writes_) return;
   writer_.flush();
   writing([&] {
     if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
@@ -268,7 +288,7 @@ void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
 
 void RunFolder::fail(const Error& divergence) {
   writer_.flush();
-  if (run_.on_end) run_.on_end(history_, divergence.cause());
+  if (writes_ && run_.on_end) run_.on_end(history_, divergence.cause());
 }
 
 void RunFolder::writing(const std::function<void()>& write) const {

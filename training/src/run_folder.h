@@ -18,7 +18,8 @@ struct Checkpoint {
   size_t recorded_epochs;
 };
 
-/// The files of a `fit` with an `output`.
+/// The files of a `fit` with an `output`. In a data-parallel one, all ranks make the same calls, and only the first
+/// touches the disk.
 class RunFolder {
  public:
   /// Makes the folder and locks it. `settings` are the sections that a resumed run must share with the first one.
@@ -43,8 +44,8 @@ class RunFolder {
   void save(Checkpoint checkpoint);
   void save_history();
 
-  /// Whether a signal has come. Throws the error of a write that has failed. Cheap enough for every step.
-  bool is_interrupted() const;
+  /// Whether a signal has come to any rank. Throws the error of a write that has failed. Cheap enough for every step.
+  bool is_interrupted();
   /// Saves, and throws an InterruptedError.
   [[noreturn]] void interrupt(Checkpoint checkpoint);
   /// `last` is from before the end of `fit` changed any weight, which were `last_weights` then.
@@ -52,6 +53,7 @@ class RunFolder {
   void fail(const Error& divergence);
 
  private:
+  std::optional<io::ModelFile> read_checkpoint() const;
   void require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const;
   void restore_callbacks(const std::vector<CallbackState>& states) const;
   /// Adds to an error how to go on.
@@ -61,6 +63,8 @@ class RunFolder {
   const FitOptions& options_;
   const RunOptions& run_;
   std::filesystem::path folder_;
+  const bool writes_;
+  const char* signal_name_ = nullptr;
   std::shared_ptr<const Config> settings_;
   std::optional<Restoration> restoration_;
   /// The training thread adds to the history, and the writer reads it.
@@ -68,7 +72,7 @@ class RunFolder {
   EpochRecords history_;
   // The writer ends first, while the folder is still locked and signals are still held back.
   Interruption interruption_;
-  FolderLock lock_;
+  std::optional<FolderLock> lock_;
   BackgroundWriter writer_;
 };
 

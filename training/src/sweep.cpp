@@ -11,6 +11,7 @@
 #include "folds.h"
 #include "job_config.h"
 #include "loops.h"
+#include "parallel/strategy.h"
 #include "run_folder.h"
 #include "sweep_grid.h"
 #include "sweep_report.h"
@@ -143,6 +144,8 @@ struct Sweep::Plan {
 };
 
 Sweep::Sweep(const std::string& config_path, const SweepOptions& options) {
+  if (detail::is_data_parallel())
+    refuse_at({options.axes.empty() ? "--folds" : "--sweep"}, "a sweep runs in one process. Start it without mpirun.");
   if (options.folds && *options.folds < 2)
     refuse_at({"--folds"}, "cross-validation needs at least 2 folds, got {}.", *options.folds);
   detail::SweepGrid grid(options.axes, options.job.overrides);

@@ -66,12 +66,11 @@ class Trainer::OwnSteps final : public detail::Steps {
   }
 
   detail::Batches batches(Phase phase, const Dataset& data, int batch_size) override {
-    detail::Batches batches(data, batch_size);
+    detail::Batches batches(data, batch_size, {}, detail::current_ranks());
     // A step that cannot be traced must fail now, not at an epoch's end.
-    for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
-      const Data& batch = batches.get(index);
-      step(phase).function.prepare(batch.x, batch.y, batch.sample_weight);
-    }
+    for (const int64_t index : {int64_t{0}, batches.count() - 1})
+      detail::prepare_step(step(phase).function, batches, index);
+    detail::align_ranks(step(phase).function, batches);
     return batches;
   }
 
@@ -116,12 +115,10 @@ class Trainer::OwnSteps final : public detail::Steps {
   /// A compiled step, and what its traces have shown that it writes.
   struct Step {
     Step(Trainer& trainer, void (Trainer::*method)(const Data&), const char* name)
-        : function(
-              [this, &trainer, method, name](const Tensors& x, const Tensors& y, const Tensors& sample_weight) {
-                (trainer.*method)({x, y, sample_weight});
-                note_writes(*trainer.tracked_, name);
-              },
-              {.name = name}) {}
+        : function(detail::compile_step(name, {}, [this, &trainer, method, name](const Data& batch) {
+            (trainer.*method)(batch);
+            note_writes(*trainer.tracked_, name);
+          })) {}
 
     void note_writes(const detail::TrackedState& state, const char* step_name) {
       written.merge(checked_writes(state, step_name));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cancellation.h"
+#include "processes/session.h"
 #include "profile/plan_timer.h"
 
 namespace lamina::detail {
@@ -20,6 +21,7 @@ void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std:
       throw;
     }
     after_kernel();
+    advance_collectives();
     // What has run to its end is not cancelled.
     if (&step != &steps.back()) CancelWatch::check();
   }

@@ -1,4 +1,5 @@
 #include <lamina/graph/detail/precision.h>
+#include <lamina/graph/detail/replicas.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 
@@ -39,6 +40,7 @@ struct Context {
   std::string container = current_container();
   Mode mode = current_mode();
   Precision precision = current_precision();
+  Replication replication = current_replication();
   uint64_t gradient_version = gradient_registry_version();
   std::vector<Guard> guards = {};
   Tensors symbolic_captures = {};
@@ -52,6 +54,7 @@ const char* context_difference(const Context& context, const Arguments& argument
   if (context.container != current_container()) return "the current container changed";
   if (context.mode != current_mode()) return "the training mode of the layer around it changed";
   if (context.precision != current_precision()) return "the dtype policy of the layer around it changed";
+  if (context.replication != current_replication()) return "it went into or out of a data-parallel step";
   if (context.gradient_version != gradient_registry_version()) return "the gradient registry changed";
   for (const Tensor& capture : context.symbolic_captures) {
     if (Trace::active() == nullptr || !Trace::active()->sees(capture))

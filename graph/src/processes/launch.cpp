@@ -12,6 +12,8 @@
 namespace lamina {
 namespace {
 
+thread_local bool thread_follows = false;
+
 int number_in(const char* variable, int least) {
   int number = least;
   if (const char* text = std::getenv(variable)) std::from_chars(text, text + std::strlen(text), number);
@@ -40,5 +42,9 @@ int process_count() {
 }
 
 int detail::rank_on_machine() { return launch().rank_on_machine; }
+int detail::ranks_on_machine() { return launch().count_on_machine; }
+
+bool detail::is_follower() { return thread_follows; }
+void detail::set_follower(bool follows) { thread_follows = follows; }
 
 }  // namespace lamina

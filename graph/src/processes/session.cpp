@@ -69,6 +69,13 @@ void open_session() {
   all.comm = *fresh;
 }
 
+void throw_heeded_error() {
+  const Notice* notice = sessions().heeded;
+  if (notice == nullptr) return;
+  if (notice->head.kind == Notice::Kind::bad_input) throw InputError(notice->text);
+  throw Error(notice->text);
+}
+
 void abandon_session(Notice::Kind kind, const char* cause) {
   Sessions& all = sessions();
   Notice notice = {{kind, all.number, all.settled_calls()}, format_text("rank {}: {}", process_rank(), cause)};
@@ -76,6 +83,8 @@ void abandon_session(Notice::Kind kind, const char* cause) {
   all.abandoned.insert(all.abandoned.end(), all.pending.begin(), all.pending.end());
   all.pending.clear();
   send_to_others(notice);
+  // Anew, without the ops and files of this rank that it has passed on its way.
+  throw_heeded_error();
 }
 
 }  // namespace
@@ -94,8 +103,7 @@ void Collective::wait() const {
     const auto waited = std::chrono::steady_clock::now() - start;
     if (waited < 50us) continue;
     all.heeded = notice_against(all.number, number_);
-    if (all.heeded != nullptr && all.heeded->head.kind == Notice::Kind::bad_input) throw InputError(all.heeded->text);
-    if (all.heeded != nullptr) throw Error(all.heeded->text);
+    throw_heeded_error();
     // Ranks may share a core, and a long wait is for one that loads or saves.
     waited < 100ms ? std::this_thread::yield() : std::this_thread::sleep_for(100us);
   }

@@ -1,7 +1,9 @@
 // Arrays that are read a batch at a time. One whose rows cannot be read singly is first unpacked to a working copy.
 
 #include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/team.h>
 #include <lamina/graph/error.h>
+#include <lamina/graph/processes.h>
 #include <lamina/io/detail/array_rows.h>
 #include <lamina/io/detail/memory_limit.h>
 
@@ -181,8 +183,10 @@ bool is_large(const Found& array, std::optional<DType> dtype) {
   if (const auto chosen = chosen_largest_loaded()) return loaded_bytes > static_cast<double>(*chosen);
   // A read for each row is cheap beside a step on rows this long, so they need not wait until memory is scarce.
   const bool streams_well = !array.needs_copy && row_bytes(array.layout) >= 1024;
+  // Each of several ranks then reads only its own rows.
+  if (streams_well && (loaded_bytes > 0x1p28 || process_count() > 1)) return true;
   // A run has several arrays, and a model.
-  return loaded_bytes > static_cast<double>(memory_limit()) / 8 || (streams_well && loaded_bytes > 0x1p28);
+  return loaded_bytes > static_cast<double>(memory_limit()) / 8 / detail::ranks_on_machine();
 }
 
 class StreamedArray final : public ArrayRows {

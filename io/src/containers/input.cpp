@@ -1,6 +1,7 @@
 #include "containers/input.h"
 
 #include <lamina/graph/error.h>
+#include <lamina/io/detail/files.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -91,6 +92,10 @@ std::string read_text(const fs::path& path, size_t most_bytes) {
     require(text.size() <= most_bytes, "the file is larger than the limit of {} MiB.", most_bytes >> 20);
   }
   return text;
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  return located({path}, [&] { return read_text(path, SIZE_MAX); });
 }
 
 FileFormat format_of(const fs::path& path) {

@@ -1,6 +1,7 @@
 // BatchNormalization. The others are in sample_normalization.cpp, feature_normalization.cpp and
 // spectral_normalization.cpp.
 
+#include <lamina/graph/detail/replicas.h>
 #include <lamina/layers/normalization.h>
 
 #include <cmath>
@@ -17,17 +18,35 @@ struct Moments {
   Tensor mean, variance;
 };
 
+/// Those of the whole batch, from each rank's. `count` is the number of values behind them.
+Moments over_all_ranks(const Moments& own, const Tensor& count) {
+  // One transfer carries both, as raw moments. In float32 these would lose a variance that the mean dwarfs.
+  const Tensor mean = ops::cast(own.mean, DType::float64);
+  const Tensor weight = detail::per_share(ops::cast(count, DType::float64)), total = replica_mean(weight);
+  const auto pooled = [&](const Tensor& value) { return replica_mean(value * weight) / total; };
+  const Tensor all_mean = pooled(mean);
+  const Tensor variance = pooled(ops::cast(own.variance, DType::float64) + ops::square(mean)) - ops::square(all_mean);
+  return {ops::cast(all_mean, own.mean.dtype()), ops::cast(ops::relu(variance), own.mean.dtype())};
+}
+
 /// For each channel of `x`, over the values that `mask` lets count, if there is one.
-Moments moments_of(const Tensor& x, const Tensor& mask) {
+Moments moments_of(const Tensor& x, const Tensor& mask, bool is_synchronized) {
   ops::ReduceOptions rows = {.axis = Ints(x.rank() - 1)};
   std::iota(rows.axis.begin(), rows.axis.end(), 0);
-  if (!mask.defined()) return {ops::mean(x, rows), ops::var(x, rows)};
-  Shape steps = x.shape();
-  steps.back() = mask.shape().back();
-  // Keras's epsilon, for a batch that is all padding.
-  const Tensor count = ops::sum(ops::cast(ops::broadcast_to(mask, steps), x.dtype()), rows) + 1e-7;
-  const Tensor mean = ops::sum(ops::where(mask, x, 0), rows) / count;
-  return {mean, ops::sum(ops::square(ops::where(mask, x - mean, 0)), rows) / count};
+  Moments moments;
+  Tensor count;
+  if (mask.defined()) {
+    Shape steps = x.shape();
+    steps.back() = mask.shape().back();
+    // Keras's epsilon, for a batch that is all padding.
+    count = ops::sum(ops::cast(ops::broadcast_to(mask, steps), x.dtype()), rows) + 1e-7;
+    moments.mean = ops::sum(ops::where(mask, x, 0), rows) / count;
+    moments.variance = ops::sum(ops::square(ops::where(mask, x - moments.mean, 0)), rows) / count;
+  } else {
+    count = ops::size(x, rows.axis, x.dtype());
+    moments = {ops::mean(x, rows), ops::var(x, rows)};
+  }
+  return is_synchronized ? over_all_ranks(moments, count) : moments;
 }
 
 void move_toward(const Variable& average, const Tensor& value, double momentum) {
@@ -72,10 +91,13 @@ struct BatchNormalizationBody : detail::ScaleAndShiftBody<BatchNormalizationOpti
   }
 
   Tensor by_batch(const Tensor& x, const Tensor& mask) const {
-    if (options.renorm) return renormalized(x, moments_of(x, mask));
+    const bool is_synchronized =
+        detail::is_in_replica() &&
+        (options.synchronized || detail::current_replication() == detail::Replication::with_batch_norm);
+    if (options.renorm) return renormalized(x, moments_of(x, mask, is_synchronized));
     ops::Normalized batch;
-    if (mask.defined()) {
-      const Moments moments = moments_of(x, mask);
+    if (mask.defined() || is_synchronized) {
+      const Moments moments = moments_of(x, mask, is_synchronized);
       batch = {normalized(x, moments, scale(), shift()), moments.mean, moments.variance};
     } else {
       batch = ops::batch_norm(x, scale(), shift(), options.epsilon);

@@ -34,6 +34,7 @@
 #include <lamina/training/built_in_callbacks.h>
 #include <lamina/training/confusion_metrics.h>
 #include <lamina/training/convert.h>
+#include <lamina/training/data_parallel.h>
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>

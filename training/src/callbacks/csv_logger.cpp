@@ -12,7 +12,7 @@ namespace {
 
 using Fields = std::vector<std::string>;
 
-class CSVLoggerBody final : public detail::Resumable {
+class CSVLoggerBody final : public detail::Resumable, public detail::FileWriter {
  public:
   explicit CSVLoggerBody(const CSVLoggerOptions& options) : options_(options) {
     check_options(options, "CSVLogger");

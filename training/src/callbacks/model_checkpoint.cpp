@@ -48,7 +48,7 @@ std::string formatted(Number number, const std::string& name, const std::string&
          std::integral<Number> ? "02d" : ".4f");
 }
 
-class ModelCheckpointBody final : public Callback {
+class ModelCheckpointBody final : public Callback, public detail::FileWriter {
  public:
   explicit ModelCheckpointBody(const ModelCheckpointOptions& options)
       : options_(options), monitor_("ModelCheckpoint", options.monitor, options.mode) {

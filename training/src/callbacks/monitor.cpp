@@ -1,5 +1,6 @@
 #include "monitor.h"
 
+#include <lamina/graph/detail/team.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -41,7 +42,7 @@ bool Monitor::improves(double value) {
 }
 
 void report(int verbose, const Progress& progress, const std::string& text) {
-  if (verbose <= 0) return;
+  if (verbose <= 0 || is_follower()) return;
   // A terminal's line may hold the progress bar.
   const char* clear = isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "";
   std::fputs(format_text("{}Epoch {}: {}\n", clear, progress.epoch + 1, text).c_str(), stderr);

@@ -52,6 +52,9 @@ class Resumable : public Callback {
   bool resumes_ = false;
 };
 
+/// A second base for a callback that does nothing but write files.
+class FileWriter {};
+
 /// With a `verbose` above 0, writes "Epoch N: text" to standard error.
 void report(int verbose, const Progress& progress, const std::string& text);
 

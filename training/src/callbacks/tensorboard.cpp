@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
-class TensorBoardBody final : public detail::Resumable {
+class TensorBoardBody final : public detail::Resumable, public detail::FileWriter {
  public:
   explicit TensorBoardBody(const TensorBoardOptions& options) : options_(options) {
     check_options(options, "TensorBoard");

@@ -5,6 +5,7 @@
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/processes.h>
 
 #include <numeric>
 
@@ -182,13 +183,15 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
   const detail::OriginScope origin(detail::Origin::Kind::function, "optimizer");
   OptimizerState& state = *state_;
   std::vector<Gradient> given;
+  Tensors of_batch;
   for (size_t i = 0; i < weights.size(); ++i) {
     if (!gradients[i].defined()) continue;
     require(compatible(gradients[i].shape(), weights[i].shape()),
             "the weight '{}' has shape {}, but its gradient has {}.", weights[i].name(), weights[i].shape(),
             gradients[i].shape());
     const DType dtype = weights[i].dtype();
-    Gradient& gradient = given.emplace_back(Gradient{&state.of(weights[i]), ops::cast(gradients[i], dtype)});
+    of_batch.push_back(replica_mean(ops::cast(gradients[i], dtype)));
+    Gradient& gradient = given.emplace_back(Gradient{&state.of(weights[i]), of_batch.back()});
     if (loss_scale_ != nullptr) {
       gradient.loss_scale = ops::cast(loss_scale_->scale, dtype);
     } else {
@@ -201,7 +204,7 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
   const int steps = state.settings.gradient_accumulation_steps.value_or(0);
   const Tensor count = iterations(), rate = current_learning_rate();
   const Tensor updates = steps > 0 ? floor_divide(count, steps) : count;
-  const Gate gate = {loss_scale_ != nullptr ? detail::all_finite(gradients) : Tensor()};
+  const Gate gate = {loss_scale_ != nullptr ? detail::all_finite(of_batch) : Tensor()};
   const Update update = {rate, updates + 1, gate};
   if (steps > 0) {
     for (const Gradient& gradient : given) accumulate(gradient, gate);

@@ -53,14 +53,16 @@ Dataset sample_of(const Dataset& rows, const Model& model, int64_t batch_size) {
 
 void add_confusions(Report& report, const Model& model, const FitData& data, int batch_size) {
   const Dataset& all = data.validation ? *data.validation : data.train;
-  Batches batches(data.validation ? all : sample_of(all, model, batch_size), batch_size, model.inputs());
+  int64_t rows = 0;
   report.confusions = count_confusions(model, [&](const auto& use) {
+    Batches batches(data.validation ? all : sample_of(all, model, batch_size), batch_size, model.inputs());
+    rows = batches.rows();
     for (int64_t index = 0; index < batches.count(); ++index) {
       if (!use(batches.get(index))) break;
     }
   });
   for (Confusion& confusion : report.confusions) confusion.class_names = class_names(model);
-  report.counted_rows = format_text("{}the {}", batches.rows() < all.rows() ? grouped(batches.rows()) + " of " : "",
+  report.counted_rows = format_text("{}the {}", rows < all.rows() ? grouped(rows) + " of " : "",
                                     counted(all.rows(), data.validation ? "validation row" : "training row"));
 }
 

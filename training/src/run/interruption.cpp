@@ -66,9 +66,6 @@ Interruption::~Interruption() {
   if (first_signal != 0 && std::uncaught_exceptions() == outer_exceptions_) std::raise(first_signal);
 }
 
-const char* Interruption::signal_name() const {
-  if (first_signal == 0) return nullptr;
-  return first_signal == SIGINT ? "SIGINT" : "SIGTERM";
-}
+int Interruption::signal() const { return first_signal; }
 
 }  // namespace lamina::detail

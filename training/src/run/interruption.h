@@ -12,8 +12,8 @@ class Interruption {
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  /// The name of the signal that has come, or null.
-  const char* signal_name() const;
+  /// The one that has come, or 0.
+  int signal() const;
 
  private:
   int outer_exceptions_;

@@ -1,11 +1,14 @@
 #include "backends/cpu/cpu_quota.h"
 
 #include <tbb/info.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
 #include <limits>
+
+#include "processes/launch.h"
 
 namespace lamina::cpu {
 namespace {
@@ -46,8 +49,12 @@ std::optional<int> cpu_quota(const std::string& root) {
 }
 
 int usable_cores(const std::string& root) {
+  const detail::Launch& launch = detail::launch();
   const int allowed_by_affinity = tbb::info::default_concurrency();
-  return std::min(allowed_by_affinity, cpu_quota(root).value_or(allowed_by_affinity));
+  // A bound rank may still share its cores, as when several are bound to one socket.
+  const int of_all_ranks = launch.is_bound ? static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)) : allowed_by_affinity;
+  const int own = std::min(of_all_ranks, cpu_quota(root).value_or(of_all_ranks)) / launch.count_on_machine;
+  return std::clamp(own, 1, allowed_by_affinity);
 }
 
 }  // namespace lamina::cpu

@@ -9,7 +9,7 @@ namespace lamina::cpu {
 /// `root` is put in front of /proc and /sys.
 std::optional<int> cpu_quota(const std::string& root = "");
 
-/// The cores that CPU affinity and the quota allow.
+/// The cores that CPU affinity and the quota allow. The ranks on a machine share them.
 int usable_cores(const std::string& root = "");
 
 }  // namespace lamina::cpu

@@ -12,7 +12,7 @@ struct RenormClipping {
 };
 
 struct BatchNormalizationOptions {
-  /// A batch is on one device, so `synchronized` changes nothing.
+  /// With `synchronized`, the statistics of a data-parallel step are those of the whole batch, not of a rank's share.
   LAMINA_LAYER_OPTIONS((int, axis, -1), (double, momentum, 0.99, between(0, 1)), (double, epsilon, 1e-3, non_negative),
                        (bool, center, true), (bool, scale, true), (Initializer, beta_initializer, "zeros"),
                        (Initializer, gamma_initializer, "ones"), (Initializer, moving_mean_initializer, "zeros"),

@@ -51,6 +51,7 @@ class Job {
   Model model_;
   Dataset data_ = Data();
   FitOptions fit_;
+  bool sync_batch_norm_ = false;
   std::string output_;
   Config config_;
   /// What else of the config a resumed run must share.

@@ -18,7 +18,15 @@ std::vector<std::string> from_all_ranks(const std::string& bytes);
 /// The bits that are set on any rank. It allocates nothing.
 unsigned on_any_rank(unsigned bits);
 
+/// Gives all ranks the first one's place in the sequence of `next_random_seed`.
+void share_random_seed();
+
+/// Whether this thread leaves warnings, progress and files to the first rank, which has the same.
+bool is_follower();
+void set_follower(bool follows);
+
 /// Among the ranks on this machine.
 int rank_on_machine();
+int ranks_on_machine();
 
 }  // namespace lamina::detail

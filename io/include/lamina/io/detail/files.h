@@ -7,6 +7,7 @@
 
 namespace lamina::io {
 
+std::string read_file(const std::filesystem::path& path);
 /// Writes beside `path`, syncs and renames, so that `path` always holds the whole old content or the whole new one.
 void write_file(const std::filesystem::path& path, std::string_view content);
 /// Removes what processes that were killed while writing have left in the folder. This one must not be writing there.

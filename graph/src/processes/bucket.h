@@ -1,0 +1,26 @@
+#pragma once
+
+#include <lamina/graph/op.h>
+
+namespace lamina::detail {
+
+/// Records one transfer, which sums values of one type and of known shapes over the ranks.
+///
+/// `turn` is a scalar that passes through each start and finish. So no rewrite can change their order, which must be
+/// the same in all ranks' plans, whatever their rows.
+class Bucket {
+ public:
+  /// Records the start.
+  Bucket(const Tensors& values, Tensor& turn);
+  /// Records the wait, and gives the sums.
+  Tensors finish(Tensor& turn) const;
+
+  static Tensor first_turn() { return tensor(0, DType::int32); }
+
+  struct State;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace lamina::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/variable.h>
+
+namespace lamina::detail {
+
+/// The same graph, with each write that can differ between ranks combined by its variable's aggregation. The first
+/// `batch_inputs` of its inputs differ. Refuses a graph in which the ranks might not come to the same transfers.
+Graph mirrored(const Graph& graph, size_t batch_inputs, const Variable& share);
+
+}  // namespace lamina::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <lamina/graph/shape.h>
+
+#include <memory>
+
+namespace lamina::detail {
+
+class Accelerator;
+
+/// Sums one array over all ranks, again and again. All ranks start their transfers in the same order.
+class Transfer {
+ public:
+  virtual ~Transfer() = default;
+
+  /// Where the caller puts its values before `start`, in the backend's memory.
+  virtual std::byte* outbox() = 0;
+  /// Returns at once.
+  virtual void start() = 0;
+  /// Gives the sums, for all work that comes after it.
+  virtual const std::byte* finish() = 0;
+};
+
+/// `array` has one axis, and is not boolean. `accelerator` is null for the host.
+std::unique_ptr<Transfer> make_transfer(const Spec& array, Accelerator* accelerator);
+
+}  // namespace lamina::detail
