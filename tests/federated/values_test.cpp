@@ -1,7 +1,7 @@
 #include <lamina/io/detail/checksum.h>
 
 #include <array>
-#include <cstring>
+#include <bit>
 #include <random>
 
 #include "../support/catch.h"
@@ -153,7 +153,8 @@ TEST_CASE("computations, placements and intrinsics come back from their bytes", 
 TEST_CASE("tensors are written as their own bytes, in a graph too", "[federated]") {
   const std::vector<uint32_t> bits = {0x7fc01234, 0x80000000, 1};  // a NaN with a payload, -0, a denormal
   const Tensor odd = tensor_from_bytes({{3}}, bits.data(), 12);
-  CHECK(std::memcmp(value_from_bytes(to_bytes(odd)).tensor().values<float>().data(), bits.data(), 12) == 0);
+  const Value back = value_from_bytes(to_bytes(odd));
+  for (size_t i = 0; i < bits.size(); ++i) CHECK(std::bit_cast<uint32_t>(back.tensor().values<float>()[i]) == bits[i]);
 
   const Tensor large = seeded({100, 250}, 1);
   CHECK(to_bytes(large).size() < large.spec().bytes() + 32);

@@ -90,7 +90,8 @@ class CachingExecutor : public ExecutorBody {
   using Entries = std::list<Entry>;
 
   Future<Token> remembered(std::string key, double value_bytes, const std::function<Future<Token>()>& ask) {
-    if (value_bytes + static_cast<double>(key.size()) >= static_cast<double>(options_.max_bytes)) return ask();
+    const bool fits = value_bytes + static_cast<double>(key.size()) < static_cast<double>(options_.max_bytes);
+    if (!fits) return ask();
     // A future may wait as it goes, so these go after the lock.
     Entries dropped;
     const std::lock_guard lock(mutex_);

@@ -112,6 +112,7 @@ Computation call(Intrinsic intrinsic, const Computation& argument, Placement of_
 
 Intrinsic find_intrinsic(const std::string& name, const Type& type) {
   std::vector<std::string> names;
+  names.reserve(intrinsics.size());
   for (const Facts& facts : intrinsics) names.emplace_back(facts.name);
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end())
