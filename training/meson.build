@@ -39,6 +39,7 @@ training_sources = files(
   'src/federated/intrinsics.cpp',
   'src/federated/local_executor.cpp',
   'src/federated/reductions.cpp',
+  'src/federated/remote.cpp',
   'src/federated/resolving_executor.cpp',
   'src/federated/stored_graph.cpp',
   'src/federated/transforming_executor.cpp',

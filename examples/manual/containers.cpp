@@ -1,5 +1,7 @@
 // The example of docs/containers.md.
 
+#include <lamina/federated/remote.h>
+#include <lamina/graph/processes.h>
 #include <lamina/lamina.h>
 
 #include <cstdio>
@@ -24,4 +26,12 @@ int main() {
   } catch (const NotInitializedError& error) {
     std::puts(error.what());
   }
+
+  federated::serve({}, [&] {
+    if (process_rank() != 0) return;
+    const std::string target = rank_target(process_count() - 1);
+    const ContainerScope scope("c");
+    Runner(target).run(count);
+    reset(target, {"c"}, std::chrono::seconds(5));
+  });
 }

@@ -25,8 +25,9 @@ void CancelWatch::check() {
 }
 
 WaitingRoom& WaitingRoom::get() {
-  static WaitingRoom room;
-  return room;
+  // Never destroyed: that would hang a process which exits while another of its threads waits.
+  static auto* const room = new WaitingRoom;
+  return *room;
 }
 
 void signal_watchers(std::atomic<uint64_t>& counter) {

@@ -5,9 +5,10 @@ rank_tests = executable(
     'compare.cpp',
     'data_parallel_test.cpp',
     'replicas_test.cpp',
+    'silence_test.cpp',
     'team_test.cpp',
   ),
-  objects: lamina_tests.extract_objects(support_sources),
+  objects: lamina_tests.extract_objects(support_sources + remote_test_sources),
   include_directories: [graph_private_include, include_directories('..')],
   dependencies: test_deps,
   override_options: ['optimization=0'],
@@ -15,3 +16,4 @@ rank_tests = executable(
 
 on_ranks = find_program('on-ranks')
 test('C++ on 3 ranks', on_ranks, args: ['3', rank_tests], suite: 'processes', timeout: 900)
+test('ranks that end', find_program('endings'), args: rank_tests, suite: 'processes', timeout: 200)

@@ -76,6 +76,9 @@ Tensors inputs_for(const Body& body, const Tensors& arguments);
 /// Assigns the graph's last outputs to the variables that it writes, as one update of `op`, and gives the results.
 Tensors store_writes(const Body& body, const Tensors& outputs, std::string_view op);
 
+/// As `ConcreteFunction::config`, but captures and variables are plain inputs, and writes plain outputs.
+Config write_without_variables(const BodyPtr& body);
+
 /// Tells the callbacks, if it is a function.
 void announce(const BodyPtr& body);
 

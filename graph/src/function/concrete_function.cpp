@@ -1,6 +1,7 @@
 #include <set>
 
 #include "function/call.h"
+#include "state/remote_runner.h"
 
 namespace lamina {
 namespace {
@@ -60,7 +61,8 @@ TensorList ConcreteFunction::operator()(const TensorList& arguments) const {
     if (arguments[i].dtype() == own[i].dtype() && compatible(arguments[i].shape(), own[i].shape())) continue;
     refuse("the function '{}' takes {} as '{}', got {}.", name(), own[i].spec(), inputs()[i].name, arguments[i].spec());
   }
-  return detail::call_function(body_, arguments);
+  const detail::RemoteRunner* const remote = detail::RemoteRunner::take_for_call();
+  return remote != nullptr ? remote->call(body_, arguments) : detail::call_function(body_, arguments);
 }
 
 const std::string& ConcreteFunction::name() const { return body_->name; }

@@ -7,6 +7,7 @@
 #include "autodiff/sparse.h"
 #include "cancellation.h"
 #include "function/call.h"
+#include "state/remote_runner.h"
 #include "state/variable_state.h"
 
 namespace lamina::detail {
@@ -253,9 +254,11 @@ FunctionCore::FunctionCore(FunctionOptions options) : state_(std::make_shared<St
 
 TracedResult FunctionCore::call(const Flattened& arguments, const Tracer& tracer) const {
   const CancelWatch watch(state_->cancellations, state_->cancellations, CancelWatch::Reason::cancelled);
-  return state_->with_trace(arguments, tracer, [](const CachedTrace& trace, const Tensors& tensors) {
+  const RemoteRunner* const remote = RemoteRunner::take_for_call();
+  return state_->with_trace(arguments, tracer, [&](const CachedTrace& trace, const Tensors& tensors) {
     const Recorded& recorded = trace.for_next_call();
-    return TracedResult{recorded.result_layout.join(call_function(recorded.body, tensors)), recorded.result_tree};
+    Tensors results = remote != nullptr ? remote->call(recorded.body, tensors) : call_function(recorded.body, tensors);
+    return TracedResult{recorded.result_layout.join(std::move(results)), recorded.result_tree};
   });
 }
 

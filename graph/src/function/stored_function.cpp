@@ -29,6 +29,7 @@ Config write_specs(const Tensors& values) { return list_of(specs_of(values), wri
 
 class Writer {
  public:
+  explicit Writer(bool with_variables) : with_variables_(with_variables) {}
   Config finish(const BodyPtr& body) && {
     index_of(body);
     return Config::map({{"format", format_name},
@@ -107,20 +108,22 @@ class Writer {
     Config attributes = Config::map();
     for (const auto& [name, attribute] : present) attributes.set(name, write_attribute(attribute));
     // A callee's symbolic captures are inputs of the op that runs it.
-    const bool is_closed = std::all_of(body.captures.begin(), body.captures.end(), std::mem_fn(&Tensor::concrete));
-    const Program& program = body.program;
+    const bool is_closed = with_variables_ && std::all_of(body.captures.begin(), body.captures.end(), std::mem_fn(&Tensor::concrete));
+    const Program none;
+    const Program& state = with_variables_ ? body.program : none;
     return Config::map({{"name", body.stem},
                         {"input_names", write_value(body.input_names)},
                         {"output_names", write_value(body.output_names)},
                         {"stateful_ops", write_value(body.stateful_ops)},
                         {"attributes", attributes},
                         {"captures", list_of(is_closed ? body.captures : Tensors(), write_tensor)},
-                        {"variables", list_of(program.variables, [&](const Variable& each) { return index_of(each); })},
-                        {"written", write_value(program.written)},
-                        {"graph", write_graph(program.graph)}});
+                        {"variables", list_of(state.variables, [&](const Variable& each) { return index_of(each); })},
+                        {"written", write_value(state.written)},
+                        {"graph", write_graph(body.graph())}});
   }
 
-  Config variables_ = Config::list(), functions_ = Config::list();
+  bool with_variables_;
+ Config variables_ = Config::list(), functions_ = Config::list();
   std::map<const VariableState*, size_t> variable_indices_;
   std::map<BodyPtr, size_t> body_indices_;
 };
@@ -249,12 +252,15 @@ class Reader {
 };
 
 }  // namespace
+
+Config write_without_variables(const BodyPtr& body) { return Writer(false).finish(body); }
+
 }  // namespace detail
 
 Config ConcreteFunction::config() const {
   require(std::all_of(body_->captures.begin(), body_->captures.end(), std::mem_fn(&Tensor::concrete)),
           "the function '{}' uses a tensor of the trace around it, so it can be stored only with its caller.", name());
-  return detail::Writer().finish(body_);
+  return detail::Writer(true).finish(body_);
 }
 
 ConcreteFunction ConcreteFunction::from_config(const Config& config) {

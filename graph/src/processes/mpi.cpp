@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <lamina/graph/error.h>
 
+#include <atomic>
 #include <cstdlib>
 
 namespace lamina::mpi {
@@ -10,6 +11,8 @@ namespace {
 
 constexpr auto library_file = "libmpi.so.40";
 constexpr int thread_multiple = 3;
+
+std::atomic<bool> has_given_up = false;
 
 void* library() {
   // MPI's own plugins need its symbols.
@@ -42,7 +45,7 @@ void start() {
     symbol<int (*)(int*)>("MPI_Query_thread")(&level);
   } else {
     symbol<int (*)(int*, char***, int, int*)>("MPI_Init_thread")(nullptr, nullptr, thread_multiple, &level);
-    std::atexit([] { symbol<int (*)()>("MPI_Finalize")(); });
+    std::atexit([] { if (!has_given_up) symbol<int (*)()>("MPI_Finalize")(); });
   }
   require(level == thread_multiple, "lamina needs MPI to be started with MPI_THREAD_MULTIPLE.");
 }
@@ -65,7 +68,8 @@ Api load() {
   find(table.iallreduce, "MPI_Iallreduce");
   find(table.ibcast, "MPI_Ibcast");
   find(table.iprobe, "MPI_Iprobe");
-  find(table.isend, "MPI_Isend");
+  find(table.irecv, "MPI_Irecv");
+ find(table.isend, "MPI_Isend");
   find(table.recv, "MPI_Recv");
   find(table.test, "MPI_Test");
   start();
@@ -84,5 +88,7 @@ bool has_ended() {
   symbol<int (*)(int*)>("MPI_Finalized")(&ended);
   return ended != 0;
 }
+
+void give_up() { has_given_up = true; }
 
 }  // namespace lamina::mpi

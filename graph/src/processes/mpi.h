@@ -18,7 +18,7 @@ struct Status {
   int is_cancelled;
   size_t bytes;
 };
-inline constexpr int any_source = -1;
+inline constexpr int any_source = -1, any_tag = -1;
 // NOLINTNEXTLINE(performance-no-int-to-ptr): MPI_IN_PLACE
 inline const void* const in_place = reinterpret_cast<void*>(1);
 
@@ -36,7 +36,8 @@ struct Api {
   int (*iallreduce)(const void*, void*, int, Datatype, Reduction, Comm, Request*);
   int (*ibcast)(void*, int, Datatype, int root, Comm, Request*);
   int (*iprobe)(int source, int tag, Comm, int* found, Status*);
-  int (*isend)(const void*, int, Datatype, int rank, int tag, Comm, Request*);
+  int (*irecv)(void*, int, Datatype, int source, int tag, Comm, Request*);
+ int (*isend)(const void*, int, Datatype, int rank, int tag, Comm, Request*);
   int (*recv)(void*, int, Datatype, int source, int tag, Comm, Status*);
   int (*test)(Request*, int* is_done, Status*);
 };
@@ -46,5 +47,8 @@ struct Api {
 const Api& api();
 /// A host program that has started MPI ends it too.
 bool has_ended();
+/// For when a rank has stopped answering. MPI's end would wait for it, so this process will exit without that, and
+/// mpirun then ends the others.
+void give_up();
 
 }  // namespace lamina::mpi

@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <charconv>
 
 #include "cancellation.h"
+#include "state/remote_runner.h"
 #include "state/resource.h"
 
 namespace lamina {
 
 using detail::CancelWatch;
+using detail::RemoteRunner;
 using detail::WaitingRoom;
 
 struct Runner::State {
@@ -13,6 +16,8 @@ struct Runner::State {
   std::atomic<uint64_t> closings = 0;
   /// Guarded by the waiting room.
   int running_calls = 0;
+ /// Null for the local target.
+ std::unique_ptr<RemoteRunner> remote;
 };
 
 namespace {
@@ -23,9 +28,19 @@ std::vector<std::weak_ptr<Runner::State>>& local_runners() {
   return runners;
 }
 
-void require_target(const std::string& target) {
-  if (target != local_target)
-    throw NotFoundError(format_text("the target '{}' is not found. This process is '{}'.", target, local_target));
+detail::Connection connection_to(const std::string& target) {
+  int rank = 0;
+  std::from_chars(target.data() + (target.find(':') + 1), target.data() + target.size(), rank);
+  if (target != rank_target(rank)) {
+    throw NotFoundError(format_text("the target '{}' is not found. This process is '{}', and a serving rank is '{}'.",
+                                    target, local_target, "rank:N"));
+  }
+  try {
+    return detail::Connection(rank);
+  } catch (NotFoundError& error) {
+    error.add_context(format_text("the target '{}' is not found: ", target));
+    throw;
+  }
 }
 
 class RunningCall {
@@ -35,8 +50,10 @@ class RunningCall {
     const std::lock_guard lock(WaitingRoom::get().mutex);
     CancelWatch::check();
     ++runner_->running_calls;
+ RemoteRunner::divert_next_call(runner_->remote.get());
   }
   ~RunningCall() {
+ RemoteRunner::divert_next_call(nullptr);
     const std::lock_guard lock(WaitingRoom::get().mutex);
     --runner_->running_calls;
     WaitingRoom::get().changed.notify_all();
@@ -62,25 +79,36 @@ bool close_local_runners(std::chrono::steady_clock::time_point deadline) {
   });
 }
 
+bool reset_locally(const std::vector<std::string>& containers, std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  return close_local_runners(deadline) && detail::release_containers(containers, deadline);
+}
+
 }  // namespace
 
+std::string rank_target(int rank) { return format_text("rank:{}", rank); }
+
 Runner::Runner(const std::string& target) : state_(std::make_shared<State>()) {
-  require_target(target);
+  if (target != local_target) {
+    state_->remote = std::make_unique<RemoteRunner>(connection_to(target));
+    return;
+  }
   const std::lock_guard lock(WaitingRoom::get().mutex);
   std::erase_if(local_runners(), [](const auto& runner) { return runner.expired(); });
   local_runners().push_back(state_);
 }
 
-std::shared_ptr<void> Runner::begin_call() const { return std::make_shared<RunningCall>(state_); }
+std::shared_ptr<void> Runner::begin_call(bool is_compiled) const {
+  require(is_compiled || state_->remote == nullptr,
+          "only a compiled function can run on another rank. Put the callable into lamina::function.");
+  return std::make_shared<RunningCall>(state_);
+}
 void Runner::close() const { detail::signal_watchers(state_->closings); }
-bool Runner::is_open() const { return state_->closings == 0; }
+bool Runner::is_open() const { return state_->closings == 0 && (state_->remote == nullptr || state_->remote->is_open()); }
 
 void reset(const std::string& target, const std::vector<std::string>& containers, std::chrono::milliseconds timeout) {
-  require_target(target);
-  // A longer wait would overflow the clock.
-  const auto deadline =
-      std::chrono::steady_clock::now() + std::min<std::chrono::milliseconds>(timeout, std::chrono::years(10));
-  if (close_local_runners(deadline) && detail::release_containers(containers, deadline)) return;
+  const auto wait = std::min(timeout, detail::longest_wait);
+  if (target == local_target ? reset_locally(containers, wait) : detail::reset_remotely(connection_to(target), containers, wait)) return;
   throw DeadlineExceededError(
       format_text("deadline exceeded: the target '{}' still has calls running after {} ms, so nothing was freed.",
                   target, timeout.count()));

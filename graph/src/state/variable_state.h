@@ -16,6 +16,8 @@ struct VariableState : Resource {
   /// Empty outside layers.
   std::string path;
   TracedFlag frozen{false};
+  /// How often a constructor has given it. Each time offers a shared one's first value to other ranks again.
+  std::atomic<uint64_t> makings = 0;
 
   /// Guards the members below, and is taken after `writer`. A run that writes in place holds it throughout.
   std::recursive_mutex mutex;
