@@ -6,7 +6,7 @@ snake_plugin = shared_module('snake', 'plugin/snake.cpp', name_prefix: '', depen
 
 # By the page in docs/ that shows each.
 manual_examples = {}
-foreach page : ['containers', 'control-flow', 'derivatives', 'executors', 'functions', 'recurrent', 'registries', 'serving']
+foreach page : ['containers', 'control-flow', 'derivatives', 'executors', 'functions', 'processes', 'recurrent', 'registries', 'serving']
   name = page.underscorify()
   manual_examples += {page: executable(name, 'manual' / name + '.cpp', dependencies: lamina_dep)}
 endforeach

@@ -11,7 +11,7 @@
   )
   example_packages=(fortunes python3 python3-pil python3-vega-datasets)
   test_packages=("${example_packages[@]}" cmake openmpi-bin python3-h5py python3-numpy)
-  bench_packages=(python3 python3-numpy python3-yaml time)
+  bench_packages=(openmpi-bin python3 python3-numpy python3-yaml time)
 }
 
 say() { printf 'lamina: %s\n' "$*" >&2; }

@@ -17,3 +17,4 @@ rank_tests = executable(
 on_ranks = find_program('on-ranks')
 test('C++ on 3 ranks', on_ranks, args: ['3', rank_tests], suite: 'processes', timeout: 900)
 test('ranks that end', find_program('endings'), args: rank_tests, suite: 'processes', timeout: 200)
+test('an early exit', on_ranks, args: ['3', rank_tests, '[exit]'], suite: 'processes', timeout: 300)

@@ -44,3 +44,11 @@ TEST_CASE("a call that the failing rank has completed still completes on the oth
     CHECK(has_completed);
   }
 }
+
+// It has a run of its own, since no test can follow it.
+TEST_CASE("a rank that exits ends the wait of the others", "[.exit]") {
+  together([] { CHECK(detail::on_any_rank(1) == 1); });
+  if (process_rank() == 2) return;
+  for (int attempt = 0; attempt < 2; ++attempt)
+    CHECK_THROWS_WITH(together([] {}), "rank 2 has ended, while the others need it.");
+}

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from ranks import time_ranks
+
 import compare
 from inference import APPLICATIONS, compare_inference, print_inference_profiles
 from running import HERE, run
@@ -18,6 +20,7 @@ PARTS = {
     "further": "The same on further workloads",
     "startup": "From process start to the end of the first step",
     "threads": "One thread against two",
+    "ranks": "One process against two ranks",
     "inference": "Inference against ONNX Runtime",
     "cliffs": "Single layers over many sizes",
 }
@@ -82,6 +85,7 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
     actions: dict[str, Callable[[], None]] = {
         "startup": lambda: time_startup(lamina, paths),
         "threads": lambda: time_threads(lamina, paths, args.epochs),
+        "ranks": lambda: time_ranks(lamina, paths, args.epochs),
         "profile": lambda: print_profiles(lamina, paths, args.epochs, flags),
     }
     return actions.get(part, lambda: compare.compare(lamina, envs, paths, args.peers, args.epochs)) if paths else None

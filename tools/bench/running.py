@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +65,13 @@ class Trainable:
     lamina: Path
     workload: Workload
     folder: Path
+    launcher: Command = field(default_factory=list)
 
     def command(self, epochs: int, *flags: str | int, device: str = "cpu") -> tuple[Command, Path]:
         """With the new run folder that it writes."""
         output = Path(tempfile.mkdtemp(dir=self.folder))
         settings: Command = ["--set", f"fit.epochs={epochs}", "--output", output, "--device", device, "--quiet"]
-        return [self.lamina, "train", self.folder / "train.yaml", *settings, *flags], output
+        return [*self.launcher, self.lamina, "train", self.folder / "train.yaml", *settings, *flags], output
 
     def time(self, epochs: int, *flags: str | int) -> Result:
         command, output = self.command(epochs, *flags)
