@@ -1,6 +1,7 @@
 #pragma once
 
-// What the GAN and the VAE share: their command line, Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017) and a picture.
+// What the examples on Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017) share: their command line, the data and a
+// picture.
 
 #include <lamina/lamina.h>
 
@@ -20,25 +21,35 @@ inline void save_samples(const std::string& path, const Tensor& images) {
   save_png(path, ops::reshape(tiles, {grid * side, grid * side}) * 255);
 }
 
-inline int count_in(std::string_view argument) {
-  int count = 0;
-  const auto [end, error] = std::from_chars(argument.data(), argument.data() + argument.size(), count);
-  require(error == std::errc() && end == argument.data() + argument.size() && count > 0,
-          "expected [EPOCHS [IMAGES]] as positive whole numbers, got '{}'.", argument);
-  return count;
+/// From Debian's package dataset-fashion-mnist.
+inline const std::string folder = "/usr/share/datasets/fashion-mnist/";
+
+struct Arguments {
+  int passes;
+  int64_t images;
+};
+
+/// Reads `[PASSES [IMAGES]]`, where `passes_name` is what the program calls the first.
+inline Arguments arguments_of(int argc, char** argv, const char* passes_name, int default_passes) {
+  require(argc <= 3, "expected [{} [IMAGES]], got {} arguments.", passes_name, argc - 1);
+  const auto count_in = [&](std::string_view argument) {
+    int count = 0;
+    const auto [end, error] = std::from_chars(argument.data(), argument.data() + argument.size(), count);
+    require(error == std::errc() && end == argument.data() + argument.size() && count > 0,
+            "expected [{} [IMAGES]] as positive whole numbers, got '{}'.", passes_name, argument);
+    return count;
+  };
+  return {argc > 1 ? count_in(argv[1]) : default_passes, argc > 2 ? count_in(argv[2]) : INT64_MAX};
 }
 
 /// Reads `[EPOCHS [IMAGES]]`, and calls `train` with that many training images, whose values are 0 to 1. Returns the
 /// exit status.
 inline int run(int argc, char** argv, int epochs, void (*train)(const Tensor& images, int epochs)) {
   try {
-    require(argc <= 3, "expected [EPOCHS [IMAGES]], got {} arguments.", argc - 1);
-    if (argc > 1) epochs = count_in(argv[1]);
-    const int64_t rows = argc > 2 ? count_in(argv[2]) : INT64_MAX;
-    // From Debian's package dataset-fashion-mnist.
-    const Tensor all = load_array("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz", DType::float32);
+    const Arguments arguments = arguments_of(argc, argv, "EPOCHS", epochs);
+    const Tensor all = load_array(folder + "train-images-idx3-ubyte.gz", DType::float32);
     set_random_seed(1);
-    train(ops::slice(all, {.stop = rows}) / 255, epochs);
+    train(ops::slice(all, {.stop = arguments.images}) / 255, arguments.passes);
     return 0;
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';

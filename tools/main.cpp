@@ -53,6 +53,12 @@ void train_sweep(const Flags& flags) {
 
 bool is_first_rank() { return process_rank() == 0; }
 
+std::string rows_of(const Job& job) {
+  const int clients = job.clients();
+  return fmt::format("{} rows{}", job.training_rows(),
+                     clients > 0 ? fmt::format(" of {} client{}", clients, clients > 1 ? "s" : "") : "");
+}
+
 void train_with_profile(const Job& job) {
   const detail::Profile profile;
   job.train();
@@ -65,11 +71,13 @@ void train(const Flags& flags) {
   if (is_sweep(flags)) return train_sweep(flags);
   located({"--plan-threads"}, [&] { detail::plan_for_threads(flags.plan_threads); });
   const Job job(flags.file, job_options(flags));
+  if (flags.profile && job.clients() > 0)
+    refuse_at({"--profile"}, "a federated run cannot be profiled. Profile the config without 'federated'.");
   job.check_output();
   const bool reports = !flags.quiet && is_first_rank();
   if (reports) {
-    fmt::print(stderr, "Training {} parameters on {} rows; device {}, {} threads{}.\n", job.model().count_params(),
-               job.training_rows(), current_device(), thread_count(),
+    fmt::print(stderr, "Training {} parameters on {}; device {}, {} threads{}.\n", job.model().count_params(),
+               rows_of(job), current_device(), thread_count(),
                process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : "");
   }
   if (flags.profile && is_first_rank()) {
@@ -89,9 +97,8 @@ void check(const Flags& flags) {
   job.check_output();
   if (!is_first_rank()) return;
   const double kib = static_cast<double>(job.step_bytes()) / 1024;
-  fmt::print("{} is ready to train: {} parameters, {} rows. A step's plan takes {:.1f} {}.\n", flags.file,
-             job.model().count_params(), job.training_rows(), kib < 1024 ? kib : kib / 1024,
-             kib < 1024 ? "KiB" : "MiB");
+  fmt::print("{} is ready to train: {} parameters, {}. A step's plan takes {:.1f} {}.\n", flags.file,
+             job.model().count_params(), rows_of(job), kib < 1024 ? kib : kib / 1024, kib < 1024 ? "KiB" : "MiB");
 }
 
 void evaluate(const Flags& flags) {

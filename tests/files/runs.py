@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,12 +62,15 @@ class RunTest(ProgramTest):
         np.save(self.folder / "x.npy", self.x)
         np.save(self.folder / "y.npy", self.y)
 
-    def start(self, output: str, *settings: str, resume: bool = True, **options: Any) -> subprocess.Popen[str]:
+    def start(
+        self, output: str, *settings: str, resume: bool = True, launcher: Sequence[str | Path] = (), **options: Any
+    ) -> subprocess.Popen[str]:
         words = [PROGRAM, "train", "net.yaml", "--quiet", "--threads=1", f"--output={output}", *["--resume"] * resume]
         words += [f"--set={setting}" for setting in settings]
         options["env"] = os.environ | options.get("env", {})
-        run = subprocess.Popen(words, cwd=self.folder, stderr=subprocess.PIPE, text=True, **options)
-        self.addCleanup(lambda: (run.kill(), run.wait(), run.stderr.close()))
+        run = subprocess.Popen([*launcher, *words], cwd=self.folder, stderr=subprocess.PIPE, text=True, **options)
+        # mpirun must live to end its ranks.
+        self.addCleanup(lambda: (run.terminate() if launcher else run.kill(), run.wait(), run.stderr.close()))
         return run
 
     def ends(self, run: subprocess.Popen[str], status: int = 0) -> str:

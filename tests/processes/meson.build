@@ -2,6 +2,7 @@
 rank_tests = executable(
   'lamina-rank-tests',
   files(
+    'averaging_test.cpp',
     'compare.cpp',
     'data_parallel_test.cpp',
     'replicas_test.cpp',

@@ -191,7 +191,7 @@ TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
            {epochs, "steps_per_epoch: 0", 17, "more than 0"},
            {"y: y.npy", "y: y.npy, sample_weight: x.npy", 14, "the sample weights have shape (None, 4)"},
            {"x: x.npy", "csv: a.csv", 14, "takes the place of both"},
-           {"fit:", "federated:", 16, "'federated' is not supported"}}) {
+           {"fit:", "federated:", 17, "epochs"}}) {
     CAPTURE(to);
     const Project project;
     project.edit(from, to);

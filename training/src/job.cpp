@@ -13,6 +13,7 @@
 #include "data/job_data.h"
 #include "data_check.h"
 #include "dataset_check.h"
+#include "federated/federated_section.h"
 #include "folds.h"
 #include "job_config.h"
 #include "loops.h"
@@ -34,15 +35,7 @@ struct FitSection {
                  (Config, callbacks, {}), (bool, sync_batch_norm, false))
 };
 
-std::vector<std::string> section_names() { return {"seed", "model", "compile", "data", "fit", "output"}; }
-
-/// Refuses keys that lamina means to have but lacks, which says more than calling them unknown.
-void refuse_unsupported(const Config& section, std::initializer_list<const char*> keys) {
-  for (const char* key : keys) {
-    if (const Config* given = section.find(key))
-      refuse_at(given->where(), "'{}' is not supported by this version of lamina.", key);
-  }
-}
+std::vector<std::string> section_names() { return {"seed", "model", "compile", "data", "fit", "federated", "output"}; }
 
 const Config& required_section(const Config& parent, const char* key, std::string_view owner) {
   const Config* section = parent.find(key);
@@ -132,7 +125,7 @@ Dataset load_section(const Model& model, const Config& section, const char* name
   if (!section.is_map())
     refuse_at(section.where(), "{} needs {{x: SOURCE, y: SOURCE}}, or a map with 'csv', 'texts' or 'images'; got {}.",
               name, section);
-  if (detail::is_source(section)) return detail::load_validation(model, section, advice);
+  if (detail::is_source(section)) return detail::load_encoded(model, section, name, advice);
   section.allow_only({"x", "y", "sample_weight", "csv", "texts", "images"}, name);
   return located(section.where(), [&] {
     const Config& x = required_section(section, "x", name);
@@ -147,6 +140,84 @@ Dataset load_section(const Model& model, const Config& section, const char* name
   });
 }
 
+/// Reads a config's `data`, as its `fit` says.
+struct DataReader {
+  const Config& config;
+  const Model& model;
+  const FitSection& settings;
+  bool is_federated;
+  detail::Advice& advice;
+
+  /// Validation and callbacks are the server's.
+  bool has_only_clients() const { return is_federated && process_rank() != 0; }
+
+  void require_batches(const Dataset& rows) const {
+    detail::Batches(rows, settings.batch_size, model.inputs(),
+                    is_federated ? detail::Ranks() : detail::current_ranks());
+  }
+
+  /// `data.validation`, if there is one.
+  std::optional<Dataset> validation() const {
+    const Config* section = validation_section();
+    if (section == nullptr || has_only_clients()) return {};
+    Dataset rows = load_section(model, *section, "data.validation", advice);
+    located(section->where(), [&] { require_batches(rows); });
+    return rows;
+  }
+
+  /// Split, and with the classes' weights.
+  PreparedData all(const detail::JobData& training, const detail::Fold* fold) const {
+    const Config& section = required_section(config, "data", "a config");
+    const Config* given = validation_section();
+    PreparedData rows =
+        training.has_source()
+            ? training.prepare(model, advice)
+            : PreparedData{load_section(model, required_section(section, "train", "data"), "data.train", advice)};
+    if (settings.validation_split != 0 && (fold != nullptr || given != nullptr)) {
+      advice.push_back(format_text("{}: 'validation_split' is not used, because there is {}.",
+                                   place_of("validation_split"), fold != nullptr ? "--folds" : "data.validation"));
+    }
+    if (fold != nullptr && given != nullptr)
+      advice.push_back(
+          format_text("{}: data.validation is not used: --folds validates on training rows.", given->where()));
+    if (fold == nullptr && given != nullptr) {
+      rows.validation = validation();
+    } else {
+      located(fold != nullptr ? Location{"--folds"} : place_of("validation_split"), [&] {
+        if (!training.has_source()) split(rows, fold);
+        if (rows.validation) require_batches(*rows.validation);
+      });
+    }
+    located(place_of("class_weight"), [&] {
+      rows.train = detail::with_class_weights(rows.train, settings.class_weight, detail::losses_of(model));
+    });
+    return rows;
+  }
+
+  void split(PreparedData& rows, const detail::Fold* fold) const {
+    if (fold == nullptr && settings.validation_split == 0) return;
+    const detail::SplitData parts = fold != nullptr ? detail::split_at_fold(rows.train, *fold)
+                                                    : detail::split_off_last(rows.train, settings.validation_split,
+                                                                             detail::losses_of(model), advice);
+    rows = {parts.train, parts.validation};
+    if (fold == nullptr) require_batches(rows.train);
+  }
+
+  /// Null if there is none.
+  const Config* validation_section() const {
+    const Config* data = config.find("data");
+    if (data == nullptr || data->is_null()) return nullptr;
+    data->allow_only({"train", "validation"}, "data");
+    const Config* section = data->find("validation");
+    return section != nullptr && !section->is_null() ? section : nullptr;
+  }
+
+  Location place_of(const char* key) const {
+    const Config* fit = config.find("fit");
+    return fit != nullptr && fit->find(key) != nullptr ? fit->at(key).where() : Location();
+  }
+};
+
 /// The callbacks of a run in `folder`, each checked against the plan.
 Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& plan) {
   Callbacks callbacks;
@@ -160,6 +231,15 @@ Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& p
     });
   }
   return callbacks;
+}
+
+/// Of the steps on the first and on the last batch.
+size_t planned_bytes(const Model& model, const Dataset& data, int batch_size) {
+  detail::Batches batches(data, batch_size, model.inputs(), detail::current_ranks());
+  size_t bytes = 0;
+  for (const int64_t index : {int64_t{0}, batches.count() - 1})
+    bytes = std::max(bytes, detail::prepare_step(detail::train_step_of(model), batches, index));
+  return bytes;
 }
 
 /// The first step would find this out, but only after the run folder is made.
@@ -191,10 +271,7 @@ std::string detail::path_in(const Config& value) {
   return where.line > 0 ? (fs::path(where.file).parent_path() / value.as_text()).string() : value.as_text();
 }
 
-void detail::check_sections(const Config& config) {
-  refuse_unsupported(config, {"federated"});
-  config.allow_only(section_names(), "a config", "section");
-}
+void detail::check_sections(const Config& config) { config.allow_only(section_names(), "a config", "section"); }
 
 std::string detail::output_of(const Config& config, const std::string& config_path, const JobOptions& options) {
   const Config* output = config.find("output");
@@ -230,7 +307,6 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
           .resume = options.resume};
   sync_batch_norm_ = settings.sync_batch_norm;
   const detail::BatchNormSync sync(sync_batch_norm_);
-  const detail::Ranks ranks = detail::current_ranks();
   const Config* seed = config.find("seed");
   settings_ = Config::map({{"seed", seed != nullptr ? *seed : Config()}, {"callbacks", settings.callbacks}});
   if (!model_.model_state().compile_failure && !model_.compiled())
@@ -239,74 +315,49 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
   const Location& compile_place = (compile != nullptr ? *compile : config.at("model")).where();
   located(compile_place, [&] { model_.optimizer(); });
 
-  const Config& data = required_section(config, "data", "a config");
-  data.allow_only({"train", "validation"}, "data");
-  if (training.has_source()) {
-    PreparedData prepared = training.prepare(model_, advice_);
-    data_ = std::move(prepared.train);
-    fit_.validation_data = std::move(prepared.validation);
+  const std::optional federated = detail::FederatedSection::of(config, fold != nullptr);
+  const bool lists_clients = federated && federated->lists_clients();
+  const DataReader reader = {config, model_, settings, federated.has_value(), advice_};
+  if (lists_clients) {
+    fit_.class_weight = settings.class_weight;
+    federation_ = federated->of_listed_clients(
+        model_, [&](const Config& client) { return load_section(model_, client, "its data", advice_); }, fit_);
+    fit_.validation_data = reader.validation();
   } else {
-    data_ = load_section(model_, required_section(data, "train", "data"), "data.train", advice_);
+    PreparedData data = reader.all(training, fold);
+    data_ = std::move(data.train);
+    fit_.validation_data = std::move(data.validation);
   }
   detail::advise_on_activations(model_, compile_place, advice_);
-  const Config* validation = data.find("validation");
-  const bool has_validation = validation != nullptr && !validation->is_null();
-  const auto place_of = [&](const char* key) {
-    return fit != nullptr && fit->find(key) != nullptr ? fit->at(key).where() : Location();
-  };
-  if (settings.validation_split != 0 && (fold != nullptr || has_validation)) {
-    advice_.push_back(format_text("{}: 'validation_split' is not used, because there is {}.",
-                                  place_of("validation_split"), fold != nullptr ? "--folds" : "data.validation"));
-  }
-  Location validation_place = has_validation ? validation->where() : place_of("validation_split");
-  if (fold != nullptr) {
-    validation_place = {"--folds"};
-    if (has_validation)
-      advice_.push_back(
-          format_text("{}: data.validation is not used: --folds validates on training rows.", validation->where()));
-    if (!training.has_source()) {
-      detail::SplitData split = detail::split_at_fold(data_, *fold);
-      data_ = std::move(split.train);
-      fit_.validation_data = std::move(split.validation);
-    }
-  } else if (has_validation) {
-    fit_.validation_data = load_section(model_, *validation, "data.validation", advice_);
-  } else if (settings.validation_split != 0 && !training.has_source()) {
-    located(validation_place, [&] {
-      detail::SplitData split =
-          detail::split_off_last(data_, settings.validation_split, detail::losses_of(model_), advice_);
-      data_ = std::move(split.train);
-      fit_.validation_data = std::move(split.validation);
-      detail::Batches(data_, fit_.batch_size, model_.inputs(), ranks);
-    });
-  }
-  if (fit_.validation_data)
-    located(validation_place, [&] { detail::Batches(*fit_.validation_data, fit_.batch_size, model_.inputs(), ranks); });
-  located(place_of("class_weight"),
-          [&] { data_ = detail::with_class_weights(data_, settings.class_weight, detail::losses_of(model_)); });
 
   located(config.at("model").where(), [&] {
-    detail::Batches batches(data_, fit_.batch_size, model_.inputs(), ranks);
-    adapt_layers(model_, data_);
-    for (const int64_t index : {int64_t{0}, batches.count() - 1})
-      step_bytes_ = std::max(step_bytes_, detail::prepare_step(detail::train_step_of(model_), batches, index));
+    if (!lists_clients) {
+      reader.require_batches(data_);
+      adapt_layers(model_, data_);
+      if (federated) federation_ = federated->of_dealt_rows(model_, data_, fit_);
+    }
+    step_bytes_ = federated ? federation_->step_bytes() : planned_bytes(model_, data_, fit_.batch_size);
     require_step_memory(step_bytes_);
     // A model that cannot be saved must not be trained first.
     detail::check_savable(model_);
   });
+  if (reader.has_only_clients()) return;
   detail::with_plan_of(model_, fit_.validation_data.has_value(),
                        [&](FitPlan& plan) { fit_.callbacks = callbacks_of(settings.callbacks, output_, plan); });
 }
 
 void Job::check_output() const { detail::RunFolder::check(output_, fit_.resume); }
 
+int64_t Job::training_rows() const { return federation_ != nullptr ? federation_->rows() : data_.rows(); }
+int Job::clients() const { return federation_ != nullptr ? federation_->clients() : 0; }
+
 History Job::train() const {
+  detail::RunOptions run = {.settings = settings_, .resume_option = "--resume"};
+  if (federation_ != nullptr) return federation_->fit(fit_.validation_data, fit_, run, config_);
   const detail::BatchNormSync sync(sync_batch_norm_);
   const detail::FitData data = {data_, fit_.validation_data};
-  return detail::fit_checked(model_, data, fit_,
-                             {.settings = settings_,
-                              .resume_option = "--resume",
-                              .on_end = detail::report_writer(model_, data, fit_, config_)});
+  run.on_end = detail::report_writer(model_, data, fit_, config_);
+  return detail::fit_checked(model_, data, fit_, run);
 }
 
 Model open_model(const std::string& path) {

@@ -92,8 +92,8 @@ bool is_source(const Config& section) {
                                                  [&](const char* key) { return section.find(key) != nullptr; });
 }
 
-Dataset load_validation(const Model& model, const Config& section, Advice& advice) {
-  const Source source = source_in(section, "data.validation");
+Dataset load_encoded(const Model& model, const Config& section, const char* name, Advice& advice) {
+  const Source source = source_in(section, name);
   return in_section(section, [&] { return load_source(model, source, Purpose::scoring, advice); });
 }
 

@@ -8,8 +8,8 @@ namespace lamina::detail {
 
 /// Whether a section of `data` has `csv`, `texts` or `images`.
 bool is_source(const Config& section);
-/// A `data.validation` that is one.
-Dataset load_validation(const Model& model, const Config& section, Advice& advice);
+/// One that takes the model's encoding, as `data.validation` does. `name` is for errors.
+Dataset load_encoded(const Model& model, const Config& section, const char* name, Advice& advice);
 
 class JobData {
  public:

@@ -7,6 +7,7 @@
 namespace lamina {
 
 namespace detail {
+class Federation;
 struct Fold;
 class JobData;
 }  // namespace detail
@@ -36,7 +37,9 @@ class Job {
 
   const Model& model() const { return model_; }
   const std::string& output() const { return output_; }
-  int64_t training_rows() const { return data_.rows(); }
+  int64_t training_rows() const;
+  /// 0 unless the config has `federated`.
+  int clients() const;
   /// The working memory of a training step.
   size_t step_bytes() const { return step_bytes_; }
 
@@ -50,6 +53,8 @@ class Job {
 
   Model model_;
   Dataset data_ = Data();
+  /// Null unless the config has `federated`.
+  std::shared_ptr<const detail::Federation> federation_;
   FitOptions fit_;
   bool sync_batch_norm_ = false;
   std::string output_;

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <lamina/training/model.h>
+
+namespace lamina::detail {
+class ClientStates;
+}
+
+namespace lamina::federated {
+
+struct AveragingOptions {
+  /// By default, all clients take part in each round. With a `conditional_state` of "local", each client goes on from
+  /// its own values of what the layers' conditional updates write.
+  LAMINA_OPTIONS((int, rounds, 1, positive), (std::optional<int>, clients_per_round, {}, positive),
+                 (int, local_epochs, 1, positive),
+                 (std::string, conditional_state, "average", one_of("average", "local")))
+};
+
+/// Federated averaging: in each round, clients train a compiled model on their own rows, and the model becomes the mean
+/// of their results, weighted by rows. Under mpirun every rank makes the same calls.
+class Averaging {
+ public:
+  /// Gives a client's data. `fit` calls it only on that client's rank, which is `client % process_count()`.
+  using ClientData = std::function<Dataset(int client)>;
+
+  Averaging(const Model& model, int clients, ClientData data_of, AveragingOptions options = {});
+
+  /// A round counts as an epoch of one step. `batch_size`, `shuffle` and `class_weight` are the clients', and the other
+  /// options are the server's, on rank 0. All ranks get the history and the trained model.
+  History fit(const FitOptions& options = {}) const;
+
+  /// While `use` runs, the model has the client's own state.
+  void as_client(int client, const std::function<void()>& use) const;
+
+ private:
+  Model model_;
+  ClientData data_of_;
+  AveragingOptions options_;
+  std::shared_ptr<const detail::ClientStates> states_;
+};
+
+}  // namespace lamina::federated
