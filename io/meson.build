@@ -6,7 +6,6 @@ io_sources = files(
   'src/arrays/elements.cpp',
   'src/arrays/idx.cpp',
   'src/arrays/load_array.cpp',
-  'src/arrays/memory_limit.cpp',
   'src/arrays/npy.cpp',
   'src/arrays/save_arrays.cpp',
   'src/containers/checksum.cpp',

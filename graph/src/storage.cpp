@@ -12,6 +12,7 @@
 
 #include "autodiff/sparse.h"
 #include "device_tensor.h"
+#include "machine/quotas.h"
 #include "tensor_state.h"
 
 namespace lamina::detail {
@@ -39,10 +40,8 @@ bool fits_in_memory(size_t bytes) {
   unchecked_bytes = 0;
   struct sysinfo machine = {};
   if (sysinfo(&machine) != 0) return true;
-  uint64_t limit = uint64_t{machine.totalram} * machine.mem_unit, pages = 0, resident = 0, from_files = 0;
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (uint64_t quota = 0; std::ifstream(file) >> quota) limit = std::min(limit, quota);
-  }
+  static const uint64_t limit = usable_memory();
+  uint64_t pages = 0, resident = 0, from_files = 0;
   std::ifstream("/proc/self/statm") >> pages >> resident >> from_files;
   return bytes + interval + (resident - from_files) * sysconf(_SC_PAGESIZE) <=
          limit + uint64_t{machine.totalswap} * machine.mem_unit;

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "../support/catch.h"
-#include "backends/cpu/cpu_quota.h"
+#include "machine/quotas.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {
@@ -40,16 +40,16 @@ class FakeRoot {
 
 TEST_CASE("a cgroup v2 quota is the tightest one on the way to the root, rounded up", "[cpu]") {
   const FakeRoot root;
-  CHECK(cpu::cpu_quota(root.path) == std::nullopt);
+  CHECK(detail::cpu_quota(root.path) == std::nullopt);
   root.write("/proc/self/cgroup", "0::/jobs/one");
   root.write("/sys/fs/cgroup/jobs/one/cpu.max", "max 100000");
-  CHECK(cpu::cpu_quota(root.path) == std::nullopt);
+  CHECK(detail::cpu_quota(root.path) == std::nullopt);
   root.write("/sys/fs/cgroup/jobs/cpu.max", "250000 100000");
-  CHECK(cpu::cpu_quota(root.path) == 3);
+  CHECK(detail::cpu_quota(root.path) == 3);
   root.write("/sys/fs/cgroup/cpu.max", "200000 100000");
-  CHECK(cpu::cpu_quota(root.path) == 2);
+  CHECK(detail::cpu_quota(root.path) == 2);
   root.write("/sys/fs/cgroup/jobs/one/cpu.max", "nonsense");
-  CHECK(cpu::cpu_quota(root.path) == 2);
+  CHECK(detail::cpu_quota(root.path) == 2);
 }
 
 TEST_CASE("a cgroup v1 quota is that of the cpu controller", "[cpu]") {
@@ -59,23 +59,35 @@ TEST_CASE("a cgroup v1 quota is that of the cpu controller", "[cpu]") {
   root.write("/sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000");
   root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1");
   root.write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000");
-  CHECK(cpu::cpu_quota(root.path) == std::nullopt);
+  CHECK(detail::cpu_quota(root.path) == std::nullopt);
   root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000");
-  CHECK(cpu::cpu_quota(root.path) == 4);
+  CHECK(detail::cpu_quota(root.path) == 4);
+}
+
+TEST_CASE("the memory that can be used is the least of the machine's and of all groups'", "[cpu]") {
+  const FakeRoot root;
+  root.write("/proc/self/cgroup", "4:memory:/old\n0::/jobs/one");
+  root.write("/sys/fs/cgroup/jobs/one/memory.max", "max");
+  root.write("/sys/fs/cgroup/memory/old/memory.limit_in_bytes", "9223372036854771712");
+  CHECK(detail::usable_memory(root.path) == detail::usable_memory(root.path + "/nowhere"));
+  root.write("/sys/fs/cgroup/jobs/memory.max", "3000");
+  CHECK(detail::usable_memory(root.path) == 3000);
+  root.write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "2000");
+  CHECK(detail::usable_memory(root.path) == 2000);
 }
 
 TEST_CASE("the default thread count is the lesser of affinity and quota", "[cpu]") {
   const FakeRoot root;
   root.write("/proc/self/cgroup", "0::/");
   root.write("/sys/fs/cgroup/cpu.max", "50000 100000");
-  CHECK(cpu::usable_cores(root.path) == 1);
+  CHECK(detail::usable_cores(root.path) == 1);
   root.write("/sys/fs/cgroup/cpu.max", "9000000000 100000");
-  CHECK(cpu::usable_cores(root.path) == tbb::info::default_concurrency());
+  CHECK(detail::usable_cores(root.path) == tbb::info::default_concurrency());
 
   const ThreadCountScope scope(7);
   CHECK(thread_count() == 7);
   set_thread_count(0);
-  CHECK(thread_count() == cpu::usable_cores());
+  CHECK(thread_count() == detail::usable_cores());
   CHECK_THROWS_AS(set_thread_count(-1), InputError);
 }
 

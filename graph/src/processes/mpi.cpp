@@ -1,6 +1,7 @@
 #include "processes/mpi.h"
 
 #include <dlfcn.h>
+#include <lamina/graph/detail/machine.h>
 #include <lamina/graph/error.h>
 
 #include <atomic>
@@ -14,20 +15,20 @@ constexpr int thread_multiple = 3;
 
 std::atomic<bool> has_given_up = false;
 
-void* library() {
+bool is_loaded() {
   // MPI's own plugins need its symbols.
   static void* const handle = dlopen(library_file, RTLD_NOW | RTLD_GLOBAL);
-  require(handle != nullptr,
-          "several processes need Open MPI, but {} cannot be loaded. Install it, or name its folder in "
-          "LD_LIBRARY_PATH.",
-          library_file);
-  return handle;
+  return handle != nullptr;
 }
 
 template <class Pointer>
 Pointer symbol(const char* name) {
+  require(is_loaded(),
+          "several processes need Open MPI, but {} cannot be loaded. Install it, or name its folder in "
+          "LD_LIBRARY_PATH.",
+          library_file);
+
   // A host program that links to MPI has its own copies of the predefined handles, and the library uses those.
-  library();
   void* const found = dlsym(RTLD_DEFAULT, name);
   require(found != nullptr, "{} lacks {}. lamina needs Open MPI 3 or later.", library_file, name);
   return reinterpret_cast<Pointer>(found);
@@ -45,7 +46,9 @@ void start() {
     symbol<int (*)(int*)>("MPI_Query_thread")(&level);
   } else {
     symbol<int (*)(int*, char***, int, int*)>("MPI_Init_thread")(nullptr, nullptr, thread_multiple, &level);
-    std::atexit([] { if (!has_given_up) symbol<int (*)()>("MPI_Finalize")(); });
+    std::atexit([] {
+      if (!has_given_up) symbol<int (*)()>("MPI_Finalize")();
+    });
   }
   require(level == thread_multiple, "lamina needs MPI to be started with MPI_THREAD_MULTIPLE.");
 }
@@ -69,7 +72,7 @@ Api load() {
   find(table.ibcast, "MPI_Ibcast");
   find(table.iprobe, "MPI_Iprobe");
   find(table.irecv, "MPI_Irecv");
- find(table.isend, "MPI_Isend");
+  find(table.isend, "MPI_Isend");
   find(table.recv, "MPI_Recv");
   find(table.test, "MPI_Test");
   start();
@@ -92,3 +95,5 @@ bool has_ended() {
 void give_up() { has_given_up = true; }
 
 }  // namespace lamina::mpi
+
+bool lamina::detail::has_mpi() { return mpi::is_loaded(); }

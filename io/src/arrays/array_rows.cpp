@@ -1,11 +1,11 @@
 // Arrays that are read a batch at a time. One whose rows cannot be read singly is first unpacked to a working copy.
 
+#include <lamina/graph/detail/machine.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/detail/team.h>
 #include <lamina/graph/error.h>
 #include <lamina/graph/processes.h>
 #include <lamina/io/detail/array_rows.h>
-#include <lamina/io/detail/memory_limit.h>
 
 #include <algorithm>
 #include <charconv>
@@ -60,7 +60,7 @@ RowReader transposed_rows_in(const File& file, uint64_t offset, const ArrayLayou
 RowReader working_copy(const RowReader& read, const ArrayLayout& layout, int64_t rows_together) {
   const auto rows_within = [&](uint64_t bytes) { return std::max<int64_t>(1, bytes / row_bytes(layout)); };
   const int64_t whole_groups = std::max<int64_t>(1, rows_within(block_bytes) / rows_together) * rows_together;
-  const int64_t block_rows = std::min({whole_groups, rows_within(memory_limit() / 8), rows_of(layout)});
+  const int64_t block_rows = std::min({whole_groups, rows_within(detail::memory_limit() / 8), rows_of(layout)});
   const detail::Buffer block = detail::allocate_buffer(block_rows * row_bytes(layout));
   const File copy = std::make_shared<PlainFile>();
   for (int64_t first = 0; first < rows_of(layout); first += block_rows) {
@@ -186,7 +186,7 @@ bool is_large(const Found& array, std::optional<DType> dtype) {
   // Each of several ranks then reads only its own rows.
   if (streams_well && (loaded_bytes > 0x1p28 || process_count() > 1)) return true;
   // A run has several arrays, and a model.
-  return loaded_bytes > static_cast<double>(memory_limit()) / 8 / detail::ranks_on_machine();
+  return loaded_bytes > static_cast<double>(detail::memory_limit()) / 8 / detail::ranks_on_machine();
 }
 
 class StreamedArray final : public ArrayRows {

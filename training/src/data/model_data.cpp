@@ -1,8 +1,8 @@
 #include "data/model_data.h"
 
+#include <lamina/graph/detail/machine.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/memory_limit.h>
 #include <lamina/io/detail/text.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/detail/adaptation.h>
@@ -216,7 +216,7 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
     const InputMaker maker = {examples.fill, encoding.shape(), encoding.has_pictures};
     const double bytes = static_cast<double>(examples.rows) * static_cast<double>(Spec{maker.shape}.bytes());
     const uint64_t most =
-        std::min(maker.is_costly ? most_held_picture_bytes : most_held_table_bytes, io::memory_limit() / 8);
+        std::min(maker.is_costly ? most_held_picture_bytes : most_held_table_bytes, memory_limit() / 8);
     if (bytes > static_cast<double>(most))
       return checked_dataset(model, made_on_demand(held, maker, examples), {.has_targets = has_targets});
     held.x.push_back(maker(numbers_below(examples.rows)));

@@ -14,7 +14,7 @@
 #include <mutex>
 #include <optional>
 
-#include "backends/cpu/cpu_quota.h"
+#include "machine/quotas.h"
 #include "profile/shared_work_timer.h"
 
 #if defined(__x86_64__)
@@ -59,7 +59,7 @@ class FlushDenormals {
 };
 
 int default_thread_count() {
-  static const int count = std::min(usable_cores(), max_threads);
+  static const int count = std::min(detail::usable_cores(), max_threads);
   return count;
 }
 

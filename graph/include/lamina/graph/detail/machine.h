@@ -1,0 +1,16 @@
+#pragma once
+
+// What this machine gives the process.
+
+#include <cstdint>
+
+namespace lamina::detail {
+
+/// The least of the machine's memory, the container's limit and the process's own limits, in bytes.
+uint64_t memory_limit();
+/// That of the cpu backend's kernels: "AVX2".
+const char* instruction_set();
+/// Whether Open MPI can be loaded. It is not started.
+bool has_mpi();
+
+}  // namespace lamina::detail

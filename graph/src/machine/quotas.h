@@ -1,0 +1,19 @@
+#pragma once
+
+// The limits of this process's cgroups (v1 or v2) and their ancestors. `root` is put in front of /proc and /sys.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace lamina::detail {
+
+/// In cores, rounded up.
+std::optional<int> cpu_quota(const std::string& root = "");
+/// The cores that CPU affinity and the quota allow. The ranks on a machine share them.
+int usable_cores(const std::string& root = "");
+
+/// The lesser of the machine's memory and the quota, in bytes.
+uint64_t usable_memory(const std::string& root = "");
+
+}  // namespace lamina::detail
