@@ -39,7 +39,7 @@ endif
 # Declared here, so that it is build/lamina.
 lamina_program = executable(
   'lamina',
-  ['tools/low_memory.cpp', 'tools/main.cpp'],
+  ['tools/low_memory.cpp', 'tools/main.cpp', 'tools/version.cpp'],
   dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
   cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
   # A plugin may use any part of lamina, also one that the program itself does not.

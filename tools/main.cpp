@@ -18,6 +18,7 @@
 #include <csignal>
 
 #include "low_memory.h"
+#include "version.h"
 
 namespace {
 
@@ -242,7 +243,7 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   program::prepare_for_low_memory(wrong_input_status);
   CLI::App app("Trains and runs Keras-style models.", "lamina");
-  app.set_version_flag("--version", "lamina " LAMINA_VERSION);
+  app.set_version_flag("--version", program::version_report);
   app.require_subcommand(0, 1);
   Flags flags;
   add_commands(app, flags);

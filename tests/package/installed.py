@@ -106,6 +106,27 @@ class Installed(unittest.TestCase):
             for name in ("snake.keras", "y.npy"):
                 (self.folder / name).unlink()
 
+    def completions(self, *words):
+        (script,) = self.root.rglob("completions/lamina")
+        ask = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _lamina; echo "${COMPREPLY[*]}"'
+        return output_of("bash", "-c", ask, script, self.program, *words).split()
+
+    def test_the_man_page_has_the_commands_and_flags_that_the_shell_completes(self):
+        self.assertEqual(self.completions("c"), ["check", "convert"])
+        self.assertEqual(self.completions("train", "net.yaml", "--res"), ["--resume"])
+        self.assertEqual(self.completions("train", "--device", "=", "c"), ["cpu", "cuda"])
+        self.assertEqual(self.completions("train", "net"), [])
+        (page,) = (path.read_text().replace("\\-", "-") for path in self.root.rglob("man1/lamina.1"))
+        commands = self.completions("")
+        self.assertEqual(set(re.findall(r"^\.BI (\w+) ", page, re.M)), set(commands))
+        flags = {flag for words in [[], *zip(commands, strict=True)] for flag in self.completions(*words, "--")}
+        self.assertEqual(set(re.findall(r"--[a-z-]+", page)), flags)
+
+    def test_the_version_names_the_instruction_set_and_the_backends(self):
+        report = output_of(self.program, "--version", env={})
+        self.assertRegex(report, r"^lamina [\d.]+\ncpu: (AVX2|AVX-512|NEON|EMU128|SCALAR), \d+ threads\ncuda: .+\n")
+        self.assertIn("Open MPI: found", report)
+
     def test_the_libraries_export_only_what_the_headers_name(self):
         exported = symbols("--defined-only", "--dynamic", self.libdir / "liblamina.so")
         self.assertEqual(symbols("--defined-only", "--extern-only", self.libdir / "liblamina.a"), exported)

@@ -77,6 +77,9 @@ foreach name, folder : {
   )
 endforeach
 
+install_man('lamina.1')
+install_data('lamina.bash', rename: 'lamina', install_dir: get_option('datadir') / 'bash-completion/completions')
+
 # Laid out as in the checkout, so that the links between them hold.
 doc_folder = get_option('datadir') / 'doc/lamina'
 install_data('../../LICENSE', '../../README.md', install_dir: doc_folder, install_tag: 'doc')

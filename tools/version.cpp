@@ -1,0 +1,27 @@
+#include "version.h"
+
+#include <lamina/graph/detail/machine.h>
+#include <lamina/graph/device.h>
+#include <lamina/graph/error.h>
+
+namespace lamina::program {
+namespace {
+
+std::string cuda_status() {
+  try {
+    const DeviceScope gpu("cuda");
+    return "found";
+  } catch (const Error& error) {
+    return error.cause();
+  }
+}
+
+}  // namespace
+
+std::string version_report() {
+  return format_text("lamina {}\ncpu: {}, {} threads\ncuda: {}\nOpen MPI: {}", LAMINA_VERSION,
+                     detail::instruction_set(), thread_count(), cuda_status(),
+                     detail::has_mpi() ? "found" : "not found");
+}
+
+}  // namespace lamina::program
