@@ -27,6 +27,9 @@ constexpr float weights[] = {1 / (near2 * far2),
 
 template <int Length>
 struct Line {
+  // NEON's vectors have a constructor, which g++ cannot inline into an implicit one. Even `{}` leaves them unset.
+  HWY_INLINE Line() {}  // NOLINT(modernize-use-equals-default)
+
   Floats at[Length];
 };
 using Six = Line<tile_side>;
@@ -37,6 +40,10 @@ HWY_INLINE Line<Length> line_of(const Element& element) {
   LAMINA_UNROLL
   for (int i = 0; i < Length; ++i) line.at[i] = element(i);
   return line;
+}
+
+HWY_INLINE Six six_zeros() {
+  return line_of<tile_side>([](int /*i*/) HWY_ATTR { return zeros(); });
 }
 
 /// The polynomial with these coefficients at the six points.
@@ -78,10 +85,14 @@ HWY_INLINE Six spread(const Six& x) {
   const Floats near_odd = hn::NegMulAdd(x.at[1], splat(far2), x.at[3]);
   const Floats far_even = hn::NegMulAdd(x.at[2], splat(near2), x.at[4]);
   const Floats far_odd = hn::NegMulAdd(x.at[1], splat(near2), x.at[3]);
-  return {{hn::NegMulAdd(hn::NegMulAdd(x.at[0], splat(far2), x.at[2]), splat(near2), near_even),
-           hn::MulAdd(near_odd, splat(near), near_even), hn::NegMulAdd(near_odd, splat(near), near_even),
-           hn::MulAdd(far_odd, splat(far), far_even), hn::NegMulAdd(far_odd, splat(far), far_even),
-           hn::NegMulAdd(near_odd, splat(near2), hn::NegMulAdd(x.at[3], splat(far2), x.at[5]))}};
+  Six y;
+  y.at[0] = hn::NegMulAdd(hn::NegMulAdd(x.at[0], splat(far2), x.at[2]), splat(near2), near_even);
+  y.at[1] = hn::MulAdd(near_odd, splat(near), near_even);
+  y.at[2] = hn::NegMulAdd(near_odd, splat(near), near_even);
+  y.at[3] = hn::MulAdd(far_odd, splat(far), far_even);
+  y.at[4] = hn::NegMulAdd(far_odd, splat(far), far_even);
+  y.at[5] = hn::NegMulAdd(near_odd, splat(near2), hn::NegMulAdd(x.at[3], splat(far2), x.at[5]));
+  return y;
 }
 
 HWY_INLINE Six weighted(const Six& values) {
@@ -135,10 +146,10 @@ HWY_FLATTEN void from_tiles(const TiledPictures& given, const TileRun& given_run
     }
     for_each_vector(run.channels, [&](int64_t channel, auto access) HWY_ATTR {
       Six columns[Length];
-      for (int64_t column = 0; column < first; ++column) columns[column] = Six{};
+      for (int64_t column = 0; column < first; ++column) columns[column] = six_zeros();
       for (int64_t column = first, at = channel; column < end; ++column, at += pictures.channels)
         columns[column] = Transform(line_of<Length>([&](int row) HWY_ATTR { return access.load(rows[row] + at); }));
-      for (int64_t column = end; column < Length; ++column) columns[column] = Six{};
+      for (int64_t column = end; column < Length; ++column) columns[column] = six_zeros();
       float* position = to + channel;
       for (int row = 0; row < tile_side; ++row) {
         const Six line = Transform(line_of<Length>([&](int column) HWY_ATTR { return columns[column].at[row]; }));
