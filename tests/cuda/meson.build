@@ -13,6 +13,7 @@ if has_cuda_tests
     'models_test.cpp',
     'ops_test.cpp',
     'program_test.cpp',
+    'ranks_test.cpp',
   )
 endif
 test_sources += cuda_test_sources

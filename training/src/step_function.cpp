@@ -1,5 +1,7 @@
 #include "step_function.h"
 
+#include <lamina/graph/device.h>
+
 #include <algorithm>
 
 namespace lamina::detail {
@@ -30,6 +32,7 @@ void align_ranks(const StepFunction& step, Batches& batches) {
   const DatasetState& data = batches.dataset().state();
   Config facts = Config::map({{"the number of rows", batches.rows()},
                               {"batch_size", batches.batch_size()},
+{"the device", current_device()},
                               {"the dataset's seed", write_value(data.seed)},
                               {"sync_batch_norm", replication() == Replication::with_batch_norm}});
   // Other sources would have to be read whole.

@@ -11,6 +11,7 @@
 namespace lamina::detail {
 
 struct Plan;
+class Transfer;
 
 /// All work runs in the order in which it was queued, by whichever thread.
 class Accelerator {
@@ -46,6 +47,7 @@ class Accelerator {
   /// With `may_wait`, a kernel may wait for another thread that uses the device.
   virtual std::unique_ptr<Runner> runner_for(const Plan& plan, const Specs& arguments, bool may_wait) = 0;
   virtual std::unique_ptr<Mailbox> mailbox() = 0;
+  virtual std::unique_ptr<Transfer> transfer(const Spec& array) = 0;
 
   virtual Buffer allocate(size_t bytes) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;

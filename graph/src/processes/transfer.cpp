@@ -66,7 +66,11 @@ class TransferThroughHost final : public Transfer {
 
 std::unique_ptr<Transfer> make_transfer(const Spec& array, Accelerator* accelerator) {
   if (accelerator == nullptr) return std::make_unique<HostTransfer>(array);
-  return std::make_unique<TransferThroughHost>(array, *accelerator);
+  return accelerator->transfer(array);
+}
+
+std::unique_ptr<Transfer> make_transfer_through_host(const Spec& array, Accelerator& device) {
+  return std::make_unique<TransferThroughHost>(array, device);
 }
 
 }  // namespace lamina::detail

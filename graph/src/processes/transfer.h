@@ -23,5 +23,7 @@ class Transfer {
 
 /// `array` has one axis, and is not boolean. `accelerator` is null for the host.
 std::unique_ptr<Transfer> make_transfer(const Spec& array, Accelerator* accelerator);
+/// For a device that has no way of its own to the others.
+std::unique_ptr<Transfer> make_transfer_through_host(const Spec& array, Accelerator& device);
 
 }  // namespace lamina::detail

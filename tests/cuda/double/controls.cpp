@@ -18,9 +18,11 @@ Options read_options() {
   const std::map<std::string, Fault> faults = {{"none", Fault::none},
                                                {"swapped_pads", Fault::swapped_pads},
                                                {"filter_layout", Fault::filter_layout},
-                                               {"missing_barrier", Fault::missing_barrier}};
+                                               {"missing_barrier", Fault::missing_barrier},
+                                               {"no_connection", Fault::no_connection}};
   return {.driver_version = std::stoi(variable("DRIVER", "13000")),
           .has_device = variable("NO_DEVICE", "0") != "1",
+          .device_count = std::stoi(variable("DEVICES", "1")),
           .memory_bytes = std::stoul(variable("MEMORY_MIB", "4096")) << 20,
           .runs_backward = orders.at(variable("ORDER", "forward")),
           .checks_with_nvrtc = variable("NVRTC", "0") == "1",

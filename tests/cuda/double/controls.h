@@ -8,13 +8,15 @@
 namespace lamina::gpu_double {
 
 /// Planted, to show that the checks can fail.
-enum class Fault : uint8_t { none, swapped_pads, filter_layout, missing_barrier };
+enum class Fault : uint8_t { none, swapped_pads, filter_layout, missing_barrier, no_connection };
 
 struct Options {
   /// LAMINA_DOUBLE_DRIVER: 12080 is CUDA 12.8.
   int driver_version = 13000;
   /// LAMINA_DOUBLE_NO_DEVICE=1.
   bool has_device = true;
+  /// LAMINA_DOUBLE_DEVICES. A process can use one of them.
+  int device_count = 1;
   /// LAMINA_DOUBLE_MEMORY_MIB.
   size_t memory_bytes = size_t{4} << 30;
   /// LAMINA_DOUBLE_ORDER: forward or backward, for blocks and their threads.

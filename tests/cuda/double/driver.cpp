@@ -11,14 +11,11 @@
 using namespace lamina::gpu_double;
 
 // NOLINTBEGIN(readability-identifier-naming)
-struct CUctx_st {};
+struct CUctx_st {
+  CUdevice device = 0;
+};
 struct CUevent_st {
-  Stream* stream = nullptr;
-  uint64_t count = 0;
-
-  void reach() const {
-    if (stream != nullptr) stream->run_until(count);
-  }
+  Stream::Mark mark;
 };
 struct CUfunc_st {
   std::weak_ptr<Module> module;
@@ -80,6 +77,11 @@ void* argument_of(uint64_t slot) {
 
 }  // namespace
 
+CUdevice lamina::gpu_double::current_device() {
+  expect(current_context != nullptr, "this thread has no context");
+  return current_context->device;
+}
+
 // NOLINTBEGIN(readability-identifier-naming)
 CUresult cuDriverGetVersion(int* version) {
   *version = options().driver_version;
@@ -96,8 +98,19 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
-  *device = 0;
-  return ordinal == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+  *device = ordinal;
+  return ordinal >= 0 && ordinal < options().device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = options().device_count;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  *uuid = {};
+  uuid->bytes[sizeof(uuid->bytes) - 1] = static_cast<char>(device);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
@@ -116,7 +129,8 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  primary_context.device = device;
   *context = &primary_context;
   return CUDA_SUCCESS;
 }
@@ -223,10 +237,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
-  return in_context([&] {
-    Stream::forbid_in_capture("joining streams");
-    Stream::of(stream).add({"join", [recorded = *event] { recorded.reach(); }});
-  });
+  return in_context([&] { Stream::of(stream).wait_for(event->mark); });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
@@ -238,10 +249,7 @@ CUresult cuEventDestroy(CUevent event) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return in_context([&] {
-    Stream::forbid_in_capture("recording an event");
-    *event = {&Stream::of(stream), Stream::of(stream).added()};
-  });
+  return in_context([&] { event->mark = Stream::of(stream).mark(); });
 }
 
 // An event knows its context.
@@ -250,7 +258,7 @@ CUresult cuEventSynchronize(CUevent event) {
     Stream::forbid_in_capture("waiting for an event");
     ++counts().event_waits;
     note("an event");
-    event->reach();
+    event->mark.reach();
   });
 }
 
@@ -321,9 +329,11 @@ CUresult cuGraphInstantiate(CUgraphExec* executable, CUgraph graph, unsigned lon
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return in_context([&] {
     Stream::forbid_in_capture("launching a graph");
-    Stream::of(stream).launch(counts().graph_launches, {"graph", [all = executable->work] {
-                                                          for (const Work& work : *all) run(work);
-                                                        }});
+    const auto run_all = [all = executable->work] {
+      for (const Work& work : *all) run(work);
+    };
+    Stream::of(stream).launch(counts().graph_launches,
+                              {"graph", run_all, std::ranges::any_of(*executable->work, &Work::is_urgent)});
   });
 }
 

@@ -56,6 +56,7 @@ Machine& machine() {
 }
 
 thread_local Stream* capturing = nullptr;
+uint64_t last_capture = 0;
 
 // NOLINTNEXTLINE(performance-no-int-to-ptr)
 std::byte* untagged(uint64_t address) { return reinterpret_cast<std::byte*>(address & ~device_tag); }
@@ -116,10 +117,10 @@ void Stream::forbid_in_capture(const char* call) {
 
 void Stream::add(Work work) {
   if (captured_) {
-    expect(capturing == this, "another thread's work went into a capture");
+    expect(capturing != nullptr, "another thread's work went into a capture");
     return captured_->push_back(std::move(work));
   }
-  queue_.push_back(std::move(work));
+  if (queue_.emplace_back(std::move(work)).is_urgent) finish();
   if (queue_.size() > most_queued) run_until(started_ + 1);
 }
 
@@ -142,13 +143,45 @@ void Stream::begin_capture() {
   captured_.emplace();
   is_spoiled_ = false;
   capturing = this;
+  ++last_capture;
 }
 
 std::optional<std::vector<Work>> Stream::end_capture() {
   expect(capturing == this, "only the thread that began a capture can end it");
   capturing = nullptr;
   auto captured = std::exchange(captured_, std::nullopt);
+  for (Stream& side : machine().streams) {
+    is_spoiled_ |= side.captured_ && side.joined_ < side.captured_->size();
+    side.captured_.reset();
+  }
   return is_spoiled_ ? std::nullopt : captured;
+}
+
+void Stream::Mark::reach() const {
+  expect(capture == 0, "an event of a capture was waited for outside it");
+  if (stream != nullptr) stream->run_until(count);
+}
+
+Stream::Mark Stream::mark() {
+  if (captured_) return {this, captured_->size(), last_capture};
+  forbid_in_capture("recording an event on another stream");
+  return {this, added(), 0};
+}
+
+// A graph is one list, in which a side stream's work stands as late as it may: where the first stream waits for it.
+void Stream::wait_for(const Mark& mark) {
+  if (capturing == nullptr || mark.capture != last_capture) {
+    forbid_in_capture("waiting for work from outside");
+    expect(mark.capture == 0, "an event of a capture was waited for outside it");
+    return add({"join", [mark] { mark.reach(); }});
+  }
+  if (this != capturing) {
+    expect(mark.stream == capturing, "it captures no waits between side streams");
+    if (!captured_) captured_.emplace(), joined_ = 0;
+    return;
+  }
+  for (Stream& side = *mark.stream; &side != this && side.joined_ < mark.count;)
+    captured_->push_back((*side.captured_)[side.joined_++]);
 }
 
 void run(const Work& work) {

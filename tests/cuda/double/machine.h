@@ -62,6 +62,9 @@ auto forgiving_leaks(const Call& call) {
   return call();
 }
 
+/// That of this thread's context.
+CUdevice current_device();
+
 /// Set in device addresses, so that the host crashes if it follows one.
 constexpr uint64_t device_tag = uint64_t{1} << 62;
 
@@ -82,6 +85,8 @@ bool is_pinned(uint64_t address, size_t bytes);
 struct Work {
   std::string name;
   std::function<void()> run;
+  /// Another process may wait for it while this host waits for that process, so it runs as soon as it is queued.
+  bool is_urgent = false;
 };
 
 class Stream {
@@ -101,13 +106,27 @@ class Stream {
 
   bool is_capturing() const { return captured_.has_value(); }
   void begin_capture();
-  /// Nothing if a forbidden call has spoiled it.
+  /// Nothing if a forbidden call has spoiled it, or if a stream that it has drawn in has not joined it again.
   std::optional<std::vector<Work>> end_capture();
+
+  /// What an event holds.
+  struct Mark {
+    Stream* stream = nullptr;
+    uint64_t count = 0;
+    /// 0 outside a capture.
+    uint64_t capture = 0;
+
+    void reach() const;
+  };
+  Mark mark();
+  void wait_for(const Mark& mark);
 
  private:
   std::deque<Work> queue_;
   uint64_t started_ = 0;
   std::optional<std::vector<Work>> captured_;
+  /// Of a stream that was drawn in, so much of `captured_` has gone into the first stream's.
+  size_t joined_ = 0;
   bool is_spoiled_ = false;
 };
 

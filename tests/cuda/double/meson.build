@@ -8,6 +8,7 @@ cuda_double = shared_module(
   'kernel_files.cpp',
   'machine.cpp',
   'module.cpp',
+  'nccl.cpp',
   'nvrtc.cpp',
   include_directories: [graph_include, graph_private_include],
   dependencies: cuda_dep,
@@ -15,7 +16,7 @@ cuda_double = shared_module(
 )
 
 cuda_double_folder = meson.current_build_dir()
-foreach name : ['libcuda.so.1', 'libnvrtc.so.13', 'libcublasLt.so.13', 'libcudnn.so.9']
+foreach name : ['libcuda.so.1', 'libnvrtc.so.13', 'libcublasLt.so.13', 'libcudnn.so.9', 'libnccl.so.2']
   cuda_double_names += custom_target(
     input: cuda_double,
     output: name,

@@ -1,9 +1,8 @@
 #include "backends/cuda/api.h"
 
-#include <dlfcn.h>
 #include <lamina/graph/error.h>
 
-#include "backends/cuda/settings.h"
+#include "backends/cuda/library.h"
 
 namespace lamina::cuda {
 namespace {
@@ -11,33 +10,6 @@ namespace {
 constexpr int cuda_major = CUDA_VERSION / 1000;
 constexpr auto driver_file = "libcuda.so.1";
 constexpr auto memory_remedy = "Use a smaller batch_size, or end other programs on the GPU.";
-
-class Library {
- public:
-  explicit Library(std::string file) : file_(std::move(file)) {
-    std::vector<std::string> paths;
-    for (const std::string& folder : settings().library_folders) paths.push_back(folder + "/" + file_);
-    paths.push_back(file_);
-    for (const std::string& path : paths) {
-      if (handle_ == nullptr) handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    }
-    if (handle_ == nullptr) failure_ = dlerror();
-  }
-
-  bool is_loaded() const { return handle_ != nullptr; }
-  const std::string& failure() const { return failure_; }
-
-  template <class Function>
-  void find(Function& function, const char* name) const {
-    function = reinterpret_cast<Function>(dlsym(handle_, name));
-    require(function != nullptr, "{} is too old: it lacks {}. Install the one that goes with CUDA {}.", file_, name,
-            cuda_major);
-  }
-
- private:
-  std::string file_, failure_;
-  void* handle_ = nullptr;
-};
 
 Library toolkit_library(const std::string& stem, int major, const char* product) {
   Library library(format_text("{}.so.{}", stem, major));

@@ -1,6 +1,6 @@
 #pragma once
 
-// All that lamina calls of NVIDIA's libraries. It links to none of them.
+// All that lamina calls of NVIDIA's libraries, apart from NCCL. It links to none of them.
 
 #include <cublasLt.h>
 #include <cuda.h>
@@ -11,8 +11,10 @@
   X(cuCtxSetCurrent);              \
   X(cuDeviceGet);                  \
   X(cuDeviceGetAttribute);         \
+  X(cuDeviceGetCount);             \
   X(cuDeviceGetDefaultMemPool);    \
   X(cuDeviceGetName);              \
+  X(cuDeviceGetUuid);              \
   X(cuDevicePrimaryCtxRetain);     \
   X(cuEventCreate);                \
   X(cuEventDestroy);               \

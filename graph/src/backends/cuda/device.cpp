@@ -1,13 +1,17 @@
 #include "backends/cuda/device.h"
 
+#include <lamina/graph/detail/team.h>
+
 #include <atomic>
 #include <cstring>
 
 #include "backends/backends.h"
 #include "backends/cuda/lowering.h"
+#include "backends/cuda/peers.h"
 #include "backends/cuda/runner.h"
 #include "ops/arrange.h"
 #include "ops/softmax.h"
+#include "processes/transfer.h"
 
 namespace lamina::cuda {
 namespace {
@@ -48,7 +52,12 @@ class PinnedMailbox final : public detail::Accelerator::Mailbox {
 
 Device::Device() {
   CUdevice device = 0;
-  check(api().cuDeviceGet(&device, 0), "finding the GPU");
+  int count = 0;
+  check(api().cuDeviceGetCount(&count), "finding the GPU");
+  check(api().cuDeviceGet(&device, detail::rank_on_machine() % std::max(count, 1)), "finding the GPU");
+  CUuuid uuid = {};
+  check(api().cuDeviceGetUuid(&uuid, device), "finding the GPU");
+  identity_.assign(uuid.bytes, sizeof(uuid.bytes));
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
     check(api().cuDeviceGetAttribute(&value, which, device), "finding the GPU");
@@ -95,6 +104,8 @@ std::unique_ptr<Device::Runner> Device::runner_for(const detail::Plan& plan, con
 }
 
 std::unique_ptr<Device::Mailbox> Device::mailbox() { return std::make_unique<PinnedMailbox>(); }
+
+std::unique_ptr<detail::Transfer> Device::transfer(const Spec& array) { return make_transfer(array); }
 
 Buffer Device::allocate(size_t bytes) {
   const Turn turn;

@@ -9,7 +9,7 @@
 
 namespace lamina::cuda {
 
-/// The first GPU that the driver offers, with the one stream that all work goes to. It lives until the process ends.
+/// This process's GPU, with the one stream that all work goes to. It lives until the process ends.
 class Device final : public detail::Accelerator {
  public:
   static Device& get();
@@ -26,6 +26,8 @@ class Device final : public detail::Accelerator {
   CUstream stream() const { return stream_; }
   /// 90 for sm_90.
   int architecture() const { return architecture_; }
+  /// Bytes that no other GPU has.
+  const std::string& identity() const { return identity_; }
   /// How often the host has waited for the stream. What makes it wait cannot be captured. It needs a turn.
   uint64_t waits() const { return waits_; }
   /// Memory of the host that the GPU can reach.
@@ -39,6 +41,7 @@ class Device final : public detail::Accelerator {
   detail::Graph lower(const detail::Graph& graph, const Specs& inputs) override;
   std::unique_ptr<Runner> runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) override;
   std::unique_ptr<Mailbox> mailbox() override;
+  std::unique_ptr<detail::Transfer> transfer(const Spec& array) override;
   detail::Buffer allocate(size_t bytes) override;
   void copy(void* to, const void* from, size_t bytes) override;
   void clear(void* to, size_t bytes) override;
@@ -53,6 +56,7 @@ class Device final : public detail::Accelerator {
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   int architecture_ = 0;
+  std::string identity_;
   uint64_t waits_ = 0;
   std::map<std::pair<Checked, int64_t>, uint64_t*> fault_slots_;
   std::vector<detail::Buffer> fault_pages_;

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cuda/device.h"
+#include "backends/cuda/peers.h"
 #include "backends/cuda/settings.h"
 #include "cancellation.h"
 #include "compiler/plan.h"
@@ -118,16 +119,10 @@ class PlanRunner final : public detail::Accelerator::Runner {
     const Device::Turn turn;
     std::byte* const arena = Shared::get().arena_of(arena_bytes());
     take(arguments, arena);
-    if (can_capture_ && !detail::PlanTimer::is_wanted()) {
-      if (graph_ == nullptr || arena != captured_arena_ || !std::ranges::equal(state, captured_state_))
-        capture(state, arena);
-      detail::CancelWatch::check();
+    if (can_capture_ && !detail::PlanTimer::is_wanted() && prepare_graph(state, arena)) {
       check(api().cuGraphLaunch(graph_.get(), Device::get().stream()), "a captured step");
     } else {
-      const uint64_t waits = Device::get().waits();
-      run_kernels(state, arena);
-      // A plan in which the host decides, as for a cond, waits in every run.
-      can_capture_ |= settings().capture && !plan_.steps.empty() && Device::get().waits() == waits;
+      run_and_watch(state, arena);
     }
     give(results, arena);
   }
@@ -149,6 +144,33 @@ class PlanRunner final : public detail::Accelerator::Runner {
     std::vector<void*> inputs = arguments_.pointers_in(arena);
     inputs.insert(inputs.end(), state.begin(), state.end());
     plan_.run(inputs, results_.pointers_in(arena), arena + results_.end);
+  }
+
+  void run_and_watch(std::span<void* const> state, std::byte* arena) {
+    const auto sum_count = [] { return Peers::connected() != nullptr ? Peers::connected()->sum_count() : 0; };
+    const uint64_t waits = Device::get().waits(), sums = sum_count();
+    run_kernels(state, arena);
+    // A plan in which the host decides, as for a cond, waits in every run.
+    can_capture_ |= settings().capture && !plan_.steps.empty() && Device::get().waits() == waits;
+    has_sums_ = sum_count() != sums;
+  }
+
+  /// False if this run cannot be a graph's.
+  bool prepare_graph(std::span<void* const> state, std::byte* arena) {
+    detail::CancelWatch::check();
+    const bool fits = graph_ != nullptr && arena == captured_arena_ && std::ranges::equal(state, captured_state_);
+    if (!has_sums_) {
+      if (!fits) capture(state, arena);
+      return true;
+    }
+    Peers& peers = *Peers::connected();
+    const std::optional<uint64_t> agreed = peers.agree_on_capture(fits ? capture_number_ : 0);
+    if (agreed && *agreed != capture_number_) {
+      capture_number_ = 0;
+      peers.capture_together([&] { capture(state, arena); });
+      capture_number_ = *agreed;
+    }
+    return agreed.has_value();
   }
 
   void give(std::span<const Memory> results, const std::byte* arena) const {
@@ -185,7 +207,9 @@ class PlanRunner final : public detail::Accelerator::Runner {
 
   const detail::Plan& plan_;
   Block arguments_, results_;
-  bool may_wait_, can_capture_ = false;
+  bool may_wait_, can_capture_ = false, has_sums_ = false;
+  /// Among the captures that all ranks have made together.
+  uint64_t capture_number_ = 0;
   std::shared_ptr<CUgraphExec_st> graph_;
   /// A graph holds its kernels' addresses.
   std::byte* captured_arena_ = nullptr;
