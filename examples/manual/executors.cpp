@@ -1,8 +1,9 @@
 // The example of docs/executors.md.
 
-#include <lamina/federated/executor.h>
+#include <lamina/federated/remote.h>
 #include <lamina/graph/error.h>
 #include <lamina/graph/ops.h>
+#include <lamina/graph/processes.h>
 
 #include <cstdio>
 
@@ -43,4 +44,14 @@ int main() {
   } catch (const InputError& error) {
     std::puts(error.what());
   }
+
+const Type ask = Type::function({}, number);
+const auto own_rank = [](const Value&) { return tensor(process_rank()); };
+serve({{"client", local_executor({.functions = {{"rank", {ask, own_rank}}}})}}, [&] {
+  if (process_rank() != 0) return;
+  for (int rank = 0; rank < process_count(); ++rank) {
+    const Value answer = remote_executor(rank, "client").run(Computation::host("rank", ask));
+    require(answer.tensor().item<int>() == rank, "another rank has answered.");
+  }
+});
 }
