@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "../cpu/oracle.h"
+#include "../federated/clients.h"
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
@@ -125,6 +126,18 @@ TEST_CASE_METHOD(OnGpu, "a steady step on cuda is one graph launch and no wait f
         before.kernel_launches + before.products + before.convolutions);
   CHECK(after.stream_waits == before.stream_waits);
   CHECK(after.allocations == before.allocations);
+}
+
+TEST_CASE_METHOD(OnGpu, "federated averaging on cuda follows the reference backend", "[cuda][threads]") {
+  const auto trained = [](const std::string& device) {
+    const DeviceScope scope(device);
+    const Model model = test::model_with_state();
+    model.compile({.optimizer = SGD({.momentum = 0.9}), .loss = "mse"});
+    const federated::Averaging averaging(model, 2, test::rows_of_client, {.rounds = 2, .conditional_state = "local"});
+    averaging.fit({.batch_size = 8, .verbose = false});
+    return on_host(test::all_weights(model, averaging, 2));
+  };
+  CHECK(mismatch(trained("cuda"), trained("reference"), 1e-4) == "");
 }
 
 TEST_CASE_METHOD(OnGpu, "mixed precision on cuda follows the reference backend", "[cuda]") {

@@ -157,7 +157,7 @@ TEST_CASE("each round of a single client is a fit with a new optimizer", "[avera
   const Tensors first = values_of(model.weights());
   model.fit(data, whole_batches);
   for (size_t i = 0; i < first.size(); ++i) model.weights()[i].assign(first[i]);
-  Averaging(model, 1, [&](int) { return data; }, {.rounds = 2, .local_epochs = 3})
+  Averaging(model, 1, [](int) { return rows_of_client(3); }, {.rounds = 2, .local_epochs = 3})
       .fit({.batch_size = 4, .verbose = false, .shuffle = false});
   CHECK(mismatch(values_of(model.weights()), values_of(alone.weights())) == "");
 }
@@ -206,12 +206,15 @@ TEST_CASE("frozen layers keep their bits, and a variable outside the model reach
   });
   model.compile({.optimizer = "sgd", .loss = scaled});
   const Tensors before = values_of(normalization.weights());
-  const History history = Averaging(model, 3, rows_of_client, {.rounds = 2, .conditional_state = "local"})
-                              .fit(with_callback([&](Progress&) { factor.assign(0); }));
+  const Averaging averaging(model, 3, rows_of_client, {.rounds = 2, .conditional_state = "local"});
+  const History history = averaging.fit(with_callback([&](Progress&) { factor.assign(0); }));
   REQUIRE(before.size() == 4);
   CHECK(mismatch(values_of(normalization.weights()), before) == "");
   CHECK(history[0]["loss"] > 0);
   CHECK(history[1]["loss"] == 0);
+
+  normalization.set_trainable(true);
+  CHECK_THAT(refusal([&] { averaging.fit(); }), Says("no 'moving_mean' of their own"));
 }
 
 TEST_CASE("each client and round has its own random draws", "[averaging][threads]") {

@@ -50,6 +50,7 @@ History Averaging::fit(const FitOptions& options) const {
   History history;
   detail::together([&] {
     require_supported(options);
+    states_->require_covers(model_);
     std::optional<Dataset> validation;
     if (options.validation_data && process_rank() == 0)
       validation = detail::checked_dataset(model_, *options.validation_data, {.prefix = "the validation "});

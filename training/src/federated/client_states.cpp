@@ -52,10 +52,11 @@ void assign_all(const Variables& variables, const Tensors& values) {
   for (size_t i = 0; i < variables.size(); ++i) variables[i].assign(values.at(i));
 }
 
-ClientStates::ClientStates(const Model& model, int clients, const federated::AveragingOptions& options) {
+ClientStates::ClientStates(const Model& model, int clients, const federated::AveragingOptions& options)
+    : keeps_conditional_state_(options.conditional_state == "local") {
   require(clients > 0, "federated averaging needs at least 1 client, got {}.", clients);
   require(model.built(), "federated averaging needs a model with an input, since the server sees no client's data.");
-  originals_ = kept_by_clients(model, options.conditional_state == "local");
+  originals_ = kept_by_clients(model, keeps_conditional_state_);
   const Tensors first_values = host_values(originals_);
   for (int client = 0; client < clients; ++client) {
     const ContainerScope container(client_container(client));
@@ -74,6 +75,15 @@ Variables ClientStates::weights() const {
   Variables all;
   for (const Variables& own : of_clients_) std::ranges::copy_if(own, std::back_inserter(all), is_weight);
   return all;
+}
+
+void ClientStates::require_covers(const Model& model) const {
+  for (const Variable& variable : kept_by_clients(model, keeps_conditional_state_)) {
+    require(std::ranges::count(originals_, variable) > 0,
+            "the clients have no '{}' of their own, because the model has changed since the Averaging was made. Make a "
+            "new one.",
+            variable.name());
+  }
 }
 
 void ClientStates::as_client(int client, const std::function<void()>& use) const {

@@ -24,12 +24,16 @@ class ClientStates {
   /// Those of all clients that stand for weights or statistics.
   Variables weights() const;
 
+  /// Refuses a model that has come to have more such state.
+  void require_covers(const Model& model) const;
+
   void as_client(int client, const std::function<void()>& use) const;
 
   void add_to(io::ModelFile& snapshot) const;
   void restore(const io::ModelFile& snapshot, Restoration& restoration) const;
 
  private:
+  bool keeps_conditional_state_;
   Variables originals_;
   std::vector<Variables> of_clients_;
 };

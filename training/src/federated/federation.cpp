@@ -160,9 +160,10 @@ std::map<std::string, federated::Executor> Federation::own_executors() const {
       return answer;
     };
     const std::string name = client_container(entry.first);
-    executors.emplace(
-        name, federated::local_executor(
-                  {.container = name, .functions = {{client_function_name, {plan_.value().client_type(), train}}}}));
+    const federated::Executor local = federated::local_executor(
+        {.container = name, .functions = {{client_function_name, {plan_.value().client_type(), train}}}});
+    // Lambdas are resolved here, since the server would wait for one remote client after another.
+    executors.emplace(name, federated::resolving_executor(local));
   }
   return executors;
 }

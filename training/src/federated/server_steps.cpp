@@ -91,7 +91,7 @@ class ServerSteps final : public Steps, public Trainee {
     std::vector<Executor> executors;
     std::vector<Value> kept, rows;
     for (const int client : chosen) {
-      executors.push_back(federated::resolving_executor(clients_[client].executor));
+      executors.push_back(clients_[client].executor);
       kept.push_back(Value::structure_of(host_values(states_.of(client))));
       rows.emplace_back(tensor(static_cast<double>(clients_[client].rows), DType::float64));
     }

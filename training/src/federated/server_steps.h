@@ -8,6 +8,7 @@
 namespace lamina::detail {
 
 struct FederatedClient {
+  /// It must resolve lambdas.
   federated::Executor executor;
   int64_t rows;
 };
