@@ -8,12 +8,14 @@ foreach(version IN ITEMS 999 0.0.1...0.0.2)
     message(FATAL_ERROR "lamina ${lamina_VERSION} was taken for ${version}")
   endif()
 endforeach()
-find_package(lamina 0.1 REQUIRED)
 
-foreach(name IN ITEMS digits custom_layer)
-  add_executable(${name} ${name}.cpp)
-  target_link_libraries(${name} PRIVATE lamina::lamina)
-endforeach()
+# As docs/installing.md has it.
+find_package(lamina 0.1 REQUIRED)                      # cmake -DCMAKE_PREFIX_PATH=~/.local
+add_executable(digits digits.cpp)
+target_link_libraries(digits PRIVATE lamina::lamina)   # or lamina::lamina_static
+
+add_executable(custom_layer custom_layer.cpp)
+target_link_libraries(custom_layer PRIVATE lamina::lamina)
 
 add_executable(predict predict.cpp)
 target_link_libraries(predict PRIVATE lamina::lamina_static)

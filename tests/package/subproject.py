@@ -39,9 +39,8 @@ for name in ("digits", "custom_layer"):
     shutil.copy(checkout / "examples" / f"{name}.cpp", folder)
 commit = output_of("git", "-C", checkout, "rev-parse", "HEAD").strip()
 (folder / "subprojects").mkdir()
-(folder / "subprojects/lamina.wrap").write_text(
-    f"[wrap-git]\nurl = {checkout.as_uri()}\nrevision = {commit}\n\n[provide]\ndependency_names = lamina\n"
-)
+wrap = (checkout / "tests/package/lamina.wrap").read_text().replace("revision = main", f"revision = {commit}")
+(folder / "subprojects/lamina.wrap").write_text(wrap.replace("file:///path/to/lamina", checkout.as_uri()))
 
 output_of("meson", "setup", "--force-fallback-for=lamina", build, folder)
 for kind in ("shared", "static"):

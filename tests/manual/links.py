@@ -1,0 +1,42 @@
+"""Every relative link in the Markdown files leads somewhere, and the manual's contents list every page."""
+
+import os
+import unittest
+from urllib.parse import unquote, urlsplit
+
+from pages import CHECKOUT, Page, all_pages
+
+
+def resolves(link: str, page: Page) -> bool:
+    parts = urlsplit(link)
+    if parts.scheme:
+        return True
+    if parts.path:
+        name = os.path.normpath(os.path.join(os.path.dirname(page.name), unquote(parts.path)))
+        if not (CHECKOUT / name).exists():
+            return False
+    return not parts.fragment or unquote(parts.fragment) in (Page(name) if parts.path else page).anchors()
+
+
+def broken_links(page: Page) -> list[str]:
+    return [link for link in page.links() if not resolves(link, page)]
+
+
+class Links(unittest.TestCase):
+    def test_all_resolve(self):
+        self.assertEqual([f"{page.name}: {link}" for page in all_pages() for link in broken_links(page)], [])
+
+    def test_the_contents_list_every_page(self):
+        listed = {"README.md", *Page("docs/README.md").links()}
+        self.assertEqual({path.name for path in CHECKOUT.glob("docs/*.md")} - listed, set())
+
+    def test_broken_ones_are_found(self):
+        good = ["../LICENSE", "commands.md#exit-status", "#a-b-c", "#a-b-c-1"]
+        bad = ["LICENSE", "commands.md#exit", "#a-b-c-2", "#a-comment"]
+        cells = "".join(f"| [here]({link}) |\n" for link in good + bad)
+        text = f"# A, `b` c\n## A b c\n```sh\n# a comment\n```\n\n| link |\n| --- |\n{cells}"
+        self.assertEqual(broken_links(Page("docs/new.md", text)), bad)
+
+
+if __name__ == "__main__":
+    unittest.main()

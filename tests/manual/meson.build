@@ -1,0 +1,17 @@
+foreach page, example : manual_examples
+  test(page, python, args: [files('example.py'), page, example], suite: 'manual')
+endforeach
+test('links', python, args: files('links.py'), suite: 'manual')
+
+# Other tests take the same commands through the sanitizers.
+if get_option('b_sanitize') == 'none'
+  test(
+    'blocks',
+    python,
+    args: [files('blocks.py'), meson.project_build_root(), manual_examples.keys()],
+    env: {'CXX': ' '.join(meson.get_compiler('cpp').cmd_array())},
+    depends: [lamina_program, snake_plugin],
+    suite: 'manual',
+    timeout: 900,
+  )
+endif
