@@ -99,6 +99,26 @@ class DataParallelTest(RunTest):
         self.assertFalse((self.folder / "run").exists())
         self.assertIn("runs in one process", self.ends(self.launch(2, PROGRAM, "train", "net.yaml", "--folds=2"), 2))
 
+    def test_a_stale_config_or_streamed_file_on_one_rank_is_refused(self) -> None:
+        self.write("net.yaml", CONFIG.replace("shape: [6]", "shape: [300]"))
+        np.save(self.folder / "x.npy", np.ones((80, 300)))
+        np.save(self.folder / "stale.npy", self.y[::-1])
+        for setting, cause in [
+            ("data.train.y=stale.npy", "'the data'"),
+            ("compile.optimizer.Adam.clipvalue=1", "clipvalue"),
+        ]:
+            on_rank_1 = (
+                f'exec "$0" train net.yaml --output=run $(test $OMPI_COMM_WORLD_RANK = 0 || echo --set={setting})'
+            )
+            self.assertRegex(
+                self.ends(self.launch(2, "sh", "-c", on_rank_1, PROGRAM), 2), f"rank 1: net.yaml: all ranks.*{cause}"
+            )
+
+    def test_a_classifier_with_a_fixed_batch_size_keeps_its_confusion_matrix(self) -> None:
+        self.write("net.yaml", CONFIG.replace("shape: [6]", "shape: [6], batch_size: 2"))
+        self.assertNotIn("warning", self.ends(self.start_on(2, "run", "fit.epochs=1")))
+        self.assertIn("8 of the 16 validation rows", (self.folder / "run/report.html").read_text())
+
     def test_a_loss_that_is_no_longer_finite_on_one_rank_stops_all(self) -> None:
         self.x[5] = 3e38
         np.save(self.folder / "x.npy", self.x)

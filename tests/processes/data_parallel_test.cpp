@@ -1,6 +1,12 @@
 // On three ranks, 25 rows in batches of 8 give shares of 3, 3 and 2, and a last batch that only the first has a row of.
 
+#include <lamina/graph/detail/team.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
 #include <set>
+#include <thread>
 
 #include "compare.h"
 #include "support/scratch.h"
@@ -66,8 +72,12 @@ TEST_CASE("synchronized batch norm keeps a variance that the mean dwarfs", "[pro
 }
 
 TEST_CASE("each reduction of a loss weighs the ranks as one process weighs the rows", "[processes]") {
-  const std::vector<Loss> losses = {MeanSquaredError({.reduction = "sum"}), MeanSquaredError({.reduction = "none"}),
-                                    MeanSquaredError({.reduction = "mean_with_sample_weight"}), Dice(), Tversky()};
+  const std::vector<Loss> losses = {MeanSquaredError({.reduction = "sum"}),
+                                    MeanSquaredError({.reduction = "none"}),
+                                    MeanSquaredError({.reduction = "mean_with_sample_weight"}),
+                                    Dice(),
+                                    Dice({.reduction = "sum"}),
+                                    Tversky({.reduction = "none", .axis = 0})};
   for (const Loss& loss : losses) {
     INFO(to_text(loss.config()));
     check_like_one_process([&] {
@@ -201,6 +211,8 @@ TEST_CASE("ranks that differ in data, model or options are refused", "[processes
   CHECK_THAT(fit(small_model(), small_data(), 1 + odd), Says("'epochs' is 2 here, and 1 on rank 0"));
   CHECK_THAT(fit(small_model(), {seeded({rows + odd, 4}, 1), seeded({rows + odd, 2}, 1)}, 1), Says("rows' is 26 here"));
   CHECK_THAT(fit(small_model(), {seeded({rows, 4}, odd), seeded({rows, 2}, 1)}, 1), Says("'the data' is"));
+  const Sequential other({Input({.shape = {4}}), Dense({.units = 2, .activation = odd == 1 ? "relu" : "tanh"})});
+  CHECK_THAT(fit(other, small_data(), 1), Says("Against rank 0, model.Sequential.layers[0].Dense.activation"));
   const Sequential wider({Input({.shape = {4}}), Dense({.units = 3 + odd}), Dense({.units = 2})});
   CHECK_THAT(fit(wider, small_data(), 1), Says("variables"));
 }
@@ -229,4 +241,25 @@ TEST_CASE("a stateful RNN keeps its state on each rank, also through a checkpoin
   resumed.fit(data, options);
   CHECK(mismatch(values_of(resumed.weights()), values_of(alone.weights()), 1e-5) == "");
   CHECK(folder.listing().empty() == (process_rank() != 0));
+}
+
+TEST_CASE("all ranks hold signals back until the first has saved the run", "[processes]") {
+  struct LookAtRank1 : Callback {
+    void on_train_end(Progress& /*progress*/) override {
+      if (process_rank() != 0) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      std::ifstream status("/proc/" + pid + "/status");
+      for (std::string word; status >> word && word != "SigCgt:";) continue;
+      status >> std::hex >> caught_signals;
+    }
+    std::string pid;
+    uint64_t caught_signals = 0;
+  };
+  const auto look = std::make_shared<LookAtRank1>();
+  detail::together([&] { look->pid = detail::from_all_ranks(std::to_string(getpid()))[1]; });
+  const DataParallel parallel;
+  const Scratch folder;
+  fitted(small_model(), {.optimizer = SGD(), .loss = "mse"}, small_data(),
+         {.callbacks = {look}, .output = folder / "run"});
+  if (process_rank() == 0) CHECK((look->caught_signals >> (SIGTERM - 1) & 1) == 1);
 }

@@ -18,6 +18,19 @@ namespace {
 
 constexpr auto divergence_advice = "Look for NaN in the data, or lower the learning rate.";
 
+/// `more` are further sections.
+void require_same_trainee_on_all_ranks(const Steps& steps, const Config& more = {}) {
+  if (!is_data_parallel()) return;
+  Config settings = Config::map();
+  try {
+    settings = steps.settings();
+  } catch (const InputError&) {
+    // Of a model that cannot be saved, only the variables are compared.
+  }
+  for (const std::string& key : more.keys()) settings.set(key, more.at(key));
+  require_same_settings_on_all_ranks(settings);
+}
+
 void run_step(Steps& steps, Phase phase, Batches& batches, int64_t index) {
   const Data& batch = batches.get(index);
   const ReplicaScope replica(replication(), batches.share_of(index));
@@ -88,6 +101,7 @@ class Fit {
     require(!options.output.empty() || (!options.resume && options.checkpoint_every.steps == 0),
             "'resume' and 'checkpoint_every' need an 'output': the run folder.");
     require_callbacks(callbacks_);
+    require_same_trainee_on_all_ranks(steps, run.settings);
     require_same_on_all_ranks(Config::map({{"epochs", options.epochs},
                                            {"initial_epoch", options.initial_epoch},
                                            {"steps_per_epoch", write_value(options.steps_per_epoch)},
@@ -220,8 +234,9 @@ class Fit {
       announce(&Callback::on_epoch_begin);
       steps_.reset_logs();
     }
-    progress_.logs = [this] {
-      stop_at(losses_.settle());
+    progress_.logs = [this, is_alone = !is_data_parallel()] {
+      // Ranks must stop at the same step, but not all of them ask for logs.
+      if (is_alone) stop_at(losses_.settle());
       return steps_.logs(Phase::train);
     };
     start_ = Clock::now();
@@ -402,6 +417,7 @@ Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options)
   in_parallel([&] {
     require_callbacks(options.callbacks);
     Batches batches = steps.batches(Phase::test, steps.checked(data, ""), options.batch_size);
+    require_same_trainee_on_all_ranks(steps);
     Progress progress = {.logs = {}, .trainee = &steps.trainee()};
     logs = test_batches(steps, batches, options.callbacks, progress);
   });

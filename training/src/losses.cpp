@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/replicas.h>
+#include <lamina/graph/processes.h>
 #include <lamina/training/losses.h>
 
 #include "loss_functions.h"
@@ -84,16 +84,16 @@ Loss Loss::from_config(const Config& config) { return loss_registry().make(confi
 
 Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {
   using detail::lined_up;
-  using detail::per_share;
+  using detail::total_of;
   using detail::weighted;
   const Tensor each = detail::values_to_weigh(values_, y_true, y_pred, sample_weight);
   const Tensor mask = weighted(lined_up(y_pred.mask(), each), lined_up(each.mask(), each));
   const Tensor weights = weighted(lined_up(sample_weight, each), mask);
   Tensor terms = weighted(each, weights);
   if (traits_.reduction == Reduction::none) return terms;
-  if (traits_.reduction == Reduction::sum) return per_share(ops::sum(terms));
+  if (traits_.reduction == Reduction::sum) return total_of(terms, y_pred);
   if (traits_.reduction == Reduction::mean_with_sample_weight && weights.defined())
-    return detail::divide_or_zero(per_share(ops::sum(terms)), replica_mean(per_share(ops::sum(weights))));
+    return detail::divide_or_zero(total_of(terms, y_pred), replica_mean(total_of(weights, y_pred)));
   return mask.defined() ? detail::divide_or_zero(ops::mean(terms), replica_mean(ops::mean(mask))) : ops::mean(terms);
 }
 

@@ -1,11 +1,12 @@
 #include "objective.h"
 
-#include <lamina/graph/detail/replicas.h>
 #include <lamina/graph/detail/trace.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
+
+#include "weighting.h"
 
 namespace lamina::detail {
 namespace {
@@ -155,7 +156,7 @@ Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors&
       const Tensor loss = (*output.loss)(batch.y[i], y_pred[i], weights);
       const Tensor mean = loss.rank() > 0 ? ops::mean(loss) : loss;
       if (loss_count_ > 1) output.mean_loss.add(mean * rows, rows);
-      minimized = plus(minimized, (loss.rank() > 0 ? per_share(ops::sum(loss)) : loss) * output.loss_weight);
+      minimized = plus(minimized, (loss.rank() > 0 ? total_of(loss, y_pred[i]) : loss) * output.loss_weight);
       logged = plus(logged, mean * output.loss_weight);
     }
     for (const Metric& metric : output.metrics) metric.update_state(batch.y[i], y_pred[i]);

@@ -263,7 +263,7 @@ bool RunFolder::is_interrupted() {
 void RunFolder::interrupt(Checkpoint checkpoint) {
   const std::string place = place_text(checkpoint.state.position, run_);
   save(std::move(checkpoint));
-  writer_.flush();
+  flush_on_all_ranks();
   throw InterruptedError(
       format_text("{} has stopped the run, and it is saved after {}. To go on, run it again with {}.", signal_name_,
                   place, run_.resume_option),
@@ -271,7 +271,7 @@ void RunFolder::interrupt(Checkpoint checkpoint) {
 }
 
 void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
-  if (!writes_) return;
+  if (!writes_) return flush_on_all_ranks();
   writer_.flush();
   writing([&] {
     if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
@@ -283,7 +283,13 @@ void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
   }
   last.state.position.finished = true;
   save(std::move(last));
+  flush_on_all_ranks();
+}
+
+void RunFolder::flush_on_all_ranks() {
   writer_.flush();
+  // Until then the others hold signals back too: mpirun kills all ranks when one dies.
+  on_any_replica(0);
 }
 
 void RunFolder::fail(const Error& divergence) {

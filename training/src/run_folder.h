@@ -56,6 +56,7 @@ class RunFolder {
   std::optional<io::ModelFile> read_checkpoint() const;
   void require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const;
   void restore_callbacks(const std::vector<CallbackState>& states) const;
+  void flush_on_all_ranks();
   /// Adds to an error how to go on.
   void writing(const std::function<void()>& write) const;
 

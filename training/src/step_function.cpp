@@ -6,6 +6,24 @@
 
 namespace lamina::detail {
 
+namespace {
+
+/// Of arrays in memory, or of some rows of files. A user's reader may have only its own rank's rows.
+Config fingerprint_of(const Dataset& dataset) {
+  constexpr int64_t most_rows = 64;
+  const DatasetState& data = dataset.state();
+  // A file that one rank loads, another may stream.
+  if (on_any_replica(data.arrays ? 0 : 1) == 0) return identity_of(dataset);
+  if (!data.arrays && !data.names) return {};
+  Ints rows(std::min(most_rows, data.rows));
+  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = (i + 1) * data.rows / std::ssize(rows) - 1;
+  DataDigest digest;
+  digest.add(dataset.read(rows));
+  return digest.config();
+}
+
+}  // namespace
+
 StepFunction compile_step(const char* name, const Tensors& inputs, std::function<void(const Data& batch)> step) {
   const bool has_open_rows = std::ranges::none_of(inputs, [](const Tensor& input) { return input.shape()[0].known(); });
   const auto trace = [has_open_rows, step = std::move(step)](const Tensors& x, const Tensors& y,
@@ -32,11 +50,10 @@ void align_ranks(const StepFunction& step, Batches& batches) {
   const DatasetState& data = batches.dataset().state();
   Config facts = Config::map({{"the number of rows", batches.rows()},
                               {"batch_size", batches.batch_size()},
-{"the device", current_device()},
+                              {"the device", current_device()},
                               {"the dataset's seed", write_value(data.seed)},
                               {"sync_batch_norm", replication() == Replication::with_batch_norm}});
-  // Other sources would have to be read whole.
-  facts.set("the data", on_any_replica(data.arrays ? 0 : 1) == 0 ? identity_of(batches.dataset()) : Config());
+  facts.set("the data", fingerprint_of(batches.dataset()));
   require_same_on_all_ranks(facts);
 
   const Data& batch = batches.get(0);

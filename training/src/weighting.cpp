@@ -1,5 +1,7 @@
 #include "weighting.h"
 
+#include <lamina/graph/detail/replicas.h>
+
 namespace lamina::detail {
 
 Tensor divide_or_zero(const Tensor& a, const Tensor& b) {
@@ -43,6 +45,12 @@ Tensor values_to_weigh(const Loss::Values& function, const Tensor& y_true, const
       finest.rank() == y_true.rank() && y_pred.rank() == y_true.rank() + 1 && y_pred.shape().back() == 1;
   const Tensor values = function(needs_axis ? ops::expand_dims(y_true, -1) : y_true, y_pred);
   return values.rank() == 0 ? ops::broadcast_to(values, finest) : values;
+}
+
+Tensor total_of(const Tensor& values, const Tensor& y_pred) {
+  const bool has_rows = is_in_replica() && values.rank() > 0 && y_pred.rank() > 0 &&
+                        (!values.shape()[0].known() || values.shape()[0] == y_pred.shape()[0]);
+  return has_rows ? per_share(ops::sum(values)) : ops::sum(values);
 }
 
 }  // namespace lamina::detail

@@ -20,4 +20,7 @@ Tensor weighted(const Tensor& values, const Tensor& weights);
 /// axis of length 1; a lone value is repeated for each weight.
 Tensor values_to_weigh(const Loss::Values& function, const Tensor& y_true, const Tensor& y_pred, const Tensor& weights);
 
+/// The sum of a loss's values. In a replica it stands for the whole batch's, as values without rows do already.
+Tensor total_of(const Tensor& values, const Tensor& y_pred);
+
 }  // namespace lamina::detail

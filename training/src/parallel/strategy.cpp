@@ -9,6 +9,8 @@
 #include <cstring>
 #include <utility>
 
+#include "run/difference.h"
+
 namespace lamina {
 namespace {
 
@@ -67,6 +69,12 @@ void require_same_on_all_ranks(const Config& facts) {
             "all ranks must train alike, but '{}' is {} here, and {} on rank 0.", key, found.at(key),
             other != nullptr ? *other : Config());
   }
+}
+
+void require_same_settings_on_all_ranks(const Config& settings) {
+  const std::vector<std::string> found =
+      differences(io::parse_json(from_first_replica(io::to_json(settings)), "rank 0"), settings, false);
+  if (!found.empty()) refuse("all ranks must train alike. Against rank 0, {}.", found[0]);
 }
 
 std::string packed(const Tensors& values) {

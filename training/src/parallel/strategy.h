@@ -49,6 +49,8 @@ std::string from_first_replica(std::string bytes);
 
 /// Refuses a map of which a value is not that of the first rank.
 void require_same_on_all_ranks(const Config& facts);
+/// The same for the sections that a resumed run compares, in which layers may have other names.
+void require_same_settings_on_all_ranks(const Config& settings);
 /// Gives each variable the first rank's value, but for carried state. Refuses lists that do not match.
 void copy_from_first_rank(const Variables& variables);
 

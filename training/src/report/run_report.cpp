@@ -55,8 +55,10 @@ void add_confusions(Report& report, const Model& model, const FitData& data, int
   const Dataset& all = data.validation ? *data.validation : data.train;
   int64_t rows = 0;
   report.confusions = count_confusions(model, [&](const auto& use) {
-    Batches batches(data.validation ? all : sample_of(all, model, batch_size), batch_size, model.inputs());
-    rows = batches.rows();
+    // A model with a fixed batch size takes only one rank's share.
+    const Ranks ranks = model.inputs()[0].shape()[0].known() ? current_ranks() : Ranks();
+    Batches batches(data.validation ? all : sample_of(all, model, batch_size), batch_size, model.inputs(), ranks);
+    rows = batches.rows() / ranks.count;
     for (int64_t index = 0; index < batches.count(); ++index) {
       if (!use(batches.get(index))) break;
     }
