@@ -139,7 +139,7 @@ bool Post::finish_transfers(int rank) {
   bool has_any = false;
   for (; !peer.sending.empty() && is_done(peer.sending.front().request); has_any = true) peer.sending.pop_front();
   for (; !peer.receiving.empty() && is_done(peer.receiving.front().request); has_any = true) {
-    if (!peer.is_lost) deliver(rank, std::move(peer.receiving.front()));
+    if (!peer.is_lost) deliver(rank, peer.receiving.front());
     peer.receiving.pop_front();
   }
   // A rank that has parted sends no heartbeats, but it still takes what is on its way.
@@ -147,7 +147,7 @@ bool Post::finish_transfers(int rank) {
   return has_any;
 }
 
-void Post::deliver(int rank, Transfer transfer) {
+void Post::deliver(int rank, const Transfer& transfer) {
   Peer& peer = peers_[rank];
   peer.last_heard = Clock::now();
   switch (transfer.tag) {

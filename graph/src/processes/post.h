@@ -68,7 +68,7 @@ class Post {
   void say_farewell(int rank, const std::string& farewell);
   bool start_receiving();
   bool finish_transfers(int rank);
-  void deliver(int rank, Transfer transfer);
+  void deliver(int rank, const Transfer& transfer);
   void watch(int rank, Clock::time_point now);
 
   std::chrono::milliseconds timeout_;

@@ -16,8 +16,8 @@ struct Runner::State {
   std::atomic<uint64_t> closings = 0;
   /// Guarded by the waiting room.
   int running_calls = 0;
- /// Null for the local target.
- std::unique_ptr<RemoteRunner> remote;
+  /// Null for the local target.
+  std::unique_ptr<RemoteRunner> remote;
 };
 
 namespace {
@@ -50,10 +50,10 @@ class RunningCall {
     const std::lock_guard lock(WaitingRoom::get().mutex);
     CancelWatch::check();
     ++runner_->running_calls;
- RemoteRunner::divert_next_call(runner_->remote.get());
+    RemoteRunner::divert_next_call(runner_->remote.get());
   }
   ~RunningCall() {
- RemoteRunner::divert_next_call(nullptr);
+    RemoteRunner::divert_next_call(nullptr);
     const std::lock_guard lock(WaitingRoom::get().mutex);
     --runner_->running_calls;
     WaitingRoom::get().changed.notify_all();
@@ -104,11 +104,15 @@ std::shared_ptr<void> Runner::begin_call(bool is_compiled) const {
   return std::make_shared<RunningCall>(state_);
 }
 void Runner::close() const { detail::signal_watchers(state_->closings); }
-bool Runner::is_open() const { return state_->closings == 0 && (state_->remote == nullptr || state_->remote->is_open()); }
+bool Runner::is_open() const {
+  return state_->closings == 0 && (state_->remote == nullptr || state_->remote->is_open());
+}
 
 void reset(const std::string& target, const std::vector<std::string>& containers, std::chrono::milliseconds timeout) {
-  const auto wait = std::min(timeout, detail::longest_wait);
-  if (target == local_target ? reset_locally(containers, wait) : detail::reset_remotely(connection_to(target), containers, wait)) return;
+  const auto wait = std::clamp(timeout, std::chrono::milliseconds(0), detail::longest_wait);
+  if (target == local_target ? reset_locally(containers, wait)
+                             : detail::reset_remotely(connection_to(target), containers, wait))
+    return;
   throw DeadlineExceededError(
       format_text("deadline exceeded: the target '{}' still has calls running after {} ms, so nothing was freed.",
                   target, timeout.count()));
