@@ -45,13 +45,13 @@ int main() {
     std::puts(error.what());
   }
 
-const Type ask = Type::function({}, number);
-const auto own_rank = [](const Value&) { return tensor(process_rank()); };
-serve({{"client", local_executor({.functions = {{"rank", {ask, own_rank}}}})}}, [&] {
-  if (process_rank() != 0) return;
-  for (int rank = 0; rank < process_count(); ++rank) {
-    const Value answer = remote_executor(rank, "client").run(Computation::host("rank", ask));
-    require(answer.tensor().item<int>() == rank, "another rank has answered.");
-  }
-});
+  const Type ask = Type::function({}, number);
+  const auto own_rank = [](const Value&) { return tensor(process_rank()); };
+  serve({{"client", local_executor({.functions = {{"rank", {ask, own_rank}}}})}}, [&] {
+    if (process_rank() != 0) return;
+    for (int rank = 0; rank < process_count(); ++rank) {
+      const Value answer = remote_executor(rank, "client").run(Computation::host("rank", ask));
+      require(answer.tensor().item<int>() == rank, "another rank has answered.");
+    }
+  });
 }

@@ -19,7 +19,8 @@ int count_of(const std::string& text, const std::string& part) {
 }
 
 Words on_two_ranks(Words command) {
-  command.insert(command.begin(), {"timeout", "600", std::string(LAMINA_SOURCE_DIR) + "/tests/processes/on-ranks", "2"});
+  command.insert(command.begin(),
+                 {"timeout", "600", std::string(LAMINA_SOURCE_DIR) + "/tests/processes/on-ranks", "2"});
   return command;
 }
 
@@ -107,8 +108,11 @@ fit: {batch_size: 2, epochs: 3, shuffle: false}
 
 TEST_CASE_METHOD(TwoRanks, "ranks on different devices are refused", "[cuda]") {
   if (lacks_double()) return;
-  const Outcome outcome = run({"LAMINA_CUDA_CACHE=" + double_folder() + "/cache"},
-      on_two_ranks({"sh", "-c", R"(LAMINA_DOUBLE_NO_DEVICE=$OMPI_COMM_WORLD_RANK exec "$0" train train.yaml --output run)", program_path()}));
+  const Outcome outcome =
+      run({"LAMINA_CUDA_CACHE=" + double_folder() + "/cache"},
+          on_two_ranks({"sh", "-c",
+                        R"(LAMINA_DOUBLE_NO_DEVICE=$OMPI_COMM_WORLD_RANK exec "$0" train train.yaml --output run)",
+                        program_path()}));
   CHECK(outcome.status == 2);
   CHECK_THAT(outcome.err, Says("'the device' is") && Says("on rank 0"));
 }

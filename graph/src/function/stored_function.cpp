@@ -108,7 +108,8 @@ class Writer {
     Config attributes = Config::map();
     for (const auto& [name, attribute] : present) attributes.set(name, write_attribute(attribute));
     // A callee's symbolic captures are inputs of the op that runs it.
-    const bool is_closed = with_variables_ && std::all_of(body.captures.begin(), body.captures.end(), std::mem_fn(&Tensor::concrete));
+    const bool is_closed =
+        with_variables_ && std::all_of(body.captures.begin(), body.captures.end(), std::mem_fn(&Tensor::concrete));
     const Program none;
     const Program& state = with_variables_ ? body.program : none;
     return Config::map({{"name", body.stem},
@@ -123,7 +124,7 @@ class Writer {
   }
 
   bool with_variables_;
- Config variables_ = Config::list(), functions_ = Config::list();
+  Config variables_ = Config::list(), functions_ = Config::list();
   std::map<const VariableState*, size_t> variable_indices_;
   std::map<BodyPtr, size_t> body_indices_;
 };

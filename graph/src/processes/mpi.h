@@ -37,7 +37,7 @@ struct Api {
   int (*ibcast)(void*, int, Datatype, int root, Comm, Request*);
   int (*iprobe)(int source, int tag, Comm, int* found, Status*);
   int (*irecv)(void*, int, Datatype, int source, int tag, Comm, Request*);
- int (*isend)(const void*, int, Datatype, int rank, int tag, Comm, Request*);
+  int (*isend)(const void*, int, Datatype, int rank, int tag, Comm, Request*);
   int (*recv)(void*, int, Datatype, int source, int tag, Comm, Status*);
   int (*test)(Request*, int* is_done, Status*);
 };

@@ -81,7 +81,8 @@ void Post::run() {
     if (!farewell) farewell = farewell_;
     lock.unlock();
 
-    for (auto& [rank, bytes] : mail) rank == own ? listener_->receive(own, bytes) : transmit_message(rank, std::move(bytes));
+    for (auto& [rank, bytes] : mail)
+      rank == own ? listener_->receive(own, bytes) : transmit_message(rank, std::move(bytes));
     if (farewell && !std::exchange(peers_[own].has_parted, true)) listener_->part(own, "");
     has_worked |= count > 1 && start_receiving();
     const Clock::time_point now = Clock::now();

@@ -55,7 +55,8 @@ Server::Server(Serving serving)
 
 Config Server::described(const std::exception_ptr& error, const std::string& context) const {
   const auto description = [&](size_t error_class, const std::string& cause, const Location& where) {
-    return Config::map({{"class", error_class}, {"cause", context + cause}, {"file", where.file}, {"line", where.line}});
+    return Config::map(
+        {{"class", error_class}, {"cause", context + cause}, {"file", where.file}, {"line", where.line}});
   };
   const size_t plain = serving_.errors.size() - 1;
   try {

@@ -29,7 +29,7 @@ Variable::Variable(const Tensor& initial_value, VariableOptions options) {
   state_ = std::static_pointer_cast<detail::VariableState>(
       detail::place(fresh, {"variable", options.name, options.container, options.shared}));
   ++state_->makings;
- if (!options.shared) detail::Trace::note_new_variable(format_text("the variable '{}'", options.name));
+  if (!options.shared) detail::Trace::note_new_variable(format_text("the variable '{}'", options.name));
   if (state_ == fresh) return;
 
   require(spec() == value.spec(), "{} holds {}, not {}.", state_->description(), spec(), value.spec());

@@ -78,7 +78,8 @@ enum class Load : uint8_t {
   heavy,
 };
 
-/// The way to one rank, which may be this one, for as long as the present `serve_requests` lasts. Any thread may use it.
+/// The way to one rank, which may be this one, for as long as the present `serve_requests` lasts. Any thread may use
+/// it.
 class Connection {
  public:
   /// Throws NotFoundError if there is no such rank, or the ranks do not serve.
