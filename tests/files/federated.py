@@ -257,6 +257,14 @@ class RanksTest(FederatedTest):
         self.assertEqual(message.count("c2.npz"), 1, message)
         self.assertIn("client 2", message)
 
+    def test_a_streamed_file_of_another_rank_is_checked_before_the_first_round(self) -> None:
+        streamed, check = "export LAMINA_STREAM_ABOVE_MIB=0", 'set -- "$1" check net.yaml'
+        np.savez(self.folder / "c1.npz", x=np.full((3, 6), np.nan), y=[0, 1, 2])
+        message = self.ends(self.start_ranks(2, "run", first=f"{streamed}; {check}"))
+        self.assertRegex(message, "warning: .*c1.npz.*NaN")
+        np.savez(self.folder / "c1.npz", x=np.ones((30, 6)), y=[0] * 15 + [7] + [0] * 14)
+        self.assertIn("row 15", self.ends(self.start_ranks(2, "run", first=f"{streamed}; {check}"), 2))
+
     def test_dealt_rows_give_the_same_bits_on_more_ranks_than_clients(self) -> None:
         dealt = ["federated.clients=2", "federated.clients_per_round=1", "data.train={x: x.npy, y: y.npy}"]
         self.train("alone", *dealt)

@@ -1,5 +1,8 @@
 #include "advice.h"
 
+#include <lamina/graph/detail/team.h>
+#include <lamina/io/detail/json.h>
+
 #include <algorithm>
 
 #include "model_state.h"
@@ -58,6 +61,17 @@ void advise_on_values(const Model& model, const Data& data, const Config& sectio
       note_outside(data.y[i], y[i], first_row, 0, 1, "but binary cross-entropy is meant for targets from 0 to 1",
                    advice);
   }
+}
+
+Advice advice_of_all_ranks(const Advice& own) {
+  Advice all;
+  together([&] {
+    for (const std::string& list : from_all_ranks(io::to_json(write_value(own)))) {
+      const Config messages = io::parse_json(list, "");
+      for (const Config& message : messages.items()) all.push_back(message.as_text());
+    }
+  });
+  return all;
 }
 
 }  // namespace lamina::detail

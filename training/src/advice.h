@@ -16,4 +16,7 @@ void advise_on_activations(const Model& model, const Location& where, Advice& ad
 void advise_on_values(const Model& model, const Data& data, const Config& section, Advice& advice,
                       int64_t first_row = 0);
 
+/// In their order, since only the first rank shows warnings.
+Advice advice_of_all_ranks(const Advice& own);
+
 }  // namespace lamina::detail

@@ -152,8 +152,7 @@ struct DataReader {
   bool has_only_clients() const { return is_federated && process_rank() != 0; }
 
   void require_batches(const Dataset& rows) const {
-    detail::Batches(rows, settings.batch_size, model.inputs(),
-                    is_federated ? detail::Ranks() : detail::current_ranks());
+    detail::Batches(rows, settings.batch_size, model.inputs(), detail::current_ranks());
   }
 
   /// `data.validation`, if there is one.
@@ -317,11 +316,14 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
 
   const std::optional federated = detail::FederatedSection::of(config, fold != nullptr);
   const bool lists_clients = federated && federated->lists_clients();
+  std::optional<detail::Alone> alone;
+  if (federated) alone.emplace();
   const DataReader reader = {config, model_, settings, federated.has_value(), advice_};
   if (lists_clients) {
     fit_.class_weight = settings.class_weight;
     federation_ = federated->of_listed_clients(
         model_, [&](const Config& client) { return load_section(model_, client, "its data", advice_); }, fit_);
+    advice_ = detail::advice_of_all_ranks(advice_);
     fit_.validation_data = reader.validation();
   } else {
     PreparedData data = reader.all(training, fold);

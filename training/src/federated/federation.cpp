@@ -84,6 +84,7 @@ Federation::Federation(const Model& model, std::shared_ptr<const ClientStates> s
       states_(std::move(states)),
       options_(std::move(options)),
       training_{options_.local_epochs, fit.batch_size, fit.shuffle} {
+  const Alone alone;  // each rank checks its own files
   together([&] {
     require_stateless_optimizer(model_);
     for (int client = 0; client < clients(); ++client) {
