@@ -12,8 +12,13 @@ using detail::Precision;
 constexpr std::array mixed_policies = {std::pair("mixed_float16", Precision::float16),
                                        std::pair("mixed_bfloat16", Precision::bfloat16)};
 
-std::atomic<DTypePolicy>& process_policy() {
-  static std::atomic<DTypePolicy> policy = DTypePolicy(DType::float32);
+// For an atomic that is aligned to less than its size, clang calls libatomic.
+struct alignas(sizeof(DTypePolicy)) AlignedPolicy {
+  DTypePolicy policy;
+};
+
+std::atomic<AlignedPolicy>& process_policy() {
+  static std::atomic<AlignedPolicy> policy = AlignedPolicy{DType::float32};
   return policy;
 }
 
@@ -21,7 +26,7 @@ thread_local const DTypePolicy* thread_policy = nullptr;
 
 }  // namespace
 
-DTypePolicy::DTypePolicy() : DTypePolicy(thread_policy != nullptr ? *thread_policy : process_policy().load()) {}
+DTypePolicy::DTypePolicy() : DTypePolicy(thread_policy != nullptr ? *thread_policy : process_policy().load().policy) {}
 
 DTypePolicy DTypePolicy::from_config(const Config& config) {
   if (config.is_null()) return {};
@@ -46,7 +51,7 @@ Config DTypePolicy::config() const {
 
 void set_dtype_policy(DTypePolicy policy) {
   require(is_floating(policy), "the dtype policy must be a floating-point one, got {}.", policy.config());
-  process_policy() = policy;
+  process_policy() = AlignedPolicy{policy};
 }
 
 detail::DTypePolicyScope::DTypePolicyScope(DTypePolicy policy)
