@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -17,11 +18,16 @@ namespace {
 
 using Lock = std::unique_lock<std::mutex>;
 
+struct Task;
+using Tasks = std::vector<std::shared_ptr<Task>>;
+
 struct Board {
   /// Guards all tasks.
   std::mutex mutex;
   std::condition_variable changed;
   std::shared_ptr<tbb::task_arena> arena;
+  /// Kept here and not in oneTBB's queue, where a leak check cannot see those that no worker has come for.
+  std::deque<std::shared_ptr<Task>> offered;
 };
 
 /// Never destroyed: a worker may come for a task that is long done while the program ends.
@@ -29,9 +35,6 @@ Board& board() {
   static Board& only = *new Board;
   return only;
 }
-
-struct Task;
-using Tasks = std::vector<std::shared_ptr<Task>>;
 
 struct Task {
   enum class Status : uint8_t { not_begun, running, done };
@@ -99,6 +102,16 @@ void wait_for(const Tasks& tasks, Lock& lock) {
   }
 }
 
+void run_oldest_offer() {
+  // What it holds may own futures, so it goes after the lock.
+  std::shared_ptr<Task> task;
+  Lock lock(board().mutex);
+  task = std::move(board().offered.front());
+  board().offered.pop_front();
+  // While it waits in a parallel loop of the work's own, the worker must not pick up another task.
+  if (task->status == Status::not_begun) tbb::this_task_arena::isolate([&] { run(*task, lock); });
+}
+
 void offer_to_workers(const std::shared_ptr<Task>& task) {
   if (thread_count() == 1) return;
   // One place is kept for the thread that will wait.
@@ -108,11 +121,8 @@ void offer_to_workers(const std::shared_ptr<Task>& task) {
     board().arena = std::make_shared<tbb::task_arena>(threads, 1);
     board().arena->initialize();
   }
-  board().arena->enqueue([task] {
-    Lock worker_lock(board().mutex);
-    // While it waits in a parallel loop of the work's own, the worker must not pick up another task.
-    if (task->status == Status::not_begun) tbb::this_task_arena::isolate([&] { run(*task, worker_lock); });
-  });
+  board().offered.push_back(task);
+  board().arena->enqueue([] { run_oldest_offer(); });
 }
 
 }  // namespace
