@@ -128,7 +128,7 @@ TEST_CASE_METHOD(OnGpu, "a steady step on cuda is one graph launch and no wait f
   CHECK(after.allocations == before.allocations);
 }
 
-TEST_CASE_METHOD(OnGpu, "federated averaging on cuda follows the reference backend", "[cuda][threads]") {
+TEST_CASE_METHOD(OnGpu, "federated averaging on cuda follows the reference backend", "[cuda]") {
   const auto trained = [](const std::string& device) {
     const DeviceScope scope(device);
     const Model model = test::model_with_state();

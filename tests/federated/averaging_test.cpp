@@ -128,7 +128,7 @@ struct Readings : Callback {
   std::vector<std::map<int, Ints>> rounds;
 };
 
-TEST_CASE("one full-batch SGD round over unequal clients is one central step", "[averaging][threads]") {
+TEST_CASE("one full-batch SGD round over unequal clients is one central step", "[averaging]") {
   const bool has_weights = GENERATE(false, true);
   const auto data_of = [&](int client) {
     Data data = rows_of_client(client);
@@ -162,7 +162,7 @@ TEST_CASE("each round of a single client is a fit with a new optimizer", "[avera
   CHECK(mismatch(values_of(model.weights()), values_of(alone.weights())) == "");
 }
 
-TEST_CASE("a user's own conditional state is averaged by rows, or stays with each client", "[averaging][threads]") {
+TEST_CASE("a user's own conditional state is averaged by rows, or stays with each client", "[averaging]") {
   const Center center({.momentum = 0.5});
   const Model model = model_around(center);
   const bool is_local = GENERATE(false, true);
@@ -180,7 +180,7 @@ TEST_CASE("a user's own conditional state is averaged by rows, or stays with eac
   CHECK(value_for(averaging, 0, center->mean) == (is_local ? 7.5 : 13.125));
 }
 
-TEST_CASE("state is combined by its aggregation, and only conditional state is local", "[averaging][threads]") {
+TEST_CASE("state is combined by its aggregation, and only conditional state is local", "[averaging]") {
   const LayerOf<CountersBody> counters;
   const bool is_local = GENERATE(false, true);
   const Averaging averaging(model_around(counters), 2, constant_rows,
@@ -195,8 +195,7 @@ TEST_CASE("state is combined by its aggregation, and only conditional state is l
   CHECK(value_for(averaging, 1, counters->last) == (is_local ? 16 : 8));
 }
 
-TEST_CASE("frozen layers keep their bits, and a variable outside the model reaches the clients",
-          "[averaging][threads]") {
+TEST_CASE("frozen layers keep their bits, and a variable outside the model reaches the clients", "[averaging]") {
   const Model model = model_with_state();
   const Layer normalization = model.layers().at(1);
   normalization.set_trainable(false);
@@ -217,7 +216,7 @@ TEST_CASE("frozen layers keep their bits, and a variable outside the model reach
   CHECK_THAT(refusal([&] { averaging.fit(); }), Says("no 'moving_mean' of their own"));
 }
 
-TEST_CASE("each client and round has its own random draws", "[averaging][threads]") {
+TEST_CASE("each client and round has its own random draws", "[averaging]") {
   const LayerOf<DrawsBody> draws;
   const Averaging averaging(model_around(draws), 3, [](int) { return constant_rows(0); },
                             {.rounds = 3, .conditional_state = "local"});
@@ -228,7 +227,7 @@ TEST_CASE("each client and round has its own random draws", "[averaging][threads
   CHECK(drawn.size() == 9);
 }
 
-TEST_CASE("a stateful RNN's state and a loss scale stay with their client", "[averaging][threads]") {
+TEST_CASE("a stateful RNN's state and a loss scale stay with their client", "[averaging]") {
   const auto make = [](bool scales) {
     set_random_seed(1);
     Sequential model({Input({.shape = {2, 1}, .batch_size = 1}), SimpleRNN({.units = 1, .stateful = true})});
@@ -254,7 +253,7 @@ TEST_CASE("a stateful RNN's state and a loss scale stay with their client", "[av
   }
 }
 
-TEST_CASE("the seed picks each round's clients, and the order of each local epoch", "[averaging][threads]") {
+TEST_CASE("the seed picks each round's clients, and the order of each local epoch", "[averaging]") {
   const auto readings_of = [](int64_t seed) {
     const Model model = model_with_state(seed);
     const auto readings = std::make_shared<Readings>();
@@ -284,7 +283,7 @@ TEST_CASE("the seed picks each round's clients, and the order of each local epoc
   CHECK(readings_of(2) != rounds);
 }
 
-TEST_CASE("a client that sits out has no weight in the mean, and keeps its state", "[averaging][threads]") {
+TEST_CASE("a client that sits out has no weight in the mean, and keeps its state", "[averaging]") {
   const Center center({.momentum = 0.5});
   const Averaging averaging(model_around(center), 2, constant_rows,
                             {.clients_per_round = 1, .conditional_state = "local"});
@@ -294,7 +293,7 @@ TEST_CASE("a client that sits out has no weight in the mean, and keeps its state
   CHECK((found == std::vector<double>{4, 0, 4} || found == std::vector<double>{0, 8, 8}));
 }
 
-TEST_CASE("clients train at the same time, to the same bits as one after another", "[averaging][threads]") {
+TEST_CASE("clients train at the same time, to the same bits as one after another", "[averaging]") {
   const auto weights_on = [](int threads) {
     set_thread_count(threads);
     const Model model = model_with_state();
@@ -322,7 +321,7 @@ TEST_CASE("clients train at the same time, to the same bits as one after another
   CHECK(mismatch(weights_on(2), weights_on(1)) == "");
 }
 
-TEST_CASE("class weights count for all clients, also where one lacks the class", "[averaging][threads]") {
+TEST_CASE("class weights count for all clients, also where one lacks the class", "[averaging]") {
   const auto data_of = [](int client) {
     Data data = rows_of_client(client);
     data.y = ops::full(data.y[0].shape(), client);
@@ -339,7 +338,7 @@ TEST_CASE("class weights count for all clients, also where one lacks the class",
   CHECK_THAT(refusal([&] { Averaging(model, 2, data_of).fit(options); }), Says("names no class"));
 }
 
-TEST_CASE("validation and callbacks see the server's model after each round", "[averaging][threads]") {
+TEST_CASE("validation and callbacks see the server's model after each round", "[averaging]") {
   const Model model = model_with_state();
   const Averaging averaging(model, 3, rows_of_client, {.rounds = 9, .conditional_state = "local"});
   const Data held_out = rows_of_client(1);
@@ -361,7 +360,7 @@ TEST_CASE("validation and callbacks see the server's model after each round", "[
   CHECK(mismatch(after_round[3][0], after_round[2][0]) == "");
 }
 
-TEST_CASE("a federated run goes on after a signal to the same bits", "[averaging][threads]") {
+TEST_CASE("a federated run goes on after a signal to the same bits", "[averaging]") {
   std::signal(SIGTERM, SIG_DFL);  // Catch2 has a handler, which `fit` would leave alone
   const Scratch scratch;
   const auto run = [&](const std::string& folder, int64_t seed, int rounds, int last_round = -1) {
@@ -388,7 +387,7 @@ TEST_CASE("a federated run goes on after a signal to the same bits", "[averaging
   }
 }
 
-TEST_CASE("an error in a client's round names the client", "[averaging][threads]") {
+TEST_CASE("an error in a client's round names the client", "[averaging]") {
   const Model model = plain_model();
   const auto diverging = [](int client) {
     Data data = rows_of_client(client);
@@ -412,7 +411,7 @@ TEST_CASE("an error in a client's round names the client", "[averaging][threads]
   CHECK(mismatch(values_of(model.weights()), after_first_round) == "");
 }
 
-TEST_CASE("what federated averaging cannot do is refused by name", "[averaging][threads]") {
+TEST_CASE("what federated averaging cannot do is refused by name", "[averaging]") {
   const auto message_of = [](const Model& model, const AveragingOptions& options, FitOptions fit = {}) {
     fit.verbose = false;
     return refusal([&] { Averaging(model, 2, rows_of_client, options).fit(fit); });

@@ -69,7 +69,7 @@ FitOptions options_for(const std::string& folder, int moment = -1) {
           .resume = true};
 }
 
-TEST_CASE("a model goes on from any moment with the bits of an uninterrupted run", "[resume][threads]") {
+TEST_CASE("a model goes on from any moment with the bits of an uninterrupted run", "[resume]") {
   const Scratch folder;
   const auto fit = [&](const Model& model, const char* output, int moment = -1) {
     FitOptions options = options_for(folder / output, moment);
@@ -108,7 +108,7 @@ struct Regression : Trainer {
   void test_step(const Data& batch) override { loss.update_state(batch.y[0] + random::normal({1}, noise)); }
 };
 
-TEST_CASE("a trainer goes on from any moment with the bits of an uninterrupted run", "[resume][threads]") {
+TEST_CASE("a trainer goes on from any moment with the bits of an uninterrupted run", "[resume]") {
   const Scratch folder;
   Regression whole;
   const History history = whole.fit(noisy_rows(), options_for(folder / "whole"));
