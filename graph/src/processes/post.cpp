@@ -30,9 +30,7 @@ bool is_done(mpi::Request& request) {
 Post::Post(std::chrono::milliseconds timeout) : timeout_(timeout), peers_(process_count()) {
   if (process_count() == 1) return;
   const auto fresh = std::make_shared<mpi::Comm>();
-  Collective duplication;
-  duplication.start(fresh, [&](mpi::Comm comm, mpi::Request* call) { mpi::api().comm_idup(comm, fresh.get(), call); });
-  duplication.wait();
+  run_collective(fresh, [&](mpi::Comm comm, mpi::Request* call) { mpi::api().comm_idup(comm, fresh.get(), call); });
   comm_ = *fresh;
 }
 

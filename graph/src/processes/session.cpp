@@ -62,10 +62,8 @@ void open_session() {
   all.heeded = nullptr;
   // A session that failed has left its calls unmatched, so each has a communicator of its own.
   const auto fresh = std::make_shared<mpi::Comm>();
-  Collective duplication;
-  duplication.start(fresh,
-                    [&](mpi::Comm, mpi::Request* call) { mpi::api().comm_idup(mpi::api().world, fresh.get(), call); });
-  duplication.wait();
+  run_collective(fresh,
+                 [&](mpi::Comm, mpi::Request* call) { mpi::api().comm_idup(mpi::api().world, fresh.get(), call); });
   all.comm = *fresh;
 }
 

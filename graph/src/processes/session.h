@@ -30,6 +30,14 @@ class Collective {
   uint64_t number_ = 0;
 };
 
+/// Starts one, and waits for it.
+template <class Begin>
+void run_collective(const std::shared_ptr<void>& memory, const Begin& begin) {
+  Collective collective;
+  collective.start(memory, begin);
+  collective.wait();
+}
+
 /// MPI moves data only while it is called.
 void advance_collectives();
 

@@ -9,13 +9,6 @@ namespace {
 // MPI counts in an int.
 constexpr size_t most_bytes_a_call = size_t{1} << 30;
 
-template <class Begin>
-void run_collective(const std::shared_ptr<void>& memory, const Begin& begin) {
-  Collective collective;
-  collective.start(memory, begin);
-  collective.wait();
-}
-
 std::vector<int64_t> sizes_of(const std::string& bytes) {
   const auto sizes = std::make_shared<std::vector<int64_t>>(process_count(), std::ssize(bytes));
   run_collective(sizes, [&](mpi::Comm comm, mpi::Request* call) {
