@@ -13,7 +13,7 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
-#include "model_state.h"
+#include "model/model_state.h"
 
 namespace lamina::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <iterator>
 
-#include "monitor.h"
+#include "callbacks/monitor.h"
 
 namespace lamina {
 namespace {

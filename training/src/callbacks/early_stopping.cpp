@@ -1,5 +1,5 @@
-#include "monitor.h"
-#include "restoration.h"
+#include "callbacks/monitor.h"
+#include "saving/restoration.h"
 
 namespace lamina {
 namespace {

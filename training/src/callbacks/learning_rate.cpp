@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "monitor.h"
+#include "callbacks/monitor.h"
 #include "optimizers/state.h"
 
 namespace lamina {

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 #include <lamina/training/model.h>
 
-#include "loops.h"
-#include "monitor.h"
-#include "saving.h"
+#include "callbacks/monitor.h"
+#include "fit/loops.h"
+#include "saving/saving.h"
 
 namespace lamina {
 namespace {

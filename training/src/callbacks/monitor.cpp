@@ -1,4 +1,4 @@
-#include "monitor.h"
+#include "callbacks/monitor.h"
 
 #include <lamina/graph/detail/team.h>
 #include <unistd.h>

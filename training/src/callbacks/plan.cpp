@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "loops.h"
+#include "fit/loops.h"
 
 namespace lamina {
 namespace {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <map>
 
-#include "monitor.h"
+#include "callbacks/monitor.h"
 
 namespace lamina {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "model_state.h"
+#include "model/model_state.h"
 
 namespace lamina {
 

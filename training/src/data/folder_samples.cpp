@@ -10,7 +10,7 @@
 #include "data/categories.h"
 #include "data/parallel.h"
 #include "data/samples.h"
-#include "row_order.h"
+#include "datasets/row_order.h"
 
 namespace lamina::detail {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "dataset_state.h"
-#include "fit_data.h"
-#include "job_config.h"
+#include "datasets/dataset_state.h"
+#include "fit/fit_data.h"
+#include "jobs/job_config.h"
 
 namespace lamina::detail {
 namespace {

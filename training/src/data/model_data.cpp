@@ -13,9 +13,9 @@
 #include <numeric>
 
 #include "data/parallel.h"
-#include "dataset_check.h"
-#include "dataset_state.h"
-#include "model_state.h"
+#include "datasets/dataset_state.h"
+#include "fit/dataset_check.h"
+#include "model/model_state.h"
 
 namespace lamina::detail {
 namespace {

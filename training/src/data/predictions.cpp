@@ -9,7 +9,7 @@
 #include <cmath>
 
 #include "data/model_data.h"
-#include "model_state.h"
+#include "model/model_state.h"
 
 namespace lamina {
 namespace {

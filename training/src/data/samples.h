@@ -3,7 +3,7 @@
 #include <lamina/io/detail/csv_writer.h>
 
 #include "data/encoding.h"
-#include "folds.h"
+#include "datasets/folds.h"
 
 namespace lamina::detail {
 

@@ -11,7 +11,7 @@
 #include "data/categories.h"
 #include "data/samples.h"
 #include "data/table_layout.h"
-#include "row_order.h"
+#include "datasets/row_order.h"
 
 namespace lamina::detail {
 namespace {

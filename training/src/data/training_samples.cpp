@@ -2,7 +2,7 @@
 
 #include <lamina/layers/detail/adaptation.h>
 
-#include "model_state.h"
+#include "model/model_state.h"
 
 namespace lamina::detail {
 

@@ -3,8 +3,8 @@
 #include <lamina/graph/processes.h>
 
 #include "data/samples.h"
-#include "dataset_check.h"
 #include "federated/federation.h"
+#include "fit/dataset_check.h"
 
 namespace lamina::federated {
 namespace {

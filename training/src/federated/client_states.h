@@ -3,7 +3,7 @@
 #include <lamina/federated/averaging.h>
 #include <lamina/io/detail/model_file.h>
 
-#include "restoration.h"
+#include "saving/restoration.h"
 
 namespace lamina::detail {
 

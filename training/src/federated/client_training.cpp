@@ -7,8 +7,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "batches.h"
-#include "fit_data.h"
+#include "datasets/batches.h"
+#include "fit/fit_data.h"
 
 namespace lamina::detail {
 namespace {

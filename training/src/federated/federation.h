@@ -3,7 +3,7 @@
 #include <lamina/federated/executor.h>
 
 #include "federated/client_training.h"
-#include "loops.h"
+#include "fit/loops.h"
 
 namespace lamina::detail {
 

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "loops.h"
+#include "fit/loops.h"
 
 namespace lamina::federated {
 namespace {

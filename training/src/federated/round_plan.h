@@ -3,7 +3,7 @@
 #include <lamina/federated/computation.h>
 
 #include "federated/client_states.h"
-#include "model_state.h"
+#include "model/model_state.h"
 
 namespace lamina::detail {
 

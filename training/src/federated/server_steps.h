@@ -3,7 +3,7 @@
 #include <lamina/federated/executor.h>
 
 #include "federated/round_plan.h"
-#include "loops.h"
+#include "fit/loops.h"
 
 namespace lamina::detail {
 

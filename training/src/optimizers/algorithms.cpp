@@ -1,4 +1,4 @@
-#include "algorithms.h"
+#include "optimizers/algorithms.h"
 
 #include <lamina/graph/detail/optimizer_steps.h>
 #include <lamina/graph/detail/weight_path.h>

@@ -2,7 +2,7 @@
 
 // The built-in optimizers' arithmetic. Slots have Keras's names and order.
 
-#include "state.h"
+#include "optimizers/state.h"
 
 namespace lamina::detail {
 

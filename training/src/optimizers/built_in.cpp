@@ -2,8 +2,8 @@
 
 #include <lamina/layers/detail/inspect.h>
 
-#include "algorithms.h"
-#include "loss_scale.h"
+#include "optimizers/algorithms.h"
+#include "optimizers/loss_scale.h"
 
 namespace lamina {
 namespace {

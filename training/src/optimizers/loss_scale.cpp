@@ -1,10 +1,10 @@
 // LossScaleOptimizer's own part. step.cpp divides by the scale and leaves steps out.
 
-#include "loss_scale.h"
+#include "optimizers/loss_scale.h"
 
 #include <lamina/graph/gradient.h>
 
-#include "state.h"
+#include "optimizers/state.h"
 
 namespace lamina {
 namespace {

@@ -1,4 +1,4 @@
-#include "name_patterns.h"
+#include "optimizers/name_patterns.h"
 
 #include <lamina/graph/error.h>
 

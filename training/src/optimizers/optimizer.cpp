@@ -7,8 +7,8 @@
 #include <cmath>
 #include <map>
 
-#include "loss_scale.h"
-#include "state.h"
+#include "optimizers/loss_scale.h"
+#include "optimizers/state.h"
 
 namespace lamina {
 namespace detail {

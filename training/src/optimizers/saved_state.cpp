@@ -1,9 +1,9 @@
-#include "saved_state.h"
+#include "optimizers/saved_state.h"
 
 #include <algorithm>
 
-#include "loss_scale.h"
-#include "state.h"
+#include "optimizers/loss_scale.h"
+#include "optimizers/state.h"
 
 namespace lamina::detail {
 namespace {

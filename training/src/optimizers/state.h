@@ -5,7 +5,7 @@
 #include <atomic>
 #include <unordered_map>
 
-#include "name_patterns.h"
+#include "optimizers/name_patterns.h"
 
 namespace lamina::detail {
 

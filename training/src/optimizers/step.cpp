@@ -9,8 +9,8 @@
 
 #include <numeric>
 
-#include "loss_scale.h"
-#include "state.h"
+#include "optimizers/loss_scale.h"
+#include "optimizers/state.h"
 
 namespace lamina {
 namespace {

@@ -5,7 +5,7 @@
 #include <lamina/io/detail/model_file.h>
 #include <lamina/layers/layer.h>
 
-#include "restoration.h"
+#include "saving/restoration.h"
 
 namespace lamina::detail {
 

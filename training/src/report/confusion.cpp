@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "model_state.h"
+#include "model/model_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <lamina/io/yaml.h>
 #include <lamina/training/summary.h>
 
-#include "model_section.h"
+#include "jobs/model_section.h"
 #include "report/layer_facts.h"
 #include "report/markup.h"
 #include "report/page_style.h"

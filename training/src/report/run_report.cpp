@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "as_written.h"
+#include "report/as_written.h"
 #include "report/markup.h"
 #include "report/page.h"
-#include "saving.h"
+#include "saving/saving.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loops.h"
+#include "fit/loops.h"
 
 namespace lamina::detail {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "as_written.h"
+#include "report/as_written.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,0 +1,77 @@
+#include "fit/dataset_check.h"
+
+#include <utility>
+
+#include "fit/data_check.h"
+#include "parallel/strategy.h"
+
+namespace lamina::detail {
+namespace {
+
+/// Gives the arrays of a batch their names.
+struct Namer {
+  NamedData operator()(const Data& batch, std::span<const int64_t> rows) const {
+    const auto with_names = [&](const Tensors& arrays, NamedArrays NamedData::*part, const char* name) {
+      NamedArrays list = files ? (*files).*part : named(arrays, prefix + name);
+      list.resize(arrays.size());
+      for (size_t i = 0; i < list.size(); ++i) {
+        list[i].values = arrays[i];
+        list[i].rows = rows;
+      }
+      return list;
+    };
+    if (!has_targets) return {with_names(batch.x, &NamedData::x, "x")};
+    return {with_names(batch.x, &NamedData::x, "x"), with_names(batch.y, &NamedData::y, "y"),
+            with_names(batch.sample_weight, &NamedData::sample_weight, "sample_weight")};
+  }
+
+  std::optional<NamedData> files;
+  std::string prefix;
+  bool has_targets;
+};
+
+/// One pass over all rows of the source, which checks them and gives their identity.
+Config surveyed(DatasetState source, const DatasetCheckOptions& options) {
+  source.first = 0;
+  source.rows = source.source_rows;
+  source.picks = nullptr;
+  DataDigest digest;
+  int64_t first_row = 0;
+  for_each_piece(Dataset(std::move(source)), [&](const Data& piece) {
+    digest.add(piece);
+    if (options.inspect) options.inspect(piece, first_row);
+    first_row += piece.x[0].shape()[0];
+  });
+  return digest.config();
+}
+
+}  // namespace
+
+Dataset checked_dataset(const Model& model, const Dataset& dataset, const DatasetCheckOptions& options) {
+  DatasetState state = dataset.state();
+  const Namer name = {state.names, options.prefix, options.has_targets};
+  if (state.arrays) {
+    const NamedData arrays = name(*state.arrays, {});
+    Data checked = DataCheck(model, arrays, options.has_targets)(arrays);
+    if (options.inspect) options.inspect(checked, 0);
+    return with_arrays(dataset, std::move(checked));
+  }
+
+  const Ints first_row = {state.source_row(0)};
+  Data sample;
+  state.read({first_row}, sample);
+  NamedData named_sample = name(sample, first_row);
+  for (NamedArray& array : named_sample.x) array.all_rows = state.source_rows;
+  const DataCheck check(model, named_sample, options.has_targets);
+  check(named_sample);
+  state.read = [read = std::move(state.read), name, check](const RowRequest& request, Data& batch) {
+    Data given;
+    read(request, given);
+    batch = check(name(given, request.rows));
+  };
+  if (state.names && current_ranks().own == 0 && !std::exchange(state.is_surveyed, true))
+    state.identity = [identity = surveyed(state, options)] { return identity; };
+  return Dataset(std::move(state));
+}
+
+}  // namespace lamina::detail

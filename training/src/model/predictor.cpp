@@ -1,0 +1,182 @@
+#include <lamina/graph/detail/serving.h>
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/training/predictor.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "saving/saving.h"
+
+namespace lamina {
+namespace {
+
+void make_stateful(Config& config) {
+  if (config.is_list()) {
+    std::vector<Config> items = config.items();
+    for (Config& item : items) make_stateful(item);
+    config = Config::list(std::move(items));
+  } else if (config.is_map()) {
+    for (const std::string& key : config.keys()) make_stateful(*config.find(key));
+    if (config.find("go_backwards") == nullptr || config.find("stateful") == nullptr) return;
+    require(!config.at("go_backwards").as_bool(), "the layer '{}' goes backwards in time, so it cannot be streamed.",
+            config.at("name").as_text());
+    config.set("stateful", true);
+  }
+}
+
+void set_shape(Config& input, const Shape& shape) {
+  require(shape.rank() > 0, "each of 'input_shapes' needs a batch axis.");
+  input.set("shape", write_value(Shape(shape.begin() + 1, shape.end())));
+  input.set("batch_size", write_value(shape[0]));
+}
+
+/// The model as the options want it, with the same weights.
+Network adapted(const Network& model, const PredictorOptions& options) {
+  if (options.input_shapes.empty() && !options.stateful) return model;
+  Config config = model.config();
+  Config& arguments = *config.find(config.class_name());
+  if (options.stateful) make_stateful(arguments);
+  require(options.input_shapes.empty() || options.input_shapes.size() == model.inputs().size(),
+          "the model has {} inputs, but 'input_shapes' has {}.", model.inputs().size(), options.input_shapes.size());
+  for (size_t i = 0; i < options.input_shapes.size(); ++i) {
+    Config* several = arguments.find("inputs");
+    set_shape(several != nullptr ? *several->find(several->keys()[i]) : *arguments.find("input"),
+              options.input_shapes[i]);
+  }
+  Network copy = Network::from_config(config);
+  const Variables from = model.weights(), to = copy.weights();
+  for (size_t i = 0; i < from.size(); ++i) {
+    require(from[i].spec() == to.at(i).spec(), "with these 'input_shapes' the weight '{}' would have shape {}, not {}.",
+            from[i].name(), to[i].shape(), from[i].shape());
+    to[i].assign(from[i]);
+  }
+  return copy;
+}
+
+detail::FrozenGraph frozen(const Network& model) {
+  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
+  detail::Trace trace;
+  Tensors inputs;
+  for (const Tensor& input : model.inputs()) inputs.push_back(trace.add_input(detail::without_symbols(input.spec())));
+  return detail::FrozenGraph(trace.finish(model(inputs, {.training = false}, {})));
+}
+
+/// What a call needs. A thread keeps it, so that later calls allocate nothing.
+struct CallMemory {
+  std::vector<Shape> shapes;
+  std::vector<void*> inputs, outputs;
+};
+
+}  // namespace
+
+struct Predictor::State {
+  detail::FrozenGraph graph;
+  std::vector<std::string> input_names;
+  Specs inputs;
+  /// Guards the values of `carried`.
+  std::mutex mutex;
+  Tensors carried;
+
+  State(detail::FrozenGraph frozen_graph, std::vector<std::string> names)
+      : graph(std::move(frozen_graph)), input_names(std::move(names)) {
+    for (size_t i = 0; i < input_names.size(); ++i)
+      inputs.push_back(detail::without_symbols(graph.graph().inputs[i].spec()));
+    for (const Tensor& first : graph.first_state())
+      carried.push_back(tensor_from_bytes(first.spec(), detail::bytes_of(first), first.spec().bytes()));
+  }
+
+  void check_shape(size_t index, const Shape& shape) const {
+    if (shape.known() && compatible(shape, inputs[index].shape)) return;
+    refuse("the input '{}' has shape {}, got {}.", input_names[index], inputs[index].shape, shape);
+  }
+
+  void find_shape(size_t index, const InputBuffer& buffer, Shape& shape) const {
+    const Spec& input = inputs[index];
+    const std::string& name = input_names[index];
+    require(buffer.dtype == input.dtype, "the input '{}' takes {}, got {}.", name, input.dtype, buffer.dtype);
+    shape = buffer.shape != nullptr ? *buffer.shape : input.shape;
+    if (const auto open = std::find(shape.begin(), shape.end(), unknown);
+        open != shape.end() && buffer.shape == nullptr) {
+      *open = 1;
+      require(shape.known(), "the input '{}' has shape {}, so give the buffer its shape.", name, input.shape);
+      *open = static_cast<int64_t>(buffer.size) / std::max<int64_t>(shape.elements(), 1);
+    }
+    check_shape(index, shape);
+    require(shape.elements() == buffer.size, "the input '{}' got {} values, which do not fill the shape {}.", name,
+            buffer.size, buffer.shape != nullptr ? shape : input.shape);
+  }
+};
+
+Predictor::Predictor(const Network& model, const PredictorOptions& options) {
+  const detail::EagerScope apart;
+  state_ = std::make_shared<State>(frozen(adapted(model, options)), model.input_names());
+}
+
+Predictor::Predictor(const std::filesystem::path& path, const PredictorOptions& options)
+    : Predictor(detail::read_model(path, false), options) {}
+
+Predictor Predictor::from_bytes(std::span<const std::byte> file, const PredictorOptions& options) {
+  const std::string origin = "the model's bytes";
+  return Predictor(detail::model_from(io::read_model_bytes(file, origin), origin, false), options);
+}
+
+Specs Predictor::inputs() const { return state_->inputs; }
+
+Specs Predictor::outputs() const {
+  Specs specs;
+  for (const Tensor& output : state_->graph.graph().outputs) specs.push_back(detail::without_symbols(output.spec()));
+  specs.resize(specs.size() - state_->carried.size());
+  return specs;
+}
+
+Specs Predictor::outputs_for(const std::vector<Shape>& input_shapes) const {
+  require(input_shapes.size() == state_->inputs.size(), "the model has {} inputs, got {}.", state_->inputs.size(),
+          input_shapes.size());
+  for (size_t i = 0; i < input_shapes.size(); ++i) state_->check_shape(i, input_shapes[i]);
+  return state_->graph.planned(input_shapes)->outputs();
+}
+
+void Predictor::run(std::span<const InputBuffer> inputs, std::span<const OutputBuffer> outputs) const {
+  require(inputs.size() == state_->inputs.size(), "the model has {} inputs, got {}.", state_->inputs.size(),
+          inputs.size());
+  thread_local CallMemory spare;
+  // Taken, not borrowed: a user's kernel may run another predictor.
+  CallMemory memory = std::move(spare);
+  if (memory.shapes.size() < inputs.size()) memory.shapes.resize(inputs.size());
+  memory.inputs.clear();
+  memory.outputs.clear();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    state_->find_shape(i, inputs[i], memory.shapes[i]);
+    memory.inputs.push_back(const_cast<void*>(inputs[i].data));  // A plan writes only to the state.
+  }
+  for (const Tensor& carried : state_->carried) memory.inputs.push_back(detail::bytes_of(carried));
+
+  const auto planned = state_->graph.planned(std::span(memory.shapes).first(inputs.size()));
+  const Specs& needed = planned->outputs();
+  require(outputs.size() == needed.size(), "the model has {} outputs, got room for {}.", needed.size(), outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    require(outputs[i].dtype == needed[i].dtype && outputs[i].size * size_of(outputs[i].dtype) >= needed[i].bytes(),
+            "output {} is {}, but its buffer holds {} values of {}.", i, needed[i], outputs[i].size, outputs[i].dtype);
+    memory.outputs.push_back(outputs[i].data);
+  }
+
+  std::unique_lock lock(state_->mutex, std::defer_lock);
+  if (!state_->carried.empty()) lock.lock();
+  planned->run(memory.inputs, memory.outputs);
+  spare = std::move(memory);
+}
+
+Predictor Predictor::new_stream() const {
+  return Predictor(std::make_shared<State>(state_->graph, state_->input_names));
+}
+
+void Predictor::reset_state() const {
+  const std::lock_guard lock(state_->mutex);
+  for (size_t i = 0; i < state_->carried.size(); ++i) {
+    const Tensor& first = state_->graph.first_state()[i];
+    std::memcpy(detail::bytes_of(state_->carried[i]), detail::bytes_of(first), first.spec().bytes());
+  }
+}
+
+}  // namespace lamina

@@ -1,0 +1,63 @@
+#include <lamina/graph/detail/trace.h>
+#include <lamina/io/detail/json.h>
+#include <lamina/layers/detail/inspect.h>
+#include <lamina/training/summary.h>
+
+#include "report/layer_facts.h"
+#include "report/markup.h"
+#include "report/text_table.h"
+
+namespace lamina {
+namespace {
+
+using detail::grouped;
+using detail::listed_writes;
+using detail::ListedWrite;
+using detail::Row;
+using detail::text_table;
+using detail::trainable_params;
+
+}  // namespace
+
+std::string summary(const Network& model) {
+  const std::vector<ListedWrite> writes = listed_writes(model);
+  const std::vector<detail::CallSummary> calls = detail::calls_of(model);
+  const std::vector<int64_t> params = params_of(calls);
+  std::vector<Row> rows = {{"Layer", "Class", "Output shape", "Params", "Inputs"}};
+  for (size_t i = 0; i < calls.size(); ++i) {
+    rows.push_back(
+        {calls[i].name, calls[i].class_name, output_shapes(calls[i]), grouped(params[i]), to_text(calls[i].inputs)});
+  }
+  std::string text = format_text("Model '{}'\n\n{}\nParams: {} ({} trainable)\n", model.name(), text_table(rows, 3),
+                                 grouped(model.count_params()), grouped(trainable_params(model)));
+  if (writes.empty()) return text + "A training step makes no updates.\n";
+  rows = {{"Updating layer", "Variable", "Kind"}};
+  for (const ListedWrite& write : writes) rows.push_back({write.layer, write.variable, to_text(write.kind)});
+  return text + "\n" + text_table(rows);
+}
+
+std::string summary_json(const Network& model) {
+  Config updates = Config::list(), layers = Config::list();
+  for (const ListedWrite& write : listed_writes(model)) {
+    updates.push_back(
+        Config::map({{"layer", write.layer}, {"variable", write.variable}, {"kind", to_text(write.kind)}}));
+  }
+  const std::vector<detail::CallSummary> calls = detail::calls_of(model);
+  const std::vector<int64_t> params = params_of(calls);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    Config shapes = Config::list();
+    for (const Spec& output : calls[i].outputs) shapes.push_back(write_value(detail::without_symbols(output).shape));
+    layers.push_back(Config::map({{"name", calls[i].name},
+                                  {"class", calls[i].class_name},
+                                  {"output_shapes", shapes},
+                                  {"params", params[i]},
+                                  {"inputs", write_value(calls[i].inputs)}}));
+  }
+  return io::to_json(Config::map({{"name", model.name()},
+                                  {"params", model.count_params()},
+                                  {"trainable_params", trainable_params(model)},
+                                  {"layers", layers},
+                                  {"updates", updates}}));
+}
+
+}  // namespace lamina

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <lamina/io/detail/model_file.h>
+#include <lamina/training/model.h>
+
+#include "saving/restoration.h"
+
+namespace lamina::detail {
+
+/// A weights file that also holds the architecture, the compile settings and the random state.
+io::ModelFile checkpoint_of(const Model& model);
+/// The same with all else that a step reads: the metrics, and the optimizer's slots for weights that are frozen.
+io::ModelFile snapshot_of(const Model& model);
+/// Refuses a snapshot of which anything does not fit.
+Restoration restoration_of(const Model& model, const io::ModelFile& snapshot);
+
+/// Refuses what `save` would refuse of the model.
+void check_savable(const Model& model);
+/// A config's `compile` section; null for a model that is not compiled.
+Config saved_compile_settings(const Model& model);
+
+/// Without `with_compile`, the file's compile settings and optimizer state are not read.
+Model read_model(const std::string& path, bool with_compile);
+/// The same from what was read at `path`.
+Model model_from(const io::ModelFile& file, const std::string& path, bool with_compile);
+
+}  // namespace lamina::detail
