@@ -208,7 +208,7 @@ SCHEMA = """{
 }"""
 SCHEMA_LOSSES = [
     ('"title": {', '"name": {', "config.title"),
-    ('"units"', '"width"', "#layer.units"),
+    ('"units"', '"width"', "#(layer).units"),
     ('["string", "null"]', '"string"', 'config.title: asks type "null"'),
     ('"type": "number", "min', '"type": "integer", "min', "config.rate"),
     ('{"type": "number"}', '{"type": "string"}', "config.weights.*"),
@@ -216,17 +216,17 @@ SCHEMA_LOSSES = [
     ('"description": "A name"', '"enum": ["a"]', "config.title"),
     ('"description": "A name"', '"pattern": "^a"', 'config.title: asks type "string"'),
     ('{"const": "ReLU"}, ', "", 'const "ReLU"'),
-    ('{"type": "boolean"}, ', "", "#size"),
+    ('{"type": "boolean"}, ', "", "#(size)"),
     ("0.5", "0.1", "default 0.5"),
     ("#/definitions/layer", "#/definitions/size", "config.model[]"),
     ('["model"]', '["model", "rate"]', "config: asks"),
-    ('"object", "properties": {"units"', '"object", "required": ["units"], "properties": {"units"', "#layer: asks"),
+    ('"object", "properties": {"units"', '"object", "required": ["units"], "properties": {"units"', "#(layer): asks"),
     ('"minimum": 0', '"minimum": 0.1', "minimum 0"),
     ('"minimum": 0', '"exclusiveMinimum": 0', "minimum 0"),
     ('"exclusiveMaximum": 1', '"exclusiveMaximum": 0.9', "exclusiveMaximum 1"),
     ('"maximum": 9', '"maximum": 8', "maximum 9"),
     ('{"maximum": 9}', '{"maximum": 9}, {"minimum": 0}', "config.seed"),
-    ('{"type": "array"}', '{"type": "array", "minItems": 1}', "#size"),
+    ('{"type": "array"}', '{"type": "array", "minItems": 1}', "#(size)"),
 ]
 SCHEMA_ADDITIONS = [
     ('"mode": {', '"more": {"type": "object", "required": ["x"]}, "mode": {'),

@@ -1,7 +1,7 @@
 """The keys and values that a JSON Schema (draft-07) accepts.
 
 A key has a line for each kind of value that it takes, which asks what such a value must meet. In a path, `[]` is a
-list's item, `*` any other key, and `#Name` a definition.
+list's item, `*` any other key, and `#(Name)` a definition.
 """
 
 import json
@@ -17,7 +17,7 @@ Demands = list[tuple[str, Any]]
 NOTES = {"$comment", "$id", "$schema", "default", "description", "examples", "title"}
 BRANCHES = ("allOf", "anyOf", "oneOf")
 # The path to each of their schemas.
-NAMED_PARTS = {"properties": "{path}.{name}", "patternProperties": "{path}./{name}/", "definitions": "#{name}"}
+NAMED_PARTS = {"properties": "{path}.{name}", "patternProperties": "{path}./{name}/", "definitions": "#({name})"}
 SOLE_PARTS = {"items": "{path}[]", "additionalProperties": "{path}.*", "propertyNames": "{path}.<name>"}
 # These ask nothing of a value of another type.
 ONLY_FOR = {
