@@ -18,6 +18,7 @@ training_sources = files(
   'src/data/parallel.cpp',
   'src/data/predictions.cpp',
   'src/data/sources.cpp',
+  'src/data/splits.cpp',
   'src/data/table_layout.cpp',
   'src/data/table_samples.cpp',
   'src/data/training_samples.cpp',

@@ -1,12 +1,17 @@
+#include <lamina/io/pictures.h>
 #include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/lookup.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/layers/pooling.h>
+#include <lamina/layers/reshaping.h>
+#include <lamina/training/predictor.h>
 #include <lamina/training/sources.h>
 
+#include <algorithm>
 #include <clocale>
 #include <cstdlib>
+#include <thread>
 
 #include "../support/catch.h"
 #include "../support/scratch.h"
@@ -43,6 +48,96 @@ TEST_CASE("a C++ program trains on a table, and the saved model reads the next o
   CHECK(loaded.evaluate(load_examples(loaded, {.csv = table}))["accuracy"] == 1);
   const Dataset inputs = load_inputs(loaded, {.csv = folder.write("new.csv", "Town;Size\nb;0,5\na;12\n")});
   CHECK(labels_of(loaded, loaded.predict(inputs)) == Texts{"flat", "villa"});
+}
+
+TEST_CASE("threads encode requests as the training table was, and outlive bad ones", "[sources][threads]") {
+  const Scratch folder;
+  const Sequential model(
+      {Input({.shape = {3}, .dtype = DType::float64}), Dense({.units = 1, .kernel_initializer = "ones"})});
+  model.compile({.optimizer = SGD(), .loss = "mse"});
+  TrainingSource({.csv = folder.write("t.csv", "size,town,y\n1,a,0\n9,b,1\n"), .target = "y"}).prepare(model);
+  CHECK(mismatch(encode_inputs(model, "Town;Size\r\nb;7,0\r\n")[0], ops::cast(tensor({{0.5, 0, 1}}), DType::float64)) ==
+        "");
+
+  const Predictor predictor(model);
+  struct Answer {
+    std::string error;
+    Texts warnings;
+    std::vector<float> sums;
+  };
+  std::vector<Answer> answers(4);
+  const auto serve = [&](size_t thread) {
+    Answer& answer = answers[thread];
+    try {
+      encode_inputs(model, "size,town\nbig,a\n");
+    } catch (const InputError& error) {
+      answer.error = error.what();
+    }
+    std::string request = "size,town\n5,new\n";
+    for (size_t row = 0; row < thread; ++row) request += "13,a\n";
+    answer.sums = predictor.predict(encode_inputs(model, request, &answer.warnings))[0].to_vector<float>();
+  };
+  std::vector<std::jthread> threads;
+  threads.reserve(answers.size());
+  for (size_t thread = 0; thread < answers.size(); ++thread) threads.emplace_back(serve, thread);
+  threads.clear();
+  for (size_t thread = 0; thread < answers.size(); ++thread) {
+    std::vector<float> expected(thread + 1, 3);
+    expected[0] = 0;
+    CHECK(answers[thread].sums == expected);
+    CHECK_THAT(answers[thread].error, Says("the content:2: row 2, column 'size': 'big' is not a number"));
+    REQUIRE(answers[thread].warnings.size() == 1);
+    CHECK_THAT(answers[thread].warnings[0], Says("'new' is not in the training rows"));
+  }
+  CHECK_THAT(refusal([&] { predictor.predict(tensor({{1, 2, 3}})); }), Says("takes float64, got float32"));
+  CHECK_THAT(refusal([&] { predictor.predict(ops::zeros({1, 2}, DType::float64)); }), Says("got (1, 2)"));
+}
+
+TEST_CASE("a picture or a text in memory is encoded as its file would be", "[sources]") {
+  const Scratch folder;
+  save_png(folder / "a.png", tensor({{0, 10, 20, 30}, {100, 110, 120, 130}}));
+  const Sequential eye({Input({.shape = {1, 2, 1}}), Flatten()});
+  CHECK(mismatch(Predictor(eye).predict(encode_inputs(eye, folder.read("a.png")))[0], tensor({{55, 75}})) == "");
+  CHECK_THAT(refusal([&] { encode_inputs(eye, "no picture"); }), Says("the content: ") && Says("PNG"));
+
+  const Sequential reader(
+      {Input({.shape = {unknown}, .dtype = DType::int32}), TextVectorization({.vocabulary = {"good", "bad"}})});
+  CHECK(encode_inputs(reader,
+                      "\xEF\xBB\xBF"
+                      "Bad, or\r\ngood\r\n")[0]
+            .to_vector<int32_t>() == std::vector{3, 1, 2});
+
+  const Sequential plain({Input({.shape = {2}}), Dense({.units = 1})});
+  CHECK_THAT(refusal([&] { encode_inputs(plain, "a,b\n1,2\n"); }), Says("takes only numbers"));
+}
+
+TEST_CASE("a random split takes a seeded share of each class of a sorted table", "[sources]") {
+  const Scratch folder;
+  std::string rows = "n,kind\n";
+  for (int n = 0; n < 40; ++n) rows += format_text("{},{}\n", n, n < 32 ? "common" : "rare");
+  const Source source = {.csv = folder.write("t.csv", rows), .target = "kind", .standardize = false, .split = "random"};
+  const auto parts = [&](int64_t seed) {
+    const Sequential model({Dense({.units = 2, .activation = "softmax"})});
+    compile_classifier(model);
+    const PreparedData data = TrainingSource(source, {.validation_split = 0.25, .seed = seed}).prepare(model);
+    const auto numbers_in = [](const Dataset& part) {
+      std::vector<float> numbers;
+      for (int64_t row = 0; row < part.rows(); ++row) numbers.push_back(part.read(Ints{row}).x[0].item<float>());
+      return numbers;
+    };
+    return std::pair(numbers_in(data.train), numbers_in(data.validation.value()));
+  };
+  const auto [train, validation] = parts(1);
+  CHECK(train.size() == 30);
+  REQUIRE(validation.size() == 10);
+  CHECK(std::ranges::count_if(validation, [](float n) { return n >= 32; }) == 2);
+  CHECK(std::ranges::find_first_of(train, validation) == train.end());
+  CHECK(parts(1).second == validation);
+  CHECK(parts(2).second != validation);
+
+  Source series = source;
+  series.window = {.length = 2};
+  CHECK_THAT(refusal([&] { return TrainingSource(series); }), Says("a series cannot be split at random"));
 }
 
 TEST_CASE("a Sequential without an Input takes texts of any length", "[sources]") {

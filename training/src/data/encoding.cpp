@@ -35,7 +35,8 @@ const Keys& path_keys() {
 
 /// These describe one file, and may differ for the next.
 const Keys& file_keys() {
-  static const Keys keys = {"text", "target", "missing", "sample_weight", "separator", "decimal", "day_first", "na"};
+  static const Keys keys = {"text",    "target",    "missing", "sample_weight", "split", "separator",
+                            "decimal", "day_first", "na"};
   return keys;
 }
 
@@ -102,6 +103,8 @@ void check_source(const Source& source) {
           "'separator' is one character, such as \";\" or \"\\t\"; got {}.", io::excerpt(source.separator));
   require(source.positive.size() <= 1, "'positive' names one class, got {}.", source.positive.size());
   require(!source.window || source.text.empty(), "'text' and 'window' do not go together.");
+  require(!source.window || source.split == "last",
+          "a series cannot be split at random: windows need rows that follow each other.");
 }
 
 Encoding adjusted(Encoding encoding, const Source& source) {

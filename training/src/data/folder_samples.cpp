@@ -5,27 +5,12 @@
 #include <lamina/io/detail/picture_reader.h>
 #include <lamina/io/detail/text.h>
 
-#include <cmath>
-
 #include "data/categories.h"
 #include "data/parallel.h"
 #include "data/samples.h"
-#include "datasets/row_order.h"
 
 namespace lamina::detail {
 namespace {
-
-constexpr size_t largest_text_bytes = size_t{64} << 20;
-
-std::string text_in(const std::filesystem::path& path) {
-  const std::string all = io::read_decoded(path, largest_text_bytes);
-  const std::string_view inner = io::trimmed(all);
-  std::string text;
-  for (size_t i = 0; i < inner.size(); ++i) {
-    if (!inner.substr(i).starts_with("\r\n")) text += inner[i] == '\r' ? '\n' : inner[i];
-  }
-  return text;
-}
 
 class FolderSamples final : public Samples {
  public:
@@ -55,20 +40,13 @@ class FolderSamples final : public Samples {
   Ints items() const override { return numbers_below(std::ssize(files_)); }
 
   ItemSplit split(double fraction, int64_t seed) const override {
-    ItemSplit parts = dealt(seed, [fraction](int64_t place, int64_t count, int64_t /*before*/) {
-      return place < std::min<int64_t>(std::llround(static_cast<double>(count) * fraction), count - 1);
-    });
-    require(!parts.validation.empty(), "a 'validation_split' of {} leaves none of the {} files for validation.",
-            fraction, files_.size());
-    return parts;
+    return split_each_class(members_, fraction, seed, "files");
   }
 
   ItemSplit split(const Fold& fold) const override {
     if (fold.count > std::ssize(files_))
       refuse_at({"--folds"}, "{} files cannot be dealt into {} folds.", files_.size(), fold.count);
-    return dealt(0, [fold](int64_t place, int64_t /*count*/, int64_t before) {
-      return (before + place) % fold.count == fold.index;
-    });
+    return fold_each_class(members_, fold);
   }
 
   Examples examples(const Ints& items, const std::vector<std::string>& keep) const override {
@@ -85,7 +63,9 @@ class FolderSamples final : public Samples {
     if (!classes.empty()) result.targets = {tensor(classes, {result.rows})};
     if (!encoding.has_pictures) {
       std::vector<std::string>& texts = result.texts.emplace_back(paths->size());
-      for_each_in_parallel(result.rows, [&](int64_t row) { texts[row] = text_in((*paths)[row]); });
+      for_each_in_parallel(result.rows, [&](int64_t row) {
+        texts[row] = plain_text(io::read_decoded((*paths)[row], largest_text_bytes));
+      });
       return result;
     }
     const Shape shape = encoding.shape();
@@ -126,22 +106,6 @@ class FolderSamples final : public Samples {
     }
   }
 
-  /// Shuffles each class. `validates` gets a file's place in it, its size, and that of the classes before it.
-  template <class Rule>
-  ItemSplit dealt(int64_t seed, Rule validates) const {
-    std::vector<bool> is_validation(files_.size());
-    int64_t before = 0;
-    for (size_t i = 0; i < members_.size(); ++i) {
-      const int64_t count = std::ssize(members_[i]);
-      const Ints places = shuffled_rows(count, seed, static_cast<int>(i));
-      for (int64_t j = 0; j < count; ++j) is_validation[members_[i][j]] = validates(places[j], count, before);
-      before += count;
-    }
-    ItemSplit parts;
-    for (const int64_t item : items()) (is_validation[item] ? parts.validation : parts.train).push_back(item);
-    return parts;
-  }
-
   Purpose purpose_;
   std::vector<io::ListedFile> files_;
   std::vector<int32_t> classes_;
@@ -150,6 +114,15 @@ class FolderSamples final : public Samples {
 };
 
 }  // namespace
+
+std::string plain_text(std::string_view decoded) {
+  const std::string_view inner = io::trimmed(decoded);
+  std::string text;
+  for (size_t i = 0; i < inner.size(); ++i) {
+    if (!inner.substr(i).starts_with("\r\n")) text += inner[i] == '\r' ? '\n' : inner[i];
+  }
+  return text;
+}
 
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose) {
   return std::make_unique<FolderSamples>(path, std::move(encoding), purpose);

@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/machine.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/io/detail/checksum.h>
+#include <lamina/io/detail/picture_reader.h>
 #include <lamina/io/detail/text.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/detail/adaptation.h>
@@ -10,7 +11,6 @@
 #include <lamina/layers/lookup.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "data/parallel.h"
 #include "datasets/dataset_state.h"
@@ -160,18 +160,31 @@ Encoding encoding_from(const Model& model, Source source) {
   return {.source = source, .has_pictures = has_pictures, .texts = source.texts.empty() ? source.text : Names("text")};
 }
 
+Encoding encoding_for(const Model& model, const Source& source) {
+  const std::optional<Encoding> saved = encoding_of(model);
+  return saved ? adjusted(*saved, source) : encoding_from(model, source);
+}
+
+/// The kind of source that the model reads, with `name` for its path.
+Source source_for_content(const Model& model, const std::string& name) {
+  const std::optional<Encoding> saved = encoding_of(model);
+  if (saved && (!saved->features.empty() || !saved->source.text.empty())) return {.csv = name};
+  if (text_layer_of(model, 0)) return {.texts = name};
+  require(saved || model.inputs().at(0).rank() == 4,
+          "the model was not trained on a table and reads neither text nor pictures, so it takes only numbers.");
+  return {.images = name};
+}
+
+Tensor picture_input(std::string_view bytes, const Shape& shape) {
+  require(bytes.size() <= io::largest_picture_bytes, "it is larger than the limit of {} MiB.",
+          io::largest_picture_bytes >> 20);
+  const io::Picture picture = io::decode_picture(bytes, static_cast<int>(shape[2]));
+  Tensor input = allocate_tensor({with_rows(1, shape)});
+  io::resize_picture(picture, shape[0], shape[1], elements_of<float>(input));
+  return input;
+}
+
 }  // namespace
-
-Ints numbers_below(int64_t count) {
-  Ints numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
-}
-
-ItemSplit split_last(const Ints& items, double fraction) {
-  const int64_t kept = rows_before_split(std::ssize(items), fraction);
-  return {{items.begin(), items.begin() + kept}, {items.begin() + kept, items.end()}};
-}
 
 std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& encoding, Purpose purpose) {
   return located({path}, [&] {
@@ -187,10 +200,9 @@ std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& en
 std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purpose purpose) {
   const std::string& path = path_of(source);
   return located({path}, [&] {
-    const std::optional<Encoding> saved = encoding_of(model);
-    Encoding encoding = saved ? adjusted(*saved, source) : encoding_from(model, source);
+    Encoding encoding = encoding_for(model, source);
     encoding.source.csv = source.csv;
-    if (saved || purpose == Purpose::predicting) return open_source(path, encoding, purpose);
+    if (purpose == Purpose::predicting || encoding_of(model)) return open_source(path, encoding, purpose);
     // Then the classes are the source's own, in sorted order, as Keras numbers them.
     encoding.texts.clear();
     std::unique_ptr<Samples> samples = open_source(path, encoding, Purpose::learning);
@@ -234,6 +246,30 @@ Dataset load_source(const Model& model, const Source& source, Purpose purpose, A
     advice.insert(advice.end(), samples->notes.begin(), samples->notes.end());
     return dataset_for(model, samples->encoding, examples, path, purpose);
   });
+}
+
+Tensors encode_content(const Model& model, std::string_view content, Advice& advice) {
+  const std::string origin = "the content";
+  const Source source = source_for_content(model, origin);
+  const Encoding encoding = encoding_for(model, source);
+  check_inputs(model, encoding);
+  Tensors inputs = located({origin}, [&]() -> Tensors {
+    if (encoding.has_pictures) return {picture_input(content, encoding.shape())};
+    if (source.csv.empty()) {
+      require(content.size() <= largest_text_bytes, "it is larger than the limit of {} MiB.", largest_text_bytes >> 20);
+      return {text_ids(model, {plain_text(io::decoded_text(std::string(content)))})};
+    }
+    const std::unique_ptr<Samples> table = open_table_content(content, origin, encoding, Purpose::predicting);
+    const Examples examples = table->examples(table->items(), {});
+    advice.insert(advice.end(), table->notes.begin(), table->notes.end());
+    Tensors encoded;
+    for (size_t i = 0; i < examples.texts.size(); ++i) encoded.push_back(text_ids(model, examples.texts[i], i));
+    if (examples.fill)
+      encoded.push_back(InputMaker{examples.fill, encoding.shape(), false}(numbers_below(examples.rows)));
+    return encoded;
+  });
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = converted(inputs[i], model.inputs()[i].dtype());
+  return inputs;
 }
 
 std::optional<Source> source_named(const Model& model, const std::vector<std::string>& x) {

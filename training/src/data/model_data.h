@@ -18,6 +18,9 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
 /// All of a source, for `evaluate` or `predict`.
 Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice);
 
+/// The inputs for one file's bytes, in the types that the model takes.
+Tensors encode_content(const Model& model, std::string_view content, Advice& advice);
+
 /// Nothing for the source of an array. Else it is a table, a folder, a picture, or a YAML map such as `{csv: a.csv}`.
 std::optional<Source> source_named(const Model& model, const std::vector<std::string>& x);
 

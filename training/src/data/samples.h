@@ -49,10 +49,21 @@ class Samples {
 
 /// For learning, `encoding` has only its `source`.
 std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, Purpose purpose);
+/// The same of a file's bytes. `origin` stands for its name.
+std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::string& origin, Encoding encoding,
+                                            Purpose purpose);
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose);
+
+inline constexpr size_t largest_text_bytes = size_t{64} << 20;
+/// What a text file says: without the spaces around it, and with one kind of line break.
+std::string plain_text(std::string_view decoded);
 
 /// The first `floor(count * (1 - fraction))` of the items train, as in Keras. Refuses a part without any.
 ItemSplit split_last(const Ints& items, double fraction);
+/// Validates on this share of each class's items, and leaves each class one to train on. Refuses a part without any.
+ItemSplit split_each_class(const std::vector<Ints>& classes, double fraction, int64_t seed, const char* items_name);
+/// Deals the items of each class out to the folds.
+ItemSplit fold_each_class(const std::vector<Ints>& classes, const Fold& fold);
 Ints numbers_below(int64_t count);
 
 }  // namespace lamina::detail

@@ -21,6 +21,10 @@ auto with_warnings(Action action) {
   return result;
 }
 
+void require_input(const Model& model) {
+  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
+}
+
 int64_t adapted_rows(const Model& model, const Dataset& data) {
   const Dim fixed = model.inputs().at(0).shape()[0];
   if (fixed.known()) return fixed;
@@ -57,8 +61,15 @@ Dataset load_inputs(const Model& model, const Source& source) {
   return with_warnings([&](detail::Advice& advice) { return load_source(model, source, Purpose::predicting, advice); });
 }
 
+Tensors encode_inputs(const Model& model, std::string_view content, std::vector<std::string>* warnings) {
+  require_input(model);
+  const detail::EagerScope outside_traces;
+  const auto encode = [&](detail::Advice& advice) { return detail::encode_content(model, content, advice); };
+  return warnings != nullptr ? encode(*warnings) : with_warnings(encode);
+}
+
 void adapt_layers(const Model& model, const Dataset& data) {
-  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
+  require_input(model);
   const detail::EagerScope outside_traces;
   for (const detail::AdaptableCall& call : detail::adaptable_calls(model)) {
     detail::Adaptable& layer = *detail::as_adaptable(call.layer);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <map>
 #include <unordered_set>
 
 #include "data/categories.h"
@@ -64,10 +65,8 @@ struct FeatureRows {
 
 class TableSamples final : public Samples {
  public:
-  TableSamples(const std::string& path, Encoding given, Purpose purpose)
-      : table_(io::read_table(path, options_for(given))),
-        columns_(table_, spelling_of(given.source)),
-        purpose_(purpose) {
+  TableSamples(io::Table table, Encoding given, Purpose purpose)
+      : table_(std::move(table)), columns_(table_, spelling_of(given.source)), purpose_(purpose) {
     encoding = std::move(given);
     notes = table_.notes();
     if (purpose == Purpose::learning) lay_out(table_, columns_, encoding, notes);
@@ -95,7 +94,10 @@ class TableSamples final : public Samples {
     return all;
   }
 
-  ItemSplit split(double fraction, int64_t /*seed*/) const override { return split_last(items(), fraction); }
+  ItemSplit split(double fraction, int64_t seed) const override {
+    if (encoding.source.split == "last") return split_last(items(), fraction);
+    return split_each_class(items_by_class(), fraction, seed, "rows");
+  }
 
   ItemSplit split(const Fold& fold) const override {
     const Ints all = items();
@@ -177,6 +179,19 @@ class TableSamples final : public Samples {
 
  private:
   int64_t row_of(int64_t item) const { return is_reversed_ ? table_.rows() - 1 - item : item; }
+
+  /// By the first target that has classes. Without one, all items are one class.
+  std::vector<Ints> items_by_class() const {
+    const auto target = std::ranges::find_if(encoding.targets, &ColumnEncoding::is_category);
+    if (target == encoding.targets.end()) return {items()};
+    const size_t column = table_.column(target->name);
+    std::map<std::string, Ints> by_name;
+    for (const int64_t item : items()) by_name[category_name(table_.cell(row_of(item), column))].push_back(item);
+    std::vector<Ints> classes;
+    classes.reserve(by_name.size());
+    for (auto& entry : by_name) classes.push_back(std::move(entry.second));
+    return classes;
+  }
 
   Used read(const ColumnEncoding& column) const {
     Used used = {table_.column(column.name)};
@@ -396,7 +411,16 @@ class TableSamples final : public Samples {
 }  // namespace
 
 std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, Purpose purpose) {
-  return std::make_unique<TableSamples>(path, std::move(encoding), purpose);
+  io::Table table = io::read_table(path, options_for(encoding));
+  return std::make_unique<TableSamples>(std::move(table), std::move(encoding), purpose);
+}
+
+std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::string& origin, Encoding encoding,
+                                            Purpose purpose) {
+  require(bytes.size() <= io::largest_table_bytes, "it is larger than the limit of {} MiB.",
+          io::largest_table_bytes >> 20);
+  io::Table table = io::parse_table(std::string(bytes), origin, options_for(encoding));
+  return std::make_unique<TableSamples>(std::move(table), std::move(encoding), purpose);
 }
 
 }  // namespace lamina::detail

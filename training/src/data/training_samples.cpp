@@ -1,5 +1,6 @@
 #include "data/training_samples.h"
 
+#include <lamina/io/detail/text.h>
 #include <lamina/layers/detail/adaptation.h>
 
 #include "model/model_state.h"
@@ -58,8 +59,14 @@ PreparedData TrainingSamples::datasets_for(const Model& model, Advice& advice) c
   }
   PreparedData data = {dataset_for(model, encoding(), train_, path_of(source_), Purpose::scoring)};
   if (validation_) data.validation = dataset_for(model, encoding(), *validation_, path_of(source_), Purpose::scoring);
-  if (data.validation && !fold_ && !source_.csv.empty() && !source_.window)
-    note_absent_classes({data.train, *data.validation}, losses_of(model), advice);
+  if (data.validation && !fold_ && !source_.csv.empty() && !source_.window && source_.split == "last") {
+    AbsenceWording wording = {.remedy = "Write `split: random` beside `csv`."};
+    for (const ColumnEncoding& target : encoding().targets) {
+      std::vector<std::string>& names = wording.class_names.emplace_back();
+      for (const std::string& name : target.categories) names.push_back(io::excerpt(name));
+    }
+    note_absent_classes({data.train, *data.validation}, losses_of(model), advice, wording);
+  }
   set_encoding(model, encoding());
   return data;
 }

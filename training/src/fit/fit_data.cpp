@@ -52,7 +52,7 @@ std::optional<std::set<int64_t>> classes_in(const Dataset& data, size_t output, 
 Data sample_of(const Dataset& data) { return data.read(Ints{0}); }
 
 void note_absent_classes_of(const SplitData& split, size_t output, size_t outputs, const Loss::Traits& traits,
-                            Advice& advice) {
+                            Advice& advice, const AbsenceWording& wording) {
   const auto validated = classes_in(split.validation, output, traits);
   const auto trained = validated ? classes_in(split.train, output, traits) : std::nullopt;
   if (!validated || !trained) return;
@@ -63,10 +63,16 @@ void note_absent_classes_of(const SplitData& split, size_t output, size_t output
   constexpr size_t most_listed = 10;
   const std::string rest = absent.size() > most_listed ? format_text(" and {} more", absent.size() - most_listed) : "";
   absent.resize(std::min(absent.size(), most_listed));
-  advice.push_back(format_text(
-      "{} {}{}{} {} absent from training, because 'validation_split' takes the last rows. Shuffle the data first.",
-      absent.size() == 1 ? "class" : "classes", absent, rest, outputs > 1 ? format_text(" of y[{}]", output) : "",
-      absent.size() == 1 ? "is" : "are"));
+  std::vector<std::string> names;
+  for (const int64_t number : absent) {
+    const bool has_name =
+        output < wording.class_names.size() && number >= 0 && number < std::ssize(wording.class_names[output]);
+    names.push_back(has_name ? wording.class_names[output][number] : to_text(number));
+  }
+  advice.push_back(format_text("{} {}{}{} {} absent from training, because 'validation_split' takes the last rows. {}",
+                               absent.size() == 1 ? "class" : "classes", names, rest,
+                               outputs > 1 ? format_text(" of y[{}]", output) : "", absent.size() == 1 ? "is" : "are",
+                               wording.remedy));
 }
 
 /// The class of each row or step.
@@ -135,9 +141,10 @@ int64_t rows_before_split(int64_t rows, double fraction) {
   return kept;
 }
 
-void note_absent_classes(const SplitData& split, const OutputLosses& losses, Advice& advice) {
+void note_absent_classes(const SplitData& split, const OutputLosses& losses, Advice& advice,
+                         const AbsenceWording& wording) {
   const size_t outputs = std::min(losses.size(), sample_of(split.train).y.size());
-  for (size_t i = 0; i < outputs; ++i) note_absent_classes_of(split, i, outputs, traits_of(losses, i), advice);
+  for (size_t i = 0; i < outputs; ++i) note_absent_classes_of(split, i, outputs, traits_of(losses, i), advice, wording);
 }
 
 SplitData split_off_last(const Dataset& data, double fraction, const OutputLosses& losses, Advice& advice) {

@@ -91,10 +91,23 @@ struct Predictor::State {
     refuse("the input '{}' has shape {}, got {}.", input_names[index], inputs[index].shape, shape);
   }
 
+  void check_dtype(size_t index, DType dtype) const {
+    require(dtype == inputs[index].dtype, "the input '{}' takes {}, got {}.", input_names[index], inputs[index].dtype,
+            dtype);
+  }
+
+  /// Adds the state to the memory's inputs.
+  void run(const detail::FrozenGraph::Planned& planned, CallMemory& memory) {
+    for (const Tensor& value : carried) memory.inputs.push_back(detail::bytes_of(value));
+    std::unique_lock lock(mutex, std::defer_lock);
+    if (!carried.empty()) lock.lock();
+    planned.run(memory.inputs, memory.outputs);
+  }
+
   void find_shape(size_t index, const InputBuffer& buffer, Shape& shape) const {
     const Spec& input = inputs[index];
     const std::string& name = input_names[index];
-    require(buffer.dtype == input.dtype, "the input '{}' takes {}, got {}.", name, input.dtype, buffer.dtype);
+    check_dtype(index, buffer.dtype);
     shape = buffer.shape != nullptr ? *buffer.shape : input.shape;
     if (const auto open = std::find(shape.begin(), shape.end(), unknown);
         open != shape.end() && buffer.shape == nullptr) {
@@ -150,7 +163,6 @@ void Predictor::run(std::span<const InputBuffer> inputs, std::span<const OutputB
     state_->find_shape(i, inputs[i], memory.shapes[i]);
     memory.inputs.push_back(const_cast<void*>(inputs[i].data));  // A plan writes only to the state.
   }
-  for (const Tensor& carried : state_->carried) memory.inputs.push_back(detail::bytes_of(carried));
 
   const auto planned = state_->graph.planned(std::span(memory.shapes).first(inputs.size()));
   const Specs& needed = planned->outputs();
@@ -161,10 +173,26 @@ void Predictor::run(std::span<const InputBuffer> inputs, std::span<const OutputB
     memory.outputs.push_back(outputs[i].data);
   }
 
-  std::unique_lock lock(state_->mutex, std::defer_lock);
-  if (!state_->carried.empty()) lock.lock();
-  planned->run(memory.inputs, memory.outputs);
+  state_->run(*planned, memory);
   spare = std::move(memory);
+}
+
+Tensors Predictor::predict(const TensorList& inputs) const {
+  require(inputs.size() == state_->inputs.size(), "the model has {} inputs, got {}.", state_->inputs.size(),
+          inputs.size());
+  CallMemory memory;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    state_->check_dtype(i, inputs[i].dtype());
+    state_->check_shape(i, inputs[i].shape());
+    memory.shapes.push_back(inputs[i].shape());
+    memory.inputs.push_back(detail::bytes_of(inputs[i]));
+  }
+  const auto planned = state_->graph.planned(memory.shapes);
+  Tensors outputs;
+  for (const Spec& output : planned->outputs())
+    memory.outputs.push_back(detail::bytes_of(outputs.emplace_back(detail::allocate_tensor(output))));
+  state_->run(*planned, memory);
+  return outputs;
 }
 
 Predictor Predictor::new_stream() const {

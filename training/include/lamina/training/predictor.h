@@ -66,6 +66,8 @@ class Predictor {
 
   void run(const InputBuffer& input, const OutputBuffer& output) const { run({&input, 1}, {&output, 1}); }
   void run(std::span<const InputBuffer> inputs, std::span<const OutputBuffer> outputs) const;
+  /// The same on tensors. It allocates the outputs.
+  Tensors predict(const TensorList& inputs) const;
 
   /// A model with state, such as a stateful RNN, goes on from call to call, and its calls take turns. This gives a
   /// predictor with the same weights and plans, and state of its own.

@@ -31,14 +31,15 @@ struct Source {
                  (Names, target, {}), (Names, positive, {}), (Names, features, {}), (Names, drop, {}),
                  (Names, categorical, {}), (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop")),
                  (bool, standardize, true), (std::string, sample_weight, {}),
-                 (std::optional<WindowOptions>, window, {}), (std::string, time, {}),
-                 (std::vector<int>, size, {}, between(1, 16384)), (std::string, color, "rgb", one_of("rgb", "gray")),
-                 (std::string, separator, {}), (std::optional<std::string>, decimal, {}, one_of(".", ",")),
-                 (std::optional<bool>, day_first, {}), (std::optional<Names>, na, {}))
+                 (std::string, split, "last", one_of("last", "random")), (std::optional<WindowOptions>, window, {}),
+                 (std::string, time, {}), (std::vector<int>, size, {}, between(1, 16384)),
+                 (std::string, color, "rgb", one_of("rgb", "gray")), (std::string, separator, {}),
+                 (std::optional<std::string>, decimal, {}, one_of(".", ",")), (std::optional<bool>, day_first, {}),
+                 (std::optional<Names>, na, {}))
 };
 
 struct SplitOptions {
-  /// The last rows of a table. Of class folders, this share of each class, drawn by `seed`.
+  /// The last rows of a table. Of class folders, and under `split: random`, this share of each class, drawn by `seed`.
   double validation_split = 0;
   int64_t seed = 0;
 };
@@ -73,6 +74,9 @@ class TrainingSource {
 Dataset load_examples(const Model& model, const Source& source);
 /// The same without targets, for `predict`.
 Dataset load_inputs(const Model& model, const Source& source);
+/// The same for a file's content in memory: a table with its header, one picture or one text. Any number of threads may
+/// call it. Warnings are added to `warnings`, or else printed.
+Tensors encode_inputs(const Model& model, std::string_view content, std::vector<std::string>* warnings = nullptr);
 
 /// Adapts each Normalization and IntegerLookup that has no statistics yet, to what reaches it of this data.
 void adapt_layers(const Model& model, const Dataset& data);
