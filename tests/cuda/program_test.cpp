@@ -39,6 +39,19 @@ TEST_CASE_METHOD(Program, "auto takes a GPU and says so", "[cuda]") {
   CHECK(!folder.listing("cache").empty());
 }
 
+TEST_CASE_METHOD(Program, "a profile speaks of threads and cores only on the cpu", "[cuda]") {
+  if (lacks_double()) return;
+  const std::string device = GENERATE("cpu", "cuda");
+  const Outcome outcome =
+      run({}, {program_path(), "train", "train.yaml", "--output", "run", "--device", device, "--profile"});
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK_THAT(outcome.out, Says("GB/s") && Says("Outside kernels"));
+  const std::string all = outcome.out + folder.read("run/trace.json");
+  for (const char* words : {"threads", "ms on 64", "serial share", "modelled_cores"})
+    CHECK((all.find(words) != std::string::npos) == (device == "cpu"));
+}
+
 TEST_CASE_METHOD(Program, "kernels on disk are used again and damaged ones are compiled anew", "[cuda]") {
   if (lacks_double()) return;
   const auto compiles = [&] {

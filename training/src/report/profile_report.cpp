@@ -75,6 +75,7 @@ ProfileReport::Cost& ProfileReport::Cost::operator+=(const Cost& other) {
 
 ProfileReport::ProfileReport(const Profile& profile)
     : steps_(static_cast<double>(profile.steps())),
+      is_on_gpu_(current_device() == "cuda"),
       running_threads_(thread_count()),
       planned_threads_(planned_threads()),
       timeline_(profile.timeline()) {
@@ -101,15 +102,21 @@ std::string ProfileReport::table(const char* heading, std::string Entry::*name) 
   std::vector<std::pair<std::string, Cost>> rows(merged.begin(), merged.end());
   std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.times.measured; });
 
-  std::string text = fmt::format("{:>6} {:>9} {:>6} {:>8} {:>8} {:>6} {:>7} {:>9}  {}\n", "calls", "ms", "share",
-                                 "GFLOP/s", "MB", "GB/s", "threads", format_text("ms on {}", modelled_cores), heading);
+  std::string text =
+      fmt::format("{:>6} {:>9} {:>6} {:>8} {:>8} {:>6}", "calls", "ms", "share", "GFLOP/s", "MB", "GB/s");
+  if (!is_on_gpu_) text += fmt::format(" {:>7} {:>9}", "threads", format_text("ms on {}", modelled_cores));
+  text += fmt::format("  {}\n", heading);
   for (const auto& [row_name, cost] : rows) {
     const Times& times = cost.times;
-    text += fmt::format("{:6.4g} {:9.4f} {:5.1f}% {:8.1f} {:8.3f} {:6.1f} {:7.1f} {:9.4f}  {}\n", cost.calls / steps_,
-                        ms_a_step(times.measured), 100 * ratio(times.measured, whole_.measured),
-                        ratio(cost.operations, times.measured) / 1e9, cost.bytes / steps_ / 1e6,
-                        ratio(cost.bytes, times.measured) / 1e9, ratio(times.on_one_core, times.on_modelled_cores),
-                        ms_a_step(times.on_modelled_cores), printable(row_name));
+    text +=
+        fmt::format("{:6.4g} {:9.4f} {:5.1f}% {:8.1f} {:8.3f} {:6.1f}", cost.calls / steps_, ms_a_step(times.measured),
+                    100 * ratio(times.measured, whole_.measured), ratio(cost.operations, times.measured) / 1e9,
+                    cost.bytes / steps_ / 1e6, ratio(cost.bytes, times.measured) / 1e9);
+    if (!is_on_gpu_) {
+      text += fmt::format(" {:7.1f} {:9.4f}", ratio(times.on_one_core, times.on_modelled_cores),
+                          ms_a_step(times.on_modelled_cores));
+    }
+    text += fmt::format("  {}\n", printable(row_name));
   }
   return text;
 }
@@ -118,10 +125,12 @@ std::string ProfileReport::totals() const {
   const Times& kernels = all_kernels_.times;
   const double outside = whole_.measured - kernels.measured;
   std::string text = fmt::format(
-      "A step: {:.4f} ms, {:.4g} GFLOP, {:.1f} GFLOP/s (steps: {}, threads: {}).\n"
+      "A step: {:.4f} ms, {:.4g} GFLOP, {:.1f} GFLOP/s (steps: {}, {}).\n"
       "Outside kernels: {:.4f} ms, {:.1f}%.\n",
       ms_a_step(whole_.measured), operations_a_step() / 1e9, ratio(all_kernels_.operations, whole_.measured) / 1e9,
-      steps_, running_threads_, ms_a_step(outside), 100 * ratio(outside, whole_.measured));
+      steps_, is_on_gpu_ ? "on the GPU" : format_text("threads: {}", running_threads_), ms_a_step(outside),
+      100 * ratio(outside, whole_.measured));
+  if (is_on_gpu_) return text;
   text += fmt::format(
       "A model of {} cores: the serial share is {:.2f}% of the plan and {:.2f}% of the step, which would take "
       "{:.4f} ms, a speed-up of {:.1f} over one core.\n",
@@ -148,14 +157,16 @@ std::string ProfileReport::chrome_trace() const {
     events.push_back(std::move(event));
   }
   const Times& kernels = all_kernels_.times;
-  const Config totals = Config::map({{"steps", static_cast<int64_t>(steps_)},
-                                     {"step_ms", ms_a_step(whole_.measured)},
-                                     {"kernels_ms", ms_a_step(kernels.measured)},
-                                     {"step_operations", operations_a_step()},
-                                     {"plan_serial_share", ratio(kernels.serial, kernels.on_one_core)},
-                                     {"step_serial_share", ratio(whole_.serial, whole_.on_one_core)},
-                                     {"modelled_cores", modelled_cores},
-                                     {"modelled_step_ms", ms_a_step(whole_.on_modelled_cores)}});
+  Config totals = Config::map({{"steps", static_cast<int64_t>(steps_)},
+                               {"step_ms", ms_a_step(whole_.measured)},
+                               {"kernels_ms", ms_a_step(kernels.measured)},
+                               {"step_operations", operations_a_step()}});
+  if (!is_on_gpu_) {
+    totals.set("plan_serial_share", ratio(kernels.serial, kernels.on_one_core));
+    totals.set("step_serial_share", ratio(whole_.serial, whole_.on_one_core));
+    totals.set("modelled_cores", modelled_cores);
+    totals.set("modelled_step_ms", ms_a_step(whole_.on_modelled_cores));
+  }
   return io::to_json(Config::map({{"traceEvents", events}, {"otherData", totals}})) + "\n";
 }
 

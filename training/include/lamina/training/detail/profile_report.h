@@ -38,6 +38,8 @@ class ProfileReport {
   double ms_a_step(double seconds) const { return 1e3 * seconds / steps_; }
 
   double steps_;
+  /// The threads and the model of many cores then say nothing, and are left out.
+  bool is_on_gpu_;
   int running_threads_, planned_threads_;
   std::vector<Profile::Span> timeline_;
   /// One for each kernel of the profile.
