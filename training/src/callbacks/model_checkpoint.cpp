@@ -2,7 +2,7 @@
 #include <lamina/training/model.h>
 
 #include "callbacks/monitor.h"
-#include "fit/loops.h"
+#include "fit/divergence.h"
 #include "saving/saving.h"
 
 namespace lamina {

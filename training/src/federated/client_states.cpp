@@ -3,11 +3,12 @@
 #include <lamina/graph/container.h>
 #include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/device.h>
-#include <lamina/layers/detail/inspect.h>
 
 #include <algorithm>
 
 #include "optimizers/loss_scale.h"
+#include "parallel/carried_state.h"
+#include "saving/numbered_arrays.h"
 
 namespace lamina::detail {
 namespace {
@@ -26,17 +27,13 @@ Variables kept_by_clients(const Model& model, bool keeps_conditional_state) {
       if (write.kind == UpdateKind::conditional && is_weight(variable)) keep(variable);
     }
   }
-  for (const LayerVariables& layer : variables_by_path(model)) {
-    for (const Variable& variable : layer.unsaved) {
-      if (variable.role() == Role::carried_state) keep(variable);
-    }
-  }
+  std::ranges::for_each(carried_state_of({model}), keep);
   // A scale that began anew could overflow in all of a small client's steps, round after round.
   if (const LossScale* scale = model.optimizer().loss_scale()) std::ranges::for_each(scale->variables(), keep);
   return kept;
 }
 
-std::string key_of(int client, size_t variable) { return format_text("run/clients/{}/{}", client, variable); }
+std::string key_of(int client) { return format_text("run/clients/{}", client); }
 
 }  // namespace
 
@@ -100,18 +97,12 @@ void ClientStates::as_client(int client, const std::function<void()>& use) const
 }
 
 void ClientStates::add_to(io::ModelFile& snapshot) const {
-  for (int client = 0; client < clients(); ++client) {
-    for (size_t i = 0; i < originals_.size(); ++i) snapshot.extra_arrays[key_of(client, i)] = of(client)[i];
-  }
+  for (int client = 0; client < clients(); ++client) add_numbered(snapshot, key_of(client), of(client));
 }
 
 void ClientStates::restore(const io::ModelFile& snapshot, Restoration& restoration) const {
-  for (int client = 0; client < clients(); ++client) {
-    Tensors values;
-    while (snapshot.extra_arrays.contains(key_of(client, values.size())))
-      values.push_back(snapshot.extra_arrays.at(key_of(client, values.size())));
-    restoration.add(of(client), values, format_text("client {}", client));
-  }
+  for (int client = 0; client < clients(); ++client)
+    restoration.add(of(client), numbered_in(snapshot, key_of(client)), format_text("client {}", client));
 }
 
 }  // namespace lamina::detail

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "fit/loops.h"
+#include "fit/divergence.h"
 
 namespace lamina::federated {
 namespace {

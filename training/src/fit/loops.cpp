@@ -2,18 +2,16 @@
 
 #include <lamina/graph/detail/profile.h>
 #include <lamina/graph/detail/team.h>
-#include <lamina/graph/device.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "callbacks/monitor.h"
+#include "callbacks/hooks.h"
 #include "fit/progress_display.h"
 #include "report/run_report.h"
 #include "run/run_folder.h"
 
-namespace lamina {
-namespace detail {
+namespace lamina::detail {
 namespace {
 
 constexpr auto divergence_advice = "Look for NaN in the data, or lower the learning rate.";
@@ -365,28 +363,6 @@ class Fit {
 
 }  // namespace
 
-std::optional<std::string> diverged_weight(const Trainee& trainee) {
-  for (const Variable& weight : trainee.weights()) {
-    if (weight.trainable() && ops::sum(to_host(weight) * 0).item<double>() != 0) return weight.name();
-  }
-  return {};
-}
-
-void notify(const Callbacks& callbacks, Hook hook, Progress& progress) {
-  const Alone alone;
-  for (const std::shared_ptr<Callback>& callback : callbacks) {
-    if (takes_part(*callback)) ((*callback).*hook)(progress);
-  }
-}
-
-bool takes_part(const Callback& callback) {
-  return !is_follower() || dynamic_cast<const FileWriter*>(&callback) == nullptr;
-}
-
-void require_callbacks(const Callbacks& callbacks) {
-  for (size_t i = 0; i < callbacks.size(); ++i) require(callbacks[i] != nullptr, "callbacks[{}] is null.", i);
-}
-
 void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_weight) {
   require(sample_weight.empty(), "a Dataset has its own 'sample_weight', so the options cannot have one.");
   const int own = data.state().batch_size.value_or(batch_size);
@@ -424,15 +400,4 @@ Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options)
   return logs;
 }
 
-}  // namespace detail
-
-double Logs::operator[](const std::string& name) const {
-  std::vector<std::string> names;
-  for (const auto& [known, value] : *this) {
-    if (known == name) return value;
-    names.push_back(known);
-  }
-  refuse("the logs have no '{}'. There are: {}.", name, names);
-}
-
-}  // namespace lamina
+}  // namespace lamina::detail

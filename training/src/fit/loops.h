@@ -6,20 +6,14 @@
 #include <lamina/training/model.h>
 
 #include "datasets/batches.h"
+#include "fit/divergence.h"
 #include "fit/fit_data.h"
-#include "fit/loss_watch.h"
 #include "run/history_file.h"
 #include "saving/restoration.h"
 
 namespace lamina::detail {
 
 enum class Phase : uint8_t { train, test };
-
-/// A loss or a weight is no longer finite.
-class DivergenceError : public Error {
- public:
-  using Error::Error;
-};
 
 /// What the loops run.
 class Steps {
@@ -66,24 +60,12 @@ struct RunOptions {
 History fit(Steps& steps, const Dataset& data, const FitOptions& options);
 /// Does not look at the options that `data` has come from.
 History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run);
-History fit_checked(const Model& model, const FitData& data, const FitOptions& options, const RunOptions& run);
 Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options);
 
 /// Refuses options that are at odds with the dataset's own.
 void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_weight = {});
 
-/// What callbacks are told before a `fit`.
+/// What callbacks are told before a `fit`. It points into `steps`.
 FitPlan plan_of(const Steps& steps, bool validates);
-/// Calls `use` with that of a model.
-void with_plan_of(const Model& model, bool validates, const std::function<void(FitPlan&)>& use);
-
-/// The name of a trainable weight that is not finite, if there is one.
-std::optional<std::string> diverged_weight(const Trainee& trainee);
-
-using Hook = void (Callback::*)(Progress&);
-void notify(const Callbacks& callbacks, Hook hook, Progress& progress);
-/// Only the first rank runs the built-in callbacks that write files.
-bool takes_part(const Callback& callback);
-void require_callbacks(const Callbacks& callbacks);
 
 }  // namespace lamina::detail

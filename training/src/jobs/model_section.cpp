@@ -1,7 +1,41 @@
 #include "jobs/model_section.h"
 
+#include <lamina/layers/detail/inspect.h>
+
+#include "data/job_data.h"
+#include "jobs/job_config.h"
+#include "saving/saving.h"
+
 namespace lamina::detail {
 namespace {
+
+Model saved_model(const Config& file, bool with_compile) {
+  return reading(file, [&](const std::string& path) { return read_model(path, with_compile); });
+}
+
+/// The model of a `model` section, before its `weights`.
+Model without_weights(const Config& section, bool with_compile) {
+  if (!section.is_map()) return saved_model(section, with_compile);
+  if (section.find("file") == nullptr)
+    return Model(network_from_config(section, [](const Config& file) { return saved_model(file, false); }));
+  section.allow_only({"file", "output", "trainable", "weights"}, "a model from a file");
+  // The file's losses and metrics belong to its own outputs.
+  const bool is_cut = section.find("output") != nullptr;
+  const Model saved = saved_model(section.at("file"), with_compile && !is_cut);
+  const Network network = adapted(saved, section);
+  Model model = is_cut ? Model(network) : saved;
+  if (is_cut) copy_input_encoding(saved, model);
+  return model;
+}
+
+/// `weights` is a path, or a map with `file` and the options.
+void load_weights(const Model& model, const Config& weights) {
+  Config settings = weights.is_map() ? weights : Config();
+  const Config file = weights.is_map() ? required_section(weights, "file", "weights") : weights;
+  settings.take("file");
+  const auto options = read_options<LoadWeightsOptions>(settings, "weights");
+  reading(file, [&](const std::string& path) { model.load_weights(path, options); });
+}
 
 /// The shapes of each call follow from the rest.
 Config without_specs(Config config) {
@@ -17,6 +51,18 @@ Config without_specs(Config config) {
 }
 
 }  // namespace
+
+Model model_of(const Config& config) {
+  if (const Config* seed = config.find("seed"); seed != nullptr && !seed->is_null())
+    set_random_seed(seed->as_integer());
+  Config section = required_section(config, "model", "a config");
+  const Config* compile = config.find("compile");
+  const Config weights = section.is_map() ? section.take("weights") : Config();
+  Model model = without_weights(section, compile == nullptr);
+  if (!weights.is_null()) load_weights(model, weights);
+  if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });
+  return model;
+}
 
 Config model_section(const Network& model) { return without_specs(model.config().arguments()); }
 

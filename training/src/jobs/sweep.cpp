@@ -9,7 +9,7 @@
 #include <cmath>
 
 #include "datasets/folds.h"
-#include "fit/loops.h"
+#include "fit/divergence.h"
 #include "jobs/job_config.h"
 #include "jobs/sweep_grid.h"
 #include "jobs/sweep_report.h"

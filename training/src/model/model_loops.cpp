@@ -2,8 +2,10 @@
 
 #include <lamina/graph/detail/storage.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "callbacks/hooks.h"
 #include "fit/dataset_check.h"
 #include "fit/loops.h"
 #include "model/model_state.h"
@@ -53,10 +55,8 @@ class ModelSteps final : public detail::Steps, public Trainee {
   void reset_logs() override { objective().reset(); }
   std::vector<Metric> metrics() const override {
     std::vector<Metric> all;
-    for (const detail::Objective::Output& output : objective().outputs()) {
-      all.insert(all.end(), output.metrics.begin(), output.metrics.end());
-      all.insert(all.end(), output.weighted_metrics.begin(), output.weighted_metrics.end());
-    }
+    for (const detail::Objective::Output& output : objective().outputs())
+      std::ranges::copy(output.all_metrics(), std::back_inserter(all));
     return all;
   }
   void show_losses(detail::LossWatch& watch) const override { watch.look_at("loss", objective().loss_sum()); }
@@ -103,17 +103,6 @@ void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_
 }  // namespace
 
 std::unique_ptr<detail::Steps> detail::steps_for(const Model& model) { return std::make_unique<ModelSteps>(model); }
-
-void detail::with_plan_of(const Model& model, bool validates, const std::function<void(FitPlan&)>& use) {
-  const ModelSteps steps(model);
-  FitPlan plan = plan_of(steps, validates);
-  use(plan);
-}
-
-History detail::fit_checked(const Model& model, const FitData& data, const FitOptions& options, const RunOptions& run) {
-  ModelSteps steps(model);
-  return fit_checked(steps, data, options, run);
-}
 
 History Model::fit(const Dataset& data, const FitOptions& options) const {
   detail::require_fitting(data, options.batch_size, options.sample_weight);

@@ -73,12 +73,6 @@ std::vector<Metrics> metrics_for_outputs(const Metrics& metrics, const std::vect
   return for_outputs(metrics, outputs, what);
 }
 
-std::vector<Metric> all_metrics(const Objective::Output& output) {
-  std::vector<Metric> all = output.metrics;
-  all.insert(all.end(), output.weighted_metrics.begin(), output.weighted_metrics.end());
-  return all;
-}
-
 Tensor plus(const Tensor& total, const Tensor& term) {
   const Tensor number = ops::cast(term, is_floating(term.dtype()) ? term.dtype() : DType::float32);
   return total.defined() ? total + number : number;
@@ -88,7 +82,7 @@ void warn_of_accuracy_on_logits(const Objective::Output& output) {
   const Config& loss = output.loss->config();
   if (loss.class_name() != "BinaryCrossentropy" && loss.class_name() != "BinaryFocalCrossentropy") return;
   if (!loss.arguments().at("from_logits").as_bool()) return;
-  for (const Metric& metric : all_metrics(output)) {
+  for (const Metric& metric : output.all_metrics()) {
     if (metric.config() != "accuracy" && metric.config() != "acc" && metric.config() != "binary_accuracy") continue;
     warn(format_text(
         "'{}' compares the logits of '{}' with 0.5, as in Keras. You probably want `BinaryAccuracy: {{threshold: 0}}`.",
@@ -119,6 +113,12 @@ CompileOptions with_losses_in_order(CompileOptions options, const std::vector<st
   return options;
 }
 
+std::vector<Metric> Objective::Output::all_metrics() const {
+  std::vector<Metric> all = metrics;
+  all.insert(all.end(), weighted_metrics.begin(), weighted_metrics.end());
+  return all;
+}
+
 Objective::Objective(const CompileOptions& options, const std::vector<std::string>& output_names) {
   const auto losses = for_outputs(options.loss, output_names, "loss");
   const auto weights = for_outputs(options.loss_weights, output_names, "loss_weights");
@@ -135,7 +135,7 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
       ++loss_count_;
       warn_of_accuracy_on_logits(output);
     }
-    for (const Metric& metric : all_metrics(output)) {
+    for (const Metric& metric : output.all_metrics()) {
       require(std::ranges::count(listed, metric) == 0,
               "the metric '{}' is listed twice, and would mix its batches. Make a second one.", metric.name());
       listed.push_back(metric);
@@ -197,7 +197,7 @@ void Objective::reset() const {
   mean_loss_.reset();
   for (const Output& output : outputs_) {
     output.mean_loss.reset();
-    for (const Metric& metric : all_metrics(output)) metric.reset_state();
+    for (const Metric& metric : output.all_metrics()) metric.reset_state();
   }
 }
 
@@ -205,7 +205,7 @@ Variables Objective::variables() const {
   Variables all = {mean_loss_.total, mean_loss_.count};
   for (const Output& output : outputs_) {
     all.insert(all.end(), {output.mean_loss.total, output.mean_loss.count});
-    for (const Metric& metric : all_metrics(output)) {
+    for (const Metric& metric : output.all_metrics()) {
       const Variables own = metric.variables();
       all.insert(all.end(), own.begin(), own.end());
     }

@@ -15,6 +15,8 @@ class Objective {
     double loss_weight = 1;
     std::vector<Metric> metrics = {}, weighted_metrics = {};
     RunningMean mean_loss = {};
+
+    std::vector<Metric> all_metrics() const;
   };
 
   Objective(const CompileOptions& options, const std::vector<std::string>& output_names);

@@ -6,9 +6,14 @@
 #include <algorithm>
 
 #include "parallel/strategy.h"
+#include "saving/numbered_arrays.h"
 
 namespace lamina::detail {
 namespace {
+
+std::string key_of(size_t rank) { return format_text("run/ranks/{}", rank); }
+
+}  // namespace
 
 Variables carried_state_of(const std::vector<Layer>& layers) {
   Variables state;
@@ -21,28 +26,19 @@ Variables carried_state_of(const std::vector<Layer>& layers) {
   return state;
 }
 
-std::string key_of(size_t rank, size_t variable) { return format_text("run/ranks/{}/{}", rank, variable); }
-
-}  // namespace
-
 void gather_carried_state(const std::vector<Layer>& layers, io::ModelFile& checkpoint) {
   const Variables state = is_data_parallel() ? carried_state_of(layers) : Variables();
   if (state.empty()) return;
   const Tensors own(state.begin(), state.end());
   const std::vector<std::string> all = from_all_ranks(packed(own));
-  for (size_t rank = 1; rank < all.size(); ++rank) {
-    const Tensors values = unpacked(all[rank], specs_of(own));
-    for (size_t i = 0; i < values.size(); ++i) checkpoint.extra_arrays[key_of(rank, i)] = values[i];
-  }
+  for (size_t rank = 1; rank < all.size(); ++rank)
+    add_numbered(checkpoint, key_of(rank), unpacked(all[rank], specs_of(own)));
 }
 
 void add_own_carried_state(const std::vector<Layer>& layers, const io::ModelFile& checkpoint,
                            Restoration& restoration) {
-  const Variables state = carried_state_of(layers);
-  for (size_t i = 0; i < state.size(); ++i) {
-    const auto saved = checkpoint.extra_arrays.find(key_of(current_ranks().own, i));
-    if (saved != checkpoint.extra_arrays.end()) restoration.add({state[i]}, {saved->second}, "the carried state");
-  }
+  const Tensors saved = numbered_in(checkpoint, key_of(current_ranks().own));
+  if (!saved.empty()) restoration.add(carried_state_of(layers), saved, "the carried state");
 }
 
 }  // namespace lamina::detail

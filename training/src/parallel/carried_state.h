@@ -9,6 +9,9 @@
 
 namespace lamina::detail {
 
+/// In the order in which checkpoints number it.
+Variables carried_state_of(const std::vector<Layer>& layers);
+
 /// All ranks call it. It adds the others' state to the first one's `checkpoint`.
 void gather_carried_state(const std::vector<Layer>& layers, io::ModelFile& checkpoint);
 /// A rank that the checkpoint does not know keeps the first one's.

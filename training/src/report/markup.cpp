@@ -1,9 +1,9 @@
 #include "report/markup.h"
 
 #include <lamina/graph/text.h>
+#include <unicode/utf8.h>
 
 #include <array>
-#include <bit>
 #include <charconv>
 #include <cmath>
 
@@ -19,18 +19,11 @@ struct Character {
 
 /// A byte that starts no valid UTF-8 counts as one U+FFFD.
 Character first_of(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  const auto bytes = static_cast<size_t>(std::countl_one(lead));
-  if (bytes < 2 || bytes > 4 || bytes > text.size()) return {replacement, 1};
-  char32_t code = lead & (0x7fU >> bytes);
-  for (const char next : text.substr(1, bytes - 1)) {
-    if ((next & 0xc0) != 0x80) return {replacement, 1};
-    code = code << 6U | (next & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> least_by_length = {0, 0, 0x80, 0x800, 0x10000};
-  const bool is_valid = code >= least_by_length.at(bytes) && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff);
-  return is_valid ? Character{code, bytes} : Character{replacement, 1};
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  size_t end = 0;
+  UChar32 code = 0;
+  U8_NEXT(bytes, end, text.size(), code);
+  return code < 0 ? Character{replacement, 1} : Character{static_cast<char32_t>(code), end};
 }
 
 bool is_shown(char32_t code) {

@@ -73,6 +73,17 @@ void add_final_weights(const RunState& saved, const Variables& weights, Restorat
   }
 }
 
+/// Those of `files` that a killed run may have left half written in its own folder.
+void remove_unfinished(const std::vector<std::string>& files, const fs::path& run_folder) {
+  std::set<fs::path> folders;
+  const std::string own = (fs::absolute(run_folder) / "").lexically_normal();
+  for (const std::string& file : files) {
+    const fs::path path = fs::absolute(file).lexically_normal();
+    if (path.string().starts_with(own)) folders.insert(path.parent_path());
+  }
+  for (const fs::path& folder : folders) io::remove_unfinished_files(folder);
+}
+
 std::string place_text(const Position& position, const RunOptions& run) {
   if (run.has_rounds) return format_text("round {}", position.epoch + position.step);
   if (position.step == 0) return format_text("epoch {}", position.epoch);
@@ -124,9 +135,13 @@ std::vector<std::string> RunFolder::files_in(const fs::path& folder) {
   return {folder / checkpoint_name, folder / model_name, folder / history_name, folder / report_file_name};
 }
 
+bool RunFolder::has_file(const char* name) const {
+  return on_any_replica(writes_ && is_there(folder_ / name) ? 1 : 0) != 0;
+}
+
 std::optional<io::ModelFile> RunFolder::read_checkpoint() const {
   const fs::path path = folder_ / checkpoint_name;
-  if (on_any_replica(writes_ && is_there(path) ? 1 : 0) == 0) return {};
+  if (!has_file(checkpoint_name)) return {};
   if (!is_data_parallel()) return io::read_model_file(path);
   // The other ranks need not see the folder.
   const std::string bytes = from_first_rank(writes_ ? io::read_file(path) : "");
@@ -145,8 +160,7 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     require(position.finished || position.epoch + (position.step > 0 ? 1 : 0) <= options_.epochs,
             "the run has come to {}, so '{}' cannot be {}.", place_text(position, run_),
             run_.has_rounds ? "rounds" : "epochs", options_.epochs);
-    const bool lacks_model = steps_.trainee().as_model() != nullptr &&
-                             on_any_replica(writes_ && !is_there(folder_ / model_name) ? 1 : 0) != 0;
+    const bool lacks_model = steps_.trainee().as_model() != nullptr && !has_file(model_name);
     position.finished &= (position.stopped || position.epoch >= options_.epochs) && !lacks_model;
 
     freeze(all_layers(steps_), saved.frozen_layers);
@@ -161,8 +175,9 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     restoration_ = std::move(restoration);
     settings_ = saved.settings;
     history_ = std::move(saved.history);
-    if (writes_) read_seconds(folder_ / history_name, history_);
-    if (writes_ && options_.verbose) {
+    if (!writes_) return position;
+    read_seconds(folder_ / history_name, history_);
+    if (options_.verbose) {
       const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
       std::fputs(format_text("{} {}.\n", news, place_text(position, run_)).c_str(), stderr);
     }
@@ -197,13 +212,7 @@ void RunFolder::restore_callbacks(const std::vector<CallbackState>& states) cons
 }
 
 void RunFolder::begin(const Position& position, const FitPlan& plan) {
-  std::set<fs::path> folders;
-  const std::string own = (fs::absolute(folder_) / "").lexically_normal();
-  for (const std::string& file : plan.files) {
-    const fs::path path = fs::absolute(file).lexically_normal();
-    if (writes_ && path.string().starts_with(own)) folders.insert(path.parent_path());
-  }
-  for (const fs::path& folder : folders) io::remove_unfinished_files(folder);
+  if (writes_) remove_unfinished(plan.files, folder_);
   if (restoration_) {
     restoration_->commit();
     restoration_.reset();
@@ -215,14 +224,14 @@ void RunFolder::begin(const Position& position, const FitPlan& plan) {
 }
 
 Checkpoint RunFolder::capture(const Position& position) const {
-  Checkpoint checkpoint = {writes_ ? steps_.snapshot() : io::ModelFile(),
-                           {.position = position,
-                            .settings = settings_,
-                            .learning_rates = learning_rates(steps_.trainee()),
-                            .frozen_layers = frozen_layers(all_layers(steps_))},
-                           history_.size()};
-  for (const std::shared_ptr<Callback>& callback : options_.callbacks)
-    checkpoint.state.callbacks.push_back(writes_ ? callback->state() : CallbackState());
+  Checkpoint checkpoint = {{}, {.position = position, .settings = settings_}, history_.size()};
+  if (writes_) {
+    checkpoint.file = steps_.snapshot();
+    checkpoint.state.learning_rates = learning_rates(steps_.trainee());
+    checkpoint.state.frozen_layers = frozen_layers(all_layers(steps_));
+    for (const std::shared_ptr<Callback>& callback : options_.callbacks)
+      checkpoint.state.callbacks.push_back(callback->state());
+  }
   gather_carried_state(steps_.layers(), checkpoint.file);
   return checkpoint;
 }

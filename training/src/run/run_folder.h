@@ -53,6 +53,8 @@ class RunFolder {
   void fail(const Error& divergence);
 
  private:
+  /// As the first rank sees it.
+  bool has_file(const char* name) const;
   std::optional<io::ModelFile> read_checkpoint() const;
   void require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const;
   void restore_callbacks(const std::vector<CallbackState>& states) const;

@@ -10,6 +10,7 @@
 #include "optimizers/saved_state.h"
 #include "optimizers/state.h"
 #include "saving/layer_weights.h"
+#include "saving/numbered_arrays.h"
 #include "saving/old_hard_sigmoid.h"
 #include "saving/restoration.h"
 
@@ -144,9 +145,7 @@ io::ModelFile detail::snapshot_of(const Model& model) {
     write_optimizer_state(file.weights, optimizer, model.trainable_weights(), true);
   for_each_snapshot_group(
       model, [&](const std::string& /*key*/, const Variable& weight) { return optimizer.has_slots(weight); },
-      [&](const std::string& key, const Variables& variables) {
-        for (size_t i = 0; i < variables.size(); ++i) file.extra_arrays[format_text("{}/{}", key, i)] = variables[i];
-      });
+      [&](const std::string& key, const Variables& variables) { add_numbered(file, key, variables); });
   return file;
 }
 
@@ -156,13 +155,9 @@ Restoration detail::restoration_of(const Model& model, const io::ModelFile& snap
   require(has_optimizer_state(snapshot.weights) && add_optimizer(restoration, model, snapshot),
           "its optimizer's state does not fit this optimizer and these trainable weights.");
   for_each_snapshot_group(
-      model,
-      [&](const std::string& key, const Variable& /*weight*/) { return snapshot.extra_arrays.contains(key + "/0"); },
+      model, [&](const std::string& key, const Variable& /*weight*/) { return !numbered_in(snapshot, key).empty(); },
       [&](const std::string& key, const Variables& variables) {
-        Tensors values;
-        while (snapshot.extra_arrays.contains(format_text("{}/{}", key, values.size())))
-          values.push_back(snapshot.extra_arrays.at(format_text("{}/{}", key, values.size())));
-        restoration.add(variables, values, format_text("'{}'", key));
+        restoration.add(variables, numbered_in(snapshot, key), format_text("'{}'", key));
       });
   return restoration;
 }

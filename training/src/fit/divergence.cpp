@@ -1,10 +1,20 @@
-#include "fit/loss_watch.h"
+#include "fit/divergence.h"
+
+#include <lamina/graph/device.h>
+#include <lamina/graph/ops.h>
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 namespace lamina::detail {
+
+std::optional<std::string> diverged_weight(const Trainee& trainee) {
+  for (const Variable& weight : trainee.weights()) {
+    if (weight.trainable() && ops::sum(to_host(weight) * 0).item<double>() != 0) return weight.name();
+  }
+  return {};
+}
 
 std::optional<LossWatch::Divergence> LossWatch::Step::settle() {
   for (Look& look : std::span(looks).first(std::exchange(count, 0))) {

@@ -1,10 +1,20 @@
 #pragma once
 
 #include <lamina/graph/detail/late_value.h>
+#include <lamina/training/callbacks.h>
 
 #include <optional>
 
 namespace lamina::detail {
+
+/// A loss or a weight is no longer finite.
+class DivergenceError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The name of a trainable weight that is not finite, if there is one.
+std::optional<std::string> diverged_weight(const Trainee& trainee);
 
 /// Finds the first step whose loss is not finite. On a GPU it looks one step late, so that the host can queue the next
 /// step while this one runs.

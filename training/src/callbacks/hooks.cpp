@@ -1,0 +1,25 @@
+#include "callbacks/hooks.h"
+
+#include <lamina/graph/detail/team.h>
+
+#include "callbacks/monitor.h"
+#include "parallel/strategy.h"
+
+namespace lamina::detail {
+
+void notify(const Callbacks& callbacks, Hook hook, Progress& progress) {
+  const Alone alone;
+  for (const std::shared_ptr<Callback>& callback : callbacks) {
+    if (takes_part(*callback)) ((*callback).*hook)(progress);
+  }
+}
+
+bool takes_part(const Callback& callback) {
+  return !is_follower() || dynamic_cast<const FileWriter*>(&callback) == nullptr;
+}
+
+void require_callbacks(const Callbacks& callbacks) {
+  for (size_t i = 0; i < callbacks.size(); ++i) require(callbacks[i] != nullptr, "callbacks[{}] is null.", i);
+}
+
+}  // namespace lamina::detail

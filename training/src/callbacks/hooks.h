@@ -1,0 +1,15 @@
+#pragma once
+
+// How the loops call their callbacks.
+
+#include <lamina/training/callbacks.h>
+
+namespace lamina::detail {
+
+using Hook = void (Callback::*)(Progress&);
+void notify(const Callbacks& callbacks, Hook hook, Progress& progress);
+/// Only the first rank runs the built-in callbacks that write files.
+bool takes_part(const Callback& callback);
+void require_callbacks(const Callbacks& callbacks);
+
+}  // namespace lamina::detail
