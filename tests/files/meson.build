@@ -14,6 +14,6 @@ foreach name : ['resume', 'streaming']
     timeout: 900,
   )
 endforeach
-foreach name : ['data_parallel', 'federated', 'folders', 'tables']
+foreach name : ['data_parallel', 'federated', 'folders', 'kept_runs', 'tables']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

@@ -9,6 +9,7 @@
 #include <lamina/training/trainer.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "../support/catch.h"
 #include "../support/scratch.h"
@@ -69,23 +70,24 @@ FitOptions options_for(const std::string& folder, int moment = -1) {
           .resume = true};
 }
 
+History fit_with_freezer(const Model& model, const std::string& output, int moment = -1) {
+  FitOptions options = options_for(output, moment);
+  options.callbacks.push_back(std::make_shared<Freezer>());
+  return model.fit(noisy_rows(), options);
+}
+
 TEST_CASE("a model goes on from any moment with the bits of an uninterrupted run", "[resume]") {
   const Scratch folder;
-  const auto fit = [&](const Model& model, const char* output, int moment = -1) {
-    FitOptions options = options_for(folder / output, moment);
-    options.callbacks.push_back(std::make_shared<Freezer>());
-    return model.fit(noisy_rows(), options);
-  };
   const Model whole = new_model(1);
-  const History history = fit(whole, "whole");
+  const History history = fit_with_freezer(whole, folder / "whole");
 
   const int moment = GENERATE(range(1, 19));
   CAPTURE(moment);
-  CHECK_THROWS_AS(fit(new_model(1), "run", moment), InterruptedError);
+  CHECK_THROWS_AS(fit_with_freezer(new_model(1), folder / "run", moment), InterruptedError);
   // The second time it has finished.
   for (const int64_t other_seed : {2, 3}) {
     const Model resumed = new_model(other_seed);
-    CHECK(fit(resumed, "run") == history);
+    CHECK(fit_with_freezer(resumed, folder / "run") == history);
     CHECK(mismatch(values_of(resumed.weights()), values_of(whole.weights())) == "");
   }
   CHECK(mismatch(values_of(load_model(folder / "run/model.keras").weights()), values_of(whole.weights())) == "");
@@ -123,6 +125,52 @@ TEST_CASE("a trainer goes on from any moment with the bits of an uninterrupted r
   Regression loaded;
   loaded.load_checkpoint(folder / "run/checkpoint.weights.h5");
   CHECK(mismatch(values_of(loaded.weights()), values_of(whole.weights())) == "");
+}
+
+/// Never write these anew: they stand for the runs that people have on their disks.
+std::string kept_checkpoint(const std::string& name) {
+  return LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1/" + name + ".weights.h5";
+}
+
+TEST_CASE("make those kept checkpoints that are missing", "[.keep]") {
+  const Scratch folder;
+  CHECK_THROWS_AS(fit_with_freezer(new_model(1), folder / "frozen", 8), InterruptedError);
+  fit_with_freezer(new_model(1), folder / "finished");
+  CHECK_THROWS_AS(Regression().fit(noisy_rows(), options_for(folder / "trainer", 8)), InterruptedError);
+  for (const std::string name : {"frozen", "finished", "trainer"}) {
+    std::filesystem::copy_file(folder / (name + "/checkpoint.weights.h5"), kept_checkpoint(name),
+                               std::filesystem::copy_options::skip_existing);
+  }
+}
+
+// Another processor rounds in another way.
+constexpr double kept_tolerance = 1e-4;
+
+TEST_CASE("version 1 of a checkpoint with a frozen layer's slots, or with final weights, still resumes", "[resume]") {
+  const Scratch folder;
+  const Model whole = new_model(1);
+  fit_with_freezer(whole, folder / "whole");
+  const std::string name = GENERATE("frozen", "finished");
+  // Without a model the run would not count as finished.
+  folder.write("run/model.keras", "");
+  std::filesystem::copy_file(kept_checkpoint(name), folder / "run/checkpoint.weights.h5");
+  const Model resumed = new_model(2);
+  fit_with_freezer(resumed, folder / "run");
+  CHECK(mismatch(values_of(resumed.weights()), values_of(whole.weights()), kept_tolerance) == "");
+  CHECK(folder.read("run/model.keras").empty() == (name == "finished"));
+}
+
+TEST_CASE("version 1 of a trainer's checkpoint still resumes", "[resume]") {
+  const Scratch folder;
+  Regression whole, resumed;
+  const History history = whole.fit(noisy_rows(), options_for(folder / "whole"));
+  // It cannot come to the same end by starting anew.
+  for (const Variable& weight : resumed.weights()) weight.assign(1);
+  std::filesystem::create_directory(folder / "run");
+  std::filesystem::copy_file(kept_checkpoint("trainer"), folder / "run/checkpoint.weights.h5");
+  const History found = resumed.fit(noisy_rows(), options_for(folder / "run"));
+  CHECK(mismatch(tensor(found.at(1)["loss"]), tensor(history.at(1)["loss"]), kept_tolerance) == "");
+  CHECK(mismatch(values_of(resumed.weights()), values_of(whole.weights()), kept_tolerance) == "");
 }
 
 TEST_CASE("a run that stopped 3 batches into its second epoch sees the 13 others, and the later epochs", "[resume]") {
