@@ -33,6 +33,30 @@ model:
     - LSTM: {units: 3, name: b}
     - Concatenate: {inputs: [a, b]}
 """
+# The classes that take no `training` when Keras works out their shapes anew, in a model that is nested at another shape.
+NESTED = """
+model:
+  input: {shape: [4, 3]}
+  layers:
+    - Functional:
+        input: {shape: [null, 3], name: x}
+        layers:
+          - Dense: {units: 3, name: d}
+          - Add: {inputs: [x, d], name: a}
+          - Subtract: {inputs: [a, x], name: b}
+          - Multiply: {inputs: [a, b], name: c}
+          - Average: {inputs: [b, c], name: e}
+          - Maximum: {inputs: [c, e], name: f}
+          - Minimum: {inputs: [a, f], name: g}
+          - Concatenate: {inputs: [g, x], name: h}
+          - Dot: {inputs: [h, x], axes: 1}
+          - Permute: {dims: [2, 1]}
+          - Reshape: {target_shape: [2, 9]}
+          - Identity: {call: {training: false}}
+          - Flatten
+          - ReLU: {max_value: 2}
+          - Embedding: {input_dim: 3, output_dim: 2}
+"""
 
 
 def functions(x: Any) -> list[Any]:
@@ -101,8 +125,9 @@ def main(lamina: Path, folder: Path) -> None:
         model = keras.Model(x, body(x))
         model.save(folder / "model.keras")
         check(lamina, folder, "model.keras", model)
-    (folder / "masked.yaml").write_text(MASKED)
-    check(lamina, folder, "masked.yaml")
+    for config in (MASKED, NESTED):
+        (folder / "net.yaml").write_text(config)
+        check(lamina, folder, "net.yaml")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,14 @@ bool takes_query_and_value(std::string_view class_name) {
   return is_one_of(class_name, {"MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"});
 }
 
+/// Keras hands a call's keywords to `compute_output_spec` when its model is called at another shape, and these classes
+/// take no `training` there. Their `call` takes no mask either, so they need no keyword to keep it out of the graph.
+bool refuses_training(std::string_view class_name) {
+  return is_one_of(class_name, {"Add", "Average", "Concatenate", "Dot", "Embedding", "Flatten", "Identity",
+                                "IntegerLookup", "Maximum", "Minimum", "Multiply", "Permute", "Reshape", "StringLookup",
+                                "Subtract", "TextVectorization"});
+}
+
 bool is_marked_as(const Config& json, std::string_view mark) { return is_envelope(json) && class_of(json) == mark; }
 bool is_tensor(const Config& json) { return is_marked_as(json, "__keras_tensor__"); }
 bool is_array(const Config& json) { return is_marked_as(json, "__numpy__") || is_marked_as(json, "__tensor__"); }
@@ -317,6 +325,7 @@ Config write_call(const Config& entry, const std::string& class_name, const Conf
   // To a call without keywords, Keras adds the ops that compute its mask. They could change its order of the layers,
   // and so the paths of their weights. With any keyword, the mask travels with the tensor, as it does here.
   if (keywords.keys().empty()) keywords.set("training", nullptr);
+  if (refuses_training(class_name)) keywords.take("training");
   Config node = node_of(std::move(inputs), std::move(keywords));
   if (!training.is_null()) node.set(call_mark, Config::map({{"training", training}}));
   return node;
