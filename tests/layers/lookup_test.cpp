@@ -96,7 +96,7 @@ TEST_CASE("IntegerLookup adapts, masks and inverts", "[lookup]") {
   CHECK(mismatch(back(ints({4, 0, 1, 99})), ints({7, 0, -1, -1})) == "");
   const IntegerLookup strict({.num_oov_indices = 0, .vocabulary = {4, 2}});
   CHECK(mismatch(strict(ints({2, 4})), ints({1, 0})) == "");
-  CHECK_THAT(refusal([&] { strict(ints({3})); }), Says("out of range"));
+  CHECK_THAT(refusal([&] { strict(ints({3})); }), Says("a value is not in the vocabulary, and 'num_oov_indices' is 0"));
 }
 
 TEST_CASE("lookups refuse what they cannot do", "[lookup]") {

@@ -2,6 +2,7 @@
 
 // Ops that move values of any type without changing them. Axes are counted from the front.
 
+#include <lamina/graph/detail/not_found.h>
 #include <lamina/graph/op.h>
 
 namespace lamina::prim {
@@ -93,7 +94,9 @@ struct ScatterAdd {
 };
 
 inline void check_row(int64_t index, int64_t rows) {
-  require(index >= 0 && index < rows, "index {} is out of range for {} rows.", index, rows);
+  if (index >= 0 && index < rows) return;
+  require(index != detail::not_found_index, "a value is not in the vocabulary, and 'num_oov_indices' is 0.");
+  refuse("index {} is out of range for {} rows.", index, rows);
 }
 
 /// 0, 1, … as int32; `shape` has one axis. It becomes a constant once that is known, so it needs no kernel.

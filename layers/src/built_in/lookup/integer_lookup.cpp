@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/not_found.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/layers/detail/adaptation.h>
@@ -73,7 +74,7 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
   Tensor unknown_numbers(const Tensor& keys) const {
     const double slots = options.num_oov_indices;
     // Without a slot, a number past the vocabulary, which `numbers_of` refuses.
-    if (slots <= 1) return integer(slots == 1 ? vocabulary.first_unknown() : INT32_MAX, DType::int32);
+    if (slots <= 1) return integer(slots == 1 ? vocabulary.first_unknown() : detail::not_found_index, DType::int32);
     const Tensor real = ops::cast(keys, DType::float64);
     return ops::cast(real - ops::floor(real / slots) * slots, DType::int32) + vocabulary.first_unknown();
   }
@@ -97,7 +98,7 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
     Tensor found = ops::where(ops::equal(ops::gather(table, place), keys),
                               ops::gather(integers(numbers, DType::int32), place), unknown_numbers(keys));
     if (options.num_oov_indices > 0) return found;
-    // A graph has no other way to fail than by an index out of range.
+    // Refuses the number of an unknown value.
     return ops::gather(ops::arange(vocabulary.size()), ops::maximum(found, 0)) + ops::minimum(found, 0);
   }
 };
