@@ -107,8 +107,9 @@ class OneProcessTest(FederatedTest):
         logs = json.loads(self.lamina("evaluate", "run/model.keras", "--x=x.npy", "--y=y.npy", "--json").stdout)
         self.assertAlmostEqual(logs["loss"], float(history[-1]["val_loss"]), places=5)
         report = (self.folder / "run/report.html").read_text()
-        for words in ["4 rounds", "the 80 validation rows", "local_epochs"]:
+        for words in ["4 rounds", ">round</text>", "loss at round 4", "the 80 validation rows", "local_epochs"]:
             self.assertIn(words, report)
+        self.assertNotRegex(report, r"(>|at |by )epoch\b")
 
         server = self.weights_of("run/model.keras")["bn"]
         clients = np.array([self.weights_of(f"run/clients/{client}.keras")["bn"] for client in range(len(ROWS))])

@@ -63,7 +63,8 @@ std::string pixel(double position) { return to_text(static_cast<float>(std::roun
 
 class Chart {
  public:
-  Chart(const Pair& pair, int first_epoch, int last_epoch) : first_epoch_(first_epoch), last_epoch_(last_epoch) {
+  Chart(const Pair& pair, int first_epoch, int last_epoch, const char* unit)
+      : first_epoch_(first_epoch), last_epoch_(last_epoch), unit_(unit) {
     double least = INFINITY, greatest = -INFINITY;
     for (const Series* series : {&pair.training, &pair.validation}) {
       for (const Point& point : series->points) {
@@ -97,8 +98,8 @@ class Chart {
       svg +=
           format_text(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", pixel(x_of(epoch)), bottom + 16, epoch);
     }
-    return svg + format_text(R"(<text x="{}" y="{}" text-anchor="middle">epoch</text>)", (left + right) / 2,
-                             chart_height - 6);
+    return svg + format_text(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (left + right) / 2,
+                             chart_height - 6, unit_);
   }
 
   /// A line through the finite values, and a cross at the top for any other.
@@ -108,7 +109,7 @@ class Chart {
     for (size_t i = 0; i < points.size(); ++i) {
       const Point& point = points[i];
       const std::string x = pixel(x_of(point.epoch));
-      const std::string title = format_text("<title>{} at epoch {}: {}</title>", escaped(series.name), point.epoch,
+      const std::string title = format_text("<title>{} at {} {}: {}</title>", escaped(series.name), unit_, point.epoch,
                                             with_digits(point.value, 6));
       if (!is_finite(point)) {
         marks += format_text(R"(<path class="cross" d="M{} {}m-4 -4l8 8m0 -8l-8 8">{}</path>)", x, top, title);
@@ -151,14 +152,15 @@ class Chart {
   }
 
   int first_epoch_, last_epoch_;
+  const char* unit_;
   bool is_logarithmic_ = false;
   /// The lowest line of the grid is at `low_ * step_`.
   double step_ = 1, low_ = 0;
   int steps_ = 1;
 };
 
-std::string figure_of(const Pair& pair, const NumberedHistory& history) {
-  const Chart chart(pair, history.front().first + 1, history.back().first + 1);
+std::string figure_of(const Pair& pair, const NumberedHistory& history, const char* unit) {
+  const Chart chart(pair, history.front().first + 1, history.back().first + 1, unit);
   const std::string name = escaped(pair.training.name);
   std::string caption = format_text("<b>{}</b>", name), curves = chart.curve(pair.training, "training");
   if (!pair.validation.points.empty()) {
@@ -169,9 +171,9 @@ std::string figure_of(const Pair& pair, const NumberedHistory& history) {
   if (!std::ranges::all_of(pair.training.points, is_finite) || !std::ranges::all_of(pair.validation.points, is_finite))
     caption += " <span>× not finite</span>";
   return format_text(
-      R"(<figure><figcaption>{}</figcaption><svg class="chart" viewBox="0 0 {} {}" role="img" aria-label="{} by epoch">)"
+      R"(<figure><figcaption>{}</figcaption><svg class="chart" viewBox="0 0 {} {}" role="img" aria-label="{} by {}">)"
       "{}{}</svg></figure>\n",
-      caption, chart_width, chart_height, name, chart.axes(), curves);
+      caption, chart_width, chart_height, name, unit, chart.axes(), curves);
 }
 
 std::string row_of(const Series& series) {
@@ -190,12 +192,12 @@ std::string row_of(const Series& series) {
 
 }  // namespace
 
-std::string curves_html(const NumberedHistory& history) {
-  if (history.empty()) return "<p>No epoch has ended.</p>\n";
+std::string curves_html(const NumberedHistory& history, const char* unit) {
+  if (history.empty()) return format_text("<p>No {} has ended.</p>\n", unit);
   const std::vector<Pair> pairs = pairs_of(history);
   std::string figures, rows;
   for (size_t i = 0; i < pairs.size(); ++i) {
-    if (i < most_charts) figures += figure_of(pairs[i], history);
+    if (i < most_charts) figures += figure_of(pairs[i], history, unit);
     rows += row_of(pairs[i].training) + row_of(pairs[i].validation);
   }
   const std::string note = pairs.size() > most_charts ? format_text("<p>These are {} of {} logs.</p>\n", most_charts,
@@ -203,9 +205,9 @@ std::string curves_html(const NumberedHistory& history) {
                                                       : "";
   return format_text(
       R"(<div class="charts">{}</div>{}<div class="scroll"><table class="list logs"><thead><tr><th>log</th>)"
-      "<th>last</th><th>least</th><th>at epoch</th><th>greatest</th><th>at epoch</th></tr></thead>\n"
+      "<th>last</th><th>least</th><th>at {}</th><th>greatest</th><th>at {}</th></tr></thead>\n"
       "<tbody>{}</tbody></table></div>\n",
-      figures, note, rows);
+      figures, note, unit, unit, rows);
 }
 
 }  // namespace lamina::detail

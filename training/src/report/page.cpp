@@ -11,6 +11,8 @@
 namespace lamina::detail {
 namespace {
 
+const char* unit_of(const Report& report) { return report.is_federated ? "round" : "epoch"; }
+
 std::string header(const Report& report) {
   double seconds = 0;
   for (const auto& entry : report.history) {
@@ -20,10 +22,10 @@ std::string header(const Report& report) {
   const std::string failure =
       report.failure.empty() ? ""
                              : format_text(R"(<p class="failure">The run stopped: {}</p>)", escaped(report.failure));
-  return format_text(
-      "<header><h1>{}</h1><p>{}, with {} s of training steps. {} ({} trainable).</p>{}</header>\n",
-      escaped(report.title), counted(std::ssize(report.history), report.is_federated ? "round" : "epoch"), time,
-      counted(report.model.count_params(), "parameter"), grouped(trainable_params(report.model)), failure);
+  return format_text("<header><h1>{}</h1><p>{}, with {} s of training steps. {} ({} trainable).</p>{}</header>\n",
+                     escaped(report.title), counted(std::ssize(report.history), unit_of(report)), time,
+                     counted(report.model.count_params(), "parameter"), grouped(trainable_params(report.model)),
+                     failure);
 }
 
 std::string section(const char* id, const char* title, const std::string& content) {
@@ -60,7 +62,8 @@ std::string report_html(const Report& report) {
 )";
   return format_text(
       "{}<title>{} · lamina</title><style>{}</style></head>\n<body>{}<main>\n{}{}{}{}</main></body></html>\n", head,
-      escaped(report.title), page_style, header(report), section("curves", "Curves", curves_html(report.history)),
+      escaped(report.title), page_style, header(report),
+      section("curves", "Curves", curves_html(report.history, unit_of(report))),
       section("confusion", "Confusion matrix", confusions(report)),
       section("model", "Model", scrolling(summary_svg(report.model))),
       section("config", "Resolved config", config(report)));
