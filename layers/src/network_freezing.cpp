@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <lamina/layers/detail/inspect.h>
 
+#include <algorithm>
 #include <set>
 
 #include "names.h"
@@ -40,8 +41,14 @@ struct Freezer {
 void set_matching(const Layer& network, const std::string& pattern, bool trainable) {
   Freezer freezer{pattern, trainable};
   if (freezer.visit(network, "")) return;
+  const auto nested = std::ranges::find_if(freezer.known, [&](const std::string& path) {
+    const size_t slash = path.rfind('/');
+    return slash != path.npos && fnmatch(pattern.c_str(), path.c_str() + slash + 1, 0) == 0;
+  });
   refuse("no layer of the model '{}' has the path or class '{}'.{}", network.name(), pattern,
-         suggest(pattern, {freezer.known.begin(), freezer.known.end()}));
+         nested != freezer.known.end()
+             ? format_text(" Did you mean '{}/{}'?", nested->substr(0, nested->rfind('/')), pattern)
+             : suggest(pattern, {freezer.known.begin(), freezer.known.end()}));
 }
 
 }  // namespace

@@ -50,6 +50,25 @@ class Transfer(ProgramTest):
         self.lamina("train", self.write("net.yaml", model + TRAINING), "--output", output)
         return f"{output}/model.keras"
 
+    def test_calls_have_no_keyword_that_keeps_keras_from_using_the_model_at_another_shape(self) -> None:
+        layers = "[{Dense: {units: 3, name: d}}, {Add: {inputs: [x, d]}}, {Flatten: {call: {training: false}}}]"
+        config = f"model: {{input: {{shape: [3], name: x}}, layers: {layers}}}"
+        self.lamina("convert", self.write("net.yaml", config), "net.keras")
+        calls = [layer["inbound_nodes"][0] for layer in self.config_of("net.keras")["config"]["layers"][1:]]
+        self.assertEqual([call["kwargs"] for call in calls], [{"training": None}, {}, {}])
+
+    def test_a_pattern_without_its_model_is_shown_the_whole_path(self) -> None:
+        self.lamina("convert", self.write("on_base.yaml", ON_BASE), "on_base.keras")
+        config = self.write("net.yaml", 'model: {file: on_base.keras, trainable: {"hi*": true}}')
+        self.refuses(["summary", config], "Did you mean 'base/hi*'?")
+
+    def test_a_summary_names_the_layer_that_is_called_again(self) -> None:
+        layers = "[{Dense: {units: 3, name: d}}, {Reuse: {layer: d}}]"
+        config = self.write("net.yaml", f"model: {{input: {{shape: [3]}}, layers: {layers}}}")
+        self.assertRegex(self.lamina("summary", config).stdout, r"\nd_1 +Reuse of d +\(None, 3\) +shared +d\n")
+        calls = json.loads(self.lamina("summary", config, "--json").stdout)["layers"]
+        self.assertEqual([(call["layer"], call["params"]) for call in calls], [(None, 0), ("d", 12), ("d", 0)])
+
     def test_a_frozen_base_then_parts_of_it_thawed(self) -> None:
         first = self.train(ON_BASE, "first")
         self.assertEqual(self.changed("base.keras", first), {"head"})

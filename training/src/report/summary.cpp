@@ -3,6 +3,8 @@
 #include <lamina/layers/detail/inspect.h>
 #include <lamina/training/summary.h>
 
+#include <set>
+
 #include "report/layer_facts.h"
 #include "report/markup.h"
 #include "report/text_table.h"
@@ -24,9 +26,13 @@ std::string summary(const Network& model) {
   const std::vector<detail::CallSummary> calls = detail::calls_of(model);
   const std::vector<int64_t> params = params_of(calls);
   std::vector<Row> rows = {{"Layer", "Class", "Output shape", "Params", "Inputs"}};
+  std::set<const LayerBase*> called;
   for (size_t i = 0; i < calls.size(); ++i) {
-    rows.push_back(
-        {calls[i].name, calls[i].class_name, output_shapes(calls[i]), grouped(params[i]), to_text(calls[i].inputs)});
+    const std::optional<Layer>& layer = calls[i].layer;
+    const bool is_again = layer && !called.insert(&layer->body()).second;
+    rows.push_back({calls[i].name, is_again ? "Reuse of " + layer->name() : calls[i].class_name,
+                    output_shapes(calls[i]), is_again && layer->count_params() > 0 ? "shared" : grouped(params[i]),
+                    to_text(calls[i].inputs)});
   }
   std::string text = format_text("Model '{}'\n\n{}\nParams: {} ({} trainable)\n", model.name(), text_table(rows, 3),
                                  grouped(model.count_params()), grouped(trainable_params(model)));
@@ -48,6 +54,7 @@ std::string summary_json(const Network& model) {
     Config shapes = Config::list();
     for (const Spec& output : calls[i].outputs) shapes.push_back(write_value(detail::without_symbols(output).shape));
     layers.push_back(Config::map({{"name", calls[i].name},
+                                  {"layer", calls[i].layer ? Config(calls[i].layer->name()) : Config()},
                                   {"class", calls[i].class_name},
                                   {"output_shapes", shapes},
                                   {"params", params[i]},
