@@ -200,6 +200,25 @@ class Encodings(DataTest):
         self.assertIn("the training mean stands in", self.warnings)
         self.refuses(["check", self.config(source, [dense(1)], validation={"csv": "v.csv", "drop": "k"})], "'drop'")
 
+    def test_the_traps_of_a_real_table_are_named(self) -> None:
+        rows = [[i, i, "" if i % 4 else "seen", "ab"[i >= 32]] for i in range(40)]
+        source = {"csv": self.save("t.csv", as_csv(rows, ["BirdId", "paid", "remark", "y"])), "target": "y"}
+        layers = [dense(2, "softmax")]
+        self.train({**source, "missing": "drop"}, layers, CLASSIFIER)
+        self.assertIn("the column 'remark' lacks 30 of 40 values", self.warnings)
+
+        self.train({**source, "missing": "mean"}, layers, CLASSIFIER, validation_split=0.2)
+        self.assertIn("the column 'BirdId' has a new whole number in each row", self.warnings)
+        self.assertNotIn("'paid'", self.warnings)
+        self.assertRegex(self.warnings, "class 'b' is absent from training.*`split: random`")
+
+        mended = {**source, "missing": "mean", "drop": "BirdId", "split": "random"}
+        model = self.train(mended, layers, CLASSIFIER, validation_split=0.2)
+        self.assertEqual(self.warnings, "")
+        self.predictions(model, self.save("new.csv", "BirdId,paid,remark\n1,5,\n2,,\n"))
+        self.assertIn("new.csv:3: row 3 lacks every input", self.warnings)
+        self.refuses(["predict", model, "--x", self.save("t.xlsx", b"PK\3\4"), "--output", "out.csv"], "as CSV")
+
     def test_training_on_from_a_file_keeps_its_encoding(self) -> None:
         first = self.encoder({"csv": self.save("a.csv", "n,y\n0,1\n2,2\n"), "target": "y"})
         second = self.train({"csv": self.save("b.csv", "n,y\n10,1\n30,2\n"), "target": "y"}, {"file": first})

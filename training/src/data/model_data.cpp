@@ -288,6 +288,8 @@ std::optional<Source> source_named(const Model& model, const std::vector<std::st
       source.texts = name;
     } else if (is_folder || ends_with({".png", ".jpg", ".jpeg"})) {
       source.images = name;
+    } else if (ends_with({".xlsx", ".xlsm", ".xls", ".ods"})) {
+      refuse_at({name}, "this is a workbook. Save its table as CSV.");
     } else if (ends_with({".csv", ".tsv", ".tab", ".txt"})) {
       source.csv = name;
     } else {

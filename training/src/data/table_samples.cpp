@@ -19,7 +19,13 @@ namespace {
 
 using io::excerpt;
 
-constexpr size_t most_categories = 100'000;
+constexpr size_t most_categories = 100'000, many_names = 20;
+
+/// "id", "Order ID", "user_id" and "PassengerId", but not "paid".
+bool is_named_id(std::string_view name) {
+  const std::string last_word = io::folded(name.substr(name.find_last_of(" _-.") + 1));
+  return last_word == "id" || name.ends_with("Id") || name.ends_with("ID");
+}
 
 io::TableOptions options_for(const Encoding& encoding) {
   const Source& source = encoding.source;
@@ -125,6 +131,11 @@ class TableSamples final : public Samples {
         learn_categories(column, features_[i], rows, false);
       } else {
         learn_moments(column, features_[i], rows);
+        if (names_rows(column, features_[i], rows)) {
+          notes.push_back(format_text(
+              "{}: the column {} has a new whole number in each row. If it only names the rows, add it to `drop`.",
+              table_.where(), excerpt(column.name)));
+        }
       }
     }
     // Names of classes tell a model nothing, and a split must not change their numbers.
@@ -224,13 +235,17 @@ class TableSamples final : public Samples {
                       cell.empty() ? "" : format_text(" ({})", excerpt(cell)),
                       !cell.empty() && found->values.empty() ? "; if it is a category, `na: []`" : ""));
     };
-    Ints left_out, filled;
+    Ints left_out, filled, blank;
     for (int64_t row = 0; row < table_.rows(); ++row) {
       const bool lacks_feature = lacks(features_, row);
       lacks_feature_.push_back(lacks_feature && !fills);
       lacks_target_.push_back(lacks(targets_, row));
       if (lacks_feature_.back() || lacks_target_.back()) left_out.push_back(row);
       if (lacks_feature && fills && policy == "drop") filled.push_back(row);
+      const auto is_lacking = [&](const Used& column) { return is_missing(column, row); };
+      if (lacks_feature && policy == "mean" && !lacks_target_.back() && texts_.empty() &&
+          std::ranges::all_of(features_, is_lacking))
+        blank.push_back(row);
     }
     const auto note = [&](const Ints& rows, const char* lacking, const char* consequence) {
       if (rows.empty()) return;
@@ -242,6 +257,19 @@ class TableSamples final : public Samples {
          encoding.source.window ? "the windows that need it are left out"
                                 : (left_out.size() > 1 ? "they are left out" : "it is left out"));
     note(filled, "a value", "the training mean stands in for it");
+    if (features_.size() > 1) note(blank, "every input", "the training means stand in for them all");
+    if (policy == "drop" && purpose_ == Purpose::learning) note_sparse_columns();
+  }
+
+  /// One column of remarks can cost most of the rows.
+  void note_sparse_columns() const {
+    for (const Used& column : features_) {
+      int64_t count = 0;
+      for (int64_t row = 0; row < table_.rows(); ++row) count += is_missing(column, row) ? 1 : 0;
+      if (2 * count <= table_.rows()) continue;
+      notes.push_back(format_text("{}: the column {} lacks {} of {} values. To keep those rows, add it to `drop`.",
+                                  table_.where(), excerpt(table_.names()[column.index]), count, table_.rows()));
+    }
   }
 
   void learn_moments(ColumnEncoding& column, const Used& used, const Ints& rows) const {
@@ -263,6 +291,18 @@ class TableSamples final : public Samples {
     column.scale = squares > 0 ? std::sqrt(squares / count) : 1;
   }
 
+  /// In a file that is sorted by class, an id would give the class away.
+  bool names_rows(const ColumnEncoding& column, const Used& used, const Ints& rows) const {
+    const Source& source = encoding.source;
+    if (rows.size() <= many_names || !source.features.empty() || !source.standardize || source.window ||
+        !is_named_id(column.name))
+      return false;
+    std::unordered_set<double> seen;
+    return std::all_of(rows.begin(), rows.end(), [&](int64_t row) {
+      return used.values[row] == std::trunc(used.values[row]) && seen.insert(used.values[row]).second;
+    });
+  }
+
   void require_values(bool has_any, const ColumnEncoding& column) const {
     if (!has_any)
       refuse_at(table_.where(), "the column {} has no value in the training rows. Name it in `drop`.",
@@ -281,8 +321,7 @@ class TableSamples final : public Samples {
     require_values(!names.empty(), column);
     column.categories.assign(names.begin(), names.end());
     sort_categories(column.categories);
-    constexpr size_t many = 20;
-    if (!is_target && names.size() > many && 2 * names.size() > rows.size()) {
+    if (!is_target && names.size() > many_names && 2 * names.size() > rows.size()) {
       notes.push_back(
           format_text("{}: the column {} has {} categories in {} rows. If it only names the rows, add it to `drop`.",
                       table_.where(), excerpt(column.name), names.size(), rows.size()));
@@ -291,7 +330,7 @@ class TableSamples final : public Samples {
       const size_t digit = name.find_first_of("0123456789");
       return digit < 2 && (digit == 0 || name[0] == '-') && name.find_first_not_of("0123456789.,-") != name.npos;
     };
-    if (names.size() > many / 2 && std::all_of(names.begin(), names.end(), has_unit)) {
+    if (names.size() > many_names / 2 && std::all_of(names.begin(), names.end(), has_unit)) {
       notes.push_back(format_text("{}: the column {} counts as categories. If {} is a number, remove its unit.",
                                   table_.where(), excerpt(column.name), excerpt(column.categories[0])));
     }
