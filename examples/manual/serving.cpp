@@ -4,8 +4,34 @@
 
 #include <array>
 #include <cstdio>
+#include <fstream>
 
 using namespace lamina;
+
+namespace {
+
+void train_on_table() {
+  std::ofstream("houses.csv") << "size,town,kind\n40,Bern,flat\n300,Basel,villa\n55,Basel,flat\n250,Bern,villa\n";
+  const Sequential model({Dense({.units = 2, .activation = "softmax", .kernel_initializer = "zeros"})});
+  model.compile({.optimizer = SGD(), .loss = "sparse_categorical_crossentropy"});
+  model.fit(TrainingSource({.csv = "houses.csv", .target = "kind"}).prepare(model).train, {.verbose = false});
+  model.save("houses.keras");
+}
+
+void serve_table() {
+  const Model model = load_model("houses.keras");
+  const Predictor predictor(model);
+  for (const char* request : {"size,town\n35,Bern\n280,Basel\n", "size,town\nbig,Bern\n"}) {
+    try {
+      const Tensors scores = predictor.predict(encode_inputs(model, request));
+      for (const std::string& label : labels_of(model, scores[0])) std::puts(label.c_str());
+    } catch (const InputError&) {
+      std::puts("bad request");
+    }
+  }
+}
+
+}  // namespace
 
 int main() {
   const SimpleRNN running_sum(
@@ -24,4 +50,7 @@ int main() {
     std::printf("%g\n", sums[0]);
   }
   stream.reset_state();
+
+  train_on_table();
+  serve_table();
 }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "data/model_data.h"
 #include "model/model_state.h"
@@ -27,6 +28,9 @@ std::vector<ColumnEncoding> targets_of(const Model& model, size_t output) {
 
 Config loss_of(const Model& model, size_t output) {
   if (!model.compiled()) return {};
+  // A model makes its losses when they are first asked for, which a server's threads may do at once.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   const std::optional<Loss> loss = detail::losses_of(model).at(output);
   return loss ? loss->config() : Config();
 }
