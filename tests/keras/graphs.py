@@ -33,7 +33,7 @@ model:
     - LSTM: {units: 3, name: b}
     - Concatenate: {inputs: [a, b]}
 """
-# The classes that take no `training` when Keras works out their shapes anew, in a model that is nested at another shape.
+# The classes that take no `training` when Keras works out their shapes anew, nested at another shape.
 NESTED = """
 model:
   input: {shape: [4, 3]}
