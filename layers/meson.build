@@ -45,6 +45,7 @@ layers_sources = files(
   'src/layer.cpp',
   'src/layer_call.cpp',
   'src/names.cpp',
+  'src/nested_numbers.cpp',
   'src/network.cpp',
   'src/network_extent.cpp',
   'src/network_freezing.cpp',

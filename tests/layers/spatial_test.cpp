@@ -191,7 +191,7 @@ TEST_CASE("the nearest pixel on an edge is the one that Keras on TensorFlow take
 TEST_CASE("Rescaling reaches channels that come first through nested lists", "[spatial]") {
   const Layer layer = make("Rescaling: {scale: [[2], [3]], offset: [0, 1]}");
   CHECK(mismatch(layer_registry().make(layer.config())(ops::ones({1, 2, 2})), tensor({{{2, 3}, {3, 4}}})) == "");
-  CHECK_THROWS_WITH(make("Rescaling: {scale: [[2], 3]}"), Says("lists of equal length"));
+  CHECK_THROWS_WITH(make("Rescaling: {scale: [[2], 3]}"), Says("rows of one length, got shapes (1,) and ()"));
 }
 
 TEST_CASE("GlobalAveragePooling1D leaves masked steps out, and ends the mask", "[spatial]") {

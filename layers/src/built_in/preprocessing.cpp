@@ -2,6 +2,7 @@
 #include <lamina/layers/preprocessing.h>
 
 #include "built_in/built_in.h"
+#include "nested_numbers.h"
 
 namespace lamina {
 namespace {
@@ -23,30 +24,14 @@ struct RescalingBody : LayerBody<RescalingOptions> {
 }  // namespace
 
 PerChannel PerChannel::from_config(const Config& config) {
-  if (!config.is_list()) return config.as_real();
-  require(!config.items().empty(), "expected a number, or one for each channel.");
+  NestedValues read = detail::read_nested_numbers(config);
   PerChannel numbers;
-  for (const Config& item : config.items()) {
-    const PerChannel part = from_config(item);
-    require(numbers.values.empty() || part.shape == numbers.shape, "expected lists of equal length, got {}.", config);
-    numbers.values.insert(numbers.values.end(), part.values.begin(), part.values.end());
-    numbers.shape = part.shape;
-  }
-  numbers.shape.insert(numbers.shape.begin(), config.items().size());
+  numbers.values = std::move(read.values);
+  numbers.shape = std::move(read.shape);
   return numbers;
 }
 
-Config PerChannel::config() const {
-  std::vector<Config> items(values.begin(), values.end());
-  if (items.empty()) return Config::list();
-  for (auto length = shape.rbegin(); length != shape.rend(); ++length) {
-    std::vector<Config> lists;
-    for (auto first = items.begin(); first != items.end(); first += int64_t{*length})
-      lists.push_back(Config::list({first, first + int64_t{*length}}));
-    items = std::move(lists);
-  }
-  return items[0];
-}
+Config PerChannel::config() const { return detail::write_nested_numbers(values, shape); }
 
 Rescaling::Rescaling(RescalingOptions options) : Layer(detail::make_built_in<RescalingBody>(std::move(options))) {}
 
