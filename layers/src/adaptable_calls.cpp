@@ -14,7 +14,7 @@ void collect_calls(const NetworkBody& network, const Approach& approach, std::ve
     if (call == nullptr || !std::all_of(node->inputs.begin(), node->inputs.end(),
                                         [](const Tensor& input) { return sketch_value(input).node != nullptr; }))
       continue;
-    const auto* inner = dynamic_cast<const NetworkBody*>(&call->layer.body());
+    const NetworkBody* inner = as_network(call->layer);
     if (inner == nullptr && as_adaptable(call->layer) == nullptr) continue;
     const size_t count = inner != nullptr ? std::min(inner->graph.inputs.size(), node->inputs.size()) : 1;
     const Tensors taken(node->inputs.begin(), node->inputs.begin() + static_cast<int64_t>(count));

@@ -169,7 +169,7 @@ std::vector<CallSummary> calls_of(const Network& network) {
     if (const LayerCall* call = as_layer_call(*node)) {
       summary.layer = call->layer;
       summary.class_name = call->layer.class_name();
-      if (dynamic_cast<const NetworkBody*>(&call->layer.body()) != nullptr) summary.nested = NetworkHandle(call->layer);
+      if (as_network(call->layer) != nullptr) summary.nested = NetworkHandle(call->layer);
     }
   }
   for (const Tensor& output : graph.outputs) calls[position_of(output)].is_output = true;

@@ -35,6 +35,8 @@ struct NetworkHandle : Network {
   explicit NetworkHandle(const Layer& layer) : Network(layer) {}
 };
 
+/// Null for any other layer.
+inline const NetworkBody* as_network(const Layer& layer) { return dynamic_cast<const NetworkBody*>(&layer.body()); }
 inline NetworkBody& network_body(const Layer& network) { return static_cast<NetworkBody&>(network.body()); }
 
 /// A network without layers yet.

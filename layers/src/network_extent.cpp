@@ -13,7 +13,7 @@ constexpr int deepest = 50;
 
 /// A layer for each call that it makes.
 std::vector<Layer> called_by(const Layer& layer) {
-  const auto* network = dynamic_cast<const NetworkBody*>(&layer.body());
+  const NetworkBody* network = as_network(layer);
   if (network == nullptr || network->is_sequential) return layer.layers();
   std::vector<Layer> called;
   for (const SketchNode* node : network->graph.calls) {

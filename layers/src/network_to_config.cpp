@@ -59,7 +59,7 @@ class Writer {
   void count_holders(const NetworkBody& network) {
     for (const Sublayer& sublayer : network.state().sublayers) {
       const LayerBase* body = &sublayer.layer.body();
-      const auto* inner = dynamic_cast<const NetworkBody*>(body);
+      const NetworkBody* inner = as_network(sublayer.layer);
       if (++holders_[body] == 2) shared_ids_.try_emplace(body, shared_ids_.size() + 1);
       if (holders_[body] == 1 && inner != nullptr) count_holders(*inner);
     }
@@ -92,7 +92,7 @@ class Writer {
   }
 
   Config definition(const Layer& layer) {
-    const auto* inner = dynamic_cast<const NetworkBody*>(&layer.body());
+    const NetworkBody* inner = as_network(layer);
     Config config = inner != nullptr ? Config::object("models", layer.class_name(), arguments(*inner)) : layer.config();
     if (const auto id = shared_ids_.find(&layer.body()); id != shared_ids_.end())
       config.find(layer.class_name())->set("shared", id->second);

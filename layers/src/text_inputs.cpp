@@ -24,7 +24,7 @@ std::optional<Layer> text_layer_in(const NetworkBody& network, size_t input);
 
 std::optional<Layer> text_layer_at(const Layer& layer, size_t input) {
   if (as_text_reader(layer) != nullptr) return layer;
-  const auto* inner = dynamic_cast<const NetworkBody*>(&layer.body());
+  const NetworkBody* inner = as_network(layer);
   return inner != nullptr ? text_layer_in(*inner, input) : std::nullopt;
 }
 

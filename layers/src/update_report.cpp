@@ -71,7 +71,7 @@ Updates registered(const UpdateReport& report, UpdateKind kind) {
 
 /// Where each of `tensors` is among the network's inputs; nothing if the layer is no network or one is not.
 std::optional<std::vector<size_t>> input_positions(const Layer& layer, const Tensors& tensors) {
-  const auto* network = dynamic_cast<const detail::NetworkBody*>(&layer.body());
+  const detail::NetworkBody* network = detail::as_network(layer);
   if (network == nullptr) return {};
   const Tensors& inputs = network->graph.inputs;
   std::vector<size_t> positions;
