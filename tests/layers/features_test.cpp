@@ -125,5 +125,28 @@ TEST_CASE("arguments that cannot work are refused with their names", "[layers]")
   }
 }
 
+/// A model of one entry, on rows of two values that are named x.
+Layer model_of(const std::string& entry) {
+  return Layer::from_config(parse_yaml("Functional: {inputs: {x: {shape: [2]}}, layers: [" + entry + "]}"));
+}
+
+TEST_CASE("a constant in a config is nested lists of numbers or bools", "[layers]") {
+  const auto adding = [](const std::string& value) {
+    return model_of("ops.Add: {inputs: [x, {value: " + value + ", dtype: float32}]}");
+  };
+  CHECK(mismatch(Layer::from_config(adding("[[true, 2.5]]").config())(tensor({{1, 1}})), tensor({{2, 3.5}})) == "");
+  CHECK_THROWS_WITH(adding("[[1, 2], [3]]"), Says("rows of one length, got shapes (2,) and (1,)"));
+  CHECK_THROWS_WITH(adding("[[]]"), Says("an empty list"));
+}
+
+TEST_CASE("a Keras op's axis is not cut to 32 bits", "[layers]") {
+  for (const char* pattern : {"ops.Softmax: {{axis: {}}}", "ops.Flip: {{axis: [{}]}}", "ops.ExpandDims: {{axis: {}}}",
+                              "ops.Moveaxis: {{source: {}, destination: 1}}"}) {
+    CAPTURE(pattern);
+    CHECK_NOTHROW(model_of(format_text(pattern, 1)));
+    CHECK_THROWS_WITH(model_of(format_text(pattern, (int64_t{1} << 32) + 1)), Says("4294967297 is too large"));
+  }
+}
+
 }  // namespace
 }  // namespace lamina::test

@@ -88,11 +88,11 @@ Tensor reshape(const OpCall& call) {
 }
 
 Tensor expand_dims(const OpCall& call) {
-  Ints axes = call.integers("axis");
-  for (int64_t& axis : axes) axis += axis < 0 ? call.x().rank() + std::ssize(axes) : 0;
+  std::vector<int> axes = call.axes("axis");
+  for (int& axis : axes) axis += axis < 0 ? call.x().rank() + static_cast<int>(axes.size()) : 0;
   std::sort(axes.begin(), axes.end());
   Tensor x = call.x();
-  for (const int64_t axis : axes) x = ops::expand_dims(x, static_cast<int>(axis));
+  for (const int axis : axes) x = ops::expand_dims(x, axis);
   return x;
 }
 
@@ -160,13 +160,13 @@ Tensor tile(const OpCall& call) {
 }
 
 Tensor flip(const OpCall& call) {
-  Ints axes = call.integers("axis");
+  std::vector<int> axes = call.axes("axis");
   if (axes.empty()) {
     axes.resize(call.x().shape().size());
     std::iota(axes.begin(), axes.end(), 0);
   }
   Tensor x = call.x();
-  for (const int64_t axis : axes) x = reversed(x, static_cast<int>(axis));
+  for (const int axis : axes) x = reversed(x, axis);
   return x;
 }
 
@@ -268,9 +268,9 @@ void add_arranging_ops(KerasOps& table) {
   table["Flip"] = {"numpy", 1, {axis}, flip};
   table["GetItem"] = {"numpy", 1, {{"key", {}}}, get_item};
   table["Moveaxis"] = {"numpy", 1, {{"source", {}}, {"destination", {}}}, [](const OpCall& call) {
-                         const Ints from = call.integers("source"), to = call.integers("destination");
+                         const std::vector<int> from = call.axes("source"), to = call.axes("destination");
                          require(from.size() == 1 && to.size() == 1, "it is supported for one axis only.");
-                         return ops::moveaxis(call.x(), static_cast<int>(from[0]), static_cast<int>(to[0]));
+                         return ops::moveaxis(call.x(), from[0], to[0]);
                        }};
   table["Pad"] = {"numpy", 1, {{"pad_width", {}}, {"mode", "constant"}, {"constant_values", {}}}, pad};
   table["Repeat"] = {"numpy", 1, {{"repeats", {}}, axis}, [](const OpCall& call) {

@@ -33,12 +33,19 @@ struct KerasOpBody : LayerBase {
   }
 };
 
+template <class Value>
+Value read_as(const Config& config) {
+  Value value = {};
+  read_value(config, value);
+  return value;
+}
+
 }  // namespace
 
-Ints OpCall::integers(const char* name) const {
-  Ints values;
-  if (!at(name).is_null()) read_value(at(name), values);
-  return values;
+int OpCall::integer(const char* name) const { return read_as<int>(at(name)); }
+Ints OpCall::integers(const char* name) const { return at(name).is_null() ? Ints() : read_as<Ints>(at(name)); }
+std::vector<int> OpCall::axes(const char* name) const {
+  return at(name).is_null() ? std::vector<int>() : read_as<std::vector<int>>(at(name));
 }
 
 Layer make_keras_op(const std::string& class_name, const Config& arguments) {

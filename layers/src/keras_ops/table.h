@@ -13,10 +13,11 @@ struct OpCall {
 
   const Tensor& x(size_t index = 0) const { return inputs.at(index); }
   const Config& at(const char* name) const { return arguments.at(name); }
-  int integer(const char* name) const { return static_cast<int>(at(name).as_integer()); }
+  int integer(const char* name) const;
   double real(const char* name) const { return at(name).as_real(); }
-  /// Empty for null.
+  /// Both are empty for null.
   Ints integers(const char* name) const;
+  std::vector<int> axes(const char* name) const;
   ops::ReduceOptions reduction() const { return {.axis = integers("axis"), .keepdims = at("keepdims").as_bool()}; }
 };
 
