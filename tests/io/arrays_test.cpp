@@ -1,4 +1,5 @@
 #include <lamina/io/arrays.h>
+#include <lamina/io/detail/text.h>
 
 #include <cmath>
 #include <numeric>
@@ -117,6 +118,13 @@ TEST_CASE("an array file that is cut anywhere is refused by name", "[io]") {
       CHECK_THAT(load_refusal(path + key), Says(path));
     }
   }
+}
+
+TEST_CASE("a gzip file that ends early is refused as text too", "[io]") {
+  const Folder folder;
+  const std::string content = content_of(fixture("counting.idx.gz"));
+  const std::string path = folder.add("x.gz", content.substr(0, content.size() - 9));
+  CHECK_THAT(refusal([&] { io::read_decoded(path, 1 << 20); }), Says("its gzip data ends early"));
 }
 
 TEST_CASE("a gzip file with a wrong checksum is refused", "[io]") {

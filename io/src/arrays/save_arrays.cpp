@@ -3,11 +3,11 @@
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/csv_writer.h>
 #include <lamina/io/detail/files.h>
-#include <unistd.h>
 
 #include "arrays/formats.h"
 #include "containers/hdf5_file.h"
 #include "containers/output.h"
+#include "text/ascii.h"
 
 namespace lamina {
 namespace io {
@@ -15,11 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string lower_case_extension(const fs::path& path) {
-  std::string extension = path.extension().string();
-  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return extension;
-}
+std::string lower_case_extension(const fs::path& path) { return lower_case(path.extension().string()); }
 
 void write_npy(const fs::path& path, const Tensor& array) {
   AtomicFile file(path);
@@ -46,16 +42,6 @@ void check_array_target(const fs::path& path, size_t array_count) {
             array_count);
   });
   check_file_target(path);
-}
-
-void check_file_target(const fs::path& path) {
-  located({path.string()}, [&] {
-    std::error_code ignored;
-    require(!fs::is_directory(path, ignored), "this is a folder, not a file.");
-    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
-    require(fs::is_directory(folder, ignored), "the folder {} does not exist.", folder.string());
-    require(::access(folder.c_str(), W_OK) == 0, "the folder {} is not writable.", folder.string());
-  });
 }
 
 }  // namespace io

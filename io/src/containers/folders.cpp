@@ -6,6 +6,8 @@
 #include <set>
 #include <tuple>
 
+#include "text/ascii.h"
+
 namespace lamina::io {
 namespace {
 
@@ -14,13 +16,9 @@ namespace fs = std::filesystem;
 constexpr int deepest_folder = 32;
 constexpr size_t most_files = 20'000'000;
 
-bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), word) != words.end();
-}
-
 bool is_clutter(const std::string& name) {
   return name.starts_with('.') || name.starts_with("~$") ||
-         is_among(folded(name), {"thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir"}) || name == "__MACOSX" ||
+         is_one_of(folded(name), {"thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir"}) || name == "__MACOSX" ||
          name == "Icon\r";
 }
 
@@ -28,8 +26,8 @@ bool is_clutter(const std::string& name) {
 bool is_of_kind(const fs::path& path, FileKind kind) {
   const std::string extension = folded(path.extension().string());
   if (kind == FileKind::text) return extension == ".txt";
-  return is_among(extension, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff",
-                              ".heic", ".heif", ".avif", ".ppm", ".pgm"});
+  return is_one_of(extension, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff",
+                               ".heic", ".heif", ".avif", ".ppm", ".pgm"});
 }
 
 std::string name_of(const fs::path& path) {

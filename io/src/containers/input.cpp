@@ -2,6 +2,7 @@
 
 #include <lamina/graph/error.h>
 #include <lamina/io/detail/files.h>
+#include <lamina/io/detail/text.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -51,7 +52,6 @@ class UnpackedFile : public ByteSource {
 
   uint64_t most_bytes() const override { return most_bytes_; }
 
- private:
   size_t read_some(void* destination, size_t bytes) override {
     const int count = gzread(file_.get(), destination, static_cast<unsigned>(std::min<size_t>(bytes, 1U << 30)));
     if (count > 0) return static_cast<size_t>(count);
@@ -63,9 +63,31 @@ class UnpackedFile : public ByteSource {
     return 0;
   }
 
+ private:
   std::unique_ptr<gzFile_s, CloseFile> file_;
   uint64_t most_bytes_ = 0;
 };
+
+void require_within(size_t most_bytes, uint64_t bytes) {
+  require(bytes <= most_bytes, "the file is larger than the limit of {} MiB.", most_bytes >> 20);
+}
+
+std::string read_unpacked(const fs::path& path, size_t most_bytes) {
+  std::error_code ignored;
+  require(!fs::is_directory(path, ignored), "this is a folder, not a file.");
+  UnpackedFile file(path);
+  std::string bytes;
+  if (fs::is_regular_file(path, ignored)) {
+    require_within(most_bytes, fs::file_size(path, ignored));
+    bytes.reserve(fs::file_size(path, ignored));
+  }
+  std::array<char, size_t{1} << 16> block;
+  while (const size_t count = file.read_some(block.data(), block.size())) {
+    require_within(most_bytes, bytes.size() + count);
+    bytes.append(block.data(), count);
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -89,13 +111,17 @@ std::string read_text(const fs::path& path, size_t most_bytes) {
   std::string text;
   while (std::feof(file.get()) == 0) {
     text += read_up_to(file.get(), size_t{1} << 16);
-    require(text.size() <= most_bytes, "the file is larger than the limit of {} MiB.", most_bytes >> 20);
+    require_within(most_bytes, text.size());
   }
   return text;
 }
 
 std::string read_file(const std::filesystem::path& path) {
   return located({path}, [&] { return read_text(path, SIZE_MAX); });
+}
+
+std::string read_decoded(const std::filesystem::path& path, size_t most_bytes) {
+  return located({path.string()}, [&] { return decoded_text(read_unpacked(path, most_bytes)); });
 }
 
 FileFormat format_of(const fs::path& path) {

@@ -78,6 +78,16 @@ void write_file(const fs::path& path, std::string_view content) {
   file.commit();
 }
 
+void check_file_target(const fs::path& path) {
+  located({path.string()}, [&] {
+    std::error_code ignored;
+    require(!fs::is_directory(path, ignored), "this is a folder, not a file.");
+    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    require(fs::is_directory(folder, ignored), "the folder {} does not exist.", folder.string());
+    require(::access(folder.c_str(), W_OK) == 0, "the folder {} is not writable.", folder.string());
+  });
+}
+
 void remove_unfinished_files(const fs::path& folder) {
   std::error_code error, ignored;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();

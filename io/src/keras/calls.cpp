@@ -223,10 +223,6 @@ class CallWriter {
   size_t next_ = 0;
 };
 
-Config node_of(std::vector<Config> arguments, Config keywords) {
-  return Config::map({{"args", Config::list(std::move(arguments))}, {"kwargs", std::move(keywords)}});
-}
-
 Config write_op_call(const Config& entry, const std::string& class_name, std::vector<Config> inputs) {
   if (takes_list(class_name)) inputs = {Config::list(inputs)};
   if (class_name == "ops.GetItem") inputs.push_back(write_key(entry.at("key")));

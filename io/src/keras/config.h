@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "text/ascii.h"
+
 namespace lamina::io {
 
 struct ModelConfig {
@@ -51,6 +53,19 @@ inline std::vector<std::string> sorted_keys(const Config& map) {
   return keys;
 }
 
+/// A list or map with `change` applied to each of its values. Anything else stays as it is.
+template <class Change>
+Config with_each(const Config& json, const Change& change) {
+  if (!json.is_list() && !json.is_map()) return json;
+  Config result = json.is_list() ? Config::list() : Config::map();
+  if (json.is_list()) {
+    for (const Config& item : json.items()) result.push_back(change(item));
+  } else {
+    for (const std::string& key : json.keys()) result.set(key, change(json.at(key)));
+  }
+  return result;
+}
+
 /// One item alone, as Keras writes a model's only input or output.
 inline Config one_or_list(std::vector<Config> items) {
   return items.size() == 1 ? std::move(items.front()) : Config::list(std::move(items));
@@ -68,13 +83,14 @@ inline const std::string& name_of(const Config& layer) {
   return (name != nullptr ? *name : layer.at("config").at("name")).as_text();
 }
 
+/// One of a layer's `inbound_nodes`.
+inline Config node_of(std::vector<Config> arguments, Config keywords) {
+  return Config::map({{"args", Config::list(std::move(arguments))}, {"kwargs", std::move(keywords)}});
+}
+
 /// A tuple as the list that it holds.
 inline const Config& untupled(const Config& json) {
   return is_envelope(json) && class_of(json) == "__tuple__" ? json.at("config").at("value") : json;
-}
-
-inline bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 /// Keras's op `Add` is `ops.Add` in an entry, which tells it from the layer.

@@ -141,13 +141,7 @@ class Reader {
   explicit Reader(const Config& model) : root_(&model) { find_shared_layers(model); }
 
   Config value(const Config& json) {
-    if (json.is_list()) {
-      Config list = Config::list();
-      for (const Config& item : json.items()) list.push_back(value(item));
-      return list;
-    }
-    if (!json.is_map()) return json;
-    if (!is_envelope(json)) return values_of(json);
+    if (!is_envelope(json)) return with_each(json, [&](const Config& part) { return value(part); });
 
     const std::string& name = class_of(json);
     const Config& arguments = json.at("config");

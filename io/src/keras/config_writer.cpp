@@ -99,16 +99,8 @@ class Writer {
   }
 
   Config value(const Config& config) {
-    if (config.is_list()) {
-      Config list = Config::list();
-      for (const Config& item : config.items()) list.push_back(value(item));
-      return list;
-    }
-    if (!config.is_map()) return config;
     if (!config.family().empty()) return object(config.family(), config.class_name(), config.arguments());
-    Config map = Config::map();
-    for (const std::string& key : config.keys()) map.set(key, value(config.at(key)));
-    return map;
+    return with_each(config, [&](const Config& part) { return value(part); });
   }
 
   Config object(const std::string& family, const std::string& class_name, Config arguments) {

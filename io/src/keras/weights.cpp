@@ -45,7 +45,7 @@ std::string usual_path(std::string path) {
 std::string letters_of(std::string_view name) {
   std::string letters;
   for (const char c : name) {
-    if (c != '_') letters += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    if (c != '_') letters += to_lower(c);
   }
   return letters;
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tables/cells.h"
+#include "text/ascii.h"
 
 namespace lamina::io {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 constexpr int64_t sampled_cells = 1000;
 
 bool is_among(std::string_view cell, std::initializer_list<std::string_view> lower_case_words) {
-  const auto same = [](char c, char lower) { return (c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) == lower; };
+  const auto same = [](char c, char lower) { return to_lower(c) == lower; };
   return std::any_of(lower_case_words.begin(), lower_case_words.end(), [&](std::string_view word) {
     return cell.size() == word.size() && std::equal(cell.begin(), cell.end(), word.begin(), same);
   });
@@ -65,7 +66,7 @@ std::optional<int64_t> first_difference(const std::vector<double>& a, const std:
 bool Columns::is_missing(std::string_view cell, ColumnKind kind) const {
   if (cell.empty()) return true;
   if (const auto& given = spelling_.missing) return std::find(given->begin(), given->end(), cell) != given->end();
-  if (cell.back() >= '0' && cell.back() <= '9') return false;
+  if (is_digit(cell.back())) return false;
   // "none" is a common category, and "None" is Python's.
   if (cell == "None" || is_among(cell, {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "?",
                                         "#div/0!", "#value!", "#null!", "#num!", "#ref!", "#name?"}))

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tables/cells.h"
+#include "text/ascii.h"
 
 namespace lamina::io {
 namespace {
@@ -16,7 +17,6 @@ constexpr std::array<std::string_view, 12> month_names = {"january",   "february
 constexpr std::array<std::string_view, 7> day_names = {"monday", "tuesday",  "wednesday", "thursday",
                                                        "friday", "saturday", "sunday"};
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return c >= 'a' && c <= 'z'; }
 
 /// From 1; 0 if `word` is none of the names, nor the start of one.
@@ -133,8 +133,7 @@ std::optional<int> day_of(DateParts parts, bool day_first) {
 
 std::optional<double> parse_date(std::string_view cell, bool day_first) {
   if (cell.size() > longest_date) return {};
-  std::string text(cell);
-  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string text = lower_case(std::string(cell));
   size_t time_start = std::min(text.find(':'), text.size());
   while (time_start < text.size() && time_start > 0 && is_digit(text[time_start - 1])) --time_start;
 

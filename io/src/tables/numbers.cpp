@@ -5,13 +5,12 @@
 #include <string>
 
 #include "tables/cells.h"
+#include "text/ascii.h"
 
 namespace lamina::io {
 namespace {
 
 constexpr size_t longest_number = 400;
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 std::optional<double> plain_number(std::string_view text) {
   double value = 0;

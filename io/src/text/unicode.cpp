@@ -4,13 +4,13 @@
 #include <unicode/unorm2.h>
 #include <unicode/ustring.h>
 #include <unicode/utf8.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
 #include <memory>
+
+#include "text/ascii.h"
 
 namespace lamina::io {
 namespace {
@@ -86,32 +86,6 @@ std::string normalized(std::string_view text, const UNormalizer2* (*form)(UError
   return U_SUCCESS(status) ? narrow.substr(0, size) : std::string(text);
 }
 
-std::string unpacked_bytes(const std::filesystem::path& path, size_t most_bytes) {
-  std::error_code ignored;
-  require(!std::filesystem::is_directory(path, ignored), "this is a folder, not a file.");
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
-  require(file != nullptr || errno != ENOENT, "there is no such file.");
-  require(file != nullptr, "the file cannot be read: {}.", std::generic_category().message(errno));
-  const auto require_within_limit = [most_bytes](size_t size) {
-    require(size <= most_bytes, "the file is larger than the limit of {} MiB.", most_bytes >> 20);
-  };
-  std::string bytes;
-  if (std::filesystem::is_regular_file(path, ignored)) {
-    require_within_limit(std::filesystem::file_size(path, ignored));
-    bytes.reserve(std::filesystem::file_size(path, ignored));
-  }
-  std::array<char, size_t{1} << 16> block;
-  for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
-    require_within_limit(bytes.size() + count);
-    bytes.append(block.data(), count);
-  }
-  int status = Z_OK;
-  gzerror(file.get(), &status);
-  require(status != Z_ERRNO, "the file cannot be read: {}.", std::generic_category().message(errno));
-  require(status == Z_OK, "the file is damaged or cut short: its gzip data cannot be unpacked.");
-  return bytes;
-}
-
 }  // namespace
 
 std::string decoded_text(std::string bytes) {
@@ -139,10 +113,6 @@ std::string decoded_text(std::string bytes) {
   return to_utf8(bytes, "windows-1252");
 }
 
-std::string read_decoded(const std::filesystem::path& path, size_t most_bytes) {
-  return located({path.string()}, [&] { return decoded_text(unpacked_bytes(path, most_bytes)); });
-}
-
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view no_break_space = "\xC2\xA0";
   const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
@@ -160,8 +130,7 @@ std::string composed(std::string_view text) {
 std::string folded(std::string_view name) {
   std::string result = is_ascii(name) ? std::string(name) : normalized(name, unorm2_getNFKCCasefoldInstance);
   std::erase_if(result, [](char c) { return c == ' ' || c == '_' || (c >= '\t' && c <= '\r'); });
-  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return result;
+  return lower_case(std::move(result));
 }
 
 std::string excerpt(std::string_view text) {

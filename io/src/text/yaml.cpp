@@ -16,6 +16,7 @@
 #include <sstream>
 
 #include "containers/input.h"
+#include "text/ascii.h"
 #include "text/limits.h"
 #include "text/yaml_text.h"
 
@@ -29,10 +30,6 @@ constexpr size_t most_values = 1'000'000;
 /// Of all the copies that anchors and aliases make: a few lines can stand for billions of values.
 constexpr size_t most_copied_bytes = size_t{128} << 20;
 
-bool is_any(std::string_view text, std::initializer_list<std::string_view> words) {
-  return std::find(words.begin(), words.end(), text) != words.end();
-}
-
 std::optional<int64_t> whole_number(std::string_view digits, int base) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
@@ -42,10 +39,10 @@ std::optional<int64_t> whole_number(std::string_view digits, int base) {
 
 /// An unquoted value, by the core schema of YAML 1.2.
 Config plain_scalar(const std::string& text) {
-  if (is_any(text, {"", "~", "null", "Null", "NULL"})) return {};
-  if (is_any(text, {"true", "True", "TRUE"})) return true;
-  if (is_any(text, {"false", "False", "FALSE"})) return false;
-  if (is_any(text, {".nan", ".NaN", ".NAN"})) return std::numeric_limits<double>::quiet_NaN();
+  if (is_one_of(text, {"", "~", "null", "Null", "NULL"})) return {};
+  if (is_one_of(text, {"true", "True", "TRUE"})) return true;
+  if (is_one_of(text, {"false", "False", "FALSE"})) return false;
+  if (is_one_of(text, {".nan", ".NaN", ".NAN"})) return std::numeric_limits<double>::quiet_NaN();
   if ((text.starts_with("0x") || text.starts_with("0o")) && text[2] != '-') {
     const auto value = whole_number(std::string_view(text).substr(2), text[1] == 'x' ? 16 : 8);
     return value ? Config(*value) : Config(text);
@@ -53,7 +50,7 @@ Config plain_scalar(const std::string& text) {
 
   const bool negative = text.front() == '-';
   const std::string_view size = std::string_view(text).substr(negative || text.front() == '+' ? 1 : 0);
-  if (is_any(size, {".inf", ".Inf", ".INF"})) return (negative ? -1 : 1) * std::numeric_limits<double>::infinity();
+  if (is_one_of(size, {".inf", ".Inf", ".INF"})) return (negative ? -1 : 1) * std::numeric_limits<double>::infinity();
   // from_chars would take "inf" and "nan" too.
   if (size.find_first_of("0123456789.") != 0) return text;
   if (const auto value = whole_number(negative ? std::string_view(text) : size, 10)) return *value;
@@ -66,7 +63,7 @@ Config plain_scalar(const std::string& text) {
 
 /// The parser's tag is "?" for an unquoted value and "!" for a quoted one.
 Config scalar(const std::string& tag, const std::string& text) {
-  if (is_any(tag, {"!", "tag:yaml.org,2002:str"})) return text;
+  if (is_one_of(tag, {"!", "tag:yaml.org,2002:str"})) return text;
   if (tag == "tag:yaml.org,2002:float") return plain_scalar(text).as_real();
   if (tag == "tag:yaml.org,2002:int") return plain_scalar(text).as_integer();
   if (tag == "tag:yaml.org,2002:bool") return plain_scalar(text).as_bool();
@@ -164,7 +161,7 @@ class ConfigBuilder : public YAML::EventHandler {
   }
 
   void open(Config empty, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor) {
-    if (!is_any(tag, {"", "?", "!", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"})) {
+    if (!is_one_of(tag, {"", "?", "!", "tag:yaml.org,2002:seq", "tag:yaml.org,2002:map"})) {
       refuse_at(place(mark), "the YAML tag '{}' is not supported.", tag);
     }
     require_depth(1, mark);

@@ -84,14 +84,7 @@ Config upgraded_metric(const Config& metric, const std::vector<std::string>& out
 template <class Upgrade>
 Config for_each_object(const Config& json, const Upgrade& upgrade) {
   if (is_envelope(json)) return is_object(json) && !class_of(json).starts_with("__") ? upgrade(json) : json;
-  if (!json.is_list() && !json.is_map()) return json;
-  Config result = json.is_list() ? Config::list() : Config::map();
-  if (json.is_list()) {
-    for (const Config& item : json.items()) result.push_back(for_each_object(item, upgrade));
-  } else {
-    for (const std::string& key : json.keys()) result.set(key, for_each_object(json.at(key), upgrade));
-  }
-  return result;
+  return with_each(json, [&](const Config& part) { return for_each_object(part, upgrade); });
 }
 
 Config upgraded_metrics(const Config& metrics, const std::vector<std::string>& outputs) {

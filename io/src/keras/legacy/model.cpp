@@ -8,18 +8,11 @@ namespace {
 
 /// Tuples and shapes as lists, and NumPy's numbers as plain ones.
 Config without_wrappers(const Config& json) {
-  if (json.is_list()) {
-    Config list = Config::list();
-    for (const Config& item : json.items()) list.push_back(without_wrappers(item));
-    return list;
-  }
-  if (!json.is_map()) return json;
+  if (!json.is_map()) return with_each(json, without_wrappers);
   if (json.find("class_name") != nullptr && json.find("items") != nullptr) return without_wrappers(json.at("items"));
   if (optional_at(json, "type") == "ndarray") return json.at("value");
   if (optional_at(json, "class_name") == "Policy") return json.at("config").at("name");
-  Config map = Config::map();
-  for (const std::string& key : json.keys()) map.set(key, without_wrappers(json.at(key)));
-  return map;
+  return with_each(json, without_wrappers);
 }
 
 bool is_network(const Config& json) {
@@ -36,14 +29,7 @@ bool is_reference(const Config& json) {
 /// `json` with `convert(reference)` in the place of each reference.
 Config with_references(const Config& json, const std::function<Config(const std::vector<Config>&)>& convert) {
   if (is_reference(json)) return convert(json.items());
-  if (!json.is_list() && !json.is_map()) return json;
-  Config result = json.is_list() ? Config::list() : Config::map();
-  if (json.is_list()) {
-    for (const Config& item : json.items()) result.push_back(with_references(item, convert));
-  } else {
-    for (const std::string& key : json.keys()) result.set(key, with_references(json.at(key), convert));
-  }
-  return result;
+  return with_each(json, [&](const Config& part) { return with_references(part, convert); });
 }
 
 Config envelope(const std::string& class_name, Config arguments, const char* module = "keras.layers") {
@@ -53,10 +39,6 @@ Config envelope(const std::string& class_name, Config arguments, const char* mod
 Config tensor_json(Config history) {
   return Config::map(
       {{"class_name", "__keras_tensor__"}, {"config", Config::map({{"keras_history", std::move(history)}})}});
-}
-
-Config node_json(std::vector<Config> arguments, Config keywords) {
-  return Config::map({{"args", Config::list(std::move(arguments))}, {"kwargs", std::move(keywords)}});
 }
 
 /// An old Sequential's config is the bare list of its layers.
@@ -96,15 +78,11 @@ class Upgrader {
  private:
   Config value(const Config& json) {
     if (is_network(json)) return network(json);
-    if (json.is_list()) {
-      Config list = Config::list();
-      for (const Config& item : json.items()) list.push_back(value(item));
-      return list;
-    }
+    const auto upgraded = [&](const Config& part) { return value(part); };
+    if (json.is_list()) return with_each(json, upgraded);
     if (!is_envelope(json) || !json.at("config").is_map() || class_of(json).starts_with("__")) return json;
     std::string class_name = class_of(json);
-    Config arguments = Config::map();
-    for (const std::string& key : json.at("config").keys()) arguments.set(key, value(json.at("config").at(key)));
+    Config arguments = with_each(json.at("config"), upgraded);
     if (optional_at(arguments, "name").is_text()) arguments.set("name", names_.of(arguments.at("name").as_text()));
     if (class_name == "InputLayer") {
       if (arguments.find("batch_input_shape") != nullptr)
@@ -191,7 +169,7 @@ class Upgrader {
                           ? upgraded_raw_op(arguments, inputs.one_or_more())
                           : upgraded_op(arguments.at("function").as_text(), inputs, keywords);
       layer = envelope(op.name, Config::map({{"name", names_.of(name_of(old_layer))}}), "keras.src.ops");
-      return node_json(std::move(op.arguments), std::move(op.keywords));
+      return node_of(std::move(op.arguments), std::move(op.keywords));
     }
     std::vector<Config> arguments = {inputs};
     if (is_recurrent_class(class_name) && inputs.is_list() && inputs.items().size() > 1) {
@@ -202,7 +180,7 @@ class Upgrader {
       layer.find("config")->take("causal");
       keywords.set("use_causal_mask", true);
     }
-    Config json = node_json(std::move(arguments), keywords);
+    Config json = node_of(std::move(arguments), keywords);
     json.set(call_mark, Config::map({{"training", optional_at(keywords, "training")}}));
     return json;
   }
@@ -220,7 +198,7 @@ class Upgrader {
     if (Config before = split_hard_sigmoid(layer); !before.is_null()) {
       before.set("inbound_nodes", std::exchange(nodes, Config::list()));
       for (size_t i = 0; i < before.at("inbound_nodes").items().size(); ++i)
-        nodes.push_back(node_json({tensor_json(Config::list({name_of(before), i, 0}))}, Config::map()));
+        nodes.push_back(node_of({tensor_json(Config::list({name_of(before), i, 0}))}, Config::map()));
       layers.push_back(std::move(before));
     }
     layer.set("inbound_nodes", std::move(nodes));

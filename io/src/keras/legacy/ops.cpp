@@ -117,11 +117,8 @@ void adjust(OpCallJson& op) {
     set_default(keywords, "epsilon", 1e-12);
     keywords.set("epsilon", std::sqrt(keywords.at("epsilon").as_real()));
   }
-  if (op.name == "Pad" && keywords.find("mode") != nullptr) {
-    std::string mode = keywords.at("mode").as_text();
-    for (char& c : mode) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-    keywords.set("mode", mode);
-  }
+  if (op.name == "Pad" && keywords.find("mode") != nullptr)
+    keywords.set("mode", lower_case(keywords.at("mode").as_text()));
   if (op.name == "Split" && optional_at(keywords, "indices_or_sections").is_list())
     keywords.set("indices_or_sections", cuts_of(keywords.at("indices_or_sections")));
 }
