@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "whole_numbers.h"
+
 namespace lamina::detail {
 namespace {
 
-size_t padded(size_t bytes) { return (std::max<size_t>(bytes, 1) + alignment - 1) / alignment * alignment; }
+size_t padded(size_t bytes) { return round_up(std::max<int64_t>(static_cast<int64_t>(bytes), 1), alignment); }
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <lamina/graph/detail/storage.h>
 
 #include "compiler/plan.h"
+#include "whole_numbers.h"
 
 namespace lamina::detail {
 
@@ -35,7 +36,7 @@ class Round {
   bool reads(size_t input) const { return plan_.reads_input[input]; }
   BackendMemory memory() const { return BackendMemory(plan_.accelerator); }
 
-  static size_t aligned(size_t bytes) { return (bytes + alignment - 1) / alignment * alignment; }
+  static size_t aligned(size_t bytes) { return round_up(static_cast<int64_t>(bytes), alignment); }
 
  private:
   Plan plan_;

@@ -26,7 +26,7 @@ class WhileGradientKernel {
       for (size_t i = 0; i < offsets_.size(); ++i) {
         if (backward_.reads(gradient_bytes_.size() + i) != is_saved) continue;
         offsets_[i] = carries_size_;
-        carries_size_ += (carry_bytes_[i] + carry_alignment - 1) / carry_alignment * carry_alignment;
+        carries_size_ += round_up(static_cast<int64_t>(carry_bytes_[i]), carry_alignment);
       }
       if (is_saved) frame_size_ = carries_size_;
     }

@@ -153,8 +153,7 @@ Tensors inputs_for(const Body& body, const Tensors& arguments) {
 
 Tensors store_writes(const Body& body, const Tensors& outputs, std::string_view op) {
   const Program& program = body.program;
-  Variables written;
-  for (const size_t position : program.written) written.push_back(program.variables[position]);
+  Variables written = picked(program.variables, {program.written.begin(), program.written.end()});
   if (!written.empty())
     record_op(std::make_shared<AssignVariables>(std::move(written), op), part(outputs, program.result_count()));
   return part(outputs, 0, program.result_count());

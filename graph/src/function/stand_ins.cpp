@@ -8,9 +8,7 @@ namespace lamina::detail {
 
 Variables written_variables(const ConcreteFunction& function) {
   const Program& program = function.body()->program;
-  Variables written;
-  for (const size_t position : program.written) written.push_back(program.variables[position]);
-  return written;
+  return picked(program.variables, {program.written.begin(), program.written.end()});
 }
 
 Tensors call_with_stand_ins(const ConcreteFunction& function, const Tensors& arguments, const Variables& stand_ins) {

@@ -63,8 +63,8 @@ class SparseStepKernel {
         skips_untouched_(op.options.skips_untouched),
         block_(plan_block(*op.bodies[0], request)),
         last_block_(plan_block(*op.bodies[1], request)),
-        task_rows_(block_rows_ * cpu::divide_up(cpu::divide_up(row_count_, block_rows_), most_tasks)),
-        tasks_(cpu::divide_up(row_count_, task_rows_)),
+        task_rows_(block_rows_ * divide_up(divide_up(row_count_, block_rows_), most_tasks)),
+        tasks_(divide_up(row_count_, task_rows_)),
         schedule_(tasks_, static_cast<int64_t>((index_count_ + (skips_untouched_ ? 0 : row_count_)) * row_bytes_ / 2)) {
   }
 

@@ -7,6 +7,7 @@
 #include "compiler/plan.h"
 #include "profile/plan_timer.h"
 #include "profile/shared_work_timer.h"
+#include "whole_numbers.h"
 
 namespace lamina::detail {
 namespace {
@@ -21,8 +22,7 @@ double now() { return std::chrono::duration<double>(std::chrono::steady_clock::n
 
 /// Equal tasks run in rounds, of which the last may not be full.
 double speed_up(int64_t tasks, int64_t threads) {
-  const int64_t rounds = (tasks + threads - 1) / threads;
-  return static_cast<double>(tasks) / static_cast<double>(rounds);
+  return static_cast<double>(tasks) / static_cast<double>(divide_up(tasks, threads));
 }
 
 }  // namespace

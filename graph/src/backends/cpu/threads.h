@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "whole_numbers.h"
+
 namespace lamina::cpu {
 
-constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
-constexpr int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
 /// The size of equal pieces of `count`, each at most `limit`. Never 0.
 constexpr int64_t even_piece(int64_t count, int64_t limit) {
   return count == 0 ? 1 : divide_up(count, divide_up(count, std::max<int64_t>(limit, 1)));

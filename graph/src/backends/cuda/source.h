@@ -3,10 +3,9 @@
 // Pieces of the text that is generated for a kernel.
 
 #include "backends/cuda/launch.h"
+#include "whole_numbers.h"
 
 namespace lamina::cuda {
-
-constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 const char* type_name(DType dtype);
 /// 32 bits where they do for all counts up to `largest`, with room for a sign and a step too far.
