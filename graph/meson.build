@@ -53,7 +53,6 @@ graph_sources = files(
   'src/function/stored_values.cpp',
   'src/graph.cpp',
   'src/machine/quotas.cpp',
-  'src/mask.cpp',
   'src/ops/arrange.cpp',
   'src/ops/arrange_functions.cpp',
   'src/ops/attention.cpp',
@@ -114,6 +113,7 @@ graph_sources = files(
   'src/state/variable_state.cpp',
   'src/storage.cpp',
   'src/tensor.cpp',
+  'src/tensor_marks.cpp',
   'src/text.cpp',
   'src/trace.cpp',
 )

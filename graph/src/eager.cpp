@@ -9,7 +9,7 @@
 #include "compiler/executable.h"
 #include "device_tensor.h"
 #include "function/call.h"
-#include "ops/state.h"
+#include "ops/pass_through.h"
 #include "state/variable_state.h"
 
 namespace lamina::detail {

@@ -14,10 +14,10 @@
 #include "ops/elementwise.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
+#include "ops/pass_through.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/round_to.h"
-#include "ops/state.h"
 
 namespace lamina::cuda_test {
 namespace {

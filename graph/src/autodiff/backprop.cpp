@@ -8,7 +8,7 @@
 
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
-#include "ops/state.h"
+#include "ops/pass_through.h"
 #include "tensor_state.h"
 
 namespace lamina::detail {

@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "ops/state.h"
+#include "ops/pass_through.h"
 #include "state/variable_state.h"
 
 namespace lamina::detail {

@@ -7,7 +7,7 @@
 #include "backends/kernel_registry.h"
 #include "compiler/arena_allocator.h"
 #include "compiler/plan.h"
-#include "ops/state.h"
+#include "ops/pass_through.h"
 #include "tensor_state.h"
 
 namespace lamina::detail {

@@ -8,7 +8,7 @@
 
 #include "eager.h"
 #include "host_kernel.h"
-#include "ops/state.h"
+#include "ops/pass_through.h"
 
 namespace lamina::detail {
 namespace {

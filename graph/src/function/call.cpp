@@ -6,7 +6,7 @@
 #include "autodiff/backprop.h"
 #include "autodiff/body_derivatives.h"
 #include "control/checks.h"
-#include "ops/state.h"
+#include "ops/pass_through.h"
 
 namespace lamina::detail {
 namespace {

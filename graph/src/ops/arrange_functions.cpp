@@ -1,16 +1,13 @@
 // The public functions that make and arrange tensors.
 
 #include <lamina/graph/detail/scatter.h>
+#include <lamina/graph/network_ops.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "ops/arrange.h"
 #include "ops/promote.h"
-
-lamina::Tensor lamina::detail::sum_by_index(const Tensor& values, const Tensor& indices, int64_t count) {
-  return record(prim::ScatterAdd{{count}}, {values, prim::as_indices(indices)});
-}
 
 namespace lamina::ops {
 namespace {
@@ -98,3 +95,19 @@ Tensor slice(const Tensor& x, const SliceOptions& options) {
 Tensor gather(const Tensor& x, const Tensor& indices) { return record(prim::Gather{}, {x, prim::as_indices(indices)}); }
 
 }  // namespace lamina::ops
+
+namespace lamina::detail {
+
+Tensor merge_axes(const Tensor& x, int first, int end) {
+  if (end == first + 1) return x;
+  Shape shape = x.shape();
+  const Dim length = Shape(shape.begin() + first, shape.begin() + end).elements();
+  shape.insert(shape.erase(shape.begin() + first, shape.begin() + end), length.known() ? length : unknown);
+  return ops::reshape(x, shape);
+}
+
+Tensor sum_by_index(const Tensor& values, const Tensor& indices, int64_t count) {
+  return record(prim::ScatterAdd{{count}}, {values, prim::as_indices(indices)});
+}
+
+}  // namespace lamina::detail

@@ -56,14 +56,6 @@ struct Labelled {
 
 }  // namespace
 
-Tensor detail::merge_axes(const Tensor& x, int first, int end) {
-  if (end == first + 1) return x;
-  Shape shape = x.shape();
-  const Dim length = Shape(shape.begin() + first, shape.begin() + end).elements();
-  shape.insert(shape.erase(shape.begin() + first, shape.begin() + end), length.known() ? length : unknown);
-  return ops::reshape(x, shape);
-}
-
 Tensor ops::einsum(std::string_view equation, const Tensor& a, const Tensor& b) {
   std::string text(equation);
   std::erase(text, ' ');

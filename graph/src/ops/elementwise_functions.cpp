@@ -5,7 +5,6 @@
 
 #include "ops/elementwise.h"
 #include "ops/promote.h"
-#include "tensor_state.h"
 
 namespace lamina {
 
@@ -75,15 +74,5 @@ Tensor operator<(const Operand& a, const Operand& b) { return ops::less(a, b); }
 Tensor operator<=(const Operand& a, const Operand& b) { return ops::less_equal(a, b); }
 Tensor operator>(const Operand& a, const Operand& b) { return ops::less(b, a); }
 Tensor operator>=(const Operand& a, const Operand& b) { return ops::less_equal(b, a); }
-
-Tensor detail::with_logits(Tensor y, const Tensor& logits, std::string_view activation) {
-  y.identity()->logits = logits;
-  y.identity()->squashed_by = activation;
-  return y;
-}
-
-Tensor detail::logits_of(const Tensor& y, std::string_view activation) {
-  return y.identity()->squashed_by == activation ? y.identity()->logits : Tensor();
-}
 
 }  // namespace lamina

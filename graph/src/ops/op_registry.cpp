@@ -9,13 +9,13 @@
 #include "ops/gelu.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
+#include "ops/pass_through.h"
 #include "ops/picture.h"
 #include "ops/pool.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
 #include "ops/round_to.h"
 #include "ops/softmax.h"
-#include "ops/state.h"
 
 namespace lamina {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "cancellation.h"
 #include "host_kernel.h"
-#include "ops/state.h"
+#include "ops/pass_through.h"
 #include "state/resource.h"
 
 namespace lamina {

@@ -1,3 +1,7 @@
+// What a tensor carries beside its values: its mask, and the logits that it was made from.
+
+#include <lamina/graph/detail/logits.h>
+
 #include "ops/arrange.h"
 #include "tensor_state.h"
 
@@ -13,6 +17,16 @@ Tensor Tensor::with_mask(const Tensor& mask) const {
   masked.state_->logits = state_->logits;
   masked.state_->squashed_by = state_->squashed_by;
   return masked;
+}
+
+Tensor detail::with_logits(Tensor y, const Tensor& logits, std::string_view activation) {
+  y.identity()->logits = logits;
+  y.identity()->squashed_by = activation;
+  return y;
+}
+
+Tensor detail::logits_of(const Tensor& y, std::string_view activation) {
+  return y.identity()->squashed_by == activation ? y.identity()->logits : Tensor();
 }
 
 }  // namespace lamina
