@@ -6,6 +6,7 @@
 #include <lamina/graph/gradient.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/augmentation.h>
+#include <lamina/layers/preprocessing.h>
 #include <lamina/layers/resizing.h>
 
 #include <set>
@@ -192,6 +193,9 @@ TEST_CASE("Rescaling reaches channels that come first through nested lists", "[s
   const Layer layer = make("Rescaling: {scale: [[2], [3]], offset: [0, 1]}");
   CHECK(mismatch(layer_registry().make(layer.config())(ops::ones({1, 2, 2})), tensor({{{2, 3}, {3, 4}}})) == "");
   CHECK_THROWS_WITH(make("Rescaling: {scale: [[2], 3]}"), Says("rows of one length, got shapes (1,) and ()"));
+  CHECK_THROWS_WITH(make("Rescaling: {offset: 1}"), Says("needs the argument 'scale'"));
+  CHECK_THROWS_WITH(make("Rescaling: {scale: 1, offset: null}"), Says("'offset' needs a number"));
+  CHECK(mismatch(Rescaling({.scale = {2, 3}, .offset = 1})(ops::ones({1, 2})), tensor({{3, 4}})) == "");
 }
 
 TEST_CASE("GlobalAveragePooling1D leaves masked steps out, and ends the mask", "[spatial]") {

@@ -2,7 +2,6 @@
 #include <lamina/layers/preprocessing.h>
 
 #include "built_in/built_in.h"
-#include "nested_numbers.h"
 
 namespace lamina {
 namespace {
@@ -11,27 +10,18 @@ struct RescalingBody : LayerBody<RescalingOptions> {
   static constexpr auto class_name = "Rescaling";
   static constexpr bool passes_mask = true;
 
+  void set_up() override { require(options.offset.values.defined(), "Rescaling's 'offset' needs a number."); }
+
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const Tensor scaled = ops::cast(x, options.dtype) * constant(options.scale);
-    return options.offset.values == std::vector<double>{0} ? scaled : scaled + constant(options.offset);
+    const bool shifts = options.offset.values.to_vector<double>() != std::vector<double>{0};
+    return shifts ? scaled + constant(options.offset) : scaled;
   }
 
-  Tensor constant(const PerChannel& numbers) const {
-    return detail::converted(tensor(numbers.values, numbers.shape), options.dtype);
-  }
+  Tensor constant(const GivenValues& numbers) const { return detail::converted(numbers.values, options.dtype); }
 };
 
 }  // namespace
-
-PerChannel PerChannel::from_config(const Config& config) {
-  NestedValues read = detail::read_nested_numbers(config);
-  PerChannel numbers;
-  numbers.values = std::move(read.values);
-  numbers.shape = std::move(read.shape);
-  return numbers;
-}
-
-Config PerChannel::config() const { return detail::write_nested_numbers(values, shape); }
 
 Rescaling::Rescaling(RescalingOptions options) : Layer(detail::make_built_in<RescalingBody>(std::move(options))) {}
 
