@@ -98,6 +98,7 @@ graph_sources = files(
   'src/profile/profile.cpp',
   'src/random.cpp',
   'src/record.cpp',
+  'src/registry.cpp',
   'src/replay.cpp',
   'src/serving/fold_weights.cpp',
   'src/serving/frozen_graph.cpp',

@@ -8,6 +8,7 @@
 #include <lamina/io/detail/json.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/data_parallel.h>
+#include <lamina/training/detail/help.h>
 #include <lamina/training/detail/profile_report.h>
 #include <lamina/training/job.h>
 #include <lamina/training/sources.h>
@@ -32,7 +33,7 @@ struct Flags {
   std::optional<std::string> plot;
   std::optional<int> folds;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
-  bool quiet = false, labels = false, json = false, profile = false, resume = false;
+  bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false;
 };
 
 JobOptions job_options(const Flags& flags) {
@@ -60,6 +61,15 @@ std::string rows_of(const Job& job) {
                      clients > 0 ? fmt::format(" of {} client{}", clients, clients > 1 ? "s" : "") : "");
 }
 
+/// "2565 of 11188677", or one number where no weight is frozen.
+std::string trained_count(const Model& model) {
+  int64_t trained = 0, frozen = 0;
+  for (const Variable& weight : model.weights()) {
+    if (weight.role() == Role::weight) (weight.trainable() ? trained : frozen) += weight.shape().elements();
+  }
+  return frozen > 0 ? fmt::format("{} of {}", trained, model.count_params()) : to_text(model.count_params());
+}
+
 void train_with_profile(const Job& job) {
   const detail::Profile profile;
   job.train();
@@ -77,7 +87,7 @@ void train(const Flags& flags) {
   job.check_output();
   const bool reports = !flags.quiet && is_first_rank();
   if (reports) {
-    fmt::print(stderr, "Training {} parameters on {}; device {}, {} threads{}.\n", job.model().count_params(),
+    fmt::print(stderr, "Training {} parameters on {}; device {}, {} threads{}.\n", trained_count(job.model()),
                rows_of(job), current_device(), thread_count(),
                process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : "");
   }
@@ -135,8 +145,17 @@ void convert_file(const Flags& flags) {
   if (is_first_rank()) convert(flags.file, flags.output, flags.weights);
 }
 
+std::string help_text(const CLI::App& app, const Flags& flags) {
+  if (flags.schema) return detail::config_schema();
+  if (flags.file.empty()) return detail::help_index();
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() == flags.file) return command->help(app.get_name());
+  }
+  return located({"lamina"}, [&] { return detail::help_on(flags.file); });
+}
+
 CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char* purpose, const char* file,
-                      void (*run)(const Flags&)) {
+                      const std::function<void(const Flags&)>& run) {
   CLI::App* command = app.add_subcommand(name, purpose);
   command->add_option(file, flags.file)->required();
   command->add_option("--threads", flags.threads, "Default: the cores that this process may use");
@@ -168,6 +187,12 @@ void add_commands(CLI::App& app, Flags& flags) {
       add_command(app, flags, "convert", "Write a model or config in another format", "IN", convert_file);
   conversion->add_option("OUT", flags.output, "A .keras, .weights.h5 or .yaml file")->required();
   conversion->add_option("--weights", flags.weights, "A weights or model file to load first");
+  CLI::App* help = add_command(app, flags, "help", "Print the arguments and defaults of a class or a config's section",
+                               "NAME", [&app](const Flags& given) {
+                                 if (is_first_rank()) fmt::print("{}", help_text(app, given));
+                               });
+  help->add_flag("--schema", flags.schema, "Print a JSON Schema of configs, for editors")
+      ->excludes(help->get_option("NAME")->required(false));
 
   for (CLI::App* command : {training, checking}) {
     command->add_option("--output", flags.output, "The run folder. Default: the config's `output`, or runs/<its name>");

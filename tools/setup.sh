@@ -10,7 +10,10 @@
     zlib1g-dev dataset-fashion-mnist
   )
   example_packages=(fortunes python3 python3-pil python3-vega-datasets)
-  test_packages=("${example_packages[@]}" cmake openmpi-bin python3-h5py python3-markdown-it python3-numpy)
+  test_packages=(
+    "${example_packages[@]}" cmake openmpi-bin python3-h5py python3-jsonschema python3-markdown-it python3-numpy
+    python3-ruamel.yaml
+  )
   bench_packages=(openmpi-bin python3 python3-numpy python3-yaml time)
 }
 

@@ -1,7 +1,5 @@
 // The example of docs/containers.md.
 
-#include <lamina/federated/remote.h>
-#include <lamina/graph/processes.h>
 #include <lamina/lamina.h>
 
 #include <cstdio>

@@ -1,9 +1,6 @@
 // The example of docs/executors.md.
 
-#include <lamina/federated/remote.h>
-#include <lamina/graph/error.h>
-#include <lamina/graph/ops.h>
-#include <lamina/graph/processes.h>
+#include <lamina/lamina.h>
 
 #include <cstdio>
 

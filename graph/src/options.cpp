@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/arguments.h>
 #include <lamina/graph/options.h>
 
 #include <algorithm>
@@ -11,13 +12,13 @@ bool in_range(const Rule& rule, double value) {
          (rule.excludes_high ? value < rule.high : value <= rule.high);
 }
 
-std::string range_text(const Rule& rule) {
+}  // namespace
+
+std::string detail::range_text(const Rule& rule) {
   std::string text = format_text(rule.excludes_low ? "more than {}" : "at least {}", rule.low);
   if (std::isinf(rule.high)) return text;
   return text + format_text(rule.excludes_high ? " and less than {}" : " and at most {}", rule.high);
 }
-
-}  // namespace
 
 void read_value(const Config& config, bool& value) { value = config.as_bool(); }
 void read_value(const Config& config, int64_t& value) { value = config.as_integer(); }
@@ -78,6 +79,19 @@ void detail::check_argument_names(const Config& arguments, std::vector<std::stri
     names.push_back(name);
   }
   arguments.allow_only(names, owner, "argument");
+}
+
+void detail::note_rule(Argument& argument, const Rule& rule, const Config& unset) {
+  if (rule.kind == Rule::Kind::required) {
+    argument.is_required = argument.default_value == unset;
+  } else {
+    argument.rules.push_back(rule);
+  }
+}
+
+void detail::add_unsupported(ArgumentList& arguments, const Config& unsupported) {
+  for (const std::string& name : unsupported.keys())
+    arguments.push_back({.name = name, .default_value = unsupported.at(name)});
 }
 
 void detail::rethrow_for_argument(Error& error, const Config& value, std::string_view owner, const char* name) {

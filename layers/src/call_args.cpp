@@ -1,5 +1,7 @@
 #include "call_args.h"
 
+#include <lamina/layers/detail/model_entries.h>
+
 #include <algorithm>
 
 namespace lamina::detail {
@@ -62,6 +64,8 @@ Config write_call_args(const CallArgs& args, const std::function<Config(const Te
   if (args.use_causal_mask) config.set("use_causal_mask", true);
   return config;
 }
+
+ArgumentList call_arguments() { return arguments_of<WrittenArgs>(); }
 
 CallArgs read_call_args(const Config& config, const std::function<Tensor(const Config&)>& named) {
   const auto written = read_options<WrittenArgs>(config, "a call");

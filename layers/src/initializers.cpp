@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/classes.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/random.h>
 #include <lamina/layers/detail/inspect.h>
@@ -15,15 +16,12 @@ namespace {
 // The standard deviation of a standard normal distribution that is cut off at two.
 constexpr double truncated_stddev = 0.87962566103423978;
 
+using detail::NoOptions;
+
 template <Options T>
 Config described(const char* class_name, const T& options) {
-  check_options(options, class_name);
-  return Config::object("initializers", class_name, write_options(options));
+  return detail::described("initializers", class_name, options);
 }
-
-struct NoOptions {
-  LAMINA_OPTIONS()
-};
 
 Tensor truncated_normal(const Shape& shape, const SeedGenerator& seed) {
   Tensor values = random::normal(shape, seed);
@@ -79,36 +77,32 @@ Initializer constant_from(const Config& arguments) {
           [table](const Shape& shape) { return ops::broadcast_to(table.value.values, shape); }};
 }
 
-template <class Class, class ClassOptions>
-void add_class(Registry<Initializer>& registry, const char* name) {
-  registry.add(name, [name](const Config& arguments) -> Initializer {
-    [[maybe_unused]] const auto options = read_options<ClassOptions>(arguments, name);
-    if constexpr (std::same_as<ClassOptions, NoOptions>) {
-      return Class();
-    } else {
-      return Class(options);
-    }
-  });
-  registry.add_alias(detail::snake_case(name), name);
+template <class Class, class ClassOptions = NoOptions>
+void add_initializer(Registry<Initializer>& registry, const char* name) {
+  detail::add_class<Class, ClassOptions>(registry, name, {detail::snake_case(name)});
 }
 
 void add_built_ins(Registry<Initializer>& registry) {
-  add_class<Zeros, NoOptions>(registry, "Zeros");
-  add_class<Ones, NoOptions>(registry, "Ones");
-  registry.add("Constant", constant_from);
+  add_initializer<Zeros>(registry, "Zeros");
+  add_initializer<Ones>(registry, "Ones");
+  registry.add("Constant", constant_from, [] {
+    detail::ArgumentList arguments = detail::arguments_of<ConstantOptions>();
+    arguments.at(0).type = &typeid(GivenValues);
+    return arguments;
+  });
   registry.add_alias("constant", "Constant");
-  add_class<Identity, IdentityOptions>(registry, "Identity");
-  add_class<Orthogonal, OrthogonalOptions>(registry, "Orthogonal");
-  add_class<RandomNormal, NormalOptions>(registry, "RandomNormal");
-  add_class<TruncatedNormal, NormalOptions>(registry, "TruncatedNormal");
-  add_class<RandomUniform, UniformOptions>(registry, "RandomUniform");
-  add_class<VarianceScaling, VarianceScalingOptions>(registry, "VarianceScaling");
-  add_class<GlorotUniform, FanOptions>(registry, "GlorotUniform");
-  add_class<GlorotNormal, FanOptions>(registry, "GlorotNormal");
-  add_class<HeUniform, FanOptions>(registry, "HeUniform");
-  add_class<HeNormal, FanOptions>(registry, "HeNormal");
-  add_class<LecunUniform, FanOptions>(registry, "LecunUniform");
-  add_class<LecunNormal, FanOptions>(registry, "LecunNormal");
+  add_initializer<Identity, IdentityOptions>(registry, "Identity");
+  add_initializer<Orthogonal, OrthogonalOptions>(registry, "Orthogonal");
+  add_initializer<RandomNormal, NormalOptions>(registry, "RandomNormal");
+  add_initializer<TruncatedNormal, NormalOptions>(registry, "TruncatedNormal");
+  add_initializer<RandomUniform, UniformOptions>(registry, "RandomUniform");
+  add_initializer<VarianceScaling, VarianceScalingOptions>(registry, "VarianceScaling");
+  add_initializer<GlorotUniform, FanOptions>(registry, "GlorotUniform");
+  add_initializer<GlorotNormal, FanOptions>(registry, "GlorotNormal");
+  add_initializer<HeUniform, FanOptions>(registry, "HeUniform");
+  add_initializer<HeNormal, FanOptions>(registry, "HeNormal");
+  add_initializer<LecunUniform, FanOptions>(registry, "LecunUniform");
+  add_initializer<LecunNormal, FanOptions>(registry, "LecunNormal");
   registry.add_alias("zero", "Zeros");
   registry.add_alias("one", "Ones");
   registry.add_alias("normal", "RandomNormal");

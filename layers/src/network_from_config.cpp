@@ -1,6 +1,7 @@
 // A network from a config's `model` section, which is also the form that model files are translated into.
 
 #include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/detail/model_entries.h>
 
 #include <algorithm>
 #include <map>
@@ -348,6 +349,8 @@ class Builder {
 };
 
 }  // namespace
+
+detail::ClassInfo detail::reuse_class() { return {.name = "Reuse", .arguments = arguments_of<ReuseOptions>()}; }
 
 Network detail::network_from_config(const Config& config, const ModelLoader& load) {
   return located(config.where(), [&] {

@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/classes.h>
 #include <lamina/layers/penalties.h>
 
 namespace lamina {
@@ -5,19 +6,12 @@ namespace {
 
 constexpr double keras_epsilon = 1e-7;
 
-struct NoOptions {
-  LAMINA_OPTIONS()
-};
-
-template <Options T>
-Config described(const char* family, const char* class_name, const T& options) {
-  check_options(options, class_name);
-  return Config::object(family, class_name, write_options(options));
-}
+using detail::described;
+using detail::NoOptions;
 
 template <class Made, Options T>
-void add_class(Registry<Made>& registry, const char* name, const char* alias, Made (*make)(const T&)) {
-  registry.add(name, [=](const Config& arguments) { return make(read_options<T>(arguments, name)); });
+void add_function(Registry<Made>& registry, const char* name, const char* alias, Made (*make)(const T&)) {
+  registry.template add<T>(name, make);
   registry.add_alias(alias, name);
 }
 
@@ -91,23 +85,31 @@ Constraint MinMaxNorm(const MinMaxNormOptions& options) {
 
 }  // namespace constraints
 
-Registry<Regularizer>& detail::RegularizerKind::registry() {
+Regularizer Regularizer::from_config(const Config& config) {
+  return config.is_null() ? Regularizer() : regularizer_registry().make(config);
+}
+
+Constraint Constraint::from_config(const Config& config) {
+  return config.is_null() ? Constraint() : constraint_registry().make(config);
+}
+
+Registry<Regularizer>& regularizer_registry() {
   static Registry<Regularizer> all("regularizer", [](Registry<Regularizer>& registry) {
-    add_class(registry, "L1", "l1", regularizers::L1);
-    add_class(registry, "L2", "l2", regularizers::L2);
-    add_class(registry, "L1L2", "l1_l2", regularizers::L1L2);
-    add_class(registry, "OrthogonalRegularizer", "orthogonal_regularizer", regularizers::OrthogonalRegularizer);
+    add_function(registry, "L1", "l1", regularizers::L1);
+    add_function(registry, "L2", "l2", regularizers::L2);
+    add_function(registry, "L1L2", "l1_l2", regularizers::L1L2);
+    add_function(registry, "OrthogonalRegularizer", "orthogonal_regularizer", regularizers::OrthogonalRegularizer);
   });
   return all;
 }
 
-Registry<Constraint>& detail::ConstraintKind::registry() {
+Registry<Constraint>& constraint_registry() {
   static Registry<Constraint> all("constraint", [](Registry<Constraint>& registry) {
-    add_class(
+    add_function(
         registry, "NonNeg", "non_neg", +[](const NoOptions&) { return constraints::NonNeg(); });
-    add_class(registry, "MaxNorm", "max_norm", constraints::MaxNorm);
-    add_class(registry, "UnitNorm", "unit_norm", constraints::UnitNorm);
-    add_class(registry, "MinMaxNorm", "min_max_norm", constraints::MinMaxNorm);
+    add_function(registry, "MaxNorm", "max_norm", constraints::MaxNorm);
+    add_function(registry, "UnitNorm", "unit_norm", constraints::UnitNorm);
+    add_function(registry, "MinMaxNorm", "min_max_norm", constraints::MinMaxNorm);
   });
   return all;
 }

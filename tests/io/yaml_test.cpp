@@ -1,4 +1,5 @@
 #include <lamina/io/detail/json.h>
+#include <lamina/io/detail/override.h>
 #include <lamina/io/yaml.h>
 
 #include <algorithm>
@@ -124,10 +125,10 @@ TEST_CASE("mistakes in YAML are refused with line and cause", "[io]") {
 
 TEST_CASE("an override changes one value and keeps those beside it", "[io]") {
   Config config = parse_yaml("optimizer: {Adam: {beta_1: 0.8}}\nlayers: [ReLU, Dense]\nother: sgd\n", "x.yaml");
-  apply_override(config, "optimizer.Adam.learning_rate=1e-3");
-  apply_override(config, "layers.1.Dense.units=4");
-  apply_override(config, "other.SGD.momentum=0.9");
-  apply_override(config, "fit.metrics=[a=b]");
+  io::apply_override(config, "optimizer.Adam.learning_rate=1e-3");
+  io::apply_override(config, "layers.1.Dense.units=4");
+  io::apply_override(config, "other.SGD.momentum=0.9");
+  io::apply_override(config, "fit.metrics=[a=b]");
   CHECK(config == parse_yaml("{optimizer: {Adam: {beta_1: 0.8, learning_rate: 0.001}},"
                              " layers: [ReLU, {Dense: {units: 4}}], other: {SGD: {momentum: 0.9}},"
                              " fit: {metrics: [a=b]}}"));
@@ -141,7 +142,7 @@ TEST_CASE("a bad override is refused and changes nothing", "[io]") {
   for (const std::string assignment :
        {"seed", "=1", "a..b=1", "seed.x=1", "layers.1=ReLU", "layers.x=1", "optimizer.learning_rate=1", "seed=[1"}) {
     Config config = original;
-    CHECK_THAT(refusal([&] { apply_override(config, assignment); }), Says("--set " + assignment + ": "));
+    CHECK_THAT(refusal([&] { io::apply_override(config, assignment); }), Says("--set " + assignment + ": "));
     CHECK(config == original);
   }
 }

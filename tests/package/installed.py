@@ -122,6 +122,10 @@ class Installed(unittest.TestCase):
         flags = {flag for words in [[], *zip(commands, strict=True)] for flag in self.completions(*words, "--")}
         self.assertEqual(set(re.findall(r"--[a-z-]+", page)), flags)
 
+    def test_the_schema_is_the_one_that_the_program_prints(self):
+        (schema,) = self.root.rglob("share/lamina/config.schema.json")
+        self.assertEqual(schema.read_text().strip(), output_of(self.program, "help", "--schema").strip())
+
     def test_the_version_names_the_instruction_set_and_the_backends(self):
         report = output_of(self.program, "--version", env={})
         self.assertRegex(report, r"^lamina [\d.]+\ncpu: (AVX2|AVX-512|NEON|EMU128|SCALAR), \d+ threads\ncuda: .+\n")

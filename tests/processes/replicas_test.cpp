@@ -41,6 +41,13 @@ Variable variable(double value, Aggregation aggregation, DType dtype = DType::fl
 
 }  // namespace
 
+TEST_CASE("a metric's variable is summed unless it says otherwise", "[processes]") {
+  CHECK(Variable(tensor(0), {.role = Role::metric}).aggregation() == Aggregation::sum);
+  CHECK(Variable(tensor(0), {.role = Role::metric, .aggregation = Aggregation::mean}).aggregation() ==
+        Aggregation::mean);
+  CHECK(Variable(tensor(0)).aggregation() == Aggregation::mean);
+}
+
 TEST_CASE("a conditional write is combined by its variable's aggregation", "[processes]") {
   const bool all = GENERATE(true, false);
   const Variable mean = variable(10, Aggregation::mean), sum = variable(10, Aggregation::sum),

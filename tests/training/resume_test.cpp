@@ -223,6 +223,33 @@ TEST_CASE("after a restart the best file is still the best, and callbacks count 
   CHECK(load_model(folder / "best.keras").optimizer().iterations().item<int>() == 2);
 }
 
+struct EarlierGainOptions {
+  LAMINA_LAYER_OPTIONS((double, factor, 2))
+};
+struct LaterGainOptions {
+  LAMINA_LAYER_OPTIONS((double, factor, 2), (bool, negates, false))
+};
+template <class GainOptions>
+struct GainBody : LayerBody<GainOptions> {
+  static constexpr auto class_name = "Gain";
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return x * this->options.factor; }
+};
+
+TEST_CASE("a run resumes after a class has gained an option, if that is at its default", "[resume]") {
+  const Scratch folder;
+  const auto fit = [&](const Layer& gain, int epochs) {
+    const Sequential model({Input({.shape = {3}}), Dense({.units = 1}), gain});
+    model.compile({.optimizer = "sgd", .loss = "mse"});
+    return model.fit(seeded({4, 3}, 1), seeded({4, 1}, 2),
+                     {.epochs = epochs, .verbose = false, .output = folder / "run", .resume = true});
+  };
+  using LaterGain = LayerOf<GainBody<LaterGainOptions>>;
+  fit(LayerOf<GainBody<EarlierGainOptions>>(), 1);
+  register_layer<LaterGain>();
+  CHECK_THAT(refusal([&] { fit(LaterGain({.negates = true}), 2); }), Says("Gain.negates") && Says("is now true"));
+  CHECK(fit(LaterGain(), 2).size() == 2);
+}
+
 TEST_CASE("a run refuses another model, other data and other callbacks", "[resume]") {
   const Scratch folder;
   const Data rows = {seeded({4, 3}, 1), seeded({4, 1}, 2)};

@@ -3,6 +3,7 @@
 
 #include <lamina/io/detail/columns.h>
 #include <lamina/io/detail/json.h>
+#include <lamina/io/detail/override.h>
 #include <lamina/io/detail/text.h>
 #include <lamina/io/yaml.h>
 
@@ -101,7 +102,7 @@ void read_override(const std::string& assignment) {
   static const Config original = parse_yaml("{seed: 1, a: adam, b: [ReLU, {Dense: {units: 2}}, [1]], c: {d: null}}");
   Config config = original;
   try {
-    apply_override(config, assignment);
+    io::apply_override(config, assignment);
   } catch (const InputError&) {
     expect(config == original, "a refused override changes nothing");
   }

@@ -77,6 +77,16 @@ foreach name, folder : {
   )
 endforeach
 
+if meson.can_run_host_binaries()
+  package_targets += custom_target(
+    output: 'config.schema.json',
+    command: [lamina_program, 'help', '--schema', '--device', 'cpu'],
+    capture: true,
+    install: true,
+    install_dir: get_option('datadir') / 'lamina',
+  )
+endif
+
 install_man('lamina.1')
 install_data('lamina.bash', rename: 'lamina', install_dir: get_option('datadir') / 'bash-completion/completions')
 

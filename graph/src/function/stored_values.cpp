@@ -71,7 +71,7 @@ Config write_variable(const Variable& variable) {
   Config config = Config::map({{"name", variable.name()},
                                {"trainable", options.trainable},
                                {"role", role_names.at(static_cast<size_t>(options.role))},
-                               {"aggregation", aggregation_names.at(static_cast<size_t>(options.aggregation))},
+                               {"aggregation", aggregation_names.at(static_cast<size_t>(variable.aggregation()))},
                                {"value", write_tensor(variable.read())}});
   if (options.shared) config.set("shared_in", variable.container());
   return config;

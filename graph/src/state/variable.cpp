@@ -46,7 +46,9 @@ const std::string& Variable::name() const { return state().name; }
 const std::string& Variable::container() const { return state().container; }
 const Spec& Variable::spec() const { return state().spec; }
 Role Variable::role() const { return state().options.role; }
-Aggregation Variable::aggregation() const { return state().options.aggregation; }
+Aggregation Variable::aggregation() const {
+  return state().options.aggregation.value_or(role() == Role::metric ? Aggregation::sum : Aggregation::mean);
+}
 bool Variable::trainable() const { return state().options.trainable && !state_->frozen.get(); }
 
 bool Variable::initialized() const {

@@ -46,10 +46,10 @@ void check_array_target(const fs::path& path, size_t array_count) {
 
 }  // namespace io
 
-void save_arrays(const std::filesystem::path& path, const TensorList& arrays) {
+void save_arrays(const std::string& path, const TensorList& arrays) {
   io::check_array_target(path, arrays.size());
   const std::string extension = io::lower_case_extension(path);
-  located({path.string()}, [&] {
+  located({path}, [&] {
     if (extension == ".npy") return io::write_npy(path, arrays.front());
     return extension == ".csv" ? io::write_csv(path, {}, arrays) : io::write_hdf5(path, arrays);
   });

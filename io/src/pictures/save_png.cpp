@@ -51,8 +51,8 @@ std::string encoded(const Tensor& pixels) {
 
 }  // namespace
 
-void save_png(const std::filesystem::path& path, const Tensor& pixels) {
-  io::write_file(path, located({path.string()}, [&] { return encoded(pixels); }));
+void save_png(const std::string& path, const Tensor& pixels) {
+  io::write_file(path, located({path}, [&] { return encoded(pixels); }));
 }
 
 }  // namespace lamina

@@ -1,3 +1,4 @@
+#include <lamina/io/detail/override.h>
 #include <lamina/io/yaml.h>
 
 #include <algorithm>
@@ -61,7 +62,7 @@ Config overridden(Config config, std::span<const std::string> keys, const Config
 
 }  // namespace
 
-void apply_override(Config& config, const std::string& assignment, const std::string& flag) {
+void io::apply_override(Config& config, const std::string& assignment, const std::string& flag) {
   const Location where = {flag + " " + assignment};
   try {
     const size_t equals = assignment.find('=');

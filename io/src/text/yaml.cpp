@@ -320,6 +320,6 @@ Config parse_yaml(const std::string& text, const std::string& origin) {
   return io::parse_document(text, origin).config;
 }
 
-Config read_yaml(const std::filesystem::path& path) { return io::read_document(path).config; }
+Config read_yaml(const std::string& path) { return io::read_document(path).config; }
 
 }  // namespace lamina

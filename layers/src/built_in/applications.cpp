@@ -2,6 +2,8 @@
 
 #include "built_in/applications.h"
 
+#include <lamina/layers/detail/model_entries.h>
+
 namespace lamina {
 namespace {
 
@@ -46,6 +48,11 @@ Layer make_convnext_layer(const Config& arguments) {
 }
 
 }  // namespace
+
+std::vector<detail::ClassInfo> detail::application_layer_classes() {
+  return {{.name = LayerScaleBody::class_name, .arguments = arguments_of<LayerScaleOptions>()},
+          {.name = StochasticDepthBody::class_name, .arguments = arguments_of<StochasticDepthOptions>()}};
+}
 
 std::optional<Layer> detail::make_application_layer(const std::string& class_name, const Config& arguments) {
   if (class_name == LayerScaleBody::class_name) return make_convnext_layer<LayerScaleBody>(arguments);

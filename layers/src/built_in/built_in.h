@@ -11,11 +11,7 @@ Layer make_built_in(typename Body::Options options) {
 
 template <class... Bodies>
 void add_layers(Registry<Layer>& registry) {
-  (registry.add(Bodies::class_name,
-                [](const Config& arguments) {
-                  return make_built_in<Bodies>(read_options<typename Bodies::Options>(arguments, Bodies::class_name));
-                }),
-   ...);
+  (registry.add<typename Bodies::Options>(Bodies::class_name, make_built_in<Bodies>), ...);
 }
 
 void add_built_in_layers(Registry<Layer>& registry);

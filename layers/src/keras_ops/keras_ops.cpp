@@ -1,5 +1,9 @@
 #include "keras_ops/keras_ops.h"
 
+#include <lamina/layers/detail/model_entries.h>
+
+#include <algorithm>
+
 #include "keras_ops/table.h"
 #include "layer_state.h"
 
@@ -69,6 +73,20 @@ Layer make_keras_op(const std::string& class_name, const Config& arguments) {
   body->state().casts_inputs = false;
   return adopt_layer(body, family_of(op).c_str(), class_name.c_str(), arguments.at("name").as_text(), true,
                      DType::float32);
+}
+
+std::vector<ClassInfo> keras_op_classes() {
+  std::vector<ClassInfo> classes;
+  for (const auto& [name, op] : keras_ops()) {
+    ArgumentList arguments;
+    for (const auto& [key, value] : op.arguments) {
+      const bool is_supported = std::ranges::find(op.unsupported, key) == op.unsupported.end();
+      arguments.push_back({.name = key, .type = is_supported ? &typeid(Config) : nullptr, .default_value = value});
+    }
+    add_argument(arguments, "name", std::string());
+    classes.push_back({.name = std::string(keras_op_prefix) + name, .arguments = std::move(arguments)});
+  }
+  return classes;
 }
 
 Config keras_op_config(const std::string& name, const std::vector<Config::Entry>& arguments) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lamina/federated/averaging.h>
+#include <lamina/federated/remote.h>
 #include <lamina/graph/container.h>
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/conv_ops.h>

@@ -1,5 +1,6 @@
 // The base class and the registry.
 
+#include <lamina/graph/detail/classes.h>
 #include <lamina/training/built_in_callbacks.h>
 
 #include <algorithm>
@@ -24,8 +25,7 @@ struct SchedulerArguments {
   LAMINA_OPTIONS((LearningRate, schedule, {}), (int, verbose, 0))
 };
 
-CallbackPtr scheduler_from(const Config& arguments) {
-  const auto options = read_options<SchedulerArguments>(arguments, "LearningRateScheduler");
+CallbackPtr scheduler_from(const SchedulerArguments& options) {
   if (!options.schedule.schedule) {
     refuse("LearningRateScheduler needs a 'schedule', whose steps are epochs here. There are: {}.",
            schedule_registry().names());
@@ -36,17 +36,11 @@ CallbackPtr scheduler_from(const Config& arguments) {
   return LearningRateScheduler({rate, options.verbose});
 }
 
-template <class Class, class ClassOptions>
-void add_class(Registry<CallbackPtr>& registry, const char* name) {
-  registry.add(name, [name](const Config& arguments) -> CallbackPtr {
-    return Class(read_options<ClassOptions>(arguments, name));
-  });
-}
-
 void add_built_ins(Registry<CallbackPtr>& registry) {
+  using detail::add_class;
   add_class<CSVLogger, CSVLoggerOptions>(registry, "CSVLogger");
   add_class<EarlyStopping, EarlyStoppingOptions>(registry, "EarlyStopping");
-  registry.add("LearningRateScheduler", scheduler_from);
+  registry.add<SchedulerArguments>("LearningRateScheduler", scheduler_from);
   add_class<ModelCheckpoint, ModelCheckpointOptions>(registry, "ModelCheckpoint");
   add_class<ReduceLROnPlateau, ReduceLROnPlateauOptions>(registry, "ReduceLROnPlateau");
   add_class<TensorBoard, TensorBoardOptions>(registry, "TensorBoard");

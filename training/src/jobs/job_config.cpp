@@ -1,6 +1,7 @@
 #include "jobs/job_config.h"
 
 #include <lamina/io/detail/model_file.h>
+#include <lamina/io/detail/override.h>
 #include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
 
@@ -18,7 +19,7 @@ Config read_config(const std::string& path, const std::vector<std::string>& over
     refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
   Config config = io::read_yaml_sections(path, section_names());
   if (!config.is_map()) refuse_at({path}, "a config is a map with the sections model, compile, data and fit.");
-  for (const std::string& assignment : overrides) apply_override(config, assignment);
+  for (const std::string& assignment : overrides) io::apply_override(config, assignment);
   check_sections(config);
   return config;
 }

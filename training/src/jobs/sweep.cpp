@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <lamina/graph/container.h>
 #include <lamina/io/detail/files.h>
+#include <lamina/io/detail/override.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/sweep.h>
 
@@ -75,7 +76,8 @@ struct Sweep::Plan {
 
   Job job_of(const Trial& trial, int fold) const {
     Config own = config;
-    for (const auto& [key, value] : trial.settings) apply_override(own, format_text("{}={}", key, value), "--sweep");
+    for (const auto& [key, value] : trial.settings)
+      io::apply_override(own, format_text("{}={}", key, value), "--sweep");
     detail::check_sections(own);
     const Fold part = {fold, folds.value_or(1)};
     return {own, folder_of(trial, fold), {.verbose = verbose, .resume = resumes}, folds ? &part : nullptr};

@@ -35,38 +35,34 @@ Loss built_in(const char* class_name, const LossOptions& options, Tensor (*of_al
 }
 
 template <class Class, class ClassOptions = LossOptions>
-void add_class(Registry<Loss>& registry, const char* name, std::initializer_list<const char*> aliases = {}) {
-  registry.add(name, [name](const Config& arguments) -> Loss {
-    return Class(detail::read_score_options<ClassOptions>(arguments, name));
-  });
-  registry.add_alias(detail::snake_case(name), name);
-  for (const char* alias : aliases) registry.add_alias(alias, name);
+void add_loss(Registry<Loss>& registry, const char* name, std::initializer_list<const char*> aliases = {}) {
+  detail::add_score<Class, ClassOptions>(registry, name, aliases);
 }
 
 void add_built_ins(Registry<Loss>& registry) {
-  add_class<BinaryCrossentropy, CrossentropyOptions>(registry, "BinaryCrossentropy", {"bce", "BCE"});
-  add_class<BinaryFocalCrossentropy, BinaryFocalOptions>(registry, "BinaryFocalCrossentropy");
-  add_class<CTC>(registry, "CTC");
-  add_class<CategoricalCrossentropy, CrossentropyOptions>(registry, "CategoricalCrossentropy");
-  add_class<CategoricalFocalCrossentropy, CategoricalFocalOptions>(registry, "CategoricalFocalCrossentropy");
-  add_class<CategoricalGeneralizedCrossEntropy, GeneralizedCrossEntropyOptions>(registry,
-                                                                                "CategoricalGeneralizedCrossEntropy");
-  add_class<CategoricalHinge>(registry, "CategoricalHinge");
-  add_class<Circle, CircleOptions>(registry, "Circle");
-  add_class<CosineSimilarity, CosineOptions>(registry, "CosineSimilarity");
-  add_class<Dice, DiceOptions>(registry, "Dice");
-  add_class<Hinge>(registry, "Hinge");
-  add_class<Huber, HuberOptions>(registry, "Huber", {"huber_loss"});
-  add_class<KLDivergence>(registry, "KLDivergence", {"kld", "KLD", "kullback_leibler_divergence"});
-  add_class<LogCosh>(registry, "LogCosh", {"logcosh"});
-  add_class<MeanAbsoluteError>(registry, "MeanAbsoluteError", {"mae", "MAE"});
-  add_class<MeanAbsolutePercentageError>(registry, "MeanAbsolutePercentageError", {"mape", "MAPE"});
-  add_class<MeanSquaredError>(registry, "MeanSquaredError", {"mse", "MSE"});
-  add_class<MeanSquaredLogarithmicError>(registry, "MeanSquaredLogarithmicError", {"msle", "MSLE"});
-  add_class<Poisson>(registry, "Poisson");
-  add_class<SparseCategoricalCrossentropy, SparseCrossentropyOptions>(registry, "SparseCategoricalCrossentropy");
-  add_class<SquaredHinge>(registry, "SquaredHinge");
-  add_class<Tversky, TverskyOptions>(registry, "Tversky");
+  add_loss<BinaryCrossentropy, CrossentropyOptions>(registry, "BinaryCrossentropy", {"bce", "BCE"});
+  add_loss<BinaryFocalCrossentropy, BinaryFocalOptions>(registry, "BinaryFocalCrossentropy");
+  add_loss<CTC>(registry, "CTC");
+  add_loss<CategoricalCrossentropy, CrossentropyOptions>(registry, "CategoricalCrossentropy");
+  add_loss<CategoricalFocalCrossentropy, CategoricalFocalOptions>(registry, "CategoricalFocalCrossentropy");
+  add_loss<CategoricalGeneralizedCrossEntropy, GeneralizedCrossEntropyOptions>(registry,
+                                                                               "CategoricalGeneralizedCrossEntropy");
+  add_loss<CategoricalHinge>(registry, "CategoricalHinge");
+  add_loss<Circle, CircleOptions>(registry, "Circle");
+  add_loss<CosineSimilarity, CosineOptions>(registry, "CosineSimilarity");
+  add_loss<Dice, DiceOptions>(registry, "Dice");
+  add_loss<Hinge>(registry, "Hinge");
+  add_loss<Huber, HuberOptions>(registry, "Huber", {"huber_loss"});
+  add_loss<KLDivergence>(registry, "KLDivergence", {"kld", "KLD", "kullback_leibler_divergence"});
+  add_loss<LogCosh>(registry, "LogCosh", {"logcosh"});
+  add_loss<MeanAbsoluteError>(registry, "MeanAbsoluteError", {"mae", "MAE"});
+  add_loss<MeanAbsolutePercentageError>(registry, "MeanAbsolutePercentageError", {"mape", "MAPE"});
+  add_loss<MeanSquaredError>(registry, "MeanSquaredError", {"mse", "MSE"});
+  add_loss<MeanSquaredLogarithmicError>(registry, "MeanSquaredLogarithmicError", {"msle", "MSLE"});
+  add_loss<Poisson>(registry, "Poisson");
+  add_loss<SparseCategoricalCrossentropy, SparseCrossentropyOptions>(registry, "SparseCategoricalCrossentropy");
+  add_loss<SquaredHinge>(registry, "SquaredHinge");
+  add_loss<Tversky, TverskyOptions>(registry, "Tversky");
 }
 
 }  // namespace

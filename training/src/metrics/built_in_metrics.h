@@ -21,8 +21,7 @@ class SummingMetric : public MetricBody {
       require(terms.shape().known(), "the metric needs to know the length of the output's last axis, got shape {}.",
               y_pred.shape());
       const EagerScope outside_traces;
-      sums_ =
-          Variable(ops::zeros(terms.shape()), {.name = "sums", .role = Role::metric, .aggregation = Aggregation::sum});
+      sums_ = Variable(ops::zeros(terms.shape()), {.name = "sums", .role = Role::metric});
     }
     require(terms.shape() == sums_.shape(),
             "the metric was first used on an output of another width than {}. Make a second one.", y_pred.shape());
@@ -53,11 +52,7 @@ Metric built_in_metric(const char* class_name, const ClassOptions& options, cons
 
 template <class Class, class ClassOptions = metrics::MetricOptions>
 void add_metric(Registry<Metric>& registry, const char* name, std::initializer_list<const char*> aliases = {}) {
-  registry.add(name, [name](const Config& arguments) -> Metric {
-    return Class(read_score_options<ClassOptions>(arguments, name));
-  });
-  registry.add_alias(snake_case(name), name);
-  for (const char* alias : aliases) registry.add_alias(alias, name);
+  add_score<Class, ClassOptions>(registry, name, aliases);
 }
 
 }  // namespace lamina::detail

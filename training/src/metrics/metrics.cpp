@@ -1,5 +1,6 @@
 // The Metric handle, and the metrics that are a mean over samples.
 
+#include <lamina/graph/detail/classes.h>
 #include <lamina/graph/detail/replicas.h>
 
 #include "losses/loss_functions.h"
@@ -69,7 +70,7 @@ class SumOfValues final : public MetricBody {
   Variables variables() const override { return {total_}; }
 
  private:
-  Variable total_{tensor(0), {.name = "total", .role = Role::metric, .aggregation = Aggregation::sum}};
+  Variable total_{tensor(0), {.name = "total", .role = Role::metric}};
 };
 
 Tensor exact_matches(const Tensor& y_true, const Tensor& y_pred) {
@@ -226,12 +227,8 @@ void add_built_ins(Registry<Metric>& registry) {
        {"binary_focal_crossentropy", "categorical_focal_crossentropy", "dice", "huber", "tversky"})
     add_loss_function(registry, function);
   add_loss_function(registry, "log_cosh", {"logcosh"});
-  for (const char* name : {"accuracy", "acc"}) {
-    registry.add(name, [name](const Config& arguments) {
-      arguments.allow_only({}, name, "argument");
-      return Metric(name, name, matches_by_shape);
-    });
-  }
+  for (const char* name : {"accuracy", "acc"})
+    registry.add<detail::NoOptions>(name, [name](detail::NoOptions) { return Metric(name, name, matches_by_shape); });
 }
 
 }  // namespace

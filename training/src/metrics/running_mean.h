@@ -6,8 +6,8 @@ namespace lamina::detail {
 
 /// A weighted mean over steps.
 struct RunningMean {
-  Variable total{tensor(0), {.name = "total", .role = Role::metric, .aggregation = Aggregation::sum}};
-  Variable count{tensor(0), {.name = "count", .role = Role::metric, .aggregation = Aggregation::sum}};
+  Variable total{tensor(0), {.name = "total", .role = Role::metric}};
+  Variable count{tensor(0), {.name = "count", .role = Role::metric}};
 
   /// `sum` is that of values which together have this weight.
   void add(const Tensor& sum, const Tensor& weight) const {

@@ -126,7 +126,7 @@ Predictor::Predictor(const Network& model, const PredictorOptions& options) {
   state_ = std::make_shared<State>(frozen(adapted(model, options)), model.input_names());
 }
 
-Predictor::Predictor(const std::filesystem::path& path, const PredictorOptions& options)
+Predictor::Predictor(const std::string& path, const PredictorOptions& options)
     : Predictor(detail::read_model(path, false), options) {}
 
 Predictor Predictor::from_bytes(std::span<const std::byte> file, const PredictorOptions& options) {

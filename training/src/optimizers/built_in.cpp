@@ -1,5 +1,6 @@
 // The built-in optimizers' classes and names.
 
+#include <lamina/graph/detail/classes.h>
 #include <lamina/layers/detail/inspect.h>
 
 #include "optimizers/algorithms.h"
@@ -17,29 +18,22 @@ std::shared_ptr<detail::OptimizerState> built_in(const char* class_name, const T
                                                   options.learning_rate, detail::algorithm_of(options));
 }
 
-template <class Class, class ClassOptions>
-void add_class(Registry<Optimizer>& registry, const char* name, const char* alias) {
-  registry.add(name, [name](const Config& arguments) -> Optimizer {
-    return Class(read_options<ClassOptions>(arguments, name));
-  });
-  registry.add_alias(alias, name);
-}
-
 void add_built_ins(Registry<Optimizer>& registry) {
-  add_class<SGD, SGDOptions>(registry, "SGD", "sgd");
-  add_class<Adam, AdamOptions>(registry, "Adam", "adam");
-  add_class<AdamW, AdamWOptions>(registry, "AdamW", "adamw");
-  add_class<Adadelta, AdadeltaOptions>(registry, "Adadelta", "adadelta");
-  add_class<Adafactor, AdafactorOptions>(registry, "Adafactor", "adafactor");
-  add_class<Adagrad, AdagradOptions>(registry, "Adagrad", "adagrad");
-  add_class<Adamax, AdamaxOptions>(registry, "Adamax", "adamax");
-  add_class<Ftrl, FtrlOptions>(registry, "Ftrl", "ftrl");
-  add_class<Lamb, LambOptions>(registry, "Lamb", "lamb");
-  add_class<Lion, LionOptions>(registry, "Lion", "lion");
-  registry.add("LossScaleOptimizer", detail::make_loss_scale_optimizer);
-  add_class<Muon, MuonOptions>(registry, "Muon", "muon");
-  add_class<Nadam, NadamOptions>(registry, "Nadam", "nadam");
-  add_class<RMSprop, RMSpropOptions>(registry, "RMSprop", "rmsprop");
+  using detail::add_class;
+  add_class<SGD, SGDOptions>(registry, "SGD", {"sgd"});
+  add_class<Adam, AdamOptions>(registry, "Adam", {"adam"});
+  add_class<AdamW, AdamWOptions>(registry, "AdamW", {"adamw"});
+  add_class<Adadelta, AdadeltaOptions>(registry, "Adadelta", {"adadelta"});
+  add_class<Adafactor, AdafactorOptions>(registry, "Adafactor", {"adafactor"});
+  add_class<Adagrad, AdagradOptions>(registry, "Adagrad", {"adagrad"});
+  add_class<Adamax, AdamaxOptions>(registry, "Adamax", {"adamax"});
+  add_class<Ftrl, FtrlOptions>(registry, "Ftrl", {"ftrl"});
+  add_class<Lamb, LambOptions>(registry, "Lamb", {"lamb"});
+  add_class<Lion, LionOptions>(registry, "Lion", {"lion"});
+  detail::add_loss_scale_optimizer(registry);
+  add_class<Muon, MuonOptions>(registry, "Muon", {"muon"});
+  add_class<Nadam, NadamOptions>(registry, "Nadam", {"nadam"});
+  add_class<RMSprop, RMSpropOptions>(registry, "RMSprop", {"rmsprop"});
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ constexpr auto class_name = "LossScaleOptimizer";
 constexpr double largest_scale = 0x1p127;
 
 /// LossScaleOptimizerOptions as a config has them: an Optimizer has no default value to read into.
-struct Arguments {
+struct WrittenOptions {
   LAMINA_OPTIONS((Config, inner_optimizer, {}, required),
                  (double, initial_scale, LossScaleOptimizerOptions().initial_scale, positive),
                  (int, dynamic_growth_steps, LossScaleOptimizerOptions().dynamic_growth_steps, positive),
@@ -62,7 +62,7 @@ void LossScale::reset() const {
 
 Config LossScale::config(Config inner_optimizer) const {
   return Config::object("optimizers", class_name,
-                        write_options(Arguments{std::move(inner_optimizer), initial_scale, growth_steps, name}));
+                        write_options(WrittenOptions{std::move(inner_optimizer), initial_scale, growth_steps, name}));
 }
 
 Tensor all_finite(const Tensors& gradients) {
@@ -76,10 +76,17 @@ Tensor all_finite(const Tensors& gradients) {
   return ops::equal(total, 0);
 }
 
-Optimizer make_loss_scale_optimizer(const Config& arguments) {
-  const auto given = read_options<Arguments>(arguments, class_name);
-  return LossScaleOptimizer(
-      {Optimizer::from_config(given.inner_optimizer), given.initial_scale, given.dynamic_growth_steps, given.name});
+void add_loss_scale_optimizer(Registry<Optimizer>& registry) {
+  const auto make = [](const Config& arguments) -> Optimizer {
+    const auto given = read_options<WrittenOptions>(arguments, class_name);
+    return LossScaleOptimizer(
+        {Optimizer::from_config(given.inner_optimizer), given.initial_scale, given.dynamic_growth_steps, given.name});
+  };
+  registry.add(class_name, make, [] {
+    ArgumentList arguments = arguments_of<WrittenOptions>();
+    arguments.at(0).type = &typeid(Optimizer);
+    return arguments;
+  });
 }
 
 }  // namespace detail

@@ -25,7 +25,6 @@ struct LossScale {
 /// A scalar: whether none of these holds NaN or an infinity. A sparse gradient stays sparse.
 Tensor all_finite(const Tensors& gradients);
 
-/// For the registry.
-Optimizer make_loss_scale_optimizer(const Config& arguments);
+void add_loss_scale_optimizer(Registry<Optimizer>& registry);
 
 }  // namespace lamina::detail

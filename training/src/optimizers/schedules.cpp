@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/classes.h>
 #include <lamina/graph/ops.h>
 #include <lamina/training/schedules.h>
 
@@ -75,14 +76,8 @@ LearningRateSchedule built_in(const char* class_name, T options, Tensor (*rate)(
           [options, rate](const Tensor& step) { return rate(options, step); }};
 }
 
-template <class Class, class ClassOptions>
-void add_class(Registry<LearningRateSchedule>& registry, const char* name) {
-  registry.add(name, [name](const Config& arguments) -> LearningRateSchedule {
-    return Class(read_options<ClassOptions>(arguments, name));
-  });
-}
-
 void add_built_ins(Registry<LearningRateSchedule>& registry) {
+  using detail::add_class;
   add_class<CosineDecay, CosineDecayOptions>(registry, "CosineDecay");
   add_class<CosineDecayRestarts, CosineDecayRestartsOptions>(registry, "CosineDecayRestarts");
   add_class<ExponentialDecay, DecayOptions>(registry, "ExponentialDecay");

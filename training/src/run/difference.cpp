@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "help/catalog.h"
 #include "report/as_written.h"
 
 namespace lamina::detail {
@@ -87,11 +88,19 @@ class Comparison {
       const std::string& key = is_in_place ? new_keys[i] : old_keys[i];
       compared.insert(key);
       // A layer's specs follow from the layers before it.
-      if (!is_model_ || key != "specs") compare(place.at(key), before.at(old_keys[i]), value_at(now, key));
+      if (is_model_ && key == "specs") continue;
+      if (now.find(key) != nullptr || !is_default(place.key, key, before.at(old_keys[i])))
+        compare(place.at(key), before.at(old_keys[i]), value_at(now, key));
     }
     for (const std::string& key : new_keys) {
-      if (!compared.contains(key)) compare(place.at(key), {}, now.at(key));
+      if (!compared.contains(key) && !is_default(place.key, key, now.at(key))) compare(place.at(key), {}, now.at(key));
     }
+  }
+
+  /// So a class can gain an option, and still resume the runs that were saved without it.
+  bool is_default(const std::string& class_name, const std::string& argument, const Config& value) {
+    if (families_.empty()) families_ = class_families();
+    return is_default_argument(families_, class_name, argument, value);
   }
 
   /// "name:1" is a layer's second result.
@@ -110,6 +119,7 @@ class Comparison {
 
   bool ignores_learning_rates_, is_model_ = false;
   size_t most_ = 0;
+  std::vector<Family> families_;
   std::set<std::pair<std::string, std::string>> renamed_;
 };
 

@@ -1,14 +1,37 @@
 #pragma once
 
-#include <lamina/graph/config.h>
+#include <lamina/graph/detail/arguments.h>
 
 #include <functional>
-#include <map>
-#include <mutex>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace lamina {
+
+namespace detail {
+
+/// The part of a Registry that does not depend on its type.
+class RegistryCore {
+ public:
+  using Factory = std::shared_ptr<const void>;
+  using Describe = ArgumentList (*)();
+
+  explicit RegistryCore(std::string noun);
+  void add(const std::string& name, Factory factory, Describe describe) const;
+  void add_alias(const std::string& alias, const std::string& name) const;
+  bool contains(const std::string& name) const;
+  std::vector<std::string> names() const;
+  std::vector<ClassInfo> classes() const;
+  /// Refuses an unknown name.
+  Factory factory(const std::string& name) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace detail
 
 /// Makes objects of one family from `Name` or `{Name: {argument: value}}`. It is open to users' own classes, and safe
 /// across threads.
@@ -18,43 +41,39 @@ class Registry {
   using Factory = std::function<T(const Config& arguments)>;
 
   /// `noun` names the family in errors: "layer".
-  Registry(std::string noun, void (*add_built_ins)(Registry&)) : noun_(std::move(noun)) { add_built_ins(*this); }
+  Registry(std::string noun, void (*add_built_ins)(Registry&)) : core_(std::move(noun)) { add_built_ins(*this); }
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
 
-  /// Replaces any class of the same name.
-  void add(const std::string& name, Factory factory) {
-    const std::lock_guard lock(mutex_);
-    factories_[name] = std::move(factory);
+  /// `make` gets the arguments as checked options, which `lamina help` then knows too. Replaces any class of that name.
+  template <Options ClassOptions, class Make>
+  void add(const std::string& name, Make make) {
+    const auto factory = [name, make](const Config& arguments) -> T {
+      return make(read_options<ClassOptions>(arguments, name));
+    };
+    add(name, factory, detail::arguments_of<ClassOptions>);
+  }
+  /// The same for a factory that reads the arguments by itself.
+  void add(const std::string& name, Factory factory) { add(name, std::move(factory), nullptr); }
+  void add(const std::string& name, Factory factory, detail::RegistryCore::Describe describe) {
+    core_.add(name, std::make_shared<const Factory>(std::move(factory)), describe);
   }
   /// Another name for a class that was added: Keras's "adam" for Adam.
-  void add_alias(const std::string& alias, const std::string& name) { add(alias, factory({name})); }
+  void add_alias(const std::string& alias, const std::string& name) { core_.add_alias(alias, name); }
 
-  bool contains(const std::string& name) const {
-    const std::lock_guard lock(mutex_);
-    return factories_.contains(name);
-  }
-  std::vector<std::string> names() const {
-    const std::lock_guard lock(mutex_);
-    std::vector<std::string> all;
-    all.reserve(factories_.size());
-    for (const auto& entry : factories_) all.push_back(entry.first);
-    return all;
-  }
+  bool contains(const std::string& name) const { return core_.contains(name); }
+  std::vector<std::string> names() const { return core_.names(); }
+  std::vector<detail::ClassInfo> classes() const { return core_.classes(); }
 
   T make(const Config& description) const {
-    return located(description.where(), [&] { return factory(description)(description.arguments()); });
+    return located(description.where(), [&] {
+      const auto factory = std::static_pointer_cast<const Factory>(core_.factory(description.class_name()));
+      return (*factory)(description.arguments());
+    });
   }
 
  private:
-  Factory factory(const Config& description) const {
-    const std::string& name = description.class_name();
-    if (!contains(name)) refuse("there is no {} '{}'.{}", noun_, name, suggest(name, names()));
-    const std::lock_guard lock(mutex_);
-    return factories_.at(name);
-  }
-
-  std::string noun_;
-  mutable std::mutex mutex_;
-  std::map<std::string, Factory> factories_;
+  detail::RegistryCore core_;
 };
 
 }  // namespace lamina

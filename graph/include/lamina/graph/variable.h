@@ -22,7 +22,8 @@ struct VariableOptions {
   bool trainable = true;
   std::string name = "variable";
   Role role = Role::weight;
-  Aggregation aggregation = Aggregation::mean;
+  /// Default: the sum for a metric, else the mean.
+  std::optional<Aggregation> aggregation = {};
   /// Default: the current container.
   std::optional<std::string> container = {};
   /// Makes `name` a key in the container, which then keeps the variable until it is reset. If the container has one by

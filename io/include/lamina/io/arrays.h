@@ -2,7 +2,6 @@
 
 #include <lamina/graph/tensor.h>
 
-#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -15,6 +14,6 @@ Tensor load_array(const std::string& source, std::optional<DType> dtype = {});
 
 /// Writes `.npy` (one array), `.csv` (a header, and a row a sample), or `.h5` with the datasets `output_0`, `output_1`,
 /// …
-void save_arrays(const std::filesystem::path& path, const TensorList& arrays);
+void save_arrays(const std::string& path, const TensorList& arrays);
 
 }  // namespace lamina

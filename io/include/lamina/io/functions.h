@@ -2,12 +2,12 @@
 
 #include <lamina/graph/concrete_function.h>
 
-#include <filesystem>
+#include <string>
 
 namespace lamina {
 
 /// Writes `function.config()` as JSON.
-void save_function(const std::filesystem::path& path, const ConcreteFunction& function);
-ConcreteFunction load_function(const std::filesystem::path& path);
+void save_function(const std::string& path, const ConcreteFunction& function);
+ConcreteFunction load_function(const std::string& path);
 
 }  // namespace lamina

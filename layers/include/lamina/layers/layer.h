@@ -117,7 +117,8 @@ struct WeightOptions {
   std::string name = "weight";
   /// Default: a weight if it is trainable, else a statistic. Carried state is neither frozen nor saved.
   std::optional<Role> role = {};
-  Aggregation aggregation = Aggregation::mean;
+  /// Default: the sum for a metric, else the mean.
+  std::optional<Aggregation> aggregation = {};
 };
 
 /// What a layer does. Derive from LayerBody, and override `build` and `call` or their `_many` forms. A body may have
@@ -213,9 +214,8 @@ Registry<Layer>& layer_registry();
 template <class Handle>
 void register_layer() {
   using Body = typename Handle::Body;
-  layer_registry().add(Body::class_name, [](const Config& arguments) -> Layer {
-    return Handle(read_options<typename Body::Options>(arguments, Body::class_name));
-  });
+  using Options = typename Body::Options;
+  layer_registry().add<Options>(Body::class_name, [](const Options& options) { return Handle(options); });
 }
 
 }  // namespace lamina

@@ -44,6 +44,10 @@ class Network : public Layer {
 
  protected:
   explicit Network(const Layer& layer) : Layer(layer) {}
+
+ private:
+  friend class Sequential;
+
   static Network sequence(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where);
   void append(const Layer& layer, const Location& where) const;
 };

@@ -10,22 +10,14 @@
 
 namespace lamina {
 
-namespace detail {
-
 /// A function of one tensor that a config can name; by default, none.
-template <class Kind>
 class NamedFunction {
  public:
   using Apply = std::function<Tensor(const Tensor&)>;
 
   NamedFunction() = default;
-  /// By Keras's name: "l2", "non_neg", …
-  NamedFunction(const char* name) : NamedFunction(from_config(name)) {}
   /// Your own. `description` is what a saved model holds; add its class to the registry to load that.
   NamedFunction(Config description, Apply apply) : description_(std::move(description)), apply_(std::move(apply)) {}
-  static NamedFunction from_config(const Config& config) {
-    return config.is_null() ? NamedFunction() : Kind::registry().make(config);
-  }
 
   explicit operator bool() const { return apply_ != nullptr; }
   Tensor operator()(const Tensor& x) const { return apply_(x); }
@@ -36,22 +28,23 @@ class NamedFunction {
   Apply apply_;
 };
 
-struct RegularizerKind {
-  static Registry<NamedFunction<RegularizerKind>>& registry();
-};
-struct ConstraintKind {
-  static Registry<NamedFunction<ConstraintKind>>& registry();
-};
-
-}  // namespace detail
-
 /// Gives a scalar that is added to the loss.
-using Regularizer = detail::NamedFunction<detail::RegularizerKind>;
-/// Gives what a weight becomes after each step of the optimizer.
-using Constraint = detail::NamedFunction<detail::ConstraintKind>;
+struct Regularizer : NamedFunction {
+  using NamedFunction::NamedFunction;
+  /// By Keras's name: "l2", "l1_l2", …
+  Regularizer(const char* name) : Regularizer(from_config(name)) {}
+  static Regularizer from_config(const Config& config);
+};
+Registry<Regularizer>& regularizer_registry();
 
-inline Registry<Regularizer>& regularizer_registry() { return detail::RegularizerKind::registry(); }
-inline Registry<Constraint>& constraint_registry() { return detail::ConstraintKind::registry(); }
+/// Gives what a weight becomes after each step of the optimizer.
+struct Constraint : NamedFunction {
+  using NamedFunction::NamedFunction;
+  /// By Keras's name: "non_neg", "max_norm", …
+  Constraint(const char* name) : Constraint(from_config(name)) {}
+  static Constraint from_config(const Config& config);
+};
+Registry<Constraint>& constraint_registry();
 
 namespace regularizers {
 

@@ -4,6 +4,7 @@
 // output or, with `return_sequences`, all; and then, with `return_state`, the last states.
 
 #include <lamina/layers/activations.h>
+#include <lamina/layers/data_format.h>
 
 // Rows of options that several of these layers have.
 #define LAMINA_RECURRENT_INITIALIZERS                                          \
@@ -112,9 +113,8 @@ struct GRU : Layer {
 struct ConvLSTMOptions {
   LAMINA_LAYER_OPTIONS((int, filters, {}, required, positive), (IntList, kernel_size, {}, required, positive),
                        (IntList, strides, 1, positive), (std::string, padding, "valid", one_of("valid", "same")),
-                       (std::string, data_format, "channels_last", one_of("channels_last", "channels_first")),
-                       (IntList, dilation_rate, 1, positive), LAMINA_GATE_ACTIVATIONS, LAMINA_RECURRENT_INITIALIZERS,
-                       (bool, unit_forget_bias, true), LAMINA_RECURRENT_REGULARIZERS,
+                       (DataFormat, data_format, {}), (IntList, dilation_rate, 1, positive), LAMINA_GATE_ACTIVATIONS,
+                       LAMINA_RECURRENT_INITIALIZERS, (bool, unit_forget_bias, true), LAMINA_RECURRENT_REGULARIZERS,
                        (Regularizer, activity_regularizer, {}), LAMINA_RECURRENT_CONSTRAINTS,
                        (initializers::Seed, seed, {}), LAMINA_RECURRENT_MODES)
 };

@@ -196,7 +196,7 @@ struct ConvLSTMCellBody final : GatedCell<ConvLSTMOptions, 4> {
   static constexpr auto class_name = "ConvLSTMCell";
   Shape state_shape;
 
-  int channel_axis() const { return options.data_format == "channels_first" ? 1 : -1; }
+  int channel_axis() const { return options.data_format.channels_first() ? 1 : -1; }
 
   void build(const Shape& input) override {
     require(input.rank() == std::ssize(options.kernel_size) + 2 && Shape(input.begin() + 1, input.end()).known(),

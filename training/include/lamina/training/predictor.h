@@ -2,23 +2,23 @@
 
 #include <lamina/layers/network.h>
 
-#include <filesystem>
-#include <ranges>
 #include <span>
 
 namespace lamina {
 
 namespace detail {
 template <class Values>
-concept Numbers = std::ranges::contiguous_range<Values> && std::is_arithmetic_v<std::ranges::range_value_t<Values>>;
-}
+using NumberIn = std::remove_cvref_t<decltype(*std::data(std::declval<Values&>()))>;
+template <class Values>
+concept Numbers = std::is_arithmetic_v<NumberIn<Values>>;
+}  // namespace detail
 
 /// The caller's own values, in row-major order: a vector, an array or a span.
 struct InputBuffer {
   /// Without a shape, the input may have one open length, which follows from the number of values.
   template <detail::Numbers Values>
   InputBuffer(const Values& values)
-      : data(std::data(values)), size(std::size(values)), dtype(dtype_of<std::ranges::range_value_t<Values>>()) {}
+      : data(std::data(values)), size(std::size(values)), dtype(dtype_of<detail::NumberIn<Values>>()) {}
   /// `full_shape` has the batch axis, and must last until `run` returns.
   template <detail::Numbers Values>
   InputBuffer(const Values& values, const Shape& full_shape) : InputBuffer(values) {
@@ -35,7 +35,7 @@ struct InputBuffer {
 struct OutputBuffer {
   template <detail::Numbers Values>
   OutputBuffer(Values&& values)  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
-      : data(std::data(values)), size(std::size(values)), dtype(dtype_of<std::ranges::range_value_t<Values>>()) {}
+      : data(std::data(values)), size(std::size(values)), dtype(dtype_of<detail::NumberIn<Values>>()) {}
 
   void* data;
   size_t size;
@@ -55,7 +55,7 @@ class Predictor {
  public:
   explicit Predictor(const Network& model, const PredictorOptions& options = {});
   /// From any file that `load_model` opens, or from its bytes.
-  explicit Predictor(const std::filesystem::path& path, const PredictorOptions& options = {});
+  explicit Predictor(const std::string& path, const PredictorOptions& options = {});
   static Predictor from_bytes(std::span<const std::byte> file, const PredictorOptions& options = {});
 
   /// Open lengths are `unknown`.

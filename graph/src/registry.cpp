@@ -1,0 +1,84 @@
+#include <lamina/graph/registry.h>
+
+#include <map>
+#include <mutex>
+
+namespace lamina::detail {
+
+struct RegistryCore::State {
+  struct Entry {
+    Factory factory;
+    Describe describe;
+    /// Differs from its key if that is an alias.
+    std::string class_name;
+  };
+
+  std::string noun;
+  std::mutex mutex;
+  std::map<std::string, Entry> entries;
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    all.reserve(entries.size());
+    for (const auto& entry : entries) all.push_back(entry.first);
+    return all;
+  }
+  const Entry& at(const std::string& name) const {
+    const auto found = entries.find(name);
+    if (found == entries.end()) refuse("there is no {} '{}'.{}", noun, name, suggest(name, names()));
+    return found->second;
+  }
+};
+
+RegistryCore::RegistryCore(std::string noun) : state_(std::make_shared<State>()) { state_->noun = std::move(noun); }
+
+void RegistryCore::add(const std::string& name, Factory factory, Describe describe) const {
+  const std::lock_guard lock(state_->mutex);
+  // The aliases of a class that is replaced keep the old one.
+  for (auto& [alias, entry] : state_->entries) {
+    if (entry.class_name == name) entry.class_name = alias;
+  }
+  state_->entries[name] = {std::move(factory), describe, name};
+}
+
+void RegistryCore::add_alias(const std::string& alias, const std::string& name) const {
+  const std::lock_guard lock(state_->mutex);
+  const State::Entry entry = state_->at(name);
+  state_->entries[alias] = entry;
+}
+
+bool RegistryCore::contains(const std::string& name) const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->entries.contains(name);
+}
+
+std::vector<std::string> RegistryCore::names() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->names();
+}
+
+RegistryCore::Factory RegistryCore::factory(const std::string& name) const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->at(name).factory;
+}
+
+std::vector<ClassInfo> RegistryCore::classes() const {
+  // A copy, since a default may come from this very registry.
+  const auto entries = [&] {
+    const std::lock_guard lock(state_->mutex);
+    return state_->entries;
+  }();
+  std::map<std::string, ClassInfo> by_name;
+  for (const auto& [name, entry] : entries) {
+    ClassInfo& info = by_name[entry.class_name];
+    info.name = entry.class_name;
+    if (name != entry.class_name) info.aliases.push_back(name);
+    if (!info.arguments && entry.describe != nullptr) info.arguments = entry.describe();
+  }
+  std::vector<ClassInfo> all;
+  all.reserve(by_name.size());
+  for (auto& entry : by_name) all.push_back(std::move(entry.second));
+  return all;
+}
+
+}  // namespace lamina::detail
