@@ -2,13 +2,15 @@
 """Checks the public API against its record, the .txt files beside this one. It needs build/lamina."""
 
 import argparse
+import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from command_facts import command_facts
+from command_facts import command_facts, output_of
 from cpp_facts import cpp_facts
 from facts import lost
+from schema_facts import schema_facts
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -43,6 +45,7 @@ def main() -> int:
     parts = {
         "cpp.txt": cpp_facts(sorted(ROOT.glob("*/include"))),
         "commands.txt": command_facts(arguments.program),
+        "configs.txt": schema_facts(json.loads(output_of(arguments.program, "help", "--schema"))),
     }
     passed = [check(HERE / name, facts, arguments.add) for name, facts in parts.items()]
     return 0 if all(passed) else 1
