@@ -10,7 +10,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import h5py
 import numpy as np
 from runs import CHECKPOINT, RunTest
 
@@ -37,6 +36,7 @@ data:
 fit:
   batch_size: 8
   callbacks:
+    - CSVLogger: {{filename: rounds.csv}}
     - ReduceLROnPlateau: {{patience: 2, factor: 0.9}}
     - EarlyStopping: {{patience: 1000000, restore_best_weights: true}}
     - ModelCheckpoint: {{filepath: best.keras, save_best_only: true}}
@@ -79,9 +79,9 @@ class FederatedTest(RunTest):
         rounds = len(self.history(output))
         self.wait_until(run, lambda: len(self.history(output)) > rounds)
 
-    def rounds_saved(self, output: str) -> int:
-        with h5py.File(self.folder / output / CHECKPOINT) as file:
-            return json.loads(file["lamina/contents"][()])["state"]["run"]["steps_done"]
+    def rounds_reached(self, output: str) -> int:
+        """A checkpoint can lag many rounds behind best.keras, so a test must not end a run before this one."""
+        return len((self.folder / output / "rounds.csv").read_text().splitlines()) - 1
 
     def check_refused(self, config: str, cases: dict[str, str]) -> None:
         for settings, cause in cases.items():
@@ -228,14 +228,15 @@ class OneProcessTest(FederatedTest):
         self.check_same("run", "whole")
 
     def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(self) -> None:
-        moments = random.Random(8)
+        moments, furthest = random.Random(8), 0
         for _ in range(12):
             run = self.start("run", ENDLESS)
             self.wait_for_a_round(run, "run")
             time.sleep(moments.uniform(0, 0.02))
             run.kill()
             self.ends(run, -signal.SIGKILL)
-        rounds = f"federated.rounds={self.rounds_saved('run') + 2}"
+            furthest = max(furthest, self.rounds_reached("run"))
+        rounds = f"federated.rounds={furthest + 2}"
         self.train("run", rounds)
         self.train("whole", rounds)
         self.check_same("run", "whole")
@@ -273,6 +274,7 @@ class RanksTest(FederatedTest):
         self.check_same("run", "alone")
 
     def test_a_run_goes_on_with_other_numbers_of_ranks_after_signals(self) -> None:
+        furthest = 0
         for ranks, victims, number in [
             (3, [0], signal.SIGKILL),
             (2, [1], signal.SIGKILL),
@@ -284,8 +286,9 @@ class RanksTest(FederatedTest):
                 os.kill(int((self.folder / f"pid{rank}").read_text()), number)
             message = run.communicate(timeout=120)[1]
             self.assertNotEqual(run.returncode, 0)
+            furthest = max(furthest, self.rounds_reached("run"))
         self.assertIn("SIGTERM has stopped the run, and it is saved after round", message)
-        rounds = f"federated.rounds={self.rounds_saved('run') + 2}"
+        rounds = f"federated.rounds={furthest + 2}"
         self.train("run", rounds)
         self.train("whole", rounds)
         self.check_same("run", "whole")
