@@ -219,6 +219,18 @@ class Encodings(DataTest):
         self.assertIn("new.csv:3: row 3 lacks every input", self.warnings)
         self.refuses(["predict", model, "--x", self.save("t.xlsx", b"PK\3\4"), "--output", "out.csv"], "as CSV")
 
+    def test_a_random_split_takes_the_same_share_of_class_numbers(self) -> None:
+        rows = [[i % 7, int(i >= 54)] for i in range(60)]
+        source = {"csv": self.save("t.csv", as_csv(rows, ["n", "y"])), "target": "y", "split": "random"}
+        # It always answers 0, so its error is the share of ones.
+        silent = {"Dense": {"units": 1, "kernel_initializer": "zeros"}}
+        still = {"optimizer": {"SGD": {"learning_rate": 0}}, "loss": "mae"}
+        config = self.config(source, [silent], still, validation_split=0.5)
+        for seed in range(8):
+            self.lamina("train", config, f"--set=seed={seed}", f"--output=seed{seed}")
+            (logs,) = csv.DictReader((self.folder / f"seed{seed}/history.csv").read_text().splitlines())
+            self.assertAlmostEqual(float(logs["val_loss"]), 3 / 30, places=6)
+
     def test_training_on_from_a_file_keeps_its_encoding(self) -> None:
         first = self.encoder({"csv": self.save("a.csv", "n,y\n0,1\n2,2\n"), "target": "y"})
         second = self.train({"csv": self.save("b.csv", "n,y\n10,1\n30,2\n"), "target": "y"}, {"file": first})

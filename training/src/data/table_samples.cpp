@@ -7,6 +7,7 @@
 #include <cfloat>
 #include <cmath>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "data/categories.h"
@@ -193,15 +194,35 @@ class TableSamples final : public Samples {
 
   /// By the first target that has classes. Without one, all items are one class.
   std::vector<Ints> items_by_class() const {
-    const auto target = std::ranges::find_if(encoding.targets, &ColumnEncoding::is_category);
-    if (target == encoding.targets.end()) return {items()};
-    const size_t column = table_.column(target->name);
-    std::map<std::string, Ints> by_name;
-    for (const int64_t item : items()) by_name[category_name(table_.cell(row_of(item), column))].push_back(item);
-    std::vector<Ints> classes;
-    classes.reserve(by_name.size());
-    for (auto& entry : by_name) classes.push_back(std::move(entry.second));
-    return classes;
+    const Ints all = items();
+    for (size_t i = 0; i < encoding.targets.size(); ++i) {
+      const Used& target = targets_[i];
+      if (!encoding.targets[i].is_category() && !holds_class_numbers(target, all)) continue;
+      std::map<std::string, Ints> by_name;
+      for (const int64_t item : all) {
+        const int64_t row = row_of(item);
+        by_name[target.values.empty() ? category_name(table_.cell(row, target.index)) : to_text(target.values[row])]
+            .push_back(item);
+      }
+      std::vector<Ints> classes;
+      classes.reserve(by_name.size());
+      for (auto& entry : by_name) classes.push_back(std::move(entry.second));
+      return classes;
+    }
+    return {all};
+  }
+
+  /// Many small groups would each round their share, and so change the size of the split.
+  bool holds_class_numbers(const Used& target, const Ints& items) const {
+    constexpr size_t most_classes = 20, least_mean_rows = 5;
+    std::set<double> seen;
+    for (const int64_t item : items) {
+      const double value = target.values[row_of(item)];
+      if (value != std::trunc(value)) return false;
+      seen.insert(value);
+      if (seen.size() > most_classes) return false;
+    }
+    return seen.size() * least_mean_rows <= items.size();
   }
 
   Used read(const ColumnEncoding& column) const {
