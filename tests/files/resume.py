@@ -123,6 +123,7 @@ class ResumeTest(RunTest):
             ("    - BatchNormalization\n", "", "layers", "was a list of 4, and is now one of 3"),
             ("units: 3,", "units: 3, trainable: false,", "trainable (in 'dense_1') was true"),
             ("0.02", "0.03", "Adam.learning_rate was 0.0"),
+            ("use_ema", "exclude_from_weight_decay: bias, use_ema", "exclude_from_weight_decay was unset"),
             ("Adam", "AdamW", "compile.optimizer was Adam, and is now AdamW"),
             ("[accuracy]", "[]", "compile.metrics"),
             ("y: y.npy", "y: other.npy", "data.train.y.checksum was", "other.npy"),
@@ -140,6 +141,16 @@ class ResumeTest(RunTest):
                 for cause in causes:
                     self.assertIn(cause, message)
         self.assertEqual(self.files("run"), before)
+
+    def test_exclusions_from_weight_decay_are_kept_or_named(self) -> None:
+        excluding = "compile.optimizer={AdamW: {exclude_from_weight_decay: [bias]}}"
+        self.train("run", excluding, "fit.epochs=2")
+        self.assertIn("exclude_from_weight_decay was ['bias']", self.train("run", "compile.optimizer=AdamW", status=2))
+        self.train("run", excluding)
+        self.train("whole", excluding)
+        self.check_same("run", "whole")
+        warning = self.lamina("convert", "run/model.keras", "again.yaml").stderr
+        self.assertIn("again.yaml lacks the optimizer's 'exclude_from_weight_decay'", warning)
 
     def test_the_same_data_may_move(self) -> None:
         self.train("run", "fit.epochs=2")

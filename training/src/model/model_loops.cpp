@@ -9,6 +9,7 @@
 #include "fit/dataset_check.h"
 #include "fit/loops.h"
 #include "model/model_state.h"
+#include "optimizers/state.h"
 #include "saving/saving.h"
 
 namespace lamina {
@@ -64,9 +65,13 @@ class ModelSteps final : public detail::Steps, public Trainee {
   std::vector<Layer> layers() const override { return {model_}; }
   Config settings() const override {
     detail::check_savable(model_);
-    return Config::map({{"model", model_.config()},
-                        {"compile", detail::saved_compile_settings(model_)},
-                        {"attachments", model_.model_state().attachments}});
+    Config all = Config::map({{"model", model_.config()},
+                              {"compile", detail::saved_compile_settings(model_)},
+                              {"attachments", model_.model_state().attachments}});
+    if (const Optimizer* optimizer = detail::optimizer_of(model_);
+        optimizer && !optimizer->state().exclusions().is_null())
+      all.set("exclude_from_weight_decay", optimizer->state().exclusions());
+    return all;
   }
   io::ModelFile snapshot() const override { return detail::snapshot_of(model_); }
   detail::Restoration restoration(const io::ModelFile& snapshot) const override {

@@ -128,6 +128,14 @@ void OptimizerState::exclude(const Variables& weights, const std::vector<std::st
   const std::lock_guard lock(mutex_);
   if (!names.empty()) excluded_names_.push_back(name_filter(names, "exclude_from_weight_decay"));
   excluded_weights_.insert(excluded_weights_.end(), weights.begin(), weights.end());
+  exclusion_texts_.insert(exclusion_texts_.end(), names.begin(), names.end());
+  for (const Variable& weight : weights)
+    exclusion_texts_.push_back(format_text("{} {}", weight.name(), weight.shape()));
+}
+
+Config OptimizerState::exclusions() {
+  const std::lock_guard lock(mutex_);
+  return exclusion_texts_.empty() ? Config() : write_value(exclusion_texts_);
 }
 
 bool OptimizerState::is_excluded(const Variable& weight) {

@@ -87,6 +87,8 @@ class OptimizerState {
 
   void exclude(const Variables& weights, const std::vector<std::string>& names);
   bool is_excluded(const Variable& weight);
+  /// The patterns, and the names and shapes of single weights, for a resumed run to compare. Null if there are none.
+  Config exclusions();
 
   /// Without the exclusions, which Keras does not take as an argument.
   Config description;
@@ -104,6 +106,7 @@ class OptimizerState {
   std::unordered_map<const VariableState*, WeightState> weights_;
   Variables excluded_weights_;
   std::vector<NameFilter> excluded_names_;
+  std::vector<std::string> exclusion_texts_;
 };
 
 }  // namespace lamina::detail

@@ -89,7 +89,11 @@ Config TrackedState::settings() const {
       of_layers.set(name, layer.class_name());  // a trainer's layers need not be savable
     }
   }
-  for (const auto& [name, optimizer] : optimizers) of_optimizers.set(name, optimizer.config());
+  for (const auto& [name, optimizer] : optimizers) {
+    Config& own = of_optimizers.set(name, optimizer.config());
+    if (const Config excluded = optimizer.state().exclusions(); !excluded.is_null())
+      own.find(own.class_name())->set("exclude_from_weight_decay", excluded);
+  }
   return Config::map({{"model", of_layers}, {"optimizers", of_optimizers}});
 }
 
