@@ -30,7 +30,12 @@ class Help(ProgramTest):
         rows = self.rows_of("Conv2D")
         self.assertEqual(rows["filters"], ["(required)", "integer, more than 0"])
         self.assertEqual(rows["strides"][0], "1")
-        self.assertEqual(rows["padding"], ["valid", "valid, same or causal"])
+        self.assertEqual(rows["padding"], ["valid", "valid or same"])
+        self.assertEqual(self.rows_of("Conv1D")["padding"], ["valid", "valid, same or causal"])
+        self.assertEqual([self.rows_of(f"Cropping{rank}D")["cropping"][0] for rank in (1, 2, 3)], ["1", "0", "1"])
+        self.assertEqual(self.rows_of("Lion")["beta_1"], ["0.9", "number, more than 0 and at most 1"])
+        self.assertEqual(self.rows_of("Bidirectional")["merge_mode"], ["concat", "concat, sum, mul or ave; or null"])
+        self.assertEqual(self.rows_of("LearningRateScheduler")["schedule"], ["(required)", "schedule"])
         self.assertEqual(rows["kernel_initializer"], ["GlorotUniform", "initializer"])
         self.assertEqual(rows["kernel_regularizer"], ["(none)", "regularizer"])
         self.assertEqual(rows["lora_rank"], ["(none)", "only null"])
@@ -106,7 +111,7 @@ class Schema(ProgramTest):
             MODEL % "Conv2D: {filters: 2, kernel_size: [1, 2], activation: {LeakyReLU: {negative_slope: 0.1}}}",
             MODEL % "Dense: {units: 2.0, activation: null, kernel_regularizer: l2, lora_rank: null}",
             MODEL % "Dense: {units: 2, bias_initializer: {Constant: {value: [1, 2]}}}",
-            MODEL % "ZeroPadding2D: {padding: [[1, 0], 2]}, ReLU: null",
+            MODEL % "ZeroPadding2D: {padding: [[1, 0], 2]}, ReLU: null, Flatten: {name: null}",
             MODEL % "BatchNormalization: {name: a, call: {training: false}}, Reuse: {layer: a}, ops.Abs",
             MODEL % "Sequential: {layers: [Flatten], trainable: false}",
             FLAT + "compile: {optimizer: {SGD: {learning_rate: {PolynomialDecay: "
@@ -124,6 +129,7 @@ class Schema(ProgramTest):
             MODEL % "Dense: {units: 2, kernel_initializer: {RandomNormal: {stddev: -1}}}",
             MODEL % "Conv2D: {filters: 2, kernel_size: [1, 0]}",
             MODEL % "Conv2D: {filters: 2, kernel_size: 1, padding: full}",
+            MODEL % "Conv2D: {filters: 2, kernel_size: 1, padding: causal}",
             MODEL % "Dropout: {rate: 1.5}",
             MODEL % "{Flatten: {}, ReLU: {}}",
             FLAT + "compile: {optimizer: {Adam: {beta_1: 1}}, loss: mse}",
@@ -154,7 +160,7 @@ class Schema(ProgramTest):
         apart = {
             "section.model": {"weights"},
             "section.arrays": {"csv", "texts", "images"},
-            "entry.Model": {"inputs", "call", "model_inputs", "shared", "by_keyword"},
+            "entry.Model": {"inputs", "call", "model_inputs", "shared", "by_keyword", "specs"},
         }
         for name, text in sections.items():
             message = self.lamina("check", self.write("net.yaml", text), status=2).stderr

@@ -14,6 +14,19 @@ void add_layers(Registry<Layer>& registry) {
   (registry.add<typename Bodies::Options>(Bodies::class_name, make_built_in<Bodies>), ...);
 }
 
+/// For a class that takes less than its options say, since it shares them: `Narrow` corrects what `lamina help` shows.
+template <class Body, void (*Narrow)(ArgumentList&)>
+void add_narrowed_layer(Registry<Layer>& registry) {
+  const auto make = [](const Config& arguments) {
+    return make_built_in<Body>(read_options<typename Body::Options>(arguments, Body::class_name));
+  };
+  registry.add(Body::class_name, make, [] {
+    ArgumentList arguments = arguments_of<typename Body::Options>();
+    Narrow(arguments);
+    return arguments;
+  });
+}
+
 void add_built_in_layers(Registry<Layer>& registry);
 void add_activation_layers(Registry<Layer>& registry);
 void add_attention_layers(Registry<Layer>& registry);

@@ -1,6 +1,8 @@
 #include <lamina/graph/conv_ops.h>
 #include <lamina/layers/convolution.h>
 
+#include <algorithm>
+
 #include "built_in/spatial.h"
 
 namespace lamina {
@@ -158,6 +160,10 @@ using DepthwiseConv2DBody = detail::OfRank<DepthwiseConvBody, "DepthwiseConv2D",
 using SeparableConv1DBody = detail::OfRank<SeparableConvBody, "SeparableConv1D", 1>;
 using SeparableConv2DBody = detail::OfRank<SeparableConvBody, "SeparableConv2D", 2>;
 
+void without_causal(detail::ArgumentList& arguments) {
+  std::erase(std::ranges::find(arguments, "padding", &detail::Argument::name)->rules.at(0).choices, "causal");
+}
+
 }  // namespace
 
 Config ConvOptions::unsupported() { return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}}); }
@@ -182,8 +188,10 @@ SeparableConv2D::SeparableConv2D(SeparableConvOptions options)
     : Layer(detail::make_built_in<SeparableConv2DBody>(std::move(options))) {}
 
 void detail::add_convolution_layers(Registry<Layer>& registry) {
-  add_layers<Conv1DBody, Conv2DBody, Conv3DBody, Conv1DTransposeBody, Conv2DTransposeBody, Conv3DTransposeBody,
-             DepthwiseConv1DBody, DepthwiseConv2DBody, SeparableConv1DBody, SeparableConv2DBody>(registry);
+  add_narrowed_layer<Conv2DBody, without_causal>(registry);
+  add_narrowed_layer<Conv3DBody, without_causal>(registry);
+  add_layers<Conv1DBody, Conv1DTransposeBody, Conv2DTransposeBody, Conv3DTransposeBody, DepthwiseConv1DBody,
+             DepthwiseConv2DBody, SeparableConv1DBody, SeparableConv2DBody>(registry);
   for (const char* rest : {"1D", "2D", "3D", "1DTranspose", "2DTranspose", "3DTranspose"})
     registry.add_alias(format_text("Convolution{}", rest), format_text("Conv{}", rest));
   registry.add_alias("SeparableConvolution1D", "SeparableConv1D");

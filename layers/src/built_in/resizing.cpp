@@ -53,13 +53,20 @@ struct ZeroPaddingBody : detail::SpatialBody<ZeroPaddingOptions> {
   }
 };
 
+constexpr int default_cropping(int rank) { return rank == 2 ? 0 : 1; }
+
+template <int Rank>
+void with_default_cropping(detail::ArgumentList& arguments) {
+  arguments.at(0).default_value = Margins(default_cropping(Rank)).config();
+}
+
 template <class LayerOptions>
 struct CroppingBody : detail::SpatialBody<LayerOptions> {
   using detail::SpatialBody<LayerOptions>::options;
   Ints margins;
 
   void set_up() override {
-    if (options.cropping.items.empty()) options.cropping = this->rank == 2 ? 0 : 1;
+    if (options.cropping.items.empty()) options.cropping = default_cropping(this->rank);
     margins = spell_out_margins(options.cropping, this->rank, this->own_class, "cropping");
   }
 
@@ -205,8 +212,10 @@ Resizing::Resizing(ResizingOptions options) : Layer(detail::make_built_in<Resizi
 CenterCrop::CenterCrop(CenterCropOptions options) : Layer(detail::make_built_in<CenterCropBody>(std::move(options))) {}
 
 void detail::add_resizing_layers(Registry<Layer>& registry) {
-  add_layers<ZeroPadding1DBody, ZeroPadding2DBody, ZeroPadding3DBody, Cropping1DBody, Cropping2DBody, Cropping3DBody,
-             UpSampling1DBody, UpSampling2DBody, UpSampling3DBody, ResizingBody, CenterCropBody>(registry);
+  add_narrowed_layer<Cropping2DBody, with_default_cropping<2>>(registry);
+  add_narrowed_layer<Cropping3DBody, with_default_cropping<3>>(registry);
+  add_layers<ZeroPadding1DBody, ZeroPadding2DBody, ZeroPadding3DBody, Cropping1DBody, UpSampling1DBody,
+             UpSampling2DBody, UpSampling3DBody, ResizingBody, CenterCropBody>(registry);
 }
 
 }  // namespace lamina

@@ -25,7 +25,8 @@ struct SchedulerArguments {
   LAMINA_OPTIONS((LearningRate, schedule, {}), (int, verbose, 0))
 };
 
-CallbackPtr scheduler_from(const SchedulerArguments& options) {
+CallbackPtr scheduler_from(const Config& arguments) {
+  const auto options = read_options<SchedulerArguments>(arguments, "LearningRateScheduler");
   if (!options.schedule.schedule) {
     refuse("LearningRateScheduler needs a 'schedule', whose steps are epochs here. There are: {}.",
            schedule_registry().names());
@@ -40,7 +41,11 @@ void add_built_ins(Registry<CallbackPtr>& registry) {
   using detail::add_class;
   add_class<CSVLogger, CSVLoggerOptions>(registry, "CSVLogger");
   add_class<EarlyStopping, EarlyStoppingOptions>(registry, "EarlyStopping");
-  registry.add<SchedulerArguments>("LearningRateScheduler", scheduler_from);
+  registry.add("LearningRateScheduler", scheduler_from, [] {
+    detail::ArgumentList arguments = detail::arguments_of<SchedulerArguments>();
+    arguments.at(0) = {.name = "schedule", .type = &typeid(LearningRateSchedule), .is_required = true};
+    return arguments;
+  });
   add_class<ModelCheckpoint, ModelCheckpointOptions>(registry, "ModelCheckpoint");
   add_class<ReduceLROnPlateau, ReduceLROnPlateauOptions>(registry, "ReduceLROnPlateau");
   add_class<TensorBoard, TensorBoardOptions>(registry, "TensorBoard");

@@ -60,6 +60,7 @@ std::string config_schema() {
     if (group.noun == "entry") type.forms.push_back(reference_to("layer"));
     definitions.set(group.noun, type.schema());
   }
+  definitions.set("model_by_class", one_of_classes({"layer", {{"Functional"}, {"Sequential"}}}).forms.back());
   add_per_output(definitions, "loss", "loss");
   add_per_output(definitions, "metric", "metric");
   add_per_output(definitions, "number", "{type: number}");

@@ -61,14 +61,14 @@ Keys saved_model_keys() {
 
 /// The readers of those without a struct of options list their keys by hand too. A test compares the two.
 std::vector<Topic> sections() {
-  const Key weights = key("weights", "path, or weights", "[{type: string}, section.weights]");
+  const Key weights = key("weights", "path, or weights", "[{type: [string, 'null']}, section.weights]");
   const std::string rows = "section.arrays, section.source";
   const auto section = [](const char* name, Keys keys) { return Topic{.name = name, .keys = std::move(keys)}; };
   return {
       section("config",
               {key("seed", "integer", "[{type: [integer, 'null']}]"),
                required_key("model", "model, saved_model, or the path of a model file",
-                            "[section.model, section.saved_model, {type: string}]"),
+                            "[section.model, section.saved_model, {type: string}, model_by_class]"),
                key("compile", "compile", "[section.compile]"), key("data", "data", "[section.data]"),
                key("fit", "fit", "[section.fit]"), key("federated", "federated", "[section.federated, {type: 'null'}]"),
                key("output", "path of the run folder", "[{type: [string, 'null']}]")}),
@@ -95,7 +95,8 @@ std::vector<Topic> sections() {
                          key("y", "array source, or a list with one for each output", texts),
                          key("sample_weight", "array source, or a list with one for each output",
                              "[{type: [string, array, 'null'], items: {type: string}}]")}),
-      section("source", keys_from<Source>()),
+      section("source", keys_from<Source>({key("window", "window", "[section.window, {type: 'null'}]")})),
+      section("window", keys_from<WindowOptions>()),
       section("fit", keys_from<FitSection>({key("callbacks", "list of callbacks",
                                                 "[{type: [array, 'null'], items: callback}, callback]")})),
       section("federated", keys_from<federated::AveragingOptions>({required_key(
@@ -138,7 +139,10 @@ Keys entry_keys() {
           key("model_inputs", "a nested model's own inputs, where `inputs` names those of its call",
               "[{type: object, additionalProperties: section.input}]"),
           key("shared", "a label that entries in different nested models have if they are one layer"),
-          key("by_keyword", "the keywords by which Keras's file passes the last inputs", texts)};
+          key("by_keyword", "the keywords by which Keras's file passes the last inputs",
+              "[{type: [string, array, 'null'], items: {type: string}}]"),
+          key("specs", "the shapes and types of its inputs, which are not read"),
+          key("name", "text", "[{type: [string, 'null']}]")};
 }
 
 }  // namespace lamina::detail

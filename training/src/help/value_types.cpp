@@ -49,9 +49,7 @@ std::map<std::type_index, KnownType> known_types() {
       {typeid(NGrams), {integer, true, true}},
       {typeid(Interval), {number, true}},
       {typeid(Names), {type("name", "[{type: [string, number, boolean]}]"), true, true}},
-      {typeid(Margins),
-       {type("integer, or an integer or a pair for each axis",
-             "[{type: [integer, array], items: {type: [integer, array], items: {type: integer}}}]")}},
+      {typeid(Margins), {type("integer or pair", "[{type: [integer, array], items: {type: integer}}]"), true}},
       {typeid(GivenValues), {type("number, or lists of numbers", "[{type: [number, array]}]"), false, true}},
       {typeid(GivenList<std::string>), given_list("list of texts", "string")},
       {typeid(GivenList<int64_t>), given_list("list of integers", "integer")},
@@ -75,6 +73,7 @@ std::map<std::type_index, KnownType> known_types() {
       {typeid(Constraint), {type("constraint", "[constraint]"), false, true}},
       {typeid(Layer), {type("layer", "[layer]"), false, true}},
       {typeid(Optimizer), {type("optimizer", "[optimizer]")}},
+      {typeid(LearningRateSchedule), {type("schedule", "[schedule]")}},
       {typeid(LearningRate), {type("number or schedule", "[{type: number, minimum: 0}, schedule]")}},
   };
 }
@@ -99,6 +98,27 @@ std::string choices_text(std::vector<std::string> choices) {
   const std::string last = choices.back();
   choices.pop_back();
   return choices.empty() ? last : format_text("{} or {}", choices, last);
+}
+
+/// Ranges that follow each other become the one that they share.
+std::vector<Rule> with_one_range(const std::vector<Rule>& rules) {
+  std::vector<Rule> merged;
+  for (const Rule& rule : rules) {
+    if (merged.empty() || merged.back().kind != Rule::Kind::range || rule.kind != Rule::Kind::range) {
+      merged.push_back(rule);
+      continue;
+    }
+    Rule& range = merged.back();
+    if (rule.low > range.low || (rule.low == range.low && rule.excludes_low)) {
+      range.low = rule.low;
+      range.excludes_low = rule.excludes_low;
+    }
+    if (rule.high < range.high || (rule.high == range.high && rule.excludes_high)) {
+      range.high = rule.high;
+      range.excludes_high = rule.excludes_high;
+    }
+  }
+  return merged;
 }
 
 void apply_rule(const Rule& rule, ValueType& type) {
@@ -132,7 +152,7 @@ KnownType known_type(const Argument& argument) {
 ValueType value_type(const Argument& argument) {
   const KnownType known = known_type(argument);
   ValueType type = known.item;
-  for (const Rule& rule : argument.rules) apply_rule(rule, type);
+  for (const Rule& rule : with_one_range(argument.rules)) apply_rule(rule, type);
   if (type.forms.empty()) return type;
   if (argument.is_list || known.takes_list) {
     type.words += "; or a list of such";
@@ -140,6 +160,10 @@ ValueType value_type(const Argument& argument) {
   }
   if (!argument.is_required && (argument.is_optional || known.takes_null))
     type.forms.push_back(Config::map({{"type", "null"}}));
+  // Null then means something else than the default does.
+  if (argument.is_optional && argument.type != nullptr && !argument.is_required && !argument.default_value.is_null() &&
+      argument.default_value != "")
+    type.words += "; or null";
   return type;
 }
 
