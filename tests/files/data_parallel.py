@@ -74,7 +74,7 @@ class DataParallelTest(RunTest):
         self.check_close("moved", "alone")
 
     def test_a_rank_that_is_killed_or_told_to_stop_ends_the_job_which_resumes_to_the_same_bits(self) -> None:
-        every = "fit.checkpoint_every=3"
+        every, furthest = "fit.checkpoint_every=3", 0
         for rank, number in [(1, signal.SIGKILL), (0, signal.SIGKILL), (1, signal.SIGTERM)]:
             done = len(self.logs("cut")) if (self.folder / "cut").exists() else 0
             job = self.start_on(2, "cut", ENDLESS, every)
@@ -84,7 +84,8 @@ class DataParallelTest(RunTest):
             self.assertNotEqual(job.returncode, 0)
             cause = "signal 9" if number == signal.SIGKILL else "SIGTERM has stopped the run, and it is saved"
             self.assertEqual(message.count(cause), 1, message)
-        epochs = f"fit.epochs={len(self.logs('cut')) + 3}"
+            furthest = max(furthest, self.epochs_reached("cut"))
+        epochs = f"fit.epochs={furthest + 2}"
         for output in ("cut", "whole"):
             self.ends(self.start_on(2, output, epochs, every))
         self.check_same("cut", "whole")

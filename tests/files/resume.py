@@ -204,7 +204,7 @@ class ResumeTest(RunTest):
         )
         first.kill()
         first.wait()
-        epochs = f"fit.epochs={self.state('run')['epoch'] + 1}"
+        epochs = f"fit.epochs={self.epochs_reached('run')}"
         self.assertEqual(self.train("run", epochs, env=environment), "")
         self.assertEqual(self.train("loaded", "model=run/model.keras", env=environment), "")
         self.train("whole", epochs)

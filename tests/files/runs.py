@@ -87,6 +87,11 @@ class RunTest(ProgramTest):
                 self.fail(f"the run has ended with {run.returncode}: {run.stderr.read()}")
             time.sleep(0.002)
 
+    def epochs_reached(self, output: str) -> int:
+        """A checkpoint can lag many epochs behind best/model.keras, so a test must not end a killed run before this."""
+        # The header counts for the epoch that was under way.
+        return len((self.folder / output / "log.csv").read_text().splitlines())
+
     def results(self, output: str) -> dict[str, Any]:
         """Each file of a run, apart from its times."""
 
