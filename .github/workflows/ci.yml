@@ -26,4 +26,4 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - run: .ci/run
+      - run: .ci/run all
