@@ -14,12 +14,13 @@ make_root() {
   apt-config dump Acquire::http Acquire::https >"$system/etc/apt/apt.conf.d/99host"
 }
 
-# With a /proc, a /sys and a /dev/shm that only this command sees.
+# With a /proc, a /sys, a /dev/shm and terminals that only this command sees.
 inside() {
   # shellcheck disable=SC2016  # for the inner shell
   unshare --mount-proc="$system/proc" --fork --pid sh -ec '
     mount -t sysfs -o ro sysfs "$1/sys"
     mount -t tmpfs tmpfs "$1/dev/shm"
+    mount -t devpts -o ptmxmode=666 devpts "$1/dev/pts"
     exec chroot "$@"' sh "$system" env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin \
     ${http_proxy:+"http_proxy=$http_proxy"} "$@"
 }
