@@ -36,7 +36,7 @@ data:
 fit:
   batch_size: 8
   callbacks:
-    - CSVLogger: {{filename: rounds.csv}}
+    - CSVLogger: {{filename: log.csv}}
     - ReduceLROnPlateau: {{patience: 2, factor: 0.9}}
     - EarlyStopping: {{patience: 1000000, restore_best_weights: true}}
     - ModelCheckpoint: {{filepath: best.keras, save_best_only: true}}
@@ -78,10 +78,6 @@ class FederatedTest(RunTest):
     def wait_for_a_round(self, run: subprocess.Popen[str], output: str) -> None:
         rounds = len(self.history(output))
         self.wait_until(run, lambda: len(self.history(output)) > rounds)
-
-    def rounds_reached(self, output: str) -> int:
-        """A checkpoint can lag many rounds behind best.keras, so a test must not end a run before this one."""
-        return len((self.folder / output / "rounds.csv").read_text().splitlines()) - 1
 
     def check_refused(self, config: str, cases: dict[str, str]) -> None:
         for settings, cause in cases.items():
@@ -235,8 +231,8 @@ class OneProcessTest(FederatedTest):
             time.sleep(moments.uniform(0, 0.02))
             run.kill()
             self.ends(run, -signal.SIGKILL)
-            furthest = max(furthest, self.rounds_reached("run"))
-        rounds = f"federated.rounds={furthest + 2}"
+            furthest = max(furthest, self.epochs_reached("run"))
+        rounds = f"federated.rounds={furthest + 1}"
         self.train("run", rounds)
         self.train("whole", rounds)
         self.check_same("run", "whole")
@@ -286,9 +282,9 @@ class RanksTest(FederatedTest):
                 os.kill(int((self.folder / f"pid{rank}").read_text()), number)
             message = run.communicate(timeout=120)[1]
             self.assertNotEqual(run.returncode, 0)
-            furthest = max(furthest, self.rounds_reached("run"))
+            furthest = max(furthest, self.epochs_reached("run"))
         self.assertIn("SIGTERM has stopped the run, and it is saved after round", message)
-        rounds = f"federated.rounds={furthest + 2}"
+        rounds = f"federated.rounds={furthest + 1}"
         self.train("run", rounds)
         self.train("whole", rounds)
         self.check_same("run", "whole")

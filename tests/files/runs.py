@@ -88,7 +88,7 @@ class RunTest(ProgramTest):
             time.sleep(0.002)
 
     def epochs_reached(self, output: str) -> int:
-        """A checkpoint can lag many epochs behind best/model.keras, so a test must not end a killed run before this."""
+        """A checkpoint can lag many epochs behind the best model, so a test must not end a killed run before this."""
         # The header counts for the epoch that was under way.
         return len((self.folder / output / "log.csv").read_text().splitlines())
 
