@@ -231,6 +231,12 @@ class Encodings(DataTest):
             (logs,) = csv.DictReader((self.folder / f"seed{seed}/history.csv").read_text().splitlines())
             self.assertAlmostEqual(float(logs["val_loss"]), 3 / 30, places=6)
 
+    def test_a_random_split_names_itself_as_the_cause_of_an_absent_class(self) -> None:
+        rows = [[i % 3, i] for i in range(8)]
+        source = {"csv": self.save("t.csv", as_csv(rows, ["n", "y"])), "target": "y", "split": "random"}
+        self.train(source, [dense(8, "softmax")], CLASSIFIER, validation_split=0.25)
+        self.assertRegex(self.warnings, "are absent from training.* at random. Name the target in `categorical`")
+
     def test_training_on_from_a_file_keeps_its_encoding(self) -> None:
         first = self.encoder({"csv": self.save("a.csv", "n,y\n0,1\n2,2\n"), "target": "y"})
         second = self.train({"csv": self.save("b.csv", "n,y\n10,1\n30,2\n"), "target": "y"}, {"file": first})

@@ -60,8 +60,8 @@ PreparedData TrainingSamples::datasets_for(const Model& model, Advice& advice) c
   PreparedData data = {dataset_for(model, encoding(), train_, path_of(source_), Purpose::scoring)};
   if (validation_) data.validation = dataset_for(model, encoding(), *validation_, path_of(source_), Purpose::scoring);
   if (data.validation && !fold_ && !source_.csv.empty() && !source_.window) {
-    AbsenceWording wording = {.remedy = source_.split == "last" ? "Write `split: random` beside `csv`."
-                                                                : "Name the target in `categorical`."};
+    AbsenceWording wording = {.remedy = "Write `split: random` beside `csv`."};
+    if (source_.split != "last") wording = {"drew its rows at random", "Name the target in `categorical`."};
     for (const ColumnEncoding& target : encoding().targets) {
       std::vector<std::string>& names = wording.class_names.emplace_back();
       for (const std::string& name : target.categories) names.push_back(io::excerpt(name));

@@ -69,10 +69,10 @@ void note_absent_classes_of(const SplitData& split, size_t output, size_t output
         output < wording.class_names.size() && number >= 0 && number < std::ssize(wording.class_names[output]);
     names.push_back(has_name ? wording.class_names[output][number] : to_text(number));
   }
-  advice.push_back(format_text("{} {}{}{} {} absent from training, because 'validation_split' takes the last rows. {}",
+  advice.push_back(format_text("{} {}{}{} {} absent from training, because 'validation_split' {}. {}",
                                absent.size() == 1 ? "class" : "classes", names, rest,
                                outputs > 1 ? format_text(" of y[{}]", output) : "", absent.size() == 1 ? "is" : "are",
-                               wording.remedy));
+                               wording.cause, wording.remedy));
 }
 
 /// The class of each row or step.

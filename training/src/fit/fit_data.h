@@ -15,11 +15,12 @@ using OutputLosses = std::vector<std::optional<Loss>>;
 /// How many rows a `validation_split` leaves for training. Refuses one that leaves a part without any.
 int64_t rows_before_split(int64_t rows, double fraction);
 struct AbsenceWording {
+  std::string cause = "takes the last rows";
   std::string remedy = "Shuffle the data first.";
   /// For each output. A class without a name goes by its number.
   std::vector<std::vector<std::string>> class_names = {};
 };
-/// Those that only the last rows have.
+/// Those that only the validation rows have.
 void note_absent_classes(const SplitData& split, const OutputLosses& losses, Advice& advice,
                          const AbsenceWording& wording = {});
 
