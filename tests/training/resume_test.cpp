@@ -127,6 +127,19 @@ TEST_CASE("a trainer goes on from any moment with the bits of an uninterrupted r
   CHECK(mismatch(values_of(loaded.weights()), values_of(whole.weights())) == "");
 }
 
+TEST_CASE("a trainer resumes only with the same exclusions from weight decay", "[resume]") {
+  const Scratch folder;
+  const auto fit = [&](const std::vector<std::string>& excluded, int moment = -1) {
+    Regression trainer;
+    trainer.optimizer.exclude_from_weight_decay({}, excluded);
+    trainer.fit(noisy_rows(), options_for(folder / "run", moment));
+  };
+  CHECK_THROWS_AS(fit({"bias"}, 8), InterruptedError);
+  CHECK_THROWS_WITH(fit({}), Says("exclude_from_weight_decay"));
+  CHECK_THROWS_WITH(fit({"kernel"}), Says("exclude_from_weight_decay.optimizer") && Says("'bias'"));
+  CHECK_NOTHROW(fit({"bias"}));
+}
+
 /// Never write these anew: they stand for the runs that people have on their disks.
 std::string kept_checkpoint(const std::string& name) {
   return LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1/" + name + ".weights.h5";

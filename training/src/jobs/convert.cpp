@@ -6,7 +6,6 @@
 
 #include "jobs/model_section.h"
 #include "model/model_state.h"
-#include "optimizers/state.h"
 #include "saving/saving.h"
 
 namespace lamina {
@@ -17,11 +16,8 @@ void write_yaml(const Model& model, const std::string& path) {
   if (Config compile = detail::saved_compile_settings(model); !compile.is_null())
     config.set("compile", std::move(compile));
   located({path}, [&] { io::write_file(path, to_yaml(config)); });
-  if (const Optimizer* optimizer = detail::optimizer_of(model);
-      optimizer && !optimizer->state().exclusions().is_null()) {
-    warn(format_text("{} lacks the optimizer's 'exclude_from_weight_decay'. Add it there, for {}.", path,
-                     optimizer->state().exclusions()));
-  }
+  if (const Config excluded = detail::decay_exclusions_of(model); !excluded.is_null())
+    warn(format_text("{} lacks the optimizer's 'exclude_from_weight_decay'. Add it there, for {}.", path, excluded));
 }
 
 }  // namespace

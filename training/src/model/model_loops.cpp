@@ -9,7 +9,6 @@
 #include "fit/dataset_check.h"
 #include "fit/loops.h"
 #include "model/model_state.h"
-#include "optimizers/state.h"
 #include "saving/saving.h"
 
 namespace lamina {
@@ -68,9 +67,8 @@ class ModelSteps final : public detail::Steps, public Trainee {
     Config all = Config::map({{"model", model_.config()},
                               {"compile", detail::saved_compile_settings(model_)},
                               {"attachments", model_.model_state().attachments}});
-    if (const Optimizer* optimizer = detail::optimizer_of(model_);
-        optimizer && !optimizer->state().exclusions().is_null())
-      all.set("exclude_from_weight_decay", optimizer->state().exclusions());
+    if (Config excluded = detail::decay_exclusions_of(model_); !excluded.is_null())
+      all.set("exclude_from_weight_decay", std::move(excluded));
     return all;
   }
   io::ModelFile snapshot() const override { return detail::snapshot_of(model_); }

@@ -111,6 +111,11 @@ Config detail::saved_compile_settings(const Model& model) {
   return {};
 }
 
+Config detail::decay_exclusions_of(const Model& model) {
+  const Optimizer* optimizer = optimizer_of(model);
+  return optimizer != nullptr ? optimizer->state().exclusions() : Config();
+}
+
 void detail::check_savable(const Model& model) { for_keras(model); }
 
 void Model::save(const std::string& path) const {

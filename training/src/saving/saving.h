@@ -18,6 +18,8 @@ Restoration restoration_of(const Model& model, const io::ModelFile& snapshot);
 void check_savable(const Model& model);
 /// A config's `compile` section; null for a model that is not compiled.
 Config saved_compile_settings(const Model& model);
+/// What its optimizer leaves out of weight decay, or null. The compile settings lack it, as Keras's do.
+Config decay_exclusions_of(const Model& model);
 
 /// Without `with_compile`, the file's compile settings and optimizer state are not read.
 Model read_model(const std::string& path, bool with_compile);

@@ -81,7 +81,7 @@ Variables TrackedState::all_variables() const {
 }
 
 Config TrackedState::settings() const {
-  Config of_layers = Config::map(), of_optimizers = Config::map();
+  Config of_layers = Config::map(), of_optimizers = Config::map(), exclusions = Config::map();
   for (const auto& [name, layer] : layers) {
     try {
       of_layers.set(name, layer.config());
@@ -90,11 +90,13 @@ Config TrackedState::settings() const {
     }
   }
   for (const auto& [name, optimizer] : optimizers) {
-    Config& own = of_optimizers.set(name, optimizer.config());
-    if (const Config excluded = optimizer.state().exclusions(); !excluded.is_null())
-      own.find(own.class_name())->set("exclude_from_weight_decay", excluded);
+    of_optimizers.set(name, optimizer.config());
+    if (Config excluded = optimizer.state().exclusions(); !excluded.is_null())
+      exclusions.set(name, std::move(excluded));
   }
-  return Config::map({{"model", of_layers}, {"optimizers", of_optimizers}});
+  Config all = Config::map({{"model", of_layers}, {"optimizers", of_optimizers}});
+  if (!exclusions.keys().empty()) all.set("exclude_from_weight_decay", std::move(exclusions));
+  return all;
 }
 
 io::ModelFile TrackedState::snapshot() const {
