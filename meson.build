@@ -10,8 +10,16 @@ project(
 # A parent project's settings would hold here too, and meson's default is a debug build in the compiler's own dialect.
 library_options = []
 if meson.is_subproject()
-  library_options = ['cpp_std=c++20', 'optimization=2', 'debug=false', 'unity=off', 'b_lto=false']
+  library_options = ['cpp_std=c++20', 'optimization=2', 'debug=false', 'b_lto=false']
 endif
+# A source includes a thousand times its own length, so the sources of a batch are compiled as one file.
+hot_options = library_options + (get_option('batches') ? ['unity=on', 'unity_size=32'] : ['unity=off'])
+# Most code only traces or parses, and gains too little from -O2 to pay for its compile time.
+is_optimized = meson.is_subproject() or get_option('optimization') in ['2', '3']
+batch_options = hot_options + (is_optimized ? ['optimization=1'] : [])
+
+# g++ takes the sources of a batch for headers, in which a private type as a member would be a mistake.
+add_project_arguments(meson.get_compiler('cpp').get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 
 # Each library names only those below it, so an include against the arrows does not compile.
 subdir('graph')
@@ -39,13 +47,15 @@ endif
 # Declared here, so that it is build/lamina.
 lamina_program = executable(
   'lamina',
-  ['tools/low_memory.cpp', 'tools/main.cpp', 'tools/version.cpp'],
+  ['tools/low_memory.cpp', 'tools/main.cpp', 'tools/streams.cpp', 'tools/version.cpp'],
   dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
   cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
   # A plugin may use any part of lamina, also one that the program itself does not.
   link_whole: lamina_libraries,
   export_dynamic: true,
   install: true,
+  # It only parses arguments, and CLI11 takes long to optimize.
+  override_options: ['optimization=0'],
 )
 
 package_targets = []
@@ -56,11 +66,13 @@ else
 endif
 
 if get_option('tests')
+  # These spend their time in the libraries.
+  example_settings = {'dependencies': lamina_dep, 'override_options': ['optimization=0']}
   executable('overheads', 'tools/bench/overheads.cpp', dependencies: lamina_dep)
   foreach name : ['cliffs', 'inference']
     executable(name, 'tools/bench/@0@.cpp'.format(name), dependencies: lamina_dep)
   endforeach
-  keras_table = executable('keras-table', 'tools/keras_table.cpp', dependencies: lamina_dep)
+  keras_table = executable('keras-table', 'tools/keras_table.cpp', kwargs: example_settings)
   # tools/fuzz/run builds the fuzzer itself, with clang. This keeps its source compiling.
   static_library(
     'fuzzed_readers',

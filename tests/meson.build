@@ -21,10 +21,7 @@ lamina_tests = executable(
   link_args: test_link_args,
   # The tests run or load these, so building the tests must build them.
   link_depends: [lamina_program, test_plugins, cuda_double_names],
-  cpp_args: [
-    '-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
-    '-DLAMINA_BUILD_DIR="@0@"'.format(meson.project_build_root()),
-  ],
+  cpp_pch: get_option('batches') ? 'pch/tests_pch.h' : [],
   # Tests spend their time in the libraries, and compile three times faster this way.
   override_options: ['optimization=0'],
 )
@@ -42,8 +39,8 @@ executable(
 # Only the cpu backend's tests, which need no more than the graph library: for cross builds.
 executable(
   'lamina-cpu-tests',
-  objects: lamina_tests.extract_objects(cpu_case_sources + cpu_test_sources + test_main),
-  dependencies: [catch2_dep, graph_dep, highway_dep, tbb_dep],
+  objects: lamina_tests.extract_objects(cpu_case_sources + cpu_test_sources),
+  dependencies: [catch2_dep, test_main_dep, graph_dep, highway_dep, tbb_dep],
   link_language: 'cpp',
   build_by_default: false,
 )
@@ -55,3 +52,4 @@ subdir('keras')
 subdir('manual')
 subdir('package')
 subdir('processes')
+subdir('releases')

@@ -7,22 +7,30 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 
-def count_cases(output: str, succeeded: bool) -> tuple[int, int]:
-    """Passed and failed cases, from Catch2's or check.py's summary. Any other program is one case."""
+def count_cases(output: str, succeeded: bool) -> Counter[str]:
+    """From Catch2's or check.py's summary. Any other program is one case."""
     passed, failed = int(succeeded), 0
     if match := re.search(r"^All tests passed \(.* in (\d+) test cases?\)", output, re.M):
         passed = int(match[1])
     elif match := re.search(r"^test cases:.*|^\d+ passed, \d+ failed$", output, re.M):
         counts = {word: int(number) for number, word in re.findall(r"(\d+) (passed|failed)(?! as expected)", match[0])}
         passed, failed = counts.get("passed", 0), counts.get("failed", 0)
+    # Catch2 2 cannot skip a test, so one that cannot run here prints this line and returns.
+    skipped = min(passed, len(re.findall(r"^Skipped:", output, re.M)))
     # A crash or a sanitizer's report can follow a clean summary.
-    return passed, failed if succeeded else max(failed, 1)
+    return Counter(passed=passed - skipped, skipped=skipped, failed=failed if succeeded else max(failed, 1))
 
 
-def run_filtered(build: Path, arguments: list[str]) -> tuple[int, int]:
+def summary(counts: Counter[str]) -> str:
+    skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    return f"{counts['passed']} passed, {counts['failed']} failed{skipped}"
+
+
+def run_filtered(build: Path, arguments: list[str]) -> Counter[str]:
     output = ""
     with subprocess.Popen(
         [str(build / "tests/lamina-tests"), *arguments], stdout=subprocess.PIPE, text=True, errors="replace"
@@ -35,29 +43,28 @@ def run_filtered(build: Path, arguments: list[str]) -> tuple[int, int]:
     return count_cases(output, matched and tests.returncode == 0)
 
 
-def run_all(build: Path) -> tuple[int, int]:
+def run_all(build: Path) -> Counter[str]:
     log = build / "meson-logs/testlog.json"
     log.unlink(missing_ok=True)
     status = subprocess.run(["meson", "test", "-C", str(build), "--no-rebuild", "--print-errorlogs"]).returncode
-    total_passed = total_failed = 0
+    total: Counter[str] = Counter()
     print()
     for line in log.read_text().splitlines() if log.exists() else []:
         test = json.loads(line)
-        if test["result"] == "SKIP":
-            print(f"{test['name']}: skipped")
-            continue
-        passed, failed = count_cases(test.get("stdout") or "", test["result"] in ("OK", "EXPECTEDFAIL"))
-        print(f"{test['name']}: {passed} of {passed + failed} cases passed")
-        total_passed += passed
-        total_failed += failed
-    return total_passed, max(total_failed, int(status != 0))
+        counts = Counter(skipped=1)
+        if test["result"] != "SKIP":
+            counts = count_cases(test.get("stdout") or "", test["result"] in ("OK", "EXPECTEDFAIL"))
+        print(f"{test['name']}: {summary(counts)}")
+        total.update(counts)
+    total["failed"] = max(total["failed"], int(status != 0))
+    return total
 
 
 def main() -> int:
     build, arguments = Path(sys.argv[1]), sys.argv[2:]
-    passed, failed = run_filtered(build, arguments) if arguments else run_all(build)
-    print(f"{passed} passed, {failed} failed")
-    return 0 if passed and not failed else 1
+    counts = run_filtered(build, arguments) if arguments else run_all(build)
+    print(summary(counts))
+    return 0 if (counts["passed"] or counts["skipped"]) and not counts["failed"] else 1
 
 
 if __name__ == "__main__":

@@ -6,8 +6,10 @@
 #include <lamina/graph/plugin.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
+#include <lamina/io/detail/output_guard.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/data_parallel.h>
+#include <lamina/training/detail/encoded_arrays.h>
 #include <lamina/training/detail/help.h>
 #include <lamina/training/detail/profile_report.h>
 #include <lamina/training/job.h>
@@ -16,33 +18,51 @@
 #include <lamina/training/sweep.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <csignal>
 
 #include "low_memory.h"
+#include "streams.h"
 #include "version.h"
 
 namespace {
 
 using namespace lamina;
+using program::say;
 
 constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
   std::vector<std::string> plugins, overrides, axes, x, y, sample_weight, keep;
-  std::string file, output, weights, device = "auto";
+  std::string file, output, weights, rank_by, device = "auto";
   std::optional<std::string> plot;
   std::optional<int> folds;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
-  bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false;
+  bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false, force = false,
+       encoded = false;
 };
 
 JobOptions job_options(const Flags& flags) {
   return {.overrides = flags.overrides, .output = flags.output, .verbose = !flags.quiet, .resume = flags.resume};
 }
 
-bool is_sweep(const Flags& flags) { return !flags.axes.empty() || flags.folds; }
+/// What the command reads, and so must not write.
+std::vector<std::string> inputs_of(const Flags& flags) {
+  std::vector<std::string> inputs = {flags.file, flags.weights};
+  for (const auto* list : {&flags.plugins, &flags.x, &flags.y, &flags.sample_weight})
+    inputs.insert(inputs.end(), list->begin(), list->end());
+  return inputs;
+}
+
+bool is_sweep(const Flags& flags) {
+  const bool has_trials = !flags.axes.empty() || flags.folds;
+  if (!has_trials && !flags.rank_by.empty()) refuse_at({"--rank-by"}, "it ranks the trials of --sweep or --folds.");
+  return has_trials;
+}
+
 Sweep sweep_of(const Flags& flags) {
-  return Sweep(flags.file, {.axes = flags.axes, .folds = flags.folds, .job = job_options(flags)});
+  return Sweep(flags.file,
+               {.axes = flags.axes, .folds = flags.folds, .job = job_options(flags), .rank_by = flags.rank_by});
 }
 
 void train_sweep(const Flags& flags) {
@@ -50,7 +70,7 @@ void train_sweep(const Flags& flags) {
   const std::vector<Trial> trials = sweep.train();
   fmt::print("{}", sweep_table(trials));
   if (!trials[0].failure.empty()) throw Error("every trial has diverged.");
-  if (!flags.quiet) fmt::print(stderr, "The trials are in {}\n", sweep.output());
+  if (!flags.quiet) say("The trials are in " + sweep.output());
 }
 
 bool is_first_rank() { return process_rank() == 0; }
@@ -87,16 +107,16 @@ void train(const Flags& flags) {
   job.check_output();
   const bool reports = !flags.quiet && is_first_rank();
   if (reports) {
-    fmt::print(stderr, "Training {} parameters on {}; device {}, {} threads{}.\n", trained_count(job.model()),
-               rows_of(job), current_device(), thread_count(),
-               process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : "");
+    say(fmt::format("Training {} parameters on {}; device {}, {} threads{}.", trained_count(job.model()), rows_of(job),
+                    current_device(), thread_count(),
+                    process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : ""));
   }
   if (flags.profile && is_first_rank()) {
     train_with_profile(job);
   } else {
     job.train();
   }
-  if (reports) fmt::print(stderr, "The run is in {}\n", job.output());
+  if (reports) say("The run is in " + job.output());
 }
 
 void check(const Flags& flags) {
@@ -114,12 +134,14 @@ void check(const Flags& flags) {
 
 void evaluate(const Flags& flags) {
   const Model model = load_model(flags.file);
+  if (!flags.encoded) detail::require_no_raw_arrays(model, flags.x, "--encoded");
   const Dataset data = load_data(model, flags.x, flags.y, flags.sample_weight);
   const Logs results = model.evaluate(data, {.batch_size = flags.batch_size});
   if (!is_first_rank()) return;
   Config logs = Config::map();
   for (const auto& [name, value] : results) {
-    logs.set(name, value);
+    // JSON has no NaN and no infinity.
+    logs.set(name, std::isfinite(value) ? Config(value) : Config());
     if (!flags.json) fmt::print("{}: {:.6g}\n", name, value);
   }
   if (flags.json) fmt::print("{}\n", io::to_json(logs));
@@ -127,22 +149,34 @@ void evaluate(const Flags& flags) {
 
 void predict(const Flags& flags) {
   if (!is_first_rank()) return;
+  io::require_not_input(flags.output, inputs_of(flags));
   predict_file(load_model(flags.file), flags.x, flags.output,
-               {.batch_size = flags.batch_size, .labels = flags.labels, .keep = flags.keep});
+               {.batch_size = flags.batch_size, .labels = flags.labels, .keep = flags.keep, .encoded = flags.encoded});
+}
+
+void encode(const Flags& flags) {
+  if (!is_first_rank()) return;
+  io::require_not_input(flags.output, inputs_of(flags));
+  encode_file(load_model(flags.file), flags.x, flags.output);
 }
 
 void summarize(const Flags& flags) {
   if (!is_first_rank()) return;
   if (flags.plot && !flags.plot->ends_with(".svg") && !flags.plot->ends_with(".SVG"))
     refuse_at({"--plot"}, "the plot is SVG, so its name must end in .svg; got '{}'.", *flags.plot);
-  if (flags.plot) io::check_file_target(*flags.plot);
+  if (flags.plot) {
+    io::check_file_target(*flags.plot);
+    io::guard_output(*flags.plot, inputs_of(flags));
+  }
   const Model model = open_model(flags.file);
   if (flags.plot) io::write_file(*flags.plot, summary_svg(model));
   fmt::print("{}", located({flags.file}, [&] { return flags.json ? summary_json(model) + "\n" : summary(model); }));
 }
 
 void convert_file(const Flags& flags) {
-  if (is_first_rank()) convert(flags.file, flags.output, flags.weights);
+  if (!is_first_rank()) return;
+  io::require_not_input(flags.output, flags.plugins);
+  convert(flags.file, flags.output, flags.weights, {.force = flags.force});
 }
 
 std::string help_text(const CLI::App& app, const Flags& flags) {
@@ -179,6 +213,9 @@ void add_commands(CLI::App& app, Flags& flags) {
       add_command(app, flags, "train", "Train from a config, and write the run folder", "CONFIG", train);
   CLI::App* evaluation = add_command(app, flags, "evaluate", "Print a model's loss and metrics", "MODEL", evaluate);
   CLI::App* prediction = add_command(app, flags, "predict", "Write a model's outputs", "MODEL", predict);
+  CLI::App* encoding = add_command(app, flags, "encode", "Write what a model's inputs receive", "MODEL", encode);
+  encoding->add_option("--x", flags.x, "A table, a folder or pictures")->required();
+  encoding->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
   CLI::App* summary = add_command(app, flags, "summary", "Print layers, shapes, parameters and tracked updates",
                                   "MODEL_OR_CONFIG", summarize);
   CLI::App* checking =
@@ -187,6 +224,7 @@ void add_commands(CLI::App& app, Flags& flags) {
       add_command(app, flags, "convert", "Write a model or config in another format", "IN", convert_file);
   conversion->add_option("OUT", flags.output, "A .keras, .weights.h5 or .yaml file")->required();
   conversion->add_option("--weights", flags.weights, "A weights or model file to load first");
+  conversion->add_flag("--force", flags.force, "Replace OUT if it exists");
   CLI::App* help = add_command(app, flags, "help", "Print the arguments and defaults of a class or a config's section",
                                "NAME", [&app](const Flags& given) {
                                  if (is_first_rank()) fmt::print("{}", help_text(app, given));
@@ -203,6 +241,8 @@ void add_commands(CLI::App& app, Flags& flags) {
     command->add_option_function<int>(
         "--folds", [&flags](int count) { flags.folds = count; },
         "Cross-validate on this many parts of the training rows");
+    command->add_option("--rank-by", flags.rank_by,
+                        "The log that ranks the trials. Default: the loss without penalties");
   }
   CLI::Option* profile =
       training->add_flag("--profile", flags.profile, "Print each kernel's and layer's time, and write trace.json")
@@ -214,6 +254,7 @@ void add_commands(CLI::App& app, Flags& flags) {
     command
         ->add_option("--x", flags.x, "A table, a folder, or an array for each input: x.npy, d.npz:key, d.h5:/x or IDX")
         ->required();
+    command->add_flag("--encoded", flags.encoded, "The arrays for a table's model hold its encoded numbers");
     command->add_option("--batch-size", flags.batch_size)->check(CLI::Range(1, INT32_MAX))->capture_default_str();
   }
   evaluation->add_option("--y", flags.y, "An array for each output");
@@ -251,19 +292,28 @@ bool has_joined_ranks = false;
 
 int fail(int status, std::string_view message) {
   if (has_joined_ranks && !is_first_rank()) return status;
-  // A message may quote a value of any length.
+  // A message may quote a value of any length. A list, whose items are indented lines, keeps all of them.
   constexpr size_t kept = 8000;
-  if (message.size() > 2 * kept) {
-    fmt::print(stderr, "{} … ", message.substr(0, kept));
-    message.remove_prefix(message.size() - kept);
+  std::string text;
+  while (!message.empty()) {
+    const std::string_view item = message.substr(0, message.find("\n  ", 1));
+    text += item.size() > 2 * kept ? fmt::format("{} … {}", item.substr(0, kept), item.substr(item.size() - kept))
+                                   : std::string(item);
+    message.remove_prefix(item.size());
   }
-  fmt::print(stderr, "{}\n", message);
+  say(text);
   return status;
+}
+
+/// A reader that has gone, as `head` does, needs no message.
+int fail_to_print() {
+  return errno == EPIPE ? failure_status : fail(failure_status, "lamina: standard output cannot be written.");
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
+  program::prepare_streams();
   // A limit on the size of files is then a failed write, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   program::prepare_for_low_memory(wrong_input_status);
@@ -278,7 +328,7 @@ int main(int argc, char** argv) {
       app.parse(argc, argv);
     });
     if (app.get_subcommands().empty()) return fail(wrong_input_status, app.help());
-    return std::fflush(stdout) == 0 ? 0 : fail(failure_status, "lamina: standard output cannot be written.");
+    return std::fflush(stdout) == 0 ? 0 : fail_to_print();
   } catch (const CLI::Success& request) {
     return is_first_rank() ? app.exit(request) : 0;
   } catch (const CLI::ExtrasError&) {
@@ -290,6 +340,6 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     return fail(wrong_input_status, flags.file + ": there is not enough memory for this model and its data.");
   } catch (const std::exception& error) {
-    return fail(failure_status, error.what());
+    return std::ferror(stdout) != 0 ? fail_to_print() : fail(failure_status, error.what());
   }
 }

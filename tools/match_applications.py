@@ -64,7 +64,7 @@ def differences(lamina: Path, family: str, folder: Path) -> tuple[float, float]:
     assert np.abs(expected[0] - expected[1]).max() > 10 * TOLERANCE * size, "the outputs hardly depend on the input"
 
     subprocess.run([lamina, "predict", "model.keras", "--x", "x.npy", "--output", "y.npy"], cwd=folder, check=True)
-    subprocess.run([lamina, "convert", "model.keras", "copy.keras"], cwd=folder, check=True)
+    subprocess.run([lamina, "convert", "model.keras", "copy.keras", "--force"], cwd=folder, check=True)
     back = keras.saving.load_model(folder / "copy.keras").predict_on_batch(x)
     return np.abs(np.load(folder / "y.npy") - expected).max() / size, np.abs(back - expected).max() / size
 

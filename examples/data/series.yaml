@@ -5,7 +5,6 @@ model:
   layers:
     - GRU: {units: 16}
     - Dense: {units: 1}
-    - Rescaling: {scale: 10, offset: 52}  # inputs are standardized, but the target keeps its unit
 compile:
   optimizer: {Adam: {learning_rate: 5e-3}}
   loss: mse

@@ -27,6 +27,19 @@ bool is_text_only_by_quotes(const Config& config) {
 
 }  // namespace
 
+Config::Config() = default;
+Config::Config(const Config& other) = default;
+Config::Config(Config&& other) noexcept = default;
+Config& Config::operator=(const Config& other) = default;
+Config& Config::operator=(Config&& other) noexcept = default;
+Config::~Config() = default;
+
+Config::Config(std::nullptr_t) {}
+Config::Config(Kind kind, int64_t integer) : kind_(kind), integer_(integer) {}
+Config::Config(double value) : kind_(Kind::real), real_(value) {}
+Config::Config(std::string value) : kind_(Kind::text), text_(std::move(value)) {}
+Config::Config(const char* value) : Config(std::string(value)) {}
+
 Config Config::list(std::vector<Config> items) {
   Config config;
   config.kind_ = Kind::list;
@@ -54,7 +67,8 @@ void Config::refuse_kind(std::string_view expected) const {
 }
 
 void Config::require_map() const {
-  if (!is_map() && !is_null()) refuse_kind("a map of keys and values");
+  if (is_map() || is_null()) return;
+  refuse_kind(keys_.empty() ? "a map of keys and values" : format_text("a map of keys and values for '{}'", keys_[0]));
 }
 
 bool Config::as_bool() const {
@@ -76,6 +90,16 @@ double Config::as_real() const {
 const std::string& Config::as_text() const {
   if (!is_text()) refuse_kind("text");
   return text_;
+}
+
+std::string Config::spelling() const {
+  if (is_list() || is_map() || (is_null() && text_.empty())) refuse_kind("text");
+  return is_text() || !text_.empty() ? text_ : to_text(*this);
+}
+
+Config& Config::set_spelling(std::string text) {
+  if (!is_text() && !is_list() && !is_map()) text_ = std::move(text);
+  return *this;
 }
 
 const std::vector<Config>& Config::items() const {
@@ -110,7 +134,10 @@ const Config& Config::at(std::string_view key) const {
 }
 
 Config& Config::set(const std::string& key, Config value) {
+  // A value that has no keys of its own keeps the one that it stands under, for `require_map` to name.
+  if (!value.is_map() && !value.is_null()) value.keys_ = {key};
   if (Config* present = find(key)) return *present = std::move(value);
+  if (is_null()) text_.clear();
   kind_ = Kind::map;
   keys_.push_back(key);
   return items_.emplace_back(std::move(value));
@@ -163,7 +190,7 @@ Config& Config::set_where(Location where) {
 bool Config::operator==(const Config& other) const {
   if (kind_ != other.kind_) return is_number() && other.is_number() && as_real() == other.as_real();
   return integer_ == other.integer_ && real_ == other.real_ && (!is_text() || text_ == other.text_) &&
-         keys_ == other.keys_ && items_ == other.items_;
+         (!is_map() || keys_ == other.keys_) && items_ == other.items_;
 }
 
 std::string to_text(const Config& config) {

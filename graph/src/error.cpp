@@ -24,6 +24,10 @@ void Error::add_context(std::string_view context) {
 
 void Error::compose() { text_ = where_.file.empty() ? cause_ : to_text(where_) + ": " + cause_; }
 
+void detail::throw_refusal(const Location* where, std::string_view pattern, std::initializer_list<Printable> values) {
+  throw InputError(fill_pattern(pattern, values), where != nullptr ? *where : Location());
+}
+
 void warn(std::string_view message) {
   if (!detail::is_follower()) std::fputs(format_text("warning: {}\n", message).c_str(), stderr);
 }

@@ -12,6 +12,8 @@ bool in_range(const Rule& rule, double value) {
          (rule.excludes_high ? value < rule.high : value <= rule.high);
 }
 
+std::string possessive(std::string_view owner) { return std::string(owner) + (owner == "it" ? "s" : "'s"); }
+
 }  // namespace
 
 std::string detail::range_text(const Rule& rule) {
@@ -58,11 +60,11 @@ void detail::check_rule(const Rule& rule, const Config& value, bool is_unset, st
   for (const Config& item : value.one_or_more()) {
     if (item.is_null()) continue;
     if (rule.kind == Rule::Kind::range && !in_range(rule, item.as_real())) {
-      refuse("{}'s '{}' must be {}, got {}.", owner, name, range_text(rule), value);
+      refuse("{} '{}' must be {}, got {}.", possessive(owner), name, range_text(rule), value);
     }
     if (rule.kind == Rule::Kind::choice &&
         std::find(rule.choices.begin(), rule.choices.end(), item.as_text()) == rule.choices.end()) {
-      refuse("{}'s '{}' cannot be {}.{}", owner, name, item, suggest(item.as_text(), rule.choices));
+      refuse("{} '{}' cannot be {}.{}", possessive(owner), name, item, suggest(item.as_text(), rule.choices));
     }
   }
 }
@@ -73,7 +75,7 @@ void detail::check_argument_names(const Config& arguments, std::vector<std::stri
     const Config* given = arguments.find(name);
     if (given == nullptr) continue;
     if (*given != unsupported.at(name)) {
-      refuse_at(given->where(), "{}'s '{}' is not supported: it can only be {}, got {}.", owner, name,
+      refuse_at(given->where(), "{} '{}' is not supported: it can only be {}, got {}.", possessive(owner), name,
                 unsupported.at(name), *given);
     }
     names.push_back(name);
@@ -95,7 +97,7 @@ void detail::add_unsupported(ArgumentList& arguments, const Config& unsupported)
 }
 
 void detail::rethrow_for_argument(Error& error, const Config& value, std::string_view owner, const char* name) {
-  error.add_context(format_text("{}'s '{}': ", owner, name));
+  error.add_context(format_text("{} '{}': ", possessive(owner), name));
   error.locate(value.where());
   throw;
 }

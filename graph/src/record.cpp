@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/derivation.h>
 #include <lamina/graph/detail/sketch.h>
 #include <lamina/graph/detail/trace.h>
 
@@ -5,6 +6,7 @@
 #include "eager.h"
 #include "function/call.h"
 #include "ops/arrange.h"
+#include "ops/elementwise.h"
 #include "ops/round_to.h"
 #include "tensor_state.h"
 
@@ -36,7 +38,7 @@ TensorList record_op(const OpPtr& op, Tensors inputs) {
   if (detail::any_in_sketch(inputs)) {
     require(op->effect() == Effect::pure,
             "{} has an effect, so it can take a tensor that comes from an Input only inside a layer.", op->name());
-    return detail::add_sketch_node(op, std::move(inputs), std::move(specs));
+    return detail::add_sketch_node(op, detail::sketched(std::move(inputs)), std::move(specs));
   }
   const detail::Frame& frame = detail::Frame::current();
   if (const detail::Call* call = frame.is_recorded() ? detail::as_call(*op) : nullptr) {
@@ -56,6 +58,10 @@ TensorList record_op(const OpPtr& op, Tensors inputs) {
             op->name(), input.spec());
   }
   Tensors outputs = is_sparse ? marked_sparse(without_values(specs[0]), inputs) : detail::run_now(*op, inputs, specs);
+  if (detail::any_derived(inputs) && detail::keeps_derivations() && op->effect() == Effect::pure &&
+      op->as<prim::StopGradient>() == nullptr)
+    return detail::with_derivation(
+        std::move(outputs), inputs, [&](const Tensors& /*sketched*/) { return op; }, "");
   if (frame.is_recorded())
     frame.notify_recordings(detail::kept_for_gradient({op, std::move(inputs), outputs, detail::current_origin()}));
   return outputs;

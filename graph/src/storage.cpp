@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/placeholders.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
 #include <sys/mman.h>
@@ -9,6 +10,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <limits>
+#include <utility>
 
 #include "autodiff/sparse.h"
 #include "device_tensor.h"
@@ -40,12 +42,18 @@ bool fits_in_memory(size_t bytes) {
   unchecked_bytes = 0;
   struct sysinfo machine = {};
   if (sysinfo(&machine) != 0) return true;
-  static const uint64_t limit = usable_memory();
+  static const uint64_t limit = usable_memory_and_swap(uint64_t{machine.totalswap} * machine.mem_unit);
   uint64_t pages = 0, resident = 0, from_files = 0;
   std::ifstream("/proc/self/statm") >> pages >> resident >> from_files;
-  return bytes + interval + (resident - from_files) * sysconf(_SC_PAGESIZE) <=
-         limit + uint64_t{machine.totalswap} * machine.mem_unit;
+  return bytes + interval + (resident - from_files) * sysconf(_SC_PAGESIZE) <= limit;
 }
+
+thread_local bool makes_placeholders = false;
+
+struct Unmap {
+  size_t bytes;
+  void operator()(std::byte* memory) const { ::munmap(memory, bytes); }
+};
 
 }  // namespace
 
@@ -83,6 +91,22 @@ Tensor allocate_tensor(Spec spec) {
   require(spec.shape.known(), "a tensor with values cannot have the shape {}.", spec.shape);
   Buffer buffer = allocate_buffer(spec.bytes());
   return tensor_over(std::move(spec), std::move(buffer));
+}
+
+Tensor placeholder(const Spec& spec) {
+  const size_t bytes = spec.bytes();
+  void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(memory != MAP_FAILED, "there is not enough memory for an array of {} MiB.", bytes >> 20);
+  return tensor_over(spec, Buffer(static_cast<std::byte*>(memory), Unmap{bytes}));
+}
+
+bool is_placeholder(const Tensor& tensor) { return std::get_deleter<Unmap>(buffer_of(tensor)) != nullptr; }
+
+PlaceholderScope::PlaceholderScope() : was_active_(std::exchange(makes_placeholders, true)) {}
+PlaceholderScope::~PlaceholderScope() { makes_placeholders = was_active_; }
+
+bool PlaceholderScope::applies_to(const Spec& spec) {
+  return makes_placeholders && spec.shape.known() && spec.bytes() >= least_placeholder_bytes;
 }
 
 void convert_elements(const void* from, DType from_dtype, void* to, DType to_dtype, size_t count) {

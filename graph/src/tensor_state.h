@@ -7,6 +7,7 @@
 
 namespace lamina::detail {
 
+struct Derivation;
 struct DeviceValues;
 struct SketchNode;
 
@@ -37,6 +38,10 @@ struct TensorState {
   Tensor logits = {};
   std::string_view squashed_by = {};
   Tensor mask = {};
+  /// The arguments of the `sparse_rows` that made it.
+  Tensor row_values = {}, row_slots = {};
+  /// For a concrete tensor that follows from a layer's trainable weights.
+  std::shared_ptr<const Derivation> derivation = {};
 };
 
 /// 0 for an undefined tensor.

@@ -32,9 +32,11 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string to_text(float number) { return fmt::format("{}", number); }
 std::string to_text(double number) { return fmt::format("{}", number); }
 
-std::string detail::fill_pattern(std::string_view pattern, std::initializer_list<std::string> values) {
+std::string detail::Printable::print_characters(const void* text) { return static_cast<const char*>(text); }
+
+std::string detail::fill_pattern(std::string_view pattern, std::initializer_list<Printable> values) {
   fmt::dynamic_format_arg_store<fmt::format_context> store;
-  for (const std::string& value : values) store.push_back(std::string_view(value));
+  for (const Printable& value : values) store.push_back(value.text());
   return fmt::vformat(pattern, store);
 }
 

@@ -8,6 +8,9 @@
 #include <map>
 
 #include "call_args.h"
+#include "in_place_masks.h"
+#include "keras_export.h"
+#include "network_body.h"
 
 namespace lamina::detail {
 namespace {
@@ -94,23 +97,34 @@ struct Walk {
   std::vector<Visit> stack_;
 };
 
-/// Furthest from the outputs first, then as they were met. A shared layer lies as deep as its deepest call.
-std::vector<Layer> layers_by_depth(const Walk& walk) {
-  std::unordered_map<const void*, int64_t> operation_depths;
-  std::unordered_map<const SketchNode*, int64_t> node_depths;
-  for (auto node = walk.finished.rbegin(); node != walk.finished.rend(); ++node) {
-    int64_t& depth = operation_depths[operation_of(**node)];
-    depth = std::max(depth, node_depths[*node]);
-    for (const Tensor& input : (*node)->inputs) {
-      int64_t& parent = node_depths[walk.producer(input)];
-      parent = std::max(parent, depth + 1);
+/// Keras's distances from the outputs. A shared layer lies as deep as its deepest call.
+struct Depths {
+  std::unordered_map<const void*, int64_t> of_operations;
+  /// The depth, and how many nodes got one earlier.
+  std::unordered_map<const SketchNode*, std::pair<int64_t, size_t>> of_nodes;
+
+  Depths(const Walk& walk, const InputKeywords& keywords) {
+    const auto depth_of = [&](const SketchNode* node) -> int64_t& {
+      return of_nodes.try_emplace(node, 0, of_nodes.size()).first->second.first;
+    };
+    for (auto node = walk.finished.rbegin(); node != walk.finished.rend(); ++node) {
+      int64_t& depth = of_operations[operation_of(**node)];
+      depth = depth_of(*node) = std::max(depth, depth_of(*node));
+      for (const Tensor& input : in_keras_order(**node, keywords)) {
+        int64_t& parent = depth_of(walk.producer(input));
+        parent = std::max(parent, depth + 1);
+      }
     }
   }
+};
+
+/// Furthest from the outputs first, then as they were met.
+std::vector<Layer> layers_by_depth(const Walk& walk, const Depths& depths) {
   std::map<std::pair<int64_t, size_t>, Layer> ordered;
   for (const SketchNode* node : walk.finished) {
     const void* operation = operation_of(*node);
     if (const LayerCall* call = as_layer_call(*node))
-      ordered[{-operation_depths[operation], walk.first_met.at(operation)}] = call->layer;
+      ordered[{-depths.of_operations.at(operation), walk.first_met.at(operation)}] = call->layer;
   }
   std::vector<Layer> layers;
   layers.reserve(ordered.size());
@@ -118,9 +132,29 @@ std::vector<Layer> layers_by_depth(const Walk& walk) {
   return layers;
 }
 
-bool erases_input_masks(const Layer& layer) {
-  const auto* attention = dynamic_cast<const LayerBody<MultiHeadAttentionOptions>*>(&layer.body());
-  return attention != nullptr && attention->options.erases_input_masks;
+std::vector<const SketchNode*> calls_by_depth(const Walk& walk, const Depths& depths) {
+  std::vector<const SketchNode*> calls = walk.finished;
+  std::ranges::sort(calls, {}, [&](const SketchNode* node) {
+    const auto [depth, index] = depths.of_nodes.at(node);
+    return std::pair(-depth, index);
+  });
+  return calls;
+}
+
+Tensors call_with_masks_in_place(const LayerCall& call, Tensors inputs, CallArgs args, InPlaceMasks& masks) {
+  if (as_network(call.layer) != nullptr && args.mask.size() <= inputs.size()) {
+    for (size_t i = 0; i < args.mask.size(); ++i) {
+      if (args.mask[i].defined()) masks.set(inputs[i], ops::cast(args.mask[i], DType::boolean));
+    }
+    for (Tensor& input : inputs) input = masks.updated(input);
+    args.mask.clear();
+  }
+  if (!erases_input_masks(call.layer)) return call.layer(inputs, args, call.where);
+  // Keras 3 replaces a given `query_mask` by the query's own.
+  if (!args.mask.empty()) args.mask[0] = {};
+  Tensors outputs = call.layer(inputs, args, call.where);
+  for (const Tensor& input : inputs) masks.set(input, {});
+  return outputs;
 }
 
 /// `value` as this input takes it. It may lack a last axis of length 1.
@@ -134,6 +168,11 @@ Tensor fitted(Tensor value, const Tensor& input) {
 }
 
 }  // namespace
+
+bool erases_input_masks(const Layer& layer) {
+  const auto* attention = dynamic_cast<const LayerBody<MultiHeadAttentionOptions>*>(&layer.body());
+  return attention != nullptr && attention->options.erases_input_masks;
+}
 
 std::string producer_name(const SketchNode& node) {
   if (const auto* input = dynamic_cast<const InputOp*>(node.op.get())) return input->layer_name;
@@ -153,37 +192,46 @@ CallGraph CallGraph::between(const Tensors& inputs, const Tensors& outputs, Inpu
     require(sketch_value(output).node != nullptr, "a model's outputs must follow from its inputs.");
 
   const Walk walk(inputs, outputs, input_keywords);
-  CallGraph graph{inputs, outputs, walk.finished, layers_by_depth(walk), std::move(input_keywords)};
+  const Depths depths(walk, input_keywords);
+  CallGraph graph{inputs, outputs, walk.finished, layers_by_depth(walk, depths), std::move(input_keywords)};
   std::sort(graph.calls.begin(), graph.calls.end(),
             [](const SketchNode* a, const SketchNode* b) { return a->serial < b->serial; });
+  graph.erases_masks = std::ranges::any_of(graph.layers, [](const Layer& layer) {
+    const NetworkBody* inner = as_network(layer);
+    return inner != nullptr ? inner->graph.erases_masks : erases_input_masks(layer);
+  });
+  graph.run_order = graph.erases_masks ? calls_by_depth(walk, depths) : graph.calls;
   return graph;
 }
 
 Tensors CallGraph::run(const Tensors& values) const {
   require(values.size() == inputs.size(), "it takes {} inputs, got {}.", inputs.size(), values.size());
+  std::optional<InPlaceMasks> own_masks;
+  if (erases_masks && InPlaceMasks::current() == nullptr) own_masks.emplace();
+  InPlaceMasks* const masks = erases_masks ? InPlaceMasks::current() : nullptr;
   Replay given;
   for (size_t i = 0; i < inputs.size(); ++i) given.bind({inputs[i]}, {fitted(values[i], inputs[i])});
   std::unordered_map<const SketchNode*, Tensors> results;
-  std::unordered_set<const TensorState*> unmasked;
   const auto values_of = [&](const Tensors& sketched) {
     Tensors found = given.values(sketched);
-    for (size_t i = 0; i < found.size(); ++i) {
-      Tensor& value = found[i];
+    for (Tensor& value : found) {
       if (const auto [node, output] = sketch_value(value); node != nullptr) value = results.at(node).at(output);
-      if (unmasked.contains(sketched[i].identity())) value = value.with_mask({});
+      if (masks != nullptr) value = masks->updated(value);
     }
     return found;
   };
-  for (const SketchNode* node : calls) {
-    const LayerCall* call = as_layer_call(*node);
-    Tensors arguments = values_of(node->inputs);
-    const CallArgs args = call != nullptr ? take_keyword_tensors(call->args, arguments) : CallArgs();
-    const Tensors& made = results[node] = call != nullptr ? call->layer(arguments, args, call->where)
-                                                          : record_op(given.dims.resolve(node->op), arguments);
+  const auto results_of = [&](const SketchNode& node) -> Tensors {
+    Tensors arguments = values_of(node.inputs);
+    const LayerCall* call = as_layer_call(node);
+    if (call == nullptr) return record_op(given.dims.resolve(node.op), arguments);
+    const CallArgs args = take_keyword_tensors(call->args, arguments);
+    if (KerasExport* saving = KerasExport::current()) saving->see(node, arguments);
+    if (masks != nullptr) return call_with_masks_in_place(*call, std::move(arguments), args, *masks);
+    return call->layer(arguments, args, call->where);
+  };
+  for (const SketchNode* node : run_order) {
+    const Tensors& made = results[node] = results_of(*node);
     for (size_t i = 0; i < made.size(); ++i) given.dims.bind(node->outputs.at(i).shape, made[i].shape());
-    if (call != nullptr && erases_input_masks(call->layer)) {
-      for (size_t i = 0; i < arguments.size(); ++i) unmasked.insert(node->inputs[i].identity());
-    }
   }
   return values_of(outputs);
 }

@@ -19,6 +19,10 @@ struct CallGraph {
   /// Each once, in the order of Keras's `model.layers`, on which the paths in weights files depend. Keras ops too.
   std::vector<Layer> layers;
   InputKeywords input_keywords;
+  /// Whether a layer in it, at any depth, erases masks as Keras 3 does. The result then depends on the order of the
+  /// calls, so they run in Keras's.
+  bool erases_masks = false;
+  std::vector<const SketchNode*> run_order = {};
 
   static CallGraph between(const Tensors& inputs, const Tensors& outputs, InputKeywords input_keywords = {});
   Tensors run(const Tensors& values) const;
@@ -26,6 +30,8 @@ struct CallGraph {
 
 /// Null for an op that was applied to the tensors directly, and for an Input.
 inline const LayerCall* as_layer_call(const SketchNode& node) { return dynamic_cast<const LayerCall*>(node.op.get()); }
+
+bool erases_input_masks(const Layer& layer);
 
 /// The node of an Input's tensor.
 class InputOp final : public Op {

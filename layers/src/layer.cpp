@@ -1,5 +1,6 @@
 // A layer's bookkeeping: its name, weights and sublayers.
 
+#include <lamina/graph/detail/placeholders.h>
 #include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/detail/weight_path.h>
 #include <lamina/layers/detail/inspect.h>
@@ -39,6 +40,16 @@ void collect_by_path(const Layer& layer, const std::string& path, std::unordered
         attribute.empty() ? "layers/" + by_class.next(detail::snake_case(sublayer.class_name())) : attribute;
     collect_by_path(sublayer, path.empty() ? own : format_text("{}/{}", path, own), seen, found);
   }
+}
+
+Tensor first_value(const WeightOptions& options, DType dtype, bool is_saved) {
+  const Spec spec = {options.shape, dtype};
+  if (!is_saved || !detail::PlaceholderScope::applies_to(spec)) return options.initializer(options.shape, dtype);
+  // The initializer's seed is still drawn, so that later ones do not depend on the way in which a model was loaded.
+  const Config& described = options.initializer.config();
+  const Config arguments = described.is_map() ? described.arguments() : Config();
+  if (arguments.find("seed") != nullptr && arguments.at("seed").is_null()) next_random_seed();
+  return detail::placeholder(spec);
 }
 
 }  // namespace
@@ -190,11 +201,12 @@ Variable LayerBase::add_weight(const WeightOptions& options) {
   VariableOptions settings{
       .trainable = options.trainable, .name = options.name, .role = role, .aggregation = options.aggregation};
   if (options.constraint) settings.constraint = options.constraint;
-  Variable weight(options.initializer(options.shape, dtype), std::move(settings));
+  const bool is_saved = role == Role::weight || role == Role::statistic;
+  Variable weight(first_value(options, dtype, is_saved), std::move(settings));
   detail::set_weight_path(weight, state_->outer_path + state_->name + "/" + options.name);
   if (options.regularizer) state_->regularizers.emplace_back(weight, options.regularizer);
   if (role == Role::carried_state) state_->carried.emplace_back(weight, weight.read());
-  if (role != Role::weight && role != Role::statistic) return state_->unsaved.emplace_back(weight);
+  if (!is_saved) return state_->unsaved.emplace_back(weight);
   (weight.trainable() ? state_->trainable_weights : state_->other_weights).push_back(weight);
   detail::set_frozen(weight, !trainable());
   return weight;

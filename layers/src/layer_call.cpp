@@ -1,5 +1,6 @@
 // What happens around a layer's `call`: building, checks, the training mode, rounding, updates and errors' places.
 
+#include <lamina/graph/detail/derivation.h>
 #include <lamina/graph/detail/logits.h>
 #include <lamina/graph/detail/sketch.h>
 
@@ -140,6 +141,16 @@ Tensors call_body(const Layer& layer, const Tensors& inputs, const CallArgs& arg
   return outputs;
 }
 
+/// For a recurrent layer with `keras3_masks`: no step is skipped, but the sequences among the outputs keep the mask.
+Tensors call_past_mask(const Layer& layer, Tensors inputs, const CallArgs& args) {
+  const Tensor sequence = std::exchange(inputs[0], inputs[0].with_mask({}));
+  Tensors outputs = call_body(layer, inputs, args);
+  for (Tensor& output : outputs) {
+    if (output.rank() == sequence.rank()) output = output.with_mask(sequence.mask());
+  }
+  return outputs;
+}
+
 Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args) {
   const LayerState& state = state_of(layer);
   const ActiveCall* caller = ActiveCall::current();
@@ -153,7 +164,8 @@ Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args
   CallArgs own = args;
   own.training = training;
   own.mask.clear();
-  Tensors outputs = call_body(layer, taken, own);
+  const bool hides_mask = state.states_hide_mask && !args.initial_state.empty() && args.mask.empty();
+  Tensors outputs = hides_mask ? call_past_mask(layer, taken, own) : call_body(layer, taken, own);
   if (caller != nullptr) check_registered(layer, caller->layer);
   if (state.traits.passes_mask && !outputs.empty() && !outputs[0].mask().defined())
     outputs[0] = outputs[0].with_mask(taken[0].mask());
@@ -167,15 +179,57 @@ Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args
   return outputs;
 }
 
+Tensors with_keywords(Tensors inputs, const CallArgs& args) {
+  for (const Tensor& keyword : detail::keyword_tensors(args)) inputs.push_back(keyword);
+  return inputs;
+}
+
+/// `all` ends with the tensors of `args`.
+OpPtr call_op(const Layer& layer, Tensors all, const CallArgs& args, const Location& where) {
+  return std::make_shared<detail::LayerCall>(layer, detail::take_keyword_tensors(args, all), where);
+}
+
 Tensors add_to_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
   const detail::EagerScope apart;
   detail::Trace scratch;
-  Tensors all = inputs;
-  for (const Tensor& keyword : detail::keyword_tensors(args)) all.push_back(keyword);
+  const Tensors all = detail::sketched(with_keywords(inputs, args));
   Tensors traced = scratch.add_inputs(specs_of(all));
   const CallArgs traced_args = detail::take_keyword_tensors(args, traced);
   const Specs outputs = specs_of(run_call(layer, traced, traced_args));
-  return detail::add_sketch_node(std::make_shared<detail::LayerCall>(layer, args, where), all, outputs);
+  return detail::add_sketch_node(call_op(layer, all, args, where), all, outputs);
+}
+
+/// A result may yet become part of a model, as a position Embedding's does. The model must then hold the call.
+Tensors call_outside_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
+  Tensors outputs = run_call(layer, inputs, args);
+  if (!detail::keeps_derivations()) return outputs;
+  const Tensors all = with_keywords(inputs, args);
+  const bool learns = !layer.trainable_weights().empty();
+  return detail::with_derivation(
+      std::move(outputs), all, [&](const Tensors& sketched) { return call_op(layer, sketched, args, where); },
+      learns ? format_text("{} '{}'", layer.class_name(), layer.name()) : "");
+}
+
+template <class Call>
+Tensors checked_call(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where,
+                     Call call) {
+  try {
+    require(!inputs.empty(), "it needs an input.");
+    detail::check_keywords(args, state_of(layer).traits.keywords);
+    if (!layer.built()) {
+      detail::build_once(layer, specs_of(inputs));
+      note_if_made_in_trace(layer);
+    }
+    check_fixed_axes(layer, inputs[0].shape());
+    return call(layer, inputs, args, where);
+  } catch (LayerError& error) {
+    error.locate(where);
+    throw;
+  } catch (const InputError& error) {
+    if (typeid(error) != typeid(InputError)) throw;
+    throw LayerError(format_text("{} '{}': {}", layer.class_name(), layer.name(), error.cause()),
+                     error.where().file.empty() ? where : error.where());
+  }
 }
 
 }  // namespace
@@ -213,24 +267,13 @@ void LayerBase::add_loss(const Tensor& loss) {
   ActiveCall::current()->add_loss(loss);
 }
 
+Tensors detail::call_in_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
+  return checked_call(layer, inputs, args, where, add_to_sketch);
+}
+
 TensorList Layer::operator()(const Tensors& inputs, const CallArgs& args, const Location& where) const {
-  try {
-    require(!inputs.empty(), "it needs an input.");
-    detail::check_keywords(args, state_of(*this).traits.keywords);
-    if (!built()) {
-      detail::build_once(*this, specs_of(inputs));
-      note_if_made_in_trace(*this);
-    }
-    check_fixed_axes(*this, inputs[0].shape());
-    return detail::any_in_sketch(inputs) ? add_to_sketch(*this, inputs, args, where) : run_call(*this, inputs, args);
-  } catch (LayerError& error) {
-    error.locate(where);
-    throw;
-  } catch (const InputError& error) {
-    if (typeid(error) != typeid(InputError)) throw;
-    throw LayerError(format_text("{} '{}': {}", class_name(), name(), error.cause()),
-                     error.where().file.empty() ? where : error.where());
-  }
+  const bool is_symbolic = detail::any_in_sketch(inputs) || detail::any_in_sketch(detail::keyword_tensors(args));
+  return checked_call(*this, inputs, args, where, is_symbolic ? add_to_sketch : call_outside_sketch);
 }
 
 Tensor Layer::operator()(const Tensor& x, const CallArgs& args, const Location& where) const {

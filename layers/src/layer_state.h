@@ -2,6 +2,7 @@
 
 #include <lamina/graph/container.h>
 #include <lamina/graph/detail/trace.h>
+#include <lamina/layers/detail/heritage.h>
 #include <lamina/layers/layer.h>
 
 #include <mutex>
@@ -27,6 +28,8 @@ struct LayerState {
   bool casts_inputs = true;
   /// Under a mixed policy. Keras's LayerNormalization and GroupNormalization take theirs as they come.
   bool rounds_inputs = true;
+  /// A recurrent layer's `keras3_masks`.
+  bool states_hide_mask = false;
   CallTraits traits;
   TracedFlag trainable{true};
   /// Where `build` puts its variables.
@@ -57,6 +60,8 @@ struct LayerState {
   std::string hides_a_loss;
   std::atomic<bool> has_added_losses = false;
 
+  Heritage heritage;
+
   Variables saved_variables() const;
 };
 
@@ -64,6 +69,9 @@ inline LayerState& state_of(const Layer& layer) { return layer.body().state(); }
 
 /// Builds the layer for such inputs, unless it is built.
 void build_once(const Layer& layer, const Specs& inputs);
+
+/// Adds the call to a model under construction, even if all its inputs are constants.
+Tensors call_in_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where);
 
 /// Calls `visit` with `root` and all layers in it, parents first, each once.
 void for_each_layer(const Layer& root, const std::function<void(const Layer&)>& visit);

@@ -1,4 +1,5 @@
 #include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/detail/target_scale.h>
 
 #include <algorithm>
 #include <map>
@@ -145,6 +146,8 @@ std::string ResultNames::of(const Tensor& value) const {
   return output == 0 ? calls.at(node) : format_text("{}:{}", calls.at(node), output);
 }
 
+Heritage& heritage_of(const Layer& layer) { return layer.body().state().heritage; }
+
 std::vector<CallSummary> calls_of(const Network& network) {
   const CallGraph& graph = network_body(network).graph;
   const ResultNames names(graph);
@@ -208,7 +211,8 @@ std::vector<std::string> Network::input_names() const { return detail::ResultNam
 std::vector<std::string> Network::output_names() const {
   if (const auto& keys = network_body(*this).output_keys; !keys.empty()) return keys;
   std::vector<std::string> names;
-  for (const Tensor& output : outputs()) names.push_back(detail::producer_name(*detail::sketch_value(output).node));
+  for (const Tensor& output : outputs())
+    names.push_back(detail::without_target_scale(detail::producer_name(*detail::sketch_value(output).node)));
   // Outputs of one layer all have its name in Keras, whose logs then show the last one's loss. So the last keeps it.
   std::set<std::string> taken(names.begin(), names.end());
   for (auto name = names.begin(); name != names.end(); ++name) {
@@ -232,7 +236,9 @@ TensorList Network::output_of(const std::string& name) const {
     const auto [node, output] = detail::sketch_value(value);
     const auto call = names.calls.find(node);
     if (call == names.calls.end()) continue;
-    if (call->second == name || names.of(value) == name) results[output] = value;
+    // The outputs come first in `read`, so a layer's result is the one in its target's unit.
+    if (call->second == name || names.of(value) == name || detail::without_target_scale(call->second) == name)
+      results.try_emplace(output, value);
     if (known.empty() || known.back() != call->second) known.push_back(call->second);
   }
   if (results.empty()) refuse("the model '{}' has no layer '{}'.{}", this->name(), name, suggest(name, known));

@@ -1,5 +1,6 @@
 // A network from a config's `model` section, which is also the form that model files are translated into.
 
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/layers/detail/inspect.h>
 #include <lamina/layers/detail/model_entries.h>
 
@@ -302,7 +303,10 @@ class Builder {
       const CallArgs args =
           detail::read_call_args(entry.call, [&](const Config& name) { return results.named(name).at(0); });
       require_named_inputs(entry, previous.size());
-      previous = layer(entry.inputs.is_null() ? previous : results.named(entry.inputs), args, entry.where);
+      const Tensors operands = entry.inputs.is_null() ? previous : results.named(entry.inputs);
+      // The first release ran a call on constants at once, and kept only its result.
+      previous = detail::FirstDefaults::apply() ? Tensors(layer(operands, args, entry.where))
+                                                : detail::call_in_sketch(layer, operands, args, entry.where);
       if (!entry.by_keyword.is_null())
         read_value(entry.by_keyword, input_keywords[detail::sketch_value(previous.at(0)).node]);
       results.add(entry.given_name(), previous, entry.where);

@@ -4,6 +4,7 @@
 
 #include "call_args.h"
 #include "constants.h"
+#include "keras_export.h"
 #include "keras_ops/keras_ops.h"
 #include "network_body.h"
 #include "text_inputs.h"
@@ -36,7 +37,8 @@ class Writer {
   Config arguments(const NetworkBody& network) {
     const LayerState& state = network.state();
     require(state.is_built, "the model '{}' has no input yet. Start it with an Input, or call it once.", state.name);
-    const CallGraph& graph = network.graph;
+    const KerasExport* for_keras = network.is_sequential ? nullptr : KerasExport::current();
+    const CallGraph graph = for_keras != nullptr ? for_keras->rewritten(network.graph) : network.graph;
     const ResultNames names(graph);
     Config config = Config::map({{"name", state.name}, {"trainable", state.trainable.get()}});
     if (network.is_sequential) {
@@ -47,7 +49,7 @@ class Writer {
       config.set("inputs", std::move(inputs));
     }
     Config entries = Config::list();
-    for (const SketchNode* node : graph.calls) entries.push_back(entry(*node, network, names));
+    for (const SketchNode* node : graph.calls) entries.push_back(entry(*node, network, graph, names));
     config.set("layers", std::move(entries));
     if (!network.is_sequential) config.set("outputs", names_config(graph.outputs, names));
     if (!network.input_keys.empty()) config.set("input_keys", write_value(network.input_keys));
@@ -99,7 +101,7 @@ class Writer {
     return config;
   }
 
-  Config entry(const SketchNode& node, const NetworkBody& network, const ResultNames& names) {
+  Config entry(const SketchNode& node, const NetworkBody& network, const CallGraph& graph, const ResultNames& names) {
     const LayerCall* call = as_layer_call(node);
     if (call == nullptr) return op_entry(node, network, names);
     const std::string &layer_name = call->layer.name(), &result_name = names.calls.at(&node);
@@ -114,7 +116,7 @@ class Writer {
     Tensors positional = node.inputs;
     take_keyword_tensors(call->args, positional);
     if (!network.is_sequential) own.set("inputs", names_config(positional, names, is_op));
-    if (const auto named = network.graph.input_keywords.find(&node); named != network.graph.input_keywords.end())
+    if (const auto named = graph.input_keywords.find(&node); named != graph.input_keywords.end())
       own.set("by_keyword", write_value(named->second));
     const Config keywords = write_call_args(call->args, [&](const Tensor& value) { return operand(value, names); });
     if (!keywords.keys().empty()) own.set("call", keywords);

@@ -176,7 +176,7 @@ class Trial:
 
     def evaluate(self) -> None:
         logs = json.loads(self.lamina("evaluate", self.case.model, *self.flags("x", "y"), "--json"))
-        self.case.compare({f"evaluate/{name}": np.asarray(value) for name, value in logs.items()}, "evaluate/")
+        self.case.compare({f"evaluate/{name}": np.asarray(value, float) for name, value in logs.items()}, "evaluate/")
 
     def config(self) -> str:
         def entry(name: str) -> str:

@@ -1,10 +1,12 @@
 #include "backends/cpu/threads.h"
 
 #include <lamina/graph/device.h>
+#include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
@@ -76,6 +78,21 @@ TEST_CASE("the memory that can be used is the least of the machine's and of all 
   CHECK(detail::usable_memory(root.path) == 2000);
 }
 
+TEST_CASE("swap counts only as far as the groups allow", "[cpu]") {
+  const FakeRoot root;
+  root.write("/proc/self/cgroup", "4:memory:/old\n0::/jobs/one");
+  root.write("/sys/fs/cgroup/jobs/one/memory.max", "3000");
+  root.write("/sys/fs/cgroup/jobs/one/memory.swap.max", "max");
+  CHECK(detail::usable_memory_and_swap(500, root.path) == 3500);
+  root.write("/sys/fs/cgroup/jobs/memory.swap.max", "200");
+  CHECK(detail::usable_memory_and_swap(500, root.path) == 3200);
+  CHECK(detail::usable_memory_and_swap(100, root.path) == 3100);
+  root.write("/sys/fs/cgroup/memory/old/memory.memsw.limit_in_bytes", "3050");
+  CHECK(detail::usable_memory_and_swap(500, root.path) == 3050);
+  root.write("/sys/fs/cgroup/jobs/memory.swap.max", "0");
+  CHECK(detail::usable_memory_and_swap(500, root.path) == 3000);
+}
+
 TEST_CASE("the default thread count is the lesser of affinity and quota", "[cpu]") {
   const FakeRoot root;
   root.write("/proc/self/cgroup", "0::/");
@@ -102,6 +119,31 @@ TEST_CASE("five threads are five, however few the cores", "[cpu]") {
     if (arrived == 5) ++met_all;
   });
   CHECK(met_all == 5);
+}
+
+TEST_CASE("a host program's oneTBB limit holds, whether it is set before a kernel or after", "[cpu]") {
+  constexpr auto parallelism = tbb::global_control::max_allowed_parallelism;
+  const int cores = tbb::info::default_concurrency();
+  const ThreadCountScope scope(cores + 1);
+  Schedule(8, much_work).run([](int64_t, int) {});
+  const size_t own = 8 * static_cast<size_t>(cores);
+  const tbb::global_control limit(parallelism, own);
+  std::vector<size_t> seen(8);
+  Schedule(8, much_work).run([&](int64_t task, int) { seen[task] = tbb::global_control::active_value(parallelism); });
+  CHECK(seen == std::vector(8, own));
+  CHECK(tbb::global_control::active_value(parallelism) == own);
+}
+
+TEST_CASE("tasks round to nearest, whatever the host program has set", "[cpu]") {
+  const ThreadCountScope scope(GENERATE(1, 3));
+  const volatile float tiny = 1e-10F;
+  std::vector<float> sums(50);
+  std::fesetround(FE_UPWARD);
+  Schedule(50, much_work).run([&](int64_t task, int) { sums[task] = 1 + tiny; });
+  const volatile float afterwards = 1 + tiny;
+  std::fesetround(FE_TONEAREST);
+  CHECK(sums == std::vector<float>(50, 1));
+  CHECK(afterwards > 1);
 }
 
 TEST_CASE("small work stays on the calling thread", "[cpu]") {

@@ -120,7 +120,8 @@ std::vector<Tensors> run_together(std::span<const Case> calls) {
 std::string error_of(const Case& call, const Tensors& found) {
   const Tensors expected = cpu_test::run_reference(call);
   if (found[0].dtype() != DType::float64) return cpu_test::difference(found, expected, call.terms);
-  return test::mismatch(found, expected, 1e-14 * static_cast<double>(8 + call.terms));
+  // Roots and logarithms get negative numbers too.
+  return test::mismatch(found, expected, 1e-14 * static_cast<double>(8 + call.terms), test::NaNs::match);
 }
 
 void check_cases(std::span<const Case> calls) {
@@ -208,7 +209,7 @@ TEST_CASE_METHOD(Ops, "cuda rounds to 16 bits as the reference backend does", "[
   const auto body = [&](const Tensors& x) {
     return Tensors{detail::rounded(x[0], precision), detail::rounded(x[1], precision)};
   };
-  CHECK(test::mismatch(run_compiled(body, inputs), run_reference(body, inputs)) == "");
+  CHECK(test::mismatch(run_compiled(body, inputs), run_reference(body, inputs), 0, test::NaNs::match) == "");
 }
 
 TEST_CASE_METHOD(Ops, "16-bit products and convolutions on cuda give the reference backend's values", "[cuda]") {

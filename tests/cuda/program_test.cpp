@@ -76,8 +76,8 @@ TEST_CASE_METHOD(Program, "conformance cases pass through the double and fail wi
   if (lacks_double()) return;
   const std::string fault = GENERATE("none", "swapped_pads", "filter_layout", "missing_barrier");
   const Outcome outcome = run({"LAMINA_DOUBLE_FAULT=" + fault, "LAMINA_CUDA_CACHE=" + double_folder() + "/cache"},
-                              {"/usr/bin/python3", std::string(LAMINA_SOURCE_DIR) + "/tests/conformance/check.py",
-                               program_path(), "--device", "cuda", "--case", "conv2d_same_even_kernel"});
+                              {"/usr/bin/python3", test::source_path("tests/conformance/check.py"), program_path(),
+                               "--device", "cuda", "--case", "conv2d_same_even_kernel"});
   INFO(fault << outcome.err);
   CHECK_THAT(outcome.out, fault == "none" ? Says("1 passed, 0 failed") : Says(", Keras "));
 }

@@ -19,8 +19,7 @@ int count_of(const std::string& text, const std::string& part) {
 }
 
 Words on_two_ranks(Words command) {
-  command.insert(command.begin(),
-                 {"timeout", "600", std::string(LAMINA_SOURCE_DIR) + "/tests/processes/on-ranks", "2"});
+  command.insert(command.begin(), {"timeout", "600", test::source_path("tests/processes/on-ranks"), "2"});
   return command;
 }
 

@@ -391,7 +391,7 @@ TEST_CASE("an error in a client's round names the client", "[averaging]") {
   const Model model = plain_model();
   const auto diverging = [](int client) {
     Data data = rows_of_client(client);
-    if (client == 2) data.y = data.y[0] * 1e30;
+    if (client == 2) data.y = ops::sign(data.y[0]) * 1.8e19;
     return data;
   };
   CHECK_THROWS_WITH(Averaging(plain_model(), 3, diverging).fit(whole_batches),

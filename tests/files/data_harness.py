@@ -54,7 +54,7 @@ class DataTest(ProgramTest):
     def inputs_of(self, model: str, source: str) -> np.ndarray:
         """What reaches the layer `seen`."""
         self.save("cut.yaml", json.dumps({"model": {"file": model, "output": "seen"}}))
-        self.lamina("convert", "cut.yaml", "cut.keras")
+        self.lamina("convert", "cut.yaml", "cut.keras", "--force")
         self.warnings = self.lamina("predict", "cut.keras", "--x", source, "--output", "x.npy").stderr
         return np.load(self.folder / "x.npy")
 

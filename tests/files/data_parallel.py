@@ -16,6 +16,7 @@ ON_RANKS = Path(__file__).parents[1] / "processes/on-ranks"
 EXACT = CONFIG.replace("    - Dropout: {rate: 0.25}\n", "").replace(
     "batch_size: 4", "batch_size: 9\n  sync_batch_norm: true"
 )
+PLAIN = "compile.optimizer=sgd"
 ENDLESS = "fit.epochs=1000000"
 
 
@@ -64,6 +65,23 @@ class DataParallelTest(RunTest):
         self.train("moved", "fit.epochs=2")
         self.ends(self.start_on(2, "moved"))
         self.check_close("moved", "alone")
+
+    def test_batch_norm_is_synchronized_for_small_shares(self) -> None:
+        self.write("net.yaml", EXACT.replace("sync_batch_norm: true", ""))
+        self.train("alone")
+        self.ends(self.start_on(2, "shared"))
+        self.check_close("shared", "alone")
+
+    def test_batch_norm_s_moving_variance_includes_that_between_the_ranks(self) -> None:
+        # The shares have 27, 27 and 26 rows, and means that lie far apart.
+        x = self.x + np.arange(80, dtype="f4")[:, None]
+        np.save(self.folder / "x.npy", x)
+        for output, more in [("plain", ""), ("renorm", ", renorm: true")]:
+            layers = f"[BatchNormalization: {{momentum: 0{more}}}, Dense: {{units: 3, activation: softmax}}]"
+            self.ends(self.start_on(3, output, f"model.layers={layers}", "fit={batch_size: 80, shuffle: false}", PLAIN))
+            mean, variance = self.weights_of(f"{output}/model.keras")["batch_normalization"][2:4]
+            np.testing.assert_allclose(mean, x.mean(0), rtol=1e-5)
+            np.testing.assert_allclose(variance, x.var(0), rtol=1e-5)
 
     def test_ranks_stream_long_rows_and_go_on_from_a_run_that_loaded_them(self) -> None:
         self.write("net.yaml", EXACT.replace("shape: [6]", "shape: [300]").replace("0.02", "0.001"))
@@ -121,10 +139,8 @@ class DataParallelTest(RunTest):
         self.assertIn("8 of the 16 validation rows", (self.folder / "run/report.html").read_text())
 
     def test_a_loss_that_is_no_longer_finite_on_one_rank_stops_all(self) -> None:
-        self.x[5] = 3e38
-        np.save(self.folder / "x.npy", self.x)
-        self.write("net.yaml", CONFIG.replace("tanh", "linear"))
-        self.assertEqual(self.ends(self.start_on(2, "run"), 1).count("Look for NaN"), 1)
+        np.save(self.folder / "y.npy", np.where(np.arange(80)[:, None] == 5, 1.8e19, self.x[:, :3]))
+        self.assertEqual(self.ends(self.start_on(2, "run", "compile.loss=mse"), 1).count("Look for NaN"), 1)
         self.assertTrue((self.folder / "run/report.html").exists())
 
     def test_without_a_seed_the_ranks_still_agree_and_evaluate_prints_once(self) -> None:
@@ -137,6 +153,28 @@ class DataParallelTest(RunTest):
 
     def test_processes_of_another_mpi_are_refused(self) -> None:
         self.assertIn("Open MPI's mpirun", self.train("run", status=2, env={"PMI_SIZE": "2"}))
+
+    def test_tasks_of_srun_that_cannot_reach_each_other_are_refused(self) -> None:
+        task = {"SLURM_NTASKS": "2", "SLURM_PROCID": "1", "SLURM_LOCALID": "1"}
+        self.assertIn("srun --mpi=pmix", self.train("run", status=2, env=task | {"SLURM_STEP_NUM_TASKS": "2"}))
+        self.assertFalse((self.folder / "run").exists())
+        # A batch script is one process, however many tasks its job may start.
+        self.train("run", "fit.epochs=1", env={"SLURM_NTASKS": "2", "SLURM_PROCID": "0"})
+
+    def test_ranks_of_other_launchers_with_pmix_work_together(self) -> None:
+        self.write("net.yaml", EXACT)
+        self.train("alone")
+        as_srun = "SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=$PMIX_RANK SLURM_STEP_TASKS_PER_NODE='2(x1)'"
+        for output, variables in [("srun", as_srun), ("other", "")]:
+            script = f'unset OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE; {variables} "$0" train net.yaml --output=$1'
+            self.assertIn("in each of 2 processes", self.ends(self.launch(2, "sh", "-c", script, PROGRAM, output)))
+            self.check_close(output, "alone")
+
+    def test_a_rank_or_size_that_is_not_mpi_s_own_is_refused(self) -> None:
+        script = 'OMPI_COMM_WORLD_SIZE=2 "$0" train net.yaml --output=run'
+        message = self.ends(self.launch(1, "sh", "-c", script, PROGRAM), 2)
+        self.assertIn("started as rank 0 of 2, but libmpi.so.40 makes it rank 0 of 1", message)
+        self.assertFalse((self.folder / "run").exists())
 
 
 if __name__ == "__main__":

@@ -223,6 +223,21 @@ class OneProcessTest(FederatedTest):
         self.train("whole", "federated.rounds=7")
         self.check_same("run", "whole")
 
+    def test_a_run_of_many_clients_stores_one_checksum_for_their_rows(self) -> None:
+        self.write("net.yaml", CENTRAL + "federated: {rounds: 2, clients: 2, clients_per_round: 2}")
+        np.save(self.folder / "x.npy", np.tile(self.x, (10, 1)))
+        np.save(self.folder / "y.npy", np.tile(self.y, 10))
+        self.train("few")
+        many = "federated.clients=600"
+        self.train("whole", many)
+        self.train("run", many, "federated.rounds=1")
+        self.train("run", many)
+        self.check_same("run", "whole")
+        few_bytes, many_bytes = ((self.folder / run / CHECKPOINT).stat().st_size for run in ("few", "run"))
+        self.assertLess(many_bytes, few_bytes + 600)
+        np.save(self.folder / "y.npy", np.tile(self.y[::-1], 10))
+        self.assertIn("data.train.clients.checksum was", self.train("run", many, "federated.rounds=3", status=2))
+
     def test_a_run_that_is_killed_again_and_again_ends_with_the_same_bits(self) -> None:
         moments, furthest = random.Random(8), 0
         for _ in range(12):
@@ -258,8 +273,8 @@ class RanksTest(FederatedTest):
     def test_a_streamed_file_of_another_rank_is_checked_before_the_first_round(self) -> None:
         streamed, check = "export LAMINA_STREAM_ABOVE_MIB=0", 'set -- "$1" check net.yaml'
         np.savez(self.folder / "c1.npz", x=np.full((3, 6), np.nan), y=[0, 1, 2])
-        message = self.ends(self.start_ranks(2, "run", first=f"{streamed}; {check}"))
-        self.assertRegex(message, "warning: .*c1.npz.*NaN")
+        message = self.ends(self.start_ranks(2, "run", first=f"{streamed}; {check}"), 2)
+        self.assertIn("row 0 of c1.npz:x holds nan", message)
         np.savez(self.folder / "c1.npz", x=np.ones((30, 6)), y=[0] * 15 + [7] + [0] * 14)
         self.assertIn("row 15", self.ends(self.start_ranks(2, "run", first=f"{streamed}; {check}"), 2))
 

@@ -4,16 +4,22 @@ import io
 import os
 import shutil
 import struct
+import subprocess
+import time
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
-from data_harness import CLASSIFIER, DataTest, dense
+from data_harness import CLASSIFIER, DataTest, dense, is_sanitized
 from PIL import Image
 
-from harness import main
+from harness import PROGRAM, main
 
+KEPT = Path(__file__).resolve().parent / "checkpoints/version1"
 # What is stored under each EXIF orientation, of an upright picture.
 STORED: dict[int, Callable[[np.ndarray], np.ndarray]] = {
     2: np.fliplr,
@@ -50,7 +56,7 @@ def deep_png(pixels: np.ndarray) -> bytes:
 
 
 def with_alpha(pixels: np.ndarray) -> np.ndarray:
-    return np.dstack([pixels, np.full(pixels.shape[:2], 128, "u1")])
+    return np.dstack([pixels, np.full(pixels.shape[:2], 255, "u1")])
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -82,7 +88,7 @@ class Pictures(DataTest):
                 "gray": (gray, encoded, ".png"),
                 "alpha": (colored, lambda x: encoded(with_alpha(x)), ".png"),
                 "gray and alpha": (gray, lambda x: encoded(with_alpha(x)), ".png"),
-                "palette": (gray, lambda x: encoded(x, mode="P", transparency=3), ".png"),
+                "palette": (gray, lambda x: encoded(x, mode="P"), ".png"),
                 "16 bits": (colored, deep_png, ".png"),
                 "16 bits of gray": (gray, deep_png, ".png"),
                 "EXIF rotation": (colored, lambda x: encoded(x, turn=6), ".png"),
@@ -97,6 +103,96 @@ class Pictures(DataTest):
                     self.assertEqual(self.warnings, "")
         self.fill(gray ^ 1)
         self.assertNotEqual(trained("gray"), clean)
+
+    def save_hard_pictures(self) -> None:
+        black = np.zeros((1, 3, 4), "u1")
+        black[0, :, 3] = [255, 51, 0]
+        self.save("hard/0_ink.png", encoded(black))
+        self.save("hard/1_gray_ink.png", encoded(black[..., 2:]))
+        palette = Image.fromarray(np.array([[0, 1, 2]], "u1"), "P")
+        palette.putpalette([0] * 9)
+        palette.save(self.folder / "hard/2_palette.png", transparency=bytes([255, 51, 0]))
+        self.save("hard/3_deep.png", raw_png(3, 1, 16, 0, b"\0" + struct.pack(">3H", 3, 250, 65535)))
+        self.save("hard/4_deep_ink.png", raw_png(3, 1, 16, 4, b"\0" + struct.pack(">6H", 3, 65535, 0, 65533, 0, 0)))
+
+    def check_hard_pictures(self, model: str, as_shown: bool) -> None:
+        shown = [[0, 204, 255]] * 3 + [[3 / 257, 250 / 257, 255], [3 / 257, 2 / 257, 255]]
+        in_keras = [[0, 0, 0]] * 3 + [[0, 0, 255], [0, 0, 0]]
+        found = self.inputs_of(model, "hard")
+        expected = np.array(shown if as_shown else in_keras)[:, None, :, None]
+        np.testing.assert_allclose(found, np.broadcast_to(expected, found.shape), rtol=1e-6, err_msg=model)
+
+    def test_a_new_model_sees_transparent_pictures_on_white_and_all_16_bits(self) -> None:
+        self.save_hard_pictures()
+        for color in ["rgb", "gray"]:
+            self.check_hard_pictures(self.reader([1, 3], color), as_shown=True)
+        self.write("new.yaml", "model: {input: {shape: [1, 3, 1]}, layers: [Identity: {name: seen}]}")
+        self.lamina("convert", "new.yaml", "new.keras")
+        self.check_hard_pictures("new.keras", as_shown=True)
+
+    def test_weights_from_keras_keep_its_reading_by_every_route(self) -> None:
+        self.save_hard_pictures()
+        self.fill(noise(2, 2, 2))
+        layers = [{"Identity": {"name": "seen"}}, "Flatten", dense(2, "softmax")]
+        model = {"input": {"shape": [1, 3, 1]}, "layers": layers}
+        source = {"images": "p", "size": [1, 3], "color": "gray"}
+        # Without the group /lamina, it is a weights file as Keras writes it.
+        self.lamina("convert", self.config(source, model, CLASSIFIER), "theirs.weights.h5")
+        with h5py.File(self.folder / "theirs.weights.h5", "r+") as file:
+            del file["lamina"]
+        self.lamina("convert", "net.yaml", "theirs.keras", "--weights", "theirs.weights.h5")
+        self.check_hard_pictures("theirs.keras", as_shown=False)
+        nested = [layers[0], {"Model": {"file": "theirs.keras"}}]
+        for route in ["theirs.keras", {**model, "weights": "theirs.weights.h5"}, {**model, "layers": nested}]:
+            self.check_hard_pictures(self.train(source, route, CLASSIFIER), as_shown=False)
+
+    def test_a_model_of_version_1_keeps_keras_s_reading(self) -> None:
+        """lamina 0.1.0 has trained it, as `reader([1, 3], "gray")` does."""
+        self.save_hard_pictures()
+        kept = str(KEPT / "picture_reader.keras")
+        self.check_hard_pictures(kept, as_shown=False)
+        self.fill(noise(2, 2, 2))
+        trained_on = self.train({"images": "p", "size": [1, 3], "color": "gray"}, kept, CLASSIFIER)
+        self.check_hard_pictures(trained_on, as_shown=False)
+
+    def test_all_unreadable_pictures_are_named_at_once(self) -> None:
+        self.fill(noise(8, 2, 2))
+        bad = [self.save(f"p/{['cat', 'dog'][i % 2]}/bad{i:03}.jpg", b"") for i in range(400)]
+        for size in [2, 256]:
+            layers = ["GlobalAveragePooling2D", dense(2, "softmax")]
+            config = self.config({"images": "p", "size": [size]}, layers, CLASSIFIER, validation_split=0.5)
+            self.refuses(
+                ["check", config], "400 pictures cannot be read", *[f"{name}: the file is empty" for name in bad]
+            )
+
+    def test_predict_takes_several_pictures_and_folders(self) -> None:
+        model = self.reader([2, 2])
+        self.fill(noise(4, 2, 2))
+        whole = {f"p/{row[0]}": row[1:] for row in self.predictions(model, "p")[1:]}
+        rows = self.predictions(model, "p/dog/03.png", "--x", "p/cat", "p/dog/01.png")[1:]
+        self.assertEqual([row[0] for row in rows], ["p/dog/03.png", "p/cat/00.png", "p/cat/02.png", "p/dog/01.png"])
+        self.assertEqual({row[0]: row[1:] for row in rows}, whole)
+        self.refuses(["predict", model, "--output", "o.csv", "--x", "p/cat/00.png", "absent.png"], "absent.png")
+        self.refuses(["predict", model, "--output", "o.csv", "--x", "p/cat/00.png", "x.npy"], "the only --x")
+
+    def test_without_class_names_a_folder_must_show_each_class_s_number(self) -> None:
+        def folder(name: str, classes: dict[str, int]) -> str:
+            for subfolder, number in classes.items():
+                self.save(f"{name}/{subfolder}/1.png", encoded((np.arange(12) == number).astype("u1")[None]))
+            return name
+
+        model = {"input": {"shape": [1, 12, 1]}, "layers": ["Flatten", "Softmax"]}
+        self.lamina("convert", self.config(None, model, CLASSIFIER), "m.keras")
+        letters = {letter: number for number, letter in enumerate("abcdefghijkl")}
+        self.assertEqual(self.scores("m.keras", folder("all", letters))["accuracy"], 1)
+        del letters["a"]
+        self.refuses(["evaluate", "m.keras", "--x", folder("some", letters)], "11 subfolders", "12 classes")
+        (self.folder / "some/a").mkdir()
+        self.assertEqual(self.scores("m.keras", "some")["accuracy"], 1)
+        self.assertEqual(self.scores("m.keras", folder("numbers", {str(i): i for i in range(12)}))["accuracy"], 1)
+        self.assertEqual(self.scores("m.keras", folder("few", {"02": 2, "10": 10}))["accuracy"], 1)
+        trained = self.train({"images": "numbers", "size": [1, 12]}, ["Flatten", dense(12, "softmax")], CLASSIFIER)
+        self.assertEqual(self.predictions(trained, "few")[0][1:], [str(i) for i in range(12)])
 
     def test_each_orientation_and_kind_of_jpeg_is_read_upright(self) -> None:
         # Flat blocks of 8 by 8 come through JPEG nearly as they are.
@@ -183,6 +279,45 @@ class Pictures(DataTest):
         self.assertEqual(self.bits("capped/model.keras"), self.bits("whole/model.keras"))
         self.save("p/cat/00.png", encoded(noise(4, 4) ^ 1))
         self.assertEqual(self.capped(1 << 30, "train", "net.yaml", "--output", "capped", "--resume").returncode, 2)
+
+    def test_a_large_set_is_held_as_bytes_and_gives_the_same_bits_where_it_does_not_fit(self) -> None:
+        # They take 150 MB as bytes, more than an eighth of the cap.
+        self.fill(noise(192, 4, 4))
+        self.save("p/cat/deep.png", raw_png(1, 1, 16, 0, b"\0" + struct.pack(">H", 300)))
+        layers = [{"Identity": {"name": "seen"}}, {"AveragePooling2D": {"pool_size": 1, "strides": 100}}]
+        layers += ["Normalization", "Flatten", dense(2, "softmax")]
+        config = self.config({"images": "p", "size": [512, 512]}, layers, CLASSIFIER, batch_size=2)
+        run = subprocess.Popen([PROGRAM, "train", config, "--output=whole", "--device=cpu", "--quiet"], cwd=self.folder)
+        _, run.returncode, usage = os.wait4(run.pid, 0)
+        self.assertEqual(run.returncode, 0)
+        if not is_sanitized():
+            self.assertLess(usage.ru_maxrss << 10, 300e6)
+        done = self.capped(1 << 30, "train", "net.yaml", "--output", "capped")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(self.bits("capped/model.keras"), self.bits("whole/model.keras"))
+        # One picture alone is rounded as it was among the others.
+        self.write("exact.yaml", "model: {input: {shape: [512, 512, 3]}, layers: [Identity: {name: seen}]}")
+        self.lamina("convert", "exact.yaml", "exact.keras")
+        alone = self.inputs_of("whole/model.keras", "p/cat/00.png")
+        np.testing.assert_array_equal(alone, alone.round())
+        np.testing.assert_allclose(alone, self.inputs_of("exact.keras", "p/cat/00.png"), atol=0.501)
+        np.testing.assert_allclose(self.inputs_of("whole/model.keras", "p/cat/deep.png"), 300 / 257, rtol=1e-6)
+
+    def test_a_picture_that_is_decoded_in_each_epoch_must_not_change(self) -> None:
+        if is_sanitized():
+            self.skipTest("a sanitizer cannot run under a memory cap")
+        self.fill(noise(192, 4, 4))
+        layers = [{"AveragePooling2D": {"pool_size": 1, "strides": 512}}, "Flatten", dense(2, "softmax")]
+        config = self.config({"images": "p", "size": [512, 512]}, layers, CLASSIFIER, batch_size=2, epochs=20)
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(self.capped, 1 << 30, "train", config, "--output=run")
+            while not run.done() and not (self.folder / "run").exists():
+                time.sleep(0.01)
+            for path in (self.folder / "p").rglob("*.png"):
+                with path.open("ab") as file:
+                    file.write(b"more")
+        self.assertEqual(run.result().returncode, 2)
+        self.assertIn(".png: the file has changed", run.result().stderr)
 
 
 class Texts(DataTest):

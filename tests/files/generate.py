@@ -1,6 +1,7 @@
 """Writes fixtures/: small models, each with an .npz of an input and Keras's outputs.
 
-`generate.py 2` needs tf_keras, and `generate.py 3` Keras 3.
+`generate.py 2` needs tf_keras, and `generate.py 3` Keras 3. `generate.py optimizers` writes keras2_optimizers/ with
+tf_keras: models in the middle of training, and what they predict after one more step.
 """
 
 import sys
@@ -46,6 +47,32 @@ def keras2() -> None:
     save(keras.Model(x, attended), "keras2_layers.h5", "keras2_archive.keras")
 
 
+def optimizers() -> None:
+    import tf_keras as keras
+
+    old, new = keras.optimizers.legacy, keras.optimizers
+    decay = keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.5)
+    cases = {
+        "legacy_adam.h5": old.Adam(0.1, amsgrad=True),
+        "legacy_rmsprop.h5": old.RMSprop(decay, momentum=0.5, centered=True),
+        "adam.h5": new.Adam(0.1),
+        "sgd.keras": new.SGD(decay),
+        "adadelta.keras": new.Adadelta(10.0),
+    }
+    folder = FIXTURES.with_name("keras2_optimizers")
+    x, y = RANDOM.normal(size=(2, 8, 2)).astype("f4")
+    after = {}
+    for name, optimizer in cases.items():
+        # Layers of one shape, so that only the right order of their slots gives the right numbers.
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2, "tanh"), keras.layers.Dense(2)])
+        model.compile(optimizer, "mse")
+        model.fit(x, y, epochs=3, verbose=0)
+        model.save(folder / name)
+        model.fit(x, y, verbose=0)
+        after[name] = model(x)
+    np.savez(folder / "after_a_step.npz", x=x, y=y, **after)
+
+
 def keras3() -> None:
     import keras
 
@@ -61,4 +88,4 @@ def keras3() -> None:
 
 
 if __name__ == "__main__":
-    {"2": keras2, "3": keras3}[sys.argv[1]]()
+    {"2": keras2, "3": keras3, "optimizers": optimizers}[sys.argv[1]]()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,17 @@ class ProgramTest(unittest.TestCase):
         self.assertEqual(len(outputs), len(expected))
         for output, wanted in zip(outputs, expected, strict=True):
             np.testing.assert_allclose(output, wanted, rtol=1e-5, atol=1e-5)
+
+    def check_resumes(self, config: Path) -> None:
+        """In the folder `run`, the checkpoint beside `config` must go on to the losses in the history beside it."""
+        (self.folder / "run").mkdir()
+        shutil.copy(config.with_suffix(".weights.h5"), self.folder / "run/checkpoint.weights.h5")
+        self.lamina("train", config, "--output", "run", "--resume")
+        found, wanted = (
+            np.loadtxt(path, delimiter=",", skiprows=1, usecols=[0, 1])
+            for path in (self.folder / "run/history.csv", config.with_suffix(".history.csv"))
+        )
+        np.testing.assert_allclose(found, wanted, rtol=1e-4)
 
     def config_of(self, model: str) -> Json:
         with zipfile.ZipFile(self.folder / model) as archive:

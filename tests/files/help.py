@@ -103,7 +103,7 @@ class Schema(ProgramTest):
         models = sorted(CHECKOUT.glob("tests/conformance/cases/*/*/model.*"))
         self.assertGreater(len(models), 200)
         for model in models:
-            self.lamina("convert", model, "net.yaml")
+            self.lamina("convert", model, "net.yaml", "--force")
             self.assertIsNone(self.error_in((self.folder / "net.yaml").read_text()), model)
 
     def test_it_agrees_with_lamina_on_odd_and_wrong_values(self):

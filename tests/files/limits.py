@@ -52,7 +52,7 @@ class Limits(ProgramTest):
 
     def archive(self, config: str | None = None, weights_mib: int = 0) -> str:
         """A model whose config.json is replaced, or whose weights are followed by zeros."""
-        self.lamina("convert", self.config("Dense: {units: 4}"), "good.keras")
+        self.lamina("convert", self.config("Dense: {units: 4}"), "good.keras", "--force")
         with (
             zipfile.ZipFile(self.folder / "good.keras") as good,
             zipfile.ZipFile(self.folder / "net.keras", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,

@@ -1,11 +1,11 @@
-foreach name : ['limits', 'mixed_precision', 'old_files', 'report', 'saved_forms', 'transfer']
+foreach name : ['limits', 'masks', 'mixed_precision', 'old_files', 'report', 'saved_forms', 'scores', 'transfer']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 
 test('help', python, args: [files('help.py'), lamina_program], depends: snake_plugin, suite: 'files', timeout: 900)
 
 faults = shared_module('faults', 'faults.cpp', override_options: ['b_sanitize=none'])
-foreach name : ['resume', 'streaming']
+foreach name : ['hdf5', 'overwriting', 'resume', 'streaming']
   test(
     name,
     python,
@@ -16,6 +16,12 @@ foreach name : ['resume', 'streaming']
     timeout: 900,
   )
 endforeach
-foreach name : ['data_parallel', 'federated', 'folders', 'kept_runs', 'tables']
+foreach name : ['data_parallel', 'federated', 'folders', 'kept_runs', 'table_columns', 'tables']
+  test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
+endforeach
+foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts']
+  test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
+endforeach
+foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

@@ -6,76 +6,14 @@ from typing import Any
 
 import h5py
 import numpy as np
+from old_harness import STEPS, OldFileTest, X, called, dense, first, graph, kernel, layer, old_hard_sigmoid, stack
 
-from harness import Json, ProgramTest, main
+from harness import main
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
-Weights = dict[str, dict[str, Any]]
-X = np.array([[1.0, -2.0], [0.5, 3.0]])
-STEPS = np.random.default_rng(0).normal(size=(2, 4, 2)) * 2
 
 
-def layer(class_name: str, name: str, **arguments: Any) -> Json:
-    return {"class_name": class_name, "config": {"name": name, "trainable": True, **arguments}}
-
-
-def dense(name: str, units: int = 2, **arguments: Any) -> Json:
-    return layer("Dense", name, units=units, use_bias=False, **arguments)
-
-
-def first(entry: Json, *shape: int) -> Json:
-    entry["config"]["batch_input_shape"] = [None, *shape]
-    return entry
-
-
-def stack(*layers: Json) -> Json:
-    """As Keras 2.0 to 2.2 wrote it: a bare list, without an InputLayer."""
-    return {"class_name": "Sequential", "config": list(layers)}
-
-
-def called(entry: Json, *nodes: Json) -> Json:
-    return {**entry, "name": entry["config"]["name"], "inbound_nodes": list(nodes)}
-
-
-def graph(layers: list[Json], outputs: list[Json], name: str = "model") -> Json:
-    start = called({"class_name": "InputLayer", "config": {"name": "x", "batch_input_shape": [None, 2]}})
-    ends = {"input_layers": [["x", 0, 0]], "output_layers": outputs}
-    return {"class_name": "Model", "config": {"name": name, "layers": [start, *layers], **ends}}
-
-
-def kernel(name: str, factor: float) -> Weights:
-    return {name: {f"{name}/kernel:0": np.eye(2) * factor}}
-
-
-def old_hard_sigmoid(x: np.ndarray) -> np.ndarray:
-    return np.asarray(np.clip(0.2 * x + 0.5, 0, 1))
-
-
-class OldFiles(ProgramTest):
-    def save(self, model: Json, weights: Weights, settings: Json = None, name: str = "old.h5", parts: int = 0) -> str:
-        """In Keras 2's layout, with strings of fixed length. Without a model, only the weights."""
-        with h5py.File(self.folder / name, "w") as file:
-            file.attrs["keras_version"] = np.bytes_("2.1.6")
-            if model is not None:
-                file.attrs["model_config"] = json.dumps(model)
-            if settings is not None:
-                file.attrs["training_config"] = json.dumps(settings)
-            root = file if model is None else file.create_group("model_weights")
-            names = np.array([each.encode() for each in weights])
-            for index, part in enumerate(np.array_split(names, parts or 1)):
-                root.attrs[f"layer_names{index if parts else ''}"] = part
-            for owner, own in weights.items():
-                group = root.require_group(owner)
-                group.attrs["weight_names"] = np.array([path.encode() for path in own])  # float64 if it is empty
-                for path, value in own.items():
-                    group[path] = np.asarray(value, "f4")
-        return name
-
-    def check_with_copy(self, model: str | Path, x: Any, *expected: Any) -> None:
-        self.check_outputs(model, x, *expected)
-        self.lamina("convert", model, "new.keras")
-        self.check_outputs("new.keras", x, *expected)
-
+class OldFiles(OldFileTest):
     def test_old_arguments_and_paths_that_differ_from_names(self) -> None:
         scaling = {"class_name": "VarianceScaling", "config": {"scale": 1, "distribution": "normal", "dtype": "f"}}
         model = stack(
@@ -99,7 +37,7 @@ class OldFiles(ProgramTest):
         inner = layer("Activation", "a", activation="hard_sigmoid")
         path = self.save(stack(first(layer("TimeDistributed", "each", layer=inner), 4, 2)), {"each": {}})
         self.check_outputs(path, STEPS, old_hard_sigmoid(STEPS))
-        self.refuses(["convert", path, "new.keras"], "'a'", "hard_sigmoid")
+        self.refuses(["convert", path, "other.keras"], "'a'", "hard_sigmoid")
 
     def save_gru(self, **arguments: Any) -> tuple[str, np.ndarray]:
         random = np.random.default_rng(1)
@@ -158,7 +96,7 @@ class OldFiles(ProgramTest):
         layers = "[Dense: {units: 2, use_bias: false, name: q}, Dense: {units: 2, use_bias: false, name: p}]"
         for source, first_factor in ((path, 2), (f"{{file: {path}, by_name: true}}", 3)):
             config = self.write("net.yaml", f"model: {{input: {{shape: [2]}}, layers: {layers}, weights: {source}}}")
-            self.lamina("convert", config, "new.keras")
+            self.convert(config)
             self.assertEqual(self.weights_of("new.keras")["q"][0][0, 0], first_factor)
         self.refuses(["summary", path], "only weights")
 
@@ -191,7 +129,7 @@ class OldFiles(ProgramTest):
         schedule = {"class_name": "InverseTimeDecay", "config": {**rates, "name": None}}
         for arguments in ({"lr": 0.5, "decay": 0.25}, {"learning_rate": schedule, "decay": 0.0}):
             settings = {"optimizer_config": {"class_name": "SGD", "config": arguments}, "loss": "mse"}
-            self.lamina("convert", self.save(stack(first(dense("d"), 2)), kernel("d", 3), settings), "new.keras")
+            self.convert(self.save(stack(first(dense("d"), 2)), kernel("d", 3), settings))
             rate = self.config_of("new.keras")["compile_config"]["optimizer"]["config"]["learning_rate"]
             self.assertEqual(rate["class_name"], "InverseTimeDecay")
             self.assertLessEqual(rates.items(), rate["config"].items())
@@ -230,7 +168,7 @@ class OldFiles(ProgramTest):
 
     def test_files_that_keras_wrote(self) -> None:
         """generate.py makes these."""
-        paths = sorted(path for path in FIXTURES.iterdir() if path.suffix != ".npz")
+        paths = sorted(path for path in FIXTURES.iterdir() if path.suffix in (".h5", ".keras"))
         self.assertTrue(paths)
         for path in paths:
             with self.subTest(path.name), np.load(path.with_suffix(".npz")) as arrays:

@@ -113,7 +113,7 @@ class Report(ReportTest):
         cases = {
             "logits": (1, {"loss": logits}, positive, lambda y: counted(positive, y > 0, 2)),
             "hinge": (1, {"loss": "hinge"}, positive * 2 - 1, lambda y: counted(positive, y > 0, 2)),
-            "soft": (3, {"loss": "categorical_crossentropy"}, one_hot * 0.7 + 0.1, None),
+            "soft": (3, {"loss": {"CategoricalCrossentropy": {"from_logits": True}}}, one_hot * 0.7 + 0.1, None),
             "accuracy": (3, {"loss": "mse", "metrics": ["categorical_accuracy"]}, one_hot, None),
         }
         for name, (units, settings, targets, count) in cases.items():
@@ -122,6 +122,13 @@ class Report(ReportTest):
                 page = parsed(self.train(config, output=name))
                 [y] = self.predict(f"{name}/model.keras", self.x)
                 self.assertEqual(matrices_in(page), [count(y) if count else counted(self.labels, y.argmax(1), 3)])
+
+    def test_a_sigmoid_is_cut_at_a_half_also_under_from_logits(self) -> None:
+        positive = self.x[:, 0] > 0
+        settings = {"optimizer": "sgd", "loss": {"BinaryCrossentropy": {"from_logits": True}}}
+        page = parsed(self.train(self.config([dense(1, activation="sigmoid")], positive, compile=settings)))
+        [y] = self.predict("run/model.keras", self.x)
+        self.assertEqual(matrices_in(page), [counted(positive, y > 0.5, 2)])
 
     def test_what_is_no_classifier_has_no_matrix(self) -> None:
         for name, loss, targets in ("regression", "mse", self.x), ("several_labels", "bce", self.x > 0):

@@ -97,10 +97,10 @@ class ReportTest(ProgramTest):
         return self.train(config, "--set=fit.batch_size=500", "--set=fit.epochs=2")
 
     def not_finite(self) -> Path:
-        """The validation loss is NaN throughout, and the training loss grows until it overflows."""
+        """The validation loss is infinite throughout, and the training loss grows until it overflows."""
         self.x = np.ones((1, 1))
         rows = {"x": "x.npy", "y": "x.npy"}
-        data = {"train": rows, "validation": rows | {"x": self.array("nan", self.x * np.nan)}}
+        data = {"train": rows, "validation": rows | {"x": self.array("vast", self.x * 1e19)}}
         settings = {"optimizer": {"SGD": {"learning_rate": 500.5}}, "loss": "mse"}
         layers = [dense(1, use_bias=False, kernel_initializer="zeros")]
         return self.train(self.config(layers, shape=[1], compile=settings, data=data, fit={"epochs": 20}), status=1)

@@ -233,12 +233,11 @@ class ResumeTest(RunTest):
                 self.lamina("evaluate", f"run/{CHECKPOINT}", "--x=x.npy", "--y=y.npy")
             self.assertLessEqual(held["optimizer/vars/0"][()], steps)
 
-    def test_the_last_good_checkpoint_outlives_a_nan(self) -> None:
-        self.x[6 * 4, 0] = np.nan
-        np.save(self.folder / "x.npy", self.x)
+    def test_the_last_good_checkpoint_outlives_a_loss_that_overflows(self) -> None:
+        np.save(self.folder / "y.npy", np.where(np.arange(80)[:, None] == 6 * 4, 1.8e19, self.x[:, :3]))
         for _ in range(2):
-            message = self.train("run", "fit.shuffle=false", "fit.checkpoint_every=1", status=1)
-            self.assertIn("the loss became NaN at step 7 of epoch 1", message)
+            message = self.train("run", "compile.loss=mse", "fit.shuffle=false", "fit.checkpoint_every=1", status=1)
+            self.assertIn("the loss became infinite at step 7 of epoch 1", message)
             self.assertEqual(self.steps_saved("run"), 6)
             self.assertTrue(np.isfinite(self.predict(f"run/{CHECKPOINT}", self.x[:4])[0]).all())
             self.assertFalse((self.folder / "run/model.keras").exists())
@@ -271,8 +270,8 @@ class ResumeTest(RunTest):
     def test_a_newer_version_and_plain_weights_are_refused(self) -> None:
         self.train("run")
         with h5py.File(self.folder / "run" / CHECKPOINT, "r+") as file:
-            file["lamina/format_version"][()] = 2
-        self.assertIn("a newer lamina wrote this file: its format is version 2", self.train("run", status=2))
+            file["lamina/format_version"][()] = 3
+        self.assertIn("a newer lamina wrote this file: its format is version 3", self.train("run", status=2))
         self.lamina("convert", "run/model.keras", "plain.weights.h5")
         shutil.copy(self.folder / "plain.weights.h5", self.folder / "run" / CHECKPOINT)
         self.assertIn("no checkpoint of a run", self.train("run", status=2))

@@ -96,6 +96,31 @@ class StreamingTest(RunTest):
         message = self.train("run", model, "data.train.x=packed.npz:x", env=STREAM_ALL | {"TMPDIR": "absent"}, status=1)
         self.assertRegex(message, "packed.npz:x: its working copy cannot be written in absent.*Set TMPDIR")
 
+    def test_a_file_that_is_written_to_during_the_run_ends_it(self) -> None:
+        with h5py.File(self.folder / "x.h5", "w") as file:
+            file["plain"] = self.x
+            file.create_dataset("rows", data=self.x, chunks=(4, 6))
+        with h5py.File(self.folder / "link.h5", "w") as file:
+            file["x"] = h5py.ExternalLink("x.h5", "plain")
+        for index, source in enumerate(["x.npy", "x.h5:/plain", "x.h5:/rows", "link.h5:/x"]):
+            name = "x.h5" if index else "x.npy"
+            path = self.folder / name
+            run = self.start(f"run{index}", "fit.epochs=1000000", f"data.train.x={source}", env=STREAM_ALL)
+            self.wait_until(run, (self.folder / f"run{index}/history.csv").exists)
+            with open(path, "r+b") as changed:
+                changed.seek(path.read_bytes().index(self.x[index].tobytes()))
+                changed.write(bytes(4))
+            self.assertIn(f"{name}: the file has changed", self.ends(run, 2))
+
+    def test_another_file_may_take_the_name_of_a_streamed_one(self) -> None:
+        self.train("whole", "fit.epochs=20")
+        np.save(self.folder / "new.npy", self.x[::-1])
+        run = self.start("run", "fit.epochs=20", env=STREAM_ALL)
+        self.wait_until(run, (self.folder / "run/history.csv").exists)
+        os.replace(self.folder / "new.npy", self.folder / "x.npy")
+        self.ends(run)
+        self.check_same("run", "whole")
+
     def test_streamed_rows_are_checked_before_the_first_step(self) -> None:
         np.save(self.folder / "label.npy", np.where(np.arange(80) == 57, 3, self.y))
         np.save(self.folder / "short.npy", self.y[:79])
@@ -104,6 +129,7 @@ class StreamingTest(RunTest):
         (self.folder / "cut.npy").write_bytes((self.folder / "x.npy").read_bytes()[:-1])
         for setting, cause in {
             "y=label.npy": "row 57 of label.npy holds 3",
+            "x=nan.npy": "row 61 of nan.npy holds nan",
             "y=short.npy": "short.npy has 79 rows, but x.npy has 80",
             "x=narrow.npy": "narrow.npy has shape (80, 5)",
             "x=cut.npy": "cut short",
@@ -117,9 +143,6 @@ class StreamingTest(RunTest):
         self.assertIn("row 0 of x.npy holds -1.5", self.train("run", *ids, env=STREAM_ALL, status=2))
         self.assertIn("expected a whole number", self.train("run", env={"LAMINA_STREAM_ABOVE_MIB": "1G"}, status=2))
         self.assertFalse((self.folder / "run").exists())
-        self.assertIn(
-            "row 61 of nan.npy holds nan", self.train("run", "data.train.x=nan.npy", env=STREAM_ALL, status=1)
-        )
 
 
 if __name__ == "__main__":

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from data_harness import CLASSIFIER, REGRESSOR, DataTest, dense
+from data_harness import CLASSIFIER, DataTest, dense
 
 from harness import main
 
 Rows = list[list[Any]]
 HEADER = ["Größe", "sale price", "town", "sold", "kind"]
+STILL = {"optimizer": {"SGD": {"learning_rate": 0}}, "loss": "mae"}
 DATES = [
     "%Y/%m/%d",
     "%d.%m.%Y",
@@ -82,7 +83,6 @@ def ways_to_save(rows: Rows) -> dict[str, bytes | str]:
         "BOM": clean.encode("utf-8-sig"),
         "UTF-16": as_csv(rows, delimiter="\t").encode("utf-16"),
         "UTF-16 big-endian": ("\ufeff" + clean).encode("utf-16-be"),
-        "UTF-16 unmarked": clean.encode("utf-16-le"),
         "Windows-1252": clean.encode("cp1252"),
         "decomposed accents": unicodedata.normalize("NFD", clean),
         "gzip": gzip.compress(clean.encode()),
@@ -97,7 +97,7 @@ def ways_to_save(rows: Rows) -> dict[str, bytes | str]:
         "row labels": as_csv([[i, *row] for i, row in enumerate(rows)], ["", *HEADER]),
         "headers": as_csv(rows, ["GRÖSSE ", " Sale_Price", "TOWN", "Sold", " Kind\u00a0"]),
         "spaces": as_csv(rows, number=lambda x: f" {x} "),
-        **{f"missing as {word}": as_csv(rows, missing=word) for word in ["NA", "n/a", "#N/A", "NaN", "NULL", "None"]},
+        **{f"missing as {word}": as_csv(rows, missing=word) for word in ["n/a", "#N/A", "NaN", "NULL"]},
         **{f"dates as {date}": as_csv(rows, date=date) for date in DATES},
         "all at once": ("Verkäufe;;;;\n" + german).replace("\n", "\r\n").encode("cp1252"),
     }
@@ -138,21 +138,20 @@ class SavedTables(DataTest):
     def test_categories_that_look_like_a_mistake_get_a_warning(self) -> None:
         self.save("t.csv", "id,mass,town,y\n" + "".join(f"k{i},{i % 12} kg,{'Aa'[i % 2]},1\n" for i in range(30)))
         self.train({"csv": "t.csv", "target": "y"}, [dense(1)])
-        for note in ["'id' has 30 categories in 30 rows", "If '0 kg' is a number", "has both 'A' and 'a'"]:
+        for note in ["'id' is left out", "If '0 kg' is a number", "has both 'A' and 'a'"]:
             self.assertIn(note, self.warnings)
 
     def test_a_wrong_table_or_option_is_refused_with_its_place(self) -> None:
         good = "a,b,y\n1,u,p\n2,v,q\n3,u,r\n"
         for content, options, cause in [
             ("a,y\n1,1\n2,2\nten,3\n", {}, "t.csv:4: row 4, column 'a': 'ten' is not a number"),
-            ("a,y\n1,1\nN/A,2\n", {}, "t.csv:3: row 3, column 'a': the value is missing ('N/A')"),
+            ("a,y\n1,1\nN/A,2\n", {"missing": "error"}, "t.csv:3: row 3, column 'a': the value is missing ('N/A')"),
             ("a;y\n1.250;1\n", {}, "row 2, column 'a': '1.250' may be 1.25 or 1250"),
             ("a,y\n01/02/2024,1\n", {}, "row 2, column 'a': '01/02/2024' may have its day or its month first"),
             ("a,y\n1e39,1\n", {}, "row 2, column 'a': the number is too large"),
-            ("a,,y\n1,2,3\n", {}, "row 2, column 2: it holds values, but has no name"),
             (good, {"target": "yy"}, "has no column 'yy'"),
             (good, {"target": None}, "needs a 'target'"),
-            (good, {}, "has 3 classes, but the model's output 'dense' has 1 unit"),
+            (good, {}, "3 classes ('p', 'q', 'r'), but the model's output 'dense' has 1 unit"),
             (good, {"positive": "s"}, "'positive' is 's'"),
             (good, {"features": ["a", "y"]}, "is the target"),
             (good, {"drop": ["a", "b"]}, "no column is left"),
@@ -201,20 +200,20 @@ class Encodings(DataTest):
         self.refuses(["check", self.config(source, [dense(1)], validation={"csv": "v.csv", "drop": "k"})], "'drop'")
 
     def test_the_traps_of_a_real_table_are_named(self) -> None:
-        rows = [[i, i, "" if i % 4 else "seen", "ab"[i >= 32]] for i in range(40)]
+        rows = [[i, i * 7 % 40, "" if i % 4 else "seen", "ab"[i >= 32]] for i in range(40)]
         source = {"csv": self.save("t.csv", as_csv(rows, ["BirdId", "paid", "remark", "y"])), "target": "y"}
         layers = [dense(2, "softmax")]
         self.train({**source, "missing": "drop"}, layers, CLASSIFIER)
         self.assertIn("the column 'remark' lacks 30 of 40 values", self.warnings)
 
-        self.train({**source, "missing": "mean"}, layers, CLASSIFIER, validation_split=0.2)
-        self.assertIn("the column 'BirdId' has a new whole number in each row", self.warnings)
+        self.train({**source, "missing": "mean", "split": "last"}, layers, CLASSIFIER, validation_split=0.2)
+        self.assertIn("the column 'BirdId' is left out", self.warnings)
         self.assertNotIn("'paid'", self.warnings)
-        self.assertRegex(self.warnings, "class 'b' is absent from training.*`split: random`")
+        self.assertRegex(self.warnings, "class 'b' is absent from training.*`split`")
 
         mended = {**source, "missing": "mean", "drop": "BirdId", "split": "random"}
         model = self.train(mended, layers, CLASSIFIER, validation_split=0.2)
-        self.assertEqual(self.warnings, "")
+        self.assertRegex(self.warnings, r"^[^\n]*30 missing values in 'remark'[^\n]*\n$")
         self.predictions(model, self.save("new.csv", "BirdId,paid,remark\n1,5,\n2,,\n"))
         self.assertIn("new.csv:3: row 3 lacks every input", self.warnings)
         self.refuses(["predict", model, "--x", self.save("t.xlsx", b"PK\3\4"), "--output", "out.csv"], "as CSV")
@@ -224,18 +223,17 @@ class Encodings(DataTest):
         source = {"csv": self.save("t.csv", as_csv(rows, ["n", "y"])), "target": "y", "split": "random"}
         # It always answers 0, so its error is the share of ones.
         silent = {"Dense": {"units": 1, "kernel_initializer": "zeros"}}
-        still = {"optimizer": {"SGD": {"learning_rate": 0}}, "loss": "mae"}
-        config = self.config(source, [silent], still, validation_split=0.5)
+        config = self.config(source | {"standardize": False}, [silent], STILL, validation_split=0.5)
         for seed in range(8):
             self.lamina("train", config, f"--set=seed={seed}", f"--output=seed{seed}")
             (logs,) = csv.DictReader((self.folder / f"seed{seed}/history.csv").read_text().splitlines())
             self.assertAlmostEqual(float(logs["val_loss"]), 3 / 30, places=6)
 
-    def test_a_random_split_names_itself_as_the_cause_of_an_absent_class(self) -> None:
+    def test_classes_that_only_validate_are_named(self) -> None:
         rows = [[i % 3, i] for i in range(8)]
-        source = {"csv": self.save("t.csv", as_csv(rows, ["n", "y"])), "target": "y", "split": "random"}
+        source = {"csv": self.save("t.csv", as_csv(rows, ["n", "y"])), "target": "y"}
         self.train(source, [dense(8, "softmax")], CLASSIFIER, validation_split=0.25)
-        self.assertRegex(self.warnings, "are absent from training.* at random. Name the target in `categorical`")
+        self.assertIn("classes 6, 7 are absent from training", self.warnings)
 
     def test_training_on_from_a_file_keeps_its_encoding(self) -> None:
         first = self.encoder({"csv": self.save("a.csv", "n,y\n0,1\n2,2\n"), "target": "y"})
@@ -316,15 +314,17 @@ class Series(DataTest):
 
     def targets(self, source: Any, **fit: Any) -> tuple[float, float]:
         """The mean training and validation targets, as the errors of a model that stays at zero."""
-        layers = ["Flatten", {"Dense": {"units": 1, "kernel_initializer": "zeros", "trainable": False}}]
-        logs = self.last_logs(self.train(source, layers, {**REGRESSOR, "loss": "mae"}, **fit))
+        layers = ["Flatten", {"Dense": {"units": 1, "kernel_initializer": "zeros"}}]
+        logs = self.last_logs(self.train(source, layers, STILL, **fit))
         return round(logs["loss"], 3), round(logs.get("val_loss", 0), 3)
 
     def test_windows_follow_the_options_and_rows_are_split_first(self) -> None:
         source = self.source(self.days(24))
         self.assertEqual(self.targets(source, validation_split=0.5), (np.mean([7, 9, 11]), np.mean([19, 21, 23])))
         model = self.encoder(source)
-        self.assertEqual(self.inputs_of(model, "s.csv")[..., 0].tolist(), [[i, i + 2, i + 4] for i in range(0, 20, 2)])
+        self.assertEqual(
+            self.inputs_of(model, "s.csv")[..., 0].tolist(), [[i, i + 2, i + 4] for i in [*range(0, 20, 2), 19]]
+        )
         self.assertEqual(
             [row[0] for row in self.predictions(model, "s.csv", "--keep", "day")[:2]], ["day", "2024-01-05"]
         )
@@ -332,11 +332,11 @@ class Series(DataTest):
 
     def test_folds_are_stretches_of_time(self) -> None:
         source = self.source(self.days(30), window={"length": 2})
-        layers = ["Flatten", {"Dense": {"units": 1, "kernel_initializer": "zeros", "trainable": False}}]
-        self.lamina("train", self.config(source, layers, {**REGRESSOR, "loss": "mae"}), "--folds", "3", "--output", "f")
+        layers = ["Flatten", {"Dense": {"units": 1, "kernel_initializer": "zeros"}}]
+        self.lamina("train", self.config(source, layers, STILL), "--folds", "3", "--output", "f")
         middle = self.last_logs(str(sorted(self.folder.glob("f/**/model.keras"))[1]))
-        self.assertAlmostEqual(middle["loss"], np.mean([*range(2, 10), *range(22, 30)]), 4)
-        self.assertAlmostEqual(middle["val_loss"], np.mean(range(12, 20)), 4)
+        self.assertAlmostEqual(middle["loss"], np.mean(range(2, 15)), 4)
+        self.assertAlmostEqual(middle["val_loss"], np.mean(range(17, 23)), 4)
 
     def test_no_window_spans_a_dropped_value(self) -> None:
         rows = self.days(16)

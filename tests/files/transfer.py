@@ -109,7 +109,7 @@ class Transfer(ProgramTest):
         for weights in ("base.keras", "{file: base.keras, by_name: true}"):
             self.refuses(["convert", config(weights), "new.keras"], "Dense 'head'", "(4, 3)", "(4, 10)")
         for options in ("skip_mismatch: true", "by_name: true, skip_mismatch: true"):
-            warning = self.lamina("convert", config(f"{{file: base.keras, {options}}}"), "new.keras").stderr
+            warning = self.lamina("convert", config(f"{{file: base.keras, {options}}}"), "new.keras", "--force").stderr
             self.assertIn("Dense 'head'", warning)
             self.assertEqual(self.changed("base.keras", "new.keras"), {"head"})
 

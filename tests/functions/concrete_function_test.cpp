@@ -116,7 +116,7 @@ TEST_CASE("a stored function goes on from its variables' values, with state of i
 
 TEST_CASE("a function stored in version 1 of the format opens and runs", "[function]") {
   const Tensor x = tensor({{1, 10}, {3, 14}, {5, 12}});
-  const ConcreteFunction stored = load_function(LAMINA_SOURCE_DIR "/tests/functions/version1.json");
+  const ConcreteFunction stored = load_function(source_path("tests/functions/version1.json"));
   CHECK(mismatch(stored(x)[0], stateful_function()(x)[0], 1e-6) == "");
 }
 

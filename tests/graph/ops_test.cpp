@@ -23,7 +23,7 @@ Tensor counting(const Shape& shape) { return ops::reshape(ops::arange(shape.elem
 void expect(const Tensor& found, const Tensor& expected, int line = __builtin_LINE()) {
   CAPTURE(line);
   // A few roundings of float32.
-  CHECK(mismatch(found, expected, 5e-7) == "");
+  CHECK(mismatch(found, expected, 5e-7, NaNs::match) == "");
 }
 void expect(const Tensor& found, std::initializer_list<NestedValues> expected, int line = __builtin_LINE()) {
   expect(found, tensor(NestedValues(expected)), line);

@@ -1,3 +1,4 @@
+#include <hdf5.h>
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/text.h>
 
@@ -145,6 +146,19 @@ TEST_CASE("saved arrays come back, whatever the file is called", "[io]") {
     CHECK(same_array(load_array(stem + ".h5:/output_0", dtype), matrix));
     CHECK(same_array(load_array(stem + ".h5:/output_1", dtype), scalar));
   }
+}
+
+TEST_CASE("an HDF5 file is read while the host program has it open with settings of its own", "[io]") {
+  const Folder folder;
+  const std::string path = folder / "d.h5";
+  save_arrays(path, tensor({1.0, 2.0}));
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_fclose_degree(access, GENERATE(H5F_CLOSE_DEFAULT, H5F_CLOSE_STRONG));
+  const hid_t own = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
+  REQUIRE(own >= 0);
+  CHECK(load_array(path + ":/output_0").to_vector<float>() == std::vector<float>{1, 2});
+  CHECK(H5Fclose(own) >= 0);
+  H5Pclose(access);
 }
 
 TEST_CASE("an npy file is written as NumPy writes it", "[io]") {

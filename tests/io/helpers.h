@@ -11,12 +11,13 @@
 #include <string>
 
 #include "../support/catch.h"
+#include "../support/scratch.h"
 
 namespace lamina::io_test {
 
 namespace fs = std::filesystem;
 
-inline std::string fixture(const std::string& name) { return LAMINA_SOURCE_DIR "/tests/io/fixtures/" + name; }
+inline std::string fixture(const std::string& name) { return test::source_path("tests/io/fixtures/") + name; }
 
 /// A new folder, removed with all that it holds.
 class Folder {

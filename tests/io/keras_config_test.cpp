@@ -112,11 +112,11 @@ TEST_CASE("objects get Keras's envelope by their family", "[io]") {
   const Config json = io::to_keras_config(with_specs(small_model()), compile).json;
   CHECK(json.at("compile_config") == parse_yaml(R"(
     optimizer: {module: keras.optimizers, class_name: Adam, config: {}, registered_name: null}
-    metrics: {head: [accuracy, null, {module: null, class_name: Mine, config: {k: 2}, registered_name: Mine}]})"));
+    metrics: {head: [accuracy, {module: null, class_name: Mine, config: {k: 2}, registered_name: Mine}]})"));
   const Config back = io::from_keras_config(json).compile;
-  CHECK(back == compile);
+  CHECK(back == parse_yaml("{optimizer: {Adam: {}}, metrics: {head: [accuracy, Mine: {k: 2}]}}"));
   CHECK(back.at("optimizer").family() == "optimizers");
-  CHECK(back.at("metrics").at("head").items()[2].family() == "custom");
+  CHECK(back.at("metrics").at("head").items()[1].family() == "custom");
 }
 
 TEST_CASE("tuples, functions and dtype policies become plain values", "[io]") {

@@ -9,4 +9,5 @@ test_sources += files(
 )
 test_deps += [io_dep, declare_dependency(include_directories: io_private_include)]
 test_sources += files('pictures_test.cpp')
+test_deps += hdf5_dep
 test_deps += dependency('libpng', include_type: 'system')

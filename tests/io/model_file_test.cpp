@@ -12,7 +12,7 @@
 namespace lamina::io_test {
 namespace {
 
-constexpr const char* cases = LAMINA_SOURCE_DIR "/tests/conformance/cases";
+const std::string cases = test::source_path("tests/conformance/cases");
 
 std::string case_file(const std::string& name) { return fs::path(cases) / name / "model.keras"; }
 
@@ -98,6 +98,24 @@ TEST_CASE("types, scalars, long lists and lamina's additions come back", "[io]")
   CHECK((content_of(folder / "again") == content_of(folder / "a:b")));
 }
 
+TEST_CASE("long lists come back from arrays", "[io]") {
+  const Folder folder;
+  Config texts = Config::list({"", std::string("a\0\xff", 3)}), integers = Config::list({INT64_MIN}),
+         reals = Config::list({0.1});
+  for (int i = 0; i < 3000; ++i) {
+    texts.push_back("größe " + std::to_string(i));
+    integers.push_back(INT64_MAX - i);
+    reals.push_back(i / 3.0);
+  }
+  const Config blobs = Config::list({std::string(1 << 16, 'A'), "B"});
+  const io::ModelFile model = {.extra_state = Config::map({{"nested", Config::list({integers, reals})}}),
+                               .attachments = Config::map({{"texts", texts}, {"blobs", blobs}})};
+  io::write_weights_file(folder / "x.h5", model);
+  const io::ModelFile back = io::read_model_file(folder / "x.h5");
+  CHECK((back.extra_state == model.extra_state && back.attachments == model.attachments));
+  CHECK(io::Hdf5Reader(folder / "x.h5", io::Hdf5Reader::Reach::this_file).read_text("lamina/contents").size() < 1000);
+}
+
 TEST_CASE("2,000 layers with long names are saved and loaded", "[io]") {
   const Folder folder;
   io::ModelFile model;
@@ -145,7 +163,7 @@ TEST_CASE("a cut or damaged model file is refused", "[io]") {
 
 TEST_CASE("any damaged byte of a checkpoint is refused", "[io]") {
   // Its larger groups keep their links in heaps and trees.
-  const std::string whole = content_of(LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1.weights.h5");
+  const std::string whole = content_of(test::source_path("tests/files/checkpoints/version1.weights.h5"));
   std::vector<size_t> places = {whole.size() - 1, whole.size() - 16, whole.find("FHDB") + 30, whole.find("BTLF") + 9};
   std::mt19937 engine(6);
   while (places.size() < 200) places.push_back(engine() % whole.size());
@@ -193,7 +211,7 @@ TEST_CASE("other kinds and versions of files are told apart", "[io]") {
   CHECK_FALSE(io::is_model_file(folder / "absent"));
 
   io::Hdf5Writer newer;
-  newer.add_array("lamina/format_version", tensor(2, DType::int64));
+  newer.add_array("lamina/format_version", tensor(3, DType::int64));
   CHECK_THAT(read_refusal(folder.add("newer.h5", newer.finish())), Says("a newer lamina wrote this file"));
 }
 

@@ -23,7 +23,7 @@ io::Table column_of(const std::vector<std::string>& cells, char separator = ';')
 }
 
 Numbers numbers_in(const io::Table& table, const io::Spelling& spelling = {}) {
-  return io::Columns(table, spelling).numbers(0);
+  return io::Columns(table, spelling).numbers(0).values;
 }
 
 TEST_CASE("numbers are read as people write them", "[tables]") {
@@ -87,6 +87,8 @@ TEST_CASE("dates are read in their common spellings", "[tables]") {
                                                                      {"31-Jan-24", 0},
                                                                      {"Wed, January 31st, 2024", 0},
                                                                      {"2024-02", 86400},
+                                                                     {"01.31.2024", 0},
+                                                                     {"20240131T010203Z", 3723},
                                                                      {"01.02.2024", 86400},
                                                                      {"2024-01-31T01:02:03.5Z", 3723.5},
                                                                      {"2024-01-31 01:00:00+01:00", 0},
@@ -96,13 +98,13 @@ TEST_CASE("dates are read in their common spellings", "[tables]") {
   const io::Table table = column_of({cell});
   const io::Columns columns(table, {});
   CHECK(columns.kind_of(0) == io::ColumnKind::dates);
-  CHECK(columns.dates(0) == Numbers{day + seconds});
+  CHECK(columns.dates(0).values == Numbers{day + seconds});
 }
 
 TEST_CASE("a date with two readings is settled by its column, or refused", "[tables]") {
   const auto days = [](const std::vector<std::string>& cells, std::optional<bool> day_first = {}) {
     const io::Table table = column_of(cells);
-    return io::Columns(table, {.day_first = day_first}).dates(0)[0] / 86400;
+    return io::Columns(table, {.day_first = day_first}).dates(0).values[0] / 86400;
   };
   CHECK(days({"02/01/1970", "13/01/1970"}) == 1);
   CHECK(days({"02/01/1970", "01/13/1970"}) == 31);
@@ -122,7 +124,8 @@ TEST_CASE("a broken table is refused with its place", "[tables]") {
        {"a,b\n1,2\n\"1,2\n3,4\n", "t.csv:3: row 3 opens a quote that is never closed"},
        {"a,b\n1,2\n\"1,2\n3,\"x\"\n", "t.csv:3: row 3 opens a quote that ends in the middle of line 4"},
        {"a,A ,b,a\n1,2,3,4\n", "the columns 1 and 4 are both named 'a'"},
-       {"a\nété\n\xE9\n", "line 3 is not"},
+       {"\uFEFFa\nété\n\xE9\n", "begins as UTF-8, but does not go on so"},
+       {std::string("a\0\n\0", 4), "UTF-16 without a byte order mark"},
        {"PK\x03\x04", "workbook"},
        {std::string("\xFF\xFE"
                     "a\0\n",
@@ -168,6 +171,8 @@ TEST_CASE("any cells come back from the CSV that lamina writes", "[tables]") {
 
 TEST_CASE("a cell that a spreadsheet would run stays text, and a number stays a number", "[tables]") {
   CHECK(io::csv_cell("-2.5") == "-2.5");
+  CHECK(io::csv_cell("+41 79 000") == "+41 79 000");
+  CHECK(io::csv_cell("-A1") == "'-A1");
   CHECK(io::csv_cell("-2+3") == "'-2+3");
   CHECK(io::csv_cell(" =A1") == "' =A1");
   CHECK(io::csv_cell("@SUM(1,2)") == "\"'@SUM(1,2)\"");

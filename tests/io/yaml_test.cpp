@@ -94,7 +94,7 @@ TEST_CASE("tabs are taken unless their width would decide the meaning", "[io]") 
 
 TEST_CASE("anchors and merge keys are expanded", "[io]") {
   const Config config = parse_yaml("a: &a {x: 1, y: 2}\nb: &b {x: 3, z: 4}\nc: {<<: [*a, *b], y: 5}\nd: *a\n");
-  CHECK(config.at("c") == parse_yaml("{y: 5, x: 1, z: 4}"));
+  CHECK(config.at("c") == parse_yaml("{x: 1, y: 5, z: 4}"));
   CHECK(config.at("d") == config.at("a"));
   CHECK(config.at("d").where().line == 4);
 }

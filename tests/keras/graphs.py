@@ -105,7 +105,10 @@ def check(lamina: Path, folder: Path, source: str, model: Any = None) -> None:
     """lamina on `source`, Keras on lamina's copy of it, and `model` if there is one, must all agree."""
     x = RANDOM.normal(size=(3, 4, 3)).astype("f4")
     np.save(folder / "x.npy", x)
-    for words in (["convert", source, "copy.keras"], ["predict", "copy.keras", "--x", "x.npy", "--output", "y.h5"]):
+    for words in (
+        ["convert", source, "copy.keras", "--force"],
+        ["predict", "copy.keras", "--x", "x.npy", "--output", "y.h5"],
+    ):
         subprocess.run([lamina, *words], cwd=folder, check=True)
     copy = keras.saving.load_model(folder / "copy.keras")
     with h5py.File(folder / "y.h5") as file:

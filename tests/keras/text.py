@@ -75,6 +75,12 @@ def check(folder: Path, class_name: str, arguments: dict[str, Any]) -> None:
     keras.Model(start, layer(start)).save(folder / "theirs.keras")
     np.testing.assert_allclose(predicted(folder, "theirs.keras", source), expected, rtol=1e-6)
 
+    bare = {"input": {"shape": start.shape[1:], "dtype": start.dtype}, "layers": [{class_name: arguments}]}
+    if arguments.get("output_mode", "int") == "int":
+        (folder / "bare.yaml").write_text(json.dumps({"model": bare}))
+        lamina(folder, "convert", "bare.yaml", "joined.keras", "--weights", "theirs.keras")
+        np.testing.assert_array_equal(predicted(folder, "joined.keras", source), expected)
+
     write_data(folder, "old", old)
     np.save(folder / "zeros.npy", np.zeros(len(old)))
     layers: list[Any] = [{class_name: {**arguments, "name": "lookup"}}]
@@ -90,9 +96,14 @@ def check(folder: Path, class_name: str, arguments: dict[str, Any]) -> None:
     lamina(folder, "train", "net.yaml", "--output", "run")
     ours = keras.saving.load_model(folder / "run/model.keras")
     assert ours.get_layer("lookup").get_vocabulary() == layer.get_vocabulary()
+    # Without a mask, training fixes the length of the texts.
+    if length := ours.get_layer("lookup").get_config().get("output_sequence_length"):
+        expected = np.pad(expected, [(0, 0), (0, length)])[:, :length]
     np.testing.assert_allclose(np.asarray(ours.get_layer("lookup")(given)), expected, rtol=1e-6)
     np.testing.assert_allclose(predicted(folder, "run/model.keras", source), ours(given), rtol=1e-5, atol=1e-6)
-    ours.load_weights(folder / "run/checkpoint.weights.h5")
+    lamina(folder, "convert", "run/model.keras", "alone.weights.h5")
+    for weights in "run/checkpoint.weights.h5", "alone.weights.h5":
+        ours.load_weights(folder / weights)
 
 
 for case in CASES:

@@ -10,6 +10,8 @@
 #include <lamina/layers/normalization.h>
 #include <lamina/training/model.h>
 
+#include <cmath>
+
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
@@ -44,7 +46,7 @@ TEST_CASE("with Keras 2's rule, a merged step is masked if it is in any input", 
   const Tensor input = Input({.shape = {3, 1}}), masked = Masking()(input);
   const Model model(input, Add({.keras2_masks = true, .name = "sum"})({masked, input}));
   const Scratch folder;
-  CHECK_THAT(standard_error_of([&] { model.save(folder / "m.keras"); }), Says("Keras 3 may drop masks at 'sum'"));
+  CHECK(standard_error_of([&] { model.save(folder / "m.keras"); }) == "");
   CHECK(mismatch(load_model(folder / "m.keras")(tensor({{{1}, {0}, {1}}})).mask(), a.mask()) == "");
 }
 
@@ -100,6 +102,30 @@ TEST_CASE("Softmax gives masked places no weight", "[masks]") {
   CHECK(mismatch(Softmax()(x, {.mask = flags({{1, 0, 1}, {0, 0, 0}})}), tensor({{0.5, 0, 0.5}, {0, 0, 0}})) == "");
   CHECK(mismatch(Softmax()(x, {.mask = flags({0, 0, 1})}), tensor({{0, 0, 1}, {0, 0, 1}})) == "");
   CHECK_THROWS_WITH(Softmax()(x, {.mask = flags({1, 1})}), Says("mask of shape (2,) does not broadcast"));
+}
+
+TEST_CASE("a row without steps gives finite outputs and gradients", "[masks]") {
+  const DeviceScope device(GENERATE(from_range(devices)));
+  // In the second, the whole batch is padding.
+  const Tensor mask = GENERATE(flags({{1, 1, 0}, {0, 0, 0}}), flags({{0, 0, 0}, {0, 0, 0}})), x = seeded({2, 3, 4}, 1);
+  CHECK(mismatch(ops::slice(layer_of("GlobalAveragePooling1D")(x.with_mask(mask)), {.start = 1}), ops::zeros({1, 4})) ==
+        "");
+  for (const std::string yaml :
+       {"GlobalAveragePooling1D", "BatchNormalization", "LSTM: {units: 2}", "Bidirectional: {layer: {GRU: {units: 2}}}",
+        "Attention", "AdditiveAttention", "MultiHeadAttention: {num_heads: 2, key_dim: 2}",
+        "MultiHeadAttention: {num_heads: 2, key_dim: 2, dropout: 0.1}",
+        "GroupQueryAttention: {head_dim: 2, num_query_heads: 2, num_key_value_heads: 1}"}) {
+    CAPTURE(yaml);
+    const Layer layer = layer_of(yaml);
+    const auto results = function([&](T values) {
+      const GradientTape tape;
+      const Tensor y = layer(Tensors(yaml.find("Attention") != std::string::npos ? 2 : 1, values.with_mask(mask)),
+                             {.training = true})[0];
+      const Tensor loss = MeanSquaredError()(ops::ones_like(y), y);
+      return Tensors{y, loss, tape.gradient(loss, values)};
+    })(x);
+    for (const Tensor& result : results) CHECK(std::isfinite(ops::sum(result).item<float>()));
+  }
 }
 
 TEST_CASE("batch normalization leaves masked steps out of its statistics", "[masks]") {

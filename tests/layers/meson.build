@@ -1,6 +1,7 @@
 test_sources += files(
   'attention_test.cpp',
   'composition_test.cpp',
+  'constants_test.cpp',
   'contract_test.cpp',
   'features_test.cpp',
   'lookup_test.cpp',

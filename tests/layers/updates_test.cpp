@@ -229,7 +229,7 @@ TEST_CASE("dropout draws anew at each call, and the same in a new process", "[tr
   const DeviceScope device(GENERATE(from_range(devices)));
   const std::string masks = two_masks();
   CHECK(split(masks, '\n')[0] != split(masks, '\n')[1]);
-  CHECK(run_program({LAMINA_BUILD_DIR "/tests/lamina-tests", "print two dropout masks"}, ".").err == masks);
+  CHECK(run_program({build_path("tests/lamina-tests"), "print two dropout masks"}, ".").err == masks);
 }
 
 TEST_CASE("batch normalization of one value gives 0", "[tracker]") {

@@ -10,7 +10,7 @@ from pages import CHECKOUT, Page, all_pages
 def is_installed(name: str) -> bool:
     """As tools/package/meson.build has it."""
     is_left_out = name in ("examples/meson.build", "examples/data/prepare")
-    return name.split("/")[0] in ("README.md", "LICENSE", "docs", "examples") and not is_left_out
+    return name.split("/")[0] in ("README.md", "CHANGELOG.md", "LICENSE", "docs", "examples") and not is_left_out
 
 
 def resolves(link: str, page: Page) -> bool:

@@ -19,8 +19,9 @@ def vast_plan(bench: Workbench) -> str:
     # Small pictures and few weights, and terabytes between them.
     layers = "[UpSampling2D: {size: 10000}, Conv2D: {filters: 4, kernel_size: 3}, GlobalAveragePooling2D]"
     model = f"model: {{input: {{shape: [28, 28, 1]}}, layers: {layers}}}"
+    loss = "{SparseCategoricalCrossentropy: {from_logits: true}}"
     data = 'data: {train: {x: "digits.npz:x", y: bits.npy}}'
-    bench.write("net.yaml", f"{model}\ncompile: {{optimizer: sgd, loss: sparse_categorical_crossentropy}}\n{data}\n")
+    bench.write("net.yaml", f"{model}\ncompile: {{optimizer: sgd, loss: {loss}}}\n{data}\n")
     return bench.lamina("check", "net.yaml", status=2)
 
 

@@ -77,11 +77,14 @@ def run_lamina(launcher: list[str | Path], arguments: list[str], bench: Workbenc
     return bench.run(*launcher, bench.build / "lamina", *arguments)
 
 
-def run_block(text: str, bench: Workbench) -> str:
+def run_block(text: str, bench: Workbench, checks_scripts: bool = True) -> str:
     """What its lamina commands print."""
     output = ""
     for words in commands_of(text):
+        is_program = words[0] in ("./run", "lamina", "build/lamina", "mpirun") and words[1] not in ("test", "bench")
         match words:
+            case _ if not is_program and not checks_scripts:
+                pass
             case ["./run", "test", *filters]:
                 for tag in re.findall(r"\[.*?\]", " ".join(filters)):
                     assert tag in text_of("tests/**/*_test.cpp"), f"no test has the tag {tag}"

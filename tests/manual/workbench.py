@@ -38,8 +38,8 @@ data: {train: {csv: houses.csv, target: kind, drop: [id]}}
 
 
 class Workbench:
-    def __init__(self, build: Path, folder: Path) -> None:
-        self.build, self.folder = build, folder
+    def __init__(self, build: Path, folder: Path, examples: Path = CHECKOUT / "examples") -> None:
+        self.build, self.folder, self.examples = build, folder, examples
 
     def run(self, *command: str | Path, status: int = 0) -> str:
         """What it prints."""
@@ -66,9 +66,9 @@ class Workbench:
         rows = "".join(f"{i},{100 + i},{'flat' if i % 2 else 'villa'}\n" for i in range(ROWS))
         for name in ("houses.csv", "test.csv", "new.csv"):
             self.write(name, "id,price,kind\n" + rows)
-        for path in CHECKOUT.glob("examples/**/*.yaml"):
+        for path in self.examples.rglob("*.yaml"):
             text = path.read_text().replace("/usr/share/datasets/fashion-mnist", str(self.folder / "data"))
-            self.write(str(path.relative_to(CHECKOUT)), text)
+            self.write(str(path.relative_to(self.examples.parent)), text)
         (self.folder / "build").symlink_to(self.build)
         self.add_models()
 

@@ -29,7 +29,7 @@ def check_flags():
             assert "-g" in words and last_flag(words, "-O") == "-O0", words
             continue
         assert file.split("/")[3] not in ("tests", "examples", "tools"), f"{file} is built"
-        assert last_flag(words, "-O") == ("-O1" if "liblamina_cuda.a" in " ".join(words) else "-O2"), words
+        assert last_flag(words, "-O") in (["-O2"] if "libcpu_simd.a" in " ".join(words) else ["-O1", "-O2"]), words
     assert any(file.endswith("simd/gemm.cpp") for file in commands)
 
 

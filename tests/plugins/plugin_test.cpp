@@ -15,11 +15,11 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-const std::string snake = LAMINA_BUILD_DIR "/examples/snake.so";
-const std::string snake_config = LAMINA_SOURCE_DIR "/examples/plugin/snake.yaml";
+const std::string snake = build_path("examples/snake.so");
+const std::string snake_config = source_path("examples/plugin/snake.yaml");
 
 Outcome run_lamina(const Scratch& folder, Words arguments) {
-  arguments.insert(arguments.begin(), LAMINA_BUILD_DIR "/lamina");
+  arguments.insert(arguments.begin(), build_path("lamina"));
   return run_program(arguments, folder / "");
 }
 
@@ -77,7 +77,7 @@ TEST_CASE("a plugin that cannot be used is refused with its path and the cause",
   folder.write("text.so", std::string(100, 'x'));
   std::filesystem::copy_file(snake, folder / "cut.so");
   std::filesystem::resize_file(folder / "cut.so", 20'000);
-  const std::string built = LAMINA_BUILD_DIR "/tests/plugins/";
+  const std::string built = build_path("tests/plugins/");
   for (const auto& [plugin, cause] : std::vector<std::pair<std::string, std::string>>{
            {"none.so", "the plugin cannot be loaded"},
            {"text.so", "the plugin cannot be loaded"},

@@ -12,6 +12,7 @@ rank_tests = executable(
   objects: lamina_tests.extract_objects(support_sources + remote_test_sources),
   include_directories: [graph_private_include, include_directories('..')],
   dependencies: test_deps,
+  cpp_pch: get_option('batches') ? '../pch/tests_pch.h' : [],
   override_options: ['optimization=0'],
 )
 

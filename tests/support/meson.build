@@ -1,5 +1,18 @@
-test_main = files('main.cpp')
-support_sources = test_main + files(
+test_main = static_library(
+  'test_main',
+  'main.cpp',
+  'paths.cpp',
+  dependencies: catch2_dep,
+  cpp_args: [
+    '-DLAMINA_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+    '-DLAMINA_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+  ],
+  override_options: ['optimization=0'],
+)
+test_main_dep = declare_dependency(link_whole: test_main)
+test_deps += test_main_dep
+
+support_sources = files(
   'control_cases.cpp',
   'finite_differences.cpp',
   'gradient_cases.cpp',

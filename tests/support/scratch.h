@@ -7,6 +7,10 @@
 
 namespace lamina::test {
 
+/// The absolute path of a file in the checkout, and of one in the build folder.
+std::string source_path(const std::string& name);
+std::string build_path(const std::string& name);
+
 /// A new folder, removed with all that it holds.
 class Scratch {
  public:

@@ -221,7 +221,7 @@ data: {train: {x: one.npy, y: one.npy}, validation: )" +
                           validation + "}\nfit:\n  epochs: 9\n  callbacks: [" + callbacks + "]\n");
   }
   Outcome run(const std::string& command) const {
-    return run_program({LAMINA_BUILD_DIR "/lamina", command, "net.yaml", "--quiet"}, *this / "");
+    return run_program({build_path("lamina"), command, "net.yaml", "--quiet"}, *this / "");
   }
 };
 

@@ -53,7 +53,7 @@ struct Project : Scratch {
 
   Outcome run(const std::string& arguments) const {
     Words command = split(arguments, ' ');
-    command.insert(command.begin(), LAMINA_BUILD_DIR "/lamina");
+    command.insert(command.begin(), build_path("lamina"));
     return run_program(command, *this / "");
   }
 
@@ -185,7 +185,7 @@ TEST_CASE("a wrong config is refused with its line and the cause", "[cli]") {
            {dropout, "Model: {file: base.keras}", 7, "base.keras"},
            {epochs, "checkpoint_every: 0", 17, "'epoch' or a positive number of steps"},
            {epochs, "validation_split: 1", 17, "less than 1"},
-           {epochs, "class_weight: {cat: 2}", 17, "the number of a class, got 'cat'"},
+           {epochs, "class_weight: {cat: 2}", 17, "needs their numbers; got 'cat'"},
            {epochs, "class_weight: {1: -2}", 17, "at least 0, got -2"},
            {epochs, "class_weight: even", 17, "'balanced'"},
            {epochs, "steps_per_epoch: 0", 17, "more than 0"},
@@ -280,27 +280,25 @@ TEST_CASE("a wrong command line is refused by name", "[cli]") {
   }
 }
 
-TEST_CASE("likely mistakes that Keras lets through get a warning", "[cli]") {
+TEST_CASE("mistakes that Keras lets through are refused", "[cli]") {
   const Project project;
-  std::string warning;
+  std::string cause;
   SECTION("no softmax") {
     project.edit(", activation: softmax", "");
-    warning =
-        "'dense_1' has no activation. Give it `activation: softmax`, or write the loss as "
+    cause =
+        "'dense_1' has no activation that makes them. Give its last layer `activation: softmax`, or write the loss as "
         "`{SparseCategoricalCrossentropy: {from_logits: true}}`";
   }
   SECTION("three classes under a binary loss") {
     project.edit("units: 3, activation: softmax", "units: 1, activation: sigmoid");
     project.edit("sparse_categorical", "binary");
-    warning = "of y.npy holds 2, but binary cross-entropy";
+    cause = "of y.npy holds 2, but binary cross-entropy";
   }
   SECTION("NaN in the data") {
     save_arrays(project / "x.npy", ops::where(ops::equal(ops::reshape(ops::arange(160), {40, 4}), 30), NAN, project.x));
-    warning = "net.yaml:14: row 7 of x.npy holds nan";
+    cause = "net.yaml:14: row 7 of x.npy holds nan";
   }
-  const Outcome outcome = project.run("check net.yaml");
-  CHECK(outcome.status == 0);
-  CHECK_THAT(outcome.err, Says("warning: ") && Says(warning));
+  project.refuses("check net.yaml", {cause});
 }
 
 TEST_CASE("a run that diverges ends with status 1 and keeps its last good checkpoint", "[cli]") {

@@ -39,7 +39,7 @@ std::vector<Ints> batches_of(const Dataset& dataset, int epoch = 0) {
   return batches;
 }
 
-Model new_model(int units = 1, const char* loss = "mse") {
+Model new_model(int units = 1, const Loss& loss = "mse") {
   set_random_seed(5);
   Sequential model({Input({.shape = {1}}), Dense({.units = units})});
   model.compile({.optimizer = Adam(), .loss = loss});
@@ -140,7 +140,7 @@ TEST_CASE("the next batch is read during the step", "[dataset]") {
 TEST_CASE("a dataset's mistakes are refused with their cause", "[dataset]") {
   const Dataset rows = Dataset(8, numbered).prefetch(GENERATE(0, 2));
   const auto fit = [](const Dataset& data, const FitOptions& options = {.verbose = false}) {
-    return refusal([&] { new_model(6, "sparse_categorical_crossentropy").fit(data, options); });
+    return refusal([&] { new_model(6, SparseCategoricalCrossentropy({.from_logits = true})).fit(data, options); });
   };
   CHECK_THAT(fit(rows.map([](const Data& batch) {
                        return Data{batch.x, batch.x};

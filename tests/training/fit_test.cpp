@@ -76,13 +76,11 @@ TEST_CASE("targets never broadcast against outputs", "[training]") {
              Says("(None, 1)") && Says("(None, 3)"));
 }
 
-TEST_CASE("accuracy on logits is Keras's, with a warning that points to the threshold", "[training]") {
+TEST_CASE("accuracy cuts logits at 0, as does the threshold that Keras needs for them", "[training]") {
   const Loss loss = BinaryCrossentropy({.from_logits = true});
   const Tensor x = tensor({{0.2}, {-0.2}}), y = tensor({1, 0});
-  Logs logs;
-  CHECK_THAT(standard_error_of([&] { logs = identity(1, {.loss = loss, .metrics = {"accuracy"}}).evaluate(x, y); }),
-             Says("BinaryAccuracy: {threshold: 0}"));
-  CHECK(logs["accuracy"] == 0.5);
+  const Logs logs = identity(1, {.loss = loss, .metrics = {"accuracy"}}).evaluate(x, y);
+  CHECK(logs["accuracy"] == 1);
   CHECK(logs["loss"] == Approx(std::log1p(std::exp(-0.2))));
   CHECK(identity(1, {.loss = loss, .metrics = {metrics::BinaryAccuracy({.threshold = 0})}})
             .evaluate(x, y)["binary_accuracy"] == 1);
@@ -101,8 +99,8 @@ TEST_CASE("a label that is no class is refused before the first step, with row a
 
 TEST_CASE("a loss of NaN ends fit, naming the step", "[training]") {
   const DeviceScope device(GENERATE(from_range(devices)));
-  const Model model = identity(1, {.optimizer = "sgd", .loss = "mse"});
-  const Tensor x = ops::where(ops::equal(ops::arange(10), 6), NAN, 1);
+  const Model model = identity(1, {.optimizer = "sgd", .loss = "poisson"});
+  const Tensor x = ops::where(ops::equal(ops::arange(10), 6), -1, 1);
   CHECK_THROWS_WITH(model.fit(x, ops::ones({10}), {.batch_size = 1, .verbose = false, .shuffle = false}),
                     Says("NaN at step 7 of epoch 1"));
 }

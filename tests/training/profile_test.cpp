@@ -51,7 +51,7 @@ model:
   }
 
   Outcome train(const std::string& flags) const {
-    return run_program(split(LAMINA_BUILD_DIR "/lamina|train|net.yaml|--quiet|" + flags, '|'), *this / "");
+    return run_program(split(build_path("lamina|train|net.yaml|--quiet|") + flags, '|'), *this / "");
   }
   /// Returns standard output.
   std::string profile(const std::string& flags = "--profile") const {

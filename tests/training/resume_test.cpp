@@ -14,7 +14,7 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
-#include "model/model_state.h"
+#include "data/provenance.h"
 
 namespace lamina::test {
 namespace {
@@ -142,7 +142,7 @@ TEST_CASE("a trainer resumes only with the same exclusions from weight decay", "
 
 /// Never write these anew: they stand for the runs that people have on their disks.
 std::string kept_checkpoint(const std::string& name) {
-  return LAMINA_SOURCE_DIR "/tests/files/checkpoints/version1/" + name + ".weights.h5";
+  return source_path("tests/files/checkpoints/version1/") + name + ".weights.h5";
 }
 
 TEST_CASE("make those kept checkpoints that are missing", "[.keep]") {
@@ -279,10 +279,10 @@ TEST_CASE("a run refuses another model, other data and other callbacks", "[resum
   CHECK_THAT(complaint(new_model(1, 5)), Says("Dense.units") && Says("was 4, and is now 5"));
   CHECK_THAT(complaint(new_model(1), "b"), Says("data.train.version was 'a', and is now 'b'"));
   const Model attached = new_model(1);
-  attached.model_state().attachments = Config::map({{"classes", 2}});
+  detail::set_attachments(attached, Config::map({{"classes", 2}}));
   CHECK_THAT(complaint(attached), Says("attachments was unset"));
   attached.save(folder / "attached.keras");
-  CHECK(load_model(folder / "attached.keras").model_state().attachments == attached.model_state().attachments);
+  CHECK(detail::provenance_of(load_model(folder / "attached.keras")).attachments() == Config::map({{"classes", 2}}));
   options.callbacks.pop_back();
   CHECK_THAT(complaint(new_model(1)), Says("had 2 callbacks, and now has 1"));
   options.resume = false;

@@ -1,13 +1,18 @@
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/json.h>
 #include <lamina/io/detail/model_file.h>
+#include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
+#include <lamina/layers/lookup.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/training/job.h>
+#include <lamina/training/predictor.h>
 
+#include <fstream>
 #include <locale>
 
 #include "../support/catch.h"
+#include "../support/heap.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
 
@@ -75,6 +80,60 @@ TEST_CASE("three steps, saving, loading and two steps give the bits of five step
   train(loaded, 2);
   CHECK(mismatch(weights_of(loaded), weights_of(model)) == "");
   CHECK(loaded.optimizer().iterations().item<int64_t>() == 5);
+}
+
+TEST_CASE("a large optimizer's state is read at the first step, from the file that was loaded", "[training]") {
+  const Sequential model({Input({.shape = {700}}), Dense({.units = 700})});
+  model.compile({.optimizer = Adam(), .loss = "mse"});
+  const auto train = [](const Model& trained) {
+    trained.fit(seeded({2, 700}, 1), seeded({2, 700}, 2), {.verbose = false, .shuffle = false});
+  };
+  train(model);
+  const Scratch folder;
+  for (const char* name : {"replaced.keras", "overwritten.keras"}) model.save(folder / name);
+  const Model loaded = load_model(folder / "replaced.keras"), spoiled = load_model(folder / "overwritten.keras");
+  CHECK(loaded.optimizer().iterations().item<int64_t>() == 1);
+
+  train(model);
+  model.save(folder / "replaced.keras");
+  train(loaded);
+  CHECK(mismatch(weights_of(loaded), weights_of(model)) == "");
+  std::ofstream(folder / "overwritten.keras", std::ios::binary) << folder.read("replaced.keras");
+  CHECK_THAT(refusal([&] { train(spoiled); }), Says("overwritten.keras: the file has been overwritten"));
+}
+
+TEST_CASE("a loaded model and its predictor hold a large matrix once", "[training]") {
+  const Scratch folder;
+  const Tensor x = seeded({1, 2000}, 1);
+  Tensor expected;
+  {
+    const Sequential model({Input({.shape = {2000}}), Dense({.units = 2000}), BatchNormalization()});
+    model.compile({.optimizer = Adam(), .loss = "mse"});
+    model.fit(x, x, {.verbose = false});
+    model.save(folder / "model.keras");
+    expected = model(x);
+  }
+  const size_t before = heap_bytes_in_use();
+  const Model loaded = load_model(folder / "model.keras");
+  const Predictor predictor(loaded);
+  CHECK(mismatch(predictor.predict(x)[0], expected, 1e-4) == "");
+  CHECK(heap_bytes_in_use() < before + loaded.weights()[0].spec().bytes() * 5 / 4);
+}
+
+TEST_CASE("load_weights brings the vocabulary, also into a model that has run", "[training]") {
+  const auto model_with = [](const IntegerLookup& lookup) {
+    return Sequential(
+        {Input({.shape = {1}, .dtype = DType::int32}), lookup, Embedding({.input_dim = 3, .output_dim = 2})});
+  };
+  const IntegerLookup trained({.vocabulary = {7, 5}}), other({.vocabulary = {5, 7}});
+  const Model source = model_with(trained), target = model_with(other);
+  const Scratch folder;
+  source.save_weights(folder / "a.weights.h5");
+  const Tensor ids = tensor({{5}, {7}}, DType::int32);
+  target.predict(ids);
+  target.load_weights(folder / "a.weights.h5");
+  CHECK(other.vocabulary() == Ints{-1, 7, 5});
+  CHECK(mismatch(target.predict(ids), source.predict(ids)) == "");
 }
 
 TEST_CASE("weights that do not fit are refused with the layer and both shapes, and none changes", "[training]") {

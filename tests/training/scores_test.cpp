@@ -22,7 +22,7 @@ namespace {
 const Config& answers() {
   static const Config config = [] {
     std::ostringstream text;
-    text << std::ifstream(LAMINA_SOURCE_DIR "/tests/training/fixtures/scores.json").rdbuf();
+    text << std::ifstream(source_path("tests/training/fixtures/scores.json")).rdbuf();
     return io::parse_json(text.str(), "scores.json");
   }();
   return config;
@@ -228,7 +228,8 @@ TEST_CASE("a trainer whose metric has seen no batch yet loads a checkpoint", "[s
 TEST_CASE("a NaN prediction ends fit as a NaN loss, whatever the metrics", "[scores]") {
   const Model model = identity(
       {1, 1}, {.optimizer = "sgd", .loss = "mse", .metrics = {metrics::AUC(), metrics::MeanIoU({.num_classes = 2})}});
-  CHECK_THROWS_WITH(model.fit(tensor({NAN}), tensor({1}), {.verbose = false}), Says("NaN at step 1"));
+  model.weights()[0].assign(NAN);
+  CHECK_THROWS_WITH(model.fit(tensor({1}), tensor({1}), {.verbose = false}), Says("NaN at step 1"));
 }
 
 TEST_CASE("arguments that do not suit a score or its output are refused with the cause", "[scores]") {

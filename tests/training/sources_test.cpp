@@ -55,7 +55,7 @@ TEST_CASE("threads encode requests as the training table was, and outlive bad on
   const Sequential model(
       {Input({.shape = {3}, .dtype = DType::float64}), Dense({.units = 1, .kernel_initializer = "ones"})});
   model.compile({.optimizer = SGD(), .loss = "mse"});
-  TrainingSource({.csv = folder.write("t.csv", "size,town,y\n1,a,0\n9,b,1\n"), .target = "y"}).prepare(model);
+  TrainingSource({.csv = folder.write("t.csv", "size,town,y\n1,a,0\n9,b,0\n"), .target = "y"}).prepare(model);
   CHECK(mismatch(encode_inputs(model, "Town;Size\r\nb;7,0\r\n")[0], ops::cast(tensor({{0.5, 0, 1}}), DType::float64)) ==
         "");
 
@@ -138,6 +138,30 @@ TEST_CASE("a random split takes a seeded share of each class of a sorted table",
   Source series = source;
   series.window = {.length = 2};
   CHECK_THAT(refusal([&] { return TrainingSource(series); }), Says("a series cannot be split at random"));
+}
+
+TEST_CASE("data that was prepared before weights brought another encoding is refused", "[sources]") {
+  const Scratch folder;
+  const auto source = [&](const std::string& name, const std::string& rows) {
+    return TrainingSource({.csv = folder.write(name, "size,kind\n" + rows), .target = "kind"});
+  };
+  const Sequential first({Dense({.units = 2, .activation = "softmax"})}),
+      next({Dense({.units = 2, .activation = "softmax"})});
+  for (const Model& model : {first, next}) compile_classifier(model);
+  const Dataset own = source("first.csv", "1,flat\n9,villa\n").prepare(first).train;
+  first.fit(own, {.verbose = false});
+  first.save_weights(folder / "first.weights.h5");
+  const Logs logs = first.evaluate(own);
+  first.load_weights(folder / "first.weights.h5");
+  CHECK(first.evaluate(own) == logs);
+
+  const TrainingSource other = source("next.csv", "13,flat\n21,villa\n");
+  const Dataset early = other.prepare(next).train;
+  next.load_weights(folder / "first.weights.h5");
+  CHECK_THAT(refusal([&] { next.fit(early); }), Says("after load_weights"));
+  const Dataset late = other.prepare(next).train;
+  CHECK(late.read(Ints{0}).x[0].item<float>() == (13.0F - 5) / 4);
+  CHECK(next.fit(late, {.verbose = false}).size() == 1);
 }
 
 TEST_CASE("a Sequential without an Input takes texts of any length", "[sources]") {

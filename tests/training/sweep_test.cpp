@@ -48,7 +48,7 @@ struct Project : Scratch {
 
   Outcome run(const std::string& arguments) const {
     Words command = split(arguments, ' ');
-    command.insert(command.begin(), LAMINA_BUILD_DIR "/lamina");
+    command.insert(command.begin(), build_path("lamina"));
     return run_program(command, *this / "");
   }
 

@@ -5,6 +5,7 @@
 #include <lamina/graph/gradient.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/dropout.h>
+#include <lamina/layers/lookup.h>
 #include <lamina/layers/merging.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/training/trainer.h>
@@ -275,6 +276,17 @@ TEST_CASE("a trainer goes on from its checkpoint with the bits of an uninterrupt
   uninterrupted.adam.learning_rate().assign(0.05);
   uninterrupted.run(0, 5);
   CHECK(mismatch(resumed.state(), uninterrupted.state()) == "");
+}
+
+TEST_CASE("a trainer's checkpoint holds the vocabularies of its layers", "[tracker]") {
+  const Scratch folder;
+  const IntegerLookup adapted({.vocabulary = {7, 5}}), fresh;
+  Everything saved, loaded;
+  saved.track("ids", adapted);
+  loaded.track("ids", fresh);
+  saved.save_checkpoint(folder / "state.h5");
+  loaded.load_checkpoint(folder / "state.h5");
+  CHECK(fresh.vocabulary() == Ints{-1, 7, 5});
 }
 
 TEST_CASE("a checkpoint that does not fit is refused by name, and changes nothing", "[tracker]") {

@@ -152,16 +152,17 @@ TEST_CASE("class weights weigh training rows by their class, in any form of targ
     const Logs logs = model.fit(x, y, {.verbose = false, .validation_data = Data{x, y}, .class_weight = weights})[0];
     return 4 * logs["loss"] / logs["val_loss"];
   };
-  const Tensor one = ops::full({4, 1}, 0.5), two = ops::full({4, 2}, 0.5);
+  const Tensor one = ops::zeros({4, 1}), two = ops::zeros({4, 2});
   const ClassWeight map = {{0, 2.0}, {1, 10.0}};
-  const Model sparse = identity({2}, {.loss = "sparse_categorical_crossentropy"});
-  CHECK(weight_of_all(identity({1}, {.loss = "binary_crossentropy"}), one, labels, map) == Approx(16));
-  CHECK(weight_of_all(identity({2}, {.loss = "categorical_crossentropy"}), two, ops::one_hot(labels, 2), map) ==
+  const Model sparse = identity({2}, {.loss = SparseCategoricalCrossentropy({.from_logits = true})});
+  CHECK(weight_of_all(identity({1}, {.loss = BinaryCrossentropy({.from_logits = true})}), one, labels, map) ==
         Approx(16));
+  CHECK(weight_of_all(identity({2}, {.loss = CategoricalCrossentropy({.from_logits = true})}), two,
+                      ops::one_hot(labels, 2), map) == Approx(16));
   CHECK(weight_of_all(sparse, two, labels, map) == Approx(16));
   CHECK(weight_of_all(sparse, two, labels, {{1, 10.0}}) == Approx(13));
-  CHECK(weight_of_all(identity({2, 2}, {.loss = "sparse_categorical_crossentropy"}), ops::reshape(two, {2, 2, 2}),
-                      ops::reshape(labels, {2, 2}), map) == Approx(16));
+  CHECK(weight_of_all(identity({2, 2}, {.loss = SparseCategoricalCrossentropy({.from_logits = true})}),
+                      ops::reshape(two, {2, 2, 2}), ops::reshape(labels, {2, 2}), map) == Approx(16));
 
   // The weights are 4 / 6 and 4 / 2.
   CHECK(identity({1}, {.loss = "mae"})
@@ -171,17 +172,15 @@ TEST_CASE("class weights weigh training rows by their class, in any form of targ
              Says("cannot both be given"));
 }
 
-TEST_CASE("validation_split takes the last rows in every epoch, and warns of a class that training lacks",
-          "[training]") {
-  const Model model = identity({1}, {.loss = "binary_crossentropy", .metrics = {"mae"}});
-  const Tensor x = ops::zeros({10}), y = ops::arange(10) >= 8;
+TEST_CASE("validation_split takes the same last rows in every epoch", "[training]") {
+  const Model model = identity({1}, {.loss = BinaryCrossentropy({.from_logits = true}), .metrics = {"mae"}});
+  const Tensor x = ops::zeros({10}), y = tensor({0, 1, 0, 1, 0, 0, 0, 0, 1, 1});
   History history;
   const std::string warnings =
       standard_error_of([&] { history = model.fit(x, y, {.epochs = 3, .verbose = false, .validation_split = 0.2}); });
-  CHECK(column(history, "mae") == Numbers{0, 0, 0});
+  CHECK(column(history, "mae") == Numbers{0.25, 0.25, 0.25});
   CHECK(column(history, "val_mae") == Numbers{1, 1, 1});
-  CHECK_THAT(warnings, Says("class 1 is absent from training"));
-  CHECK(std::count(warnings.begin(), warnings.end(), '\n') == 1);
+  CHECK(warnings.empty());
   CHECK(standard_error_of([&] { model.fit(x, y, {.verbose = false, .validation_split = 0.1}); }).empty());
   CHECK_THAT(refusal([&] { model.fit(x, y, {.validation_split = 0.95}); }), Says("none of the 10 rows for training"));
   CHECK_THAT(refusal([&] { model.fit(x, y, {.validation_split = -0.5}); }), Says("at least 0"));

@@ -87,7 +87,8 @@ void read_yaml_text(const std::string& bytes) {
 
 void read_json(const std::string& bytes) {
   const Config config = parse_json(bytes, "input");
-  expect_round_trip(config, to_json(config), parse_json);
+  expect_round_trip(config, to_json(config),
+                    [](const std::string& text, const char* name) { return parse_json(text, name); });
 }
 
 void read_keras3(const std::string& bytes) { from_keras_config(parse_json(bytes, "input")); }
@@ -95,7 +96,7 @@ void read_keras3(const std::string& bytes) { from_keras_config(parse_json(bytes,
 void read_keras2(const std::string& bytes) {
   const Config json = parse_json(bytes, "input");
   LayerNames names(json);
-  from_keras_config(upgraded_model(json, true, names));
+  from_keras_config(upgraded_model(json, {"2.2.4", "tensorflow"}, names));
 }
 
 void read_override(const std::string& assignment) {
@@ -114,7 +115,8 @@ void read_csv(const std::string& bytes) {
   for (size_t column = 0; column < table.names().size(); ++column) {
     const ColumnKind kind = columns.kind_of(column);
     if (kind == ColumnKind::text) continue;
-    const std::vector<double> values = kind == ColumnKind::numbers ? columns.numbers(column) : columns.dates(column);
+    const std::vector<double> values =
+        (kind == ColumnKind::numbers ? columns.numbers(column) : columns.dates(column)).values;
     expect(std::ssize(values) == table.rows(), "a column has a value for each row");
   }
 }

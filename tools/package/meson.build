@@ -92,7 +92,7 @@ install_data('lamina.bash', rename: 'lamina', install_dir: get_option('datadir')
 
 # Laid out as in the checkout, so that the links between them hold.
 doc_folder = get_option('datadir') / 'doc/lamina'
-install_data('../../LICENSE', '../../README.md', install_dir: doc_folder, install_tag: 'doc')
+install_data('../../CHANGELOG.md', '../../LICENSE', '../../README.md', install_dir: doc_folder, install_tag: 'doc')
 install_subdir(meson.project_source_root() / 'docs', install_dir: doc_folder, install_tag: 'doc')
 install_subdir(
   meson.project_source_root() / 'examples',

@@ -48,6 +48,14 @@ std::optional<int> cores_in(const std::string& folder) {
   return read_cores(quota, period);
 }
 
+/// The least of `bytes` and of what this file says in each memory group.
+uint64_t within_quotas(uint64_t bytes, const std::string& root, const char* file) {
+  for (const std::string& folder : group_folders(root, "memory")) {
+    if (uint64_t quota = 0; std::ifstream(folder + file) >> quota) bytes = std::min(bytes, quota);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::optional<int> cpu_quota(const std::string& root) {
@@ -68,13 +76,14 @@ int usable_cores(const std::string& root) {
 }
 
 uint64_t usable_memory(const std::string& root) {
-  uint64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const std::string& folder : group_folders(root, "memory")) {
-    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
-      if (uint64_t quota = 0; std::ifstream(folder + file) >> quota) least = std::min(least, quota);
-    }
-  }
-  return least;
+  const uint64_t of_machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return within_quotas(within_quotas(of_machine, root, "/memory.max"), root, "/memory.limit_in_bytes");
+}
+
+uint64_t usable_memory_and_swap(uint64_t machine_swap, const std::string& root) {
+  // Version 2 limits the swap by itself, and version 1 the sum.
+  const uint64_t swap = within_quotas(machine_swap, root, "/memory.swap.max");
+  return within_quotas(usable_memory(root) + swap, root, "/memory.memsw.limit_in_bytes");
 }
 
 uint64_t memory_limit() {

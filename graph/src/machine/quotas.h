@@ -15,5 +15,7 @@ int usable_cores(const std::string& root = "");
 
 /// The lesser of the machine's memory and the quota, in bytes.
 uint64_t usable_memory(const std::string& root = "");
+/// The same together with as much of the machine's swap as the quotas allow.
+uint64_t usable_memory_and_swap(uint64_t machine_swap, const std::string& root = "");
 
 }  // namespace lamina::detail

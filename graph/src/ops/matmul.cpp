@@ -1,7 +1,10 @@
 #include "ops/matmul.h"
 
+#include <lamina/graph/detail/sparse_rows.h>
+
 #include "ops/checks.h"
 #include "ops/promote.h"
+#include "tensor_state.h"
 
 namespace lamina {
 namespace prim {
@@ -41,7 +44,16 @@ void add_matmul_ops(Registry<OpPtr>& registry) { register_ops<MatMul>(registry);
 
 }  // namespace prim
 
+Tensor detail::sparse_rows(const Tensor& values, const Tensor& slots, Dim width) {
+  Tensor rows = ops::sum(ops::one_hot(slots, width, values.dtype()) * ops::expand_dims(values, -1), {.axis = 1});
+  rows.identity()->row_values = values;
+  rows.identity()->row_slots = slots;
+  return rows;
+}
+
 Tensor ops::matmul(const Tensor& a, const Tensor& b) {
+  if (a.defined() && a.identity()->row_slots.defined() && b.rank() == 2 && b.shape()[0] == a.shape()[1])
+    return sum(gather(b, a.identity()->row_slots) * expand_dims(a.identity()->row_values, -1), {.axis = 1});
   const Tensors operands = prim::promote_to_float({a, b});
   if (b.rank() != 2 || a.rank() <= 2) return record(prim::MatMul{}, operands);
   require(compatible(a.shape().back(), b.shape()[0]), "matmul needs shapes (…, k) and (k, n), got {} and {}.",

@@ -2,12 +2,15 @@
 
 namespace lamina::detail {
 
-/// What mpirun tells its processes through the environment.
+/// What mpirun or srun tells its processes through the environment.
 struct Launch {
+  /// `count` is 0 where only MPI knows it.
   int rank = 0, count = 1;
   int rank_on_machine = 0, count_on_machine = 1;
   /// To some of the machine's cores.
   bool is_bound = false;
+  /// Why these processes cannot reach each other, if that shows before MPI is started.
+  const char* obstacle = nullptr;
 };
 const Launch& launch();
 

@@ -107,7 +107,7 @@ class Mirror {
     }
     if (is_certain) return;
     InputError error(
-        "it holds an optimizer's step, a synchronized layer or a replica_mean, but the ranks may take different ways "
+        "it holds an optimizer's step, a BatchNormalization or a replica_mean, but the ranks may take different ways "
         "through it, and would wait for each other. Move that out, or use a scan, or a cond on a value that all ranks "
         "share.");
     add_node_context(error, op, current_origin());

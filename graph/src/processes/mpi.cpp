@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "processes/launch.h"
+
 namespace lamina::mpi {
 namespace {
 
@@ -53,6 +55,15 @@ void start() {
   require(level == thread_multiple, "lamina needs MPI to be started with MPI_THREAD_MULTIPLE.");
 }
 
+/// A library that does not understand the launcher starts each process as a world of its own.
+void require_same_as_launched(const Api& table) {
+  const detail::Launch& launch = detail::launch();
+  require(launch.count == 0 || (table.rank == launch.rank && table.size == launch.count),
+          "this process was started as rank {} of {}, but {} makes it rank {} of {}, so the ranks cannot reach each "
+          "other. Use the mpirun that belongs to that library, or name the right library's folder in LD_LIBRARY_PATH.",
+          launch.rank, launch.count, library_file, table.rank, table.size);
+}
+
 Api load() {
   Api table = {};
   find(table.world, "ompi_mpi_comm_world");
@@ -76,6 +87,9 @@ Api load() {
   find(table.recv, "MPI_Recv");
   find(table.test, "MPI_Test");
   start();
+  symbol<int (*)(Comm, int*)>("MPI_Comm_rank")(table.world, &table.rank);
+  symbol<int (*)(Comm, int*)>("MPI_Comm_size")(table.world, &table.size);
+  require_same_as_launched(table);
   return table;
 }
 

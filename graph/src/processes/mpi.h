@@ -25,6 +25,8 @@ inline const void* const in_place = reinterpret_cast<void*>(1);
 struct Api {
   /// Of all ranks. Duplicate it to send anything, since the host program may use it too.
   Comm world;
+  /// This process in `world`.
+  int rank, size;
   Datatype byte, int32, int64, float32, float64;
   Reduction sum, bitwise_or;
 
@@ -43,7 +45,7 @@ struct Api {
 };
 
 /// The first call loads MPI and starts it for any number of threads, which waits for all ranks. It ends with the
-/// process, after the handlers that `atexit` has got since.
+/// process, after the handlers that `atexit` has got since. Refuses a rank or size that is not the launcher's.
 const Api& api();
 /// A host program that has started MPI ends it too.
 bool has_ended();

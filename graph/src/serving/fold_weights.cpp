@@ -91,7 +91,10 @@ class AffineFolder {
     Node* node = sole_source(value);
     if (node == nullptr || node->inputs.size() != 2 || !node->inputs[1].concrete()) return false;
     const auto* matmul = node->op->as<prim::MatMul>();
-    const bool is_product = node->op->as<prim::Conv>() != nullptr || (matmul != nullptr && !matmul->transpose_b);
+    // Folding copies the matrix. From 512 × 512 on, the scaling that it saves is a thousandth of the product's work.
+    const bool is_small = node->inputs[1].spec().bytes() <= size_t{1} << 20;
+    const bool is_product =
+        node->op->as<prim::Conv>() != nullptr || (matmul != nullptr && !matmul->transpose_b && is_small);
     const bool is_bias = node->op->as<prim::Add>() != nullptr && is_by_channel(*node);
     if (!is_product && !(is_bias && scale(node->inputs[0], factor))) return false;
     node->inputs[1] = node->inputs[1] * factor;

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "arrays/change_watch.h"
 #include "arrays/formats.h"
 #include "arrays/source.h"
 #include "containers/hdf5_file.h"
@@ -95,6 +96,7 @@ struct Found {
   ArrayLayout layout;
   bool needs_copy = false;
   std::function<RowReader()> open = {};
+  std::optional<ChangeWatch> watch = {};
 };
 
 class CountingSource final : public ByteSource {
@@ -141,9 +143,10 @@ Found in_npz(const Source& source) {
   return single_array({member, member->bytes.get()}, nullptr);
 }
 
-Found in_hdf5(const Source& source) {
+Found in_hdf5(const Source& source, ChangeWatch& watch) {
   const StoredRows rows = Hdf5Reader(source.file, Hdf5Reader::Reach::other_files)
                               .stored_rows(source.key.substr(source.key.starts_with('/') ? 1 : 0));
+  watch.add_others(rows.files);
   constexpr int64_t most_rows_read_for_one = 4;
   const bool needs_copy = rows.rows_together > most_rows_read_for_one;
   return {rows.layout, needs_copy, [rows, needs_copy, path = source.file] {
@@ -152,15 +155,21 @@ Found in_hdf5(const Source& source) {
           }};
 }
 
+Found in_own_file(const Source& source) {
+  require(source.key.empty(), "this is not an npz or HDF5 file.");
+  const File file = std::make_shared<PlainFile>(source.file);
+  const std::shared_ptr<ByteSource> bytes = open_unpacked(source.file);
+  return single_array(bytes, bytes->most_bytes() == file->size() ? file : nullptr);
+}
+
 std::optional<Found> find_array(const Source& source) {
   try {
     const FileFormat format = format_of(source.file);
-    if (format == FileFormat::zip) return in_npz(source);
-    if (format == FileFormat::hdf5) return in_hdf5(source);
-    if (!source.key.empty()) return {};
-    const File file = std::make_shared<PlainFile>(source.file);
-    const std::shared_ptr<ByteSource> bytes = open_unpacked(source.file);
-    return single_array(bytes, bytes->most_bytes() == file->size() ? file : nullptr);
+    ChangeWatch watch(source.file);
+    Found found = format == FileFormat::hdf5 ? in_hdf5(source, watch)
+                                             : (format == FileFormat::zip ? in_npz(source) : in_own_file(source));
+    found.watch = std::move(watch);
+    return found;
   } catch (const InputError&) {
     return {};  // load_array says what is wrong
   }
@@ -192,7 +201,10 @@ bool is_large(const Found& array, std::optional<DType> dtype) {
 class StreamedArray final : public ArrayRows {
  public:
   StreamedArray(std::string source, const Found& array, std::optional<DType> dtype)
-      : where_{std::move(source)}, layout_(array.layout), dtype_(dtype), read_(located(where_, array.open)) {
+      : where_{std::move(source)}, layout_(array.layout), dtype_(dtype), watch_(array.watch) {
+    watched([&] { read_ = array.open(); });
+    // A working copy no longer depends on the file.
+    if (array.needs_copy) watch_.reset();
     layout_.fortran_order = false;
     // Whoever checks the values knows the numbers of their rows.
     if (dtype && !is_floating(*dtype))
@@ -205,7 +217,7 @@ class StreamedArray final : public ArrayRows {
     ArrayLayout part = layout_;
     part.shape[0] = std::ssize(rows);
     ArrayBuilder builder(part, dtype_);
-    located(where_, [&] {
+    watched([&] {
       if (builder.needs_no_conversion()) return gather(rows, detail::bytes_of(builder.result()));
       const detail::Buffer stored = detail::allocate_buffer(rows.size() * row_bytes(layout_));
       gather(rows, stored.get());
@@ -215,6 +227,10 @@ class StreamedArray final : public ArrayRows {
   }
 
  private:
+  void watched(const std::function<void()>& action) const {
+    located(where_, [&] { watch_ ? watch_->during(action) : action(); });
+  }
+
   void gather(std::span<const int64_t> rows, std::byte* destination) const {
     const size_t bytes = row_bytes(layout_);
     for (size_t begin = 0, end = 1; begin < rows.size(); begin = end++) {
@@ -226,6 +242,7 @@ class StreamedArray final : public ArrayRows {
   Location where_;
   ArrayLayout layout_;
   std::optional<DType> dtype_;
+  std::optional<ChangeWatch> watch_;
   RowReader read_;
 };
 

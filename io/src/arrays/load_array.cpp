@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "arrays/change_watch.h"
 #include "arrays/formats.h"
 #include "arrays/source.h"
 #include "containers/hdf5_file.h"
@@ -71,7 +72,8 @@ Tensor read_hdf5(const Source& source, std::optional<DType> dtype) {
     std::vector<std::string> datasets;
     for (const std::string& path : file.paths()) {
       const Hdf5Reader::Kind kind = file.kind_of(path);
-      require(path != dataset || kind == Hdf5Reader::Kind::group, "'/{}' is damaged, or a link to nothing.", path);
+      require(path != dataset || kind == Hdf5Reader::Kind::group,
+              "'/{}' is damaged, or a link to nothing or to a file that is open for writing.", path);
       if (kind == Hdf5Reader::Kind::dataset) datasets.push_back("/" + path);
     }
     refuse_key(source, "dataset", datasets);
@@ -79,8 +81,7 @@ Tensor read_hdf5(const Source& source, std::optional<DType> dtype) {
   return located({source.file + ":" + source.key}, [&] { return file.read_array(dataset, dtype); });
 }
 
-Tensor read_array(const Source& source, std::optional<DType> dtype) {
-  const FileFormat format = format_of(source.file);
+Tensor read_array(const Source& source, FileFormat format, std::optional<DType> dtype) {
   if (format == FileFormat::zip) return read_npz(source, dtype);
   if (format == FileFormat::hdf5) return read_hdf5(source, dtype);
   require(source.key.empty(), "this is not an npz or HDF5 file, so it has no '{}' inside.", source.key);
@@ -93,7 +94,12 @@ Tensor read_array(const Source& source, std::optional<DType> dtype) {
 Tensor load_array(const std::string& source, std::optional<DType> dtype) {
   require(!source.empty(), "an array's source is empty. Write file.npy, file.npz:key or file.h5:/dataset.");
   const io::Source parts = io::split(source);
-  return located({parts.file}, [&] { return io::read_array(parts, dtype); });
+  Tensor array;
+  located({parts.file}, [&] {
+    const io::FileFormat format = io::format_of(parts.file);
+    io::ChangeWatch(parts.file).during([&] { array = io::read_array(parts, format, dtype); });
+  });
+  return array;
 }
 
 }  // namespace lamina

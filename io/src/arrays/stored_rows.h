@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <set>
+#include <string>
 
 #include "arrays/elements.h"
 
@@ -17,6 +19,8 @@ struct StoredRows {
   std::optional<uint64_t> offset = {};
   /// To read one row costs as much as to read this many.
   int64_t rows_together = 1;
+  /// The files that hold the values.
+  std::set<std::string> files = {};
 };
 
 }  // namespace lamina::io

@@ -22,14 +22,6 @@ bool is_clutter(const std::string& name) {
          name == "Icon\r";
 }
 
-/// Other formats of pictures count, so that reading them is refused rather than left out.
-bool is_of_kind(const fs::path& path, FileKind kind) {
-  const std::string extension = folded(path.extension().string());
-  if (kind == FileKind::text) return extension == ".txt";
-  return is_one_of(extension, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff",
-                               ".heic", ".heif", ".avif", ".ppm", ".pgm"});
-}
-
 std::string name_of(const fs::path& path) {
   return located({path.string()}, [&] { return composed(decoded_text(path.filename().string())); });
 }
@@ -79,6 +71,13 @@ auto sort_key(const ListedFile& file) {
 }
 
 }  // namespace
+
+bool is_of_kind(const fs::path& path, FileKind kind) {
+  const std::string extension = folded(path.extension().string());
+  if (kind == FileKind::text) return extension == ".txt";
+  return is_one_of(extension, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".bmp", ".webp", ".tif", ".tiff",
+                               ".heic", ".heif", ".avif", ".ppm", ".pgm"});
+}
 
 Listing list_folder(const fs::path& folder, FileKind kind) {
   return located({folder.string()}, [&]() -> Listing {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "arrays/stored_rows.h"
+#include "containers/byte_range.h"
 
 namespace lamina::io {
 
@@ -21,8 +22,8 @@ class Hdf5Reader {
   enum class Reach : uint8_t { this_file, other_files };
 
   Hdf5Reader(const std::filesystem::path& path, Reach reach);
-  /// Reads a file's content in place, so `image` must outlive the reader. It never reaches other files.
-  explicit Hdf5Reader(std::string_view image);
+  /// It never reaches other files.
+  explicit Hdf5Reader(ByteRange bytes);
   ~Hdf5Reader();
 
   enum class Kind : uint8_t { group, dataset, other };
@@ -32,12 +33,16 @@ class Hdf5Reader {
   std::vector<std::string> paths() const;
 
   ElementType element_type(const std::string& dataset) const;
+  Shape shape_of(const std::string& dataset) const;
   /// Converts as `load_array` does.
   Tensor read_array(const std::string& dataset, std::optional<DType> dtype) const;
   /// They outlive the reader. Refuses a dataset without rows.
   StoredRows stored_rows(const std::string& dataset) const;
   std::string read_text(const std::string& dataset) const;
+  /// Of a dataset of single bytes, or of an opaque type.
+  std::string read_bytes(const std::string& dataset) const;
 
+  bool has_attributes(const std::string& path) const;
   bool has_attribute(const std::string& path, const std::string& name) const;
   /// Empty when it is absent or not one string.
   std::string text_attribute(const std::string& path, const std::string& name) const;
@@ -59,6 +64,7 @@ class Hdf5Writer {
   void add_group(const std::string& path);
   void add_array(const std::string& path, const Tensor& array);
   void add_text(const std::string& path, const std::string& text);
+  void add_bytes(const std::string& path, const std::string& bytes);
   void add_attribute(const std::string& path, const std::string& name, const std::string& text);
 
   /// The file's content. This ends the writer, and frees the lock.

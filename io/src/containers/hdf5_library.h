@@ -3,6 +3,7 @@
 // What the HDF5 reader and writer share. No other file includes HDF5's header.
 
 #include <hdf5.h>
+#include <lamina/graph/error.h>
 
 #include <mutex>
 #include <string>
@@ -46,6 +47,19 @@ class Handle {
 
 /// The deepest cause of the last call's failure.
 std::string last_error();
+
+template <class Result>
+Result checked(Result result) {
+  if (result < 0) refuse("the HDF5 file is damaged or cut short ({}).", last_error());
+  return result;
+}
+
+inline Handle owned(hid_t id) { return Handle(checked(id)); }
+
+/// Opens a file on the disk for reading, and keeps no lock on it. Refuses one that a writer has open.
+Handle open_on_disk(const std::string& path);
+/// The name of the file that holds `object`. A link may have led to another file than the one that was opened.
+std::string file_name_of(hid_t object);
 
 /// HDF5 wants a name for a file in memory, and looks for it on the disk. This one cannot exist.
 inline constexpr const char* memory_file_name = "/dev/null/in-memory";

@@ -5,42 +5,32 @@
 #include <bit>
 #include <cstring>
 
+#include "containers/hdf5_driver.h"
 #include "containers/hdf5_file.h"
 #include "containers/hdf5_heap.h"
 #include "containers/hdf5_library.h"
+#include "containers/hdf5_storage.h"
 #include "containers/input.h"
 #include "containers/plain_file.h"
 
 namespace lamina::io {
 namespace {
 
+using hdf5::checked;
+using hdf5::file_name_of;
 using hdf5::Handle;
-
-template <class Result>
-Result checked(Result result) {
-  if (result < 0) refuse("the HDF5 file is damaged or cut short ({}).", hdf5::last_error());
-  return result;
-}
-
-Handle owned(hid_t id) { return Handle(checked(id)); }
+using hdf5::owned;
 
 /// "" is the root.
 std::string absolute(const std::string& path) { return "/" + path; }
 
-/// Left alone, HDF5 would copy the image twice.
-void lend_image(hid_t access, std::string_view image) {
-  H5FD_file_image_callbacks_t callbacks = {
-      .image_malloc = [](size_t, H5FD_file_image_op_t, void* bytes) { return bytes; },
-      .image_memcpy = [](void* to, const void*, size_t, H5FD_file_image_op_t, void*) { return to; },
-      .image_realloc = [](void*, size_t, H5FD_file_image_op_t, void*) -> void* { return nullptr; },
-      .image_free = [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; },
-      .udata_copy = [](void* bytes) { return bytes; },
-      .udata_free = [](void*) -> herr_t { return 0; },
-      .udata = const_cast<char*>(image.data()),
+/// h5py stores bool as an enum of one byte, with FALSE = 0 and TRUE = 1.
+bool is_h5py_bool(hid_t type) {
+  const auto has_member = [&](const char* name, int8_t value) {
+    int8_t found = 0;
+    return H5Tenum_valueof(type, name, &found) >= 0 && found == value;
   };
-  checked(H5Pset_fapl_core(access, 1, false));
-  checked(H5Pset_file_image_callbacks(access, &callbacks));
-  checked(H5Pset_file_image(access, callbacks.udata, image.size()));
+  return H5Tget_size(type) == 1 && H5Tget_nmembers(type) == 2 && has_member("FALSE", 0) && has_member("TRUE", 1);
 }
 
 /// The type in which HDF5 is asked for the values: it swaps bytes and widens halves itself.
@@ -52,9 +42,8 @@ ElementType element_type_of(hid_t type) {
     case H5T_INTEGER:
       return {H5Tget_sign(type) == H5T_SGN_NONE ? Kind::natural : Kind::integer,
               std::bit_ceil(std::min<size_t>(bytes, 8))};
-    case H5T_ENUM:  // h5py's bool
-      require(bytes == 1 && H5Tget_nmembers(type) == 2, "the dataset holds named values (an enum), not numbers.");
-      return {Kind::boolean, 1};
+    case H5T_ENUM:
+      return is_h5py_bool(type) ? ElementType{Kind::boolean, 1} : element_type_of(owned(H5Tget_super(type)));
     case H5T_STRING: refuse("the dataset holds text, not numbers.");
     case H5T_COMPOUND: refuse("the dataset holds records or complex numbers, not plain numbers.");
     default: refuse("the dataset does not hold plain numbers.");
@@ -76,6 +65,8 @@ struct Dataset {
   Handle id, type, space, settings;
   std::vector<hsize_t> lengths = {};
   Shape shape = {};
+  /// Those that hold its values.
+  std::set<std::string> files = {};
 
   void read(hid_t memory_type, hid_t memory_space, hid_t file_space, void* destination) const {
     if (H5Dread(id, memory_type, memory_space, file_space, H5P_DEFAULT, destination) >= 0) return;
@@ -124,10 +115,16 @@ uint64_t bytes_of_file_with(hid_t object) {
   return bytes;
 }
 
-std::string file_name_of(hid_t object) {
-  std::string name(checked(H5Fget_name(object, nullptr, 0)), '\0');
-  checked(H5Fget_name(object, name.data(), name.size() + 1));
-  return name;
+/// Comes after a failure to open an object.
+void refuse_if_too_new(hid_t file, const std::string& path) {
+  const std::string cause = hdf5::last_error();
+  // From superblock version 2 on, objects' headers have checksums, so an unknown version number is no damage.
+  H5F_info2_t facts = {};
+  if (cause.find("version") == std::string::npos || H5Fget_info2(file, &facts) < 0 || facts.super.version < 2) return;
+  refuse(
+      "'/{}' is in a format that is too new for this system's HDF5 {}.{}.{} ({}). Write the file in an older format, "
+      "as h5py does with libver=('earliest', 'v110').",
+      path, H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE, cause);
 }
 
 }  // namespace
@@ -135,27 +132,26 @@ std::string file_name_of(hid_t object) {
 struct Hdf5Reader::State {
   hdf5::LibraryLock lock;
   Reach reach = Reach::this_file;
+  /// Unless the file was opened by its path. It outlives `file`.
+  ByteRange range;
   Handle file;
   uint64_t file_bytes = 0;
   std::vector<std::string> paths;
-  /// Empty for a file on the disk.
-  std::string_view image;
   std::optional<hdf5::GlobalHeap> heap;
 
   std::string bytes_at(uint64_t offset, uint64_t count) const {
     void* descriptor = nullptr;
-    if (image.empty()) checked(H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor));
-    const auto on_disk = image.empty() ? std::make_unique<PlainFile>(*static_cast<int*>(descriptor)) : nullptr;
-    const uint64_t size = on_disk ? on_disk->size() : image.size();
+    if (!range.read) checked(H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor));
+    const auto on_disk = !range.read ? std::make_unique<PlainFile>(*static_cast<int*>(descriptor)) : nullptr;
+    const uint64_t size = on_disk ? on_disk->size() : range.size;
     require(offset <= size && count <= size - offset, "the HDF5 file is damaged: an attribute lies outside it.");
-    if (!on_disk) return std::string(image.substr(offset, count));
     std::string bytes(count, '\0');
-    on_disk->read(offset, bytes.data(), count);
+    on_disk ? on_disk->read(offset, bytes.data(), count) : range.read(offset, bytes.data(), count);
     return bytes;
   }
 
-  void open(const char* name, hid_t access) {
-    file = owned(H5Fopen(name, H5F_ACC_RDONLY, access));
+  void adopt(Handle opened) {
+    file = std::move(opened);
     file_bytes = bytes_of_file_with(file);
   }
 
@@ -217,31 +213,31 @@ struct Hdf5Reader::State {
     checked(H5Sget_simple_extent_dims(dataset.space, dataset.lengths.data(), nullptr));
     for (const hsize_t length : dataset.lengths) dataset.shape.emplace_back(std::min<hsize_t>(length, INT64_MAX));
 
-    // Values that were never written take no room, and read as zeros.
+    // Values that were never written take no room, and read as the fill value.
     const bool is_plain = layout != H5D_CHUNKED && H5Dget_storage_size(dataset.id) > 0;
     const uint64_t most_bytes =
         stored_elsewhere ? UINT64_MAX : bytes_of_file_with(dataset.id) * (is_plain ? 1 : best_compression);
     require_room(dataset.shape, H5Tget_size(dataset.type), most_bytes);
+    if (reach == Reach::other_files) {
+      // A link may have led to a file that is still being written.
+      if (const std::string own = file_name_of(dataset.id); own != file_name_of(file))
+        located({own}, [&] { hdf5::open_on_disk(own); });
+      dataset.files = hdf5::checked_storage(dataset.id);
+    }
     return dataset;
   }
 };
 
 Hdf5Reader::Hdf5Reader(const std::filesystem::path& path, Reach reach) : state_(std::make_unique<State>()) {
   state_->reach = reach;
-  const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
-  // Locks fail on many network file systems, and files are replaced by renaming, never changed in place.
-  checked(H5Pset_file_locking(access, false, true));
-  checked(H5Pset_fapl_sec2(access));
-  state_->open(path.c_str(), access);
+  state_->adopt(hdf5::open_on_disk(path));
   if (reach == Reach::this_file) state_->paths = state_->walk();
 }
 
-Hdf5Reader::Hdf5Reader(std::string_view image) : state_(std::make_unique<State>()) {
-  require(!image.empty(), "the HDF5 file is empty.");
-  const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
-  lend_image(access, image);
-  state_->image = image;
-  state_->open(hdf5::memory_file_name, access);
+Hdf5Reader::Hdf5Reader(ByteRange bytes) : state_(std::make_unique<State>()) {
+  require(bytes.size > 0, "the HDF5 file is empty.");
+  state_->range = std::move(bytes);
+  state_->adopt(hdf5::open_range(state_->range));
   state_->paths = state_->walk();
 }
 
@@ -249,7 +245,10 @@ Hdf5Reader::~Hdf5Reader() = default;
 
 Hdf5Reader::Kind Hdf5Reader::kind_of(const std::string& path) const {
   const Handle object(H5Oopen(state_->file, absolute(path).c_str(), H5P_DEFAULT));
-  if (object < 0) return Kind::other;
+  if (object < 0) {
+    refuse_if_too_new(state_->file, path);
+    return Kind::other;
+  }
   const H5I_type_t type = H5Iget_type(object);
   if (type == H5I_GROUP) return Kind::group;
   return type == H5I_DATASET ? Kind::dataset : Kind::other;
@@ -262,6 +261,8 @@ std::vector<std::string> Hdf5Reader::paths() const {
 ElementType Hdf5Reader::element_type(const std::string& dataset) const {
   return element_type_of(state_->open_dataset(dataset).type);
 }
+
+Shape Hdf5Reader::shape_of(const std::string& dataset) const { return state_->open_dataset(dataset).shape; }
 
 Tensor Hdf5Reader::read_array(const std::string& dataset, std::optional<DType> dtype) const {
   const Dataset source = state_->open_dataset(dataset);
@@ -303,6 +304,7 @@ StoredRows Hdf5Reader::stored_rows(const std::string& dataset) const {
                        const hdf5::LibraryLock lock;
                        source->read_rows(element, first, count, destination);
                      }};
+  rows.files = source->files;
   rows.rows_together = rows_lie_whole ? 1 : static_cast<int64_t>(chunk[0]);
   // Storage that was never written, or that lies in other files, has no offset.
   const haddr_t offset = H5Dget_storage_size(source->id) > 0 ? H5Dget_offset(source->id) : HADDR_UNDEF;
@@ -321,6 +323,22 @@ std::string Hdf5Reader::read_text(const std::string& dataset) const {
   source.read(source.type, H5S_ALL, H5S_ALL, text.data());
   text.resize(std::strlen(text.c_str()));
   return text;
+}
+
+std::string Hdf5Reader::read_bytes(const std::string& dataset) const {
+  const Dataset source = state_->open_dataset(dataset);
+  const size_t width = H5Tget_size(source.type);
+  require(H5Tget_class(source.type) == H5T_OPAQUE || (H5Tget_class(source.type) == H5T_INTEGER && width == 1),
+          "the dataset does not hold bytes.");
+  std::string bytes(width * size_t(source.shape.elements()), '\0');
+  source.read(source.type, H5S_ALL, H5S_ALL, bytes.data());
+  return bytes;
+}
+
+bool Hdf5Reader::has_attributes(const std::string& path) const {
+  const auto stop = [](hid_t, const char*, const H5A_info_t*, void*) -> herr_t { return 1; };
+  return checked(H5Aiterate_by_name(state_->file, absolute(path).c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, stop,
+                                    nullptr, H5P_DEFAULT)) > 0;
 }
 
 bool Hdf5Reader::has_attribute(const std::string& path, const std::string& name) const {

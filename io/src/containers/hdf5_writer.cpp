@@ -12,43 +12,43 @@ namespace {
 using hdf5::Handle;
 
 template <class Result>
-Result checked(Result result) {
+Result written(Result result) {
   if (result < 0) throw Error(format_text("cannot be written: HDF5 failed ({}).", hdf5::last_error()));
   return result;
 }
 
-Handle owned(hid_t id) { return Handle(checked(id)); }
+Handle created(hid_t id) { return Handle(written(id)); }
 
 /// HDF5 has no bool; h5py reads this enum as one.
 Handle bool_type() {
-  Handle type = owned(H5Tenum_create(H5T_NATIVE_INT8));
+  Handle type = created(H5Tenum_create(H5T_NATIVE_INT8));
   const int8_t no = 0, yes = 1;
-  checked(H5Tenum_insert(type, "FALSE", &no));
-  checked(H5Tenum_insert(type, "TRUE", &yes));
+  written(H5Tenum_insert(type, "FALSE", &no));
+  written(H5Tenum_insert(type, "TRUE", &yes));
   return type;
 }
 
 Handle type_of(DType dtype) {
   switch (dtype) {
-    case DType::float32: return owned(H5Tcopy(H5T_NATIVE_FLOAT));
-    case DType::float64: return owned(H5Tcopy(H5T_NATIVE_DOUBLE));
-    case DType::int32: return owned(H5Tcopy(H5T_NATIVE_INT32));
-    case DType::int64: return owned(H5Tcopy(H5T_NATIVE_INT64));
+    case DType::float32: return created(H5Tcopy(H5T_NATIVE_FLOAT));
+    case DType::float64: return created(H5Tcopy(H5T_NATIVE_DOUBLE));
+    case DType::int32: return created(H5Tcopy(H5T_NATIVE_INT32));
+    case DType::int64: return created(H5Tcopy(H5T_NATIVE_INT64));
     default: return bool_type();
   }
 }
 
 Handle text_type(size_t bytes) {
-  Handle type = owned(H5Tcopy(H5T_C_S1));
-  checked(H5Tset_size(type, bytes));
-  checked(H5Tset_cset(type, H5T_CSET_UTF8));
+  Handle type = created(H5Tcopy(H5T_C_S1));
+  written(H5Tset_size(type, bytes));
+  written(H5Tset_cset(type, H5T_CSET_UTF8));
   return type;
 }
 
 /// Settings for objects without time stamps, so that equal content gives equal bytes.
 Handle timeless(hid_t settings_class) {
-  Handle settings = owned(H5Pcreate(settings_class));
-  checked(H5Pset_obj_track_times(settings, false));
+  Handle settings = created(H5Pcreate(settings_class));
+  written(H5Pset_obj_track_times(settings, false));
   return settings;
 }
 
@@ -71,14 +71,14 @@ void keep_in(std::string& image, hid_t access) {
       .udata_free = [](void*) -> herr_t { return 0; },
       .udata = &image,
   };
-  checked(H5Pset_fapl_core(access, /*increment=*/1, /*backing_store=*/false));
-  checked(H5Pset_file_image_callbacks(access, &callbacks));
+  written(H5Pset_fapl_core(access, /*increment=*/1, /*backing_store=*/false));
+  written(H5Pset_file_image_callbacks(access, &callbacks));
 }
 
 Handle space_of(const Shape& shape) {
   std::vector<hsize_t> lengths;
   for (const Dim dim : shape) lengths.push_back(static_cast<hsize_t>(int64_t{dim}));
-  return owned(shape.empty() ? H5Screate(H5S_SCALAR) : H5Screate_simple(shape.rank(), lengths.data(), nullptr));
+  return created(shape.empty() ? H5Screate(H5S_SCALAR) : H5Screate_simple(shape.rank(), lengths.data(), nullptr));
 }
 
 }  // namespace
@@ -92,28 +92,28 @@ struct Hdf5Writer::State {
   void add_groups_above(const std::string& path) const {
     for (size_t slash = path.find('/'); slash != std::string::npos; slash = path.find('/', slash + 1)) {
       const std::string group = path.substr(0, slash);
-      if (checked(H5Lexists(file, group.c_str(), H5P_DEFAULT)) > 0) continue;
-      owned(H5Gcreate2(file, group.c_str(), H5P_DEFAULT, group_settings, H5P_DEFAULT));
+      if (written(H5Lexists(file, group.c_str(), H5P_DEFAULT)) > 0) continue;
+      created(H5Gcreate2(file, group.c_str(), H5P_DEFAULT, group_settings, H5P_DEFAULT));
     }
   }
 
   void add_dataset(const std::string& path, hid_t type, const Shape& shape, const void* values) const {
     add_groups_above(path);
     const Handle dataset =
-        owned(H5Dcreate2(file, path.c_str(), type, space_of(shape), H5P_DEFAULT, dataset_settings, H5P_DEFAULT));
-    checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+        created(H5Dcreate2(file, path.c_str(), type, space_of(shape), H5P_DEFAULT, dataset_settings, H5P_DEFAULT));
+    written(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
   }
 };
 
 Hdf5Writer::Hdf5Writer(size_t expected_bytes) : state_(std::make_unique<State>()) {
   state_->image.reserve(expected_bytes);
-  const Handle access = owned(H5Pcreate(H5P_FILE_ACCESS));
+  const Handle access = created(H5Pcreate(H5P_FILE_ACCESS));
   keep_in(state_->image, access);
   // A buffer is of no use in memory, and HDF5 would keep a freed one for each size of dataset.
-  checked(H5Pset_sieve_buf_size(access, 0));
+  written(H5Pset_sieve_buf_size(access, 0));
   // This format has checksums on its structure. Damage to the older one can crash a reader.
-  checked(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
-  state_->file = owned(H5Fcreate(hdf5::memory_file_name, H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
+  written(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
+  state_->file = created(H5Fcreate(hdf5::memory_file_name, H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
   state_->group_settings = timeless(H5P_GROUP_CREATE);
   state_->dataset_settings = timeless(H5P_DATASET_CREATE);
 }
@@ -131,17 +131,21 @@ void Hdf5Writer::add_text(const std::string& path, const std::string& text) {
   state_->add_dataset(path, text_type(text.size() + 1), {}, text.c_str());
 }
 
+void Hdf5Writer::add_bytes(const std::string& path, const std::string& bytes) {
+  state_->add_dataset(path, H5T_NATIVE_UINT8, {bytes.size()}, bytes.data());
+}
+
 void Hdf5Writer::add_attribute(const std::string& path, const std::string& name, const std::string& text) {
   // Of variable length, which h5py gives to Keras as a str.
   const Handle type = text_type(H5T_VARIABLE);
-  const Handle object = owned(H5Oopen(state_->file, path.c_str(), H5P_DEFAULT));
-  const Handle attribute = owned(H5Acreate2(object, name.c_str(), type, space_of({}), H5P_DEFAULT, H5P_DEFAULT));
+  const Handle object = created(H5Oopen(state_->file, path.c_str(), H5P_DEFAULT));
+  const Handle attribute = created(H5Acreate2(object, name.c_str(), type, space_of({}), H5P_DEFAULT, H5P_DEFAULT));
   const char* characters = text.c_str();
-  checked(H5Awrite(attribute, type, static_cast<const void*>(&characters)));
+  written(H5Awrite(attribute, type, static_cast<const void*>(&characters)));
 }
 
 std::string Hdf5Writer::finish() {
-  checked(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
+  written(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file = {};
   std::string image = std::move(state_->image);
   state_.reset();

@@ -128,17 +128,16 @@ FileFormat format_of(const fs::path& path) {
   std::error_code ignored;
   // Looking at a pipe's first bytes would use them up.
   require(!fs::is_other(path, ignored), "this is a pipe or a device, not a file.");
-  // HDF5's signature may follow a user's block, as in MATLAB's files.
-  constexpr std::array<size_t, 5> hdf5_offsets = {0, 512, 1024, 2048, 4096};
   constexpr std::string_view hdf5_signature = "\x89HDF\r\n\x1a\n";
-  const std::string start = read_up_to(open_file(path).get(), hdf5_offsets.back() + hdf5_signature.size());
+  const auto file = open_file(path);
+  std::string start = read_up_to(file.get(), hdf5_signature.size());
   require(!start.empty(), "the file is empty.");
   if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return FileFormat::zip;
   if (start.starts_with("\x93NUMPY")) return FileFormat::npy;
-  for (const size_t offset : hdf5_offsets) {
-    if (offset < start.size() && start.compare(offset, hdf5_signature.size(), hdf5_signature) == 0) {
-      return FileFormat::hdf5;
-    }
+  // HDF5's signature may follow a user block, as in MATLAB's files. Its size is a power of two from 512 on.
+  for (off_t next = 512; !start.empty(); next *= 2) {
+    if (start == hdf5_signature) return FileFormat::hdf5;
+    start = ::fseeko(file.get(), next, SEEK_SET) == 0 ? read_up_to(file.get(), hdf5_signature.size()) : "";
   }
   return FileFormat::other;
 }

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <lamina/graph/error.h>
 #include <lamina/io/detail/files.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -12,6 +14,8 @@
 #include <cstdio>
 #include <system_error>
 #include <utility>
+
+#include "containers/plain_file.h"
 
 namespace lamina::io {
 namespace {
@@ -26,6 +30,21 @@ void sync_folder(const fs::path& folder) {
   ::close(descriptor);
 }
 
+/// Gives a new file the owner, group, access control list and mode of the one that it replaces.
+void copy_access(const fs::path& replaced, const struct stat& facts, int descriptor) {
+  // Only root may give a file away, and others may choose only among their own groups.
+  const bool has_group = ::fchown(descriptor, facts.st_uid, facts.st_gid) == 0 ||
+                         ::fchown(descriptor, static_cast<uid_t>(-1), facts.st_gid) == 0;
+  constexpr auto acl_name = "system.posix_acl_access";
+  std::string acl(XATTR_SIZE_MAX, '\0');
+  const ssize_t acl_bytes = ::getxattr(replaced.c_str(), acl_name, acl.data(), acl.size());
+  // The folder may have given the new file a list.
+  acl_bytes > 0 ? ::fsetxattr(descriptor, acl_name, acl.data(), acl_bytes, 0) : ::fremovexattr(descriptor, acl_name);
+  // Another group gets no more than everyone had.
+  const mode_t kept = has_group ? 0777 : 0707 | (facts.st_mode & S_IRWXO) << 3U;
+  ::fchmod(descriptor, facts.st_mode & kept);
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
@@ -34,15 +53,16 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   if (error) target_ = path;
   if (fs::is_other(target_, error)) throw Error("cannot be written: it is a pipe or a device.", {path_.string()});
 
+  struct stat replaced = {};
+  const bool replaces = ::stat(target_.c_str(), &replaced) == 0;
   static std::atomic<uint64_t> files_begun = 0;
   do {
     temporary_ = target_.parent_path() / format_text(".lamina-{}-{}.tmp", ::getpid(), files_begun++);
-    descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    descriptor_ = above_standard_streams(
+        ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666));
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail();
-
-  struct stat replaced = {};
-  if (::stat(target_.c_str(), &replaced) == 0) ::fchmod(descriptor_, replaced.st_mode & 0777);
+  if (replaces) copy_access(target_, replaced, descriptor_);
 }
 
 AtomicFile::~AtomicFile() {

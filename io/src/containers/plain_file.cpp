@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <lamina/graph/error.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,7 +39,7 @@ PlainFile::PlainFile(int descriptor) : descriptor_(::fcntl(descriptor, F_DUPFD_C
 
 PlainFile::PlainFile() {
   std::string name = scratch_folder() + "/lamina-XXXXXX";
-  descriptor_ = ::mkostemp(name.data(), O_CLOEXEC);
+  descriptor_ = above_standard_streams(::mkostemp(name.data(), O_CLOEXEC));
   if (descriptor_ < 0) fail_to_write();
   ::unlink(name.c_str());
 }
@@ -49,6 +50,12 @@ uint64_t PlainFile::size() const {
   struct stat facts = {};
   if (::fstat(descriptor_, &facts) != 0) refuse("the file cannot be read: {}.", last_cause());
   return facts.st_size;
+}
+
+PlainFile::Lock PlainFile::try_lock() const {
+  if (::flock(descriptor_, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK ? Lock::exclusive : Lock::unsupported;
+  ::flock(descriptor_, LOCK_UN);
+  return Lock::free;
 }
 
 void PlainFile::read(uint64_t offset, void* destination, size_t bytes) const {
@@ -67,6 +74,13 @@ void PlainFile::append(const void* source, size_t bytes) const {
     if (count < 0 && errno != EINTR) fail_to_write();
     if (count > 0) done += count;
   }
+}
+
+int above_standard_streams(int descriptor) {
+  if (descriptor < 0 || descriptor > STDERR_FILENO) return descriptor;
+  const int moved = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(descriptor);
+  return moved;
 }
 
 }  // namespace lamina::io

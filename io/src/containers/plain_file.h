@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lamina/io/detail/file_stamp.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -20,11 +22,18 @@ class PlainFile {
   ~PlainFile();
 
   uint64_t size() const;
+  FileStamp stamp() const { return stamp_of(descriptor_); }
+  enum class Lock : uint8_t { free, exclusive, unsupported };
+  /// What a reader meets that tries `flock`. No lock is kept.
+  Lock try_lock() const;
   void read(uint64_t offset, void* destination, size_t bytes) const;
   void append(const void* source, size_t bytes) const;
 
  private:
   int descriptor_ = -1;
 };
+
+/// Moves a new descriptor away from 0, 1 and 2. Where those are closed, messages would else be written into its file.
+int above_standard_streams(int descriptor);
 
 }  // namespace lamina::io

@@ -2,10 +2,6 @@
 
 #include <lamina/io/detail/checksum.h>
 
-#include <algorithm>
-
-#include "containers/plain_file.h"
-
 namespace lamina::io {
 namespace {
 
@@ -32,26 +28,12 @@ std::string sealed(std::string image) {
   return image;
 }
 
-bool has_broken_seal(std::string_view image) {
-  if (image.size() < seal_bytes) return false;
-  const std::string_view content = image.substr(0, image.size() - seal_bytes), seal = image.substr(content.size());
-  return is_seal(seal) && seal != seal_for(checksum(content));
-}
-
-bool file_has_broken_seal(const std::filesystem::path& path) {
-  const PlainFile file(path);
-  if (file.size() < seal_bytes) return false;
-  const uint64_t end = file.size() - seal_bytes;
-  std::string seal(seal_bytes, '\0'), block;
+bool has_broken_seal(const ByteRange& file) {
+  if (file.size < seal_bytes) return false;
+  const uint64_t end = file.size - seal_bytes;
+  std::string seal(seal_bytes, '\0');
   file.read(end, seal.data(), seal.size());
-  if (!is_seal(seal)) return false;
-  uint32_t sum = 0;
-  for (uint64_t done = 0; done < end; done += block.size()) {
-    block.resize(std::min<uint64_t>(end - done, 1U << 20));
-    file.read(done, block.data(), block.size());
-    sum = checksum(block, sum);
-  }
-  return seal != seal_for(sum);
+  return is_seal(seal) && seal != seal_for(checksum_of(file, end));
 }
 
 }  // namespace lamina::io

@@ -3,16 +3,15 @@
 // A seal follows the end of an HDF5 file, where HDF5 does not look, and has the checksum of all that is before it. It
 // covers what HDF5's own checksums leave out, such as the heap of the attributes' text.
 
-#include <filesystem>
 #include <string>
-#include <string_view>
+
+#include "containers/byte_range.h"
 
 namespace lamina::io {
 
 std::string sealed(std::string image);
 
 /// False for a file without a seal.
-bool has_broken_seal(std::string_view image);
-bool file_has_broken_seal(const std::filesystem::path& path);
+bool has_broken_seal(const ByteRange& file);
 
 }  // namespace lamina::io

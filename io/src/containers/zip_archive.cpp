@@ -20,6 +20,12 @@ class MemberSource : public ByteSource {
 
   uint64_t most_bytes() const override { return bytes_; }
 
+  /// Only in a member that is not compressed.
+  void seek(uint64_t offset) {
+    if (zip_fseek(file_.get(), static_cast<zip_int64_t>(offset), SEEK_SET) != 0)
+      refuse("'{}' in the zip archive cannot be read: {}.", name_, zip_file_strerror(file_.get()));
+  }
+
  private:
   size_t read_some(void* destination, size_t bytes) override {
     const zip_int64_t count = zip_fread(file_.get(), destination, bytes);
@@ -107,6 +113,23 @@ std::string ZipReader::read(const std::string& name, uint64_t most_bytes) const 
   source->read(content.data(), content.size());
   source->expect_end();
   return content;
+}
+
+ByteRange ZipReader::range(const std::string& name) const {
+  const zip_stat_t facts = facts_of(archive_.get(), names_, name);
+  if (facts.comp_method != ZIP_CM_STORE) return range_holding(read(name));
+  require(facts.size <= file_bytes_, "the zip archive is damaged: '{}' claims {} bytes, more than the file holds.",
+          name, facts.size);
+  const std::shared_ptr<MemberSource> member(new MemberSource(archive_.get(), facts.index, name, facts.size),
+                                             [archive = archive_](const MemberSource* done) { delete done; });
+  ByteRange range = {facts.size,
+                     [member](uint64_t offset, void* destination, size_t bytes) {
+                       member->seek(offset);
+                       member->read(destination, bytes);
+                     },
+                     facts.crc};
+  require(checksum_of(range, range.size) == facts.crc, "'{}' in the zip archive is damaged: CRC error.", name);
+  return range;
 }
 
 void write_zip(const std::filesystem::path& path, const std::vector<ZipMember>& members) {

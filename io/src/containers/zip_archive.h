@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "containers/byte_range.h"
 #include "containers/input.h"
 
 struct zip;
@@ -25,6 +26,8 @@ class ZipReader {
   /// Must not outlive the reader.
   std::unique_ptr<ByteSource> open(const std::string& name) const;
   std::string read(const std::string& name, uint64_t most_bytes = UINT64_MAX) const;
+  /// Checks the member's checksum. One that is not compressed stays in the archive, which the range keeps open.
+  ByteRange range(const std::string& name) const;
 
  private:
   /// Takes the archive, or refuses with `error_code` if it is null.

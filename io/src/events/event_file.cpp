@@ -13,6 +13,7 @@
 #include <cmath>
 #include <protozero/pbf_writer.hpp>
 
+#include "containers/plain_file.h"
 #include "keras/config.h"
 
 namespace lamina::io {
@@ -98,7 +99,7 @@ std::string tagged(const std::string& tag, const Fill& fill) {
 
 /// Returns errno, or 0. Whatever followed `offset` in the file goes.
 int write_from(const std::filesystem::path& path, off_t offset, std::string_view bytes) {
-  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+  const int file = above_standard_streams(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   if (file < 0) return errno;
   int error = ::ftruncate(file, offset) == 0 ? 0 : errno;
   for (size_t done = 0; done < bytes.size() && error == 0;) {

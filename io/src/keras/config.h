@@ -24,8 +24,6 @@ struct KerasConfig {
   Config json = {};
   /// Names of the layers with a call that fixes `training`, which Keras 3 does not honour.
   std::vector<std::string> fixed_mode_layers = {};
-  /// Names of the layers that keep masks which Keras 3 would drop, if the model makes any.
-  std::vector<std::string> mask_keeping_layers = {};
 };
 KerasConfig to_keras_config(const Config& architecture, const Config& compile);
 
@@ -35,9 +33,14 @@ KerasConfig to_keras_config(const Config& architecture, const Config& compile);
 inline constexpr const char* call_mark = "lamina_call";
 /// In a layer that several models share: Keras's index of the first node that belongs to this model.
 inline constexpr const char* first_node_mark = "lamina_first_node";
+/// In an Identity whose inputs are added to the loss.
+inline constexpr const char* adds_to_loss_mark = "lamina_adds_to_loss";
 /// In a merging layer that joins masks as Keras 2 does.
 inline constexpr const char* keras2_masks_mark = "lamina_keras2_masks";
-/// In a MultiHeadAttention that leaves the masks on its inputs, which Keras 3's does not.
+/// In a recurrent layer that, as in Keras 3, skips no masked step when it is given states.
+inline constexpr const char* keras3_masks_mark = "lamina_keras3_masks";
+/// In a MultiHeadAttention that leaves the masks on its inputs, and in a recurrent layer that heeds them beside an
+/// `initial_state`. Keras 3's do neither.
 inline constexpr const char* keeps_masks_mark = "lamina_keeps_masks";
 
 /// The key's value, or null.
@@ -64,6 +67,11 @@ Config with_each(const Config& json, const Change& change) {
     for (const std::string& key : json.keys()) result.set(key, change(json.at(key)));
   }
   return result;
+}
+
+/// Whether a layer of this class and with these arguments makes a mask.
+inline bool makes_mask(std::string_view class_name, const Config& arguments) {
+  return class_name == "Masking" || optional_at(arguments, "mask_zero") == Config(true);
 }
 
 /// One item alone, as Keras writes a model's only input or output.

@@ -1,3 +1,5 @@
+#include <lamina/graph/detail/first_defaults.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -136,9 +138,31 @@ class Results {
   std::set<std::string> taken_names_;
 };
 
+/// Whether Keras 3 wrote this layer, and calls it with an `initial_state` but without a `mask`.
+bool has_states_from_keras3(const Config& layer) {
+  const Config& nodes = optional_at(layer, "inbound_nodes");
+  if (!is_recurrent_class(class_of(layer)) || !nodes.is_list() || layer.find(keeps_masks_mark) != nullptr) return false;
+  // The first release wrote no mark, but it ended a layer's arguments with its name, which Keras puts first.
+  const std::vector<std::string>& keys = layer.at("config").keys();
+  if (keys.empty() || keys.back() == "name") return false;
+  return std::ranges::any_of(nodes.items(), [](const Config& node) {
+    // Each call from a file of Keras 2 has this mark.
+    if (!node.is_map() || node.find(call_mark) != nullptr) return false;
+    const Config &keywords = optional_at(node, "kwargs"), &arguments = untupled(optional_at(node, "args"));
+    const bool has_states = !optional_at(keywords, "initial_state").is_null() || arguments.one_or_more().size() > 1;
+    return has_states && optional_at(keywords, "mask").is_null();
+  });
+}
+
 class Reader {
  public:
-  explicit Reader(const Config& model) : root_(&model) { find_shared_layers(model); }
+  explicit Reader(const Config& model) : root_(&model) {
+    std::vector<const Config*> layers;
+    list_layers(model, layers);
+    makes_masks_ = std::ranges::any_of(
+        layers, [](const Config* layer) { return makes_mask(class_of(*layer), layer->at("config")); });
+    find_shared_layers(layers);
+  }
 
   Config value(const Config& json) {
     if (!is_envelope(json)) return with_each(json, [&](const Config& part) { return value(part); });
@@ -154,7 +178,11 @@ class Reader {
                                          : Config::object(family_of(json), entry_class_of(json), values_of(arguments));
     if (name == "MultiHeadAttention" && json.find(keeps_masks_mark) == nullptr)
       object.find(name)->set("erases_input_masks", true);
+    if (json.find(adds_to_loss_mark) != nullptr) object.find(object.class_name())->set("adds_to_loss", true);
     if (json.find(keras2_masks_mark) != nullptr) object.find(object.class_name())->set("keras2_masks", true);
+    if (json.find(keras3_masks_mark) != nullptr ||
+        (makes_masks_ && !detail::FirstDefaults::apply() && has_states_from_keras3(json)))
+      object.find(object.class_name())->set("keras3_masks", true);
     if (const auto shared = shared_.find(&json); shared != shared_.end()) {
       object.find(object.class_name())->set("shared", shared->second);
     }
@@ -192,9 +220,7 @@ class Reader {
     }
   }
 
-  void find_shared_layers(const Config& model) {
-    std::vector<const Config*> layers;
-    list_layers(model, layers);
+  void find_shared_layers(const std::vector<const Config*>& layers) {
     std::map<int64_t, std::vector<const Config*>> by_id;
     std::map<std::string, const Config*> unmarked_by_name;
     for (const Config* layer : layers) {
@@ -315,6 +341,7 @@ class Reader {
   }
 
   const Config* root_;
+  bool makes_masks_ = false;
   std::map<const Config*, int64_t> shared_;
 };
 

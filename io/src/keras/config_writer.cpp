@@ -94,9 +94,6 @@ class Graph {
 class Writer {
  public:
   const std::vector<std::string>& fixed_mode_layers() const { return fixed_mode_layers_; }
-  std::vector<std::string> mask_keeping_layers() const {
-    return makes_masks_ ? mask_keeping_layers_ : std::vector<std::string>();
-  }
 
   Config value(const Config& config) {
     if (!config.family().empty()) return object(config.family(), config.class_name(), config.arguments());
@@ -124,12 +121,14 @@ class Writer {
       const bool keeps_masks =
           class_name == "MultiHeadAttention" && arguments.take("erases_input_masks") != Config(true);
       const bool has_keras2_masks = arguments.take("keras2_masks") == Config(true);
+      const bool has_keras3_masks = arguments.take("keras3_masks") == Config(true);
+      const bool adds_to_loss = arguments.take("adds_to_loss") == Config(true);
       json = envelope("keras." + family, class_name, value(arguments));
-      if (keeps_masks || has_keras2_masks) {
-        json.set(keeps_masks ? keeps_masks_mark : keras2_masks_mark, true);
-        mask_keeping_layers_.push_back(to_text(optional_at(arguments, "name")));
-      }
-      makes_masks_ |= class_name == "Masking" || optional_at(arguments, "mask_zero") == Config(true);
+      if (adds_to_loss) json.set(adds_to_loss_mark, true);
+      if (keeps_masks || (is_recurrent_class(class_name) && !has_keras3_masks)) json.set(keeps_masks_mark, true);
+      if (has_keras2_masks) json.set(keras2_masks_mark, true);
+      if (has_keras3_masks) json.set(keras3_masks_mark, true);
+      makes_masks_ |= makes_mask(class_name, arguments);
     }
 
     if (is_repeat) nodes_made_ = nodes_before;
@@ -201,6 +200,10 @@ class Writer {
     Graph::Layer& called = graph.layer(layer_name);
     Config node = write_call(arguments, is_reuse ? called.class_name() : entry.class_name(), called.json,
                              [&](const std::string& name) { return graph.history(name); });
+    // Keras adds the ops that compute the masks of a Functional's inputs whatever other keywords the call has.
+    Config& keywords = *node.find("kwargs");
+    if (makes_masks_ && called.class_name() == "Functional" && keywords.find("mask") == nullptr)
+      keywords.set("mask", Config::list({Config()}));
     if (node.find(call_mark) != nullptr) fixed_mode_layers_.push_back(to_text(Config(layer_name)));
     called.json.find("inbound_nodes")->push_back(std::move(node));
     graph.add_result(arguments.at("name").as_text(), layer_name);
@@ -244,9 +247,24 @@ class Writer {
 
   /// By shared id, for each shared layer so far.
   std::map<int64_t, int64_t> nodes_made_;
-  std::vector<std::string> fixed_mode_layers_, mask_keeping_layers_;
+  std::vector<std::string> fixed_mode_layers_;
   bool makes_masks_ = false;
 };
+
+/// Keras refuses a null among the metrics. An output without any needs an empty list.
+Config with_metric_lists(Config compile) {
+  for (const char* key : {"metrics", "weighted_metrics"}) {
+    Config* metrics = compile.find(key);
+    if (metrics == nullptr || is_envelope(*metrics)) continue;
+    *metrics = with_each(*metrics, [](const Config& own) {
+      if (!own.is_null() && !own.is_list()) return own;
+      std::vector<Config> items = own.one_or_more();
+      std::erase(items, Config());
+      return Config::list(std::move(items));
+    });
+  }
+  return compile;
+}
 
 }  // namespace
 
@@ -255,8 +273,8 @@ KerasConfig to_keras_config(const Config& architecture, const Config& compile) {
           architecture.class_name());
   Writer writer;
   Config json = writer.object("models", architecture.class_name(), architecture.arguments());
-  if (!compile.is_null()) json.set("compile_config", writer.value(compile));
-  return {std::move(json), writer.fixed_mode_layers(), writer.mask_keeping_layers()};
+  if (!compile.is_null()) json.set("compile_config", with_metric_lists(writer.value(compile)));
+  return {std::move(json), writer.fixed_mode_layers()};
 }
 
 }  // namespace lamina::io

@@ -1,5 +1,8 @@
 #include "keras/vocabularies.h"
 
+#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/io/detail/text.h>
+
 #include <charconv>
 
 #include "keras/config.h"
@@ -37,37 +40,54 @@ Config tokens_in(std::string_view text, bool are_integers, const std::string& me
   return tokens;
 }
 
-void add_vocabulary(Config& layer, const std::string& path, const ZipReader& archive, const Weights& weights) {
-  Config& arguments = *layer.find("config");
-  const std::string member = format_text("assets/{}/vocabulary.txt", path);
-  if (!optional_at(arguments, "vocabulary").is_null() || !archive.has(member)) return;
-  Config tokens = tokens_in(archive.read(member, largest_vocabulary), class_of(layer) == "IntegerLookup", member);
-  if (const auto group = weights.find(path); group != weights.end() && !group->second.values.empty()) {
-    std::vector<double> idf = group->second.values[0].to_vector<double>();
-    idf.resize(std::min(idf.size(), tokens.items().size()));
-    arguments.set(idf_dataset, Config::list({idf.begin(), idf.end()}));
+/// Keras writes it in the encoding of the locale, which is Windows-1252 on western Windows.
+std::string decoded_vocabulary(std::string bytes, const std::string& member) {
+  try {
+    return decoded_text(std::move(bytes));
+  } catch (Error& error) {
+    error.add_context(member + ": ");
+    throw;
   }
-  arguments.set("vocabulary", std::move(tokens));
 }
 
-void add_to_model(Config& model, const std::string& folder, const ZipReader& archive, const Weights& weights) {
-  Config* layers = model.at("config").is_map() ? model.find("config")->find("layers") : nullptr;
-  if (layers == nullptr || !layers->is_list()) return;
-  std::vector<Config> changed = layers->items();
-  std::map<std::string, int> counts;
-  for (Config& layer : changed) {
-    const std::string name = is_envelope(layer) && layer.at("config").is_map() ? path_name_of(class_of(layer)) : "";
-    if (name.empty()) continue;
-    const int count = counts[name]++;
-    const std::string path = format_text("{}layers/{}{}", folder, name, count > 0 ? "_" + to_text(count) : "");
-    if (is_model_class(class_of(layer))) {
-      add_to_model(layer, path + "/", archive, weights);
-    } else {
-      add_vocabulary(layer, path, archive, weights);
+struct VocabularySource {
+  const SavedParts& parts;
+  const Weights& weights;
+
+  void add_to_layer(Config& layer, const std::string& path) const {
+    Config& arguments = *layer.find("config");
+    const std::string member = format_text("assets/{}/vocabulary.txt", path);
+    if (!optional_at(arguments, "vocabulary").is_null() || !parts.has(member)) return;
+    std::string text = parts.read(member, largest_vocabulary);
+    if (!detail::FirstDefaults::apply()) text = decoded_vocabulary(std::move(text), member);
+    Config tokens = tokens_in(text, class_of(layer) == "IntegerLookup", member);
+    if (const auto group = weights.find(path); group != weights.end() && !group->second.values.empty()) {
+      std::vector<double> idf = group->second.values[0].to_vector<double>();
+      idf.resize(std::min(idf.size(), tokens.items().size()));
+      arguments.set(idf_dataset, Config::list({idf.begin(), idf.end()}));
     }
+    arguments.set("vocabulary", std::move(tokens));
   }
-  *layers = Config::list(std::move(changed));
-}
+
+  void add_to_model(Config& model, const std::string& folder) const {
+    Config* layers = model.at("config").is_map() ? model.find("config")->find("layers") : nullptr;
+    if (layers == nullptr || !layers->is_list()) return;
+    std::vector<Config> changed = layers->items();
+    std::map<std::string, int> counts;
+    for (Config& layer : changed) {
+      const std::string name = is_envelope(layer) && layer.at("config").is_map() ? path_name_of(class_of(layer)) : "";
+      if (name.empty()) continue;
+      const int count = counts[name]++;
+      const std::string path = format_text("{}layers/{}{}", folder, name, count > 0 ? "_" + to_text(count) : "");
+      if (is_model_class(class_of(layer))) {
+        add_to_model(layer, path + "/");
+      } else {
+        add_to_layer(layer, path);
+      }
+    }
+    *layers = Config::list(std::move(changed));
+  }
+};
 
 }  // namespace
 
@@ -77,10 +97,8 @@ bool is_lookup_path(std::string_view path) {
   return is_one_of(name, {"text_vectorization", "string_lookup", "integer_lookup"});
 }
 
-void add_vocabularies(Config& json, const ZipReader& archive, const Weights& weights) {
-  const auto is_vocabulary = [](const std::string& name) { return name.ends_with("/vocabulary.txt"); };
-  if (is_envelope(json) && std::any_of(archive.names().begin(), archive.names().end(), is_vocabulary))
-    add_to_model(json, "", archive, weights);
+void add_vocabularies(Config& json, const SavedParts& parts, const Weights& weights) {
+  if (is_envelope(json)) VocabularySource{parts, weights}.add_to_model(json, "");
 }
 
 }  // namespace lamina::io

@@ -5,7 +5,7 @@
 
 #include <lamina/io/detail/model_file.h>
 
-#include "containers/zip_archive.h"
+#include "keras/saved_parts.h"
 
 namespace lamina::io {
 
@@ -17,6 +17,6 @@ inline constexpr std::string_view inner_lookup = "/_lookup_layer";
 bool is_lookup_path(std::string_view path);
 
 /// Puts them into the layers' arguments in Keras's `json`, where lamina has them.
-void add_vocabularies(Config& json, const ZipReader& archive, const Weights& weights);
+void add_vocabularies(Config& json, const SavedParts& parts, const Weights& weights);
 
 }  // namespace lamina::io

@@ -16,15 +16,16 @@ std::pair<std::string, std::string> split_last(const std::string& path) {
   return {path.substr(0, slash), path.substr(slash + 1)};
 }
 
-Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::set<std::string>& members) {
-  if (members == std::set<std::string>{idf_dataset}) return {read_variable(file, path + "/" + idf_dataset)};
+Tensors values_in_order(const std::string& path, const std::map<std::string, Tensor>& members) {
+  if (members.size() == 1 && members.contains(idf_dataset)) return {members.at(idf_dataset)};
+  std::vector<std::string> names;
+  names.reserve(members.size());
   Tensors values;
+  for (const auto& entry : members) names.push_back(entry.first);
   for (size_t index = 0; index < members.size(); ++index) {
-    if (!members.contains(to_text(index))) {
-      refuse("/{} holds {}, but variables are numbered from 0 without gaps.", path,
-             std::vector<std::string>(members.begin(), members.end()));
-    }
-    values.push_back(read_variable(file, format_text("{}/{}", path, index)));
+    const auto found = members.find(to_text(index));
+    if (found == members.end()) refuse("/{} holds {}, but variables are numbered from 0 without gaps.", path, names);
+    values.push_back(found->second);
   }
   return values;
 }
@@ -32,6 +33,10 @@ Tensors read_values(const Hdf5Reader& file, const std::string& path, const std::
 /// A group's path with '/' alone, and with the attribute names of today's Keras.
 std::string usual_path(std::string path) {
   std::replace(path.begin(), path.end(), '\\', '/');  // Keras on Windows joins paths with backslashes
+  // Keras 2.12 to 2.14 come upon a model's layers under this attribute first.
+  constexpr std::string_view old_layers = "_layer_checkpoint_dependencies/";
+  for (size_t at = 0; (at = path.find(old_layers, at)) != std::string::npos;)
+    path.replace(at, old_layers.size(), "layers/");
   for (const char* old : {"/_query_dense/", "/_key_dense/", "/_value_dense/", "/_output_dense/"}) {
     const size_t at = path.find(old);
     // GroupQueryAttention has the underscores to this day.
@@ -52,15 +57,11 @@ std::string letters_of(std::string_view name) {
 
 }  // namespace
 
-Tensor read_variable(const Hdf5Reader& file, const std::string& dataset) {
-  return in_dataset(dataset, [&] {
-    const bool is_double = file.element_type(dataset) == element_type_of(DType::float64);
-    return file.read_array(dataset, is_double ? std::optional(DType::float64) : std::nullopt);
-  });
+bool is_optimizer_path(const std::string& owner) {
+  return ("/" + owner + "/").find("/optimizer/") != std::string::npos;
 }
 
-Weights read_weights(const Hdf5Reader& file) {
-  Weights weights;
+void WeightsReader::add(const VariableReader& file) {
   const std::vector<std::string> paths = file.paths();
   std::map<std::string, std::set<std::string>> members;
   for (const std::string& path : paths) {
@@ -70,8 +71,20 @@ Weights read_weights(const Hdf5Reader& file) {
   for (const std::string& path : paths) {
     const auto [owner, name] = split_last(usual_path(path));
     if (name != "vars" || owner.ends_with(inner_lookup) || file.kind_of(path) != Hdf5Reader::Kind::group) continue;
-    weights[owner] = {file.text_attribute(path, "name"), read_values(file, path, members[path])};
+    Group& group = groups_[owner];
+    if (group.name.empty()) group.name = file.text_attribute(path, "name");
+    for (const std::string& member : members[path]) {
+      const std::string dataset = format_text("{}/{}", path, member);
+      group.members[member] =
+          is_optimizer_path(owner) ? file.read_training_state(dataset) : file.read_variable(dataset);
+    }
   }
+}
+
+Weights WeightsReader::finish() const {
+  Weights weights;
+  for (const auto& [owner, group] : groups_)
+    weights[owner] = {group.name, values_in_order(variables_path(owner), group.members)};
   return weights;
 }
 

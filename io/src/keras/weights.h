@@ -6,11 +6,24 @@
 
 #include <functional>
 
-#include "containers/hdf5_file.h"
+#include "keras/variable_reader.h"
 
 namespace lamina::io {
 
-Weights read_weights(const Hdf5Reader& file);
+/// Collects the groups of one file, or of the shards over which Keras has spread them.
+class WeightsReader {
+ public:
+  void add(const VariableReader& file);
+  Weights finish() const;
+
+ private:
+  struct Group {
+    std::string name;
+    std::map<std::string, Tensor> members;
+  };
+  std::map<std::string, Group> groups_;
+};
+
 /// Names the groups that have none, as in older files, after the layers of `model`: Keras's JSON, in which they have
 /// the order of the groups. `model` lies at `path`.
 void name_groups(const Config& model, const std::string& path,
@@ -22,18 +35,7 @@ inline std::string variables_path(const std::string& owner) { return owner.empty
 /// The dataset of one of them.
 std::string variable_path(const std::string& owner, size_t index);
 
-/// In its own type where a tensor has it.
-Tensor read_variable(const Hdf5Reader& file, const std::string& dataset);
-
-/// Runs `read`, and names the dataset in its errors.
-template <class Read>
-auto in_dataset(const std::string& dataset, Read&& read) {
-  try {
-    return read();
-  } catch (Error& error) {
-    error.add_context("/" + dataset + ": ");
-    throw;
-  }
-}
+/// Whether the group at `owner` is an optimizer's, or lies in one.
+bool is_optimizer_path(const std::string& owner);
 
 }  // namespace lamina::io

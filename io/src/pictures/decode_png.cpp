@@ -2,6 +2,7 @@
 #include <png.h>
 
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 
@@ -23,7 +24,7 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  bool read(Picture& picture) {
+  bool read(PictureReading reading, Picture& picture) {
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     png_set_read_fn(png_, this, supply);
     // Compressed text and profiles are of no use here, and may unpack to any size.
@@ -31,16 +32,21 @@ class PngReader {
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<png_const_bytep>(unused.data()), 3);
     png_read_info(png_, info_);
     png_set_expand(png_);
-    png_set_strip_16(png_);
-    png_set_strip_alpha(png_);
+    if (reading == PictureReading::as_keras) {
+      png_set_strip_16(png_);
+      png_set_strip_alpha(png_);
+    } else if (std::endian::native == std::endian::little) {
+      png_set_swap(png_);
+    }
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     picture.height = png_get_image_height(png_, info_);
     picture.width = png_get_image_width(png_, info_);
     picture.channels = png_get_channels(png_, info_);
+    picture.value_bytes = png_get_bit_depth(png_, info_) / 8;
     picture.allocate();
     for (int64_t row = 0; row < passes * picture.height; ++row)
-      png_read_row(png_, picture.values.get() + row % picture.height * picture.width * picture.channels, nullptr);
+      png_read_row(png_, picture.values.get() + row % picture.height * png_get_rowbytes(png_, info_), nullptr);
     png_read_end(png_, info_);
     png_bytep exif = nullptr;
     if (png_uint_32 size = 0; png_get_eXIf_1(png_, info_, &size, &exif) != 0)
@@ -72,10 +78,10 @@ class PngReader {
 
 }  // namespace
 
-Picture decode_png(std::string_view bytes) {
+Picture decode_png(std::string_view bytes, PictureReading reading) {
   PngReader reader(bytes);
   Picture picture;
-  if (!reader.read(picture)) refuse("this PNG picture cannot be read: {}.", reader.message());
+  if (!reader.read(reading, picture)) refuse("this PNG picture cannot be read: {}.", reader.message());
   return picture;
 }
 

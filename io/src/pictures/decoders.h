@@ -4,8 +4,9 @@
 
 namespace lamina::io {
 
-/// Each gives 1 or 3 channels, which need not be those asked for.
-Picture decode_png(std::string_view bytes);
+/// Gives gray or RGB, and with `as_shown` a last channel for any alpha.
+Picture decode_png(std::string_view bytes, PictureReading reading);
+/// Gives 1 or 3 channels, which need not be those asked for.
 Picture decode_jpeg(std::string_view bytes, int channels);
 
 /// From EXIF's TIFF structure; 1 if it has none, or is damaged.

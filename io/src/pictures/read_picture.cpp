@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "containers/input.h"
@@ -10,18 +11,39 @@
 namespace lamina::io {
 namespace {
 
+template <class Value>
+Value* values_of(const Picture& picture) {
+  return reinterpret_cast<Value*>(picture.values.get());
+}
+
+/// Lays the picture on white, which takes its last channel, the alpha, away.
+template <class Value>
+void lay_on_white(Picture& picture) {
+  constexpr uint64_t white = std::numeric_limits<Value>::max();
+  const int64_t colors = --picture.channels;
+  Value* values = values_of<Value>(picture);
+  for (int64_t pixel = 0; pixel < picture.height * picture.width; ++pixel) {
+    const Value* stored = values + pixel * (colors + 1);
+    const uint64_t alpha = stored[colors];
+    for (int64_t color = 0; color < colors; ++color)
+      values[pixel * colors + color] = (stored[color] * alpha + white * (white - alpha) + white / 2) / white;
+  }
+}
+
+template <class Value>
 Picture with_channels(Picture picture, int channels) {
+  if (picture.channels % 2 == 0) lay_on_white<Value>(picture);
   if (picture.channels == channels) return picture;
-  Picture changed = {picture.height, picture.width, channels, picture.orientation};
+  Picture changed = {picture.height, picture.width, channels, picture.orientation, picture.value_bytes};
   changed.allocate();
-  const uint8_t* from = picture.values.get();
-  uint8_t* to = changed.values.get();
+  const Value* from = values_of<Value>(picture);
+  Value* to = values_of<Value>(changed);
   for (int64_t pixel = 0; pixel < picture.height * picture.width; ++pixel) {
     if (channels == 3) {
       std::fill_n(to + 3 * pixel, 3, from[pixel]);
     } else {
       // 0.299, 0.587 and 0.114 in libpng's fixed point, which gives TensorFlow's values.
-      to[pixel] = (9797 * from[3 * pixel] + 19234 * from[3 * pixel + 1] + 3737 * from[3 * pixel + 2]) >> 15;
+      to[pixel] = (9797U * from[3 * pixel] + 19234U * from[3 * pixel + 1] + 3737U * from[3 * pixel + 2]) >> 15U;
     }
   }
   return changed;
@@ -48,13 +70,30 @@ std::vector<Between> places_along(int64_t outputs, int64_t inputs, int64_t strid
   return places;
 }
 
+template <class Value>
+void interpolate(const Picture& picture, const std::vector<Between>& rows, const std::vector<Between>& columns,
+                 float* target) {
+  const auto level = [](Value value) { return static_cast<float>(value) / (sizeof(Value) == 1 ? 1 : steps_per_level); };
+  const auto mix = [](float first, float second, float share) { return first + (second - first) * share; };
+  for (const Between& row : rows) {
+    for (const Between& column : columns) {
+      for (int64_t channel = 0; channel < picture.channels; ++channel) {
+        const Value *top = values_of<Value>(picture) + row.first + channel,
+                    *bottom = values_of<Value>(picture) + row.second + channel;
+        *target++ = mix(mix(level(top[column.first]), level(top[column.second]), column.share),
+                        mix(level(bottom[column.first]), level(bottom[column.second]), column.share), row.share);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void Picture::allocate() {
   require(height * width <= most_picture_pixels, "the picture has {} by {} pixels, more than the limit of {} million.",
           width, height, most_picture_pixels / 1'000'000);
   // Not zeroed: a damaged file is then refused without touching all the memory that it claims.
-  values.reset(new (std::nothrow) uint8_t[height * width * channels]);
+  values.reset(new (std::nothrow) uint8_t[bytes()]);
   require(values != nullptr, "there is not enough memory for a picture of {} by {} pixels.", width, height);
 }
 
@@ -78,20 +117,23 @@ int orientation_in(std::string_view exif) {
   return 1;
 }
 
-Picture decode_picture(std::string_view bytes, int channels) {
+Picture decode_picture(std::string_view bytes, int channels, PictureReading reading) {
   require(!bytes.empty(), "the file is empty.");
-  if (bytes.starts_with("\x89PNG")) return with_channels(decode_png(bytes), channels);
-  require(bytes.starts_with("\xFF\xD8"), "this is neither a PNG nor a JPEG picture. Convert it, or move it away.");
-  return with_channels(decode_jpeg(bytes, channels), channels);
+  const bool is_png = bytes.starts_with("\x89PNG");
+  require(is_png || bytes.starts_with("\xFF\xD8"),
+          "this is neither a PNG nor a JPEG picture. Convert it, or move it away.");
+  Picture picture = is_png ? decode_png(bytes, reading) : decode_jpeg(bytes, channels);
+  const auto convert = picture.value_bytes == 1 ? with_channels<uint8_t> : with_channels<uint16_t>;
+  return convert(std::move(picture), channels);
 }
 
-Picture read_picture(const std::filesystem::path& path, int channels) {
+Picture read_picture(const std::filesystem::path& path, int channels, PictureReading reading) {
   return located({path.string()}, [&] {
     std::error_code error;
     const uintmax_t bytes = std::filesystem::file_size(path, error);
     require(error || bytes <= largest_picture_bytes, "the file is larger than the limit of {} MiB.",
             largest_picture_bytes >> 20);
-    return decode_picture(read_text(path, largest_picture_bytes), channels);
+    return decode_picture(read_text(path, largest_picture_bytes), channels, reading);
   });
 }
 
@@ -108,17 +150,8 @@ void resize_picture(const Picture& picture, int64_t height, int64_t width, float
   };
   const std::vector<Between> rows = is_transposed ? along_width(height) : along_height(height);
   const std::vector<Between> columns = is_transposed ? along_height(width) : along_width(width);
-  const auto mix = [](float first, float second, float share) { return first + (second - first) * share; };
-  for (const Between& row : rows) {
-    for (const Between& column : columns) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        const uint8_t *top = picture.values.get() + row.first + channel,
-                      *bottom = picture.values.get() + row.second + channel;
-        *target++ = mix(mix(top[column.first], top[column.second], column.share),
-                        mix(bottom[column.first], bottom[column.second], column.share), row.share);
-      }
-    }
-  }
+  picture.value_bytes == 1 ? interpolate<uint8_t>(picture, rows, columns, target)
+                           : interpolate<uint16_t>(picture, rows, columns, target);
 }
 
 }  // namespace lamina::io

@@ -1,16 +1,17 @@
-#include <lamina/io/detail/columns.h>
+// What a column holds, and which of its cells are missing.
+
 #include <lamina/io/detail/text.h>
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "tables/cells.h"
+#include "tables/column_reading.h"
 #include "text/ascii.h"
 
 namespace lamina::io {
 namespace {
-
-constexpr int64_t sampled_cells = 1000;
 
 bool is_among(std::string_view cell, std::initializer_list<std::string_view> lower_case_words) {
   const auto same = [](char c, char lower) { return to_lower(c) == lower; };
@@ -19,23 +20,54 @@ bool is_among(std::string_view cell, std::initializer_list<std::string_view> low
   });
 }
 
-/// A column read in one way, up to the first cell that does not fit it.
-struct Reading {
-  std::vector<double> values;
-  std::optional<int64_t> misfit;
-};
+/// "kg" of "12.5 kg". Empty unless the cell is a number with a word behind it.
+std::string_view unit_word_in(std::string_view cell) {
+  const size_t end = cell.find_first_not_of("0123456789.,+-");
+  if (end == cell.npos || !is_number(cell.substr(0, end))) return {};
+  return trimmed(cell.substr(end));
+}
 
-template <class Parse>
-Reading read_as(const Columns& columns, const Table& table, size_t column, Parse parse) {
-  Reading reading;
-  reading.values.reserve(table.rows());
-  for (int64_t row = 0; row < table.rows() && !reading.misfit; ++row) {
+/// A/5 21171, 85123A and 3+, but neither a measurement such as 12 kg nor a bound such as <5.
+bool is_code(std::string_view cell) {
+  if (std::ranges::none_of(cell, is_digit)) return false;
+  const std::string_view word = unit_word_in(cell);
+  if (!word.empty() && cell[cell.size() - word.size() - 1] == ' ') return false;
+  return cell.ends_with('+') || std::ranges::any_of(cell, is_letter_of_any_case);
+}
+
+/// The sample spans all rows, since a sorted file has its codes last.
+bool holds_many_codes(const Columns& columns, const Table& table, size_t column) {
+  constexpr size_t fewest_words = 3;
+  int64_t values = 0, codes = 0, words = 0;
+  std::set<std::string_view> different_words;
+  for (int64_t row = 0; row < table.rows(); row += table.rows() / sampled_cells | 1) {
     const std::string_view cell = table.cell(row, column);
-    const std::optional<double> value = columns.is_missing(cell, ColumnKind::numbers) ? NAN : parse(cell, row);
-    if (value) reading.values.push_back(*value);
-    if (!value) reading.misfit = row;
+    if (columns.is_missing(cell, ColumnKind::numbers)) continue;
+    ++values;
+    if ((!cell.ends_with('+') && std::ranges::none_of(cell, is_letter_of_any_case)) || is_number(cell)) continue;
+    codes += is_code(cell) ? 1 : 0;
+    if (std::ranges::any_of(cell, is_digit)) continue;
+    ++words;
+    if (different_words.size() < fewest_words) different_words.insert(cell);
   }
-  return reading;
+  // One word, however often, may be this file's way to write a missing number.
+  if (different_words.size() == fewest_words) codes += words;
+  return codes >= 2 && 10 * codes >= values;
+}
+
+}  // namespace
+
+bool is_missing_word(std::string_view cell) {
+  if (cell.empty()) return true;
+  if (is_digit(cell.back())) return false;
+  // "none" is a common category, and "None" is Python's.
+  return cell == "None" || is_among(cell, {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "?",
+                                           "#div/0!", "#value!", "#null!", "#num!", "#ref!", "#name?"});
+}
+
+bool is_missing_number(std::string_view cell) {
+  return is_missing_word(cell) ||
+         (!is_digit(cell.back()) && is_among(cell, {"-", "--", "–", "—", ".", "..", "none", "nil", "-nan", "missing"}));
 }
 
 std::optional<int64_t> first_difference(const std::vector<double>& a, const std::vector<double>& b) {
@@ -45,33 +77,48 @@ std::optional<int64_t> first_difference(const std::vector<double>& a, const std:
   return {};
 }
 
-/// The earlier misfit shows how the cells before the later one are written.
-[[noreturn]] void refuse_mixed(const Table& table, size_t column, int64_t one, int64_t other, bool fits_other_way,
-                               std::string_view what, std::string_view difference) {
-  const auto [earlier, row] = std::minmax(one, other);
-  const std::string cell = excerpt(table.cell(row, column));
-  if (fits_other_way) {
-    table.refuse_cell(row, column,
-                      format_text("{} and {} in row {} differ in {}.", cell, excerpt(table.cell(earlier, column)),
-                                  table.row_number(earlier), difference));
-  }
+void refuse_misfit(const Table& table, size_t column, int64_t row, std::string_view what) {
   table.refuse_cell(row, column,
-                    format_text("{} is not a {}, but the column holds {}s. Correct it, or name the column in "
-                                "`categorical` or `drop`.",
-                                cell, what, what));
+                    format_text("{} is not a {}, but the column holds {}s. Correct it, add it to `na` if it marks a "
+                                "missing value, or name the column in `categorical` or `drop`.",
+                                excerpt(table.cell(row, column)), what, what));
 }
 
-}  // namespace
+void refuse_mixed(const Table& table, size_t column, int64_t one, int64_t other, std::string_view difference) {
+  const auto [earlier, row] = std::minmax(one, other);
+  table.refuse_cell(row, column,
+                    format_text("{} and {} in row {} differ in {}.", excerpt(table.cell(row, column)),
+                                excerpt(table.cell(earlier, column)), table.row_number(earlier), difference));
+}
+
+Columns::Columns(const Table& table, Spelling spelling) : table_(table), spelling_(std::move(spelling)) {
+  if (!spelling_.missing || !spelling_.missing_by_value) return;
+  for (const std::string& word : *spelling_.missing) {
+    if (const std::optional<Number> number = parse_number(word, '.')) missing_values_.push_back(number->value);
+  }
+}
+
+ColumnSpelling Columns::expected(size_t column) const {
+  const auto found = expected_.find(column);
+  return found != expected_.end() ? found->second : ColumnSpelling();
+}
 
 bool Columns::is_missing(std::string_view cell, ColumnKind kind) const {
-  if (cell.empty()) return true;
-  if (const auto& given = spelling_.missing) return std::find(given->begin(), given->end(), cell) != given->end();
-  if (is_digit(cell.back())) return false;
-  // "none" is a common category, and "None" is Python's.
-  if (cell == "None" || is_among(cell, {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "\\n", "?",
-                                        "#div/0!", "#value!", "#null!", "#num!", "#ref!", "#name?"}))
-    return true;
-  return kind != ColumnKind::text && is_among(cell, {"-", "--", "–", "—", ".", "..", "none", "nil", "-nan", "missing"});
+  if (!spelling_.missing) return kind == ColumnKind::text ? is_missing_word(cell) : is_missing_number(cell);
+  if (cell.empty() || std::ranges::count(*spelling_.missing, cell) > 0) return true;
+  if (missing_values_.empty()) return false;
+  const std::optional<Number> with_point = parse_number(cell, '.'), with_comma = parse_number(cell, ',');
+  // `numbers` looks at a cell with two readings once it knows the decimal mark.
+  if (with_point && with_comma && with_point->value != with_comma->value) return false;
+  const double value = with_point.value_or(with_comma.value_or(Number{NAN})).value;
+  // Among categories, 1.10 is another version than 1.1.
+  return (kind != ColumnKind::text || value == std::trunc(value)) && std::ranges::count(missing_values_, value) > 0;
+}
+
+bool Columns::is_missing_category(std::string_view cell) const {
+  if (!is_missing(cell, ColumnKind::text)) return false;
+  // North America, sodium and two first names are not how programs write a gap.
+  return spelling_.missing || !is_one_of(cell, {"NA", "Na", "na", "None", "Nan", "Nat", "NAT", "nat"});
 }
 
 ColumnKind Columns::kind_of(size_t column) const {
@@ -80,105 +127,41 @@ ColumnKind Columns::kind_of(size_t column) const {
     const std::string_view cell = table_.cell(row, column);
     if (is_missing(cell, ColumnKind::numbers)) continue;
     ++seen;
-    if (parse_number(cell, '.') || parse_number(cell, ',')) {
+    if (is_number(cell)) {
       ++numbers;
-    } else if (parse_date(cell, true) || parse_date(cell, false)) {
+    } else if (is_date(cell)) {
       ++dates;
     }
   }
-  if (2 * numbers >= seen) return ColumnKind::numbers;
+  if (2 * numbers >= seen) return holds_many_codes(*this, table_, column) ? ColumnKind::text : ColumnKind::numbers;
   return 2 * dates >= seen ? ColumnKind::dates : ColumnKind::text;
 }
 
-char Columns::decimal_mark_for(std::string_view cell) const {
-  if (spelling_.decimal != 0) return spelling_.decimal;
-  const bool has_point = cell.find('.') != std::string_view::npos;
-  if (has_point && table_.separator() == ',') return '.';
-  if (!usual_mark_) {
-    bool points = false, commas = false;
-    for (int64_t row = 0; row < std::min(table_.rows(), sampled_cells); ++row) {
-      for (size_t column = 0; column < table_.names().size(); ++column) {
-        const std::string_view other = table_.cell(row, column);
-        const bool with_point = parse_number(other, '.').has_value(), with_comma = parse_number(other, ',').has_value();
-        points |= with_point && !with_comma;
-        commas |= with_comma && !with_point;
-      }
-    }
-    usual_mark_ = points == commas ? '\0' : (points ? '.' : ',');
+bool Columns::holds_compact_dates(size_t column) const {
+  bool has_any = false;
+  for (int64_t row = 0; row < table_.rows(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (is_missing(cell, ColumnKind::dates)) continue;
+    if (!std::ranges::all_of(cell, is_digit) || !parse_date(cell)) return false;
+    has_any = true;
   }
-  // Semicolons are the sign of a country that writes a thousand as 1.000.
-  const bool may_group = table_.separator() == ';' && table_.names().size() > 1;
-  return *usual_mark_ == 0 && has_point && !may_group ? '.' : *usual_mark_;
+  return has_any;
 }
 
-std::vector<double> Columns::numbers(size_t column) const {
-  const auto read_with = [&](char decimal) {
-    std::optional<std::pair<int64_t, std::string_view>> first_unit;
-    return read_as(*this, table_, column, [&](std::string_view cell, int64_t row) -> std::optional<double> {
-      const std::optional<Number> number = parse_number(cell, decimal);
-      if (!number) return {};
-      // Spreadsheets leave the unit off a zero. Beside 5%, any other plain number may or may not be a percentage.
-      const bool tells_unit = !number->unit.empty() || number->value != 0;
-      if (tells_unit && !first_unit) first_unit = {row, number->unit};
-      if (tells_unit && first_unit->second != number->unit) {
-        const bool is_bare = number->unit.empty() || first_unit->second.empty();
-        if (!is_bare || number->unit == "%" || first_unit->second == "%")
-          refuse_mixed(table_, column, first_unit->first, row, true, "number", "their units");
-        if (!number->unit.empty()) first_unit = {row, number->unit};
-      }
-      return number->value;
-    });
-  };
-  Reading point = read_with('.');
-  bool has_marks = point.misfit.has_value();
-  for (int64_t row = 0; row < table_.rows() && !has_marks; ++row)
-    has_marks = table_.cell(row, column).find_first_of(".,") != std::string_view::npos;
-  if (!has_marks) return std::move(point.values);
-
-  Reading comma = read_with(',');
-  if (point.misfit && comma.misfit) {
-    const std::string_view cell = table_.cell(std::max(*point.misfit, *comma.misfit), column);
-    refuse_mixed(table_, column, *point.misfit, *comma.misfit, parse_number(cell, '.') || parse_number(cell, ','),
-                 "number", "their decimal marks");
+std::optional<std::string> Columns::unit_word_of(size_t column) const {
+  std::optional<std::string> unit;
+  for (int64_t row = 0; row < table_.rows(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (is_missing(cell, ColumnKind::numbers)) continue;
+    const std::string_view word = unit_word_in(cell);
+    if (word.empty() || (unit && word != *unit)) return {};
+    // 14:00 is a time, and 85123A a code.
+    const bool is_word = (word[0] >= 'a' && word[0] <= 'z') || static_cast<unsigned char>(word[0]) >= 0x80 ||
+                         cell[cell.size() - word.size() - 1] == ' ';
+    if (!is_word) return {};
+    unit = word;
   }
-  if (point.misfit || comma.misfit) return std::move((point.misfit ? comma : point).values);
-  const std::optional<int64_t> row = first_difference(point.values, comma.values);
-  const char mark = row ? decimal_mark_for(table_.cell(*row, column)) : '.';
-  if (mark == 0 && row) {
-    table_.refuse_cell(*row, column,
-                       format_text("{} may be {} or {}, and no other number in the file tells which. Say which mark is "
-                                   "the decimal one, as `decimal: \",\"` or `decimal: \".\"`.",
-                                   excerpt(table_.cell(*row, column)), point.values[*row], comma.values[*row]));
-  }
-  return std::move((mark == ',' ? comma : point).values);
-}
-
-std::vector<std::vector<double>> Columns::date_readings(size_t column) const {
-  const auto read_with = [&](bool day_first) {
-    return read_as(*this, table_, column, [=](std::string_view cell, int64_t) { return parse_date(cell, day_first); });
-  };
-  const Reading day_first = read_with(true), month_first = read_with(false);
-  if (day_first.misfit && month_first.misfit) {
-    const std::string_view cell = table_.cell(std::max(*day_first.misfit, *month_first.misfit), column);
-    refuse_mixed(table_, column, *day_first.misfit, *month_first.misfit,
-                 parse_date(cell, true) || parse_date(cell, false), "date", "the order of day and month");
-  }
-  if (day_first.misfit || month_first.misfit) return {(day_first.misfit ? month_first : day_first).values};
-  if (spelling_.day_first) return {(*spelling_.day_first ? day_first : month_first).values};
-  if (!first_difference(day_first.values, month_first.values)) return {day_first.values};
-  return {day_first.values, month_first.values};
-}
-
-std::vector<double> Columns::dates(size_t column) const {
-  std::vector<std::vector<double>> readings = date_readings(column);
-  if (readings.size() > 1) {
-    const int64_t row = first_difference(readings[0], readings[1]).value_or(0);
-    table_.refuse_cell(row, column,
-                       format_text("{} may have its day or its month first, and no other date in the column tells "
-                                   "which. Write `day_first: true` or `day_first: false`.",
-                                   excerpt(table_.cell(row, column))));
-  }
-  return std::move(readings[0]);
+  return unit;
 }
 
 }  // namespace lamina::io

@@ -3,11 +3,10 @@
 #include <lamina/io/detail/csv_writer.h>
 #include <lamina/io/detail/files.h>
 
-#include <charconv>
-#include <cmath>
 #include <utility>
 
 #include "containers/output.h"
+#include "tables/cells.h"
 
 namespace lamina::io {
 namespace {
@@ -24,6 +23,18 @@ void end_line(std::string& lines) {
   // Readers pass over an empty line.
   if (lines.empty() || lines.ends_with('\n')) lines += "\"\"";
   lines += '\n';
+}
+
+std::string quoted_cell(std::string_view text, std::string field) {
+  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
+  // Some spreadsheets split at semicolons or tabs.
+  return text.find_first_of(",;\t\"\r\n") == std::string_view::npos ? field : '"' + field + '"';
+}
+
+/// A signed number, such as -2.5 or +41 79 000 00 00, or a sign alone, also as laboratories write it: -ve.
+bool is_signed_value(std::string_view text) {
+  if (!text.starts_with('-') && !text.starts_with('+')) return false;
+  return is_number(text) || text.find_first_not_of("0123456789 ", 1) == text.npos || text.substr(1) == "ve";
 }
 
 std::string header_of(const std::vector<TextColumn>& texts, const Tensors& arrays,
@@ -47,18 +58,10 @@ std::string csv_text(std::string_view text) {
   constexpr std::string_view formula_starts = "=+-@\t\r";
   // Spreadsheets may trim the spaces in front first.
   const size_t first = text.find_first_not_of(' ');
-  std::string field = first != text.npos && formula_starts.find(text[first]) != text.npos ? "'" : "";
-  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
-  // Some spreadsheets split at semicolons or tabs.
-  return text.find_first_of(",;\t\"\r\n") == std::string_view::npos ? field : '"' + field + '"';
+  return quoted_cell(text, first != text.npos && formula_starts.find(text[first]) != text.npos ? "'" : "");
 }
 
-std::string csv_cell(std::string_view text) {
-  double number = NAN;
-  const char* end = text.data() + text.size();
-  const bool is_number = std::from_chars(text.data(), end, number).ptr == end && std::isfinite(number);
-  return is_number ? std::string(text) : csv_text(text);
-}
+std::string csv_cell(std::string_view text) { return is_signed_value(text) ? quoted_cell(text, "") : csv_text(text); }
 
 void write_csv(const std::filesystem::path& path, const std::vector<TextColumn>& texts, const Tensors& arrays,
                const std::vector<std::vector<std::string>>& names) {

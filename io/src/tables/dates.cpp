@@ -17,8 +17,6 @@ constexpr std::array<std::string_view, 12> month_names = {"january",   "february
 constexpr std::array<std::string_view, 7> day_names = {"monday", "tuesday",  "wednesday", "thursday",
                                                        "friday", "saturday", "sunday"};
 
-bool is_letter(char c) { return c >= 'a' && c <= 'z'; }
-
 /// From 1; 0 if `word` is none of the names, nor the start of one.
 template <size_t Count>
 int number_among(const std::array<std::string_view, Count>& names, std::string_view word) {
@@ -88,9 +86,9 @@ std::optional<DateParts> parts_of(std::string_view text) {
       parts.numbers.push_back(take_digits(text, 5));
       for (const char* ending : {"st", "nd", "rd", "th"}) take(text, ending);
       if (parts.numbers.size() == 1 && !text.empty()) parts.first_mark = text[0];
-    } else if (is_letter(text[0])) {
+    } else if (is_letter_of_any_case(text[0])) {
       const std::string_view word =
-          text.substr(0, std::find_if_not(text.begin(), text.end(), is_letter) - text.begin());
+          text.substr(0, std::find_if_not(text.begin(), text.end(), is_letter_of_any_case) - text.begin());
       const int month = parts.named_month == 0 ? number_among(month_names, word) : 0;
       if (month == 0 && word != "t" && number_among(day_names, word) == 0) return {};
       parts.named_month += month;
@@ -104,8 +102,7 @@ std::optional<DateParts> parts_of(std::string_view text) {
   return parts;
 }
 
-/// Days since 1970.
-std::optional<int> day_of(DateParts parts, bool day_first) {
+std::optional<WrittenDate> date_of(DateParts parts) {
   std::vector<Digits>& numbers = parts.numbers;
   const size_t count = numbers.size() + (parts.named_month != 0 ? 1 : 0);
   if (count < 2 || count > 3 || (parts.named_month == 0 && parts.first_mark == ' ')) return {};
@@ -115,33 +112,64 @@ std::optional<int> day_of(DateParts parts, bool day_first) {
   if (year.count != 4 && (year.count != 2 || count == 2)) return {};
   if (std::any_of(numbers.begin(), numbers.end(), [](const Digits& digits) { return digits.count > 2; })) return {};
 
-  int month = parts.named_month, day = count == 3 ? numbers.back().value : 1;
-  if (month == 0) {
-    month = numbers[0].value;
-    // Nobody puts the month first between dots.
-    if (count == 3 && !year_first && (day_first || parts.first_mark == '.')) std::swap(month, day);
+  WrittenDate date = {.year = year.value,
+                      .month = parts.named_month != 0 ? parts.named_month : numbers[0].value,
+                      .day = count == 3 ? numbers.back().value : 1,
+                      .has_century = year.count == 4};
+  if (parts.named_month == 0 && count == 3 && !year_first)
+    date.order = parts.first_mark == '.' ? DateOrder::open_between_dots : DateOrder::open;
+  return date;
+}
+
+/// Puts the marks into ISO 8601's basic form: 20240128, 20240128t1430, 20240128143000.
+std::string with_iso_marks(std::string text) {
+  constexpr size_t date_digits = 8;
+  const auto digits_at = [&](size_t start) {
+    return std::min(text.find_first_not_of("0123456789", start), text.size()) - start;
+  };
+  const size_t digits = digits_at(0);
+  if (digits != date_digits && digits != date_digits + 4 && digits != date_digits + 6) return text;
+  // Other years are more likely the start of a number.
+  if (text < "1800" || text >= "2200") return text;
+  if (digits > date_digits) text.insert(date_digits, "t");
+  if (constexpr size_t time = date_digits + 1; text.size() > time) {
+    const size_t time_digits = digits_at(time);
+    if (time_digits == 6) text.insert(time + 4, ":");
+    if (time_digits == 4 || time_digits == 6) text.insert(time + 2, ":");
   }
-  // Years of two digits are 1969 to 2068, as in POSIX.
-  const int full_year = year.count == 4 ? year.value : year.value + (year.value < 69 ? 2000 : 1900);
-  const std::chrono::year_month_day date{std::chrono::year(full_year), std::chrono::month(month),
-                                         std::chrono::day(day)};
-  if (!date.ok()) return {};
-  return static_cast<int>(std::chrono::sys_days(date).time_since_epoch().count());
+  return text.insert(6, "-").insert(4, "-");
 }
 
 }  // namespace
 
-std::optional<double> parse_date(std::string_view cell, bool day_first) {
+std::optional<double> WrittenDate::seconds(bool day_first, int first_year) const {
+  const bool is_swapped = day_first && order != DateOrder::known;
+  const int full_year = has_century ? year : first_year + ((year - first_year) % 100 + 100) % 100;
+  const std::chrono::year_month_day date{std::chrono::year(full_year), std::chrono::month(is_swapped ? day : month),
+                                         std::chrono::day(is_swapped ? month : day)};
+  if (!date.ok()) return {};
+  return static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count()) * 86400 + time;
+}
+
+std::optional<WrittenDate> parse_date(std::string_view cell) {
   if (cell.size() > longest_date) return {};
-  const std::string text = lower_case(std::string(cell));
+  const std::string text = with_iso_marks(lower_case(std::string(cell)));
   size_t time_start = std::min(text.find(':'), text.size());
   while (time_start < text.size() && time_start > 0 && is_digit(text[time_start - 1])) --time_start;
 
   const std::optional<DateParts> parts = parts_of(std::string_view(text).substr(0, time_start));
-  const std::optional<int> day = parts ? day_of(*parts, day_first) : std::nullopt;
+  std::optional<WrittenDate> date = parts ? date_of(*parts) : std::nullopt;
   const std::optional<double> time =
       time_start < text.size() ? parse_time(std::string_view(text).substr(time_start)) : 0;
-  return day && time ? std::optional(*day * 86400.0 + *time) : std::nullopt;
+  if (!date || !time || (!date->seconds(true) && !date->seconds(false))) return {};
+  date->time = *time;
+  return date;
+}
+
+bool is_date(std::string_view cell) {
+  const std::optional<WrittenDate> date = parse_date(cell);
+  // 1.20.12 is more likely a version.
+  return date && (date->order != DateOrder::open_between_dots || date->has_century || date->seconds(true));
 }
 
 }  // namespace lamina::io

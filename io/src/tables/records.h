@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,8 @@ struct Field {
   /// Trimmed. In a quoted field, quotes are still doubled.
   std::string_view raw;
   bool is_quoted = false;
+  /// Under `Quotes::end_with_line`, whether it starts with a quote that its line does not close.
+  bool leaves_quote_open = false;
 
   /// Writes the field's text and returns its end. `target` may be anywhere up to `raw` itself.
   char* copy_to(char* target) const;
@@ -25,10 +28,14 @@ struct Record {
   size_t width() const;
 };
 
+/// Whether a quoted cell may hold line breaks, as in RFC 4180.
+enum class Quotes : uint8_t { span_lines, end_with_line };
+
 /// Splits CSV text into rows and fields. Lines end with LF, CRLF or CR.
 class RecordReader {
  public:
-  RecordReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
+  RecordReader(std::string_view text, char separator, Quotes quotes = Quotes::span_lines)
+      : rest_(text), separator_(separator), quotes_(quotes) {}
 
   /// False at the end. An error has its line, but no file.
   bool read(Record& record);
@@ -41,15 +48,8 @@ class RecordReader {
 
   std::string_view rest_;
   char separator_;
+  Quotes quotes_;
   int row_ = 0, line_ = 1;
 };
-
-struct Header {
-  char separator = ',';
-  /// Counted from 1. It is 0 if all rows are empty.
-  int row = 0;
-};
-/// The separator and row that give most of the `wanted` names, and then the most regular rows below.
-Header find_header(std::string_view text, const std::vector<std::string>& wanted, char separator);
 
 }  // namespace lamina::io

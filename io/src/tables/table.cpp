@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "tables/header.h"
 #include "tables/records.h"
+#include "tables/stray_quotes.h"
 
 namespace lamina::io {
 namespace {
@@ -30,15 +32,17 @@ size_t count_cells(std::string_view text, char separator) {
   return count;
 }
 
-void check_width(const Record& record, const std::vector<std::string>& names, char separator) {
+/// `fields` counts the header's empty cells at its end too.
+void check_width(const Record& record, const std::vector<std::string>& names, size_t fields, char separator,
+                 const char* first_row) {
   if (record.fields.size() < names.size()) {
-    refuse_at({"", record.line}, "row {} has only {} of the header's {} cells: it ends before the column {}.",
-              record.row, record.fields.size(), names.size(), excerpt(names[record.fields.size()]));
+    refuse_at({"", record.line}, "row {} has only {} of the {}'s {} cells: it ends before the column {}.", record.row,
+              record.fields.size(), first_row, names.size(), excerpt(names[record.fields.size()]));
   }
-  if (const size_t width = record.width(); width > names.size()) {
+  if (const size_t width = record.width(); width > fields) {
     refuse_at({"", record.line},
-              "row {} has {} in column {}, but the header has only {} columns. A cell that holds {} needs quotes.",
-              record.row, excerpt(record.fields[width - 1].raw), width, names.size(),
+              "row {} has {} in column {}, but the {} has only {} columns. A cell that holds {} needs quotes.",
+              record.row, excerpt(record.fields[width - 1].raw), width, first_row, fields,
               separator == '\t' ? "a tab" : excerpt({&separator, 1}));
   }
 }
@@ -51,47 +55,77 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
     require(text_.size() <= 3 * largest_table_bytes, "the file is larger than the limit of {} MiB.",
             largest_table_bytes >> 20);
     const char declared = take_declared_separator(text_);
-    const Header header = find_header(text_, options.wanted, options.separator != 0 ? options.separator : declared);
+    const Header header = find_header(text_, options, options.separator != 0 ? options.separator : declared);
     require(header.row > 0, "the file is empty.");
     separator_ = header.separator;
+    has_header_ = header.has_names;
     const size_t most_cells = count_cells(text_, separator_);
     require(most_cells <= most_table_cells, "the table has more than the limit of {} cells.", most_table_cells);
+    starts_.reserve(most_cells + 1);
 
-    RecordReader reader(text_, separator_);
+    const Quotes quotes = options.checks_quotes ? quotes_in(text_, header) : Quotes::span_lines;
+    RecordReader reader(text_, separator_, quotes);
     Record record;
     int titles = 0;
     while (reader.read(record) && record.row < header.row) titles += record.width() > 0 ? 1 : 0;
     header_line_ = record.line;
     if (titles > 0) {
-      notes_.push_back(format_text("{}: this is taken as the header, and the {} left out.", where(),
+      notes_.push_back(format_text("{}: this is taken as the {}, and the {} left out.", where(),
+                                   has_header_ ? "header" : "first row",
                                    titles == 1 ? "row above it is" : format_text("{} rows above it are", titles)));
     }
-    for (size_t column = 0, width = record.width(); column < width; ++column) {
-      const std::string& name = names_.emplace_back(composed(record.fields[column].text()));
-      if (name.empty()) continue;
-      by_name_.emplace(name, column);
-      by_folded_name_.emplace(folded(name), column);
-    }
-
-    // The cells move to the front of the text that they came from.
-    char* end = text_.data();
-    starts_.reserve(most_cells + 1);
-    starts_.push_back(0);
-    while (reader.read(record)) {
-      if (record.width() == 0) continue;
-      check_width(record, names_, separator_);
-      for (size_t column = 0; column < names_.size(); ++column) {
-        end = record.fields[column].copy_to(end);
-        starts_.push_back(static_cast<uint32_t>(end - text_.data()));
-      }
-      places_.push_back({record.row, record.line});
-    }
+    std::vector<std::string> names(has_header_ ? record.width() : record.fields.size());
+    for (size_t column = 0; column < names.size(); ++column)
+      names[column] = has_header_ ? composed(record.fields[column].text()) : to_text(column + 1);
+    rename(std::move(names));
+    read_rows(reader, record,
+              options.empty_rows == EmptyRows::kept ||
+                  (options.empty_rows == EmptyRows::kept_in_one_column && names_.size() == 1));
     if (places_.empty()) refuse_at(where(), "there is no row below the header.");
-    if (names_.size() == 1 && places_.back().row - header.row > rows())
-      notes_.push_back(
-          format_text("{}: {} empty rows are left out.", origin_, places_.back().row - header.row - rows()));
+    const int empty_rows = places_.back().row - header.row + (has_header_ ? 0 : 1) - static_cast<int>(rows());
+    if (names_.size() == 1 && empty_rows > 0)
+      notes_.push_back(format_text("{}: {} empty rows are left out.", origin_, empty_rows));
   } catch (const InputError& error) {
     throw InputError(error.cause(), {origin_, error.where().line});
+  }
+}
+
+void Table::read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows) {
+  const size_t fields = record.fields.size();
+  std::optional<Place> first_stray;
+  int64_t strays = 0;
+  size_t rows_before_blank_end = 0;
+  // The cells move to the front of the text that they came from.
+  char* end = text_.data();
+  starts_.push_back(0);
+  for (bool is_read = !has_header_; is_read || reader.read(record); is_read = false) {
+    const size_t width = record.width();
+    if (width == 0 && (!keeps_empty_rows || record.fields.size() < names_.size())) continue;
+    check_width(record, names_, fields, separator_, has_header_ ? "header" : "first row");
+    if (width > names_.size() && strays++ == 0) first_stray = {record.row, record.line};
+    for (size_t column = 0; column < names_.size(); ++column) {
+      end = record.fields[column].copy_to(end);
+      starts_.push_back(static_cast<uint32_t>(end - text_.data()));
+    }
+    places_.push_back({record.row, record.line});
+    if (width > 0 || record.fields.size() > 1 || record.fields[0].is_quoted) rows_before_blank_end = places_.size();
+  }
+  // In a table of one column, a blank line is a row only if another row follows.
+  places_.resize(rows_before_blank_end);
+  if (!first_stray) return;
+  notes_.push_back(format_text("{}: row {}{} cells under no column's name, which are left out.",
+                               Location{origin_, first_stray->line}, first_stray->row,
+                               strays > 1 ? format_text(" and {} more have", strays - 1) : " has"));
+}
+
+void Table::rename(std::vector<std::string> names) {
+  names_ = std::move(names);
+  by_name_.clear();
+  by_folded_name_.clear();
+  for (size_t column = 0; column < names_.size(); ++column) {
+    if (names_[column].empty()) continue;
+    by_name_.emplace(names_[column], column);
+    by_folded_name_.emplace(folded(names_[column]), column);
   }
 }
 
@@ -108,12 +142,21 @@ std::optional<size_t> Table::find(const std::string& name) const {
 
 size_t Table::column(const std::string& name) const {
   if (const std::optional<size_t> found = find(name)) return *found;
+  if (!has_header_) {
+    refuse_at(where(),
+              "the table has no column {}. Its first row is data, so its columns go by their numbers, 1 to {}. If that "
+              "row is a header, write `header: true`.",
+              excerpt(name), names_.size());
+  }
   constexpr size_t most_suggested = 1000;
   std::vector<std::string> known;
   for (const std::string& each : names_) {
     if (!each.empty() && each.size() < 100 && known.size() < most_suggested) known.push_back(each);
   }
-  refuse_at(where(), "the table has no column {}.{}", excerpt(name), suggest(name, known));
+  const char* remedy = is_column_number(name, names_.size()) ? " If its first row is data, write `header: false`." : "";
+  if (names_.size() == 1 && names_[0].find(' ') != std::string::npos)
+    remedy = " If spaces separate its columns, write `separator: \" \"`.";
+  refuse_at(where(), "the table has no column {}.{}{}", excerpt(name), suggest(name, known), remedy);
 }
 
 void Table::refuse_cell(int64_t row, size_t column, std::string_view cause) const {

@@ -13,9 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Each takes about 200 bytes as a Config. A layer has about 100, and a vocabulary one for each word.
-constexpr size_t most_values = 4'000'000;
-
 /// Python writes NaN and Infinity, which JSON lacks. The parser is shown a null for each.
 struct StrictJson {
   static constexpr std::array<std::string_view, 4> words = {"null", "NaN", "Infinity", "-Infinity"};
@@ -52,7 +49,8 @@ struct StrictJson {
 
 class ConfigBuilder : public Json::json_sax_t {
  public:
-  ConfigBuilder(const StrictJson& json, const std::string& origin) : json_(json), where_{origin} {}
+  ConfigBuilder(const StrictJson& json, const std::string& origin, size_t most_values)
+      : json_(json), where_{origin}, most_values_(most_values) {}
 
   Config take_result() { return std::move(result_); }
 
@@ -92,7 +90,7 @@ class ConfigBuilder : public Json::json_sax_t {
   };
 
   bool add(Config value) {
-    if (++values_ > most_values) refuse_at(where_, "the JSON has more values than the limit of {}.", most_values);
+    if (++values_ > most_values_) refuse_at(where_, "the JSON has more values than the limit of {}.", most_values_);
     value.set_where(where_);
     if (open_.empty()) {
       result_ = std::move(value);
@@ -117,6 +115,7 @@ class ConfigBuilder : public Json::json_sax_t {
 
   const StrictJson& json_;
   Location where_;
+  size_t most_values_;
   std::vector<Collection> open_;
   size_t nulls_seen_ = 0, values_ = 0;
   Config result_;
@@ -165,9 +164,9 @@ std::string to_json(const Config& config) {
   return json;
 }
 
-Config parse_json(std::string_view text, const std::string& origin) {
+Config parse_json(std::string_view text, const std::string& origin, size_t most_values) {
   const StrictJson json(text);
-  ConfigBuilder builder(json, origin);
+  ConfigBuilder builder(json, origin, most_values);
   Json::sax_parse(json.text, &builder);
   return builder.take_result();
 }

@@ -6,8 +6,6 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <memory>
 
 #include "text/ascii.h"
@@ -22,23 +20,10 @@ bool is_ascii(std::string_view text) {
   return std::all_of(text.begin(), text.end(), [](char c) { return static_cast<unsigned char>(c) < 0x80; });
 }
 
-struct Utf8Census {
-  /// Of the first byte that is not UTF-8.
-  size_t first_error = std::string::npos;
-  size_t errors = 0, long_characters = 0;
-};
-
-Utf8Census census_of(std::string_view text) {
-  Utf8Census census;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
-  for (int32_t next = 0, size = static_cast<int32_t>(text.size()); next < size;) {
-    const int32_t start = next;
-    UChar32 character = 0;
-    U8_NEXT(bytes, next, size, character);
-    if (character < 0 && census.errors++ == 0) census.first_error = start;
-    if (character >= 0x80) ++census.long_characters;
-  }
-  return census;
+bool is_utf8(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
+  return status != U_INVALID_CHAR_FOUND;
 }
 
 std::string to_utf8(std::string_view bytes, const char* charset) {
@@ -56,15 +41,6 @@ std::string to_utf8(std::string_view bytes, const char* charset) {
   convert(text.data(), size);
   require(U_SUCCESS(status), "the file is damaged or cut short: it begins as {}, but does not go on so.", charset);
   return text;
-}
-
-/// Without a byte order mark, UTF-16 shows by the zeros in its ASCII characters.
-const char* unmarked_utf16(std::string_view bytes) {
-  std::array<size_t, 2> zeros = {};
-  const size_t sample = std::min<size_t>(bytes.size(), 1024);
-  for (size_t i = 0; i < sample; ++i) zeros[i % 2] += bytes[i] == 0 ? 1 : 0;
-  if (zeros[1] > sample / 8 && zeros[0] <= zeros[1] / 8) return "UTF-16LE";
-  return zeros[0] > sample / 8 && zeros[1] <= zeros[0] / 8 ? "UTF-16BE" : nullptr;
 }
 
 int line_at(std::string_view text, size_t place) {
@@ -93,24 +69,14 @@ std::string decoded_text(std::string bytes) {
   require(!bytes.starts_with("PK\x03\x04") && !bytes.starts_with("\xD0\xCF\x11\xE0"),
           "this is a workbook or an archive, not text. Save a table as CSV.");
   UErrorCode status = U_ZERO_ERROR;
-  int32_t mark = 0;
-  const char* charset = ucnv_detectUnicodeSignature(bytes.data(), static_cast<int32_t>(bytes.size()), &mark, &status);
-  // The marks of rarer encodings are ordinary text too.
-  if (charset != nullptr && (std::strncmp(charset, "UTF-", 4) != 0 || std::strcmp(charset, "UTF-7") == 0))
-    charset = nullptr;
-  bytes.erase(0, charset != nullptr ? mark : 0);
-  if (charset == nullptr) charset = unmarked_utf16(bytes);
-  if (charset != nullptr && std::strcmp(charset, "UTF-8") != 0) bytes = to_utf8(bytes, charset);
-  if (const size_t zero = bytes.find('\0'); zero != std::string::npos)
-    refuse("this is not text: line {} holds a zero byte.", line_at(bytes, zero));
-
-  const Utf8Census census = census_of(bytes);
-  if (census.errors == 0) return bytes;
-  // As Windows-1252, all its other accents would turn into pairs of wrong letters.
-  if (charset != nullptr || census.long_characters >= census.errors)
-    refuse("the file is UTF-8, but line {} is not. Save all of it in one encoding.",
-           line_at(bytes, census.first_error));
-  return to_utf8(bytes, "windows-1252");
+  const char* charset = ucnv_detectUnicodeSignature(bytes.data(), static_cast<int32_t>(bytes.size()), nullptr, &status);
+  if (!is_utf8(bytes)) bytes = to_utf8(bytes, charset != nullptr ? charset : "windows-1252");
+  if (constexpr std::string_view mark = "\uFEFF"; bytes.starts_with(mark)) bytes.erase(0, mark.size());
+  if (const size_t zero = bytes.find('\0'); zero != std::string::npos) {
+    refuse("this is not text: line {} holds a zero byte. If it is UTF-16 without a byte order mark, save it as UTF-8.",
+           line_at(bytes, zero));
+  }
+  return bytes;
 }
 
 std::string_view trimmed(std::string_view text) {

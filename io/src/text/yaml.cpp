@@ -1,5 +1,6 @@
 // yaml-cpp's own tree forgets repeated keys and has no merge keys, so the Config is built from the parser's events.
 
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/io/detail/text.h>
 #include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
@@ -26,7 +27,7 @@ namespace {
 
 constexpr size_t largest_file = size_t{16} << 20;
 /// Keys count too.
-constexpr size_t most_values = 1'000'000;
+constexpr size_t most_yaml_values = 1'000'000;
 /// Of all the copies that anchors and aliases make: a few lines can stand for billions of values.
 constexpr size_t most_copied_bytes = size_t{128} << 20;
 
@@ -68,7 +69,7 @@ Config scalar(const std::string& tag, const std::string& text) {
   if (tag == "tag:yaml.org,2002:int") return plain_scalar(text).as_integer();
   if (tag == "tag:yaml.org,2002:bool") return plain_scalar(text).as_bool();
   require(tag == "?", "the YAML tag '{}' is not supported.", tag);
-  return plain_scalar(text);
+  return plain_scalar(text).set_spelling(text);
 }
 
 /// `number` counts from 0.
@@ -78,12 +79,12 @@ std::string_view line_of(std::string_view text, int number) {
 }
 
 [[noreturn]] void refuse_values(const Location& where) {
-  refuse_at(where, "the YAML has more lines or values than the limit of {}.", most_values);
+  refuse_at(where, "the YAML has more lines or values than the limit of {}.", most_yaml_values);
 }
 
-class ConfigBuilder : public YAML::EventHandler {
+class YamlBuilder : public YAML::EventHandler {
  public:
-  ConfigBuilder(std::string_view text, std::string origin) : text_(text), origin_(std::move(origin)) {
+  YamlBuilder(std::string_view text, std::string origin) : text_(text), origin_(std::move(origin)) {
     result_.set_where({origin_});
   }
 
@@ -101,7 +102,11 @@ class ConfigBuilder : public YAML::EventHandler {
   }
   void OnDocumentEnd() override {}
 
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { OnScalar(mark, "?", anchor, "null"); }
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    // The parser does not say how it was written, and `na: [NULL]` names a cell.
+    const std::string_view typed = text_.substr(std::min(static_cast<size_t>(mark.pos), text_.size()), 4);
+    OnScalar(mark, "?", anchor, std::string(!expects_key() && is_one_of(typed, {"NULL", "Null"}) ? typed : "null"));
+  }
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
@@ -175,20 +180,30 @@ class ConfigBuilder : public YAML::EventHandler {
     add(std::move(collection.value), collection.anchor);
   }
 
-  /// A map's own keys win, then those of the earlier source.
+  /// Merged keys come first. A map's own values win, then those of the earlier source.
   static void apply_merge_key(Config& map) {
     if (map.find("<<") == nullptr) return;
-    for (const Config& source : map.take("<<").one_or_more()) {
+    const Config sources = map.take("<<");
+    // The first release put merged keys last.
+    Config merged = detail::FirstDefaults::apply() ? map : Config::map().set_where(map.where());
+    for (const Config& source : sources.one_or_more()) {
       if (!source.is_map()) refuse_at(source.where(), "'<<' merges a map or a list of maps, as in `<<: *defaults`.");
       for (const std::string& key : source.keys()) {
-        if (map.find(key) == nullptr) map.set(key, source.at(key));
-        require_few_keys(map, source.where());
+        if (merged.find(key) == nullptr) merged.set(key, source.at(key));
+        require_few_keys(merged, source.where());
       }
     }
+    for (const std::string& key : detail::FirstDefaults::apply() ? std::vector<std::string>() : map.keys()) {
+      // An input that is given anew keeps its place. A switch goes last, since the last matching pattern counts.
+      if (map.at(key).kind() == Config::Kind::boolean) merged.take(key);
+      merged.set(key, map.at(key));
+    }
+    require_few_keys(merged, map.where());
+    map = std::move(merged);
   }
 
   void add(Value value, YAML::anchor_t anchor) {
-    if (++values_ > most_values) refuse_values(value.config.where());
+    if (++values_ > most_yaml_values) refuse_values(value.config.where());
     if (anchor != YAML::NullAnchor) anchors_[anchor] = copy_of(value, value.config.where());
     if (open_.empty()) {
       result_ = std::move(value.config);
@@ -264,7 +279,7 @@ struct Document {
 Document parse_lines(const std::string& lines, const std::string& origin) {
   // yaml-cpp overlooks a missing closing quote if the text ends with a line break, so that break gets a comment.
   std::istringstream stream(lines.ends_with('\n') ? lines + "#" : lines);
-  ConfigBuilder builder(lines, origin);
+  YamlBuilder builder(lines, origin);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
@@ -280,7 +295,7 @@ Document parse_document(const std::string& text, const std::string& origin) {
   // Each of these stands for a value, and is counted far sooner: yaml-cpp scans all that is in brackets before it tells
   // of the first value.
   const auto marks = std::ranges::count_if(lines, [](char c) { return c == '\n' || c == ',' || c == '[' || c == '{'; });
-  if (static_cast<size_t>(marks) > most_values) refuse_values({origin});
+  if (static_cast<size_t>(marks) > most_yaml_values) refuse_values({origin});
   try {
     return parse_lines(lines, origin);
   } catch (const InputError&) {
@@ -317,6 +332,8 @@ Config read_yaml_sections(const std::filesystem::path& path, const std::vector<s
 }  // namespace io
 
 Config parse_yaml(const std::string& text, const std::string& origin) {
+  if (text.size() > io::largest_file)
+    refuse_at({origin}, "the text is larger than the limit of {} MiB.", io::largest_file >> 20);
   return io::parse_document(text, origin).config;
 }
 

@@ -38,6 +38,10 @@ std::string flow(const Config& config) {
   if (config.is_text()) return text_of(config.as_text());
   if (config.is_number() && std::isnan(config.as_real())) return ".nan";
   if (config.is_number() && std::isinf(config.as_real())) return config.as_real() > 0 ? ".inf" : "-.inf";
+  // 1.10 and 007 may be names.
+  if (config.is_number() && config.spelling().find_first_not_of("-0123456789.") == std::string::npos &&
+      config.spelling() != to_text(config))
+    return config.spelling();
   return io::to_json(config);
 }
 

@@ -1,5 +1,7 @@
 #include <lamina/layers/core.h>
 
+#include <algorithm>
+
 #include "built_in/built_in.h"
 #include "built_in/masks.h"
 #include "layer_state.h"
@@ -46,7 +48,10 @@ struct MaskingBody : LayerBody<MaskingOptions> {
 
 struct IdentityBody : LayerBody<IdentityOptions> {
   static constexpr auto class_name = "Identity";
-  Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override { return inputs; }
+  Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override {
+    if (options.adds_to_loss) std::ranges::for_each(inputs, add_loss);
+    return inputs;
+  }
 };
 
 struct ActivityRegularizationBody : LayerBody<ActivityRegularizationOptions> {

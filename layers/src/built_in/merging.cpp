@@ -32,7 +32,9 @@ int highest_rank(const Tensors& tensors) {
 Tensor combined_masks(const Tensors& inputs, Tensor (*combine)(const Tensor&, const Tensor&)) {
   Tensors masks;
   for (const Tensor& input : inputs) {
-    if (has_mask(input)) masks.push_back(input.mask());
+    // A mask that all inputs share stays the very same, which tells saving that Keras 2 and 3 agree on it.
+    if (has_mask(input) && (masks.empty() || masks[0].identity() != input.mask().identity()))
+      masks.push_back(input.mask());
   }
   Tensor joint;
   for (const Tensor& mask : masks) {

@@ -16,37 +16,52 @@ namespace {
 
 struct Moments {
   Tensor mean, variance;
+  /// The number of values behind them.
+  Tensor count = {};
 };
 
-/// Those of the whole batch, from each rank's. `count` is the number of values behind them.
-Moments over_all_ranks(const Moments& own, const Tensor& count) {
+/// Those of the whole batch, from each rank's.
+Moments over_all_ranks(const Moments& own) {
   // One transfer carries both, as raw moments. In float32 these would lose a variance that the mean dwarfs.
   const Tensor mean = ops::cast(own.mean, DType::float64);
-  const Tensor weight = detail::per_share(ops::cast(count, DType::float64)), total = replica_mean(weight);
+  const Tensor weight = detail::per_share(ops::cast(own.count, DType::float64)), total = replica_mean(weight);
   const auto pooled = [&](const Tensor& value) { return replica_mean(value * weight) / total; };
   const Tensor all_mean = pooled(mean);
   const Tensor variance = pooled(ops::cast(own.variance, DType::float64) + ops::square(mean)) - ops::square(all_mean);
   return {ops::cast(all_mean, own.mean.dtype()), ops::cast(ops::relu(variance), own.mean.dtype())};
 }
 
+/// What the moving statistics follow. The mean of the ranks' own variances would lack the variance between the ranks.
+Moments to_follow(const Moments& batch, bool is_synchronized) {
+  if (is_synchronized || !detail::is_in_replica() ||
+      detail::current_replication() == detail::Replication::with_own_statistics)
+    return batch;
+  return over_all_ranks({ops::stop_gradient(batch.mean), ops::stop_gradient(batch.variance), batch.count});
+}
+
+Ints axes_before_channels(const Tensor& x) {
+  Ints axes(x.rank() - 1);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
 /// For each channel of `x`, over the values that `mask` lets count, if there is one.
 Moments moments_of(const Tensor& x, const Tensor& mask, bool is_synchronized) {
-  ops::ReduceOptions rows = {.axis = Ints(x.rank() - 1)};
-  std::iota(rows.axis.begin(), rows.axis.end(), 0);
+  const ops::ReduceOptions rows = {.axis = axes_before_channels(x)};
   Moments moments;
-  Tensor count;
   if (mask.defined()) {
     Shape steps = x.shape();
     steps.back() = mask.shape().back();
     // Keras's epsilon, for a batch that is all padding.
-    count = ops::sum(ops::cast(ops::broadcast_to(mask, steps), x.dtype()), rows) + 1e-7;
-    moments.mean = ops::sum(ops::where(mask, x, 0), rows) / count;
-    moments.variance = ops::sum(ops::square(ops::where(mask, x - moments.mean, 0)), rows) / count;
+    moments.count = ops::sum(ops::cast(ops::broadcast_to(mask, steps), x.dtype()), rows) + 1e-7;
+    moments.mean = ops::sum(ops::where(mask, x, 0), rows) / moments.count;
+    moments.variance = ops::sum(ops::square(ops::where(mask, x - moments.mean, 0)), rows) / moments.count;
   } else {
-    count = ops::size(x, rows.axis, x.dtype());
-    moments = {ops::mean(x, rows), ops::var(x, rows)};
+    moments.count = ops::size(x, rows.axis, x.dtype());
+    moments.mean = ops::mean(x, rows);
+    moments.variance = ops::var(x, rows);
   }
-  return is_synchronized ? over_all_ranks(moments, count) : moments;
+  return is_synchronized ? over_all_ranks(moments) : moments;
 }
 
 void move_toward(const Variable& average, const Tensor& value, double momentum) {
@@ -94,31 +109,37 @@ struct BatchNormalizationBody : detail::ScaleAndShiftBody<BatchNormalizationOpti
     const bool is_synchronized =
         detail::is_in_replica() &&
         (options.synchronized || detail::current_replication() == detail::Replication::with_batch_norm);
-    if (options.renorm) return renormalized(x, moments_of(x, mask, is_synchronized));
-    ops::Normalized batch;
-    if (mask.defined() || is_synchronized) {
-      const Moments moments = moments_of(x, mask, is_synchronized);
-      batch = {normalized(x, moments, scale(), shift()), moments.mean, moments.variance};
+    Tensor y;
+    Moments batch;
+    if (options.renorm || mask.defined() || is_synchronized) {
+      batch = moments_of(x, mask, is_synchronized);
+      if (options.renorm) return renormalized(x, batch, to_follow(batch, is_synchronized));
+      y = normalized(x, batch, scale(), shift());
     } else {
-      batch = ops::batch_norm(x, scale(), shift(), options.epsilon);
+      const ops::Normalized fused = ops::batch_norm(x, scale(), shift(), options.epsilon);
+      y = fused.output;
+      batch = {fused.mean, fused.variance};
+      if (detail::is_in_replica()) batch.count = ops::size(x, axes_before_channels(x), DType::float64);
     }
-    move_toward(moving_mean, batch.mean, options.momentum);
-    move_toward(moving_variance, batch.variance, options.momentum);
-    return batch.output;
+    const Moments followed = to_follow(batch, is_synchronized);
+    move_toward(moving_mean, followed.mean, options.momentum);
+    move_toward(moving_variance, followed.variance, options.momentum);
+    return y;
   }
 
   /// Batch renormalization (Ioffe, 2017): r and d take the batch's statistics to the averages, as constants.
-  Tensor renormalized(const Tensor& x, const Moments& batch) const {
+  Tensor renormalized(const Tensor& x, const Moments& batch, const Moments& followed) const {
     const Tensor stddev = ops::sqrt(batch.variance + options.epsilon);
     const Tensor usual_stddev = ops::maximum(renorm_stddev, std::sqrt(options.epsilon));
     const RenormClipping limits = options.renorm_clipping.value_or(RenormClipping{});
     const double dmax = limits.dmax.value_or(HUGE_VAL);
     const Tensor r = ops::clip(stddev / usual_stddev, limits.rmin.value_or(0), limits.rmax.value_or(HUGE_VAL));
     const Tensor d = ops::clip((batch.mean - renorm_mean) / usual_stddev, -dmax, dmax);
-    move_toward(renorm_mean, batch.mean, options.renorm_momentum);
-    move_toward(renorm_stddev, stddev, options.renorm_momentum);
-    move_toward(moving_mean, batch.mean, options.momentum);
-    move_toward(moving_stddev, stddev, options.momentum);
+    const Tensor followed_stddev = ops::sqrt(followed.variance + options.epsilon);
+    move_toward(renorm_mean, followed.mean, options.renorm_momentum);
+    move_toward(renorm_stddev, followed_stddev, options.renorm_momentum);
+    move_toward(moving_mean, followed.mean, options.momentum);
+    move_toward(moving_stddev, followed_stddev, options.momentum);
     moving_variance.assign(ops::relu(ops::square(moving_stddev) - options.epsilon));
     return normalized(x, batch, scale() * ops::stop_gradient(r), scale() * ops::stop_gradient(d) + shift());
   }

@@ -45,7 +45,8 @@ struct GlobalAverageBody : GlobalPoolingBody {
     if (rank > 1 || !x.mask().defined()) return ops::mean(x, space);
     require(x.mask().rank() == 2, "it needs a mask of shape (batch, steps), got {}.", x.mask().shape());
     const Tensor mask = ops::expand_dims(x.mask(), detail::channel_axis(options.data_format));
-    return ops::sum(ops::where(mask, x, 0), space) / ops::sum(ops::cast(mask, x.dtype()), space);
+    // A row without steps, such as a text without words, gets zeros.
+    return ops::sum(ops::where(mask, x, 0), space) / ops::maximum(ops::sum(ops::cast(mask, x.dtype()), space), 1);
   }
 };
 

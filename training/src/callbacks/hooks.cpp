@@ -1,6 +1,7 @@
 #include "callbacks/hooks.h"
 
 #include <lamina/graph/detail/team.h>
+#include <lamina/io/detail/output_guard.h>
 
 #include "callbacks/monitor.h"
 #include "parallel/strategy.h"
@@ -20,6 +21,16 @@ bool takes_part(const Callback& callback) {
 
 void require_callbacks(const Callbacks& callbacks) {
   for (size_t i = 0; i < callbacks.size(); ++i) require(callbacks[i] != nullptr, "callbacks[{}] is null.", i);
+}
+
+void require_inputs_kept(const FitPlan& plan, const Callbacks& callbacks, const std::vector<std::string>& inputs) {
+  if (is_follower()) return;
+  for (const std::string& file : plan.files) io::require_not_input(file, inputs);
+  for (const std::shared_ptr<Callback>& callback : callbacks) {
+    const auto* writer = dynamic_cast<const FileWriter*>(callback.get());
+    if (writer == nullptr) continue;
+    for (const std::string& file : writer->files_in_the_way()) io::require_not_input(file, inputs);
+  }
 }
 
 }  // namespace lamina::detail

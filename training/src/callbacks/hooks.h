@@ -12,4 +12,7 @@ void notify(const Callbacks& callbacks, Hook hook, Progress& progress);
 bool takes_part(const Callback& callback);
 void require_callbacks(const Callbacks& callbacks);
 
+/// Refuses a plan in which the run or a callback would write over one of `inputs`.
+void require_inputs_kept(const FitPlan& plan, const Callbacks& callbacks, const std::vector<std::string>& inputs);
+
 }  // namespace lamina::detail

@@ -1,5 +1,8 @@
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <lamina/training/model.h>
+
+#include <filesystem>
 
 #include "callbacks/monitor.h"
 #include "fit/divergence.h"
@@ -48,6 +51,25 @@ std::string formatted(Number number, const std::string& name, const std::string&
          std::integral<Number> ? "02d" : ".4f");
 }
 
+/// The entries of `folders` that are called `name`, in which a zero byte stands for any number.
+std::vector<std::filesystem::path> entries_like(const std::string& name,
+                                                const std::vector<std::filesystem::path>& folders) {
+  std::string pattern;
+  for (const char c : name) pattern += c == '\0' ? "+([-+.% 0-9e])" : std::string{'\\', c};
+  std::vector<std::filesystem::path> entries;
+  for (const std::filesystem::path& folder : folders) {
+    if (name.find('\0') == std::string::npos) {
+      entries.push_back(folder / name);
+      continue;
+    }
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+      if (fnmatch(pattern.c_str(), entry.path().filename().c_str(), FNM_EXTMATCH) == 0) entries.push_back(entry);
+    }
+  }
+  return entries;
+}
+
 class ModelCheckpointBody final : public Callback, public detail::FileWriter {
  public:
   explicit ModelCheckpointBody(const ModelCheckpointOptions& options)
@@ -70,6 +92,19 @@ class ModelCheckpointBody final : public Callback, public detail::FileWriter {
       return 0.0;
     };
     plan.add_file(path_at(0, 1, first_value));
+  }
+
+  std::vector<std::string> files_in_the_way() const override {
+    namespace fs = std::filesystem;
+    // No path has a zero byte, so that stands for a field until the rest is escaped.
+    const fs::path path =
+        fs::absolute(in_folder(filled(options_.filepath, [](auto&, auto&) { return std::string(1, '\0'); })));
+    // The folders before the first field may not exist yet.
+    const size_t fixed = path.native().rfind('/', path.native().find('\0'));
+    std::error_code ignored;
+    std::vector<fs::path> found = {fs::weakly_canonical(path.native().substr(0, fixed + 1), ignored)};
+    for (const fs::path& part : fs::path(path.native().substr(fixed + 1))) found = entries_like(part, found);
+    return {found.begin(), found.end()};
   }
 
   void on_train_batch_end(Progress& progress) override {

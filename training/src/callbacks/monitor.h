@@ -53,7 +53,12 @@ class Resumable : public Callback {
 };
 
 /// A second base for a callback that does nothing but write files.
-class FileWriter {};
+class FileWriter {
+ public:
+  virtual ~FileWriter() = default;
+  /// The files on the disk that it may come to replace, where their names follow from the epoch or the logs.
+  virtual std::vector<std::string> files_in_the_way() const { return {}; }
+};
 
 /// With a `verbose` above 0, writes "Epoch N: text" to standard error.
 void report(int verbose, const Progress& progress, const std::string& text);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <unordered_map>
 
 namespace lamina::detail {
 namespace {
@@ -38,20 +39,51 @@ void sort_categories(std::vector<std::string>& names) {
                    [](const std::string& a, const std::string& b) { return value_of(a) < value_of(b); });
 }
 
-CategoryIndex::CategoryIndex(const std::vector<std::string>& names) {
-  for (int32_t number = 0; number < std::ssize(names); ++number) {
-    exact_.emplace(names[number], number);
-    const auto [entry, is_new] = loose_.try_emplace(io::folded(names[number]), number);
-    if (is_new) continue;
-    if (!twins_) twins_ = {entry->second.value_or(0), number};
-    entry->second.reset();
+struct Categories::Index {
+  Names names;
+  std::unordered_map<std::string_view, int32_t> exact;
+  /// Holds no number for a name that several categories fold to.
+  std::unordered_map<std::string, std::optional<int32_t>> loose;
+  std::optional<std::pair<int32_t, int32_t>> twins;
+
+  explicit Index(std::vector<std::string> given) : names(std::move(given)) {
+    for (int32_t number = 0; number < std::ssize(names); ++number) {
+      exact.emplace(names[number], number);
+      const auto [entry, is_new] = loose.try_emplace(io::folded(names[number]), number);
+      if (is_new) continue;
+      if (!twins) twins = {entry->second.value_or(0), number};
+      entry->second.reset();
+    }
   }
+};
+
+Categories::Categories() {
+  static const auto none = std::make_shared<const Index>(std::vector<std::string>());
+  index_ = none;
 }
 
-std::optional<int32_t> CategoryIndex::find(const std::string& name) const {
-  if (const auto found = exact_.find(name); found != exact_.end()) return found->second;
-  const auto found = loose_.find(io::folded(name));
-  return found != loose_.end() ? found->second : std::nullopt;
+Categories::Categories(std::vector<std::string> names) : Categories() {
+  if (!names.empty()) index_ = std::make_shared<const Index>(std::move(names));
 }
+
+const Names& Categories::names() const { return index_->names; }
+
+std::optional<int32_t> Categories::find(std::string_view cell) const {
+  if (const auto found = index_->exact.find(cell); found != index_->exact.end()) return found->second;
+  const std::string name = category_name(cell);
+  if (const auto found = index_->exact.find(name); found != index_->exact.end()) return found->second;
+  const auto found = index_->loose.find(io::folded(name));
+  return found != index_->loose.end() ? found->second : std::nullopt;
+}
+
+std::optional<int32_t> Categories::find_typed(std::string_view name) const {
+  if (const std::optional<int32_t> found = find(name)) return found;
+  const auto has_its_value = [value = value_of(std::string(name.substr(name.starts_with('+') ? 1 : 0)))](
+                                 const std::string& other) { return value_of(other) == value; };
+  if (std::count_if(begin(), end(), has_its_value) != 1) return {};
+  return static_cast<int32_t>(std::find_if(begin(), end(), has_its_value) - begin());
+}
+
+std::optional<std::pair<int32_t, int32_t>> Categories::twins() const { return index_->twins; }
 
 }  // namespace lamina::detail

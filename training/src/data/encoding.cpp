@@ -1,21 +1,20 @@
 #include "data/encoding.h"
 
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/io/detail/text.h>
 
 #include <algorithm>
 #include <set>
 
-#include "model/model_state.h"
+#include "data/provenance.h"
 
 namespace lamina {
 
 Names Names::from_config(const Config& config) {
   Names names;
   if (config.is_null()) return names;
-  for (const Config& item : config.one_or_more()) {
-    const bool is_scalar = item.is_number() || item.kind() == Config::Kind::boolean;
-    names.push_back(is_scalar ? to_text(item) : item.as_text());
-  }
+  for (const Config& item : config.one_or_more())
+    names.push_back(item.is_number() && detail::FirstDefaults::apply() ? to_text(item) : item.spelling());
   return names;
 }
 
@@ -36,7 +35,7 @@ const Keys& path_keys() {
 /// These describe one file, and may differ for the next.
 const Keys& file_keys() {
   static const Keys keys = {"text",    "target",    "missing", "sample_weight", "split", "separator",
-                            "decimal", "day_first", "na"};
+                            "decimal", "day_first", "na",      "header",        "time"};
   return keys;
 }
 
@@ -60,20 +59,38 @@ Shape Encoding::shape() const {
   return source.window ? Shape{source.window->length, width} : Shape{width};
 }
 
-std::optional<Encoding> encoding_of(const Model& model) {
-  const Config* saved = model.model_state().attachments.find(encoding_key);
+bool Encoding::gives_whole_numbers() const {
+  return !features.empty() && std::ranges::all_of(features, &ColumnEncoding::is_whole);
+}
+
+std::optional<Encoding> encoding_in(const Config& attachments) {
+  const Config* saved = attachments.find(encoding_key);
   if (saved == nullptr) return {};
   auto encoding = read_options<Encoding>(*saved, "the model's encoding");
+  if (saved->find("version") == nullptr) encoding.version = 1;
   require(encoding.has_pictures ? !encoding.source.size.empty() && encoding.texts.empty() && encoding.features.empty()
                                 : !encoding.features.empty() || (!encoding.texts.empty() && !encoding.source.window),
           "the model's encoding is damaged: it describes no input.");
   return encoding;
 }
 
-void set_encoding(const Model& model, const Encoding& encoding) {
+Config with_encoding(Config attachments, const Encoding& encoding) {
   Config config = write_options(encoding);
   config.set("source", given_options(encoding.source));
-  model.model_state().attachments.set(encoding_key, std::move(config));
+  attachments.set(encoding_key, std::move(config));
+  return attachments;
+}
+
+Config with_source(Config attachments, Source source) {
+  if (source.split == "last") source.split = Source().split;
+  if (Config* encoding = attachments.find(encoding_key)) encoding->set("source", given_options(source));
+  return attachments;
+}
+
+std::optional<Encoding> encoding_of(const Model& model) { return provenance_of(model).encoding(); }
+
+void set_encoding(const Model& model, const Encoding& encoding) {
+  set_attachments(model, with_encoding(provenance_of(model).attachments(), encoding));
 }
 
 void copy_input_encoding(const Model& from, const Model& to) {
@@ -85,6 +102,14 @@ void copy_input_encoding(const Model& from, const Model& to) {
 
 const std::string& path_of(const Source& source) {
   return !source.csv.empty() ? source.csv : (!source.texts.empty() ? source.texts : source.images);
+}
+
+Source read_source(Config config, std::string_view owner) {
+  for (const char* key : {"time", "sample_weight"}) {
+    if (Config* name = config.find(key); name != nullptr && name->is_number())
+      *name = Config(name->spelling()).set_where(name->where());
+  }
+  return read_options<Source>(config, owner);
 }
 
 void check_source(const Source& source) {
@@ -103,7 +128,7 @@ void check_source(const Source& source) {
           "'separator' is one character, such as \";\" or \"\\t\"; got {}.", io::excerpt(source.separator));
   require(source.positive.size() <= 1, "'positive' names one class, got {}.", source.positive.size());
   require(!source.window || source.text.empty(), "'text' and 'window' do not go together.");
-  require(!source.window || source.split == "last",
+  require(!source.window || source.split != "random",
           "a series cannot be split at random: windows need rows that follow each other.");
 }
 
@@ -117,6 +142,10 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   Config options = write_options(encoding.source);
   // A separator shows in the file itself, and the next file may well have another.
   options.set("separator", "");
+  // Each column has saved its own spelling, which the next file's other columns may overrule.
+  for (const char* key : {"decimal", "day_first"}) {
+    if (encoding.version > 1) options.set(key, nullptr);
+  }
   const Config given = given_options(source);
   for (const std::string& key : given.keys()) {
     require(file_keys().contains(key) || given.at(key) == options.at(key),
@@ -132,26 +161,6 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   if (!source.text.empty()) encoding.texts = source.text;
   for (size_t i = 0; i < source.target.size(); ++i) encoding.targets[i].name = source.target[i];
   return encoding;
-}
-
-bool serves_for(const Encoding& saved, const Encoding& learned) {
-  const auto meaning = [](const Encoding& encoding) {
-    Config options = given_options(encoding.source);
-    for (const Keys& keys : {file_keys(), Keys{"features", "drop", "categorical", "time"}}) {
-      for (const std::string& key : keys) options.take(key);
-    }
-    Keys columns;
-    for (const ColumnEncoding& column : encoding.features) columns.insert(column.kind + io::folded(column.name));
-    return std::tuple(to_text(options), columns, encoding.has_pictures, encoding.texts.size());
-  };
-  const auto has_classes_of = [](const ColumnEncoding& old, const ColumnEncoding& now) {
-    const Keys known(old.categories.begin(), old.categories.end());
-    return old.kind == now.kind && std::all_of(now.categories.begin(), now.categories.end(),
-                                               [&](const std::string& name) { return known.contains(name); });
-  };
-  return meaning(saved) == meaning(learned) &&
-         std::equal(saved.targets.begin(), saved.targets.end(), learned.targets.begin(), learned.targets.end(),
-                    has_classes_of);
 }
 
 }  // namespace detail

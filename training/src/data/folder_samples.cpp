@@ -1,102 +1,115 @@
 // Folders of pictures or texts, with a subfolder for each class.
 
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/io/detail/checksum.h>
+#include <lamina/io/detail/files.h>
 #include <lamina/io/detail/folders.h>
-#include <lamina/io/detail/picture_reader.h>
 #include <lamina/io/detail/text.h>
+
+#include <algorithm>
+#include <charconv>
 
 #include "data/categories.h"
 #include "data/parallel.h"
+#include "data/picture_rows.h"
 #include "data/samples.h"
 
 namespace lamina::detail {
 namespace {
 
+io::Listing listing_of(const std::string& path, const Encoding& encoding) {
+  return io::list_folder(path, encoding.has_pictures ? io::FileKind::picture : io::FileKind::text);
+}
+
+/// Each subfolder at the place that its name gives. Nothing unless they are different numbers below `classes`.
+std::optional<Names> placed_by_number(const std::vector<std::string>& subfolders, size_t classes) {
+  Names names;
+  names.resize(classes);
+  for (const std::string& name : subfolders) {
+    size_t number = 0;
+    const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), number);
+    if (error != std::errc() || *end != '\0' || number >= classes || !names[number].empty()) return {};
+    names[number] = name;
+  }
+  for (size_t number = 0; number < classes; ++number) {
+    if (names[number].empty()) names[number] = to_text(number);
+  }
+  return names;
+}
+
 class FolderSamples final : public Samples {
  public:
-  FolderSamples(const std::string& path, Encoding given, Purpose purpose) : purpose_(purpose) {
+  FolderSamples(const std::string& path, io::Listing listing, Encoding given, Purpose purpose)
+      : purpose_(purpose), files_(std::move(listing.files)) {
     encoding = std::move(given);
-    io::Listing listing = io::list_folder(path, encoding.has_pictures ? io::FileKind::picture : io::FileKind::text);
     notes = std::move(listing.notes);
-    files_ = std::move(listing.files);
-    if (purpose == Purpose::predicting) return;
-
-    const std::string first = files_[0].name;
-    const size_t loose = std::erase_if(files_, [](const io::ListedFile& file) { return file.subfolder.empty(); });
-    require(!files_.empty(), "it needs a subfolder for each class, with that class's files in it.");
-    if (loose > 0) {
-      notes.push_back(format_text("{}: {}{} in no class's subfolder, and so left out.", path, io::excerpt(first),
-                                  loose > 1 ? format_text(" and {} more files are", loose - 1) : " is"));
+    if (purpose != Purpose::predicting) {
+      leave_loose_files_out(path);
+      if (purpose == Purpose::learning) learn_from(listing.subfolders);
+      number_classes(path);
     }
-    if (purpose == Purpose::learning) {
-      if (!encoding.has_pictures) encoding.texts = "text";
-      encoding.targets = {{.name = "label", .kind = "category", .categories = listing.subfolders}};
-    }
-    require(encoding.targets.size() == 1 && encoding.targets[0].is_category(),
-            "the model's target is not a class with a name, so subfolders cannot give it.");
-    number_classes(path);
+    for (const io::ListedFile& file : files_) paths_->push_back(file.path);
   }
 
   Ints items() const override { return numbers_below(std::ssize(files_)); }
 
-  ItemSplit split(double fraction, int64_t seed) const override {
-    return split_each_class(members_, fraction, seed, "files");
+  std::vector<Ints> items_by_class() const override { return members_; }
+  uint32_t fingerprint(int64_t item) const override {
+    if (encoding.has_pictures) return io::checksum(io::read_file(files_[item].path));
+    return fingerprint_of_text(plain_text(io::read_decoded(files_[item].path, largest_text_bytes)));
   }
-
-  ItemSplit split(const Fold& fold) const override {
-    if (fold.count > std::ssize(files_))
-      refuse_at({"--folds"}, "{} files cannot be dealt into {} folds.", files_.size(), fold.count);
-    return fold_each_class(members_, fold);
-  }
+  Location where(int64_t item) const override { return {files_[item].path}; }
 
   Examples examples(const Ints& items, const std::vector<std::string>& keep) const override {
     require(keep.empty(), "a folder has no column to keep. Its files' names are always written.");
     Examples result = {std::ssize(items)};
-    const auto paths = std::make_shared<std::vector<std::filesystem::path>>();
     std::vector<int32_t> classes;
     io::TextColumn& names = result.kept.emplace_back(io::TextColumn{"file", {}});
     for (const int64_t item : items) {
-      paths->push_back(files_[item].path);
       if (purpose_ == Purpose::predicting) names.cells.push_back(files_[item].name);
       if (purpose_ != Purpose::predicting) classes.push_back(classes_[item]);
     }
     if (!classes.empty()) result.targets = {tensor(classes, {result.rows})};
     if (!encoding.has_pictures) {
-      std::vector<std::string>& texts = result.texts.emplace_back(paths->size());
+      std::vector<std::string>& texts = result.texts.emplace_back(items.size());
       for_each_in_parallel(result.rows, [&](int64_t row) {
-        texts[row] = plain_text(io::read_decoded((*paths)[row], largest_text_bytes));
+        texts[row] = plain_text(io::read_decoded(files_[items[row]].path, largest_text_bytes));
       });
       return result;
     }
-    const Shape shape = encoding.shape();
-    const auto picture = [paths, channels = static_cast<int>(shape[2])](int64_t row) {
-      return io::read_picture((*paths)[row], channels);
-    };
-    result.fill = [picture, shape](int64_t row, float* values) {
-      io::resize_picture(picture(row), shape[0], shape[1], values);
-    };
-    result.checksum = [picture, rows = result.rows] {
-      std::vector<uint32_t> sums(rows);
-      for_each_in_parallel(rows, [&](int64_t row) {
-        const io::Picture one = picture(row);
-        sums[row] = io::checksum({reinterpret_cast<const char*>(one.values.get()),
-                                  static_cast<size_t>(one.height * one.width * one.channels)},
-                                 static_cast<uint32_t>(8 * one.width + one.orientation));
-      });
-      return io::checksum({reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(uint32_t)});
-    };
+    add_picture_rows(result, paths_, items, encoding);
     return result;
   }
 
  private:
+  void leave_loose_files_out(const std::string& path) {
+    const std::string first = files_[0].name;
+    const size_t loose = std::erase_if(files_, [](const io::ListedFile& file) { return file.subfolder.empty(); });
+    require(!files_.empty(), "it needs a subfolder for each class, with that class's files in it.");
+    if (loose == 0) return;
+    notes.push_back(format_text("{}: {}{} in no class's subfolder, and so left out.", path, io::excerpt(first),
+                                loose > 1 ? format_text(" and {} more files are", loose - 1) : " is"));
+  }
+
+  void learn_from(const std::vector<std::string>& subfolders) {
+    const bool is_new = !FirstDefaults::apply();
+    if (!encoding.has_pictures) encoding.texts = "text";
+    encoding.rounds_pixels = is_new && encoding.version > 1 && encoding.has_pictures &&
+                             is_worth_rounding(std::ssize(files_), encoding.shape());
+    const std::optional<Names> numbers = is_new ? placed_by_number(subfolders, subfolders.size()) : std::nullopt;
+    encoding.targets = {{.name = "label", .kind = "category", .categories = numbers.value_or(subfolders)}};
+  }
+
   void number_classes(const std::string& path) {
-    const Names& names = encoding.targets[0].categories;
-    const CategoryIndex index(names);
+    require(encoding.targets.size() == 1 && encoding.targets[0].is_category(),
+            "the model's target is not a class with a name, so subfolders cannot give it.");
+    const Categories& names = encoding.targets[0].categories;
     members_.resize(names.size());
     for (const io::ListedFile& file : files_) {
-      const std::optional<int32_t> found = index.find(file.subfolder);
+      const std::optional<int32_t> found = names.find(file.subfolder);
       if (!found)
-        refuse("the training data has no class {}.{}", io::excerpt(file.subfolder), suggest(file.subfolder, names));
+        refuse("the training data has no class {}.{}", io::excerpt(file.subfolder),
+               suggest(file.subfolder, names.names()));
       members_[*found].push_back(std::ssize(classes_));
       classes_.push_back(*found);
     }
@@ -108,6 +121,8 @@ class FolderSamples final : public Samples {
 
   Purpose purpose_;
   std::vector<io::ListedFile> files_;
+  /// Those of `files_`, for examples that outlive this.
+  std::shared_ptr<Paths> paths_ = std::make_shared<Paths>();
   std::vector<int32_t> classes_;
   /// The files of each class.
   std::vector<Ints> members_;
@@ -125,7 +140,34 @@ std::string plain_text(std::string_view decoded) {
 }
 
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose) {
-  return std::make_unique<FolderSamples>(path, std::move(encoding), purpose);
+  io::Listing listing = listing_of(path, encoding);
+  return std::make_unique<FolderSamples>(path, std::move(listing), std::move(encoding), purpose);
+}
+
+std::unique_ptr<Samples> open_folder_of_classes(const std::string& path, Encoding encoding, int64_t classes) {
+  io::Listing listing = listing_of(path, encoding);
+  const std::vector<std::string>& subfolders = listing.subfolders;
+  const std::optional<Names> numbers = placed_by_number(subfolders, classes);
+  require(numbers || std::ssize(subfolders) == classes,
+          "it has {} subfolders, but the model has {} classes, and no names for them. Give each class a subfolder, "
+          "even an empty one, or name the subfolders by their classes' numbers, from 0.",
+          subfolders.size(), classes);
+  encoding.targets = {{.name = "label", .kind = "category", .categories = numbers.value_or(subfolders)}};
+  return std::make_unique<FolderSamples>(path, std::move(listing), std::move(encoding), Purpose::scoring);
+}
+
+std::unique_ptr<Samples> open_files(const std::vector<std::string>& paths, Encoding encoding) {
+  io::Listing all;
+  for (const std::string& path : paths) {
+    io::Listing listing = listing_of(path, encoding);
+    for (io::ListedFile& file : listing.files) {
+      // Files of different folders may have the same name.
+      file.name = located({path}, [&] { return io::decoded_text(file.path.string()); });
+      all.files.push_back(std::move(file));
+    }
+    all.notes.insert(all.notes.end(), listing.notes.begin(), listing.notes.end());
+  }
+  return std::make_unique<FolderSamples>("", std::move(all), std::move(encoding), Purpose::predicting);
 }
 
 }  // namespace lamina::detail

@@ -1,41 +1,44 @@
 #include "data/model_data.h"
 
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/graph/detail/machine.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/picture_reader.h>
+#include <lamina/io/detail/folders.h>
 #include <lamina/io/detail/text.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/detail/adaptation.h>
-#include <lamina/layers/detail/inspect.h>
 #include <lamina/layers/lookup.h>
+#include <lamina/training/detail/encoded_arrays.h>
 
 #include <algorithm>
 
 #include "data/parallel.h"
+#include "data/picture_rows.h"
+#include "data/sparse_features.h"
+#include "data/text_inputs.h"
 #include "datasets/dataset_state.h"
 #include "fit/dataset_check.h"
 #include "model/model_state.h"
+#include "saving/picture_reading.h"
 
 namespace lamina::detail {
 namespace {
 
-/// Past these, rows are made when a batch needs them. Spreading a row is cheap, and decoding a picture is not.
-constexpr uint64_t most_held_table_bytes = uint64_t{64} << 20, most_held_picture_bytes = uint64_t{2} << 30;
+/// Past this, rows that are cheap to make are made when a batch needs them.
+constexpr uint64_t most_held_row_bytes = uint64_t{64} << 20;
 
 Shape with_rows(Dim rows, Shape shape) {
   shape.insert(shape.begin(), rows);
   return shape;
 }
 
-void build_for(const Model& model, const Encoding& encoding) {
-  if (model.built()) return;
-  const std::optional<Layer> reader = text_layer_of(model, 0);
-  if (!reader) {
-    if (!encoding.shape().empty()) model(Input({.shape = encoding.shape()}));
-    return;
-  }
-  model(Input({.shape = {reader->class_name() == "StringLookup" ? Dim(1) : unknown}, .dtype = DType::int32}));
+/// Whether a layer tells apart whole numbers that float32 does not.
+bool looks_up_ids(const Layer& layer) {
+  if (layer.class_name() == "IntegerLookup") return true;
+  if (layer.class_name() == "Embedding")
+    return layer.config().arguments().at("input_dim").as_integer() > most_float32_ids;
+  return std::ranges::any_of(layer.layers(), looks_up_ids);
 }
 
 void check_inputs(const Model& model, const Encoding& encoding) {
@@ -51,21 +54,6 @@ void check_inputs(const Model& model, const Encoding& encoding) {
   }
 }
 
-/// An id past an Embedding's rows would stop the run at whichever step met it.
-void check_embeddings(const Model& model, size_t input) {
-  const Layer reader = text_layer_of(model, input).value_or(Layer());
-  const Config arguments = reader.config().arguments();
-  if (arguments.at("output_mode") != Config("int") || arguments.at("vocabulary_size").is_null()) return;
-  for (const CallSummary& call : calls_of(model)) {
-    if (!call.layer || call.class_name != "Embedding" || call.inputs != std::vector{reader.name()}) continue;
-    const int64_t rows = call.layer->config().arguments().at("input_dim").as_integer();
-    require(rows >= arguments.at("vocabulary_size").as_integer(),
-            "Embedding '{}' has an 'input_dim' of {}, but the vocabulary of '{}' has {} tokens. Raise it, or set "
-            "'max_tokens'.",
-            call.name, rows, reader.name(), arguments.at("vocabulary_size"));
-  }
-}
-
 /// Class numbers as this output's loss takes them.
 Tensor class_targets(const Model& model, size_t output, const ColumnEncoding& column, const Tensor& classes) {
   const std::optional<Loss> loss = losses_of(model).at(output);
@@ -74,9 +62,8 @@ Tensor class_targets(const Model& model, size_t output, const ColumnEncoding& co
   const int64_t count = column.width();
   if (!loss || !units.known()) return classes;
   const bool is_sparse = loss->traits().class_axis.has_value();
-  require(units == count || (is_sparse ? units > count : units == 1 && count <= 2),
-          "the target {} has {} classes, but the model's output '{}' has {} {}.", io::excerpt(column.name), count,
-          model.output_names().at(output), units, units == 1 ? "unit" : "units");
+  require(has_units_for(count, units, *loss), "the target {} has {} classes, but the model's output '{}' has {} {}.",
+          io::excerpt(column.name), count, model.output_names().at(output), units, units == 1 ? "unit" : "units");
   return is_sparse || units == 1 ? classes : ops::one_hot(classes, units);
 }
 
@@ -102,11 +89,19 @@ struct InputMaker {
   std::function<void(int64_t, float*)> fill;
   Shape shape;
   bool is_costly;
+  IdFill id_fill = {};
+
+  InputMaker(const Model& model, const Encoding& encoding, const Examples& examples)
+      : fill(examples.fill), shape(encoding.shape()), is_costly(encoding.has_pictures) {
+    const DType dtype = model.inputs().back().dtype();
+    if (examples.id_fill && (!is_floating(dtype) || looks_up_ids(model))) id_fill = examples.id_fill(dtype);
+  }
 
   Tensor operator()(std::span<const int64_t> rows) const {
-    Tensor input = allocate_tensor({with_rows(rows.size(), shape)});
-    const auto make = [&, values = elements_of<float>(input), width = int64_t{shape.elements()}](int64_t i) {
-      fill(rows[i], values + i * width);
+    Tensor input = allocate_tensor({with_rows(rows.size(), shape), id_fill ? DType::int64 : DType::float32});
+    const auto make = [&, bytes = bytes_of(input), width = int64_t{shape.elements()}](int64_t i) {
+      if (id_fill) return id_fill(rows[i], reinterpret_cast<int64_t*>(bytes) + i * width);
+      fill(rows[i], reinterpret_cast<float*>(bytes) + i * width);
     };
     if (is_costly) for_each_in_parallel(std::ssize(rows), make);
     for (int64_t i = 0; !is_costly && i < std::ssize(rows); ++i) make(i);
@@ -122,6 +117,7 @@ Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples
   }
   const auto read = [held, maker](const RowRequest& request, Data& batch) {
     batch = held;
+    if (!request.needs_inputs) batch.x.clear();
     for (TensorList* arrays : {&batch.x, &batch.y, &batch.sample_weight}) {
       for (Tensor& array : *arrays) {
         Tensor picked = allocate_tensor(
@@ -132,7 +128,7 @@ Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples
         array = picked;
       }
     }
-    batch.x.push_back(maker(request.rows));
+    if (request.needs_inputs) batch.x.push_back(maker(request.rows));
   };
   const auto identity = [checksum] { return Config::map({{"checksum", checksum}}); };
   return Dataset(DatasetState{read, examples.rows, identity}).prefetch(maker.is_costly ? 2 : 0);
@@ -157,7 +153,10 @@ Encoding encoding_from(const Model& model, Source source) {
     source.size = {static_cast<int>(shape[1]), static_cast<int>(shape[2])};
     source.color = shape[3] == 1 ? "gray" : "rgb";
   }
-  return {.source = source, .has_pictures = has_pictures, .texts = source.texts.empty() ? source.text : Names("text")};
+  return {.source = source,
+          .has_pictures = has_pictures,
+          .texts = source.texts.empty() ? source.text : Names("text"),
+          .pictures_as_shown = has_pictures && sees_pictures_as_shown(model)};
 }
 
 Encoding encoding_for(const Model& model, const Source& source) {
@@ -175,16 +174,56 @@ Source source_for_content(const Model& model, const std::string& name) {
   return {.images = name};
 }
 
-Tensor picture_input(std::string_view bytes, const Shape& shape) {
-  require(bytes.size() <= io::largest_picture_bytes, "it is larger than the limit of {} MiB.",
-          io::largest_picture_bytes >> 20);
-  const io::Picture picture = io::decode_picture(bytes, static_cast<int>(shape[2]));
-  Tensor input = allocate_tensor({with_rows(1, shape)});
-  io::resize_picture(picture, shape[0], shape[1], elements_of<float>(input));
+Tensor picture_input(std::string_view bytes, const Encoding& encoding) {
+  Tensor input = allocate_tensor({with_rows(1, encoding.shape())});
+  encode_picture(bytes, encoding, elements_of<float>(input));
   return input;
 }
 
+/// How many classes the model's only output tells apart, if its shape says so.
+std::optional<int64_t> class_count_of(const Model& model) {
+  if (model.outputs().size() != 1) return {};
+  const Shape& shape = model.outputs()[0].shape();
+  const Dim units = shape.rank() > 1 ? shape.back() : Dim(1);
+  return units.known() ? std::optional(std::max<int64_t>(units, 2)) : std::nullopt;
+}
+
+/// Nothing for the source of an array.
+std::optional<Source> source_of(const Model& model, const std::string& name) {
+  const std::string lower = io::folded(name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name);
+  const auto ends_with = [&](std::initializer_list<const char*> endings) {
+    return std::any_of(endings.begin(), endings.end(), [&](const char* ending) { return lower.ends_with(ending); });
+  };
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(name, ignored);
+  const bool reads_text = text_layer_of(model, 0).has_value();
+  if (name.starts_with('{'))
+    return located({"--x"}, [&] { return read_source(parse_yaml(name, "--x"), "the source"); });
+  if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && !was_trained_on_columns(model))
+    return Source{.texts = name};
+  if (is_folder || io::is_of_kind(name, io::FileKind::picture)) return Source{.images = name};
+  if (ends_with({".xlsx", ".xlsm", ".xls", ".ods"})) refuse_at({name}, "this is a workbook. Save its table as CSV.");
+  return ends_with({".csv", ".tsv", ".tab", ".txt"}) ? std::optional(Source{.csv = name}) : std::nullopt;
+}
+
 }  // namespace
+
+void build_for(const Model& model, const Encoding& encoding) {
+  check_inputs(model, encoding);
+  if (model.built()) return;
+  const std::optional<Layer> reader = text_layer_of(model, 0);
+  if (!reader) {
+    const DType dtype = encoding.gives_whole_numbers() && looks_up_ids(model) ? DType::int64 : DType::float32;
+    if (!encoding.shape().empty()) model(Input({.shape = encoding.shape(), .dtype = dtype}));
+    return;
+  }
+  model(Input({.shape = {reader->class_name() == "StringLookup" ? Dim(1) : unknown}, .dtype = DType::int32}));
+}
+
+bool has_units_for(int64_t classes, Dim units, const Loss& loss) {
+  return !units.known() || units == classes ||
+         (loss.traits().class_axis ? units > classes : units == 1 && classes <= 2);
+}
 
 std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& encoding, Purpose purpose) {
   return located({path}, [&] {
@@ -204,9 +243,13 @@ std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purp
     encoding.source.csv = source.csv;
     if (purpose == Purpose::predicting || encoding_of(model)) return open_source(path, encoding, purpose);
     // Then the classes are the source's own, in sorted order, as Keras numbers them.
+    const std::optional<int64_t> classes = class_count_of(model);
+    if (source.csv.empty() && classes && !FirstDefaults::apply())
+      return open_folder_of_classes(path, encoding, *classes);
     encoding.texts.clear();
     std::unique_ptr<Samples> samples = open_source(path, encoding, Purpose::learning);
     samples->learn(samples->items());
+    samples->encoding.rounds_pixels = encoding.rounds_pixels;
     return samples;
   });
 }
@@ -214,28 +257,29 @@ std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purp
 Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples& examples, const std::string& path,
                     Purpose purpose) {
   const bool has_targets = purpose != Purpose::predicting;
-  check_inputs(model, encoding);
   build_for(model, encoding);
-  Data held;
-  for (size_t i = 0; i < examples.texts.size(); ++i) {
-    held.x.push_back(located({path}, [&] { return text_ids(model, examples.texts[i], i); }));
-    check_embeddings(model, i);
-  }
+  const TextInputs texts = located({path}, [&] { return TextInputs(model, encoding, examples); });
+  Data held = {texts.held()};
   if (has_targets) held.y = targets_for(model, encoding, examples.targets);
   if (examples.weights.defined()) held.sample_weight = examples.weights;
 
   if (examples.fill) {
-    const InputMaker maker = {examples.fill, encoding.shape(), encoding.has_pictures};
+    const InputMaker maker(model, encoding, examples);
     const double bytes = static_cast<double>(examples.rows) * static_cast<double>(Spec{maker.shape}.bytes());
-    const uint64_t most =
-        std::min(maker.is_costly ? most_held_picture_bytes : most_held_table_bytes, memory_limit() / 8);
-    if (bytes > static_cast<double>(most))
-      return checked_dataset(model, made_on_demand(held, maker, examples), {.has_targets = has_targets});
+    // Rounded pictures are held as bytes, from which a row is cheap.
+    const bool needs_decoding = maker.is_costly && !encoding.rounds_pixels;
+    const uint64_t most = std::min(needs_decoding ? most_held_picture_bytes : most_held_row_bytes, memory_limit() / 8);
+    const bool is_sparse = pays_to_be_sparse(model, encoding, examples);
+    if (is_sparse || bytes > static_cast<double>(most)) {
+      const Dataset rows =
+          checked_dataset(model, texts.with_texts(made_on_demand(held, maker, examples)), {.has_targets = has_targets});
+      return is_sparse ? with_sparse_input(rows, examples) : rows;
+    }
     held.x.push_back(maker(numbers_below(examples.rows)));
   }
   NamedData arrays = {named(held.x, "the encoded input"), named(held.y, "the target"),
                       named(held.sample_weight, "the weights")};
-  return checked_dataset(model, dataset_of(arrays), {.has_targets = has_targets});
+  return checked_dataset(model, texts.with_texts(dataset_of(arrays)), {.has_targets = has_targets});
 }
 
 Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice) {
@@ -254,7 +298,7 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
   const Encoding encoding = encoding_for(model, source);
   check_inputs(model, encoding);
   Tensors inputs = located({origin}, [&]() -> Tensors {
-    if (encoding.has_pictures) return {picture_input(content, encoding.shape())};
+    if (encoding.has_pictures) return {picture_input(content, encoding)};
     if (source.csv.empty()) {
       require(content.size() <= largest_text_bytes, "it is larger than the limit of {} MiB.", largest_text_bytes >> 20);
       return {text_ids(model, {plain_text(io::decoded_text(std::string(content)))})};
@@ -263,43 +307,65 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
     const Examples examples = table->examples(table->items(), {});
     advice.insert(advice.end(), table->notes.begin(), table->notes.end());
     Tensors encoded;
-    for (size_t i = 0; i < examples.texts.size(); ++i) encoded.push_back(text_ids(model, examples.texts[i], i));
-    if (examples.fill)
-      encoded.push_back(InputMaker{examples.fill, encoding.shape(), false}(numbers_below(examples.rows)));
+    for (size_t i = 0; i < examples.texts.size(); ++i) {
+      require(
+          examples.rows == 1 || encoding.version == 1 || !has_open_length(model, i) ||
+              RaggedTexts(model, i, examples.texts[i]).has_equal_lengths() || !is_changed_by_padding(model, i),
+          "padding changes this model's results, and it has no 'output_sequence_length'. Encode one text at a time.");
+      encoded.push_back(text_ids(model, examples.texts[i], i));
+    }
+    if (examples.fill) encoded.push_back(InputMaker(model, encoding, examples)(numbers_below(examples.rows)));
     return encoded;
   });
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = converted(inputs[i], model.inputs()[i].dtype());
   return inputs;
 }
 
+void require_no_raw_arrays(const Model& model, const std::vector<std::string>& x, std::string_view option) {
+  const std::optional<Encoding> encoding = encoding_of(model);
+  if (!encoding || encoding->features.empty() || x.empty() || source_named(model, x)) return;
+  refuse_at(
+      {x.back()},
+      "the model was trained on a table, and takes its columns encoded: standardized, and one-hot for categories. "
+      "Give the rows as a table; or, if this array is encoded already, as by `lamina encode`, add {}.",
+      option);
+}
+
 std::optional<Source> source_named(const Model& model, const std::vector<std::string>& x) {
   for (const std::string& name : x) {
-    const std::string lower = io::folded(name.ends_with(".gz") ? name.substr(0, name.size() - 3) : name);
-    const auto ends_with = [&](std::initializer_list<const char*> endings) {
-      return std::any_of(endings.begin(), endings.end(), [&](const char* ending) { return lower.ends_with(ending); });
-    };
-    std::error_code ignored;
-    const bool is_folder = std::filesystem::is_directory(name, ignored);
-    const bool reads_text = text_layer_of(model, 0).has_value();
-    Source source;
-    if (name.starts_with('{')) {
-      source = located({"--x"}, [&] { return read_options<Source>(parse_yaml(name, "--x"), "the source"); });
-    } else if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && !was_trained_on_columns(model)) {
-      source.texts = name;
-    } else if (is_folder || ends_with({".png", ".jpg", ".jpeg"})) {
-      source.images = name;
-    } else if (ends_with({".xlsx", ".xlsm", ".xls", ".ods"})) {
-      refuse_at({name}, "this is a workbook. Save its table as CSV.");
-    } else if (ends_with({".csv", ".tsv", ".tab", ".txt"})) {
-      source.csv = name;
-    } else {
-      continue;
-    }
+    std::optional<Source> source = source_of(model, name);
+    if (!source) continue;
     if (x.size() > 1)
       refuse_at({name}, "a table or a folder gives all of the model's inputs, so it must be the only --x.");
     return source;
   }
   return {};
+}
+
+std::unique_ptr<Samples> open_named(const Model& model, const std::vector<std::string>& x) {
+  const auto are_all = [&](std::string Source::*kind) {
+    return std::ranges::all_of(
+        x, [&](const std::string& name) { return source_of(model, name).value_or(Source()).*kind == name; });
+  };
+  // One such file may be a table, but a model takes only one table.
+  const bool are_texts =
+      are_all(&Source::texts) || (text_layer_of(model, 0) && std::ranges::all_of(x, [](const std::string& name) {
+                                    return io::is_of_kind(name, io::FileKind::text);
+                                  }));
+  if (x.size() > 1 && (are_all(&Source::images) || are_texts)) {
+    const Source first = are_texts ? Source{.texts = x[0]} : Source{.images = x[0]};
+    return open_files(x, located({x[0]}, [&] { return encoding_for(model, first); }));
+  }
+  const std::optional<Source> source = source_named(model, x);
+  return source ? open_for(model, *source, Purpose::predicting) : nullptr;
+}
+
+std::vector<std::string> paths_named(const Model& model, const std::vector<std::string>& x) {
+  std::vector<std::string> paths = x;
+  for (std::string& path : paths) {
+    if (const std::optional<Source> source = source_of(model, path)) path = path_of(*source);
+  }
+  return paths;
 }
 
 }  // namespace lamina::detail

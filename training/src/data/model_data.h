@@ -12,6 +12,10 @@ std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& en
 /// For other data than the model was trained on.
 std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purpose purpose);
 
+/// Refuses a model whose inputs do not suit the encoding, and gives a Sequential without an input the encoding's.
+void build_for(const Model& model, const Encoding& encoding);
+bool has_units_for(int64_t classes, Dim units, const Loss& loss);
+
 /// It is in memory if that takes little, and else made batch by batch.
 Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples& examples, const std::string& path,
                     Purpose purpose);
@@ -23,5 +27,9 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
 
 /// Nothing for the source of an array. Else it is a table, a folder, a picture, or a YAML map such as `{csv: a.csv}`.
 std::optional<Source> source_named(const Model& model, const std::vector<std::string>& x);
+/// Opens that source for predicting, or gives null. `x` may also be several pictures, texts or folders of them.
+std::unique_ptr<Samples> open_named(const Model& model, const std::vector<std::string>& x);
+/// `x` with a path in the place of each YAML map.
+std::vector<std::string> paths_named(const Model& model, const std::vector<std::string>& x);
 
 }  // namespace lamina::detail

@@ -2,15 +2,17 @@
 
 #include <lamina/io/arrays.h>
 #include <lamina/io/detail/files.h>
+#include <lamina/io/detail/output_guard.h>
 #include <lamina/io/detail/text.h>
+#include <lamina/training/detail/encoded_arrays.h>
 #include <lamina/training/job.h>
 
 #include <algorithm>
 #include <cmath>
-#include <mutex>
 
 #include "data/model_data.h"
 #include "model/model_state.h"
+#include "model/output_kind.h"
 
 namespace lamina {
 namespace {
@@ -28,9 +30,6 @@ std::vector<ColumnEncoding> targets_of(const Model& model, size_t output) {
 
 Config loss_of(const Model& model, size_t output) {
   if (!model.compiled()) return {};
-  // A model makes its losses when they are first asked for, which a server's threads may do at once.
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
   const std::optional<Loss> loss = detail::losses_of(model).at(output);
   return loss ? loss->config() : Config();
 }
@@ -46,21 +45,16 @@ bool predicts_classes(const Model& model, size_t output) {
   return name.find("crossentropy") != name.npos || name.find("hinge") != name.npos;
 }
 
-/// A single unit above it stands for class 1.
-double threshold_of(const Model& model, size_t output) {
-  const Config loss = loss_of(model, output);
-  if (loss.is_null()) return 0.5;
-  const Config arguments = loss.arguments();
-  const bool takes_logits = arguments.find("from_logits") != nullptr && arguments.at("from_logits") == Config(true);
-  return takes_logits || io::folded(loss.class_name()).find("hinge") != std::string::npos ? 0 : 0.5;
-}
-
 std::vector<std::string> column_names(const Model& model, size_t output, const Tensor& values) {
   std::vector<std::string> names;
   for (const ColumnEncoding& target : targets_of(model, output)) {
     const bool is_one_of_two = target.width() == 2 && values.shape().back() == 1;
     if (!target.is_category()) names.push_back(target.name);
     names.insert(names.end(), target.categories.begin() + (is_one_of_two ? 1 : 0), target.categories.end());
+    // A sparse loss allows more units than classes.
+    for (int64_t unit = std::ssize(names); target.is_category() && values.rank() == 2 && unit < values.shape()[1];
+         ++unit)
+      names.push_back(format_text("unused_{}", unit));
   }
   return names;
 }
@@ -95,15 +89,16 @@ std::vector<std::string> labels_of(const Model& model, const Tensor& predictions
   require(predictions.rank() == 1 || predictions.rank() == 2,
           "labels need one class a row, but the output has shape {}.", predictions.shape());
   const std::vector<ColumnEncoding> targets = targets_of(model, output);
-  const Names classes = targets.size() == 1 ? targets[0].categories : Names();
+  const detail::Categories classes = targets.size() == 1 ? targets[0].categories : detail::Categories();
   const std::vector<float> scores = predictions.to_vector<float>();
   const int64_t width = predictions.rank() == 2 ? int64_t{predictions.shape()[1]} : 1;
-  const double threshold = threshold_of(model, output);
+  const int64_t choices = classes.empty() ? width : std::min(width, std::ssize(classes));
+  const double threshold = width == 1 ? detail::threshold_of(model, output) : 0;
   std::vector<std::string> labels;
   for (auto row = scores.begin(); row != scores.end(); row += width) {
     if (std::any_of(row, row + width, [](float score) { return std::isnan(score); }))
       throw Error(format_text("the prediction for row {} is NaN, so it has no label.", labels.size()));
-    const size_t best = width == 1 ? (*row > threshold ? 1 : 0) : std::max_element(row, row + width) - row;
+    const size_t best = width == 1 ? (*row > threshold ? 1 : 0) : std::max_element(row, row + choices) - row;
     labels.push_back(best < classes.size() ? classes[best] : to_text(best));
   }
   return labels;
@@ -120,23 +115,25 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
   require(!options.labels || has_classes,
           "--labels needs a model that predicts classes, and this one predicts numbers.");
 
-  const std::optional<Source> source = detail::source_named(model, x);
-  require(source || options.keep.empty(), "--keep needs a table as --x, to take the column from.");
+  const std::vector<std::string> paths = detail::paths_named(model, x);
+  io::guard_output(output, paths);
   std::vector<io::TextColumn> kept;
-  const auto from_source = [&](const Source& given) {
-    const std::string& path = detail::path_of(given);
-    if (std::error_code ignored; std::filesystem::equivalent(path, output, ignored))
-      refuse_at({output}, "this is also the file to read, which would be lost. Give the output another name.");
-    const std::unique_ptr<detail::Samples> samples = open_for(model, given, Purpose::predicting);
-    return located({path}, [&] {
+  const auto inputs = [&] {
+    const std::unique_ptr<detail::Samples> samples = detail::open_named(model, x);
+    if (samples == nullptr) {
+      require(options.keep.empty(), "--keep needs a table as --x, to take the column from.");
+      if (!options.encoded) detail::require_no_raw_arrays(model, x, "--encoded");
+      return load_data(model, x);
+    }
+    const std::string place = paths.size() == 1 ? paths[0] : "--x";
+    return located({place}, [&] {
       detail::Examples examples = samples->examples(samples->items(), options.keep);
       for (const std::string& note : samples->notes) warn(note);
       kept = std::move(examples.kept);
-      return dataset_for(model, samples->encoding, examples, path, Purpose::predicting);
+      return dataset_for(model, samples->encoding, examples, place, Purpose::predicting);
     });
   };
-  const Tensors outputs =
-      model.predict(source ? from_source(*source) : load_data(model, x), {.batch_size = options.batch_size});
+  const Tensors outputs = model.predict(inputs(), {.batch_size = options.batch_size});
   if (!is_table) return save_arrays(output, outputs);
   write_table(model, output, std::move(kept), outputs, options.labels);
 }

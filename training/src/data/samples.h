@@ -1,11 +1,17 @@
 #pragma once
 
+#include <lamina/io/detail/checksum.h>
 #include <lamina/io/detail/csv_writer.h>
 
 #include "data/encoding.h"
-#include "datasets/folds.h"
+#include "datasets/splits.h"
 
 namespace lamina::detail {
+
+struct FeatureRows;
+
+/// Writes one row of an input as whole numbers. Several threads may call it at once.
+using IdFill = std::function<void(int64_t row, int64_t* values)>;
 
 /// What a model gets of a source, but for what depends on the model itself.
 struct Examples {
@@ -16,16 +22,16 @@ struct Examples {
   std::function<void(int64_t row, float* values)> fill = {};
   /// Of all that `fill` works from. It also meets any error that `fill` would.
   std::function<uint32_t()> checksum = {};
+  /// For a model that takes ids in an input of this dtype: what to use in the place of `fill`, if that would round
+  /// them. Refuses ids that would not arrive unchanged. It may be called only while the `Samples` live.
+  std::function<IdFill(DType input)> id_fill = {};
+  /// What `fill` spreads, for a table without windows.
+  std::shared_ptr<const FeatureRows> features = {};
   /// For each of the encoding's targets: float32 (rows, 1), or int32 class numbers (rows).
   Tensors targets = {};
   Tensor weights = {};
   /// To write beside predictions.
   std::vector<io::TextColumn> kept = {};
-};
-
-/// Rows of a table or files of a folder, by their numbers, in order.
-struct ItemSplit {
-  Ints train, validation;
 };
 
 enum class Purpose : uint8_t { learning, scoring, predicting };
@@ -35,9 +41,15 @@ class Samples {
  public:
   virtual ~Samples() = default;
 
+  /// The numbers of the rows or files that can be used, in order.
   virtual Ints items() const = 0;
-  virtual ItemSplit split(double fraction, int64_t seed) const = 0;
-  virtual ItemSplit split(const Fold& fold) const = 0;
+  /// The items of each class. Without classes, all items are one class.
+  virtual std::vector<Ints> items_by_class() const = 0;
+  /// Whether a column of dates, in use or not, only rises or only falls.
+  virtual bool is_in_time_order() const { return false; }
+  /// A checksum of the item's inputs, which neither its place nor the file's spelling changes. Any thread may ask.
+  virtual uint32_t fingerprint(int64_t item) const = 0;
+  virtual Location where(int64_t item) const = 0;
   /// Completes the encoding with the statistics and categories of these items.
   virtual void learn(const Ints& /*training*/) {}
   virtual Examples examples(const Ints& items, const std::vector<std::string>& keep) const = 0;
@@ -53,17 +65,14 @@ std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, 
 std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::string& origin, Encoding encoding,
                                             Purpose purpose);
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose);
+/// To score a model that knows only how many classes it has. Refuses subfolders that do not show their numbers.
+std::unique_ptr<Samples> open_folder_of_classes(const std::string& path, Encoding encoding, int64_t classes);
+/// Several files or folders, in this order, to predict.
+std::unique_ptr<Samples> open_files(const std::vector<std::string>& paths, Encoding encoding);
 
 inline constexpr size_t largest_text_bytes = size_t{64} << 20;
 /// What a text file says: without the spaces around it, and with one kind of line break.
 std::string plain_text(std::string_view decoded);
-
-/// The first `floor(count * (1 - fraction))` of the items train, as in Keras. Refuses a part without any.
-ItemSplit split_last(const Ints& items, double fraction);
-/// Validates on this share of each class's items, and leaves each class one to train on. Refuses a part without any.
-ItemSplit split_each_class(const std::vector<Ints>& classes, double fraction, int64_t seed, const char* items_name);
-/// Deals the items of each class out to the folds.
-ItemSplit fold_each_class(const std::vector<Ints>& classes, const Fold& fold);
-Ints numbers_below(int64_t count);
+inline uint32_t fingerprint_of_text(std::string_view plain) { return io::checksum(plain, 1); }
 
 }  // namespace lamina::detail

@@ -4,11 +4,14 @@
 #include <algorithm>
 
 #include "data/training_samples.h"
+#include "model/model_state.h"
+#include "run/run_folder.h"
 
 namespace lamina {
 namespace {
 
 using detail::Purpose;
+using Prepared = detail::ModelState::Prepared;
 
 /// Layers adapt to batches of about this many values, whether the data is in memory or not, and so to the same bits.
 constexpr int64_t adapted_values = 1 << 18;
@@ -36,24 +39,34 @@ int64_t adapted_rows(const Model& model, const Dataset& data) {
 std::vector<std::string> classes_in(const std::optional<detail::Encoding>& encoding) {
   if (!encoding) return {};
   const auto found = std::ranges::find_if(encoding->targets, &detail::ColumnEncoding::is_category);
-  return found != encoding->targets.end() ? found->categories : Names();
+  return found != encoding->targets.end() ? found->categories.names() : Names();
 }
 
 }  // namespace
 
 TrainingSource::TrainingSource(const Source& source, const SplitOptions& options)
-    : samples_(std::make_shared<const detail::TrainingSamples>(source, options, nullptr)) {}
+    : first_attachments_(detail::RunFolder::first_attachments_in(options.resumes, true)) {
+  const detail::FirstDefaults first(first_attachments_.has_value());
+  samples_ = std::make_shared<const detail::TrainingSamples>(
+      source, detail::SplitRule{.fraction = options.validation_split, .seed = options.seed},
+      detail::encoding_in(first_attachments_.value_or(Config())));
+}
 
 Shape TrainingSource::shape() const { return samples_->encoding().shape(); }
 std::vector<std::string> TrainingSource::classes() const { return classes_in(samples_->encoding()); }
 
 PreparedData TrainingSource::prepare(const Model& model) const {
-  PreparedData data = with_warnings([&](detail::Advice& advice) { return samples_->prepare(model, advice); });
+  const detail::FirstDefaults first(first_attachments_.has_value());
+  PreparedData data = with_warnings([&](detail::Advice& advice) {
+    return first_attachments_ ? samples_->resume(model, *first_attachments_, advice) : samples_->prepare(model, advice);
+  });
   adapt_layers(model, data.train);
+  model.model_state().prepared = Prepared::current;
   return data;
 }
 
 Dataset load_examples(const Model& model, const Source& source) {
+  if (model.model_state().prepared == Prepared::outdated) model.model_state().prepared = Prepared::current;
   return with_warnings([&](detail::Advice& advice) { return load_source(model, source, Purpose::scoring, advice); });
 }
 

@@ -3,8 +3,11 @@
 #include <lamina/io/detail/text.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
+
+#include "data/row_names.h"
+#include "data/table_file.h"
+#include "data/time_order.h"
 
 namespace lamina::detail {
 namespace {
@@ -21,144 +24,169 @@ std::vector<size_t> columns_named(const io::Table& table, const Names& names, co
   return found;
 }
 
-std::optional<int64_t> first_filled_row(const io::Table& table, size_t column) {
-  for (int64_t row = 0; row < table.rows(); ++row) {
-    if (!table.cell(row, column).empty()) return row;
-  }
-  return {};
-}
+class Layout {
+ public:
+  Layout(const io::Table& table, const io::Columns& columns, Encoding& encoding, std::vector<std::string>& notes)
+      : table_(table), columns_(columns), encoding_(encoding), source_(encoding.source), notes_(notes) {}
 
-/// All that have a name and no other role.
-std::vector<size_t> remaining_columns(const io::Table& table, const std::set<size_t>& taken,
-                                      std::vector<std::string>& notes) {
-  std::vector<size_t> remaining;
-  for (size_t column = 0; column < table.names().size(); ++column) {
-    if (taken.contains(column)) continue;
-    const std::string& name = table.names()[column];
-    const std::optional<int64_t> row = first_filled_row(table, column);
-    if (!name.empty() && row) {
-      remaining.push_back(table.column(name));
-    } else if (!name.empty()) {
-      notes.push_back(
-          format_text("{}: the column {} is left out, because it is empty.", table.where(), io::excerpt(name)));
-    } else if (row && column == 0) {
-      // pandas and R write their rows' labels so.
-      notes.push_back(format_text("{}: the first column is left out, because it has no name.", table.where()));
-    } else if (row) {
-      table.refuse_cell(*row, column, "it holds values, but has no name. Give it one, or list the `features`.");
+  void fill_in() {
+    const std::vector<size_t> targets = columns_named(table_, source_.target, "target"),
+                              texts = columns_named(table_, source_.text, "text");
+    for (const size_t column : columns_named(table_, source_.drop, "drop")) taken_.insert(column);
+    for (const size_t column : columns_named(table_, source_.categorical, "categorical")) categorical_.insert(column);
+    targets_.insert(targets.begin(), targets.end());
+    std::vector<size_t> features = columns_named(table_, source_.features, "features");
+    std::erase_if(features, [&](size_t column) { return taken_.contains(column); });
+    taken_.insert(texts.begin(), texts.end());
+    // A series' past is what it is forecast from.
+    const bool may_see_targets = source_.window && source_.window->horizon > 0;
+    for (const size_t target : may_see_targets ? std::vector<size_t>() : targets) {
+      require(std::ranges::count(features, target) + std::ranges::count(texts, target) == 0,
+              "the column {} is the target, so it cannot be an input too.", io::excerpt(table_.names()[target]));
+      taken_.insert(target);
     }
-  }
-  return remaining;
-}
+    if (!source_.sample_weight.empty()) taken_.insert(table_.column(source_.sample_weight));
+    if (source_.window) choose_time();
 
-/// How the known times follow each other.
-struct Order {
-  std::optional<int64_t> first_rise, first_fall, first_uneven;
-  int64_t uneven = 0;
-  bool is_mostly_falling = false;
-
-  explicit Order(const std::vector<double>& times) {
-    std::vector<std::pair<double, int64_t>> steps;
-    double last = NAN;
-    int64_t falls = 0;
-    for (int64_t row = 0; row < std::ssize(times); ++row) {
-      if (std::isnan(times[row])) continue;
-      if (times[row] > last && !first_rise) first_rise = row;
-      if (times[row] < last && falls++ == 0) first_fall = row;
-      if (!std::isnan(last)) steps.emplace_back(std::abs(times[row] - last), row);
-      last = times[row];
+    for (const size_t column : features) encoding_.features.push_back(encoding_for(column, false));
+    if (source_.features.empty() && texts.empty()) choose_features();
+    if (source_.features.empty() && !texts.empty()) {
+      leave_out(remaining_columns(), "`text` alone gives the inputs",
+                " To give a model other columns as its last input, list them in `features`.");
     }
-    if (steps.empty()) return;
-    is_mostly_falling = 2 * falls > std::ssize(steps);
-    auto by_size = steps;
-    std::nth_element(by_size.begin(), by_size.begin() + std::ssize(steps) / 2, by_size.end());
-    const double usual = by_size[steps.size() / 2].first;
-    for (const auto& [step, row] : steps) {
-      // Months and years vary by a tenth at most.
-      if (std::abs(step - usual) > usual / 4 && uneven++ == 0) first_uneven = row;
-    }
+    if (encoding_.features.empty() && texts.empty()) refuse_at(table_.where(), "no column is left to be an input.");
+    for (const size_t column : texts) encoding_.texts.push_back(table_.names()[column]);
+    for (const size_t column : targets) encoding_.targets.push_back(encoding_for(column, true));
   }
 
-  bool is_sorted() const { return !first_rise || !first_fall; }
-  int64_t first_disorder() const { return (is_mostly_falling ? first_rise : first_fall).value_or(0); }
+ private:
+  void choose_time() {
+    std::vector<size_t> candidates;
+    for (size_t column = 0; column < table_.names().size(); ++column) {
+      const bool is_free = !taken_.contains(column) && !categorical_.contains(column) && !targets_.contains(column);
+      if (is_free) candidates.push_back(column);
+    }
+    const std::optional<size_t> time =
+        source_.time.empty() ? find_time(table_, columns_, candidates, source_.features) : table_.column(source_.time);
+    if (!time) return;
+    source_.time = table_.names()[*time];
+    taken_.insert(*time);
+  }
+
+  bool has_value(size_t column) const {
+    for (int64_t row = 0; row < table_.rows(); ++row) {
+      if (!columns_.is_missing(table_.cell(row, column), ColumnKind::numbers)) return true;
+    }
+    return false;
+  }
+
+  bool has_many_values(size_t column) const {
+    std::set<std::string_view> seen;
+    for (int64_t row = 0; row < table_.rows() && seen.size() <= few_categories; ++row)
+      seen.insert(table_.cell(row, column));
+    return seen.size() > few_categories;
+  }
+
+  void leave_out(const std::vector<size_t>& columns, const char* cause, const char* remedy = "") {
+    if (columns.empty()) return;
+    Names names;
+    for (const size_t column : columns) names.push_back(table_.names()[column]);
+    encoding_.left_out.insert(encoding_.left_out.end(), names.begin(), names.end());
+    notes_.push_back(format_text("{}: the {} {} {} left out, because {}.{}", table_.where(),
+                                 names.size() == 1 ? "column" : "columns", quoted_names(names),
+                                 names.size() == 1 ? "is" : "are", cause, remedy));
+  }
+
+  /// All that have a name, a value and no other role.
+  std::vector<size_t> remaining_columns() {
+    std::vector<size_t> remaining, empty;
+    for (size_t column = 0; column < table_.names().size(); ++column) {
+      if (taken_.contains(column)) continue;
+      if (!table_.names()[column].empty()) {
+        (has_value(column) ? remaining : empty).push_back(column);
+      } else if (has_value(column)) {
+        // pandas and R write their rows' labels in a first column without a name.
+        notes_.push_back(format_text("{}: {} is left out, because it has no name.", table_.where(),
+                                     column == 0 ? "the first column" : format_text("column {}", column + 1)));
+      }
+    }
+    leave_out(empty, empty.size() == 1 ? "it is empty" : "they are empty");
+    return remaining;
+  }
+
+  void choose_features() {
+    std::vector<size_t> ids;
+    for (const size_t column : remaining_columns()) {
+      // This refuses a name that two columns have.
+      table_.column(table_.names()[column]);
+      const ColumnKind kind = kind_of(column).first;
+      if (encoding_.version > 1 && !targets_.contains(column) && names_rows(table_, columns_, column, kind)) {
+        ids.push_back(column);
+      } else {
+        encoding_.features.push_back(encoding_for(column, false));
+      }
+    }
+    if (encoding_.features.empty()) {
+      for (const size_t column : ids) encoding_.features.push_back(encoding_for(column, false));
+      return;
+    }
+    leave_out(ids, ids.size() == 1 ? "it only numbers or names the rows" : "they only number or name the rows",
+              " A column that `features` lists is always an input.");
+  }
+
+  /// What a column holds, whatever `categorical` says, and the word behind its numbers if they have one.
+  const std::pair<ColumnKind, std::optional<std::string>>& kind_of(size_t column) {
+    const auto [entry, is_new] = kinds_.try_emplace(column);
+    auto& [kind, unit] = entry->second;
+    if (!is_new) return entry->second;
+    kind = columns_.kind_of(column);
+    if (encoding_.version == 1) return entry->second;
+    // Numbers that are passed on as they are may be ids.
+    if (kind == ColumnKind::numbers && !targets_.contains(column) && source_.standardize &&
+        columns_.holds_compact_dates(column))
+      kind = ColumnKind::dates;
+    if (kind == ColumnKind::text && has_many_values(column)) unit = columns_.unit_word_of(column);
+    if (unit) kind = ColumnKind::numbers;
+    return entry->second;
+  }
+
+  ColumnEncoding encoding_for(size_t column, bool is_target) {
+    const auto& [kind, unit] = kind_of(column);
+    const bool is_category = kind == ColumnKind::text || categorical_.contains(column) ||
+                             (is_target && (kind == ColumnKind::dates || !source_.positive.empty()));
+    ColumnEncoding encoding = {.name = table_.names()[column],
+                               .kind = is_category ? "category" : (kind == ColumnKind::dates ? "date" : "number"),
+                               .na_is_category = kind == ColumnKind::text && encoding_.version > 1};
+    if (!is_category && encoding_.version > 1) encoding.spelling = {.unit = unit, .first_year = std::nullopt};
+    return encoding;
+  }
+
+  const io::Table& table_;
+  const io::Columns& columns_;
+  Encoding& encoding_;
+  Source& source_;
+  std::vector<std::string>& notes_;
+  /// `taken_` has a role other than that of a feature.
+  std::set<size_t> taken_, targets_, categorical_;
+  std::map<size_t, std::pair<ColumnKind, std::optional<std::string>>> kinds_;
 };
 
 }  // namespace
 
 void lay_out(const io::Table& table, const io::Columns& columns, Encoding& encoding, std::vector<std::string>& notes) {
-  Source& source = encoding.source;
+  const Source& source = encoding.source;
   require(source.time.empty() || source.window, "'time' is only for a series, which has a 'window'.");
   require(source.positive.empty() || source.target.size() == 1, "'positive' needs one 'target'.");
-  const std::vector<size_t> targets = columns_named(table, source.target, "target"),
-                            texts = columns_named(table, source.text, "text"),
-                            dropped = columns_named(table, source.drop, "drop"),
-                            listed = columns_named(table, source.categorical, "categorical");
-  const std::set<size_t> categorical(listed.begin(), listed.end());
-  std::set<size_t> taken(dropped.begin(), dropped.end());
-  std::vector<size_t> features = columns_named(table, source.features, "features");
-  std::erase_if(features, [&](size_t column) { return taken.contains(column); });
-  // A series' past is what it is forecast from.
-  const bool may_see_targets = source.window && source.window->horizon > 0;
-  std::set<size_t> inputs(features.begin(), features.end());
-  inputs.insert(texts.begin(), texts.end());
-  for (const size_t target : may_see_targets ? std::vector<size_t>() : targets) {
-    require(!inputs.contains(target), "the column {} is the target, so it cannot be an input too.",
-            io::excerpt(table.names()[target]));
-    taken.insert(target);
-  }
-  if (!source.sample_weight.empty()) taken.insert(table.column(source.sample_weight));
-  if (!source.time.empty()) table.column(source.time);
-  for (size_t column = 0; source.window && source.time.empty() && column < table.names().size(); ++column) {
-    if (!taken.contains(column) && !categorical.contains(column) && columns.kind_of(column) == ColumnKind::dates)
-      source.time = table.names()[column];
-  }
-  if (source.features.empty() && texts.empty()) {
-    if (!source.time.empty()) taken.insert(table.column(source.time));
-    features = remaining_columns(table, taken, notes);
-  }
-  if (features.empty() && texts.empty()) refuse_at(table.where(), "no column is left to be an input.");
-
-  const auto encoding_for = [&](size_t column, bool is_target) {
-    ColumnKind kind = categorical.contains(column) ? ColumnKind::text : columns.kind_of(column);
-    if (is_target && (kind == ColumnKind::dates || !source.positive.empty())) kind = ColumnKind::text;
-    return ColumnEncoding{
-        .name = table.names()[column],
-        .kind = kind == ColumnKind::text ? "category" : (kind == ColumnKind::dates ? "date" : "number")};
-  };
-  for (const size_t column : texts) encoding.texts.push_back(table.names()[column]);
-  for (const size_t column : features) encoding.features.push_back(encoding_for(column, false));
-  for (const size_t column : targets) encoding.targets.push_back(encoding_for(column, true));
+  if (!table.has_header()) encoding.numbered_columns = filled_columns(table);
+  Layout(table, columns, encoding, notes).fill_in();
 }
 
-bool runs_backwards(const io::Table& table, const io::Columns& columns, size_t time, std::vector<std::string>& notes) {
-  // Only the order matters, so dates that can be read in two ways are fine if the readings in order agree.
-  std::vector<Order> orders;
-  for (const std::vector<double>& times : columns.kind_of(time) == ColumnKind::numbers
-                                              ? std::vector(1, columns.numbers(time))
-                                              : columns.date_readings(time))
-    orders.emplace_back(times);
-  const auto rank = [](const Order& order) {
-    return order.is_sorted() ? std::pair(1, -order.uneven) : std::pair(0, order.first_disorder());
-  };
-  const Order& best = rank(orders.front()) >= rank(orders.back()) ? orders.front() : orders.back();
-  if (!best.is_sorted()) {
-    const int64_t row = best.first_disorder();
-    table.refuse_cell(row, time,
-                      format_text("{} is out of order after {}. Sort the rows by time, or name the column in `drop` to "
-                                  "take them as they are.",
-                                  io::excerpt(table.cell(row, time)), io::excerpt(table.cell(row - 1, time))));
-  }
-  if (orders.front().is_sorted() && orders.back().is_sorted() &&
-      orders.front().is_mostly_falling != orders.back().is_mostly_falling)
-    columns.dates(time);
-  if (best.first_uneven) {
-    notes.push_back(format_text(
-        "{}: the step of time to row {} is not the usual one (uneven steps: {}). Windows count rows, not time.",
-        table.where(*best.first_uneven), table.row_number(*best.first_uneven), best.uneven));
-  }
-  if (best.first_fall)
-    notes.push_back(format_text("{}: the newest row is first, so the rows are reversed.", table.origin()));
-  return best.first_fall.has_value();
+std::string quoted_names(const Names& names) {
+  constexpr size_t most_shown = 20;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), most_shown); ++i)
+    text += (i == 0 ? "" : (i + 1 == names.size() ? " and " : ", ")) + io::excerpt(names[i]);
+  return names.size() > most_shown ? format_text("{} and {} more", text, names.size() - most_shown) : text;
 }
 
 }  // namespace lamina::detail

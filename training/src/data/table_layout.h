@@ -9,7 +9,7 @@ namespace lamina::detail {
 /// Fills in which columns are texts, features and targets, and of what kind, as `encoding.source` says.
 void lay_out(const io::Table& table, const io::Columns& columns, Encoding& encoding, std::vector<std::string>& notes);
 
-/// Whether a series has its newest row first. Refuses times in no order, and notes uneven steps.
-bool runs_backwards(const io::Table& table, const io::Columns& columns, size_t time, std::vector<std::string>& notes);
+/// "'a', 'b' and 'c'", with a count in the place of all but the first few.
+std::string quoted_names(const Names& names);
 
 }  // namespace lamina::detail

@@ -4,146 +4,87 @@
 #include <lamina/io/detail/text.h>
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <map>
 #include <set>
-#include <unordered_set>
 
-#include "data/categories.h"
-#include "data/samples.h"
+#include "data/column_learning.h"
+#include "data/feature_rows.h"
+#include "data/table_gaps.h"
 #include "data/table_layout.h"
-#include "datasets/row_order.h"
+#include "data/time_order.h"
 
 namespace lamina::detail {
 namespace {
 
-using io::excerpt;
-
-constexpr size_t most_categories = 100'000, many_names = 20;
-
-/// "id", "Order ID", "user_id" and "PassengerId", but not "paid".
-bool is_named_id(std::string_view name) {
-  const std::string last_word = io::folded(name.substr(name.find_last_of(" _-.") + 1));
-  return last_word == "id" || name.ends_with("Id") || name.ends_with("ID");
-}
-
-io::TableOptions options_for(const Encoding& encoding) {
-  const Source& source = encoding.source;
-  std::vector<std::string> wanted = {source.time, source.sample_weight};
-  for (const Names* names :
-       {&source.text, &source.target, &source.features, &source.drop, &source.categorical, &encoding.texts})
-    wanted.insert(wanted.end(), names->begin(), names->end());
-  for (const auto* columns : {&encoding.features, &encoding.targets}) {
-    for (const ColumnEncoding& column : *columns) wanted.push_back(column.name);
-  }
-  return {wanted, source.separator.empty() ? '\0' : source.separator[0]};
-}
-
-io::Spelling spelling_of(const Source& source) {
-  return {source.decimal ? source.decimal->at(0) : '\0', source.day_first, source.na};
-}
-
-/// A column of the table that is in use.
-struct Used {
-  size_t index;
-  /// For each row of the table, unless it holds categories.
-  std::vector<double> values = {};
-};
-
-/// The features of some rows, with a category as its number or -1, and their spreading into a model's input.
-struct FeatureRows {
-  std::vector<float> values;
-  /// Of each column; 0 for a number.
-  Ints categories;
-
-  float* spread(int64_t row, float* target) const {
-    const float* value = values.data() + row * categories.size();
-    for (const int64_t count : categories) {
-      if (count == 0) *target++ = *value;
-      std::fill_n(target, count, 0.0F);
-      if (count > 0 && *value >= 0) target[static_cast<int64_t>(*value)] = 1;
-      target += count;
-      ++value;
-    }
-    return target;
-  }
-};
-
 class TableSamples final : public Samples {
  public:
   TableSamples(io::Table table, Encoding given, Purpose purpose)
-      : table_(std::move(table)), columns_(table_, spelling_of(given.source)), purpose_(purpose) {
+      : table_(std::move(table)), columns_(table_, spelling_of(given)), purpose_(purpose) {
     encoding = std::move(given);
     notes = table_.notes();
+    // One row alone may not show whether it is a header.
+    if (encoding.version > 1) encoding.source.header = table_.has_header();
     if (purpose == Purpose::learning) lay_out(table_, columns_, encoding, notes);
-    const Source& source = encoding.source;
-    for (const std::string& name : encoding.texts) texts_.push_back(table_.column(name));
-    for (const ColumnEncoding& column : encoding.features) {
-      require(purpose == Purpose::learning || column.width() > 0, "the model's encoding is damaged: no categories.");
-      features_.push_back(read(column));
-    }
-    if (purpose != Purpose::predicting) {
-      for (const ColumnEncoding& column : encoding.targets) targets_.push_back(read(column));
-      if (!source.sample_weight.empty() && table_.find(source.sample_weight))
-        targets_.push_back(read({.name = source.sample_weight}));
-    }
-    if (const auto time = source.window && !source.time.empty() ? table_.find(source.time) : std::nullopt)
-      is_reversed_ = runs_backwards(table_, columns_, *time, notes);
-    find_missing();
+    number_as_in_training(table_, encoding);
+    expect_spellings(table_, encoding, columns_);
+    if (encoding.source.window) is_reversed_ = runs_backwards(table_, columns_, encoding, purpose, notes);
+    read_columns();
+    gaps_ = find_gaps(table_, features_, targets_, encoding, purpose, notes);
   }
 
   Ints items() const override {
     Ints all = numbers_below(table_.rows());
     if (!encoding.source.window)
-      std::erase_if(all, [&](int64_t item) { return lacks_feature_[item] || lacks_target_[item]; });
+      std::erase_if(all, [&](int64_t item) { return gaps_.lacks_feature[item] || gaps_.lacks_target[item]; });
     require(!all.empty(), "every row lacks a value, so none is left.");
     return all;
   }
 
-  ItemSplit split(double fraction, int64_t seed) const override {
-    if (encoding.source.split == "last") return split_last(items(), fraction);
-    return split_each_class(items_by_class(), fraction, seed, "rows");
+  bool is_in_time_order() const override { return has_sorted_dates(table_, columns_); }
+
+  uint32_t fingerprint(int64_t item) const override {
+    const int64_t row = row_of(item);
+    uint32_t sum = 0;
+    bool is_told_apart = false;
+    for (const size_t column : texts_) {
+      const std::string text = plain_text(table_.cell(row, column));
+      // A sentence is the same row beside any other columns, and in a folder of texts.
+      if (text.find(' ') != std::string::npos) return fingerprint_of_text(text);
+      sum = io::checksum(text, sum + 1);
+      is_told_apart |= features_.empty();
+    }
+    const auto add = [&](const TableColumn& column) {
+      // Adding 0 makes -0 and 0 alike.
+      const double number = column.is_missing[row] || column.values.empty() ? 0 : column.values[row] + 0.0;
+      sum = column.is_missing[row]  ? io::checksum("?", sum + 1)
+            : column.values.empty() ? io::checksum(io::folded(category_name(table_.cell(row, column.index))), sum + 1)
+                                    : io::checksum({reinterpret_cast<const char*>(&number), sizeof number}, sum + 1);
+      is_told_apart |= !column.values.empty();
+    };
+    std::ranges::for_each(features_, add);
+    // Categories alone come again in each new observation, whose number then tells it from the last.
+    if (!is_told_apart && !targets_.empty() && !targets_[0].values.empty()) add(targets_[0]);
+    return sum;
   }
 
-  ItemSplit split(const Fold& fold) const override {
-    const Ints all = items();
-    const int64_t count = std::ssize(all);
-    if (fold.count > count)
-      refuse_at({"--folds"}, "{} training rows cannot be dealt into {} folds.", count, fold.count);
-    const Ints places = shuffled_rows(count, 0, 0);
-    ItemSplit parts;
-    for (int64_t i = 0; i < count; ++i) {
-      // A series' folds are stretches of time, since windows need rows that follow each other.
-      const int64_t part = encoding.source.window ? i * fold.count / count : places[i] % fold.count;
-      (part == fold.index ? parts.validation : parts.train).push_back(all[i]);
-    }
-    return parts;
-  }
+  Location where(int64_t item) const override { return table_.where(row_of(item)); }
 
   void learn(const Ints& training) override {
     Ints rows;
     for (const int64_t item : training) {
-      if (!lacks_feature_[row_of(item)]) rows.push_back(row_of(item));
+      if (!gaps_.lacks_feature[row_of(item)]) rows.push_back(row_of(item));
     }
-    for (size_t i = 0; i < features_.size(); ++i) {
-      ColumnEncoding& column = encoding.features[i];
-      if (column.is_category()) {
-        learn_categories(column, features_[i], rows, false);
-      } else {
-        learn_moments(column, features_[i], rows);
-        if (names_rows(column, features_[i], rows)) {
-          notes.push_back(format_text(
-              "{}: the column {} has a new whole number in each row. If it only names the rows, add it to `drop`.",
-              table_.where(), excerpt(column.name)));
-        }
-      }
-    }
+    learn_spellings(encoding, features_, targets_);
+    leave_out_empty_features(rows);
+    for (size_t i = 0; i < features_.size(); ++i)
+      learn_feature(encoding.features[i], features_[i], rows, encoding.source, notes);
     // Names of classes tell a model nothing, and a split must not change their numbers.
     rows.clear();
     for (const int64_t item : items()) rows.push_back(row_of(item));
     for (size_t i = 0; i < encoding.targets.size(); ++i) {
-      if (encoding.targets[i].is_category()) learn_classes(encoding.targets[i], targets_[i], rows);
+      if (encoding.targets[i].is_category())
+        learn_classes(encoding.targets[i], targets_[i], rows, encoding.source, notes);
     }
   }
 
@@ -177,14 +118,25 @@ class TableSamples final : public Samples {
       }
     }
     if (features_.empty()) return result;
-    const auto features = std::make_shared<const FeatureRows>(features_of(rows));
+    const auto features = std::make_shared<const FeatureRows>(features_of(encoding.features, features_, rows, notes));
     result.fill = [features, starts, window](int64_t row, float* values) {
       for (int64_t step = 0; step < window.length; ++step)
         values = features->spread((*starts)[row] + step * window.sampling_rate, values);
     };
+    if (!encoding.source.window) result.features = features;
     result.checksum = [features] {
       return io::checksum(
           {reinterpret_cast<const char*>(features->values.data()), features->values.size() * sizeof(float)});
+    };
+    if (std::ranges::none_of(encoding.features, &ColumnEncoding::is_whole)) return result;
+    result.id_fill = [this, rows, starts, window](DType input) -> IdFill {
+      const auto ids =
+          std::make_shared<const Ints>(ids_of(encoding.features, features_, rows, gaps_.lacks_feature, input));
+      if (ids->empty()) return {};
+      return [ids, starts, window, width = std::ssize(features_)](int64_t row, int64_t* values) {
+        for (int64_t step = 0; step < window.length; ++step)
+          values = std::copy_n(ids->begin() + ((*starts)[row] + step * window.sampling_rate) * width, width, values);
+      };
     };
     return result;
   }
@@ -192,11 +144,11 @@ class TableSamples final : public Samples {
  private:
   int64_t row_of(int64_t item) const { return is_reversed_ ? table_.rows() - 1 - item : item; }
 
-  /// By the first target that has classes. Without one, all items are one class.
-  std::vector<Ints> items_by_class() const {
+  /// By the first target that has classes.
+  std::vector<Ints> items_by_class() const override {
     const Ints all = items();
     for (size_t i = 0; i < encoding.targets.size(); ++i) {
-      const Used& target = targets_[i];
+      const TableColumn& target = targets_[i];
       if (!encoding.targets[i].is_category() && !holds_class_numbers(target, all)) continue;
       std::map<std::string, Ints> by_name;
       for (const int64_t item : all) {
@@ -213,7 +165,7 @@ class TableSamples final : public Samples {
   }
 
   /// Many small groups would each round their share, and so change the size of the split.
-  bool holds_class_numbers(const Used& target, const Ints& items) const {
+  bool holds_class_numbers(const TableColumn& target, const Ints& items) const {
     constexpr size_t most_classes = 20, least_mean_rows = 5;
     std::set<double> seen;
     for (const int64_t item : items) {
@@ -225,175 +177,54 @@ class TableSamples final : public Samples {
     return seen.size() * least_mean_rows <= items.size();
   }
 
-  Used read(const ColumnEncoding& column) const {
-    Used used = {table_.column(column.name)};
-    if (column.is_category()) return used;
-    used.values = column.kind == "date" ? columns_.dates(used.index) : columns_.numbers(used.index);
-    for (int64_t row = 0; row < table_.rows(); ++row) {
-      if (std::abs(used.values[row]) > FLT_MAX)
-        table_.refuse_cell(row, used.index, "the number is too large for float32.");
+  void read_columns() {
+    for (const std::string& name : encoding.texts) texts_.push_back(table_.column(name));
+    for (const ColumnEncoding& column : encoding.features) {
+      require(purpose_ == Purpose::learning || column.width() > 0, "the model's encoding is damaged: no categories.");
+      features_.push_back(read_column(table_, columns_, column));
     }
-    return used;
-  }
-
-  bool is_missing(const Used& column, int64_t row) const {
-    return column.values.empty() ? columns_.is_missing(table_.cell(row, column.index), io::ColumnKind::text)
-                                 : std::isnan(column.values[row]);
-  }
-
-  void find_missing() {
-    const std::string policy = encoding.source.missing.value_or("error");
-    // Each row that is asked about gets an answer.
-    const bool fills = policy == "mean" || purpose_ == Purpose::predicting;
-    const auto lacks = [&](const std::vector<Used>& columns, int64_t row) {
-      const auto found =
-          std::find_if(columns.begin(), columns.end(), [&](const Used& column) { return is_missing(column, row); });
-      if (found == columns.end() || policy != "error") return found != columns.end();
-      const std::string_view cell = table_.cell(row, found->index);
-      table_.refuse_cell(
-          row, found->index,
-          format_text("the value is missing{}. Fill it in, or write `missing: mean` or `missing: drop`{}.",
-                      cell.empty() ? "" : format_text(" ({})", excerpt(cell)),
-                      !cell.empty() && found->values.empty() ? "; if it is a category, `na: []`" : ""));
-    };
-    Ints left_out, filled, blank;
-    for (int64_t row = 0; row < table_.rows(); ++row) {
-      const bool lacks_feature = lacks(features_, row);
-      lacks_feature_.push_back(lacks_feature && !fills);
-      lacks_target_.push_back(lacks(targets_, row));
-      if (lacks_feature_.back() || lacks_target_.back()) left_out.push_back(row);
-      if (lacks_feature && fills && policy == "drop") filled.push_back(row);
-      const auto is_lacking = [&](const Used& column) { return is_missing(column, row); };
-      if (lacks_feature && policy == "mean" && !lacks_target_.back() && texts_.empty() &&
-          std::ranges::all_of(features_, is_lacking))
-        blank.push_back(row);
+    if (purpose_ == Purpose::predicting) return;
+    for (const ColumnEncoding& column : encoding.targets) targets_.push_back(read_column(table_, columns_, column));
+    if (encoding.version > 1) {
+      refuse_totals(features_);
+      refuse_totals(targets_);
     }
-    const auto note = [&](const Ints& rows, const char* lacking, const char* consequence) {
-      if (rows.empty()) return;
-      notes.push_back(format_text("{}: row {}{} {}, so {}.", table_.where(rows[0]), table_.row_number(rows[0]),
-                                  rows.size() > 1 ? format_text(" and {} more lack", rows.size() - 1) : " lacks",
-                                  lacking, consequence));
-    };
-    note(left_out, fills ? "the target" : "a value",
-         encoding.source.window ? "the windows that need it are left out"
-                                : (left_out.size() > 1 ? "they are left out" : "it is left out"));
-    note(filled, "a value", "the training mean stands in for it");
-    if (features_.size() > 1) note(blank, "every input", "the training means stand in for them all");
-    if (policy == "drop" && purpose_ == Purpose::learning) note_sparse_columns();
+    if (const std::string& weights = encoding.source.sample_weight; !weights.empty() && table_.find(weights))
+      targets_.push_back(read_column(table_, columns_, {.name = weights}));
   }
 
-  /// One column of remarks can cost most of the rows.
-  void note_sparse_columns() const {
-    for (const Used& column : features_) {
-      int64_t count = 0;
-      for (int64_t row = 0; row < table_.rows(); ++row) count += is_missing(column, row) ? 1 : 0;
-      if (2 * count <= table_.rows()) continue;
-      notes.push_back(format_text("{}: the column {} lacks {} of {} values. To keep those rows, add it to `drop`.",
-                                  table_.where(), excerpt(table_.names()[column.index]), count, table_.rows()));
+  /// A column may have values only in the rows that validate.
+  void leave_out_empty_features(const Ints& rows) {
+    for (int64_t i = std::ssize(features_) - 1; i >= 0; --i) {
+      if (!std::ranges::all_of(rows, [&](int64_t row) { return features_[i].is_missing[row]; })) continue;
+      const std::string name = encoding.features[i].name;
+      const std::string cause = format_text("the column {} has no value in the training rows", io::excerpt(name));
+      if (!encoding.source.features.empty() || features_.size() == 1)
+        refuse_at(table_.where(), "{}. Name it in `drop`.", cause);
+      notes.push_back(format_text("{}: {}, so it is left out.", table_.where(), cause));
+      encoding.left_out.push_back(name);
+      encoding.features.erase(encoding.features.begin() + i);
+      features_.erase(features_.begin() + i);
     }
   }
 
-  void learn_moments(ColumnEncoding& column, const Used& used, const Ints& rows) const {
-    double count = 0, sum = 0, squares = 0, low = INFINITY, high = -INFINITY;
-    for (const int64_t row : rows) {
-      if (std::isnan(used.values[row])) continue;
-      count += 1;
-      sum += used.values[row];
-      low = std::min(low, used.values[row]);
-      high = std::max(high, used.values[row]);
-    }
-    require_values(count > 0, column);
-    // Rounding would give a constant column a tiny deviation, and other data huge values.
-    column.mean = low == high ? low : sum / count;
-    if (!encoding.source.standardize) return;
-    for (const int64_t row : rows)
-      squares += std::isnan(used.values[row]) ? 0 : std::pow(used.values[row] - column.mean, 2);
-    column.center = column.mean;
-    column.scale = squares > 0 ? std::sqrt(squares / count) : 1;
-  }
-
-  /// In a file that is sorted by class, an id would give the class away.
-  bool names_rows(const ColumnEncoding& column, const Used& used, const Ints& rows) const {
-    const Source& source = encoding.source;
-    if (rows.size() <= many_names || !source.features.empty() || !source.standardize || source.window ||
-        !is_named_id(column.name))
-      return false;
-    std::unordered_set<double> seen;
-    return std::all_of(rows.begin(), rows.end(), [&](int64_t row) {
-      return used.values[row] == std::trunc(used.values[row]) && seen.insert(used.values[row]).second;
-    });
-  }
-
-  void require_values(bool has_any, const ColumnEncoding& column) const {
-    if (!has_any)
-      refuse_at(table_.where(), "the column {} has no value in the training rows. Name it in `drop`.",
-                excerpt(column.name));
-  }
-
-  void learn_categories(ColumnEncoding& column, const Used& used, const Ints& rows, bool is_target) const {
-    std::unordered_set<std::string> names;
-    for (const int64_t row : rows) {
-      if (!is_missing(used, row)) names.insert(category_name(table_.cell(row, used.index)));
-      if (names.size() <= most_categories) continue;
-      table_.refuse_cell(
-          row, used.index,
-          format_text("it has more than the limit of {} categories. Name it in `drop` or in `text`.", most_categories));
-    }
-    require_values(!names.empty(), column);
-    column.categories.assign(names.begin(), names.end());
-    sort_categories(column.categories);
-    if (!is_target && names.size() > many_names && 2 * names.size() > rows.size()) {
-      notes.push_back(
-          format_text("{}: the column {} has {} categories in {} rows. If it only names the rows, add it to `drop`.",
-                      table_.where(), excerpt(column.name), names.size(), rows.size()));
-    }
-    const auto has_unit = [](const std::string& name) {
-      const size_t digit = name.find_first_of("0123456789");
-      return digit < 2 && (digit == 0 || name[0] == '-') && name.find_first_not_of("0123456789.,-") != name.npos;
-    };
-    if (names.size() > many_names / 2 && std::all_of(names.begin(), names.end(), has_unit)) {
-      notes.push_back(format_text("{}: the column {} counts as categories. If {} is a number, remove its unit.",
-                                  table_.where(), excerpt(column.name), excerpt(column.categories[0])));
-    }
-    if (const auto twins = CategoryIndex(column.categories).twins()) {
-      notes.push_back(format_text("{}: the column {} has both {} and {}, which count as two.", table_.where(),
-                                  excerpt(column.name), excerpt(column.categories[twins->first]),
-                                  excerpt(column.categories[twins->second])));
-    }
-  }
-
-  void learn_classes(ColumnEncoding& column, const Used& used, const Ints& rows) const {
-    learn_categories(column, used, rows, true);
-    if (encoding.source.positive.empty()) return;
-    const std::string& wanted = encoding.source.positive[0];
-    const Names all = column.categories;
-    const std::optional<int32_t> found = CategoryIndex(all).find(category_name(wanted));
-    if (!found) {
-      refuse_at(table_.where(), "'positive' is {}, which the column {} does not hold.{}", excerpt(wanted),
-                excerpt(column.name), suggest(wanted, all));
-    }
-    column.categories = {all.size() == 2 ? all[1 - *found] : "not " + all[*found], all[*found]};
-  }
-
-  Tensor classes_of(const ColumnEncoding& column, const Used& used, const Ints& rows) const {
-    const CategoryIndex index(column.categories);
+  Tensor classes_of(const ColumnEncoding& column, const TableColumn& used, const Ints& rows) const {
     const bool has_rest = !encoding.source.positive.empty() && column.categories.size() == 2 &&
                           column.categories[0] == "not " + column.categories[1];
     std::vector<int32_t> classes;
     for (const int64_t row : rows) {
-      const std::string name = category_name(table_.cell(row, used.index));
-      const std::optional<int32_t> found = index.find(name);
-      if (!found && !has_rest) {
-        table_.refuse_cell(
-            row, used.index,
-            format_text("the training data has no class {}.{}", excerpt(name), suggest(name, column.categories)));
+      const std::optional<int32_t> found = column.categories.find(used.cell(row));
+      if (!found && (!has_rest || (used.cell(row) == "NA" && !encoding.source.na))) {
+        const std::string name = category_name(used.cell(row));
+        used.refuse(row, format_text("the training data has no class {}.{}", io::excerpt(name),
+                                     suggest(name, column.categories.names())));
       }
       classes.push_back(found.value_or(0));
     }
     return tensor(classes, {rows.size()});
   }
 
-  static std::vector<float> floats_of(const Used& used, const Ints& rows) {
+  static std::vector<float> floats_of(const TableColumn& used, const Ints& rows) {
     std::vector<float> values;
     for (const int64_t row : rows) values.push_back(static_cast<float>(used.values[row]));
     return values;
@@ -405,48 +236,21 @@ class TableSamples final : public Samples {
     return cells;
   }
 
-  FeatureRows features_of(const Ints& rows) const {
-    FeatureRows result = {std::vector<float>(rows.size() * features_.size()), {}};
-    for (size_t i = 0; i < features_.size(); ++i) {
-      const ColumnEncoding& column = encoding.features[i];
-      const Used& used = features_[i];
-      const CategoryIndex index(column.categories);
-      result.categories.push_back(column.is_category() ? column.width() : 0);
-      Ints unseen;
-      for (size_t place = 0; place < rows.size(); ++place) {
-        const int64_t row = rows[place];
-        double value = -1;
-        if (!column.is_category()) {
-          value = ((is_missing(used, row) ? column.mean : used.values[row]) - column.center) / column.scale;
-        } else if (!is_missing(used, row)) {
-          value = index.find(category_name(table_.cell(row, used.index))).value_or(-1);
-          if (value < 0) unseen.push_back(row);
-        }
-        if (!(std::abs(value) <= FLT_MAX))
-          table_.refuse_cell(row, used.index, "standardized, it is too large for float32.");
-        result.values[place * features_.size() + i] = static_cast<float>(value);
-      }
-      if (unseen.empty()) continue;
-      notes.push_back(format_text("{}: row {}, column {}: {} is not in the training rows, so it is all zeros{}.",
-                                  table_.where(unseen[0]), table_.row_number(unseen[0]), excerpt(column.name),
-                                  excerpt(table_.cell(unseen[0], used.index)),
-                                  unseen.size() > 1 ? format_text(", as in {} more rows", unseen.size() - 1) : ""));
-    }
-    return result;
-  }
-
   /// Places in `items`. A window and its target lie within one stretch of items that follow each other.
   Ints window_starts(const Ints& items, const WindowOptions& window, int64_t reach) const {
     const int64_t count = std::ssize(items), rate = window.sampling_rate;
     // How many rows, `rate` apart, have their features from here on.
     Ints complete(count);
     for (int64_t i = count - 1; i >= 0; --i)
-      complete[i] = lacks_feature_[row_of(items[i])] ? 0 : 1 + (i + rate < count ? complete[i + rate] : 0);
+      complete[i] = gaps_.lacks_feature[row_of(items[i])] ? 0 : 1 + (i + rate < count ? complete[i + rate] : 0);
+    // The forecast from the newest row is the one that people ask for.
+    const bool forecasts = purpose_ == Purpose::predicting && encoding.version > 1;
     Ints starts;
     for (int64_t i = 0, stretch = 0; i + reach < count; ++i) {
       if (i > 0 && items[i] != items[i - 1] + 1) stretch = i;
-      if ((i - stretch) % window.stride == 0 && items[i + reach] == items[i] + reach && complete[i] >= window.length &&
-          !lacks_target_[row_of(items[i + reach])])
+      const bool is_due = (i - stretch) % window.stride == 0 || (forecasts && i + reach + 1 == count);
+      if (is_due && items[i + reach] == items[i] + reach && complete[i] >= window.length &&
+          !gaps_.lacks_target[row_of(items[i + reach])])
         starts.push_back(i);
     }
     if (starts.empty()) {
@@ -463,15 +267,14 @@ class TableSamples final : public Samples {
   bool is_reversed_ = false;
   std::vector<size_t> texts_;
   /// `targets_` ends with the weights, if there are any.
-  std::vector<Used> features_, targets_;
-  /// By the table's rows.
-  std::vector<bool> lacks_feature_, lacks_target_;
+  std::vector<TableColumn> features_, targets_;
+  Gaps gaps_;
 };
 
 }  // namespace
 
 std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, Purpose purpose) {
-  io::Table table = io::read_table(path, options_for(encoding));
+  io::Table table = io::read_table(path, table_options(encoding, purpose));
   return std::make_unique<TableSamples>(std::move(table), std::move(encoding), purpose);
 }
 
@@ -479,7 +282,7 @@ std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::s
                                             Purpose purpose) {
   require(bytes.size() <= io::largest_table_bytes, "it is larger than the limit of {} MiB.",
           io::largest_table_bytes >> 20);
-  io::Table table = io::parse_table(std::string(bytes), origin, options_for(encoding));
+  io::Table table = io::parse_table(std::string(bytes), origin, table_options(encoding, purpose));
   return std::make_unique<TableSamples>(std::move(table), std::move(encoding), purpose);
 }
 

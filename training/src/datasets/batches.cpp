@@ -20,7 +20,7 @@ int64_t own_rows(int64_t rows, Ranks ranks) { return rows / ranks.count + (ranks
 Batches::Batches(const Dataset& dataset, int batch_size, const Tensors& inputs, Ranks ranks)
     : dataset_(dataset), rows_(dataset.rows()), ranks_(ranks) {
   require(batch_size > 0, "'batch_size' must be more than 0, got {}.", batch_size);
-  const int size = dataset.state().batch_size.value_or(batch_size);
+  const int size = dataset.state().has_rows_alone ? 1 : dataset.state().batch_size.value_or(batch_size);
   if (dataset.state().drops_remainder) {
     require(rows_ >= size, "'drop_remainder' leaves none of the {} rows for batches of {}.", rows_, size);
     rows_ -= rows_ % size;
@@ -34,6 +34,16 @@ Batches::Batches(const Dataset& dataset, int batch_size, const Tensors& inputs, 
         ranks.count > 1 ? format_text(" on each of {} ranks, {} in all", ranks.count, fixed.code() * ranks.count) : "",
         rows_, size);
   }
+}
+
+void Batches::allow_sparse_input() {
+  DatasetState state = dataset_.state();
+  if (!state.sparse_input) return;
+  state.read = [read = std::move(state.read), input = state.sparse_input](const RowRequest& request, Data& batch) {
+    read({request.rows, request.seed, false}, batch);
+    batch.x = input(request.rows);
+  };
+  dataset_ = Dataset(std::move(state));
 }
 
 void Batches::start(const Pass& pass) {
@@ -54,6 +64,14 @@ void Batches::list_rows(int64_t index, Ints& rows) const {
 
 double Batches::share_of(int64_t index) const {
   return static_cast<double>(own_rows(rows_in(index), ranks_)) / static_cast<double>(rows_in(index));
+}
+
+Replication Batches::replication_of(int64_t index) const {
+  // The statistics of fewer rows are too noisy to normalize by, and those of one row leave nothing of it.
+  constexpr int64_t least_rows = 16;
+  if (replication() != Replication::plain) return replication();
+  if (keeps_own_statistics_) return Replication::with_own_statistics;
+  return rows_in(index) / ranks_.count < least_rows ? Replication::with_batch_norm : Replication::plain;
 }
 
 int64_t Batches::seed_of(int64_t index) const {

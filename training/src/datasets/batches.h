@@ -35,6 +35,13 @@ class Batches {
 
   /// This rank's part of a batch's rows. Where that is 0, it gets the batch's last row as a stand-in.
   double share_of(int64_t index) const;
+  /// For the ReplicaScope of a step on that batch. Small shares have their BatchNormalization synchronized.
+  Replication replication_of(int64_t index) const;
+  /// From now on BatchNormalization keeps to its rank's statistics, as in the runs that lamina 0.1.0 began.
+  void keep_own_statistics() { keeps_own_statistics_ = true; }
+
+  /// For steps that take a sparse input as its two arrays.
+  void allow_sparse_input();
 
   /// Until then, the rows come in their own order, and none is read ahead.
   void start(const Pass& pass);
@@ -56,6 +63,7 @@ class Batches {
   Dataset dataset_;
   int64_t rows_, batch_size_;
   Ranks ranks_;
+  bool keeps_own_statistics_ = false;
   Pass pass_ = {.end = 0};
   RowOrder order_;
   Ints batch_rows_;

@@ -90,6 +90,7 @@ Dataset Dataset::map(std::function<Data(const Data&, int64_t)> change) const {
   };
   state.arrays.reset();
   state.names.reset();
+  state.sparse_input = nullptr;
   return Dataset(std::move(state));
 }
 

@@ -55,6 +55,12 @@ struct DatasetState {
   std::optional<NamedData> names = {};
   /// Whether a check has been through all rows of such files.
   bool is_surveyed = false;
+  /// The fingerprints of the table's rows, or of the files, that it is made of. Null for any other source.
+  std::shared_ptr<const std::vector<uint32_t>> items = {};
+  /// The one input of these rows as the arguments of `sparse_rows`, if most of it is zeros.
+  std::function<Tensors(std::span<const int64_t> rows)> sparse_input = {};
+  /// Each batch has one row, whatever its size should be, since rows would change each other's results.
+  bool has_rows_alone = false;
 
   /// The dataset has `rows` rows: from `first` on in `picks`, or without those in the source.
   int64_t first = 0, rows = source_rows;

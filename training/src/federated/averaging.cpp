@@ -5,6 +5,7 @@
 #include "data/samples.h"
 #include "federated/federation.h"
 #include "fit/dataset_check.h"
+#include "fit/run_start.h"
 
 namespace lamina::federated {
 namespace {
@@ -51,10 +52,13 @@ History Averaging::fit(const FitOptions& options) const {
   detail::together([&] {
     require_supported(options);
     states_->require_covers(model_);
+    std::optional<detail::RunStart> start(std::in_place, options.output, options.resume);
     std::optional<Dataset> validation;
     if (options.validation_data && process_rank() == 0)
       validation = detail::checked_dataset(model_, *options.validation_data, {.prefix = "the validation "});
-    history = detail::Federation(model_, states_, open, options_, options).fit(validation, options, {}, {});
+    const detail::Federation federation(model_, states_, open, options_, options);
+    start.reset();
+    history = federation.fit(validation, options, {}, {});
   });
   return history;
 }

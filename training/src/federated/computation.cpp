@@ -4,7 +4,6 @@
 namespace lamina::federated {
 namespace {
 
-using Kind = Computation::Kind;
 using Unbound = std::map<std::string, std::vector<Type>>;
 
 void add_uses(Unbound& unbound, const Computation& part) {
@@ -37,12 +36,12 @@ std::vector<Computation::Local> locals_of(const std::vector<std::string>& names,
 
 Computation with_parts(const Computation& whole, const std::vector<Computation>& parts) {
   switch (whole.kind()) {
-    case Kind::lambda:
+    case Computation::Kind::lambda:
       return Computation::lambda(Computation::reference(whole.name(), whole.type().parameter()), parts[0]);
-    case Kind::block: return Computation::block(locals_of(whole.node().local_names, parts), parts.back());
-    case Kind::call: return parts[0](parts[1]);
-    case Kind::structure: return Computation::structure(parts, whole.type().names());
-    case Kind::selection: return parts[0][whole.node().index];
+    case Computation::Kind::block: return Computation::block(locals_of(whole.node().local_names, parts), parts.back());
+    case Computation::Kind::call: return parts[0](parts[1]);
+    case Computation::Kind::structure: return Computation::structure(parts, whole.type().names());
+    case Computation::Kind::selection: return parts[0][whole.node().index];
     default: return whole;
   }
 }
@@ -50,9 +49,9 @@ Computation with_parts(const Computation& whole, const std::vector<Computation>&
 }  // namespace
 
 Computation::Computation(Node node) {
-  node.has_state = node.kind == Kind::host || (node.graph != nullptr && node.graph->has_state());
+  node.has_state = node.kind == Computation::Kind::host || (node.graph != nullptr && node.graph->has_state());
   node.has_placed = node.type.node().has_placed;
-  if (node.kind == Kind::reference) node.unbound[node.name] = {node.type};
+  if (node.kind == Computation::Kind::reference) node.unbound[node.name] = {node.type};
   // From the back, since a block's local binds only what comes after it.
   for (size_t i = node.parts.size(); i-- > 0;) {
     const Computation& part = node.parts[i];
@@ -62,15 +61,16 @@ Computation::Computation(Node node) {
     node.has_placed |= part.node_->has_placed;
     node.levels = std::max(node.levels, level_above(part.node_->levels));
   }
-  if (node.kind == Kind::lambda) bind_uses(node.unbound, node.name, node.type.parameter());
+  if (node.kind == Computation::Kind::lambda) bind_uses(node.unbound, node.name, node.type.parameter());
   node_ = std::make_shared<const Node>(std::move(node));
 }
 
 Computation Computation::host(std::string name, Type type) {
   require(type.kind() == Type::Kind::function && type.parameter().is_data() && type.result().is_data(),
           "the host function '{}' must be a function of tensors, structs and sequences, not {}.", name, type);
-  return Computation(
-      {.kind = Kind::host, .type = std::move(type), .name = checked_name(std::move(name), "a host function")});
+  return Computation({.kind = Computation::Kind::host,
+                      .type = std::move(type),
+                      .name = checked_name(std::move(name), "a host function")});
 }
 
 Computation Computation::constant(const Value& value, Type type) {
@@ -82,22 +82,24 @@ Computation Computation::constant(const Value& value, Type type) {
     for (size_t i = 0; i < type.items().size(); ++i) items.push_back(constant(checked[i], type.items()[i]));
     return structure(std::move(items), type.names());
   }
-  return Computation({.kind = Kind::constant, .type = std::move(type), .constant = std::move(checked)});
+  return Computation({.kind = Computation::Kind::constant, .type = std::move(type), .constant = std::move(checked)});
 }
 
 Computation Computation::reference(std::string name, Type type) {
-  return Computation(
-      {.kind = Kind::reference, .type = std::move(type), .name = checked_name(std::move(name), "a reference")});
+  return Computation({.kind = Computation::Kind::reference,
+                      .type = std::move(type),
+                      .name = checked_name(std::move(name), "a reference")});
 }
 
 Computation Computation::lambda(const Computation& parameter, Computation body) {
-  require(parameter.kind() == Kind::reference, "a lambda's parameter must be a reference, got {}.", parameter);
+  require(parameter.kind() == Computation::Kind::reference, "a lambda's parameter must be a reference, got {}.",
+          parameter);
   return Computation(
-      {Kind::lambda, Type::function(parameter.type(), body.type()), {std::move(body)}, parameter.name()});
+      {Computation::Kind::lambda, Type::function(parameter.type(), body.type()), {std::move(body)}, parameter.name()});
 }
 
 Computation Computation::block(const std::vector<Local>& locals, Computation result) {
-  Node node{Kind::block, result.type()};
+  Node node{Computation::Kind::block, result.type()};
   for (const auto& [name, local] : locals) {
     node.local_names.push_back(checked_name(name, "a block's local"));
     node.parts.push_back(local);
@@ -107,22 +109,24 @@ Computation Computation::block(const std::vector<Local>& locals, Computation res
 }
 
 Computation Computation::structure(std::vector<Computation> items, std::vector<std::string> names) {
-  return Computation(
-      {Kind::structure, Type::structure(each_of(items, &Computation::type), std::move(names)), std::move(items)});
+  return Computation({Computation::Kind::structure,
+                      Type::structure(each_of(items, &Computation::type), std::move(names)), std::move(items)});
 }
 
 Computation Computation::operator()(Computation argument) const {
-  return Computation({Kind::call, type_of_call(type(), argument.type()), {*this, std::move(argument)}});
+  return Computation({Computation::Kind::call, type_of_call(type(), argument.type()), {*this, std::move(argument)}});
 }
 
 Computation Computation::operator[](size_t index) const {
-  return Computation(
-      {.kind = Kind::selection, .type = type_of_selection(type(), index), .parts = {*this}, .index = index});
+  return Computation({.kind = Computation::Kind::selection,
+                      .type = type_of_selection(type(), index),
+                      .parts = {*this},
+                      .index = index});
 }
 
 Computation Computation::operator[](std::string_view name) const { return (*this)[type().index_of(name)]; }
 
-Kind Computation::kind() const { return node_->kind; }
+Computation::Kind Computation::kind() const { return node_->kind; }
 const Type& Computation::type() const { return node_->type; }
 const std::string& Computation::name() const { return node_->name; }
 const std::vector<Computation>& Computation::parts() const { return node_->parts; }
@@ -134,17 +138,17 @@ Computation Computation::rewritten(const std::function<Computation(const Computa
 std::string to_text(const Computation& computation) {
   const std::vector<Computation>& parts = computation.parts();
   switch (computation.kind()) {
-    case Kind::graph: return "graph";
-    case Kind::constant: return to_text(*computation.node().constant);
-    case Kind::lambda: return format_text("({} -> {})", computation.name(), parts[0]);
-    case Kind::block: {
+    case Computation::Kind::graph: return "graph";
+    case Computation::Kind::constant: return to_text(*computation.node().constant);
+    case Computation::Kind::lambda: return format_text("({} -> {})", computation.name(), parts[0]);
+    case Computation::Kind::block: {
       const auto local_text = [](const Computation::Local& local) { return local.first + "=" + to_text(local.second); };
       return format_text("(let {} in {})", each_of(locals_of(computation.node().local_names, parts), local_text),
                          parts.back());
     }
-    case Kind::call: return format_text("{}({})", parts[0], parts[1]);
-    case Kind::structure: return struct_text(parts, computation.type().names());
-    case Kind::selection: return format_text("{}[{}]", parts[0], computation.node().index);
+    case Computation::Kind::call: return format_text("{}({})", parts[0], parts[1]);
+    case Computation::Kind::structure: return struct_text(parts, computation.type().names());
+    case Computation::Kind::selection: return format_text("{}[{}]", parts[0], computation.node().index);
     default: return computation.name();
   }
 }

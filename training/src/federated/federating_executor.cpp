@@ -24,14 +24,15 @@ struct Federated {
   /// A placed value has one of these. An unplaced one keeps the copies made of it, and so a graph its variables.
   mutable Helds at_server = {}, at_clients = {};
 };
-using Kind = Federated::Kind;
 
 FederatedPtr share(Federated value) { return std::make_shared<const Federated>(std::move(value)); }
-FederatedPtr unplaced(const Held& at_server) { return share({.kind = Kind::unplaced, .at_server = {at_server}}); }
+FederatedPtr unplaced(const Held& at_server) {
+  return share({.kind = Federated::Kind::unplaced, .at_server = {at_server}});
+}
 Token unplaced_token(const Held& at_server) { return unplaced(at_server); }
 
 FederatedPtr placed(Helds members, Placement placement) {
-  Federated value{Kind::placed};
+  Federated value{Federated::Kind::placed};
   (placement == Placement::server ? value.at_server : value.at_clients) = std::move(members);
   return share(std::move(value));
 }
@@ -59,19 +60,20 @@ class FederatingExecutor : public ExecutorBody, public std::enable_shared_from_t
   Future<Token> create_call(const Held& function, const Held& argument) override {
     return Future<Token>::start([self = shared_from_this(), function, argument] {
       const FederatedPtr callee = kept<Federated>(function), given = kept<Federated>(argument);
-      if (callee->kind == Kind::intrinsic) return self->run_intrinsic(callee->intrinsic, *given, function.type());
+      if (callee->kind == Federated::Kind::intrinsic)
+        return self->run_intrinsic(callee->intrinsic, *given, function.type());
       const Held own = self->on_server(*callee);
       return unplaced(self->server().create_call(own, self->on_server(*given)).get());
     });
   }
 
   Future<Token> create_struct(const Helds& items, const std::vector<std::string>& /*names*/) override {
-    return Future<Token>::ready(share({.kind = Kind::structure, .items = each_of(items, kept<Federated>)}));
+    return Future<Token>::ready(share({.kind = Federated::Kind::structure, .items = each_of(items, kept<Federated>)}));
   }
 
   Future<Token> create_selection(const Held& source, size_t index) override {
     const FederatedPtr whole = kept<Federated>(source);
-    if (whole->kind == Kind::structure) return Future<Token>::ready(whole->items[index]);
+    if (whole->kind == Federated::Kind::structure) return Future<Token>::ready(whole->items[index]);
     return server().create_selection(whole->at_server[0], index).then(unplaced_token);
   }
 
@@ -110,12 +112,13 @@ class FederatingExecutor : public ExecutorBody, public std::enable_shared_from_t
     if (value.node().is_data) return unplaced(server().create_value(value, type).get());
     switch (value.kind()) {
       case Value::Kind::structure: {
-        Federated whole{Kind::structure};
+        Federated whole{Federated::Kind::structure};
         for (size_t i = 0; i < value.items().size(); ++i) whole.items.push_back(create(value[i], type.items()[i]));
         return share(std::move(whole));
       }
       case Value::Kind::placed: return value.all_equal() ? place(value.member(), type) : deal_out(value.items(), type);
-      case Value::Kind::intrinsic: return share({Kind::intrinsic, value, find_intrinsic(value.intrinsic_name(), type)});
+      case Value::Kind::intrinsic:
+        return share({Federated::Kind::intrinsic, value, find_intrinsic(value.intrinsic_name(), type)});
       case Value::Kind::computation:
         require(!value.computation().node().has_placed,
                 "the computation {} has placed values in it, so the server or a client cannot run it alone. Only a "
@@ -123,7 +126,7 @@ class FederatingExecutor : public ExecutorBody, public std::enable_shared_from_t
                 value.computation());
         if (type.kind() != Type::Kind::function) return unplaced(server().create_value(value).get());
         [[fallthrough]];
-      default: return share({Kind::unplaced, value});
+      default: return share({Federated::Kind::unplaced, value});
     }
   }
 
@@ -136,12 +139,12 @@ class FederatingExecutor : public ExecutorBody, public std::enable_shared_from_t
 
   static Value value_of(const Federated& own, const Type& type) {
     if (own.value) return *own.value;
-    if (own.kind == Kind::structure) {
+    if (own.kind == Federated::Kind::structure) {
       std::vector<Value> items;
       for (size_t i = 0; i < own.items.size(); ++i) items.push_back(value_of(*own.items[i], type.items()[i]));
       return Value::structure(std::move(items));
     }
-    if (own.kind == Kind::unplaced) return own.at_server[0].compute().get();
+    if (own.kind == Federated::Kind::unplaced) return own.at_server[0].compute().get();
     if (!type.all_equal()) return Value::at_clients(computed(own.at_clients));
     Value member = members_of(own)[0].compute().get();
     return type.placement() == Placement::server ? Value::at_server(std::move(member))
@@ -164,8 +167,8 @@ class FederatingExecutor : public ExecutorBody, public std::enable_shared_from_t
   }
 
   Held on_server(const Federated& own) const {
-    if (own.kind == Kind::unplaced) return copies_at(Placement::server, own)[0];
-    require(own.kind == Kind::structure, "only an intrinsic can take placed values or intrinsics.");
+    if (own.kind == Federated::Kind::unplaced) return copies_at(Placement::server, own)[0];
+    require(own.kind == Federated::Kind::structure, "only an intrinsic can take placed values or intrinsics.");
     return server().create_struct(each_of(own.items, [&](const FederatedPtr& item) { return on_server(*item); })).get();
   }
 

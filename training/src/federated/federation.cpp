@@ -4,17 +4,22 @@
 #include <lamina/graph/container.h>
 #include <lamina/graph/detail/team.h>
 #include <lamina/graph/processes.h>
+#include <lamina/io/detail/checksum.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/json.h>
+#include <lamina/training/sources.h>
 
 #include <algorithm>
 #include <numeric>
+#include <sstream>
 
 #include "federated/server_steps.h"
+#include "fit/class_weights.h"
 #include "optimizers/state.h"
 #include "parallel/strategy.h"
 #include "report/run_report.h"
 #include "run/interruption.h"
+#include "run/run_folder.h"
 
 namespace lamina::detail {
 namespace {
@@ -90,14 +95,14 @@ Federation::Federation(const Model& model, std::shared_ptr<const ClientStates> s
     for (int client = 0; client < clients(); ++client) {
       if (rank_of(client) == process_rank()) for_client(client, [&] { own_clients_.emplace(client, open(client)); });
     }
-    weigh_classes(fit.class_weight);
+    weigh_classes(by_class_number(fit.class_weight, class_names(model_)));
     for (const auto& entry : own_clients_) for_client(entry.first, [&] { plan_steps(entry.second); });
 
     const std::string own_type = plan_ ? to_text(plan_->client_type()) : "";
     const bool has_servers_type = from_first_rank(own_type) == own_type;
     require(has_servers_type || !plan_, "its training step has other variables than that of rank 0.");
-    for (const Config& rows : from_all_clients([](const Dataset& data) { return data.rows(); }))
-      rows_.push_back(rows.as_integer());
+    for (const std::string& rows : from_all_clients([](const Dataset& data) { return data.rows(); }))
+      rows_.push_back(std::stoll(rows));
   });
 }
 
@@ -128,19 +133,19 @@ void Federation::plan_steps(const Dataset& data) {
   }
 }
 
-std::vector<Config> Federation::from_all_clients(const std::function<Config(const Dataset&)>& describe) const {
-  Config own = Config::map();
+std::vector<std::string> Federation::from_all_clients(const std::function<Config(const Dataset&)>& describe) const {
+  // Each client's JSON is ended by a zero byte. One document would limit the number of clients.
+  std::string own;
   for (const auto& entry : own_clients_)
-    for_client(entry.first, [&] { own.set(to_text(entry.first), describe(entry.second)); });
-  std::vector<Config> all(clients());
-  for (const std::string& text : from_all_ranks(io::to_json(own))) {
-    const Config of_rank = io::parse_json(text, "");
-    for (const std::string& client : of_rank.keys()) all.at(std::stoi(client)) = of_rank.at(client);
-  }
+    for_client(entry.first, [&] { own += io::to_json(describe(entry.second)) + '\0'; });
+  std::vector<std::istringstream> of_ranks;
+  for (const std::string& texts : from_all_ranks(own)) of_ranks.emplace_back(texts);
+  std::vector<std::string> all(clients());
+  for (int client = 0; client < clients(); ++client) std::getline(of_ranks.at(rank_of(client)), all[client], '\0');
   return all;
 }
 
-Config Federation::identity() const {
+Config Federation::identity(const FitOptions& options) const {
   const auto describe = [this](const Dataset& data) {
     Config identity = identity_of(data);
     if (const std::optional<int> size = data.state().batch_size) identity.set("batch_size", *size);
@@ -148,7 +153,18 @@ Config Federation::identity() const {
       identity.set("shuffle", shuffles);
     return identity;
   };
-  return Config::map({{"rows", rows()}, {"clients", Config::list(from_all_clients(describe))}});
+  const std::vector<std::string> texts = from_all_clients(describe);
+  if (process_rank() != 0) return Config::map();
+  // A list lets a refusal name the client that has changed, but each round's checkpoint holds it.
+  constexpr int most_listed = 100;
+  if (clients() > most_listed && RunFolder::defaults_of(options.output, options.resume) > 1) {
+    uint32_t checksum = 0;
+    for (const std::string& text : texts) checksum = io::checksum(text, checksum);
+    return Config::map({{"rows", rows()}, {"clients", Config::map({{"checksum", checksum}})}});
+  }
+  Config list = Config::list();
+  for (const std::string& text : texts) list.push_back(io::parse_json(text, ""));
+  return Config::map({{"rows", rows()}, {"clients", std::move(list)}});
 }
 
 std::map<std::string, federated::Executor> Federation::own_executors() const {
@@ -175,7 +191,7 @@ History Federation::fit(const std::optional<Dataset>& validation, const FitOptio
   History history;
   together([&] {
     const bool has_folder = !from_first_rank(options.output).empty();
-    const FitData data = {round_seeds(has_folder ? identity() : Config::map()), validation};
+    const FitData data = {round_seeds(has_folder ? identity(options) : Config::map()), validation};
     const std::map<std::string, federated::Executor> executors = own_executors();
     if (process_rank() == 0) {
       federated::serve(executors, [&] { history = run_rounds(executors, data, options, run, config); });

@@ -26,10 +26,10 @@ class Federation {
  private:
   void weigh_classes(const ClassWeight& class_weight);
   void plan_steps(const Dataset& data);
-  /// What `describe` gives for each client's data, on the client's own rank.
-  std::vector<Config> from_all_clients(const std::function<Config(const Dataset&)>& describe) const;
+  /// The JSON of what `describe` gives for each client's data, on the client's own rank.
+  std::vector<std::string> from_all_clients(const std::function<Config(const Dataset&)>& describe) const;
   /// Of the clients' data, for a resumed run to compare.
-  Config identity() const;
+  Config identity(const FitOptions& options) const;
   /// By the names of their containers.
   std::map<std::string, federated::Executor> own_executors() const;
 

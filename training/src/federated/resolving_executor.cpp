@@ -3,8 +3,6 @@
 namespace lamina::federated {
 namespace {
 
-using Kind = Computation::Kind;
-
 /// Lambdas that call each other can go deeper than any one computation is nested. This keeps them within the stack.
 constexpr int most_evaluation_levels = 4 * most_levels;
 
@@ -47,9 +45,9 @@ Computation closed(const ResolvedPtr& value) {
   return Computation::block(locals, *value->lambda);
 }
 
-Value computed(const ResolvedPtr& value) {
+Value value_of_resolved(const ResolvedPtr& value) {
   if (value->in_target) return value->in_target->compute().get();
-  return value->lambda ? Value(closed(value)) : Value::structure(each_of(value->items, computed));
+  return value->lambda ? Value(closed(value)) : Value::structure(each_of(value->items, value_of_resolved));
 }
 
 /// It waits for each step of the target, so that steps with state happen in the order written.
@@ -71,16 +69,16 @@ struct Evaluator {
     const std::vector<Computation>& parts = computation.parts();
     const auto here = [&](const Computation& part) { return evaluate(part, scope, level + 1); };
     switch (computation.kind()) {
-      case Kind::constant: return create(*computation.node().constant, computation.type());
-      case Kind::reference: return scope.at(computation.name());
-      case Kind::lambda: return share({.lambda = computation, .captures = used_by(computation, scope)});
-      case Kind::block: return evaluate_block(computation, used_by(computation, scope), level + 1);
-      case Kind::call: {
+      case Computation::Kind::constant: return create(*computation.node().constant, computation.type());
+      case Computation::Kind::reference: return scope.at(computation.name());
+      case Computation::Kind::lambda: return share({.lambda = computation, .captures = used_by(computation, scope)});
+      case Computation::Kind::block: return evaluate_block(computation, used_by(computation, scope), level + 1);
+      case Computation::Kind::call: {
         const ResolvedPtr function = here(parts[0]);
         return call(*function, here(parts[1]), level + 1);
       }
-      case Kind::structure: return share({.items = each_of(parts, here)});
-      case Kind::selection: {
+      case Computation::Kind::structure: return share({.items = each_of(parts, here)});
+      case Computation::Kind::selection: {
         const ResolvedPtr source = here(parts[0]);
         const size_t index = computation.node().index;
         return source->in_target ? of_target(target.create_selection(*source->in_target, index).get())
@@ -142,7 +140,7 @@ class ResolvingExecutor : public ExecutorBody {
 
   Future<Value> compute(const Held& value) override {
     const ResolvedPtr own = kept<Resolved>(value);
-    return own->in_target ? own->in_target->compute() : Future<Value>::start([own] { return computed(own); });
+    return own->in_target ? own->in_target->compute() : Future<Value>::start([own] { return value_of_resolved(own); });
   }
 
  private:

@@ -4,7 +4,7 @@ namespace lamina::federated {
 namespace {
 
 Token token_of(const Held& in_target) { return std::make_shared<const Held>(in_target); }
-Held in_target(const Held& value) { return *kept<Held>(value); }
+Held untransformed(const Held& value) { return *kept<Held>(value); }
 
 class TransformingExecutor : public ExecutorBody {
  public:
@@ -18,18 +18,18 @@ class TransformingExecutor : public ExecutorBody {
   }
 
   Future<Token> create_call(const Held& function, const Held& argument) override {
-    return target_.create_call(in_target(function), in_target(argument)).then(token_of);
+    return target_.create_call(untransformed(function), untransformed(argument)).then(token_of);
   }
 
   Future<Token> create_struct(const std::vector<Held>& items, const std::vector<std::string>& names) override {
-    return target_.create_struct(each_of(items, in_target), names).then(token_of);
+    return target_.create_struct(each_of(items, untransformed), names).then(token_of);
   }
 
   Future<Token> create_selection(const Held& source, size_t index) override {
-    return target_.create_selection(in_target(source), index).then(token_of);
+    return target_.create_selection(untransformed(source), index).then(token_of);
   }
 
-  Future<Value> compute(const Held& value) override { return in_target(value).compute(); }
+  Future<Value> compute(const Held& value) override { return untransformed(value).compute(); }
 
  private:
   Value rewritten(const Value& value) const {

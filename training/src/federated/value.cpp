@@ -5,9 +5,7 @@
 namespace lamina::federated {
 namespace {
 
-using Kind = Value::Kind;
-
-const Value::Node& node_of(const Value& value, Kind kind, const char* noun) {
+const Value::Node& node_of(const Value& value, Value::Kind kind, const char* noun) {
   require(value.kind() == kind, "the value {} is not {}.", value, noun);
   return value.node();
 }
@@ -19,7 +17,7 @@ std::vector<Value> data_members(std::vector<Value> members, const char* owner) {
 }
 
 void add_tensors(const Value& value, Tensors& tensors) {
-  if (value.kind() == Kind::tensor) tensors.push_back(value.tensor());
+  if (value.kind() == Value::Kind::tensor) tensors.push_back(value.tensor());
   for (const Value& item : value.node().items) add_tensors(item, tensors);
 }
 
@@ -60,16 +58,16 @@ Type member_type(const Value& value) {
 /// All of it but the items.
 bool outline_fits(const Value& value, const Type& type) {
   switch (value.kind()) {
-    case Kind::tensor: return type.accepts(type_of(value));
-    case Kind::structure:
+    case Value::Kind::tensor: return type.accepts(type_of(value));
+    case Value::Kind::structure:
       return type.kind() == Type::Kind::structure && type.items().size() == value.items().size() &&
              (value.names().empty() || value.names() == type.names());
-    case Kind::sequence: return type.kind() == Type::Kind::sequence;
-    case Kind::computation: return type.accepts(value.computation().type());
-    case Kind::placed:
+    case Value::Kind::sequence: return type.kind() == Type::Kind::sequence;
+    case Value::Kind::computation: return type.accepts(value.computation().type());
+    case Value::Kind::placed:
       return type.kind() == Type::Kind::placed && type.placement() == value.placement() &&
              (value.all_equal() || !type.all_equal());
-    case Kind::placement: return type.kind() == Type::Kind::placement;
+    case Value::Kind::placement: return type.kind() == Type::Kind::placement;
     default: return type.kind() == Type::Kind::function;
   }
 }
@@ -83,11 +81,11 @@ class Fitting {
       refuse("the value {} does not fit the type {}{}.", whole_value_, whole_type_,
              &value == &whole_value_ ? "" : format_text(": it has {} in place of {}", value, type));
     }
-    if (value.kind() == Kind::tensor) {
+    if (value.kind() == Value::Kind::tensor) {
       require(value.tensor().concrete(), "a symbolic tensor of {} has no values for an executor to hold.", value);
       return to_host(value.tensor().mask().defined() ? value.tensor().with_mask({}) : value.tensor());
     }
-    if (value.kind() == Kind::computation) {
+    if (value.kind() == Value::Kind::computation) {
       const auto& unbound = value.computation().node().unbound;
       if (!unbound.empty()) refuse("no lambda or block binds the reference '{}'.", unbound.begin()->first);
     }
@@ -96,9 +94,9 @@ class Fitting {
     std::vector<Value> items;
     items.reserve(given.size());
     for (size_t i = 0; i < given.size(); ++i)
-      items.push_back(of(given[i], value.kind() == Kind::structure ? type.items()[i] : type.member()));
-    if (value.kind() == Kind::structure) return Value::structure(std::move(items), type.names());
-    if (value.kind() == Kind::sequence) return Value::sequence(std::move(items));
+      items.push_back(of(given[i], value.kind() == Value::Kind::structure ? type.items()[i] : type.member()));
+    if (value.kind() == Value::Kind::structure) return Value::structure(std::move(items), type.names());
+    if (value.kind() == Value::Kind::sequence) return Value::sequence(std::move(items));
     if (value.placement() == Placement::server) return Value::at_server(items[0]);
     return value.all_equal() ? Value::at_all_clients(items[0]) : Value::at_clients(std::move(items));
   }
@@ -125,7 +123,8 @@ std::string first_few(const std::vector<Value>& items) {
 }  // namespace
 
 Value::Value(Node node) {
-  node.is_data = node.kind == Kind::tensor || node.kind == Kind::structure || node.kind == Kind::sequence;
+  node.is_data =
+      node.kind == Value::Kind::tensor || node.kind == Value::Kind::structure || node.kind == Value::Kind::sequence;
   node.has_state = node.computation && node.computation->node().has_state;
   for (const Value& item : node.items) {
     node.is_data &= item.node_->is_data;
@@ -135,57 +134,63 @@ Value::Value(Node node) {
   node_ = std::make_shared<const Node>(std::move(node));
 }
 
-Value::Value() : Value(Node{Kind::structure}) {}
-Value::Value(const Computation& computation) : Value({.kind = Kind::computation, .computation = computation}) {}
-Value::Value(Placement placement) : Value({.kind = Kind::placement, .placement = placement}) {}
+Value::Value() : Value(Node{Value::Kind::structure}) {}
+Value::Value(const Computation& computation) : Value({.kind = Value::Kind::computation, .computation = computation}) {}
+Value::Value(Placement placement) : Value({.kind = Value::Kind::placement, .placement = placement}) {}
 
-Value::Value(Tensor tensor) : Value({.kind = Kind::tensor, .tensor = std::move(tensor)}) {
+Value::Value(Tensor tensor) : Value({.kind = Value::Kind::tensor, .tensor = std::move(tensor)}) {
   require(node_->tensor.defined(), "a value cannot be an undefined tensor.");
 }
 
 Value Value::structure(std::vector<Value> items, std::vector<std::string> names) {
   check_names(names, items.size());
-  return Value({Kind::structure, std::move(items), std::move(names)});
+  return Value({Value::Kind::structure, std::move(items), std::move(names)});
 }
 
 Value Value::structure_of(const Tensors& tensors) { return structure({tensors.begin(), tensors.end()}); }
 
 Value Value::sequence(std::vector<Value> items) {
-  return Value({Kind::sequence, data_members(std::move(items), "a sequence")});
+  return Value({Value::Kind::sequence, data_members(std::move(items), "a sequence")});
 }
 
 Value Value::at_server(Value member) {
-  return Value({.kind = Kind::placed, .items = data_members({std::move(member)}, "the server"), .all_equal = true});
+  return Value(
+      {.kind = Value::Kind::placed, .items = data_members({std::move(member)}, "the server"), .all_equal = true});
 }
 
 Value Value::at_clients(std::vector<Value> members) {
   require(!members.empty(), "a value at the clients needs at least one member.");
-  return Value(
-      {.kind = Kind::placed, .items = data_members(std::move(members), "a client"), .placement = Placement::clients});
+  return Value({.kind = Value::Kind::placed,
+                .items = data_members(std::move(members), "a client"),
+                .placement = Placement::clients});
 }
 
 Value Value::at_all_clients(Value member) {
-  return Value({.kind = Kind::placed,
+  return Value({.kind = Value::Kind::placed,
                 .items = data_members({std::move(member)}, "a client"),
                 .placement = Placement::clients,
                 .all_equal = true});
 }
 
-Value Value::intrinsic(std::string name) { return Value({.kind = Kind::intrinsic, .names = {std::move(name)}}); }
+Value Value::intrinsic(std::string name) { return Value({.kind = Value::Kind::intrinsic, .names = {std::move(name)}}); }
 
-Kind Value::kind() const { return node_->kind; }
-const Tensor& Value::tensor() const { return node_of(*this, Kind::tensor, "a tensor").tensor; }
-const std::vector<std::string>& Value::names() const { return node_of(*this, Kind::structure, "a struct").names; }
-const Value& Value::operator[](std::string_view name) const { return items()[index_in(*this, name)]; }
-bool Value::all_equal() const { return node_of(*this, Kind::placed, "placed").all_equal; }
-const Computation& Value::computation() const {
-  return *node_of(*this, Kind::computation, "a computation").computation;
+Value::Kind Value::kind() const { return node_->kind; }
+const Tensor& Value::tensor() const { return node_of(*this, Value::Kind::tensor, "a tensor").tensor; }
+const std::vector<std::string>& Value::names() const {
+  return node_of(*this, Value::Kind::structure, "a struct").names;
 }
-const std::string& Value::intrinsic_name() const { return node_of(*this, Kind::intrinsic, "an intrinsic").names[0]; }
+const Value& Value::operator[](std::string_view name) const { return items()[index_in(*this, name)]; }
+bool Value::all_equal() const { return node_of(*this, Value::Kind::placed, "placed").all_equal; }
+const Computation& Value::computation() const {
+  return *node_of(*this, Value::Kind::computation, "a computation").computation;
+}
+const std::string& Value::intrinsic_name() const {
+  return node_of(*this, Value::Kind::intrinsic, "an intrinsic").names[0];
+}
 
 const std::vector<Value>& Value::items() const {
-  require(kind() == Kind::structure || kind() == Kind::sequence || kind() == Kind::placed, "the value {} has no items.",
-          *this);
+  require(kind() == Value::Kind::structure || kind() == Value::Kind::sequence || kind() == Value::Kind::placed,
+          "the value {} has no items.", *this);
   return node_->items;
 }
 
@@ -200,7 +205,7 @@ const Value& Value::member() const {
 }
 
 Placement Value::placement() const {
-  return kind() == Kind::placement ? node_->placement : node_of(*this, Kind::placed, "placed").placement;
+  return kind() == Value::Kind::placement ? node_->placement : node_of(*this, Value::Kind::placed, "placed").placement;
 }
 
 Tensors Value::tensors() const {
@@ -211,27 +216,27 @@ Tensors Value::tensors() const {
 
 Type type_of(const Value& value) {
   switch (value.kind()) {
-    case Kind::tensor: return Type::tensor(value.tensor().shape(), value.tensor().dtype());
-    case Kind::structure: return Type::structure(each_of(value.items(), type_of), value.names());
-    case Kind::sequence: return Type::sequence(member_type(value));
-    case Kind::computation: return value.computation().type();
-    case Kind::placed:
+    case Value::Kind::tensor: return Type::tensor(value.tensor().shape(), value.tensor().dtype());
+    case Value::Kind::structure: return Type::structure(each_of(value.items(), type_of), value.names());
+    case Value::Kind::sequence: return Type::sequence(member_type(value));
+    case Value::Kind::computation: return value.computation().type();
+    case Value::Kind::placed:
       return value.placement() == Placement::server ? Type::at_server(member_type(value))
                                                     : Type::at_clients(member_type(value), value.all_equal());
-    case Kind::placement: return Type::of_placements();
+    case Value::Kind::placement: return Type::of_placements();
     default: refuse("the intrinsic '{}' does not tell its type.", value.intrinsic_name());
   }
 }
 
 std::string to_text(const Value& value) {
   switch (value.kind()) {
-    case Kind::structure: return struct_text(value.items(), value.names());
-    case Kind::sequence: return "[" + first_few(value.items()) + "]";
-    case Kind::placed:
+    case Value::Kind::structure: return struct_text(value.items(), value.names());
+    case Value::Kind::sequence: return "[" + first_few(value.items()) + "]";
+    case Value::Kind::placed:
       return (value.all_equal() ? to_text(value.member()) : "{" + first_few(value.items()) + "}") + "@" +
              to_text(value.placement());
-    case Kind::placement: return to_text(value.placement());
-    case Kind::intrinsic: return value.intrinsic_name();
+    case Value::Kind::placement: return to_text(value.placement());
+    case Value::Kind::intrinsic: return value.intrinsic_name();
     default: return to_text(type_of(value));
   }
 }

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "losses/targets.h"
 #include "model/model_state.h"
 
 namespace lamina::detail {
@@ -65,16 +66,14 @@ class Trial {
   const Spec& prediction(size_t index) const { return predictions_[index].spec(); }
 
   /// Blames `array`, which is the targets or the weights.
-  void score(size_t index, const Objective::Output& output, const Spec& targets, const NamedArray& array,
-             bool is_weights) {
+  void score(size_t index, const Objective& objective, const Spec& targets, const NamedArray& array, bool is_weights) {
     try {
-      const Tensor y_true = trace_.add_input(of_any_batch(targets)), &y_pred = predictions_[index];
-      const Tensor weights = is_weights ? trace_.add_input(of_any_batch({array.values.shape()})) : Tensor();
-      if (output.loss) (*output.loss)(y_true, y_pred, weights);
-      for (const Metric& metric : output.metrics) metric.update_state(y_true, y_pred);
-      for (const Metric& metric : output.weighted_metrics) metric.update_state(y_true, y_pred, weights);
+      Data batch = {{}, Tensors(index + 1, trace_.add_input(of_any_batch(targets)))};
+      if (is_weights) batch.sample_weight = trace_.add_input(of_any_batch({array.values.shape()}));
+      objective.loss_of(index, batch, predictions_[index]);
+      objective.update_metrics(index, batch, predictions_[index]);
     } catch (Error& error) {
-      error.add_context(format_text("{} does not fit the output '{}': ", array.name, output.name));
+      error.add_context(format_text("{} does not fit the output '{}': ", array.name, objective.outputs()[index].name));
       error.locate(array.where);
       throw;
     }
@@ -99,7 +98,8 @@ Tensor checked_target(const NamedArray& array, const Target& target) {
 
 std::vector<Target> targets_of(const Model& model, const Specs& x, const NamedData& sample) {
   const NamedArrays &y = sample.y, &sample_weight = sample.sample_weight;
-  const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
+  const Objective& objective = steps_of(model).objective;
+  const std::vector<Objective::Output>& outputs = objective.outputs();
   std::optional<Trial> holder;
   Trial& trial = *located(sample.x[0].where, [&] { return &holder.emplace(model, x); });
   std::vector<Target> targets;
@@ -109,9 +109,8 @@ std::vector<Target> targets_of(const Model& model, const Specs& x, const NamedDa
     const bool has_labels = loss && loss->traits().class_axis;
     Target& target = targets.emplace_back(Target{outputs[i].name, has_labels ? DType::int32 : prediction.dtype});
     const Spec given = {y[i].values.shape(), target.dtype};
-    trial.score(i, outputs[i], given, y[i], false);
-    if (!sample_weight.empty())
-      trial.score(i, outputs[i], given, sample_weight[sample_weight.size() > 1 ? i : 0], true);
+    trial.score(i, objective, given, y[i], false);
+    if (!sample_weight.empty()) trial.score(i, objective, given, sample_weight[sample_weight.size() > 1 ? i : 0], true);
     if (!has_labels) continue;
     target.classes = prediction.shape[prediction.shape.axis(loss->traits().class_axis.value_or(-1))];
     target.ignored_class = loss->traits().ignore_class;
@@ -123,7 +122,7 @@ Tensor checked_weights(const NamedArray& array) {
   Tensor weights = converted(array.values, DType::float32);
   const std::span<const float> values = weights.values<float>();
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    if (std::isfinite(values[i])) continue;
+    if (std::abs(values[i]) <= largest_squarable(DType::float32)) continue;
     refuse_at(array.where, "row {} of {} holds {}, which is no weight.", array.row_of(i), array.name, values[i]);
   }
   return weights;
@@ -134,6 +133,13 @@ Tensor checked_weights(const NamedArray& array) {
 void require_array_count(size_t count, const std::vector<std::string>& names, const char* what, const Location& where) {
   if (count != names.size())
     refuse_at(where, "the model needs an array for each of its {}s ({}), got {}.", what, names, count);
+}
+
+Specs batch_specs(const Model& model, const Tensors& arrays) {
+  const Dim rows = model.inputs()[0].shape()[0];
+  Specs specs = specs_of(arrays);
+  for (Spec& spec : specs) spec.shape[0] = rows.known() ? rows : unknown;
+  return specs;
 }
 
 DataCheck::DataCheck(const Model& model, const NamedData& sample, bool has_targets) {

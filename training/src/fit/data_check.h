@@ -31,6 +31,9 @@ class DataCheck {
   std::vector<Target> targets_;
 };
 
+/// Those of checked arrays in a batch of any size that the model takes.
+Specs batch_specs(const Model& model, const Tensors& arrays);
+
 /// Refuses another number of arrays than the model has inputs or outputs (`names`).
 void require_array_count(size_t count, const std::vector<std::string>& names, const char* what, const Location& where);
 

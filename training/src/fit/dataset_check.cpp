@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "fit/data_check.h"
+#include "fit/run_start.h"
+#include "fit/value_check.h"
 #include "parallel/strategy.h"
 
 namespace lamina::detail {
@@ -31,17 +33,12 @@ struct Namer {
 };
 
 /// One pass over all rows of the source, which checks them and gives their identity.
-Config surveyed(DatasetState source, const DatasetCheckOptions& options) {
+Config surveyed(DatasetState source) {
   source.first = 0;
   source.rows = source.source_rows;
   source.picks = nullptr;
   DataDigest digest;
-  int64_t first_row = 0;
-  for_each_piece(Dataset(std::move(source)), [&](const Data& piece) {
-    digest.add(piece);
-    if (options.inspect) options.inspect(piece, first_row);
-    first_row += piece.x[0].shape()[0];
-  });
+  for_each_piece(Dataset(std::move(source)), [&](const Data& piece) { digest.add(piece); });
   return digest.config();
 }
 
@@ -50,10 +47,12 @@ Config surveyed(DatasetState source, const DatasetCheckOptions& options) {
 Dataset checked_dataset(const Model& model, const Dataset& dataset, const DatasetCheckOptions& options) {
   DatasetState state = dataset.state();
   const Namer name = {state.names, options.prefix, options.has_targets};
+  const bool starts_run = options.has_targets && RunStart::is_new_run();
   if (state.arrays) {
     const NamedData arrays = name(*state.arrays, {});
     Data checked = DataCheck(model, arrays, options.has_targets)(arrays);
-    if (options.inspect) options.inspect(checked, 0);
+    if (starts_run) require_learnable(model, checked);
+    ValueCheck(model, state)(arrays, checked);
     return with_arrays(dataset, std::move(checked));
   }
 
@@ -63,14 +62,19 @@ Dataset checked_dataset(const Model& model, const Dataset& dataset, const Datase
   NamedData named_sample = name(sample, first_row);
   for (NamedArray& array : named_sample.x) array.all_rows = state.source_rows;
   const DataCheck check(model, named_sample, options.has_targets);
-  check(named_sample);
-  state.read = [read = std::move(state.read), name, check](const RowRequest& request, Data& batch) {
+  const Data checked = check(named_sample);
+  if (starts_run) require_learnable(model, checked);
+  const ValueCheck check_values(model, state);
+  check_values(named_sample, checked);
+  state.read = [read = std::move(state.read), name, check, check_values](const RowRequest& request, Data& batch) {
     Data given;
     read(request, given);
-    batch = check(name(given, request.rows));
+    const NamedData arrays = name(given, request.rows);
+    batch = check(arrays);
+    check_values(arrays, batch);
   };
   if (state.names && current_ranks().own == 0 && !std::exchange(state.is_surveyed, true))
-    state.identity = [identity = surveyed(state, options)] { return identity; };
+    state.identity = [identity = surveyed(state)] { return identity; };
   return Dataset(std::move(state));
 }
 

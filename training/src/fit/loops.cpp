@@ -7,7 +7,12 @@
 #include <cmath>
 
 #include "callbacks/hooks.h"
+#include "data/provenance.h"
+#include "fit/array_split.h"
+#include "fit/class_weights.h"
 #include "fit/progress_display.h"
+#include "fit/run_start.h"
+#include "model/model_state.h"
 #include "report/run_report.h"
 #include "run/run_folder.h"
 
@@ -31,7 +36,7 @@ void require_same_trainee_on_all_ranks(const Steps& steps, const Config& more = 
 
 void run_step(Steps& steps, Phase phase, Batches& batches, int64_t index) {
   const Data& batch = batches.get(index);
-  const ReplicaScope replica(replication(), batches.share_of(index));
+  const ReplicaScope replica(batches.replication_of(index), batches.share_of(index));
   steps.run(phase, batch);
 }
 
@@ -57,17 +62,30 @@ Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Pr
 }
 
 FitData prepared(Steps& steps, const Dataset& given, const FitOptions& options) {
+  const RunStart start(options.output, options.resume);
+  const Model* model = steps.trainee().as_model();
+  const FirstDefaults first(RunFolder::defaults_of(options.output, options.resume) == 1);
+  // Its metrics then read the outputs as they did when the run began.
+  if (model != nullptr && FirstDefaults::apply()) model->compile(compile_options_of(*model));
   FitData data = {steps.checked(given, ""), {}};
   if (options.validation_data) {
     if (options.validation_split != 0) warn("'validation_split' is not used, because there is 'validation_data'.");
     data.validation = steps.checked(*options.validation_data, "the validation ");
-  } else if (options.validation_split != 0) {
+  }
+  if (!options.validation_data && options.validation_split != 0) {
     Advice advice;
-    const SplitData split = split_off_last(data.train, options.validation_split, steps.losses(), advice);
+    SplitRule rule = {.fraction = options.validation_split};
+    if (model != nullptr) rule.trained = *provenance_of(*model).trained_rows();
+    const SplitData split = split_for(data.train, rule, steps.losses(), advice);
     data = {split.train, split.validation};
     for (const std::string& message : advice) warn(message);
   }
-  data.train = with_class_weights(data.train, options.class_weight, steps.losses());
+  const ClassWeight weights =
+      by_class_number(options.class_weight, model != nullptr ? class_names(*model) : std::vector<std::string>());
+  data.train = with_class_weights(data.train, weights, steps.losses());
+  // A loop of short fits on arrays would pay for the fingerprints each time, so only runs take them.
+  if (model != nullptr && (!options.output.empty() || data.train.state().items != nullptr))
+    remember_trained_rows(*model, data.train);
   return data;
 }
 
@@ -122,6 +140,7 @@ class Fit {
     for (const std::shared_ptr<Callback>& callback : callbacks_) {
       if (takes_part(*callback)) callback->prepare(plan);
     }
+    require_inputs_kept(plan, callbacks_, sources_of(data_));
     position_ = {.epoch = options_.initial_epoch,
                  .shuffle_seed = std::stoll(from_first_replica(std::to_string(next_random_seed())))};
     if (!options_.output.empty()) open_folder();
@@ -150,6 +169,7 @@ class Fit {
   void open_folder() {
     folder_ = std::make_unique<RunFolder>(steps_, options_, run_, is_follower() ? Config() : settings());
     position_ = folder_->resume(sources_of(data_)).value_or(position_);
+    if (folder_->defaults() == 1) batches_.keep_own_statistics();
     history_ = folder_->history();
     steps_at_saving_ = position_.steps_done;
   }
@@ -392,12 +412,16 @@ Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options)
   Logs logs;
   in_parallel([&] {
     require_callbacks(options.callbacks);
-    Batches batches = steps.batches(Phase::test, steps.checked(data, ""), options.batch_size);
-    require_same_trainee_on_all_ranks(steps);
-    Progress progress = {.logs = {}, .trainee = &steps.trainee()};
-    logs = test_batches(steps, batches, options.callbacks, progress);
+    logs = evaluate_checked(steps, steps.checked(data, ""), options);
   });
   return logs;
+}
+
+Logs evaluate_checked(Steps& steps, const Dataset& data, const EvaluateOptions& options) {
+  Batches batches = steps.batches(Phase::test, data, options.batch_size);
+  require_same_trainee_on_all_ranks(steps);
+  Progress progress = {.logs = {}, .trainee = &steps.trainee()};
+  return test_batches(steps, batches, options.callbacks, progress);
 }
 
 }  // namespace lamina::detail

@@ -55,12 +55,16 @@ struct RunOptions {
   std::function<void(const EpochRecords& history, const std::string& failure)> on_end = {};
   /// Messages then speak of rounds: epochs of one step.
   bool has_rounds = false;
+  /// RunState's, for a run that has no checkpoint yet.
+  int defaults = 2;
 };
 
 History fit(Steps& steps, const Dataset& data, const FitOptions& options);
 /// Does not look at the options that `data` has come from.
 History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run);
 Logs evaluate(Steps& steps, const Dataset& data, const EvaluateOptions& options);
+/// Ranks must call it inside `in_parallel`.
+Logs evaluate_checked(Steps& steps, const Dataset& data, const EvaluateOptions& options);
 
 /// Refuses options that are at odds with the dataset's own.
 void require_fitting(const Dataset& data, int batch_size, const Tensors& sample_weight = {});

@@ -1,9 +1,11 @@
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/model_file.h>
+#include <lamina/io/detail/output_guard.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/job.h>
 
+#include "jobs/job_config.h"
 #include "jobs/model_section.h"
 #include "model/model_state.h"
 #include "saving/saving.h"
@@ -15,24 +17,38 @@ void write_yaml(const Model& model, const std::string& path) {
   Config config = Config::map({{"model", detail::model_section(model)}});
   if (Config compile = detail::saved_compile_settings(model); !compile.is_null())
     config.set("compile", std::move(compile));
-  located({path}, [&] { io::write_file(path, to_yaml(config)); });
+  const std::string text = to_yaml(config);
+  try {
+    parse_yaml(text, path);
+  } catch (const InputError& error) {
+    refuse_at({path}, "this model is too large for a config: {} Convert it to a .keras file.", error.cause());
+  }
+  located({path}, [&] { io::write_file(path, text); });
   if (const Config excluded = detail::decay_exclusions_of(model); !excluded.is_null())
     warn(format_text("{} lacks the optimizer's 'exclude_from_weight_decay'. Add it there, for {}.", path, excluded));
 }
 
+bool names_yaml(const std::string& path) { return path.ends_with(".yaml") || path.ends_with(".yml"); }
+
+void require_replaceable(const std::string& from, const std::string& to, const std::string& weights, bool force) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(to, ignored) || std::filesystem::is_empty(to, ignored)) return;
+  io::require_not_input(to, {from, weights});
+  if (!force) refuse_at({to}, "this file exists. Give the output another name, or replace it with --force.");
+  if (names_yaml(from) && !io::is_model_file(from))
+    io::require_not_input(to, detail::files_read_by(detail::read_config(from, {})));
+}
+
 }  // namespace
 
-void convert(const std::string& from, const std::string& to, const std::string& weights) {
-  const bool is_yaml = to.ends_with(".yaml") || to.ends_with(".yml");
+void convert(const std::string& from, const std::string& to, const std::string& weights,
+             const ConvertOptions& options) {
+  const bool is_yaml = names_yaml(to);
   if (!is_yaml && !to.ends_with(".keras") && !to.ends_with(".weights.h5"))
     refuse_at({to}, "the name must end with .keras, .weights.h5 or .yaml, which says what to write.");
   if (is_yaml && !weights.empty())
     refuse_at({to}, "a .yaml file holds no weights, so those of {} would be lost.", weights);
-  for (const std::string& source : {from, weights}) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(source, to, ignored))
-      refuse_at({to}, "this is also a file to read, and the result may hold less. Give it another name.");
-  }
+  require_replaceable(from, to, weights, options.force);
 
   const Model model = open_model(from);
   if (!weights.empty()) model.load_weights(weights);

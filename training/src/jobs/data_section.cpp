@@ -1,10 +1,15 @@
 #include "jobs/data_section.h"
 
 #include <lamina/graph/processes.h>
+#include <lamina/training/detail/encoded_arrays.h>
 
+#include "data/provenance.h"
 #include "datasets/batches.h"
+#include "fit/array_split.h"
+#include "fit/class_weights.h"
 #include "fit/data_check.h"
 #include "fit/dataset_check.h"
+#include "fit/run_start.h"
 #include "model/model_state.h"
 
 namespace lamina::detail {
@@ -42,17 +47,15 @@ Dataset load_section(const Model& model, const Config& section, const char* name
     refuse_at(section.where(), "{} needs {{x: SOURCE, y: SOURCE}}, or a map with 'csv', 'texts' or 'images'; got {}.",
               name, section);
   if (is_source(section)) return load_encoded(model, section, name, advice);
-  section.allow_only({"x", "y", "sample_weight", "csv", "texts", "images"}, name);
+  section.allow_only({"x", "y", "sample_weight", "split", "encoded", "csv", "texts", "images"}, name);
   return located(section.where(), [&] {
     const Config& x = required_section(section, "x", name);
     const bool has_targets = section.find("y") != nullptr || takes_targets(compile_options_of(model));
     const Config y = has_targets ? required_section(section, "y", name) : Config::list();
-    const Config* weights = section.find("sample_weight");
-    const auto advise = [&, earlier = advice.size()](const Data& piece, int64_t first_row) {
-      if (advice.size() == earlier) advise_on_values(model, piece, section, advice, first_row);
-    };
-    return checked_dataset(model, open_arrays(model, x, y, weights != nullptr ? *weights : Config()),
-                           {.inspect = advise});
+    const Config *weights = section.find("sample_weight"), *encoded = section.find("encoded");
+    if ((encoded == nullptr || !encoded->as_bool()) && !RunStart::is_resumed_run() && x.is_text())
+      reading(x, [&](const std::string& path) { require_no_raw_arrays(model, {path}, "`encoded: true`"); });
+    return checked_dataset(model, open_arrays(model, x, y, weights != nullptr ? *weights : Config()));
   });
 }
 
@@ -88,22 +91,26 @@ PreparedData DataReader::all(const JobData& training, const Fold* fold) const {
     rows.validation = validation();
   } else {
     located(fold != nullptr ? Location{"--folds"} : place_of("validation_split"), [&] {
-      if (!training.has_source()) split(rows, fold);
+      if (!training.has_source()) split(rows, training.split_rule());
       if (rows.validation) require_batches(*rows.validation);
     });
   }
-  located(place_of("class_weight"),
-          [&] { rows.train = with_class_weights(rows.train, settings.class_weight, losses_of(model)); });
+  located(place_of("class_weight"), [&] {
+    const ClassWeight weights = by_class_number(settings.class_weight, class_names(model));
+    rows.train = with_class_weights(rows.train, weights, losses_of(model));
+  });
   return rows;
 }
 
-void DataReader::split(PreparedData& rows, const Fold* fold) const {
-  if (fold == nullptr && settings.validation_split == 0) return;
-  const SplitData parts = fold != nullptr
-                              ? split_at_fold(rows.train, *fold)
-                              : split_off_last(rows.train, settings.validation_split, losses_of(model), advice);
+void DataReader::split(PreparedData& rows, SplitRule rule) const {
+  if (!rule.splits()) return;
+  rule.trained = *provenance_of(model).trained_rows();
+  require(rule.trained.empty() || encoding_of(model).value_or(Encoding()).features.empty(),
+          "in encoded arrays, the rows of the table that the model has trained on cannot be told from new ones. Give "
+          "the rows as a table, or give `data.validation`.");
+  const SplitData parts = split_for(rows.train, rule, losses_of(model), advice);
   rows = {parts.train, parts.validation};
-  if (fold == nullptr) require_batches(rows.train);
+  if (!rule.fold) require_batches(rows.train);
 }
 
 const Config* DataReader::validation_section() const {

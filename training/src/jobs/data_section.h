@@ -31,7 +31,7 @@ struct DataReader {
   PreparedData all(const JobData& training, const Fold* fold) const;
 
  private:
-  void split(PreparedData& rows, const Fold* fold) const;
+  void split(PreparedData& rows, SplitRule rule) const;
   /// Null if there is none.
   const Config* validation_section() const;
   Location place_of(const char* key) const;

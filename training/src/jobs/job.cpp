@@ -1,4 +1,6 @@
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
 #include <lamina/io/detail/model_file.h>
 #include <lamina/training/job.h>
@@ -8,10 +10,13 @@
 #include "callbacks/hooks.h"
 #include "datasets/batches.h"
 #include "federated/federated_section.h"
+#include "fit/array_split.h"
 #include "fit/dataset_check.h"
 #include "fit/loops.h"
+#include "fit/run_start.h"
 #include "jobs/data_section.h"
 #include "jobs/model_section.h"
+#include "jobs/moved_targets.h"
 #include "model/model_state.h"
 #include "report/run_report.h"
 #include "run/run_folder.h"
@@ -20,8 +25,9 @@
 namespace lamina {
 namespace {
 
-/// The callbacks of a run in `folder`, each checked against the plan.
-Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& plan) {
+/// The callbacks of a run in `folder`, each checked against the plan. Neither they nor the run may write an input.
+Callbacks callbacks_of(const Config& list, const std::string& folder, const std::vector<std::string>& inputs,
+                       FitPlan& plan) {
   Callbacks callbacks;
   plan.files = detail::RunFolder::files_in(folder);
   for (const Config& entry : list.is_null() ? std::vector<Config>() : list.one_or_more()) {
@@ -32,12 +38,14 @@ Callbacks callbacks_of(const Config& list, const std::string& folder, FitPlan& p
       if (detail::takes_part(*callback)) callback->prepare(plan);
     });
   }
+  detail::require_inputs_kept(plan, callbacks, inputs);
   return callbacks;
 }
 
 /// Of the steps on the first and on the last batch.
 size_t planned_bytes(const Model& model, const Dataset& data, int batch_size) {
   detail::Batches batches(data, batch_size, model.inputs(), detail::current_ranks());
+  batches.allow_sparse_input();
   size_t bytes = 0;
   for (const int64_t index : {int64_t{0}, batches.count() - 1})
     bytes = std::max(bytes, detail::prepare_step(detail::train_step_of(model), batches, index));
@@ -55,22 +63,36 @@ void require_step_memory(size_t bytes) {
   }
 }
 
+Config config_of_job(const std::string& path, const JobOptions& options) {
+  const Config config = detail::read_config(path, options.overrides);
+  return detail::config_of_run(config, path, options, detail::output_of(config, path, options));
+}
+
+Model model_of_run(const detail::JobData& training) {
+  const detail::FirstDefaults first(training.has_first_defaults());
+  return detail::model_of(training.completed_for_training());
+}
+
 }  // namespace
 
 Job::Job(const std::string& config_path, const JobOptions& options)
-    : Job(detail::read_config(config_path, options.overrides), config_path, options) {
+    : Job(config_of_job(config_path, options), config_path, options) {
   for (const std::string& message : advice_) warn(message);
 }
 
 Job::Job(const Config& config, const std::string& config_path, const JobOptions& options)
     : Job(config, detail::output_of(config, config_path, options), options, nullptr) {}
 
-Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold)
-    : Job(config, std::move(output), options, fold, detail::JobData(config, fold)) {}
+Job::Job(const Config& config, const std::string& output, const JobOptions& options, const detail::Fold* fold)
+    : Job(config, output, options, fold,
+          detail::JobData(config, fold, detail::RunFolder::first_attachments_in(output, options.resume))) {}
 
 Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
          const detail::JobData& training)
-    : model_(detail::model_of(training.completed_for_training())), output_(std::move(output)), config_(config) {
+    : model_(model_of_run(training)),
+      output_(std::move(output)),
+      config_(config),
+      defaults_(training.has_first_defaults() ? 1 : 2) {
   const Config* fit = config.find("fit");
   const auto settings = read_options<detail::FitSection>(fit != nullptr ? *fit : Config(), "fit");
   fit_ = {.batch_size = settings.batch_size,
@@ -91,6 +113,8 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
   const Location& compile_place = (compile != nullptr ? *compile : config.at("model")).where();
   located(compile_place, [&] { model_.optimizer(); });
 
+  const detail::FirstDefaults first(training.has_first_defaults());
+  const detail::RunStart start(output_, options.resume);
   const std::optional federated = detail::FederatedSection::of(config, fold != nullptr);
   const bool lists_clients = federated && federated->lists_clients();
   std::optional<detail::Alone> alone;
@@ -107,7 +131,6 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
     data_ = std::move(data.train);
     fit_.validation_data = std::move(data.validation);
   }
-  detail::advise_on_activations(model_, compile_place, advice_);
 
   located(config.at("model").where(), [&] {
     if (!lists_clients) {
@@ -117,13 +140,14 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
     }
     step_bytes_ = federated ? federation_->step_bytes() : planned_bytes(model_, data_, fit_.batch_size);
     require_step_memory(step_bytes_);
+    if (detail::RunStart::is_new_run()) detail::require_unmoved_targets(model_);
     // A model that cannot be saved must not be trained first.
     detail::check_savable(model_);
   });
   if (reader.has_only_clients()) return;
   const std::unique_ptr<detail::Steps> steps = detail::steps_for(model_);
   FitPlan plan = detail::plan_of(*steps, fit_.validation_data.has_value());
-  fit_.callbacks = callbacks_of(settings.callbacks, output_, plan);
+  fit_.callbacks = callbacks_of(settings.callbacks, output_, detail::files_read_by(config), plan);
 }
 
 void Job::check_output() const { detail::RunFolder::check(output_, fit_.resume); }
@@ -132,16 +156,18 @@ int64_t Job::training_rows() const { return federation_ != nullptr ? federation_
 int Job::clients() const { return federation_ != nullptr ? federation_->clients() : 0; }
 
 History Job::train() const {
-  detail::RunOptions run = {.settings = settings_, .resume_option = "--resume"};
+  detail::RunOptions run = {.settings = settings_, .resume_option = "--resume", .defaults = defaults_};
   if (federation_ != nullptr) return federation_->fit(fit_.validation_data, fit_, run, config_);
   const detail::BatchNormSync sync(sync_batch_norm_);
+  // Only the first rank saves the model.
+  if (!detail::is_follower()) detail::remember_trained_rows(model_, data_);
   const detail::FitData data = {data_, fit_.validation_data};
   run.on_end = detail::report_writer(model_, data, fit_, config_);
   return detail::fit_checked(*detail::steps_for(model_), data, fit_, run);
 }
 
 Model open_model(const std::string& path) {
-  if (io::is_model_file(path)) return load_model(path);
+  if (io::is_model_file(path)) return detail::read_model_or_architecture(path, true);
   // The YAML reader's complaint about such a file would only mislead.
   if (path.ends_with(".keras") || path.ends_with(".h5")) {
     std::error_code ignored;

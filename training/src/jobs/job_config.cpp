@@ -1,9 +1,12 @@
 #include "jobs/job_config.h"
 
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/io/detail/model_file.h>
 #include <lamina/io/detail/override.h>
 #include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
+
+#include "run/run_folder.h"
 
 namespace lamina::detail {
 namespace {
@@ -12,9 +15,22 @@ namespace fs = std::filesystem;
 
 std::vector<std::string> section_names() { return {"seed", "model", "compile", "data", "fit", "federated", "output"}; }
 
+void add_texts_as_paths(const Config& value, std::vector<std::string>& paths) {
+  if (value.is_text() && !value.as_text().empty()) paths.push_back(path_in(value));
+  if (value.is_list()) {
+    for (const Config& item : value.items()) add_texts_as_paths(item, paths);
+  }
+  if (!value.is_map()) return;
+  for (const std::string& key : value.keys()) {
+    // A list of tokens is long, and names no file.
+    if (key != "vocabulary" || !value.at(key).is_list()) add_texts_as_paths(value.at(key), paths);
+  }
+}
+
 }  // namespace
 
 Config read_config(const std::string& path, const std::vector<std::string>& overrides) {
+  io::refuse_foreign_model(path);
   if (io::is_model_file(path))
     refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
   Config config = io::read_yaml_sections(path, section_names());
@@ -28,6 +44,14 @@ std::string path_in(const Config& value) {
   const Location& where = value.where();
   if (value.as_text().empty()) refuse_at(where, "expected a path, got empty text.");
   return where.line > 0 ? (fs::path(where.file).parent_path() / value.as_text()).string() : value.as_text();
+}
+
+std::vector<std::string> files_read_by(const Config& config) {
+  std::vector<std::string> paths = {config.where().file};
+  for (const char* name : {"model", "data", "federated"}) {
+    if (const Config* section = config.find(name)) add_texts_as_paths(*section, paths);
+  }
+  return paths;
 }
 
 void check_sections(const Config& config) { config.allow_only(section_names(), "a config", "section"); }
@@ -45,6 +69,15 @@ std::string output_of(const Config& config, const std::string& config_path, cons
                                      ? path_in(*output)
                                      : (fs::path("runs") / fs::path(config_path).stem()).string();
   return options.output.empty() ? configured : options.output;
+}
+
+Config config_of_run(const Config& config, const std::string& path, const JobOptions& options,
+                     const std::string& folder) {
+  std::error_code ignored;
+  // A pipe cannot be read again.
+  if (RunFolder::defaults_of(folder, options.resume) > 1 || !fs::is_regular_file(path, ignored)) return config;
+  const FirstDefaults first(true);
+  return read_config(path, options.overrides);
 }
 
 }  // namespace lamina::detail

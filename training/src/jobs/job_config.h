@@ -22,6 +22,10 @@ std::string output_of(const Config& config, const std::string& config_path, cons
 /// A path in a config is relative to that file; one from a flag, which has no line, to the working folder.
 std::string path_in(const Config& value);
 
+/// All that a job may read for this config, as `io::require_not_input` takes it: the config's own file, and each text
+/// of `model`, `data` and `federated` as a path. Most of those name no file, and so count for nothing.
+std::vector<std::string> files_read_by(const Config& config);
+
 /// Runs `read` on a file that `value` names. An error names that place, and then the file.
 template <class Read>
 auto reading(const Config& value, Read&& read) {
@@ -33,5 +37,10 @@ auto reading(const Config& value, Read&& read) {
     throw InputError(error.what(), value.where());
   }
 }
+
+/// `config`, which `read_config` gave, as the run in `folder` has it: one that the first release began had its merged
+/// keys in another order.
+Config config_of_run(const Config& config, const std::string& path, const JobOptions& options,
+                     const std::string& folder);
 
 }  // namespace lamina::detail

@@ -4,20 +4,26 @@
 
 #include "data/job_data.h"
 #include "jobs/job_config.h"
+#include "saving/old_hard_sigmoid.h"
 #include "saving/saving.h"
 
 namespace lamina::detail {
 namespace {
 
 Model saved_model(const Config& file, bool with_compile) {
-  return reading(file, [&](const std::string& path) { return read_model(path, with_compile); });
+  return reading(file, [&](const std::string& path) { return read_model_or_architecture(path, with_compile); });
+}
+
+Network network_of(const Config& section) {
+  return network_from_config(section, [](const Config& file) {
+    return reading(file, [](const std::string& path) { return read_model(path, false); });
+  });
 }
 
 /// The model of a `model` section, before its `weights`.
 Model without_weights(const Config& section, bool with_compile) {
   if (!section.is_map()) return saved_model(section, with_compile);
-  if (section.find("file") == nullptr)
-    return Model(network_from_config(section, [](const Config& file) { return saved_model(file, false); }));
+  if (section.find("file") == nullptr) return with_new_hard_sigmoid(section, network_of);
   section.allow_only({"file", "output", "trainable", "weights"}, "a model from a file");
   // The file's losses and metrics belong to its own outputs.
   const bool is_cut = section.find("output") != nullptr;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <lamina/graph/container.h>
+#include <lamina/graph/detail/first_defaults.h>
 #include <lamina/io/detail/files.h>
 #include <lamina/io/detail/override.h>
 #include <lamina/io/yaml.h>
@@ -13,6 +14,7 @@
 #include "fit/divergence.h"
 #include "jobs/job_config.h"
 #include "jobs/sweep_grid.h"
+#include "jobs/sweep_ranking.h"
 #include "jobs/sweep_report.h"
 #include "parallel/strategy.h"
 #include "run/run_folder.h"
@@ -68,6 +70,8 @@ struct Sweep::Plan {
   std::string output;
   std::optional<int> folds;
   bool verbose, resumes;
+  detail::Ranking ranking;
+  bool has_first_defaults = false;
 
   fs::path folder_of(const Trial& trial, int fold) const {
     const fs::path folder = fs::path(output) / trial.name;
@@ -79,30 +83,34 @@ struct Sweep::Plan {
     for (const auto& [key, value] : trial.settings)
       io::apply_override(own, format_text("{}={}", key, value), "--sweep");
     detail::check_sections(own);
+    // All trials of a sweep that lamina 0.1.0 began have its defaults, or they could not be compared.
+    const detail::FirstDefaults first(has_first_defaults);
     const Fold part = {fold, folds.value_or(1)};
     return {own, folder_of(trial, fold), {.verbose = verbose, .resume = resumes}, folds ? &part : nullptr};
   }
 
-  void check_trials() const {
+  void check_trials() {
     std::vector<std::string> advice;
     for (size_t index = 0; index < grid.size(); ++index) {
       const Trial trial = grid.trial(index);
       try {
-        check_fold(trial, 0, advice);
-        // The first and the last fold have the two sizes that there are.
-        if (folds) check_fold(trial, *folds - 1, advice);
+        for (int fold = 0; fold < folds.value_or(1); ++fold) check_fold(trial, fold, advice);
       } catch (InputError& error) {
         if (!trial.settings.empty() && !error.where().file.starts_with("--"))
           error.add_context(format_text("with {}: ", settings_text(trial)));
         throw;
       }
     }
+    if (std::string note = ranking.settle(); !note.empty()) advice.push_back(std::move(note));
     for (const std::string& message : advice) warn(message);
   }
 
-  void check_fold(const Trial& trial, int fold, std::vector<std::string>& advice) const {
+  void check_fold(const Trial& trial, int fold, std::vector<std::string>& advice) {
     in_own_container([&] {
       const Job job = job_of(trial, fold);
+      const Config* fit = job.config_.find("fit");
+      const Config* weights = fit != nullptr ? fit->find("class_weight") : nullptr;
+      ranking.admit(job.model_, job.fit_.validation_data.has_value(), weights != nullptr ? *weights : Config());
       for (const std::string& message : job.advice_) {
         if (std::find(advice.begin(), advice.end(), message) == advice.end()) advice.push_back(message);
       }
@@ -125,22 +133,32 @@ struct Sweep::Plan {
 
   Trial train(size_t index) const {
     Trial trial = grid.trial(index);
-    History last_epochs;
+    History fold_logs;
+    double total_score = 0;
     for (int fold = 0; fold < folds.value_or(1); ++fold) {
       const std::string fold_text = folds ? format_text("fold {}/{}", fold + 1, *folds) : "";
       if (verbose) {
-        fmt::print(stderr, "Trial {}/{}{}{}{}{}\n", index + 1, grid.size(), folds ? ", " : "", fold_text,
-                   trial.settings.empty() ? "" : ": ", settings_text(trial));
+        const std::string line = format_text("Trial {}/{}{}{}{}{}\n", index + 1, grid.size(), folds ? ", " : "",
+                                             fold_text, trial.settings.empty() ? "" : ": ", settings_text(trial));
+        std::fputs(line.c_str(), stderr);
       }
       try {
-        in_own_container([&] { last_epochs.push_back(job_of(trial, fold).train().back()); });
+        in_own_container([&] {
+          const Job job = job_of(trial, fold);
+          const History history = job.train();
+          const detail::TrialResult result =
+              ranking.result_of(job.model_, {job.data_, job.fit_.validation_data}, job.fit_.batch_size, history);
+          fold_logs.push_back(result.logs);
+          total_score += result.score;
+        });
       } catch (const detail::DivergenceError& error) {
         trial.failure = folds ? format_text("{}: {}", fold_text, error.cause()) : error.cause();
         warn(format_text("{} has diverged: {}", trial.name, trial.failure));
         return trial;
       }
     }
-    trial.logs = folds ? logs_over_folds(last_epochs) : last_epochs[0];
+    trial.logs = folds ? logs_over_folds(fold_logs) : fold_logs[0];
+    trial.score = total_score / folds.value_or(1);
     return trial;
   }
 };
@@ -152,24 +170,32 @@ Sweep::Sweep(const std::string& config_path, const SweepOptions& options) {
     refuse_at({"--folds"}, "cross-validation needs at least 2 folds, got {}.", *options.folds);
   detail::SweepGrid grid(options.axes, options.job.overrides);
   const Config config = detail::read_config(config_path, options.job.overrides);
-  plan_ =
-      std::make_shared<const Plan>(Plan{std::move(grid), config, detail::output_of(config, config_path, options.job),
-                                        options.folds, options.job.verbose, options.job.resume});
+  Plan plan = {std::move(grid),
+               config,
+               detail::output_of(config, config_path, options.job),
+               options.folds,
+               options.job.verbose,
+               options.job.resume,
+               detail::Ranking(options.rank_by)};
+  plan.has_first_defaults = detail::RunFolder::defaults_of(plan.folder_of(plan.grid.trial(0), 0), plan.resumes) == 1;
+  plan.config = detail::config_of_run(config, config_path, options.job, plan.folder_of(plan.grid.trial(0), 0));
   // Checking the trials takes a while, and bounds the number of folds.
-  plan_->check_output();
-  plan_->check_trials();
-  plan_->check_folders();
+  plan.check_output();
+  plan.check_trials();
+  plan.check_folders();
+  plan_ = std::make_shared<const Plan>(std::move(plan));
 }
 
 std::vector<Trial> Sweep::train() const {
   plan_->check_folders();
+  io::remove_unfinished_files(output());
   std::vector<Trial> trials;
   for (size_t index = 0; index < trial_count(); ++index) {
     trials.push_back(plan_->train(index));
     // After each trial, so that an interrupted sweep keeps its results.
-    io::write_file(fs::path(output()) / detail::sweep_file_name, detail::sweep_csv(detail::ranked(trials)));
+    io::write_file(fs::path(output()) / detail::sweep_file_name, detail::sweep_csv(plan_->ranking.ranked(trials)));
   }
-  return detail::ranked(std::move(trials));
+  return plan_->ranking.ranked(std::move(trials));
 }
 
 size_t Sweep::trial_count() const { return plan_->grid.size(); }

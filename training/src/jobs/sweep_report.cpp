@@ -4,7 +4,6 @@
 #include <lamina/io/detail/csv_writer.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "report/text_table.h"
 
@@ -31,6 +30,14 @@ std::vector<std::string> log_names(const std::vector<Trial>& trials) {
   return names;
 }
 
+/// Whether the trials' scores are one of their logs, and need no column of their own.
+bool are_scores_shown(const std::vector<Trial>& trials, const std::vector<std::string>& names) {
+  return names.empty() || std::ranges::any_of(names, [&](const std::string& name) {
+           return std::ranges::all_of(
+               trials, [&](const Trial& trial) { return !trial.score || logged(trial, name) == trial.score; });
+         });
+}
+
 struct Style {
   std::string (*text)(std::string_view);
   std::string (*number)(double);
@@ -41,10 +48,12 @@ std::vector<Row> rows_of(const std::vector<Trial>& trials, const Style& style) {
   const std::vector<std::string> names = log_names(trials);
   const bool has_failures =
       std::any_of(trials.begin(), trials.end(), [](const Trial& trial) { return !trial.failure.empty(); });
+  const bool has_scores = !are_scores_shown(trials, names);
   std::vector<Row> rows = {{"rank", "trial"}};
   for (size_t i = 0; !trials.empty() && i < trials[0].settings.size(); ++i)
     rows[0].push_back(style.text(trials[0].settings[i].first));
   for (const std::string& name : names) rows[0].push_back(style.text(name));
+  if (has_scores) rows[0].emplace_back("score");
   if (has_failures) rows[0].emplace_back("failure");
 
   for (const Trial& trial : trials) {
@@ -54,6 +63,7 @@ std::vector<Row> rows_of(const std::vector<Trial>& trials, const Style& style) {
       const std::optional<double> value = logged(trial, name);
       row.push_back(value ? style.number(*value) : "");
     }
+    if (has_scores) row.push_back(trial.score ? style.number(*trial.score) : "");
     if (has_failures) row.push_back(style.text(trial.failure));
     require(row.size() == rows[0].size(), "'{}' is not of the same sweep as '{}'.", trial.name, trials[0].name);
     rows.push_back(std::move(row));
@@ -69,19 +79,6 @@ std::string on_one_line(std::string_view text) {
 }
 
 }  // namespace
-
-std::vector<Trial> detail::ranked(std::vector<Trial> trials) {
-  const bool are_validated = std::all_of(trials.begin(), trials.end(), [](const Trial& trial) {
-    return !trial.failure.empty() || logged(trial, "val_loss");
-  });
-  const std::string name = are_validated ? "val_loss" : "loss";
-  const auto score = [&](const Trial& trial) {
-    const double value = logged(trial, name).value_or(NAN);
-    return std::pair(!trial.failure.empty(), std::isnan(value) ? HUGE_VAL : value);
-  };
-  std::stable_sort(trials.begin(), trials.end(), [&](const Trial& a, const Trial& b) { return score(a) < score(b); });
-  return trials;
-}
 
 std::string detail::sweep_csv(const std::vector<Trial>& trials) {
   std::string csv;

@@ -3,6 +3,10 @@
 #include <lamina/graph/error.h>
 #include <lamina/graph/ops.h>
 
+#include <cmath>
+
+#include "losses/weighting.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -47,6 +51,21 @@ Tensor class_labels(const Tensor& y_true, const Tensor& y_pred, int class_axis) 
 Tensor value_at_label(const Tensor& labels, const Tensor& y_pred) {
   const Tensor is_label = ops::one_hot(labels, y_pred.shape().back(), DType::boolean);
   return ops::sum(ops::where(ops::reshape(is_label, y_pred.shape()), y_pred, 0), {.axis = -1});
+}
+
+double largest_squarable(DType dtype) {
+  return std::sqrt(dtype == DType::float64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max());
+}
+
+Tensor without_masked_gaps(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) {
+  if (!is_floating(y_true.dtype())) return y_true;
+  Tensor targets = y_true;
+  for (const Tensor& weights : {sample_weight, y_pred.mask()}) {
+    if (!weights.defined() || !lines_up(weights, y_true)) continue;
+    const Tensor counts = ops::not_equal(lined_up(weights, y_true), 0);
+    targets = ops::where(ops::logical_or(counts, ops::abs(targets) <= largest_squarable(y_true.dtype())), targets, 0);
+  }
+  return targets;
 }
 
 }  // namespace lamina::detail

@@ -15,4 +15,11 @@ Tensor class_labels(const Tensor& y_true, const Tensor& y_pred, int class_axis);
 /// The prediction for each label's class, on the last axis; 0 where a label is no class.
 Tensor value_at_label(const Tensor& labels, const Tensor& y_pred);
 
+/// Above it, a number's square overflows. Such numbers are the no-data markers of rasters and sensors.
+double largest_squarable(DType dtype);
+
+/// The targets with 0 for each NaN, infinity and no-data marker that the output's mask or a weight of 0 leaves out,
+/// since 0 times NaN would still be NaN. `sample_weight` may be undefined.
+Tensor without_masked_gaps(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight);
+
 }  // namespace lamina::detail

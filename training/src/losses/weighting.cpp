@@ -10,21 +10,29 @@ Tensor divide_or_zero(const Tensor& a, const Tensor& b) {
   return ops::where(is_zero, 0, a / ops::where(is_zero, 1, b));
 }
 
+bool lines_up(const Tensor& weights, const Tensor& values) {
+  for (int axis = 0; axis < weights.rank(); ++axis) {
+    const Dim length = weights.shape()[axis];
+    if (length != 1 && (axis >= values.rank() || !compatible(length, values.shape()[axis]))) return false;
+  }
+  return true;
+}
+
 Tensor lined_up(const Tensor& weights, const Tensor& values) {
   if (!weights.defined()) return {};
-  Shape shape = weights.shape();
-  while (shape.rank() > values.rank() && shape.back() == 1) shape.pop_back();
-  bool fits = shape.rank() <= values.rank();
-  shape.resize(values.rank(), 1);
-  for (int axis = 0; axis < values.rank(); ++axis) {
-    if (shape[axis] == 1) continue;
-    fits = fits && compatible(shape[axis], values.shape()[axis]);
-    shape[axis] = values.shape()[axis];
-  }
-  require(fits, "{} shape {}, but the values to weigh have {}.",
+  require(lines_up(weights, values), "{} shape {}, but the values to weigh have {}.",
           weights.dtype() == DType::boolean ? "the mask has" : "the sample weights have", weights.shape(),
           values.shape());
+  Shape shape = weights.shape();
+  shape.resize(values.rank(), 1);
+  for (int axis = 0; axis < values.rank(); ++axis) {
+    if (shape[axis] != 1) shape[axis] = values.shape()[axis];
+  }
   return ops::reshape(ops::cast(weights, values.dtype()), shape);
+}
+
+Tensor weights_for(const Tensor& values, const Tensor& sample_weight, const Tensor& y_pred) {
+  return weighted(lined_up(sample_weight, values), lined_up(y_pred.mask(), values));
 }
 
 Tensor weighted(const Tensor& values, const Tensor& weights) {

@@ -13,6 +13,11 @@ Tensor divide_or_zero(const Tensor& a, const Tensor& b);
 /// `weights` is.
 Tensor lined_up(const Tensor& weights, const Tensor& values);
 
+/// Whether `lined_up` takes them.
+bool lines_up(const Tensor& weights, const Tensor& values);
+/// The sample weights times the mask of `y_pred`, lined up with `values`. Undefined without both.
+Tensor weights_for(const Tensor& values, const Tensor& sample_weight, const Tensor& y_pred);
+
 /// Either may be undefined, which counts as 1.
 Tensor weighted(const Tensor& values, const Tensor& weights);
 

@@ -16,12 +16,12 @@ void add_per_class_metrics(Registry<Metric>& registry);
 class SummingMetric : public MetricBody {
  public:
   void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) final {
-    const Tensor terms = sums_of(y_true, ops::cast(y_pred, DType::float32), sample_weight);
+    const Tensor terms = sums_of(y_true, ops::cast(y_pred, DType::float32).with_mask(y_pred.mask()), sample_weight);
     if (!sums_.defined()) {
       require(terms.shape().known(), "the metric needs to know the length of the output's last axis, got shape {}.",
               y_pred.shape());
       const EagerScope outside_traces;
-      sums_ = Variable(ops::zeros(terms.shape()), {.name = "sums", .role = Role::metric});
+      sums_ = Variable(ops::zeros(terms.shape(), terms.dtype()), {.name = "sums", .role = Role::metric});
     }
     require(terms.shape() == sums_.shape(),
             "the metric was first used on an output of another width than {}. Make a second one.", y_pred.shape());

@@ -24,8 +24,7 @@ class MeanOfValues : public MetricBody {
   void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) override {
     const Tensor values = detail::values_to_weigh(values_, y_true, y_pred, sample_weight);
     const Tensor each = ops::cast(values, DType::float32);
-    const Tensor weights =
-        detail::weighted(detail::lined_up(sample_weight, each), detail::lined_up(y_pred.mask(), each));
+    const Tensor weights = detail::weights_for(each, sample_weight, y_pred);
     // Keras averages over each sample first, so that samples count alike whatever their size.
     const bool has_rows = each.rank() > 0 && !(sample_weight.defined() && sample_weight.rank() == 0);
     const Tensor samples = has_rows ? ops::size(each, 0, DType::float32) : detail::times_share(tensor(1));
@@ -46,10 +45,6 @@ class RootOfMean final : public MeanOfValues {
  public:
   using MeanOfValues::MeanOfValues;
 
-  // Keras does not heed the mask in this one.
-  void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) override {
-    MeanOfValues::update_state(y_true, y_pred.with_mask({}), sample_weight);
-  }
   Tensor result() const override { return ops::sqrt(MeanOfValues::result()); }
 };
 

@@ -17,16 +17,19 @@ using detail::built_in_metric;
 using detail::epsilon;
 using detail::part;
 
+/// Both with a last axis of columns, which a vector gets.
 std::pair<Tensor, Tensor> aligned_tables(const Tensor& y_true, const Tensor& y_pred, const char* metric) {
-  require(y_pred.rank() == 2, "{} needs an output of shape (batch, columns), got {}.", metric, y_pred.shape());
-  return detail::aligned(y_true, y_pred);
+  require(y_pred.rank() > 0, "{} needs an output of shape (batch, …, columns), got a scalar.", metric);
+  const Tensor table = y_pred.rank() == 1 ? ops::expand_dims(y_pred, -1) : y_pred;
+  return {ops::reshape(detail::aligned(y_true, table).first, table.shape()), table};
 }
 
-/// A row of weighted column sums for each table.
-Tensor column_sums(const Tensors& tables, const Tensor& sample_weight) {
+/// A row of weighted column sums for each table. The steps of a sequence count as rows.
+Tensor column_sums(const Tensors& tables, const Tensor& weights) {
+  Ints leading(tables[0].rank() - 1);
+  std::iota(leading.begin(), leading.end(), 0);
   Tensors sums;
-  for (const Tensor& table : tables)
-    sums.push_back(ops::sum(detail::weighted(table, detail::lined_up(sample_weight, table)), {.axis = 0}));
+  for (const Tensor& table : tables) sums.push_back(ops::sum(detail::weighted(table, weights), {.axis = leading}));
   return ops::stack(sums);
 }
 
@@ -37,12 +40,15 @@ class FScore final : public detail::SummingMetric {
  private:
   Tensor sums_of(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const override {
     const auto [targets, y] = aligned_tables(y_true, y_pred, "an F-score");
+    // One unit is always its row's largest.
+    const std::optional<double> threshold =
+        y.shape().back() == 1 ? options_.threshold.value_or(0.5) : options_.threshold;
     // A row of zeros predicts nothing.
-    const Tensor is_found = options_.threshold
-                                ? y > *options_.threshold
-                                : ops::logical_and(y >= ops::max(y, {.axis = 1, .keepdims = true}), ops::abs(y) > 1e-9);
+    const Tensor is_found =
+        threshold ? y > *threshold
+                  : ops::logical_and(y >= ops::max(y, {.axis = -1, .keepdims = true}), ops::abs(y) > 1e-9);
     const Tensor found = ops::cast(is_found, DType::float32);
-    return column_sums({found * targets, found, targets}, sample_weight);
+    return column_sums({found * targets, found, targets}, detail::weights_for(y, sample_weight, y_pred));
   }
 
   Tensor result_of(const Tensor& by_class) const override {
@@ -59,29 +65,56 @@ class FScore final : public detail::SummingMetric {
   FBetaOptions options_;
 };
 
+/// The targets' spread is a small difference of large sums where their mean is large. A running mean would avoid that,
+/// but ranks and clients can only add their states. So the sums are float64, and each square is split into two halves
+/// of 24 bits, whose sums are exact where the difference is small.
 class R2 final : public detail::SummingMetric {
  public:
   explicit R2(R2Options options) : options_(std::move(options)) {}
 
  private:
+  enum Row : uint8_t { weight, target, high_square, squared_error, count, low_square };
+
+  static Tensor rounded_to_float(const Tensor& x) { return ops::cast(ops::cast(x, DType::float32), DType::float64); }
+
   Tensor sums_of(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const override {
-    const auto [targets, y] = aligned_tables(y_true, y_pred, "R2Score");
-    const Tensor ones = ops::ones_like(y);
-    return ops::concatenate(
-        {column_sums({ones, targets, ops::square(targets), ops::square(targets - y)}, sample_weight),
-         column_sums({ones}, {})});
+    const auto [given, predicted] = aligned_tables(y_true, y_pred, "R2Score");
+    const Tensor targets = ops::cast(given, DType::float64), ones = ops::ones_like(targets);
+    const Tensor squares = ops::square(targets), high = rounded_to_float(squares);
+    const Tensor errors = ops::square(targets - ops::cast(predicted, DType::float64));
+    const Tensor weights = detail::weights_for(targets, sample_weight, y_pred);
+    return ops::concatenate({column_sums({ones, targets, high, errors}, weights),
+                             column_sums({ones}, detail::weights_for(targets, {}, y_pred)),
+                             column_sums({squares - high}, weights)});
+  }
+
+  /// The sum of the squared distances from the mean. It is 0 for constant targets, also where weights have rounded.
+  static Tensor spread_of(const Tensor& sums) {
+    const Tensor total = part(sums, weight),
+                 center = rounded_to_float(detail::divide_or_zero(part(sums, target), total));
+    const Tensor square = ops::square(center), high = rounded_to_float(square),
+                 rest = part(sums, target) - total * center;
+    const Tensor spread = (part(sums, high_square) - total * high - 2 * center * rest) +
+                          (part(sums, low_square) - total * (square - high)) -
+                          detail::divide_or_zero(rest * rest, total);
+    return ops::where(spread <= 1e-15 * part(sums, high_square), 0, spread);
   }
 
   Tensor result_of(const Tensor& sums) const override {
-    const Tensor spread = part(sums, 2) - part(sums, 1) * (part(sums, 1) / part(sums, 0));
-    const Tensor raw = 1 - part(sums, 3) / spread;
-    Tensor score = ops::where(ops::equal(ops::abs(raw), std::numeric_limits<double>::infinity()), 0, raw);
+    const Tensor spread = spread_of(sums), errors = part(sums, squared_error);
+    // A constant target scores 1 if it is met exactly, and else 0.
+    const Tensor is_met = ops::logical_and(ops::equal(errors, 0), part(sums, weight) > 0);
+    Tensor score = ops::where(ops::equal(spread, 0), ops::cast(is_met, DType::float64), 1 - errors / spread);
     if (options_.class_aggregation == "uniform_average") score = ops::mean(score);
-    if (options_.class_aggregation == "variance_weighted_average") score = ops::sum(spread * score) / ops::sum(spread);
-    if (options_.num_regressors == 0) return score;
-    // Keras counts each value as a sample, and does not adjust where there are too few.
-    const Tensor samples = ops::sum(part(sums, 4)), freedom = samples - 1 - options_.num_regressors;
-    return ops::where(freedom > 0, 1 - (1 - score) * (samples - 1) / freedom, score);
+    if (options_.class_aggregation == "variance_weighted_average")
+      score =
+          ops::where(ops::equal(ops::sum(spread), 0), ops::mean(score), ops::sum(spread * score) / ops::sum(spread));
+    if (options_.num_regressors > 0) {
+      // Keras counts each value as a sample, and does not adjust where there are too few.
+      const Tensor samples = ops::sum(part(sums, count)), freedom = samples - 1 - options_.num_regressors;
+      score = ops::where(freedom > 0, 1 - (1 - score) * (samples - 1) / freedom, score);
+    }
+    return ops::cast(score, DType::float32);
   }
 
   R2Options options_;
@@ -121,7 +154,7 @@ class Overlap final : public detail::SummingMetric {
     const auto is_class = [&](const Tensor& x) { return ops::logical_and(x >= 0, x < classes); };
     Tensor counts = ops::logical_and(is_class(truth), is_class(found));
     if (options_.ignore_class) counts = ops::logical_and(counts, ops::not_equal(truth, *options_.ignore_class));
-    Tensor weights = sample_weight.defined() ? detail::lined_up(sample_weight, found) : tensor(1);
+    Tensor weights = detail::weighted(tensor(1), detail::weights_for(found, sample_weight, y_pred));
     weights = ops::where(counts, options_.dtype == "float32" ? weights : truncated(weights), 0);
     const auto by_class = [&](const Tensor& values, const Tensor& labels) {
       return detail::sum_by_index(values, ops::cast(ops::where(counts, labels, 0), DType::int32), classes);

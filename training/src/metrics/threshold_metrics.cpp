@@ -75,7 +75,7 @@ class Thresholded final : public detail::SummingMetric {
     check_width(y.shape());
     if (counting_.from_logits) y = ops::sigmoid(y);
     if (counting_.top_k) y = only_top(y, *counting_.top_k);
-    Tensor weights = detail::weighted(ops::ones_like(y), detail::lined_up(sample_weight, y));
+    Tensor weights = detail::weighted(ops::ones_like(y), detail::weights_for(y, sample_weight, y_pred));
     if (!counting_.multi_label && !counting_.label_weights.empty())
       weights = weights * detail::vector_of(counting_.label_weights);
     if (const std::optional<int> id = counting_.class_id) {

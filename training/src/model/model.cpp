@@ -1,11 +1,14 @@
 // A model's compiled steps.
 
+#include <lamina/graph/detail/sparse_rows.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/layers/detail/layer_precision.h>
+#include <lamina/layers/detail/target_scale.h>
 
 #include <algorithm>
 
+#include "data/provenance.h"
 #include "model/model_state.h"
 
 namespace lamina {
@@ -32,14 +35,24 @@ void scale_loss_if_needed(const Network& network, CompileOptions& options) {
   }
 }
 
+/// A batch has two arrays for an input that is sparse.
+Tensors called_on(const Network& network, const Tensors& x, bool training) {
+  const bool is_sparse = network.inputs().size() == 1 && x.size() == 2;
+  return network(is_sparse ? Tensors{detail::sparse_rows(x[0], x[1], network.inputs()[0].shape().back())} : x,
+                 {.training = training}, {});
+}
+
 // The steps hold the network, not the model, which holds them.
-std::unique_ptr<CompiledSteps> make_steps(const Network& network, const CompileOptions& options) {
-  auto steps =
-      std::make_unique<CompiledSteps>(CompiledSteps{Objective(options, network.output_names()), network.outputs()});
+std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptions& options) {
+  const Network& network = model;
+  auto steps = std::make_unique<CompiledSteps>(
+      CompiledSteps{Objective(options, network.output_names(), model.model_state().output_kinds), network.outputs()});
+  for (size_t i = 0; i < network.outputs().size(); ++i)
+    steps->objective.set_deviations(i, detail::target_scale_of(network, i).scale);
   const Objective* objective = &steps->objective;
   if (!objective->has_loss() && !adds_a_loss(network)) refuse_at(options.loss.where, "compile needs a 'loss'.");
   const auto score = [network, objective](const Data& batch, bool training) {
-    const Tensors predictions = network(batch.x, {.training = training}, {});
+    const Tensors predictions = called_on(network, batch.x, training);
     return objective->score(batch, predictions, network.losses());
   };
   steps->test_step =
@@ -66,8 +79,9 @@ const CompileOptions& detail::compile_options_of(const Model& model) {
 }
 
 detail::ModelState::ModelState(const Network& network)
-    : predict_step([network](const Tensors& x) -> Tensors { return network(x, {.training = false}, {}); },
-                   {.name = "predict_step"}) {}
+    : predict_step([network](const Tensors& x) -> Tensors { return called_on(network, x, false); },
+                   {.name = "predict_step"}),
+      output_kinds(std::make_shared<const OutputKinds>(network)) {}
 
 const Optimizer* detail::optimizer_of(const Model& model) {
   const std::optional<CompileOptions>& compiled = model.model_state().compiled;
@@ -76,6 +90,7 @@ const Optimizer* detail::optimizer_of(const Model& model) {
 
 const CompiledSteps& detail::steps_of(const Model& model) {
   const CompileOptions& options = compile_options_of(model);
+  const std::lock_guard lock(model.model_state().steps_mutex);
   std::unique_ptr<CompiledSteps>& steps = model.model_state().steps;
   // A Sequential may have grown.
   if (steps == nullptr ||
@@ -99,7 +114,9 @@ const detail::StepFunction& detail::train_step_of(const Model& model) {
 Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options)
     : Model(Network(inputs, outputs, options)) {}
 
-Model::Model(const Network& network) : Network(network), state_(std::make_shared<detail::ModelState>(network)) {}
+Model::Model(const Network& network) : Network(network), state_(std::make_shared<detail::ModelState>(network)) {
+  detail::inherit_provenance(*this, *this);
+}
 
 void Model::compile(const CompileOptions& options) const {
   CompileOptions own = options;
@@ -107,6 +124,7 @@ void Model::compile(const CompileOptions& options) const {
   state_->steps = built() ? make_steps(*this, own) : nullptr;
   state_->compiled = std::move(own);
   state_->compile_failure.reset();
+  state_->has_settings_of_file = false;
 }
 
 bool Model::compiled() const { return state_->compiled.has_value(); }
@@ -122,6 +140,7 @@ Sequential::Sequential(const std::vector<Layer>& layers, const NetworkOptions& o
 
 void Sequential::add(const Layer& layer, const Location& where) const {
   append(layer, where);
+  detail::inherit_provenance(*this, layer);
   if (std::optional<CompileOptions>& options = model_state().compiled) scale_loss_if_needed(*this, *options);
 }
 

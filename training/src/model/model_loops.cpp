@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "callbacks/hooks.h"
+#include "data/provenance.h"
 #include "fit/dataset_check.h"
 #include "fit/loops.h"
 #include "model/model_state.h"
@@ -40,6 +41,7 @@ class ModelSteps final : public detail::Steps, public Trainee {
 
   Batches batches(Phase phase, const Dataset& data, int batch_size) override {
     Batches batches(data, batch_size, model_.inputs(), detail::current_ranks());
+    batches.allow_sparse_input();
     if (phase == Phase::train) {
       // Callbacks are told the logs' names, and some metrics know their shapes only once they are traced.
       detail::prepare_step(step(phase), batches, 0);
@@ -66,7 +68,7 @@ class ModelSteps final : public detail::Steps, public Trainee {
     detail::check_savable(model_);
     Config all = Config::map({{"model", model_.config()},
                               {"compile", detail::saved_compile_settings(model_)},
-                              {"attachments", model_.model_state().attachments}});
+                              {"attachments", detail::provenance_of(model_).attachments()}});
     if (Config excluded = detail::decay_exclusions_of(model_); !excluded.is_null())
       all.set("exclude_from_weight_decay", std::move(excluded));
     return all;
@@ -86,6 +88,13 @@ class ModelSteps final : public detail::Steps, public Trainee {
 
   const Model& model_;
 };
+
+void require_current_data(const Model& model) {
+  require(model.model_state().prepared != detail::ModelState::Prepared::outdated,
+          "load_weights has given the model '{}' another vocabulary or encoding than its data was prepared with. Call "
+          "TrainingSource::prepare or load_examples after load_weights.",
+          model.name());
+}
 
 /// Copies one batch's outputs to the rows from `first` on. The first batch makes `results`.
 void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_t rows, Tensors& results) {
@@ -108,12 +117,14 @@ void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_
 std::unique_ptr<detail::Steps> detail::steps_for(const Model& model) { return std::make_unique<ModelSteps>(model); }
 
 History Model::fit(const Dataset& data, const FitOptions& options) const {
+  require_current_data(*this);
   detail::require_fitting(data, options.batch_size, options.sample_weight);
   ModelSteps steps(*this);
   return detail::fit(steps, data, options);
 }
 
 Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const {
+  require_current_data(*this);
   detail::require_fitting(data, options.batch_size, options.sample_weight);
   ModelSteps steps(*this);
   return detail::evaluate(steps, data, options);
@@ -137,6 +148,7 @@ TensorList Model::predict(const Dataset& data, const BatchOptions& options) cons
   detail::require_callbacks(options.callbacks);
   detail::require_fitting(data, options.batch_size);
   Batches batches(detail::checked_dataset(*this, data, {.has_targets = false}), options.batch_size, inputs());
+  batches.allow_sparse_input();
   batches.start({});
   const ModelSteps trainee(*this);
   Progress progress = {.steps = batches.count(), .logs = [] { return Logs(); }, .trainee = &trainee};

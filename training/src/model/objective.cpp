@@ -6,7 +6,11 @@
 #include <cmath>
 #include <map>
 
+#include "losses/distance_losses.h"
+#include "losses/loss_facts.h"
+#include "losses/targets.h"
 #include "losses/weighting.h"
+#include "metrics/metric_inputs.h"
 
 namespace lamina::detail {
 namespace {
@@ -78,16 +82,15 @@ Tensor plus(const Tensor& total, const Tensor& term) {
   return total.defined() ? total + number : number;
 }
 
-void warn_of_accuracy_on_logits(const Objective::Output& output) {
-  const Config& loss = output.loss->config();
-  if (loss.class_name() != "BinaryCrossentropy" && loss.class_name() != "BinaryFocalCrossentropy") return;
-  if (!loss.arguments().at("from_logits").as_bool()) return;
-  for (const Metric& metric : output.all_metrics()) {
-    if (metric.config() != "accuracy" && metric.config() != "acc" && metric.config() != "binary_accuracy") continue;
-    warn(format_text(
-        "'{}' compares the logits of '{}' with 0.5, as in Keras. You probably want `BinaryAccuracy: {{threshold: 0}}`.",
-        metric.name(), output.name));
-  }
+/// Undefined without sample weights.
+Tensor weights_for_output(const Data& batch, size_t output) {
+  return batch.sample_weight.empty() ? Tensor() : batch.sample_weight[batch.sample_weight.size() > 1 ? output : 0];
+}
+
+/// A user's loss may read NaN as a mark of its own, so it gets the targets as they are.
+Tensor targets_for_output(const Data& batch, size_t output, const std::optional<Loss>& loss, const Tensor& y_pred) {
+  if (loss && !is_built_in(*loss)) return batch.y[output];
+  return without_masked_gaps(batch.y[output], y_pred, weights_for_output(batch, output));
 }
 
 }  // namespace
@@ -113,13 +116,25 @@ CompileOptions with_losses_in_order(CompileOptions options, const std::vector<st
   return options;
 }
 
+CompileOptions with_metrics_in_order(CompileOptions options, const std::vector<std::string>& output_names) {
+  for (Metrics* metrics : {&options.metrics, &options.weighted_metrics}) {
+    if (metrics->names.empty()) continue;
+    const std::vector<Metrics> parts = for_outputs(*metrics, output_names, "metrics");
+    *metrics = parts.size() == 1 ? parts[0] : Metrics();
+    if (parts.size() > 1) metrics->items = parts;
+  }
+  return options;
+}
+
 std::vector<Metric> Objective::Output::all_metrics() const {
   std::vector<Metric> all = metrics;
   all.insert(all.end(), weighted_metrics.begin(), weighted_metrics.end());
   return all;
 }
 
-Objective::Objective(const CompileOptions& options, const std::vector<std::string>& output_names) {
+Objective::Objective(const CompileOptions& options, const std::vector<std::string>& output_names,
+                     std::shared_ptr<const OutputKinds> kinds)
+    : kinds_(std::move(kinds)) {
   const auto losses = for_outputs(options.loss, output_names, "loss");
   const auto weights = for_outputs(options.loss_weights, output_names, "loss_weights");
   const auto metrics = metrics_for_outputs(options.metrics, output_names, "metrics");
@@ -131,10 +146,7 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
     output.loss_weight = at_most_one(weights[i], output.name, "loss_weights").value_or(1);
     collect(metrics[i], output.metrics);
     collect(weighted_metrics[i], output.weighted_metrics);
-    if (output.loss) {
-      ++loss_count_;
-      warn_of_accuracy_on_logits(output);
-    }
+    if (output.loss) ++loss_count_;
     for (const Metric& metric : output.all_metrics()) {
       require(std::ranges::count(listed, metric) == 0,
               "the metric '{}' is listed twice, and would mix its batches. Make a second one.", metric.name());
@@ -150,17 +162,13 @@ Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors&
   Tensor minimized, logged;
   for (size_t i = 0; i < batch.y.size(); ++i) {
     const Output& output = outputs_[i];
-    const Tensor weights =
-        batch.sample_weight.empty() ? Tensor() : batch.sample_weight[batch.sample_weight.size() > 1 ? i : 0];
-    if (output.loss) {
-      const Tensor loss = (*output.loss)(batch.y[i], y_pred[i], weights);
+    if (const Tensor loss = loss_of(i, batch, y_pred[i]); loss.defined()) {
       const Tensor mean = loss.rank() > 0 ? ops::mean(loss) : loss;
-      if (loss_count_ > 1) output.mean_loss.add(mean * rows, rows);
-      minimized = plus(minimized, (loss.rank() > 0 ? total_of(loss, y_pred[i]) : loss) * output.loss_weight);
+      if (loss_count_ > 1 || !layer_losses.empty()) output.mean_loss.add(mean * rows, rows);
+      minimized = plus(minimized, minimized_for(i, batch, y_pred[i], loss) * output.loss_weight);
       logged = plus(logged, mean * output.loss_weight);
     }
-    for (const Metric& metric : output.metrics) metric.update_state(batch.y[i], y_pred[i]);
-    for (const Metric& metric : output.weighted_metrics) metric.update_state(batch.y[i], y_pred[i], weights);
+    update_metrics(i, batch, y_pred[i]);
   }
   for (const Tensor& loss : layer_losses) {
     minimized = plus(minimized, loss);
@@ -169,6 +177,59 @@ Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors&
   // A layer may add its loss only in training.
   mean_loss_.add(logged.defined() ? logged * rows : tensor(0), rows);
   return minimized;
+}
+
+void Objective::set_deviations(size_t output, std::vector<double> deviations) {
+  const std::optional<Loss>& loss = outputs_[output].loss;
+  if (loss && is_distance(*loss)) outputs_[output].deviations = std::move(deviations);
+}
+
+Tensor Objective::minimized_for(size_t output, const Data& batch, const Tensor& y_pred, const Tensor& loss) const {
+  const Output& own = outputs_[output];
+  const auto total = [&](const Tensor& values) { return values.rank() > 0 ? total_of(values, y_pred) : values; };
+  if (own.deviations.empty() || !own.loss) return total(loss);
+  const auto count = static_cast<int>(own.deviations.size());
+  if (count == 1) return total(loss) * standardizing_factor(*own.loss, own.deviations[0]);
+  Tensor sum;
+  for (int i = 0; i < count; ++i) {
+    const auto column_of = [i](const Tensor& all) { return ops::slice(all, {.axis = -1, .start = i, .stop = i + 1}); };
+    const Tensor column = (*own.loss)(column_of(batch.y[output]), column_of(y_pred), weights_for_output(batch, output));
+    sum = plus(sum, total(column) * (standardizing_factor(*own.loss, own.deviations[i]) / count));
+  }
+  return sum;
+}
+
+Tensor Objective::loss_of(size_t output, const Data& batch, const Tensor& y_pred) const {
+  const std::optional<Loss>& loss = outputs_[output].loss;
+  if (!loss) return {};
+  return (*loss)(targets_for_output(batch, output, loss, y_pred), y_pred, weights_for_output(batch, output));
+}
+
+void Objective::update_metrics(size_t output, const Data& batch, const Tensor& y_pred) const {
+  const Output& own = outputs_[output];
+  if (own.metrics.empty() && own.weighted_metrics.empty()) return;
+  if (has_first_metrics_) {
+    for (const Metric& metric : own.metrics) metric.update_state(batch.y[output], y_pred);
+    for (const Metric& metric : own.weighted_metrics)
+      metric.update_state(batch.y[output], y_pred, weights_for_output(batch, output));
+    return;
+  }
+  const OutputKind kind = kinds_->of(output);
+  // Sample weights do not count for the plain metrics, so they hide no target from them.
+  for (const Metric& metric : own.metrics)
+    update_metric(metric, kind, own.loss, targets_for_output({{}, batch.y}, output, own.loss, y_pred), y_pred, {});
+  for (const Metric& metric : own.weighted_metrics) {
+    update_metric(metric, kind, own.loss, targets_for_output(batch, output, own.loss, y_pred), y_pred,
+                  weights_for_output(batch, output));
+  }
+}
+
+double Objective::loss_of_outputs() const {
+  Tensor total;
+  for (const Output& output : outputs_) {
+    if (output.mean_loss.count.item<double>() != 0) total = plus(total, output.mean_loss.result() * output.loss_weight);
+  }
+  return (total.defined() ? total : mean_loss_.result()).item<double>();
 }
 
 Logs Objective::logs() const {

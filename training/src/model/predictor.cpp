@@ -1,29 +1,18 @@
 #include <lamina/graph/detail/serving.h>
 #include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/streaming.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/training/predictor.h>
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 
+#include "fit/suspects.h"
 #include "saving/saving.h"
 
 namespace lamina {
 namespace {
-
-void make_stateful(Config& config) {
-  if (config.is_list()) {
-    std::vector<Config> items = config.items();
-    for (Config& item : items) make_stateful(item);
-    config = Config::list(std::move(items));
-  } else if (config.is_map()) {
-    for (const std::string& key : config.keys()) make_stateful(*config.find(key));
-    if (config.find("go_backwards") == nullptr || config.find("stateful") == nullptr) return;
-    require(!config.at("go_backwards").as_bool(), "the layer '{}' goes backwards in time, so it cannot be streamed.",
-            config.at("name").as_text());
-    config.set("stateful", true);
-  }
-}
 
 void set_shape(Config& input, const Shape& shape) {
   require(shape.rank() > 0, "each of 'input_shapes' needs a batch axis.");
@@ -31,18 +20,13 @@ void set_shape(Config& input, const Shape& shape) {
   input.set("batch_size", write_value(shape[0]));
 }
 
-/// The model as the options want it, with the same weights.
-Network adapted(const Network& model, const PredictorOptions& options) {
-  if (options.input_shapes.empty() && !options.stateful) return model;
+/// The model for inputs of these shapes, with the same weights.
+Network with_input_shapes(const Network& model, const std::vector<Shape>& shapes) {
   Config config = model.config();
   Config& arguments = *config.find(config.class_name());
-  if (options.stateful) make_stateful(arguments);
-  require(options.input_shapes.empty() || options.input_shapes.size() == model.inputs().size(),
-          "the model has {} inputs, but 'input_shapes' has {}.", model.inputs().size(), options.input_shapes.size());
-  for (size_t i = 0; i < options.input_shapes.size(); ++i) {
+  for (size_t i = 0; i < shapes.size(); ++i) {
     Config* several = arguments.find("inputs");
-    set_shape(several != nullptr ? *several->find(several->keys()[i]) : *arguments.find("input"),
-              options.input_shapes[i]);
+    set_shape(several != nullptr ? *several->find(several->keys()[i]) : *arguments.find("input"), shapes[i]);
   }
   Network copy = Network::from_config(config);
   const Variables from = model.weights(), to = copy.weights();
@@ -54,12 +38,80 @@ Network adapted(const Network& model, const PredictorOptions& options) {
   return copy;
 }
 
-detail::FrozenGraph frozen(const Network& model) {
-  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
+Specs input_specs(const Network& model) {
+  Specs specs;
+  for (const Tensor& input : model.inputs()) specs.push_back(detail::without_symbols(input.spec()));
+  return specs;
+}
+
+detail::Graph inference_graph(const Network& model, const Specs& inputs) {
   detail::Trace trace;
-  Tensors inputs;
-  for (const Tensor& input : model.inputs()) inputs.push_back(trace.add_input(detail::without_symbols(input.spec())));
-  return detail::FrozenGraph(trace.finish(model(inputs, {.training = false}, {})));
+  return trace.finish(model(trace.add_inputs(inputs), {.training = false}, {}));
+}
+
+/// Which inputs have the stream's steps along axis 1: those where that is open or `given` changes it, or else the first
+/// with the most axes; and any other sequence that is as long in the model as one of those.
+std::vector<bool> sequences_among(const Specs& own, const Specs& given) {
+  std::vector<size_t> certain;
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (own[i].rank() > 1 && (!own[i].shape[1].known() || own[i].shape[1] != given[i].shape[1])) certain.push_back(i);
+  }
+  if (certain.empty()) certain.push_back(std::ranges::max_element(own, {}, &Spec::rank) - own.begin());
+  require(own[certain[0]].rank() > 1, "a stream needs an input of shape (batch, time, …), got {}.", own);
+  std::vector<bool> sequences(own.size());
+  for (size_t i = 0; i < own.size(); ++i) {
+    sequences[i] = std::ranges::any_of(certain, [&](size_t other) {
+      return own[i].rank() >= std::min(own[other].rank(), 3) && own[i].shape[1] == own[other].shape[1];
+    });
+  }
+  return sequences;
+}
+
+detail::Graph stream_graph(const Network& model, const std::vector<Shape>& shapes) {
+  const Specs own = input_specs(model);
+  const std::vector<std::string> names = model.input_names();
+  Specs given = own;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    require(shapes[i].rank() == own[i].rank(), "the input '{}' has shape {}, but 'input_shapes' gives it {}.", names[i],
+            own[i].shape, shapes[i]);
+    given[i].shape = shapes[i];
+  }
+  // With the time left open, the graph shows what each op does with it.
+  Specs open = given;
+  std::vector<Shape> at_own_length;
+  bool fits = true;
+  const std::vector<bool> sequences = sequences_among(own, given);
+  for (size_t i = 0; i < own.size(); ++i) {
+    Shape rest = at_own_length.emplace_back(given[i].shape);
+    if (sequences[i]) {
+      at_own_length[i][1] = own[i].shape[1];
+      open[i].shape[1] = unknown;
+      rest[1] = 1;
+    }
+    require(rest.known(),
+            "a stream needs a known batch size and known lengths but for the time, and the input '{}' has "
+            "shape {}. Give 'input_shapes'.",
+            names[i], given[i].shape);
+    fits &= compatible(at_own_length[i], own[i].shape);
+  }
+  const Network fitting = fits ? model : with_input_shapes(model, at_own_length);
+  detail::Graph whole;
+  try {
+    whole = inference_graph(fitting, open);
+  } catch (const InputError& error) {
+    refuse("the model cannot be streamed, since it does not take just any number of steps. {}", error.cause());
+  }
+  return detail::streamed(std::move(whole), given);
+}
+
+detail::FrozenGraph frozen(const Network& model, const PredictorOptions& options) {
+  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
+  const std::vector<Shape>& shapes = options.input_shapes;
+  require(shapes.empty() || shapes.size() == model.inputs().size(),
+          "the model has {} inputs, but 'input_shapes' has {}.", model.inputs().size(), shapes.size());
+  if (options.stateful) return detail::FrozenGraph(stream_graph(model, shapes));
+  const Network fitting = shapes.empty() ? model : with_input_shapes(model, shapes);
+  return detail::FrozenGraph(inference_graph(fitting, input_specs(fitting)));
 }
 
 /// What a call needs. A thread keeps it, so that later calls allocate nothing.
@@ -101,6 +153,7 @@ struct Predictor::State {
     for (const Tensor& value : carried) memory.inputs.push_back(detail::bytes_of(value));
     std::unique_lock lock(mutex, std::defer_lock);
     if (!carried.empty()) lock.lock();
+    detail::require_no_suspects(graph.graph(), input_names, memory.shapes, memory.inputs);
     planned.run(memory.inputs, memory.outputs);
   }
 
@@ -123,7 +176,7 @@ struct Predictor::State {
 
 Predictor::Predictor(const Network& model, const PredictorOptions& options) {
   const detail::EagerScope apart;
-  state_ = std::make_shared<State>(frozen(adapted(model, options)), model.input_names());
+  state_ = std::make_shared<State>(frozen(model, options), model.input_names());
 }
 
 Predictor::Predictor(const std::string& path, const PredictorOptions& options)
@@ -131,7 +184,9 @@ Predictor::Predictor(const std::string& path, const PredictorOptions& options)
 
 Predictor Predictor::from_bytes(std::span<const std::byte> file, const PredictorOptions& options) {
   const std::string origin = "the model's bytes";
-  return Predictor(detail::model_from(io::read_model_bytes(file, origin), origin, false), options);
+  const Model model =
+      detail::model_from(io::read_model_bytes(file, origin, {.defers_training_state = true}), origin, false);
+  return Predictor(model, options);
 }
 
 Specs Predictor::inputs() const { return state_->inputs; }

@@ -41,7 +41,7 @@ StepFunction compile_step(const char* name, const Tensors& inputs, std::function
 
 size_t prepare_step(const StepFunction& step, Batches& batches, int64_t index) {
   const Data& batch = batches.get(index);
-  const ReplicaScope replica(replication(), batches.share_of(index));
+  const ReplicaScope replica(batches.replication_of(index), batches.share_of(index));
   return step.prepare(batch.x, batch.y, batch.sample_weight);
 }
 
@@ -58,7 +58,7 @@ void align_ranks(const StepFunction& step, Batches& batches) {
 
   const Data& batch = batches.get(0);
   const ConcreteFunction trace = [&] {
-    const ReplicaScope replica(replication(), batches.share_of(0));
+    const ReplicaScope replica(batches.replication_of(0), batches.share_of(0));
     return step.concrete(batch.x, batch.y, batch.sample_weight);
   }();
   copy_from_first_rank(trace.variables());

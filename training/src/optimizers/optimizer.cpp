@@ -1,6 +1,7 @@
 // An optimizer's settings and variables. step.cpp has what it does with them.
 
 #include <lamina/graph/container.h>
+#include <lamina/graph/detail/placeholders.h>
 #include <lamina/graph/detail/trace.h>
 
 #include <algorithm>
@@ -69,8 +70,18 @@ void OptimizerState::WeightState::reset() const {
   if (accumulator.defined()) accumulator.assign(0);
 }
 
+void OptimizerState::defer(std::function<void()> fill) {
+  const std::lock_guard lock(mutex_);
+  fill_slots_ = std::move(fill);
+}
+
 const OptimizerState::WeightState* OptimizerState::find(const Variable& weight) {
   const std::lock_guard lock(mutex_);
+  if (fill_slots_) {
+    const EagerScope outside_traces;
+    fill_slots_();
+    fill_slots_ = nullptr;
+  }
   const auto found = weights_.find(weight.identity());
   return found != weights_.end() ? &found->second : nullptr;
 }
@@ -82,15 +93,16 @@ const OptimizerState::WeightState& OptimizerState::of(const Variable& weight) {
   const auto variable = [&](const Tensor& value, const std::string& name) {
     return state_variable(value, weight.name() + "_" + name);
   };
+  const auto filled = [](const Spec& spec, double value) {
+    return PlaceholderScope::applies_to(spec) ? placeholder(spec) : ops::full(spec.shape, value, spec.dtype);
+  };
   WeightState made{weight, algorithm.method_for(weight), {}};
-  for (const Slot& slot : made.method.slots) {
-    const Spec spec = slot.spec.value_or(weight.spec());
-    made.slots.push_back(variable(ops::full(spec.shape, slot.first_value, spec.dtype), slot.name));
-  }
+  for (const Slot& slot : made.method.slots)
+    made.slots.push_back(variable(filled(slot.spec.value_or(weight.spec()), slot.first_value), slot.name));
   // Zeros, as in Keras, would drag down a weight that joins after the first step.
   if (settings.use_ema) made.average = variable(weight, "average");
   if (settings.gradient_accumulation_steps > 0)
-    made.accumulator = variable(ops::zeros(weight.shape(), weight.dtype()), "gradient_accumulator");
+    made.accumulator = variable(filled(weight.spec(), 0), "gradient_accumulator");
   const std::lock_guard lock(mutex_);
   return weights_.try_emplace(weight.identity(), std::move(made)).first->second;
 }
@@ -118,6 +130,7 @@ void OptimizerState::reset_slots() {
   const EagerScope outside_traces;
   for (size_t i = 0; i < algorithm.shared.size(); ++i) algorithm.shared[i].assign(first_shared_values_[i]);
   const std::lock_guard lock(mutex_);
+  fill_slots_ = nullptr;
   for (const auto& entry : weights_) {
     if (entry.second.weight.initialized()) entry.second.reset();
   }

@@ -42,6 +42,29 @@ Tensors saved_loss_scale(const io::Weights& file) {
   return {all.begin() + idle_values, all.end() - std::ssize(inner->second.values)};
 }
 
+/// The slots in the order of Keras 2's optimizers.
+Variables keras2_slots(OptimizerState& state, const Variables& weights, bool has_keras3_order) {
+  Variables slots;
+  if (has_keras3_order || state.description.class_name() == "Ftrl") {
+    slots = state.variables(weights);
+    slots.erase(slots.begin(), slots.begin() + std::ssize(state.counters()));
+    keep_tracked(slots, state);
+    return slots;
+  }
+  for (size_t slot = 0; !weights.empty() && slot < state.of(weights[0]).slots.size(); ++slot) {
+    for (const Variable& weight : weights) slots.push_back(state.of(weight).slots.at(slot));
+  }
+  return slots;
+}
+
+/// Most of Keras 2's files lack Nadam's product of momenta, which follows from the count of steps.
+void replay_shared_updates(const OptimizerState& state) {
+  // By then the product has vanished beside 1, even for a `beta_1` of 0.99.
+  constexpr int64_t most_steps = 2000;
+  const int64_t steps = std::min(state.iterations.item<int64_t>(), most_steps);
+  for (int64_t step = 1; step <= steps; ++step) state.algorithm.begin_update(tensor(static_cast<double>(step)));
+}
+
 }  // namespace
 
 Variables own_variables(const Optimizer& optimizer) {
@@ -103,6 +126,30 @@ bool add_optimizer_state(Restoration& restoration, const Optimizer& optimizer, c
   } else if (scaling != nullptr) {
     restoration.add_last([optimizer] { optimizer.loss_scale()->reset(); });
   }
+  return true;
+}
+
+bool add_keras2_optimizer_state(Restoration& restoration, const Optimizer& optimizer, const Variables& weights,
+                                const io::Keras2Optimizer& saved) {
+  OptimizerState& state = optimizer.state();
+  Variables variables = saved.slots.empty() ? Variables() : keras2_slots(state, weights, saved.has_keras3_order);
+  Tensors values = saved.slots;
+  // Some releases keep a slot that does nothing: SGD's without momentum, and Adam's third without `amsgrad`.
+  const std::string& name = state.description.class_name();
+  if ((name == "SGD" || name == "Adam") && values.size() == variables.size() + weights.size())
+    values.resize(variables.size());
+  if (saved.iterations.defined()) {
+    variables.push_back(state.iterations);
+    values.push_back(saved.iterations);
+  }
+  if (saved.momentum_product.defined() && !state.algorithm.shared.empty()) {
+    variables.push_back(state.algorithm.shared[0]);
+    values.push_back(saved.momentum_product);
+  }
+  if (!fit(variables, values)) return false;
+  restoration.add(variables, values, "the optimizer");
+  if (!saved.momentum_product.defined() && state.algorithm.begin_update)
+    restoration.add_last([optimizer] { replay_shared_updates(optimizer.state()); });
   return true;
 }
 

@@ -22,6 +22,10 @@ bool has_optimizer_state(const io::Weights& file);
 bool add_optimizer_state(Restoration& restoration, const Optimizer& optimizer, const Variables& weights,
                          const io::Weights& file);
 
+/// The same for the state of Keras 2's optimizers, whose slots are for `weights` in that order.
+bool add_keras2_optimizer_state(Restoration& restoration, const Optimizer& optimizer, const Variables& weights,
+                                const io::Keras2Optimizer& saved);
+
 /// Keras's settings name the optimizer as it was before `compile` wrapped it, so only its state tells whether it did.
 CompileOptions with_saved_loss_scaling(CompileOptions options, const io::Weights& file);
 

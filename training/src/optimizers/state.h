@@ -76,6 +76,9 @@ class OptimizerState {
   const WeightState& of(const Variable& weight);
   const WeightState* find(const Variable& weight);
 
+  /// `fill` gives the slots their values, and runs before any of them is first used.
+  void defer(std::function<void()> fill);
+
   /// The count of steps and the learning rate, unless that is a schedule.
   Variables counters() const;
   /// All of its variables for these weights, in Keras's order.
@@ -103,6 +106,7 @@ class OptimizerState {
  private:
   Tensors first_shared_values_;
   std::mutex mutex_;
+  std::function<void()> fill_slots_;
   std::unordered_map<const VariableState*, WeightState> weights_;
   Variables excluded_weights_;
   std::vector<NameFilter> excluded_names_;

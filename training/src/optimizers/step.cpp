@@ -52,7 +52,7 @@ struct Gate {
 };
 
 /// What all weights' updates in one step share. `number` counts from 1.
-struct Update {
+struct StepSettings {
   Tensor rate, number;
   Gate gate;
 };
@@ -101,7 +101,7 @@ std::string owner_of(const Variable& weight) {
   return path.substr(0, path.rfind('/'));
 }
 
-void update_weight(OptimizerState& state, const Gradient& gradient, const Update& update) {
+void update_weight(OptimizerState& state, const Gradient& gradient, const StepSettings& update) {
   const WeightState& own = *gradient.owner;
   const detail::OriginScope origin(detail::Origin::Kind::function, owner_of(own.weight));
   const detail::Method& method = own.method;
@@ -128,7 +128,7 @@ void update_weight(OptimizerState& state, const Gradient& gradient, const Update
   for (size_t i = 0; i < own.slots.size(); ++i) own.slots[i].assign(updated[1 + i]);
 }
 
-void update_shared(const detail::Algorithm& algorithm, const Update& update) {
+void update_shared(const detail::Algorithm& algorithm, const StepSettings& update) {
   if (!algorithm.begin_update) return;
   if (!update.gate.is_open.defined()) return algorithm.begin_update(update.number);
   const Tensors old(algorithm.shared.begin(), algorithm.shared.end());
@@ -136,7 +136,7 @@ void update_shared(const detail::Algorithm& algorithm, const Update& update) {
   for (size_t i = 0; i < old.size(); ++i) algorithm.shared[i].assign(update.gate.pass(algorithm.shared[i], old[i]));
 }
 
-void update_all(OptimizerState& state, std::vector<Gradient> gradients, const Update& update) {
+void update_all(OptimizerState& state, std::vector<Gradient> gradients, const StepSettings& update) {
   clip(gradients, state.settings);
   update_shared(state.algorithm, update);
   for (const Gradient& gradient : gradients) update_weight(state, gradient, update);
@@ -150,7 +150,7 @@ void accumulate(const Gradient& gradient, const Gate& gate) {
   sum.assign(prim::step_by_rows(add, gradient.raw, {sum}, true)[0]);
 }
 
-void update_from_sums(OptimizerState& state, std::vector<Gradient> gradients, int steps, const Update& update) {
+void update_from_sums(OptimizerState& state, std::vector<Gradient> gradients, int steps, const StepSettings& update) {
   for (Gradient& gradient : gradients)
     gradient = {gradient.owner, gradient.owner->accumulator, static_cast<double>(steps)};
   update_all(state, gradients, update);
@@ -205,7 +205,7 @@ void Optimizer::apply(const Tensors& gradients, const Variables& weights) const 
   const Tensor count = iterations(), rate = current_learning_rate();
   const Tensor updates = steps > 0 ? floor_divide(count, steps) : count;
   const Gate gate = {loss_scale_ != nullptr ? detail::all_finite(of_batch) : Tensor()};
-  const Update update = {rate, updates + 1, gate};
+  const StepSettings update = {rate, updates + 1, gate};
   if (steps > 0) {
     for (const Gradient& gradient : given) accumulate(gradient, gate);
     cond(

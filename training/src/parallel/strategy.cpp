@@ -73,7 +73,7 @@ void require_same_on_all_ranks(const Config& facts) {
 
 void require_same_settings_on_all_ranks(const Config& settings) {
   const std::vector<std::string> found =
-      differences(io::parse_json(from_first_replica(io::to_json(settings)), "rank 0"), settings, false);
+      differences(io::parse_json(from_first_replica(io::to_json(settings)), "rank 0", SIZE_MAX), settings, false);
   if (!found.empty()) refuse("all ranks must train alike. Against rank 0, {}.", found[0]);
 }
 

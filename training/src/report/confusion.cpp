@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "losses/loss_facts.h"
 #include "model/model_state.h"
 
 namespace lamina::detail {
@@ -38,10 +39,9 @@ struct Scores {
 /// An output whose loss or metrics suggest classes. Its targets decide.
 class Candidate {
  public:
-  static std::optional<Candidate> of(const Objective::Output& output, size_t index) {
-    const bool is_described = output.loss && !output.loss->config().is_null();
-    const std::string loss = is_described ? output.loss->config().class_name() : "";
-    const Config arguments = is_described ? output.loss->config().arguments() : Config();
+  static std::optional<Candidate> of(const Model& model, size_t index) {
+    const Objective::Output& output = steps_of(model).objective.outputs()[index];
+    const std::string loss = output.loss ? detail::class_of(*output.loss) : "";
     const Loss::Traits traits = output.loss ? output.loss->traits() : Loss::Traits();
     const auto is_accuracy = [](const Metric& metric) { return metric.name().ends_with("accuracy"); };
     const bool suggests_classes = traits.class_axis || loss.ends_with("Crossentropy") || loss.ends_with("Hinge") ||
@@ -54,12 +54,10 @@ class Candidate {
     candidate.index = index;
     candidate.confusion.output = output.name;
     candidate.takes_soft_targets_ = loss.starts_with("Categorical");
-    const Config *axis = arguments.find("axis"), *from_logits = arguments.find("from_logits");
-    candidate.axis_ = traits.class_axis.value_or(
-        candidate.takes_soft_targets_ && axis != nullptr ? static_cast<int>(axis->as_integer()) : -1);
+    candidate.axis_ = output.loss ? class_axis_of(*output.loss).value_or(-1) : -1;
     candidate.ignored_ = traits.ignore_class;
     candidate.is_hinge_ = loss.ends_with("Hinge");
-    candidate.threshold_ = candidate.is_hinge_ || (from_logits != nullptr && *from_logits == true) ? 0 : 0.5F;
+    candidate.threshold_ = static_cast<float>(threshold_of(model, index));
     return candidate;
   }
 
@@ -146,9 +144,8 @@ void add_batches(std::vector<Candidate>& candidates, const Model& model, const B
 
 std::vector<Confusion> count_confusions(const Model& model, const BatchWalk& for_each_batch) {
   std::vector<Candidate> candidates;
-  const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (std::optional<Candidate> candidate = Candidate::of(outputs[i], i)) candidates.push_back(std::move(*candidate));
+  for (size_t i = 0; i < model.outputs().size(); ++i) {
+    if (std::optional<Candidate> candidate = Candidate::of(model, i)) candidates.push_back(std::move(*candidate));
   }
   if (candidates.empty()) return {};
 

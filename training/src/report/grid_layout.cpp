@@ -7,13 +7,13 @@
 namespace lamina::detail {
 namespace {
 
-using Node = GridLayout::Node;
+using GridNode = GridLayout::Node;
 using Numbers = std::vector<size_t>;
 
 constexpr int64_t row_gap = 26, column_gap = 16, lane_gap = 10;
 
 /// A node stands just below its lowest source, and one without sources just above its first reader.
-Numbers rows_of(const std::vector<Node>& nodes) {
+Numbers rows_of(const std::vector<GridNode>& nodes) {
   Numbers rows(nodes.size(), 0), first_readers(nodes.size(), SIZE_MAX);
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const size_t source : nodes[i].sources) rows[i] = std::max(rows[i], rows[source] + 1);
@@ -26,7 +26,7 @@ Numbers rows_of(const std::vector<Node>& nodes) {
 }
 
 /// Each node wants the column of its leftmost source, and moves right as far as it must.
-Numbers columns_of(const std::vector<Node>& nodes, const std::vector<Numbers>& by_row) {
+Numbers columns_of(const std::vector<GridNode>& nodes, const std::vector<Numbers>& by_row) {
   Numbers columns(nodes.size(), SIZE_MAX);
   for (Numbers row : by_row) {
     for (const size_t i : row) {
@@ -69,7 +69,7 @@ struct Column {
 
 }  // namespace
 
-GridLayout::GridLayout(const std::vector<Node>& nodes) : places(nodes.size()) {
+GridLayout::GridLayout(const std::vector<GridNode>& nodes) : places(nodes.size()) {
   if (nodes.empty()) return;
   const Numbers node_rows = rows_of(nodes);
   std::vector<Numbers> by_row(std::ranges::max(node_rows) + 1);

@@ -23,6 +23,24 @@ bool is_federated(const Config& config) {
   return section != nullptr && !section->is_null();
 }
 
+/// Reports are passed on, and a path such as /home/ada/patients/x.npy tells more than it should. It becomes …/x.npy.
+Config without_folders(Config config) {
+  if (config.is_text() && config.as_text().size() > 1 && config.as_text().starts_with('/')) {
+    // After ":/" comes a dataset's path in its file.
+    const std::string& path = config.as_text();
+    const size_t last_letter = path.find_last_not_of('/', path.find(":/"));
+    return "…" + path.substr(path.rfind('/', last_letter));
+  }
+  if (config.is_list()) {
+    Config list = Config::list();
+    for (const Config& item : config.items()) list.push_back(without_folders(item));
+    return list;
+  }
+  if (!config.is_map()) return config;
+  for (const std::string& key : config.keys()) *config.find(key) = without_folders(std::move(*config.find(key)));
+  return config;
+}
+
 /// With the defaults of `compile` and `fit`.
 Config resolved(Config config, const Model& model, const FitData& data, const FitOptions& options) {
   const Config all_settings = as_written(saved_compile_settings(model));
@@ -80,7 +98,7 @@ decltype(RunOptions::on_end) report_writer(const Model& model, const FitData& da
                                            const Config& config) {
   const Report start = {.title = title_of(options.output),
                         .model = model,
-                        .config = resolved(config, model, data, options),
+                        .config = without_folders(resolved(config, model, data, options)),
                         .is_federated = is_federated(config)};
   const int batch_size = data.train.state().batch_size.value_or(options.batch_size);
   const fs::path path = fs::path(options.output) / report_file_name;

@@ -65,6 +65,8 @@ class Comparison {
       if (brief(before) != brief(now) && place.key != "layers") return note(place, brief(before), brief(now));
       return note(place, format_text("a list of {}", count), format_text("one of {}", now.items().size()));
     }
+    // A vocabulary has millions of items, and a place for each would cost more than comparing them.
+    if (count > 0 && !before.items()[0].is_map() && before == now) return;
     for (size_t i = 0; i < count; ++i)
       compare({format_text("{}[{}]", place.path, i), place.owner}, before.items()[i], now.items()[i]);
   }
@@ -127,7 +129,7 @@ class Comparison {
 
 std::vector<std::string> differences(const Config& before, const Config& now, bool ignores_learning_rates) {
   // `before` has been through JSON, which changes text that is not UTF-8.
-  const Config stored = io::parse_json(io::to_json(now), "");
+  const Config stored = io::parse_json(io::to_json(now), "", SIZE_MAX);
   Comparison comparison(ignores_learning_rates);
   for (const std::string& section : before.keys())
     comparison.add_section(section, before.at(section), value_at(stored, section));

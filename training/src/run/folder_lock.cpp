@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <lamina/graph/error.h>
+#include <lamina/io/detail/file_stamp.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -64,27 +65,39 @@ bool lock_by_link(const fs::path& link) {
   return false;
 }
 
+/// Gives the descriptor, or -1 where the file system has no locks. NFS passes a lock on to the server only for a file,
+/// not for a folder, and an exclusive one only if the file is open for writing.
+int lock_by_file(const fs::path& file) {
+  while (true) {
+    const int descriptor = ::open(file.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (descriptor < 0) return -1;
+    const int failure = ::flock(descriptor, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+    // A run that has just ended may have removed the file, and then the lock is on nothing.
+    if (failure == 0 && io::stamp_of(descriptor).is_of_same_file(io::stamp_of(file))) return descriptor;
+    ::close(descriptor);
+    if (failure == EWOULDBLOCK) refuse_at({file.parent_path()}, in_use);
+    if (failure == 0) continue;
+    ::unlink(file.c_str());
+    return -1;
+  }
+}
+
 }  // namespace
 
-FolderLock::FolderLock(const fs::path& folder) {
-  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor >= 0 && ::flock(descriptor, LOCK_EX | LOCK_NB) == 0) {
-    descriptor_ = descriptor;
-    return;
-  }
-  const bool is_taken = errno == EWOULDBLOCK;
-  if (descriptor >= 0) ::close(descriptor);
-  if (is_taken) refuse_at({folder}, in_use);
-  if (lock_by_link(folder / ".lock")) {
-    link_ = folder / ".lock";
+FolderLock::FolderLock(const fs::path& folder) : descriptor_(lock_by_file(folder / ".flock")) {
+  if (descriptor_ >= 0) {
+    path_ = folder / ".flock";
+  } else if (lock_by_link(folder / ".lock")) {
+    path_ = folder / ".lock";
   } else {
     warn(format_text("{} cannot be locked, so nothing keeps another run out of it.", folder.string()));
   }
 }
 
 FolderLock::~FolderLock() {
+  // The name goes first, while no other run can have the lock.
+  if (!path_.empty()) ::unlink(path_.c_str());
   if (descriptor_ >= 0) ::close(descriptor_);
-  if (!link_.empty()) ::unlink(link_.c_str());
 }
 
 }  // namespace lamina::detail

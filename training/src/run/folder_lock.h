@@ -15,8 +15,8 @@ class FolderLock {
 
  private:
   int descriptor_ = -1;
-  /// Names this process, where the file system has no locks.
-  std::filesystem::path link_;
+  /// The locked file. Where the file system has no locks, a link that names this process.
+  std::filesystem::path path_;
 };
 
 }  // namespace lamina::detail

@@ -98,6 +98,7 @@ RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& 
       run_(run),
       folder_(options.output),
       writes_(!is_follower()),
+      defaults_(run.defaults),
       settings_(std::make_shared<Config>(std::move(settings))) {
   if (!writes_) return;
   check(folder_, options.resume);
@@ -123,6 +124,12 @@ void RunFolder::check(const fs::path& folder, bool resumes) {
     }
   }
   std::error_code ignored;
+  if (fs::is_regular_file(folder / model_name, ignored) && !is_there(folder / checkpoint_name)) {
+    refuse_at({folder},
+              "this folder holds a trained {}, but no {} to go on from. To train on, name that file as the `model`, "
+              "and give another --output.",
+              model_name, checkpoint_name);
+  }
   fs::path nearest = fs::absolute(folder);
   while (!is_there(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
   if (!fs::is_directory(nearest, ignored))
@@ -139,18 +146,35 @@ bool RunFolder::has_file(const char* name) const {
   return on_any_replica(writes_ && is_there(folder_ / name) ? 1 : 0) != 0;
 }
 
-std::optional<io::ModelFile> RunFolder::read_checkpoint() const {
-  const fs::path path = folder_ / checkpoint_name;
-  if (!has_file(checkpoint_name)) return {};
-  if (!is_data_parallel()) return io::read_model_file(path);
-  // The other ranks need not see the folder.
-  const std::string bytes = from_first_rank(writes_ ? io::read_file(path) : "");
-  return io::read_model_bytes(std::as_bytes(std::span(bytes)), path);
+std::optional<io::ModelFile> RunFolder::checkpoint_in(const fs::path& folder) {
+  const fs::path path = folder / checkpoint_name;
+  std::optional<io::ModelFile> file;
+  in_parallel([&] {
+    if (on_any_replica(!is_follower() && is_there(path) ? 1 : 0) == 0) return;
+    if (!is_data_parallel()) {
+      file = io::read_model_file(path);
+      return;
+    }
+    // The other ranks need not see the folder.
+    const std::string bytes = from_first_rank(is_follower() ? "" : io::read_file(path));
+    file = io::read_model_bytes(std::as_bytes(std::span(bytes)), path);
+  });
+  return file;
+}
+
+std::optional<Config> RunFolder::first_attachments_in(const fs::path& folder, bool resumes) {
+  const std::optional<io::ModelFile> file = resumes && !folder.empty() ? checkpoint_in(folder) : std::nullopt;
+  if (!file || located({folder / checkpoint_name}, [&] { return run_state_of(*file).defaults; }) > 1) return {};
+  return file->attachments;
+}
+
+int RunFolder::defaults_of(const fs::path& folder, bool resumes) {
+  return first_attachments_in(folder, resumes) ? 1 : 2;
 }
 
 std::optional<Position> RunFolder::resume(const std::vector<std::string>& sources) {
   const fs::path path = folder_ / checkpoint_name;
-  const std::optional<io::ModelFile> checkpoint = read_checkpoint();
+  const std::optional<io::ModelFile> checkpoint = checkpoint_in(folder_);
   if (!checkpoint) return {};
   const io::ModelFile& file = *checkpoint;
   return located({path}, [&] {
@@ -174,8 +198,10 @@ std::optional<Position> RunFolder::resume(const std::vector<std::string>& source
     restoration.commit();
     restoration_ = std::move(restoration);
     settings_ = saved.settings;
+    defaults_ = saved.defaults;
     history_ = std::move(saved.history);
     if (!writes_) return position;
+    if (position.finished) io::remove_unfinished_files(folder_);
     read_seconds(folder_ / history_name, history_);
     if (options_.verbose) {
       const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
@@ -224,7 +250,7 @@ void RunFolder::begin(const Position& position, const FitPlan& plan) {
 }
 
 Checkpoint RunFolder::capture(const Position& position) const {
-  Checkpoint checkpoint = {{}, {.position = position, .settings = settings_}, history_.size()};
+  Checkpoint checkpoint = {{}, {.position = position, .settings = settings_, .defaults = defaults_}, history_.size()};
   if (writes_) {
     checkpoint.file = steps_.snapshot();
     checkpoint.state.learning_rates = learning_rates(steps_.trainee());
@@ -282,6 +308,11 @@ void RunFolder::interrupt(Checkpoint checkpoint) {
 void RunFolder::finish(Checkpoint last, const Tensors& last_weights) {
   if (!writes_) return flush_on_all_ranks();
   writer_.flush();
+  // A model without a checkpoint cannot be resumed, and the run may be killed between the two.
+  if (!is_there(folder_ / checkpoint_name)) {
+    save(last);
+    writer_.flush();
+  }
   writing([&] {
     if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
     if (run_.on_end) run_.on_end(history_, "");

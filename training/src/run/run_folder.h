@@ -29,12 +29,21 @@ class RunFolder {
   /// nothing.
   static void check(const std::filesystem::path& folder, bool resumes);
   static std::vector<std::string> files_in(const std::filesystem::path& folder);
+  /// RunState's `defaults` of the run that is to be resumed, or of a new one. All ranks must call it.
+  static int defaults_of(const std::filesystem::path& folder, bool resumes);
+  /// The model's attachments, if lamina 0.1.0 began the run that is to be resumed. All ranks must call it.
+  static std::optional<Config> first_attachments_in(const std::filesystem::path& folder, bool resumes);
+  /// The checkpoint in the folder, if it has one. All ranks must call it.
+  static std::optional<io::ModelFile> checkpoint_in(const std::filesystem::path& folder);
 
   /// Loads the checkpoint, if there is one, into the trainee and the callbacks. `sources` are the data's files, for a
   /// refusal. A finished run stays so unless it has epochs left.
   std::optional<Position> resume(const std::vector<std::string>& sources);
   /// Comes after `on_train_begin`, and takes back what that has done to resumed variables.
   void begin(const Position& position, const FitPlan& plan);
+
+  /// RunState's. After `resume`, they are those of the checkpoint.
+  int defaults() const { return defaults_; }
 
   Checkpoint capture(const Position& position) const;
   /// That of the first so many epochs, resumed ones included.
@@ -55,7 +64,6 @@ class RunFolder {
  private:
   /// As the first rank sees it.
   bool has_file(const char* name) const;
-  std::optional<io::ModelFile> read_checkpoint() const;
   void require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const;
   void restore_callbacks(const std::vector<CallbackState>& states) const;
   void flush_on_all_ranks();
@@ -67,6 +75,7 @@ class RunFolder {
   const RunOptions& run_;
   std::filesystem::path folder_;
   const bool writes_;
+  int defaults_;
   const char* signal_name_ = nullptr;
   std::shared_ptr<const Config> settings_;
   std::optional<Restoration> restoration_;

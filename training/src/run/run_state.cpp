@@ -56,6 +56,7 @@ const Tensor& array_in(const io::ModelFile& file, const std::string& key) {
 void add_run_state(const RunState& state, io::ModelFile& file) {
   Config run = Config::map();
   describe(state, [&](const char* name, const auto& value) { run.set(name, write_value(value)); });
+  run.set("defaults", state.defaults);
   run.set("history", history_config(state.history, !state.position.finished));
   Config callbacks = Config::list(), final_weights = Config::list();
   for (const CallbackState& callback : state.callbacks) {
@@ -80,6 +81,8 @@ RunState run_state_of(const io::ModelFile& file) {
   RunState state = {.history = history_of(run->at("history")),
                     .settings = std::make_shared<Config>(run->at("settings"))};
   describe(state, [&](const char* name, auto& value) { read_value(run->at(name), value); });
+  state.defaults = 1;
+  if (const Config* defaults = run->find("defaults")) read_value(*defaults, state.defaults);
   require(state.position.epoch >= 0 && state.position.step >= 0, "its epoch or step is negative.");
   for (const Config& entry : run->at("callbacks").items()) {
     CallbackState callback = {entry.at("values")};

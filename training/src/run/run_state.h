@@ -33,6 +33,8 @@ struct RunState {
   /// Callbacks may have changed these.
   std::vector<double> learning_rates = {};
   Ints frozen_layers = {};
+  /// 1 if lamina 0.1.0 began the run, which then keeps that release's split, encoding and batch statistics.
+  int defaults = 2;
   /// Of a finished run, by their places in `weights()`: those that the end of `fit` has changed.
   std::map<size_t, Tensor> final_weights = {};
 };

@@ -15,32 +15,35 @@ class Taker {
  public:
   Taker(Restoration& restoration, bool skip_mismatch) : restoration_(restoration), skip_mismatch_(skip_mismatch) {}
 
-  void take(const Variables& variables, const Tensors& values, const std::string& owner) {
+  bool take(const Variables& variables, const Tensors& values, const std::string& owner) {
     try {
       Restoration().add(variables, values, owner);
     } catch (const InputError& error) {
-      return misfit(error.cause());
+      misfit(error.cause());
+      return false;
     }
     restoration_.add(variables, values, owner);
-    has_taken_ |= !variables.empty();
+    for (const Variable& variable : variables) loaded.variables.insert(variable.identity());
+    return true;
   }
 
   void misfit(const std::string& cause) {
     require(skip_mismatch_, "{}", cause);
-    left_out_.push_back(cause);
+    loaded.left_out.push_back(cause);
   }
-  void absent(const std::string& owner) { left_out_.push_back(owner + " is not in the file."); }
+  void absent(const std::string& owner) { loaded.left_out.push_back(owner + " is not in the file."); }
 
-  std::vector<std::string> finish() const {
-    require(has_taken_ || left_out_.empty(), "none of its weights fits the model. For one, {}",
-            left_out_.empty() ? "" : left_out_.front());
-    return left_out_;
+  void require_any() const {
+    require(!loaded.variables.empty() || loaded.left_out.empty(), "none of its weights fits the model. For one, {}",
+            loaded.left_out.empty() ? "" : loaded.left_out.front());
   }
+
+  LoadedLayers loaded;
+  Freezing freezing = Freezing::as_now;
 
  private:
   Restoration& restoration_;
-  bool skip_mismatch_, has_taken_ = false;
-  std::vector<std::string> left_out_;
+  bool skip_mismatch_;
 };
 
 constexpr std::string_view member_prefix = "layers/";
@@ -115,7 +118,7 @@ bool holds_layer_weights(const std::string& path, const io::VariableGroup& group
 void take_groups(Taker& taker, const Layer& model, const io::ModelFile& file, Matching matching) {
   const std::vector<LayerVariables> layers = variables_by_path(model);
   const std::vector<std::optional<std::string>> paths = paths_in_file(layers, file.weights, matching);
-  std::set<std::string> used;
+  std::set<std::string> used, taken;
   for (size_t i = 0; i < layers.size(); ++i) {
     const LayerVariables& layer = layers[i];
     const std::optional<std::string>& path = paths[i];
@@ -124,13 +127,18 @@ void take_groups(Taker& taker, const Layer& model, const io::ModelFile& file, Ma
       continue;
     }
     const auto group = file.weights.find(*path);
-    taker.take(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), described(layer.layer));
+    if (taker.take(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), described(layer.layer)))
+      taken.insert(*path);
     used.insert(*path);
+    if (group != file.weights.end()) taker.loaded.paths[&layer.layer.body()] = *path;
     for (size_t index = 0; matching != Matching::by_name && index < layer.unsaved.size(); ++index) {
       const auto array = file.extra_arrays.find(unsaved_key(*path, index));
       if (array != file.extra_arrays.end()) taker.take({layer.unsaved[index]}, {array->second}, described(layer.layer));
     }
   }
+  taker.loaded.uses_whole_file = std::ranges::all_of(file.weights, [&](const auto& entry) {
+    return !holds_layer_weights(entry.first, entry.second) || taken.contains(entry.first);
+  });
   for (const auto& [path, group] : file.weights) {
     if (matching == Matching::by_name || !holds_layer_weights(path, group) || used.contains(path)) continue;
     taker.misfit(format_text("the file has weights for '{}' ({}), which the model lacks.", group.name, path));
@@ -147,7 +155,7 @@ std::vector<Layer> layers_with_weights(const Layer& model) {
 }
 
 void take_legacy_layer(Taker& taker, const Layer& layer, const io::LegacyLayer& saved) {
-  taker.take(in_legacy_order(layer, saved), saved.values, described(layer));
+  taker.take(in_legacy_order(layer, saved, taker.freezing), saved.values, described(layer));
 }
 
 using LegacyNames = std::map<std::string, const io::LegacyLayer*>;
@@ -181,17 +189,58 @@ void take_legacy(Taker& taker, const Layer& model, const std::vector<io::LegacyL
     take_legacy_layer(taker, layers[i], *saved[i]);
 }
 
+bool has_frozen_layer(const Config& config) {
+  if (config.is_list()) return std::ranges::any_of(config.items(), has_frozen_layer);
+  return config.is_map() && std::ranges::any_of(config.keys(), [&](const std::string& key) {
+           return key == "trainable" ? config.at(key) == Config(false) : has_frozen_layer(config.at(key));
+         });
+}
+
 }  // namespace
 
-std::vector<std::string> add_layer_weights(Restoration& restoration, const Layer& model, const io::ModelFile& file,
-                                           Matching matching, bool skip_mismatch) {
+bool LoadedLayers::has(const Layer& layer) const {
+  return std::ranges::any_of(layer.weights(),
+                             [&](const Variable& weight) { return variables.contains(weight.identity()); });
+}
+
+Freezing freezing_in(const io::ModelFile& file) {
+  return file.architecture.is_null() || has_frozen_layer(file.architecture) ? Freezing::not_known : Freezing::none;
+}
+
+LoadedLayers add_layer_weights(Restoration& restoration, const Layer& model, const io::ModelFile& file,
+                               Matching matching, bool skip_mismatch, Freezing freezing) {
   Taker taker(restoration, skip_mismatch);
+  taker.freezing = freezing;
   if (file.legacy_layers) {
     take_legacy(taker, model, *file.legacy_layers, matching);
   } else {
     take_groups(taker, model, file, matching);
   }
-  return taker.finish();
+  taker.require_any();
+  return std::move(taker.loaded);
+}
+
+bool has_same_layer_names(const Layer& model, const io::ModelFile& file) {
+  if (!file.legacy_layers) return false;
+  std::set<std::string> here, there;
+  for (const Layer& layer : layers_with_weights(model)) here.insert(layer.name());
+  for (const io::LegacyLayer& layer : *file.legacy_layers) {
+    if (!layer.values.empty()) there.insert(layer.name);
+  }
+  return here == there;
+}
+
+Variables keras2_trainable_weights(const Model& model, const io::ModelFile& file) {
+  if (!file.legacy_layers || !model.trainable()) return model.trainable_weights();
+  Variables ordered;
+  std::set<const VariableState*> seen;
+  for (const io::LegacyLayer& saved : *file.legacy_layers) {
+    if (saved.values.empty()) continue;
+    for (const Variable& weight : in_legacy_order(model.get_layer(saved.name), saved, Freezing::as_now)) {
+      if (weight.trainable() && seen.insert(weight.identity()).second) ordered.push_back(weight);
+    }
+  }
+  return ordered;
 }
 
 }  // namespace lamina::detail

@@ -21,8 +21,14 @@ Config saved_compile_settings(const Model& model);
 /// What its optimizer leaves out of weight decay, or null. The compile settings lack it, as Keras's do.
 Config decay_exclusions_of(const Model& model);
 
-/// Without `with_compile`, the file's compile settings and optimizer state are not read.
+/// Calls `visit` with each weight, and the key of the array that marks it as excluded from weight decay.
+void for_each_exclusion_key(const Model& model, const std::function<void(const Variable&, const std::string&)>& visit);
+
+/// Without `with_compile`, the file's compile settings and optimizer state are not read. With it, the large arrays of
+/// that state are read when the optimizer first needs them.
 Model read_model(const std::string& path, bool with_compile);
+/// The same, but the JSON of an architecture gives a model with new weights.
+Model read_model_or_architecture(const std::string& path, bool with_compile);
 /// The same from what was read at `path`.
 Model model_from(const io::ModelFile& file, const std::string& path, bool with_compile);
 

@@ -10,6 +10,7 @@
 
 #include "optimizers/saved_state.h"
 #include "optimizers/state.h"
+#include "saving/data_meaning.h"
 
 namespace lamina::detail {
 namespace {
@@ -106,6 +107,7 @@ io::ModelFile TrackedState::snapshot() const {
     file.weights[key] = {group.kind, {group.variables.begin(), group.variables.end()}};
   require(!file.weights.empty(), "the trainer tracks no variable, so there is nothing to save.{}",
           advice_on_building(*this));
+  for (const auto& [name, root] : layers) add_vocabularies_to(file, root, format_text("layers/{}/", name));
   return file;
 }
 
@@ -137,6 +139,8 @@ Restoration TrackedState::restoration(const io::ModelFile& file) const {
     if (!groups.contains(entry.first))
       refuse("the file has '{}', which the trainer lacks.{}", entry.first, advice_on_building(*this));
   }
+  for (const auto& [name, root] : layers)
+    add_vocabularies_from(restoration, file, root, format_text("layers/{}/", name));
   return restoration;
 }
 

@@ -18,14 +18,21 @@ class Config {
   enum class Kind : uint8_t { null, boolean, integer, real, text, list, map };
   using Entry = std::pair<std::string, Config>;
 
-  Config() = default;
-  Config(std::nullptr_t) {}
+  // These are not inline, since each source would then compile its own copies of them.
+  Config();
+  Config(const Config& other);
+  Config(Config&& other) noexcept;
+  Config& operator=(const Config& other);
+  Config& operator=(Config&& other) noexcept;
+  ~Config();
+
+  Config(std::nullptr_t);
   template <std::integral Integer>
   Config(Integer value)
-      : kind_(std::same_as<Integer, bool> ? Kind::boolean : Kind::integer), integer_(static_cast<int64_t>(value)) {}
-  Config(double value) : kind_(Kind::real), real_(value) {}
-  Config(std::string value) : kind_(Kind::text), text_(std::move(value)) {}
-  Config(const char* value) : Config(std::string(value)) {}
+      : Config(std::same_as<Integer, bool> ? Kind::boolean : Kind::integer, static_cast<int64_t>(value)) {}
+  Config(double value);
+  Config(std::string value);
+  Config(const char* value);
   static Config list(std::vector<Config> items = {});
   static Config map(const std::vector<Entry>& entries = {});
   /// `{class_name: arguments}`, marked as an object of a family ("layers", "losses", …) for formats that need to know.
@@ -43,6 +50,10 @@ class Config {
   int64_t as_integer() const;
   double as_real() const;
   const std::string& as_text() const;
+  /// Any single value as a name. A number keeps the spelling that its file gave it, such as 1.10 or 007.
+  std::string spelling() const;
+  /// For a value that is neither text, a list nor a map.
+  Config& set_spelling(std::string text);
 
   /// A list's items.
   const std::vector<Config>& items() const;
@@ -76,13 +87,14 @@ class Config {
   bool operator==(const Config& other) const;
 
  private:
+  Config(Kind kind, int64_t integer);
   [[noreturn]] void refuse_kind(std::string_view expected) const;
   void require_map() const;
 
   Kind kind_ = Kind::null;
   int64_t integer_ = 0;
   double real_ = 0;
-  std::string text_;  // a map's family too
+  std::string text_;  // a map's family, and another value's spelling
   std::vector<std::string> keys_;
   std::vector<Config> items_;  // a map's values too
   Location where_;

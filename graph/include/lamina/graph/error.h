@@ -74,20 +74,26 @@ class DeadlineExceededError : public Error {
   using Error::Error;
 };
 
+namespace detail {
+/// `where` may be null.
+[[noreturn]] void throw_refusal(const Location* where, std::string_view pattern,
+                                std::initializer_list<Printable> values);
+}  // namespace detail
+
 template <class... Values>
 [[noreturn]] void refuse(std::string_view pattern, const Values&... values) {
-  throw InputError(format_text(pattern, values...));
+  detail::throw_refusal(nullptr, pattern, {detail::Printable(values)...});
 }
 
 template <class... Values>
 [[noreturn]] void refuse_at(const Location& where, std::string_view pattern, const Values&... values) {
-  throw InputError(format_text(pattern, values...), where);
+  detail::throw_refusal(&where, pattern, {detail::Printable(values)...});
 }
 
 /// Throws an InputError unless `holds`. The framework adds the place and the layer.
 template <class... Values>
 void require(bool holds, std::string_view pattern, const Values&... values) {
-  if (!holds) refuse(pattern, values...);
+  if (!holds) detail::throw_refusal(nullptr, pattern, {detail::Printable(values)...});
 }
 
 /// Runs `action`, and gives `where` to any error of it that has no place yet.

@@ -27,13 +27,30 @@ std::string to_text(const std::vector<Item>& items) {
 }
 
 namespace detail {
-std::string fill_pattern(std::string_view pattern, std::initializer_list<std::string> values);
-}
+/// A value that becomes text only when a message is made, so a check that holds costs little code and no time.
+class Printable {
+ public:
+  template <class Value>
+  Printable(const Value& value)
+      : value_(&value), print_([](const void* any) { return std::string(to_text(*static_cast<const Value*>(any))); }) {}
+  Printable(const char* text) : value_(text), print_(print_characters) {}
+
+  std::string text() const { return print_(value_); }
+
+ private:
+  static std::string print_characters(const void* text);
+
+  const void* value_;
+  std::string (*print_)(const void*);
+};
+
+std::string fill_pattern(std::string_view pattern, std::initializer_list<Printable> values);
+}  // namespace detail
 
 /// Replaces each {} in `pattern` by the text of the next value.
 template <class... Values>
 std::string format_text(std::string_view pattern, const Values&... values) {
-  return detail::fill_pattern(pattern, {to_text(values)...});
+  return detail::fill_pattern(pattern, {detail::Printable(values)...});
 }
 
 /// " Did you mean 'x'?" for the nearest of `known`, or a list of them when none is near.

@@ -105,7 +105,7 @@ class RowsTimesWeights {
   PackedWeights packed_;
 };
 
-Kernel plan_forward(const GatheredMatMul& /*op*/, const KernelRequest& request) {
+Kernel plan_gathered(const GatheredMatMul& /*op*/, const KernelRequest& request) {
   const int64_t count = elements(request.inputs[indices_input]);
   const int64_t depth = request.inputs[weights_input].shape[0], columns = request.inputs[weights_input].shape[1];
   ScratchLayout layout;
@@ -136,9 +136,9 @@ Kernel plan_forward(const GatheredMatMul& /*op*/, const KernelRequest& request) 
 }
 
 /// A task takes a slice of the groups. For a block of them it adds up dy, and multiplies the sums both ways.
-class GradientPlan {
+class GatheredGradPlan {
  public:
-  GradientPlan(const KernelRequest& request, ScratchLayout& layout)
+  GatheredGradPlan(const KernelRequest& request, ScratchLayout& layout)
       : gemm_(best_gemm()),
         depth_(request.inputs[weights_input].shape[0]),
         panels_(request.inputs[weights_input].shape[1], gemm_.lanes, gemm_.panel_width),
@@ -225,18 +225,18 @@ class GradientPlan {
   Schedule schedule_;
 };
 
-std::optional<Kernel> plan_gradient(const GatheredMatMulGrad& /*op*/, const KernelRequest& request) {
+std::optional<Kernel> plan_gathered_gradient(const GatheredMatMulGrad& /*op*/, const KernelRequest& request) {
   if (elements(request.inputs[weights_input]) == 0) return {};
   ScratchLayout layout;
-  GradientPlan plan(request, layout);
+  GatheredGradPlan plan(request, layout);
   return Kernel{.run = std::move(plan), .scratch_bytes = layout.bytes()};
 }
 
 }  // namespace
 
 void add_gathered_matmul_kernels(KernelTable& table) {
-  table.add<GatheredMatMul>(DType::float32, plan_forward);
-  table.add<GatheredMatMulGrad>(DType::float32, plan_gradient);
+  table.add<GatheredMatMul>(DType::float32, plan_gathered);
+  table.add<GatheredMatMulGrad>(DType::float32, plan_gathered_gradient);
 }
 
 }  // namespace lamina::cpu

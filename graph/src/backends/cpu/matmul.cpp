@@ -16,7 +16,7 @@ constexpr int64_t panel_floats = 8192, max_piece_depth = 256;
 constexpr int64_t strip_rows = 16;
 /// What a task packs of b at a time.
 constexpr int64_t max_packed_floats = 32768;
-/// A larger b is packed piece by piece, unless it is a constant.
+/// A larger b is packed piece by piece, unless it is a constant with room for a copy.
 constexpr int64_t max_shared_floats = int64_t{1} << 20;
 
 /// A task makes a block of the result over a slice of the depth. It goes through that slice in pieces, and through the
@@ -63,7 +63,9 @@ class MatMulPlan {
       for (int64_t& row : a_rows_) row = row / strip_rows * strip_stride_ + row % strip_rows;
     }
     c_rows_ = multiples(block_rows_, columns);
-    plan_packing_of_b(batch == 1 ? constant_input(request, 1) : Tensor(), is_tall, layout);
+    const Tensor constant = batch == 1 ? constant_input(request, 1) : Tensor();
+    const bool keeps_copy = constant.defined() && PackedWeights::has_room_for(constant, "matmul");
+    plan_packing_of_b(keeps_copy ? constant : Tensor(), is_tall, layout);
   }
 
   void operator()(const KernelArgs& args) const {

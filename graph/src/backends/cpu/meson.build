@@ -5,38 +5,51 @@ highway_dep = declare_dependency(
 )
 tbb_dep = dependency('tbb', include_type: 'system')
 
-graph_libraries += static_library(
-  'lamina_cpu',
-  files(
-    'arrange.cpp',
-    'attention.cpp',
+cpu_batches = {
+  'convolutions': files(
     'bands.cpp',
-    'batch_norm.cpp',
-    'chain.cpp',
-    'chain_kernel.cpp',
     'conv.cpp',
     'conv_kernel_grad.cpp',
     'convolver.cpp',
     'correlation.cpp',
     'depthwise.cpp',
+    'winograd.cpp',
+    'winograd_kernel_grad.cpp',
+    'winograd_tiles.cpp',
+  ),
+  'kernels': files(
+    'arrange.cpp',
+    'attention.cpp',
+    'batch_norm.cpp',
+    'chain_kernel.cpp',
     'elementwise.cpp',
-    'fused_ops.cpp',
-    'gathered_matmul.cpp',
     'gathered_matmul_kernel.cpp',
-    'kernels.cpp',
-    'layer_norm.cpp',
     'matmul.cpp',
     'moments.cpp',
-    'normalization_rules.cpp',
-    'optimizer.cpp',
     'packed_weights.cpp',
     'picture.cpp',
-    'pool.cpp',
-    'product_rules.cpp',
-    'random.cpp',
     'recurrence.cpp',
     'reduce.cpp',
+    'sparse_product.cpp',
+    'threads.cpp',
+    'walk.cpp',
+  ),
+  'rules': files(
+    'chain.cpp',
+    'fused_ops.cpp',
+    'gathered_matmul.cpp',
+    'kernels.cpp',
+    'normalization_rules.cpp',
+    'product_rules.cpp',
     'rewrite_rules.cpp',
+    'skip_zeros.cpp',
+  ),
+  # Highway includes each of these once for each instruction set, so they cannot be joined.
+  'simd': files(
+    'layer_norm.cpp',
+    'optimizer.cpp',
+    'pool.cpp',
+    'random.cpp',
     'simd/depthwise.cpp',
     'simd/elementwise.cpp',
     'simd/gates.cpp',
@@ -47,21 +60,21 @@ graph_libraries += static_library(
     'simd/reduce.cpp',
     'simd/sparse_gemm.cpp',
     'simd/winograd.cpp',
-    'skip_zeros.cpp',
     'softmax.cpp',
-    'sparse_product.cpp',
-    'threads.cpp',
-    'walk.cpp',
-    'winograd.cpp',
-    'winograd_kernel_grad.cpp',
-    'winograd_tiles.cpp',
   ),
-  include_directories: [graph_include, graph_private_include],
-  dependencies: [highway_dep, tbb_dep],
-  # A multiply-add is fused only where the code says so, which keeps the bits alike on all paths through a kernel.
-  # The other flags let plain loops be vectorized at -O2.
-  cpp_args: ['-ffp-contract=off', '-fno-math-errno', '-ftree-vectorize'],
-  pic: true,
-  override_options: library_options,
-)
+}
+cpu_options = {'rules': batch_options, 'simd': library_options + ['unity=off']}
+foreach name, sources : cpu_batches
+  graph_objects += static_library(
+    'cpu_' + name,
+    sources,
+    include_directories: [graph_include, graph_private_include],
+    dependencies: [highway_dep, tbb_dep],
+    # A multiply-add is fused only where the code says so, which keeps the bits alike on all paths through a kernel.
+    # The other flags let plain loops be vectorized at -O2.
+    cpp_args: ['-ffp-contract=off', '-fno-math-errno', '-ftree-vectorize'],
+    pic: true,
+    override_options: cpu_options.get(name, hot_options),
+  ).extract_all_objects(recursive: false)
+endforeach
 graph_private_deps += [highway_dep, tbb_dep]

@@ -26,6 +26,9 @@ class PackedWeights {
   /// `constant` may be undefined.
   PackedWeights(const Tensor& constant, Form form, int64_t floats, ScratchLayout& layout);
 
+  /// For a kernel that can do without a lasting copy: whether one more copy under this name is worth its memory.
+  static bool has_room_for(const Tensor& constant, std::string_view form_name);
+
   /// `pack(to)` fills the layout.
   template <class Pack>
   const float* get(std::byte* scratch, const Pack& pack) const {
@@ -38,6 +41,7 @@ class PackedWeights {
   }
 
  private:
+  struct Shelf;
   struct Kept {
     /// While this holds the source, no other array can have its address.
     Tensor source, packed;

@@ -29,11 +29,11 @@ constexpr int max_threads = 1024;
 constexpr int64_t cycles_per_worker = 24000;
 
 #if defined(__x86_64__)
-constexpr uint64_t flush_bits = 0x8040;  // flush to zero, denormals are zero
+constexpr uint64_t kernel_mode = 0x9FC0;  // flush to zero, round to nearest, no traps, denormals are zero
 uint64_t float_mode() { return _mm_getcsr(); }
 void set_float_mode(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__)
-constexpr uint64_t flush_bits = uint64_t{1} << 24;
+constexpr uint64_t kernel_mode = uint64_t{1} << 24;  // flush to zero; the other bits round to nearest, without traps
 uint64_t float_mode() {
   uint64_t mode = 0;
   asm volatile("mrs %0, fpcr" : "=r"(mode));
@@ -41,18 +41,19 @@ uint64_t float_mode() {
 }
 void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #else
-constexpr uint64_t flush_bits = 0;
+constexpr uint64_t kernel_mode = 0;
 uint64_t float_mode() { return 0; }
 void set_float_mode(uint64_t /*mode*/) {}
 #endif
 
-/// Arithmetic on denormals is up to a hundred times slower, and decaying optimizer slots are full of them.
-class FlushDenormals {
+/// Every thread computes in one mode, whatever rounding the host program has set on its own. Denormals are flushed:
+/// arithmetic on them is up to a hundred times slower, and decaying optimizer slots are full of them.
+class KernelFloatMode {
  public:
-  FlushDenormals() { set_float_mode(outer_ | flush_bits); }
-  ~FlushDenormals() { set_float_mode(outer_); }
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  KernelFloatMode() { set_float_mode(kernel_mode); }
+  ~KernelFloatMode() { set_float_mode(outer_); }
+  KernelFloatMode(const KernelFloatMode&) = delete;
+  KernelFloatMode& operator=(const KernelFloatMode&) = delete;
 
  private:
   uint64_t outer_ = float_mode();
@@ -66,13 +67,10 @@ int default_thread_count() {
 std::atomic<int> chosen_thread_count = 0, least_planned_threads = 1;
 
 struct Pool {
-  explicit Pool(int count) : threads(count), arena(count) {
-    // TBB stops at the number of cores unless told otherwise. A lower limit would also bind the host program.
-    if (count > tbb::info::default_concurrency()) limit.emplace(tbb::global_control::max_allowed_parallelism, count);
-  }
+  explicit Pool(int count) : threads(count), exceeds_cores(count > tbb::info::default_concurrency()), arena(count) {}
 
   int threads;
-  std::optional<tbb::global_control> limit;
+  bool exceeds_cores;
   tbb::task_arena arena;
 };
 
@@ -139,7 +137,7 @@ class FirstError {
   Shares shares(tasks, workers);
   FirstError error;
   const auto work = [&](int worker) {
-    const FlushDenormals flush;
+    const KernelFloatMode mode;
     for (int turn = 0; turn < workers; ++turn) {
       while (const std::optional<int64_t> task = shares.take((worker + turn) % workers)) {
         try {
@@ -150,7 +148,14 @@ class FirstError {
       }
     }
   };
-  pool_of(thread_count())->arena.execute([&] {
+  const std::shared_ptr<Pool> pool = pool_of(thread_count());
+  // oneTBB stops at the number of cores unless it has a limit. The lowest limit of a process holds, so this one lasts
+  // only for the kernel, and is not set where the host program has a higher one.
+  constexpr auto parallelism = tbb::global_control::max_allowed_parallelism;
+  std::optional<tbb::global_control> limit;
+  if (pool->exceeds_cores && tbb::global_control::active_value(parallelism) < static_cast<size_t>(pool->threads))
+    limit.emplace(parallelism, pool->threads);
+  pool->arena.execute([&] {
     // Callers hold locks and a thread-local arena, so a thread that waits here must not pick up other work. Nor may
     // the cancellation of a caller's own tasks cut a kernel short.
     tbb::this_task_arena::isolate([&] {
@@ -171,7 +176,7 @@ void Schedule::run(const void* body, void (*call)(const void*, int64_t, int)) co
   const int workers = workers_ == 1 ? 1 : std::min(workers_, thread_count());
   const detail::SharedWorkTimer timer(tasks_, cycles_ / cycles_per_worker, workers);
   if (workers > 1) return run_in_pool(tasks_, workers, body, call);
-  const FlushDenormals flush;
+  const KernelFloatMode mode;
   for (int64_t task = 0; task < tasks_; ++task) call(body, task, 0);
 }
 

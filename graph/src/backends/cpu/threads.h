@@ -35,8 +35,8 @@ class Schedule {
   /// A bound on `worker`, for sizing scratch memory.
   int workers() const { return workers_; }
 
-  /// Calls `body(task, worker)` for each task, with denormals flushed. No two calls at a time have the same `worker`.
-  /// If tasks throw, the caller gets the error of the lowest one.
+  /// Calls `body(task, worker)` for each task, rounding to nearest and with denormals flushed. No two calls at a time
+  /// have the same `worker`. If tasks throw, the caller gets the error of the lowest one.
   template <class Body>
   void run(const Body& body) const {
     run(&body, [](const void* erased, int64_t task, int worker) { (*static_cast<const Body*>(erased))(task, worker); });

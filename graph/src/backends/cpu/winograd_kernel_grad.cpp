@@ -7,7 +7,7 @@ namespace {
 
 /// Transforming a slice's sums back costs as much as four of its tiles.
 constexpr int64_t min_slice_tiles = 64;
-constexpr int64_t max_slices = 64, max_slice_floats = int64_t{1} << 20;
+constexpr int64_t max_tile_slices = 64, max_tile_slice_floats = int64_t{1} << 20;
 /// A task's sums, 36 for each pair of these, stay in the cache.
 constexpr int64_t max_part_channels = 64;
 constexpr int64_t max_part_filters = 128;
@@ -15,12 +15,12 @@ constexpr int64_t max_block_tiles = 48;
 
 /// For each position, a product whose rows are the channels and whose depth is the tiles. A task takes a slice of the
 /// tiles, and some of the channels and filters.
-class KernelGradPlan {
+class WinogradGradPlan {
  public:
-  KernelGradPlan(const WinogradTiles& tiles, ScratchLayout& layout)
+  WinogradGradPlan(const WinogradTiles& tiles, ScratchLayout& layout)
       : tiles_(tiles), channels_(tiles.source.channels), filters_(tiles.result.channels), blank_(tiles.blank_row()) {
     const int64_t kernel_floats = tiles.taps * tiles.taps * channels_ * filters_;
-    const int64_t most_slices = std::clamp<int64_t>(max_slice_floats / kernel_floats, 1, max_slices);
+    const int64_t most_slices = std::clamp<int64_t>(max_tile_slice_floats / kernel_floats, 1, max_tile_slices);
     slice_tiles_ =
         shareable_piece(tiles.count(), std::max<int64_t>(min_slice_tiles, divide_up(tiles.count(), most_slices)));
     block_tiles_ = even_piece(slice_tiles_, max_block_tiles);
@@ -117,7 +117,7 @@ class KernelGradPlan {
 
 Kernel plan_winograd_kernel_grad(const WinogradTiles& tiles) {
   ScratchLayout layout;
-  KernelGradPlan plan(tiles, layout);
+  WinogradGradPlan plan(tiles, layout);
   return {.run = std::move(plan), .scratch_bytes = layout.bytes()};
 }
 

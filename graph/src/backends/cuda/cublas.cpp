@@ -7,18 +7,18 @@
 namespace lamina::cuda {
 namespace {
 
-constexpr auto work = "a matrix product";
+constexpr auto product_work = "a matrix product";
 // NVIDIA's advice for Hopper, and more than older GPUs need.
 constexpr uint64_t workspace_bytes = 32 << 20;
 
 /// It needs a turn. One stream needs only one workspace.
-struct Library {
+struct Cublas {
   cublasLtHandle_t handle = nullptr;
   detail::Buffer workspace = Device::get().allocate(workspace_bytes);
 
-  Library() { check(api().cublasLtCreate(&handle), "starting"); }
-  static const Library& get() {
-    static const auto* const library = new Library;
+  Cublas() { check(api().cublasLtCreate(&handle), "starting"); }
+  static const Cublas& get() {
+    static const auto* const library = new Cublas;
     return *library;
   }
 };
@@ -34,14 +34,15 @@ cudaDataType type_of(const Product& product) {
 /// Of `count` row-major matrices, each seen as its transpose.
 Owned<cublasLtMatrixLayout_t> layout_of(cudaDataType type, int32_t count, int64_t rows, int64_t columns) {
   cublasLtMatrixLayout_t made = nullptr;
-  check(api().cublasLtMatrixLayoutCreate(&made, type, columns, rows, columns), work);
+  check(api().cublasLtMatrixLayoutCreate(&made, type, columns, rows, columns), product_work);
   Owned<cublasLtMatrixLayout_t> layout(made, api().cublasLtMatrixLayoutDestroy);
   if (count == 1) return layout;
   const int64_t stride = rows * columns;
-  check(api().cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count), work);
+  check(api().cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count),
+        product_work);
   check(
       api().cublasLtMatrixLayoutSetAttribute(made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride),
-      work);
+      product_work);
   return layout;
 }
 
@@ -51,22 +52,22 @@ Owned<cublasLtMatmulDesc_t> description_of(const Product& product) {
   const cublasComputeType_t arithmetic =
       is_double ? CUBLAS_COMPUTE_64F : (takes_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
   cublasLtMatmulDesc_t made = nullptr;
-  check(api().cublasLtMatmulDescCreate(&made, arithmetic, is_double ? CUDA_R_64F : CUDA_R_32F), work);
+  check(api().cublasLtMatmulDescCreate(&made, arithmetic, is_double ? CUDA_R_64F : CUDA_R_32F), product_work);
   Owned<cublasLtMatmulDesc_t> description(made, api().cublasLtMatmulDescDestroy);
   for (const auto& [attribute, transposes] : {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, product.op.transpose_b),
                                               std::pair(CUBLASLT_MATMUL_DESC_TRANSB, product.op.transpose_a)}) {
     const int32_t operation = transposes ? CUBLAS_OP_T : CUBLAS_OP_N;
-    check(api().cublasLtMatmulDescSetAttribute(made, attribute, &operation, sizeof operation), work);
+    check(api().cublasLtMatmulDescSetAttribute(made, attribute, &operation, sizeof operation), product_work);
   }
   return description;
 }
 
 Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
   cublasLtMatmulPreference_t made = nullptr;
-  check(api().cublasLtMatmulPreferenceCreate(&made), work);
+  check(api().cublasLtMatmulPreferenceCreate(&made), product_work);
   Owned<cublasLtMatmulPreference_t> preference(made, api().cublasLtMatmulPreferenceDestroy);
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(api().cublasLtMatmulPreferenceSetAttribute(made, attribute, &value, sizeof value), work);
+    check(api().cublasLtMatmulPreferenceSetAttribute(made, attribute, &value, sizeof value), product_work);
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // The other ways to join a split sum round early, or add in no fixed order.
@@ -87,7 +88,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
   if (!settings().cublaslt || std::max({count, product.rows(), product.columns(), product.depth()}) > INT32_MAX)
     return {};
   const Device::Turn turn;
-  const Library& library = Library::get();
+  const Cublas& library = Cublas::get();
   const auto layout = [&](int64_t rows, int64_t columns) {
     return layout_of(type_of(product), static_cast<int32_t>(count), rows, columns);
   };
@@ -99,7 +100,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
   const cublasStatus_t status =
       api().cublasLtMatmulAlgoGetHeuristic(library.handle, description.get(), b.get(), a.get(), c.get(), c.get(),
                                            preference_of(product).get(), 1, &choice, &found);
-  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, work);
+  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, product_work);
   if (found == 0) return {};
 
   return Kernel{[=, &library, is_double = product.dtype == DType::float64](const KernelArgs& args) {
@@ -112,7 +113,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
     check(api().cublasLtMatmul(library.handle, description.get(), factor(1), args.inputs[1], b.get(), args.inputs[0],
                                a.get(), factor(0), args.outputs[0], c.get(), args.outputs[0], c.get(), &choice.algo,
                                library.workspace.get(), workspace_bytes, Device::get().stream()),
-          work);
+          product_work);
   }};
 }
 

@@ -85,12 +85,12 @@ if cuda_dep.found()
   ]
 endif
 
-graph_libraries += static_library(
+graph_objects += static_library(
   'lamina_cuda',
   cuda_sources,
   include_directories: [graph_include, graph_private_include],
   dependencies: [cuda_dep, tbb_dep, dependency('fmt', include_type: 'system')],
   pic: true,
   # The host only plans here. Its steady steps are replayed by the driver.
-  override_options: library_options + ['optimization=1'],
-)
+  override_options: batch_options,
+).extract_all_objects(recursive: false)

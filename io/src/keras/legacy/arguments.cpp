@@ -90,6 +90,10 @@ void upgrade_arguments(std::string& class_name, Config& arguments) {
     upgrade_batch_norm(arguments);
   } else if (class_name == "GRU" || class_name == "GRUCell") {
     if (arguments.find("reset_after") == nullptr) arguments.set("reset_after", false);
+  } else if (class_name == "CuDNNLSTM" || class_name == "CuDNNGRU") {
+    // They have no choice of activations, and theirs are Keras 3's defaults.
+    class_name.erase(0, std::string_view("CuDNN").size());
+    if (class_name == "GRU") arguments.set("reset_after", true);
   } else if (class_name == "LeakyReLU") {
     rename(arguments, "alpha", "negative_slope");
   } else if (class_name == "ThresholdedReLU") {

@@ -1,5 +1,7 @@
 // The structure of an old model: its layers and their calls.
 
+#include <lamina/graph/detail/first_defaults.h>
+
 #include "keras/calls.h"
 #include "keras/legacy/legacy.h"
 
@@ -32,15 +34,6 @@ Config with_references(const Config& json, const std::function<Config(const std:
   return with_each(json, [&](const Config& part) { return with_references(part, convert); });
 }
 
-Config envelope(const std::string& class_name, Config arguments, const char* module = "keras.layers") {
-  return Config::map({{"module", module}, {"class_name", class_name}, {"config", std::move(arguments)}});
-}
-
-Config tensor_json(Config history) {
-  return Config::map(
-      {{"class_name", "__keras_tensor__"}, {"config", Config::map({{"keras_history", std::move(history)}})}});
-}
-
 /// An old Sequential's config is the bare list of its layers.
 const Config& layers_of(const Config& network) {
   const Config& arguments = network.at("config");
@@ -60,7 +53,8 @@ Config implied_input(const Config& first) {
 
 class Upgrader {
  public:
-  Upgrader(bool is_keras2, LayerNames& names) : is_keras2_(is_keras2), names_(names) {}
+  Upgrader(const Config& model, const KerasRelease& release, LayerNames& names)
+      : model_(model), release_(release), is_keras2_(release.is_keras2()), names_(names) {}
 
   Config network(const Config& json) {
     const bool is_sequential = class_of(json) == "Sequential";
@@ -72,7 +66,7 @@ class Upgrader {
     } else {
       graph(arguments);
     }
-    return envelope(is_sequential ? "Sequential" : "Functional", std::move(arguments), "keras");
+    return layer_json(is_sequential ? "Sequential" : "Functional", std::move(arguments), "keras");
   }
 
  private:
@@ -91,9 +85,11 @@ class Upgrader {
       upgrade_arguments(class_name, arguments);
     }
     // Initializers and the like have ids too, but only a layer is the same object here.
-    if (arguments.find("name") == nullptr) return envelope(class_name, std::move(arguments), "keras");
-    Config object = envelope(class_name, std::move(arguments));
-    if (class_name == "MultiHeadAttention") object.set(keeps_masks_mark, true);
+    if (arguments.find("name") == nullptr) return layer_json(class_name, std::move(arguments), "keras");
+    Config object = layer_json(class_name, std::move(arguments));
+    if (class_name == "UpSampling2D") upgrade_interpolation(object, release_, model_);
+    if (class_name == "MultiHeadAttention" && (is_keras2_ || detail::FirstDefaults::apply()))
+      object.set(keeps_masks_mark, true);
     if (const Config* id = json.find("shared_object_id")) object.set("shared_object_id", *id);
     return object;
   }
@@ -107,8 +103,8 @@ class Upgrader {
     layer.set("class_name", "ReLU");
     layer.find("config")->take("activation");
     layer.find("config")->set("max_value", 1.0);
-    return envelope("Rescaling",
-                    Config::map({{"name", names_.of(name + "/rescaling")}, {"scale", 0.2}, {"offset", 0.5}}));
+    return layer_json("Rescaling",
+                      Config::map({{"name", names_.of(name + "/rescaling")}, {"scale", 0.2}, {"offset", 0.5}}));
   }
 
   Config stack(const std::vector<Config>& layers, const std::string& name) {
@@ -117,7 +113,7 @@ class Upgrader {
       Config input = implied_input(layers[0]);
       if (!input.is_null()) {
         input.set("name", names_.of(name + "/input"));
-        result.push_back(envelope("InputLayer", std::move(input)));
+        result.push_back(layer_json("InputLayer", std::move(input)));
       }
     }
     for (const Config& old : layers) {
@@ -168,11 +164,11 @@ class Upgrader {
       OpCallJson op = class_name == "TensorFlowOpLayer"
                           ? upgraded_raw_op(arguments, inputs.one_or_more())
                           : upgraded_op(arguments.at("function").as_text(), inputs, keywords);
-      layer = envelope(op.name, Config::map({{"name", names_.of(name_of(old_layer))}}), "keras.src.ops");
+      layer = layer_json(op.name, Config::map({{"name", names_.of(name_of(old_layer))}}), "keras.src.ops");
       return node_of(std::move(op.arguments), std::move(op.keywords));
     }
     std::vector<Config> arguments = {inputs};
-    if (is_recurrent_class(class_name) && inputs.is_list() && inputs.items().size() > 1) {
+    if (is_recurrent_class(class_of(layer)) && inputs.is_list() && inputs.items().size() > 1) {
       arguments = {inputs.items()[0]};
       keywords.set("initial_state", Config::list({inputs.items().begin() + 1, inputs.items().end()}));
     }
@@ -221,8 +217,11 @@ class Upgrader {
                       return history(parts, first);
                     }));
     }
+    if (is_keras2_) connect_added_losses(arguments, names_);
   }
 
+  const Config& model_;
+  const KerasRelease& release_;
   bool is_keras2_;
   LayerNames& names_;
 };
@@ -234,6 +233,16 @@ std::vector<std::string> output_names(const Config& model) {
     return Config();
   });
   return names;
+}
+
+/// In the compile settings that are given by output.
+void rename_output(Config& settings, const std::string& from, const std::string& to) {
+  for (const char* key : {"loss", "loss_weights", "metrics", "weighted_metrics"}) {
+    Config* by_output = settings.find(key);
+    if (from != to && by_output != nullptr && by_output->is_map() && !is_envelope(*by_output) &&
+        by_output->find(from) != nullptr)
+      by_output->set(to, by_output->take(from));
+  }
 }
 
 }  // namespace
@@ -257,12 +266,16 @@ std::string LayerNames::of(const std::string& name) {
   return found->second;
 }
 
-Config upgraded_model(const Config& model, bool is_keras2, LayerNames& names) {
+Config upgraded_model(const Config& model, const KerasRelease& release, LayerNames& names) {
   // The reader says what is wrong with any other.
   if (!is_network(model)) return model;
   const Config plain = without_wrappers(model);
-  Config json = Upgrader(is_keras2, names).network(plain);
-  json.set("compile_config", upgraded_compile(optional_at(plain, "compile_config"), output_names(json)));
+  Config json = Upgrader(plain, release, names).network(plain);
+  std::vector<std::string> outputs = plain.at("config").is_map() ? output_names(plain) : std::vector<std::string>();
+  for (std::string& name : outputs) name = names.of(name);
+  Config settings = upgraded_compile(optional_at(plain, "compile_config"), outputs);
+  if (!outputs.empty()) rename_output(settings, outputs[0], output_names(json).at(0));
+  json.set("compile_config", std::move(settings));
   return json;
 }
 

@@ -25,7 +25,9 @@ struct Masking : Layer {
 };
 
 struct IdentityOptions {
-  LAMINA_LAYER_OPTIONS()
+  /// With `adds_to_loss`, the sum of its inputs is added to the model's loss, as by Keras 2's AddLoss.
+  LAMINA_OPTIONS((bool, trainable, true), (DTypePolicy, dtype, {}), (std::string, name, {}),
+                 (bool, adds_to_loss, false))
 };
 struct Identity : Layer {
   explicit Identity(IdentityOptions options = {});

@@ -2,6 +2,8 @@
 
 // Layers over (batch, time, features). They skip masked steps, and take `initial_state`. Their outputs are the last
 // output or, with `return_sequences`, all; and then, with `return_state`, the last states.
+// With `keras3_masks`, a call that has an `initial_state` skips steps only if it names its `mask`. Keras 3's layers do
+// that, so it is set in the masked models that Keras 3 has saved.
 
 #include <lamina/layers/activations.h>
 #include <lamina/layers/data_format.h>
@@ -71,7 +73,8 @@ struct StackedRNNCells : Layer {
 };
 
 struct RNNOptions {
-  LAMINA_LAYER_OPTIONS((Layer, cell, {}, required), LAMINA_RECURRENT_MODES, (Regularizer, activity_regularizer, {}))
+  LAMINA_LAYER_OPTIONS((Layer, cell, {}, required), LAMINA_RECURRENT_MODES, (Regularizer, activity_regularizer, {}),
+                       (bool, keras3_masks, false))
 };
 /// A stateful one starts each call from the last states of the call before, so its Input needs a `batch_size`.
 struct RNN : Layer {
@@ -82,7 +85,7 @@ struct SimpleRNNOptions {
   LAMINA_LAYER_OPTIONS((int, units, {}, required, positive), (ActivationFunction, activation, "tanh"),
                        LAMINA_RECURRENT_INITIALIZERS, LAMINA_RECURRENT_REGULARIZERS,
                        (Regularizer, activity_regularizer, {}), LAMINA_RECURRENT_CONSTRAINTS, LAMINA_RECURRENT_MODES,
-                       (initializers::Seed, seed, {}))
+                       (initializers::Seed, seed, {}), (bool, keras3_masks, false))
 };
 struct SimpleRNN : Layer {
   explicit SimpleRNN(SimpleRNNOptions options);
@@ -92,7 +95,7 @@ struct LSTMOptions {
   LAMINA_LAYER_OPTIONS((int, units, {}, required, positive), LAMINA_GATE_ACTIVATIONS, LAMINA_RECURRENT_INITIALIZERS,
                        (bool, unit_forget_bias, true), LAMINA_RECURRENT_REGULARIZERS,
                        (Regularizer, activity_regularizer, {}), LAMINA_RECURRENT_CONSTRAINTS,
-                       (initializers::Seed, seed, {}), LAMINA_RECURRENT_MODES)
+                       (initializers::Seed, seed, {}), LAMINA_RECURRENT_MODES, (bool, keras3_masks, false))
   static Config unsupported();
 };
 struct LSTM : Layer {
@@ -103,7 +106,7 @@ struct GRUOptions {
   LAMINA_LAYER_OPTIONS((int, units, {}, required, positive), LAMINA_GATE_ACTIVATIONS, LAMINA_RECURRENT_INITIALIZERS,
                        LAMINA_RECURRENT_REGULARIZERS, (Regularizer, activity_regularizer, {}),
                        LAMINA_RECURRENT_CONSTRAINTS, (initializers::Seed, seed, {}), LAMINA_RECURRENT_MODES,
-                       (bool, reset_after, true))
+                       (bool, reset_after, true), (bool, keras3_masks, false))
   static Config unsupported();
 };
 struct GRU : Layer {
@@ -116,7 +119,7 @@ struct ConvLSTMOptions {
                        (DataFormat, data_format, {}), (IntList, dilation_rate, 1, positive), LAMINA_GATE_ACTIVATIONS,
                        LAMINA_RECURRENT_INITIALIZERS, (bool, unit_forget_bias, true), LAMINA_RECURRENT_REGULARIZERS,
                        (Regularizer, activity_regularizer, {}), LAMINA_RECURRENT_CONSTRAINTS,
-                       (initializers::Seed, seed, {}), LAMINA_RECURRENT_MODES)
+                       (initializers::Seed, seed, {}), LAMINA_RECURRENT_MODES, (bool, keras3_masks, false))
 };
 /// An LSTM over (batch, time, space…, channels), whose products are convolutions.
 struct ConvLSTM1D : Layer {
@@ -132,7 +135,7 @@ struct ConvLSTM3D : Layer {
 struct BidirectionalOptions {
   LAMINA_LAYER_OPTIONS((Layer, layer, {}, required),
                        (std::optional<std::string>, merge_mode, "concat", one_of("concat", "sum", "mul", "ave")),
-                       (Layer, backward_layer, {}))
+                       (Layer, backward_layer, {}), (bool, keras3_masks, false))
 };
 /// Runs new layers, made from the configs of those given, in both directions. Without a `merge_mode` it gives both
 /// outputs. States are the forward ones and then the backward ones.

@@ -53,6 +53,10 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
       if (value != std::trunc(value))
         refuse("IntegerLookup '{}' needs whole numbers, got {}. For a table, write `standardize: false`.", state().name,
                static_cast<float>(value));
+      if (batch.dtype() == DType::float32 && std::abs(value) > 0x1p24) {
+        refuse("IntegerLookup '{}' got {} as float32, in which such large ids merge. Give the input `dtype: int64`.",
+               state().name, value);
+      }
     }
     const Ints tokens = batch.to_vector<int64_t>();
     const size_t row_length = batch.rank() > 0 && !tokens.empty() ? tokens.size() / batch.shape()[0] : 1;

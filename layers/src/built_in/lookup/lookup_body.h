@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lamina/layers/detail/lookup_state.h>
 #include <lamina/layers/lookup.h>
 
 #include "built_in/lookup/vocabulary.h"
@@ -12,7 +13,7 @@ Tensor encode_numbers(const Tensor& numbers, const std::string& mode, int64_t wi
 
 /// What the three lookup layers share: a vocabulary, and what becomes of its numbers.
 template <class Options, class Token>
-struct LookupBody : LayerBody<Options> {
+struct LookupBody : LayerBody<Options>, LookupState {
   using LayerBody<Options>::options;
   Vocabulary<Token> vocabulary;
 
@@ -38,6 +39,33 @@ struct LookupBody : LayerBody<Options> {
     store_idf_weights();
   }
 
+  bool has_vocabulary() const override { return !vocabulary.empty(); }
+
+  std::function<void()> vocabulary_setter(const Config& saved) override {
+    const Config own = write_options(options);
+    for (const char* key : {"num_oov_indices", "mask_token", "oov_token", "output_mode", "standardize", "split"}) {
+      const Config *here = own.find(key), *there = saved.find(key);
+      if (here != nullptr && there != nullptr)
+        require(*here == *there, "its '{}' is {}, but {} in the file.", key, *here, *there);
+    }
+    if (const Config* here = own.find("ngrams"), *there = saved.find("ngrams"); here != nullptr && there != nullptr)
+      require(*here == NGrams::from_config(*there).config(), "its 'ngrams' is {}, but {} in the file.", *here, *there);
+    const auto tokens = GivenList<Token>::from_config(saved.at("vocabulary"));
+    GivenList<double> weights;
+    if (const Config* given = saved.find("idf_weights"); given != nullptr && vocabulary.rules().has_idf)
+      weights = GivenList<double>::from_config(*given);
+    Vocabulary<Token> loaded(vocabulary.rules());
+    loaded.set(tokens, weights);
+    // A vocabulary that goes on where the file's ends gives the file's tokens the same numbers.
+    if (std::ranges::mismatch(loaded.known(), vocabulary.known()).in1 == loaded.known().end()) return [] {};
+    require(built_width_ == 0 || options.pad_to_max_tokens || loaded.size() == built_width_,
+            "it was built for {} tokens, but has {} in the file.", built_width_, loaded.size());
+    return [this, loaded = std::move(loaded)] {
+      options.vocabulary = loaded.all();
+      adopt(loaded);
+    };
+  }
+
  protected:
   bool gives_numbers() const { return options.output_mode == "int"; }
 
@@ -53,7 +81,8 @@ struct LookupBody : LayerBody<Options> {
   }
 
   void start_vocabulary() {
-    require(options.vocabulary.empty(), "'{}' was given its vocabulary, so it cannot adapt.", this->state().name);
+    require(options.vocabulary.empty(), "'{}' was given its vocabulary or has loaded it, so it cannot adapt.",
+            this->state().name);
     vocabulary.start_counting();
   }
 
@@ -62,10 +91,7 @@ struct LookupBody : LayerBody<Options> {
     counted.finish_counting();
     require(built_width_ == 0 || options.pad_to_max_tokens || counted.size() == built_width_,
             "'{}' was built for {} tokens, and cannot adapt to {}.", this->state().name, built_width_, counted.size());
-    vocabulary = std::move(counted);
-    if (idf_weights_.defined()) store_idf_weights();
-    // Traces of the old vocabulary end here.
-    std::exchange(is_current_, TracedFlag(true)).set(false);
+    adopt(std::move(counted));
   }
 
   Tensor encoded(const Tensor& numbers) const {
@@ -76,6 +102,13 @@ struct LookupBody : LayerBody<Options> {
   }
 
  private:
+  void adopt(Vocabulary<Token> next) {
+    vocabulary = std::move(next);
+    if (idf_weights_.defined()) store_idf_weights();
+    // Traces of the old vocabulary end here.
+    std::exchange(is_current_, TracedFlag(true)).set(false);
+  }
+
   int64_t width() const { return options.pad_to_max_tokens ? options.max_tokens.value_or(0) : vocabulary.size(); }
 
   void store_idf_weights() const {

@@ -78,6 +78,12 @@ struct TextVectorizationBody : detail::LookupBody<TextVectorizationOptions, std:
   }
 
   bool lacks_vocabulary() const override { return vocabulary.empty(); }
+  int32_t number_count() const override { return vocabulary.size(); }
+  int32_t padding_number() const override { return vocabulary.mask_number(); }
+  bool has_open_length() const override { return !options.output_sequence_length && options.output_mode != "one_hot"; }
+  void fix_length(int length) override {
+    if (gives_numbers()) options.output_sequence_length = length;
+  }
 
   void adapt(const Texts& texts) override {
     start_vocabulary();
@@ -126,6 +132,8 @@ struct StringLookupBody : detail::LookupBody<StringLookupOptions, std::string>, 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return encoded(numbers_in(x)); }
 
   bool lacks_vocabulary() const override { return vocabulary.empty(); }
+  int32_t number_count() const override { return vocabulary.size(); }
+  int32_t padding_number() const override { return vocabulary.mask_number(); }
 
   void adapt(const Texts& strings) override {
     start_vocabulary();

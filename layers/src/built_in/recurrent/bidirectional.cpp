@@ -1,4 +1,5 @@
 #include "built_in/recurrent/cell.h"
+#include "layer_state.h"
 
 namespace lamina {
 namespace {
@@ -15,6 +16,7 @@ Layer copy_of(const Layer& layer, const std::string& name, bool go_backwards) {
   Config& arguments = *config.find(layer.class_name());
   arguments.set("name", name);
   arguments.set("go_backwards", go_backwards);
+  arguments.take("keras3_masks");
   // Or the two directions would repeat different outputs at a masked step.
   arguments.set("zero_output_for_mask", mode_of(layer, "return_sequences"));
   return Layer::from_config(config);
@@ -30,6 +32,7 @@ struct BidirectionalBody : LayerBody<BidirectionalOptions> {
   bool returns_sequences = false;
 
   void set_up() override {
+    state().states_hide_mask = options.keras3_masks;
     const Layer forward = options.layer, given = options.backward_layer;
     const Layer backward = given != Layer() ? copy_of(given, given.name(), mode_of(given, "go_backwards"))
                                             : copy_of(forward, with_prefix("backward_", forward.name()), true);

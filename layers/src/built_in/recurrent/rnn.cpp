@@ -44,6 +44,7 @@ struct RecurrentBody : LayerBody<LayerOptions> {
 
   void build(const Shape& input) override {
     require(input.rank() >= 3, "it needs inputs of shape (batch, time, features), got {}.", input);
+    this->state().states_hide_mask = options.keras3_masks;
     built_step = detail::without_time(input);
     for (int axis = 2; axis < input.rank(); ++axis) {
       if (input[axis].known()) this->fix_input_axis(input, axis);

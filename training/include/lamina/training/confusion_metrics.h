@@ -1,6 +1,6 @@
 #pragma once
 
-// Metrics that count true and false predictions over a whole pass. As in Keras, masks do not weigh them.
+// Metrics that count true and false predictions over a whole pass. A mask leaves positions out.
 
 #include <lamina/training/metrics.h>
 
@@ -83,7 +83,8 @@ struct AUC : Metric {
   explicit AUC(const AucOptions& options = {});
 };
 
-// Without `average`, a score for each class. Without `threshold`, a row's largest prediction is the positive one.
+// Without `average`, a score for each class. Without `threshold`, a row's largest prediction is the positive one,
+// and a single unit is cut at 0.5.
 
 struct F1Options {
   LAMINA_OPTIONS((std::optional<std::string>, average, {}, one_of("micro", "macro", "weighted")),

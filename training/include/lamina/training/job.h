@@ -47,7 +47,7 @@ class Job {
   friend class Sweep;
 
   Job(const Config& config, const std::string& config_path, const JobOptions& options);
-  Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold);
+  Job(const Config& config, const std::string& output, const JobOptions& options, const detail::Fold* fold);
   Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
       const detail::JobData& training);
 
@@ -59,6 +59,8 @@ class Job {
   bool sync_batch_norm_ = false;
   std::string output_;
   Config config_;
+  /// 1 for a run, or a sweep's trial, that keeps the defaults of lamina 0.1.0.
+  int defaults_;
   /// What else of the config a resumed run must share.
   Config settings_;
   size_t step_bytes_ = 0;

@@ -36,15 +36,18 @@ struct CompileOptions {
   static CompileOptions from_config(const Config& config);
 };
 
-/// Weights by class number, where a class left out has 1; or "balanced", which gives all classes the same total weight.
+/// Weights by class, where a class left out has 1; or "balanced", which gives all classes the same total weight.
 struct ClassWeight {
   ClassWeight() = default;
   ClassWeight(const char* name);
   ClassWeight(std::initializer_list<std::pair<const int, double>> list) : weights(list) {}
   static ClassWeight from_config(const Config& config);
 
+  /// A key is the class's name if any class has a number for its name, and else its place, from 0.
   std::map<int, double> weights;
   bool balanced = false;
+  /// For the classes of a table or a folder.
+  std::map<std::string, double> named;
 };
 
 struct FitOptions {
@@ -53,7 +56,8 @@ struct FitOptions {
   /// Shows progress on standard error: a bar on a terminal, and a line an epoch elsewhere.
   bool verbose = true;
   Callbacks callbacks = {};
-  /// Validates on this share of the rows, the last ones, unless there is `validation_data`.
+  /// Validates on this share of the rows, unless there is `validation_data`: the last ones, or the last of each class
+  /// if they are sorted by class.
   double validation_split = 0;
   std::optional<Dataset> validation_data = {};
   bool shuffle = true;

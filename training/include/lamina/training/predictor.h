@@ -45,7 +45,7 @@ struct OutputBuffer {
 struct PredictorOptions {
   /// For each input, a shape with its batch axis in place of the model's own: to stream single steps, for one.
   std::vector<Shape> input_shapes = {};
-  /// Makes every recurrent layer stateful, as if it had been trained so.
+  /// Each call takes the next steps of a sequence, and gives the whole sequence's numbers. Refuses a layer that cannot.
   bool stateful = false;
 };
 

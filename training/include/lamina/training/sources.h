@@ -31,17 +31,21 @@ struct Source {
                  (Names, target, {}), (Names, positive, {}), (Names, features, {}), (Names, drop, {}),
                  (Names, categorical, {}), (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop")),
                  (bool, standardize, true), (std::string, sample_weight, {}),
-                 (std::string, split, "last", one_of("last", "random")), (std::optional<WindowOptions>, window, {}),
-                 (std::string, time, {}), (std::vector<int>, size, {}, between(1, 16384)),
-                 (std::string, color, "rgb", one_of("rgb", "gray")), (std::string, separator, {}),
-                 (std::optional<std::string>, decimal, {}, one_of(".", ",")), (std::optional<bool>, day_first, {}),
-                 (std::optional<Names>, na, {}))
+                 (std::string, split, "auto", one_of("auto", "last", "random")),
+                 (std::optional<WindowOptions>, window, {}), (std::string, time, {}),
+                 (std::vector<int>, size, {}, between(1, 16384)), (std::string, color, "rgb", one_of("rgb", "gray")),
+                 (std::string, separator, {}), (std::optional<std::string>, decimal, {}, one_of(".", ",")),
+                 (std::optional<bool>, day_first, {}), (std::optional<Names>, na, {}),
+                 (std::optional<bool>, header, {}))
 };
 
 struct SplitOptions {
-  /// The last rows of a table. Of class folders, and under `split: random`, this share of each class, drawn by `seed`.
+  /// A table's last rows, or its classes' if it is sorted by class. Of class folders, and under `split: random`, this
+  /// share of each class, drawn by `seed`.
   double validation_split = 0;
   int64_t seed = 0;
+  /// The folder of the run that `fit` is to resume. If lamina 0.1.0 began it, the data is prepared as it was then.
+  std::string resumes = {};
 };
 
 struct PreparedData {
@@ -68,6 +72,7 @@ class TrainingSource {
 
  private:
   std::shared_ptr<const detail::TrainingSamples> samples_;
+  std::optional<Config> first_attachments_;
 };
 
 /// Inputs and targets, encoded as the model's training data was. `source` needs only its path.
@@ -92,9 +97,13 @@ struct PredictFileOptions {
   bool labels = false;
   /// Columns of the table to write in front.
   std::vector<std::string> keep = {};
+  /// Arrays for a table's model hold its encoded numbers. Without this they are refused.
+  bool encoded = false;
 };
 /// What `lamina predict` does. `x` has an array source for each input, or else one table, folder or picture.
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
                   const PredictFileOptions& options = {});
+/// What `lamina encode` does: writes what the model's inputs receive of a table, a folder or a picture.
+void encode_file(const Model& model, const std::vector<std::string>& x, const std::string& output);
 
 }  // namespace lamina

@@ -13,6 +13,9 @@ struct SweepOptions {
   std::optional<int> folds = {};
   /// For all trials. Its `output` is the folder that holds theirs.
   JobOptions job = {};
+  /// The log that ranks the trials, such as "val_accuracy". Where its name does not tell whether more is better, write
+  /// "max:NAME" or "min:NAME". Default: the loss without penalties, on the validation rows if all trials have some.
+  std::string rank_by = {};
 };
 
 struct Trial {
@@ -20,10 +23,13 @@ struct Trial {
   std::string name;
   /// Each axis's key and value, as they were written.
   std::vector<std::pair<std::string, std::string>> settings = {};
-  /// Those of its last epoch. With folds, their means, and `val_loss_std`.
+  /// Those of the epoch whose model it saved; the `val_` ones are that model's. With folds, their means, and
+  /// `val_loss_std`.
   Logs logs = {};
   /// If it diverged, the error's message. It then has no logs.
   std::string failure = {};
+  /// What it is ranked by, measured on the model that it saved. With folds, the mean.
+  std::optional<double> score = {};
 };
 
 /// Runs of one config with different settings.
@@ -33,7 +39,7 @@ class Sweep {
   Sweep(const std::string& config_path, const SweepOptions& options);
 
   /// Trains each trial in a container of its own and then resets that, which closes this process's open Runners. Gives
-  /// the trials ranked by `val_loss`, or by `loss` unless all have one, as sweep.csv holds them.
+  /// the trials ranked by their `score`, as sweep.csv holds them.
   std::vector<Trial> train() const;
 
   size_t trial_count() const;

@@ -13,9 +13,12 @@ namespace lamina::detail {
 
 enum class Replication : uint8_t {
   none,
+  /// BatchNormalization normalizes by its rank's rows, and its moving statistics follow the whole batch.
   plain,
   /// Every BatchNormalization is synchronized.
   with_batch_norm,
+  /// For the runs of lamina 0.1.0: the moving statistics follow the mean of the ranks' own.
+  with_own_statistics,
 };
 /// Of this thread's traces.
 Replication current_replication();

@@ -11,7 +11,7 @@ struct TextColumn {
   std::vector<std::string> cells;
 };
 
-/// `csv_text`, but for a number, whose minus sign needs no guard.
+/// `csv_text`, but a signed number is no formula, and stays as it is.
 std::string csv_cell(std::string_view text);
 
 /// A header, and a row for each sample: the texts, and then each array's values. `names` has, for each array, a name

@@ -8,6 +8,9 @@ namespace lamina::io {
 
 enum class FileKind : uint8_t { picture, text };
 
+/// By its extension. Other formats of pictures count, so that reading them is refused rather than left out.
+bool is_of_kind(const std::filesystem::path& path, FileKind kind);
+
 struct ListedFile {
   std::filesystem::path path;
   /// Its path below the folder, in UTF-8.

@@ -9,7 +9,9 @@ namespace lamina::io {
 
 /// NaN and the infinities are written as Python's json module writes them.
 std::string to_json(const Config& config);
+/// Each takes about 200 bytes as a Config. A layer has about 100, and a vocabulary one for each word.
+inline constexpr size_t most_json_values = 4'000'000;
 /// `origin` stands for the file's name in errors.
-Config parse_json(std::string_view text, const std::string& origin);
+Config parse_json(std::string_view text, const std::string& origin, size_t most_values = most_json_values);
 
 }  // namespace lamina::io

@@ -12,14 +12,25 @@ namespace lamina::io {
 inline constexpr size_t largest_table_bytes = size_t{1} << 30, most_table_columns = 100'000,
                         most_table_cells = 200'000'000;
 
+/// What becomes of a row of nothing but its separators. In a table of one column, that is how a missing value looks.
+enum class EmptyRows : uint8_t { left_out, kept_in_one_column, kept };
+
 struct TableOptions {
   /// Names that the header should have. They tell it from a title, and show which character separates.
   std::vector<std::string> wanted = {};
   /// Default: the one of , ; | and tab that fits.
   char separator = 0;
+  /// Default: true, unless the first row is like the others. Without a header, the columns are named 1, 2, 3, …
+  std::optional<bool> header = {};
+  EmptyRows empty_rows = EmptyRows::left_out;
+  /// Whether to look for quotes that are only letters of a text, and would swallow the rows below them.
+  bool checks_quotes = true;
 };
 
-/// The cells of a CSV file as text, without the spaces around them. Empty rows are left out.
+struct Record;
+class RecordReader;
+
+/// The cells of a CSV file as text, without the spaces around them.
 class Table {
  public:
   /// `text` is UTF-8, and `origin` stands for the file's name.
@@ -29,6 +40,9 @@ class Table {
   char separator() const { return separator_; }
   /// Empty for a column without a name.
   const std::vector<std::string>& names() const { return names_; }
+  bool has_header() const { return has_header_; }
+  /// Takes a name for each column.
+  void rename(std::vector<std::string> names);
   int64_t rows() const { return std::ssize(places_); }
   std::string_view cell(int64_t row, size_t column) const {
     const size_t index = row * names_.size() + column;
@@ -53,8 +67,12 @@ class Table {
     int row, line;
   };
 
+  /// `record` is the header, or else the first row.
+  void read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows);
+
   std::string text_, origin_;
   char separator_ = ',';
+  bool has_header_ = true;
   int header_line_ = 1;
   std::vector<std::string> names_, notes_;
   std::unordered_multimap<std::string, size_t> by_name_, by_folded_name_;

@@ -28,6 +28,12 @@ class TextReader {
   virtual bool lacks_vocabulary() const = 0;
   virtual void adapt(const std::vector<std::string>& texts) = 0;
   virtual Tensor ids(const std::vector<std::string>& texts) const = 0;
+  /// Those of `ids` are less than the first, and padded with the second.
+  virtual int32_t number_count() const = 0;
+  virtual int32_t padding_number() const = 0;
+  /// Whether `ids` pads to the longest text. `fix_length` ends that, for a layer that gives the numbers themselves.
+  virtual bool has_open_length() const { return false; }
+  virtual void fix_length(int /*length*/) {}
 };
 
 /// Null for any other layer.

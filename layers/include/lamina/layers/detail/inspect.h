@@ -24,6 +24,9 @@ Network network_from_config(const Config& config, const ModelLoader& load);
 /// Applies the `output`, `name` and `trainable` that stand beside a saved model's `file`.
 Network adapted(const Network& saved, const Config& arguments);
 
+/// `model.config()`, with the weightless calls added that make Keras 3 compute what lamina does.
+Config config_for_keras(const Network& model);
+
 /// One call in a network.
 struct CallSummary {
   /// No layer for an op that was applied to the tensors directly.

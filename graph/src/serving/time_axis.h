@@ -1,0 +1,25 @@
+#pragma once
+
+#include <lamina/graph/op.h>
+
+#include <optional>
+
+namespace lamina::detail {
+
+/// Where a tensor has the steps of a sequence. A reshape may merge time with its neighbours, so the axis is a row-major
+/// block of (outer, time, inner).
+struct TimeAxis {
+  int axis = 0;
+  int64_t outer = 1, inner = 1;
+
+  TimeAxis at(int other) const { return {other, outer, inner}; }
+  bool operator==(const TimeAxis&) const = default;
+};
+/// For each input of an op; nothing for one that is the same at all steps.
+using TimeAxes = std::vector<std::optional<TimeAxis>>;
+
+/// The time axis of the op's outputs, if each of their steps follows from the same step of its inputs alone. Nothing
+/// for an op that mixes steps, and for one that is not built in. At least one input has a time axis.
+std::optional<TimeAxis> time_axis_after(const Op& op, const Specs& inputs, const TimeAxes& times, const Spec& output);
+
+}  // namespace lamina::detail

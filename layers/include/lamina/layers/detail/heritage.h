@@ -1,0 +1,24 @@
+#pragma once
+
+#include <lamina/layers/layer.h>
+
+namespace lamina::detail {
+
+class Provenance;
+
+/// What a layer keeps of the model that it was loaded or trained in, for the next model that is made of it.
+struct Heritage {
+  std::shared_ptr<const Provenance> provenance;
+  /// No other weights lay between that model's inputs and this layer's.
+  bool was_first = false;
+  /// The output that it gave.
+  std::optional<size_t> output;
+  /// Its weights come from a file.
+  bool is_loaded = false;
+  /// Those weights were trained on pictures as Keras reads them.
+  bool expects_keras_pictures = false;
+};
+
+Heritage& heritage_of(const Layer& layer);
+
+}  // namespace lamina::detail

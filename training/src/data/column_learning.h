@@ -1,0 +1,20 @@
+#pragma once
+
+// What a table's training rows give each column's encoding.
+
+#include "data/table_file.h"
+
+namespace lamina::detail {
+
+/// Saves how the training file writes its numbers and dates. A column that leaves that open takes it from the others.
+void learn_spellings(Encoding& encoding, const std::vector<TableColumn>& features,
+                     const std::vector<TableColumn>& targets);
+
+/// The statistics or the categories of an input. Some of the `rows` must have a value.
+void learn_feature(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
+                   std::vector<std::string>& notes);
+
+void learn_classes(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
+                   std::vector<std::string>& notes);
+
+}  // namespace lamina::detail

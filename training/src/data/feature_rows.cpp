@@ -1,0 +1,148 @@
+#include "data/feature_rows.h"
+
+#include <lamina/io/detail/text.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <charconv>
+#include <cmath>
+
+namespace lamina::detail {
+namespace {
+
+/// Empty for a category that the training rows lack. A missing one without a flag is -1.
+std::optional<int64_t> slot_of(const ColumnEncoding& encoding, const TableColumn& column, int64_t row) {
+  if (column.is_missing[row]) return encoding.has_flag ? encoding.width() - 1 : -1;
+  if (const std::optional<int32_t> found = encoding.categories.find(column.cell(row))) return *found;
+  // NA is no category here, so this file writes its gaps that way.
+  if (encoding.has_flag && column.columns->is_missing(column.cell(row), io::ColumnKind::text))
+    return encoding.width() - 1;
+  return encoding.has_rare_slot ? std::optional(std::ssize(encoding.categories)) : std::nullopt;
+}
+
+void write_slots(const ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, float* target,
+                 size_t stride, std::vector<std::string>& notes) {
+  Ints unseen;
+  for (size_t place = 0; place < rows.size(); ++place) {
+    const std::optional<int64_t> slot = slot_of(encoding, column, rows[place]);
+    if (!slot) unseen.push_back(rows[place]);
+    target[place * stride] = static_cast<float>(slot.value_or(-1));
+  }
+  if (unseen.empty()) return;
+  notes.push_back(format_text("{}: row {}, column {}: {} is not in the training rows, so it is all zeros{}.",
+                              column.table->where(unseen[0]), column.table->row_number(unseen[0]),
+                              io::excerpt(encoding.name), io::excerpt(column.cell(unseen[0])),
+                              unseen.size() > 1 ? format_text(", as in {} more rows", unseen.size() - 1) : ""));
+}
+
+void write_numbers(const ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, float* target,
+                   size_t stride) {
+  for (size_t place = 0; place < rows.size(); ++place) {
+    const int64_t row = rows[place];
+    const double value =
+        ((column.is_missing[row] ? encoding.mean : column.values[row]) - encoding.center) / encoding.scale;
+    if (!(std::abs(value) <= FLT_MAX)) column.refuse(row, "standardized, it is too large for float32.");
+    target[place * stride] = static_cast<float>(value);
+    if (encoding.has_flag) target[place * stride + 1] = column.is_missing[row] ? 1 : 0;
+  }
+}
+
+int64_t id_at(const TableColumn& column, int64_t row) {
+  if (column.is_missing[row]) {
+    column.refuse(row,
+                  "the value is missing, and no mean can stand in for a whole number that the model looks up. Fill it "
+                  "in; in training, `missing: drop` leaves its row out.");
+  }
+  const double value = column.values[row];
+  if (std::abs(value) < 0x1p53 && value == std::trunc(value)) return static_cast<int64_t>(value);
+  // A double would round it too.
+  const std::string digits = category_name(column.cell(row));
+  int64_t id = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), id);
+  if (error != std::errc() || end != digits.data() + digits.size()) {
+    column.refuse(row, format_text("the model takes whole numbers of up to 63 bits with all their digits, got {}.",
+                                   io::excerpt(column.cell(row))));
+  }
+  return id;
+}
+
+}  // namespace
+
+float* FeatureRows::spread(int64_t row, float* target) const {
+  const float* value = values.data() + row * categories.size();
+  for (const int64_t count : categories) {
+    if (count == 0) *target++ = *value;
+    std::fill_n(target, count, 0.0F);
+    if (count > 0 && *value >= 0) target[static_cast<int64_t>(*value)] = 1;
+    target += count;
+    ++value;
+  }
+  return target;
+}
+
+void FeatureRows::list(int64_t row, float* numbers, int32_t* places) const {
+  const float* value = values.data() + row * categories.size();
+  int64_t first = 0;
+  for (const int64_t count : categories) {
+    const bool has_slot = count > 0 && *value >= 0;
+    *numbers++ = count == 0 ? *value : (has_slot ? 1.0F : 0.0F);
+    *places++ = static_cast<int32_t>(first + (has_slot ? static_cast<int64_t>(*value) : 0));
+    first += std::max<int64_t>(count, 1);
+    ++value;
+  }
+}
+
+FeatureRows features_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns,
+                        const Ints& rows, std::vector<std::string>& notes) {
+  FeatureRows result;
+  for (const ColumnEncoding& encoding : encodings) {
+    result.categories.insert(result.categories.end(), encoding.is_category() ? 1 : encoding.width(),
+                             encoding.is_category() ? encoding.width() : 0);
+  }
+  const size_t stride = result.categories.size();
+  result.values.resize(rows.size() * stride);
+  float* target = result.values.data();
+  for (size_t i = 0; i < encodings.size() && !rows.empty(); ++i) {
+    if (encodings[i].is_category()) {
+      write_slots(encodings[i], columns[i], rows, target++, stride, notes);
+    } else {
+      write_numbers(encodings[i], columns[i], rows, target, stride);
+      target += encodings[i].width();
+    }
+  }
+  return result;
+}
+
+Ints ids_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns, const Ints& rows,
+            const std::vector<bool>& is_unused, DType input) {
+  const auto holds_ids = [](const ColumnEncoding& encoding) { return encoding.is_whole && !encoding.has_flag; };
+  const bool has_only_ids = std::ranges::all_of(encodings, holds_ids);
+  const int64_t largest = input == DType::int64
+                              ? INT64_MAX
+                              : (input == DType::int32 ? INT32_MAX : (input == DType::float64 ? int64_t{1} << 53 : 0));
+  bool is_any_large = false;
+  for (size_t i = 0; i < encodings.size(); ++i) {
+    for (size_t place = 0; encodings[i].is_whole && place < rows.size(); ++place) {
+      const int64_t row = rows[place];
+      // In a float input with other features, a model may well take this column as a plain number.
+      const bool is_plain = is_floating(input) && encodings.size() > 1;
+      if (is_unused[row] || (is_plain && !(std::abs(columns[i].values[row]) > most_float32_ids))) continue;
+      const int64_t id = id_at(columns[i], row);
+      if (id >= -most_float32_ids && id <= most_float32_ids) continue;
+      is_any_large = true;
+      if (has_only_ids && id <= largest && id >= -largest) continue;
+      columns[i].refuse(
+          row, format_text("{} would not reach the model's {} input unchanged, so ids would merge. {}", id, input,
+                           has_only_ids ? "Give that input `dtype: int64`."
+                                        : "Name the column in `text`, for a StringLookup."));
+    }
+  }
+  Ints ids(is_any_large ? rows.size() * encodings.size() : 0);
+  for (size_t place = 0; is_any_large && place < rows.size(); ++place) {
+    for (size_t i = 0; !is_unused[rows[place]] && i < encodings.size(); ++i)
+      ids[place * encodings.size() + i] = id_at(columns[i], rows[place]);
+  }
+  return ids;
+}
+
+}  // namespace lamina::detail

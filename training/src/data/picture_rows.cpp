@@ -1,0 +1,188 @@
+#include "data/picture_rows.h"
+
+#include <lamina/graph/detail/machine.h>
+#include <lamina/io/detail/checksum.h>
+#include <lamina/io/detail/file_stamp.h>
+#include <lamina/io/detail/picture_reader.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <mutex>
+
+#include "data/parallel.h"
+
+namespace lamina::detail {
+namespace {
+
+/// The part of an encoding that makes a row of a picture.
+struct PictureFormat {
+  explicit PictureFormat(const Encoding& encoding)
+      : shape(encoding.shape()),
+        reading(encoding.pictures_as_shown ? io::PictureReading::as_shown : io::PictureReading::as_keras),
+        rounds(encoding.rounds_pixels) {}
+
+  int channels() const { return static_cast<int>(shape[2]); }
+  size_t size() const { return int64_t{shape.elements()}; }
+
+  void write(const io::Picture& picture, float* values) const {
+    io::resize_picture(picture, shape[0], shape[1], values);
+    if (!rounds) return;
+    const float steps = picture.value_bytes == 1 ? 1 : io::steps_per_level;
+    std::transform(values, values + size(), values,
+                   [steps](float value) { return nearest_step(value, steps) / steps; });
+  }
+
+  /// Pixels are never negative, and this is much faster than `std::round`.
+  static float nearest_step(float value, float steps) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings)
+    return static_cast<float>(static_cast<int32_t>(value * steps + 0.5F));
+  }
+
+  Shape shape;
+  io::PictureReading reading;
+  bool rounds;
+};
+
+/// A row in 8 or 16 bits a value, which gives back the very same floats.
+template <class Value>
+class PackedRow {
+ public:
+  /// Leaves it empty if a value lies between two steps.
+  void pack(const std::vector<float>& row) {
+    values_.resize(row.size());
+    bool is_exact = true;
+    for (size_t i = 0; i < row.size(); ++i) {
+      values_[i] = static_cast<Value>(PictureFormat::nearest_step(row[i], steps));
+      is_exact &= unpacked(values_[i]) == row[i];
+    }
+    if (!is_exact) values_ = std::vector<Value>();
+  }
+  void unpack(float* row) const {
+    std::ranges::transform(values_, row, [](Value value) { return unpacked(value); });
+  }
+  size_t bytes() const { return values_.size() * sizeof(Value); }
+
+ private:
+  static constexpr float steps = sizeof(Value) == 1 ? 1 : io::steps_per_level;
+  static float unpacked(Value value) { return static_cast<float>(value) / steps; }
+
+  std::vector<Value> values_;
+};
+
+class PictureRows {
+ public:
+  PictureRows(std::shared_ptr<const Paths> paths, Ints items, const Encoding& encoding)
+      : paths_(std::move(paths)), items_(std::move(items)), format_(encoding) {}
+
+  void fill(int64_t row, float* values) {
+    if (!is_surveyed_) return naming_all_bad([&] { format_.write(read(path_at(row)), values); });
+    const Seen& seen = seen_[row];
+    if (seen.shallow.bytes() > 0) return seen.shallow.unpack(values);
+    if (seen.deep.bytes() > 0) return seen.deep.unpack(values);
+    format_.write(read(path_at(row)), values);
+    io::require_unchanged(seen.stamp, io::stamp_of(path_at(row)), path_at(row));
+  }
+
+  /// The first call decodes all pictures, and holds as many rows as there is room for.
+  uint32_t checksum() {
+    const std::lock_guard lock(survey_mutex_);
+    if (!is_surveyed_) naming_all_bad([&] { survey(); });
+    return checksum_;
+  }
+
+ private:
+  struct Seen {
+    io::FileStamp stamp;
+    PackedRow<uint8_t> shallow;
+    PackedRow<uint16_t> deep;
+  };
+
+  const std::filesystem::path& path_at(int64_t row) const { return (*paths_)[items_[row]]; }
+  io::Picture read(const std::filesystem::path& path) const {
+    return io::read_picture(path, format_.channels(), format_.reading);
+  }
+
+  void survey() {
+    const uint64_t room = std::min(most_held_picture_bytes, memory_limit() / 8);
+    std::atomic<uint64_t> held = 0;
+    std::vector<uint32_t> sums(items_.size());
+    seen_.assign(items_.size(), {});
+    for_each_in_parallel(std::ssize(items_), [&](int64_t row) {
+      Seen& seen = seen_[row];
+      seen.stamp = io::stamp_of(path_at(row));
+      const io::Picture picture = read(path_at(row));
+      sums[row] = io::checksum({reinterpret_cast<const char*>(picture.values.get()), picture.bytes()},
+                               static_cast<uint32_t>(8 * picture.width + picture.orientation));
+      if (held + format_.size() * picture.value_bytes > room) return;
+      std::vector<float> values(format_.size());
+      format_.write(picture, values.data());
+      picture.value_bytes == 1 ? seen.shallow.pack(values) : seen.deep.pack(values);
+      held += seen.shallow.bytes() + seen.deep.bytes();
+    });
+    checksum_ = io::checksum({reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(uint32_t)});
+    is_surveyed_ = true;
+  }
+
+  /// Else a user would have to start the command again for each bad picture.
+  template <class Action>
+  void naming_all_bad(const Action& action) {
+    try {
+      action();
+    } catch (const InputError&) {
+      const std::lock_guard lock(failures_mutex_);
+      if (failures_.empty()) failures_ = all_failures();
+      if (failures_.size() < 2) throw;
+      std::string list;
+      for (const std::string& failure : failures_) list += "\n  " + failure;
+      refuse("{} pictures cannot be read. Replace them, or move them away:{}", failures_.size(), list);
+    }
+  }
+
+  std::vector<std::string> all_failures() const {
+    std::vector<std::string> failures(paths_->size());
+    for_each_in_parallel(std::ssize(failures), [&](int64_t item) {
+      try {
+        read((*paths_)[item]);
+      } catch (const InputError& error) {
+        failures[item] = error.what();
+      }
+    });
+    std::erase(failures, "");
+    return failures;
+  }
+
+  const std::shared_ptr<const Paths> paths_;
+  const Ints items_;
+  const PictureFormat format_;
+
+  std::mutex survey_mutex_;
+  std::atomic<bool> is_surveyed_ = false;
+  std::vector<Seen> seen_;
+  uint32_t checksum_ = 0;
+
+  std::mutex failures_mutex_;
+  std::vector<std::string> failures_;
+};
+
+}  // namespace
+
+bool is_worth_rounding(int64_t pictures, const Shape& shape) {
+  constexpr uint64_t small_set_bytes = uint64_t{64} << 20;
+  return pictures * Spec{shape}.bytes() > small_set_bytes;
+}
+
+void encode_picture(std::string_view bytes, const Encoding& encoding, float* values) {
+  require(bytes.size() <= io::largest_picture_bytes, "it is larger than the limit of {} MiB.",
+          io::largest_picture_bytes >> 20);
+  const PictureFormat format(encoding);
+  format.write(io::decode_picture(bytes, format.channels(), format.reading), values);
+}
+
+void add_picture_rows(Examples& examples, std::shared_ptr<const Paths> paths, Ints items, const Encoding& encoding) {
+  const auto rows = std::make_shared<PictureRows>(std::move(paths), std::move(items), encoding);
+  examples.fill = [rows](int64_t row, float* values) { rows->fill(row, values); };
+  examples.checksum = [rows] { return rows->checksum(); };
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,145 @@
+#include "data/saved_encoding.h"
+
+#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/io/detail/text.h>
+
+#include <algorithm>
+#include <set>
+
+namespace lamina::detail {
+namespace {
+
+std::set<std::string> folded_names(const Names& names) {
+  std::set<std::string> folded;
+  for (const std::string& name : names) folded.insert(io::folded(name));
+  return folded;
+}
+
+Names names_of(const std::vector<ColumnEncoding>& columns) {
+  Names names;
+  for (const ColumnEncoding& column : columns) names.push_back(column.name);
+  return names;
+}
+
+bool has_classes_of(const ColumnEncoding& saved, const ColumnEncoding& learned) {
+  return saved.is_category() == learned.is_category() &&
+         std::ranges::all_of(learned.categories,
+                             [&](const std::string& name) { return saved.categories.find(name).has_value(); });
+}
+
+/// A class that the weights know keeps its unit. New ones take those of the classes that are gone, and then more.
+Categories in_saved_places(const Categories& saved, const Categories& learned) {
+  std::vector<std::string> places(saved.begin(), saved.end()), added;
+  std::vector<bool> stays(saved.size());
+  for (const std::string& name : learned) {
+    const std::optional<int32_t> place = saved.find(name);
+    if (place) stays[*place] = true;
+    if (!place) added.push_back(name);
+  }
+  if (added.size() == learned.size()) return learned;
+  auto next = added.begin();
+  for (size_t place = 0; place < places.size() && next != added.end(); ++place) {
+    if (!stays[place]) places[place] = *next++;
+  }
+  places.insert(places.end(), next, added.end());
+  return places;
+}
+
+void require_same_features(const Encoding& saved, const Source& source) {
+  constexpr auto remedy = "Leave that option out, or start from new weights.";
+  const std::set<std::string> inputs = folded_names(names_of(saved.features)), dropped = folded_names(source.drop),
+                              categorical = folded_names(source.categorical);
+  std::set<std::string> listed = folded_names(source.features);
+  std::erase_if(listed, [&](const std::string& name) { return dropped.contains(name); });
+  require(source.features.empty() || listed == inputs,
+          "the weights were trained on the columns {}, but 'features' is {}. {}", to_text(names_of(saved.features)),
+          to_text(source.features), remedy);
+  for (const ColumnEncoding& column : saved.features) {
+    const std::string name = io::folded(column.name);
+    require(!dropped.contains(name), "the weights were trained on the column {}, which 'drop' names. {}",
+            io::excerpt(column.name), remedy);
+    require(column.is_category() || !categorical.contains(name),
+            "the weights were trained on the numbers of the column {}, which 'categorical' names. {}",
+            io::excerpt(column.name), remedy);
+    const bool may_see_targets = source.window && source.window->horizon > 0;
+    require(may_see_targets || !folded_names(source.target).contains(name),
+            "the weights were trained with the column {} as an input, so it cannot be the target.",
+            io::excerpt(column.name));
+  }
+  require(source.standardize || !saved.source.standardize,
+          "the weights were trained on standardized numbers, but 'standardize' is false. {}", remedy);
+}
+
+}  // namespace
+
+bool fit_to_inputs(Encoding& encoding, const Model& model) {
+  if (model.inputs().size() != encoding.texts.size() + (encoding.shape().empty() ? 0 : 1)) return false;
+  if (encoding.shape().empty()) return true;
+  const Shape& batch = model.inputs().back().shape();
+  const Shape row(batch.begin() + 1, batch.end());
+  if (encoding.has_pictures && row.rank() == 3 && row.known()) {
+    if (row != encoding.shape()) encoding.source.size = {static_cast<int>(row[0]), static_cast<int>(row[1])};
+  } else if (encoding.source.window && row.rank() == 2 && row.known()) {
+    encoding.source.window->length = static_cast<int>(row[0]);
+  }
+  return row.known() ? row.elements() == encoding.shape().elements() : compatible(row, encoding.shape());
+}
+
+Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved) {
+  Source& source = fresh.source;
+  for (size_t i = 0; i < source.target.size() && source.target.size() == saved.targets.size(); ++i) {
+    if (saved.targets[i].is_category() && !folded_names(source.categorical).contains(io::folded(source.target[i])))
+      source.categorical.push_back(source.target[i]);
+  }
+  return fresh;
+}
+
+Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, const Source& source, Advice& advice) {
+  const Source old = saved.source;
+  require(saved.has_pictures == !source.images.empty(), "the weights were trained on {}, so they cannot take {}.",
+          saved.has_pictures ? "pictures" : "a table or on text", saved.has_pictures ? "a table or texts" : "pictures");
+  if (!saved.features.empty() && !FirstDefaults::apply()) require_same_features(saved, source);
+  saved.source = source;
+  if (source.time.empty())
+    saved.source.time = learned && !learned->source.time.empty() ? learned->source.time : old.time;
+  if (FirstDefaults::apply()) {
+    // That release named a number by its shortest spelling, not as it was typed.
+    saved.source.na = old.na;
+    saved.source.positive = old.positive;
+    return saved;
+  }
+
+  if (!saved.features.empty()) saved.source.standardize = old.standardize;
+  if (!source.na) saved.source.na = old.na;
+  if (!source.text.empty()) saved.texts = source.text;
+  if (learned && saved.features.empty()) saved.features = learned->features;
+  if (learned) {
+    Names unused;
+    const std::set<std::string> inputs = folded_names(names_of(saved.features)),
+                                left_out = folded_names(saved.left_out), dropped = folded_names(old.drop);
+    for (const ColumnEncoding& column : learned->features) {
+      const std::string name = io::folded(column.name);
+      if (!inputs.contains(name) && !left_out.contains(name) && !dropped.contains(name)) unused.push_back(column.name);
+    }
+    if (!unused.empty())
+      advice.push_back(
+          format_text("the weights were trained without the columns {}, so those are left out.", to_text(unused)));
+  }
+  // `positive` says which class is 1.
+  const bool names_another_positive = !source.positive.empty() && source.positive != old.positive;
+  if (learned && (names_another_positive || !std::ranges::equal(saved.targets, learned->targets, has_classes_of))) {
+    if (!saved.targets.empty())
+      advice.emplace_back("the target has classes that the model has not learned yet, or is of another kind.");
+    const std::vector<ColumnEncoding> known = std::exchange(saved.targets, learned->targets);
+    for (size_t i = 0; i < known.size() && known.size() == saved.targets.size() && source.positive.empty(); ++i)
+      saved.targets[i].categories = in_saved_places(known[i].categories, saved.targets[i].categories);
+  }
+  require(source.csv.empty() || source.target.size() == saved.targets.size(),
+          "the weights were trained on {} columns of 'target', and this has {}.", saved.targets.size(),
+          source.target.size());
+  for (size_t i = 0; i < source.target.size(); ++i)
+    saved.targets[i].name = learned ? learned->targets[i].name : source.target[i];
+  return saved;
+}
+
+}  // namespace lamina::detail

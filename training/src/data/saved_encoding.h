@@ -1,0 +1,20 @@
+#pragma once
+
+// The encoding that weights bring along, and how it meets another model or new training data.
+
+#include "data/encoding.h"
+#include "fit/advice.h"
+
+namespace lamina::detail {
+
+/// The same weights may take pictures of another size, or longer windows. False if the inputs differ in another way.
+bool fit_to_inputs(Encoding& encoding, const Model& model);
+
+/// `fresh`, in which each target that had classes still has them, though this file may name them by numbers alone.
+Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved);
+
+/// The encoding to train on with. `learned` is what the new source gives by itself, if it can. The inputs stay as they
+/// are saved, and so do the targets unless they have a new class. Refuses a source that asks for other inputs.
+Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, const Source& source, Advice& advice);
+
+}  // namespace lamina::detail

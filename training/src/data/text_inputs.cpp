@@ -1,0 +1,74 @@
+#include "data/text_inputs.h"
+
+#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/lookup.h>
+
+#include <algorithm>
+
+#include "datasets/dataset_state.h"
+
+namespace lamina::detail {
+namespace {
+
+/// An id past an Embedding's rows would stop the run at whichever step met it.
+void check_embeddings(const Model& model, size_t input) {
+  const Layer reader = text_layer_of(model, input).value_or(Layer());
+  const Config arguments = reader.config().arguments();
+  if (arguments.at("output_mode") != Config("int") || arguments.at("vocabulary_size").is_null()) return;
+  for (const CallSummary& call : calls_of(model)) {
+    if (!call.layer || call.class_name != "Embedding" || call.inputs != std::vector{reader.name()}) continue;
+    const int64_t rows = call.layer->config().arguments().at("input_dim").as_integer();
+    require(rows >= arguments.at("vocabulary_size").as_integer(),
+            "Embedding '{}' has an 'input_dim' of {}, but the vocabulary of '{}' has {} tokens. Raise it, or set "
+            "'max_tokens'.",
+            call.name, rows, reader.name(), arguments.at("vocabulary_size"));
+  }
+}
+
+/// Then all batches need one length, to be joined.
+bool has_output_for_each_token(const Model& model) {
+  return std::ranges::any_of(model.outputs(), [](const Tensor& output) {
+    return output.rank() > 0 && !Shape(output.shape().begin() + 1, output.shape().end()).known();
+  });
+}
+
+}  // namespace
+
+TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examples& examples) {
+  for (size_t i = 0; i < examples.texts.size(); ++i) {
+    std::shared_ptr<const RaggedTexts>& ragged = ragged_.emplace_back();
+    if (has_open_length(model, i) && !FirstDefaults::apply() && !has_output_for_each_token(model))
+      ragged = std::make_shared<RaggedTexts>(model, i, examples.texts[i]);
+    if (ragged != nullptr && !ragged->has_equal_lengths() && is_changed_by_padding(model, i)) {
+      // What lamina 0.1.0 has trained knows only texts that are padded to their file's longest.
+      if (encoding.version == 1) ragged.reset();
+      has_rows_alone_ |= encoding.version > 1;
+    } else if (ragged != nullptr && ragged->is_cheap_to_pad()) {
+      ragged.reset();
+    }
+    held_.push_back(ragged != nullptr ? ragged->checksums() : text_ids(model, examples.texts[i], i));
+    check_embeddings(model, i);
+  }
+}
+
+Dataset TextInputs::with_texts(const Dataset& rows) const {
+  if (std::ranges::count(ragged_, nullptr) == std::ssize(ragged_)) return rows;
+  DatasetState state = rows.state();
+  state.read = [read = std::move(state.read), ragged = ragged_, all = rows.rows(), is_alone = has_rows_alone_](
+                   const RowRequest& request, Data& batch) {
+    batch = {};
+    read(request, batch);
+    for (size_t i = 0; i < std::min(ragged.size(), batch.x.size()); ++i) {
+      if (ragged[i] != nullptr)
+        batch.x[i] = ragged[i]->padded(request.rows, !is_alone && std::ssize(request.rows) < all);
+    }
+  };
+  state.arrays.reset();
+  state.names.reset();
+  state.has_rows_alone = has_rows_alone_;
+  return Dataset(std::move(state));
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,160 @@
+#include "data/text_padding.h"
+
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/io/detail/checksum.h>
+#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/detail/inspect.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace lamina::detail {
+namespace {
+
+const TextReader& reader_of(const Model& model, size_t input) {
+  return *as_text_reader(text_layer_of(model, input).value_or(Layer()));
+}
+
+/// The results of the model's layers that have no axis of steps. The output alone might hide a change, as when the last
+/// layer starts at zero.
+Tensors pooled_results(const Model& model) {
+  Tensors results;
+  for (const CallSummary& call : calls_of(model)) {
+    if (call.sources.empty()) continue;
+    for (const Tensor& result : model.output_of(call.name)) {
+      if (result.rank() > 0 && Shape(result.shape().begin() + 1, result.shape().end()).known())
+        results.push_back(result);
+    }
+  }
+  return results;
+}
+
+/// Rows of different tokens, each followed by `padding`. The other inputs are ones.
+Tensors probe_inputs(const Model& model, size_t input, int64_t tokens, int64_t padding) {
+  const TextReader& reader = reader_of(model, input);
+  const Dim fixed = model.inputs()[input].shape()[0];
+  const int64_t rows = fixed.known() ? int64_t{fixed} : 8, choices = std::max<int64_t>(reader.number_count() - 1, 1);
+  Tensors inputs;
+  for (const Tensor& each : model.inputs()) {
+    Shape shape = each.shape();
+    for (Dim& length : shape) length = length.known() ? length : Dim(rows);
+    inputs.push_back(ops::ones(shape, each.dtype()));
+  }
+  std::vector<int32_t> ids(rows * (tokens + padding), reader.padding_number());
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < tokens; ++i)
+      ids[row * (tokens + padding) + i] = static_cast<int32_t>(1 + (row + i) % choices);
+  }
+  inputs[input] = converted(tensor(ids, {rows, tokens + padding}), inputs[input].dtype());
+  return inputs;
+}
+
+bool differ_beyond_rounding(const Tensor& one, const Tensor& other) {
+  const std::vector<double> a = one.to_vector<double>(), b = other.to_vector<double>();
+  double largest = 0, gap = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    largest = std::max(largest, std::abs(a[i]));
+    gap = std::max(gap, std::abs(a[i] - b[i]));
+  }
+  return gap > 1e-4 * largest;
+}
+
+/// Weights that start out all alike, as zeros do, would hide what padding does once they are trained.
+bool is_changed_once_trained(const Model& model, size_t input) {
+  const EagerScope outside_traces;
+  std::vector<std::pair<Variable, Tensor>> replaced;
+  for (const Variable& weight : model.trainable_weights()) {
+    std::vector<double> values = weight.to_vector<double>();
+    if (values.empty() || std::ranges::count(values, values[0]) != std::ssize(values)) continue;
+    replaced.emplace_back(weight, weight);
+    for (size_t i = 0; i < values.size(); ++i) values[i] += std::sin(static_cast<double>(i + 1)) / 8;
+    weight.assign(converted(tensor(values, weight.shape()), weight.dtype()));
+  }
+  const bool is_changed = is_changed_by_padding(model, input);
+  for (const auto& [weight, value] : replaced) weight.assign(value);
+  return is_changed;
+}
+
+}  // namespace
+
+bool has_open_length(const Model& model, size_t input) {
+  return text_layer_of(model, input) && reader_of(model, input).has_open_length();
+}
+
+bool is_changed_by_padding(const Model& model, size_t input) {
+  const EagerScope outside_traces;
+  const Tensors results = pooled_results(model);
+  if (results.empty()) return false;
+  const Network probe(model.inputs(), results);
+  try {
+    for (const int64_t tokens : {1, 5}) {
+      const Tensors bare = probe(probe_inputs(model, input, tokens, 0), {.training = false}),
+                    padded = probe(probe_inputs(model, input, tokens, 11), {.training = false});
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (differ_beyond_rounding(bare[i], padded[i])) return true;
+      }
+    }
+  } catch (const InputError&) {
+    // A layer such as a convolution needs a short text to be padded.
+    return true;
+  }
+  return false;
+}
+
+void fix_text_length(const Model& model, size_t input, const std::vector<std::string>& texts, Advice& advice) {
+  if (!has_open_length(model, input) || !is_changed_once_trained(model, input)) return;
+  const Layer layer = text_layer_of(model, input).value_or(Layer());
+  TextReader& reader = *as_text_reader(layer);
+  Ints lengths;
+  for (const std::string& text : texts) lengths.push_back(reader.ids({text}).shape()[1]);
+  std::ranges::sort(lengths);
+  const int64_t length = lengths[(lengths.size() * 99 + 99) / 100 - 1];
+  const int64_t cut = lengths.end() - std::ranges::upper_bound(lengths, length);
+  reader.fix_length(static_cast<int>(length));
+  advice.push_back(format_text(
+      "padding changes this model's results, so '{}' pads or cuts every text to {} tokens ({} of the {} training texts "
+      "are longer). For another length, set its 'output_sequence_length'.",
+      layer.name(), length, cut, texts.size()));
+}
+
+RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts)
+    : padding_(reader_of(model, input).padding_number()) {
+  const TextReader& reader = reader_of(model, input);
+  for (const std::string& text : texts) {
+    const Tensor ids = reader.ids({text});
+    std::ranges::copy(ids.values<int32_t>(), std::back_inserter(tokens_));
+    longest_ = std::max<int64_t>(longest_, ids.shape()[1]);
+    starts_.push_back(std::ssize(tokens_));
+  }
+}
+
+Tensor RaggedTexts::checksums() const {
+  std::vector<int32_t> sums;
+  for (int64_t row = 0; row < rows(); ++row) {
+    const size_t bytes = (starts_[row + 1] - starts_[row]) * sizeof(int32_t);
+    sums.push_back(static_cast<int32_t>(io::checksum({reinterpret_cast<const char*>(&tokens_[starts_[row]]), bytes})));
+  }
+  return tensor(sums, {rows(), 1});
+}
+
+Tensor RaggedTexts::padded(std::span<const int64_t> rows, bool rounds_up) const {
+  int64_t length = 1;
+  for (const int64_t row : rows) length = std::max(length, starts_[row + 1] - starts_[row]);
+  if (rounds_up) {
+    // 8, 12, 16, 24, 32, 48, …
+    const auto power = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(length, 8)));
+    length = std::min(power > 8 && length <= power / 4 * 3 ? power / 4 * 3 : power, longest_);
+  }
+  Tensor ids = allocate_tensor({{rows.size(), length}, DType::int32});
+  int32_t* first = elements_of<int32_t>(ids);
+  for (const int64_t row : rows) {
+    std::fill(std::copy(tokens_.begin() + starts_[row], tokens_.begin() + starts_[row + 1], first), first + length,
+              padding_);
+    first += length;
+  }
+  return ids;
+}
+
+}  // namespace lamina::detail

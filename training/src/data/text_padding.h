@@ -1,0 +1,42 @@
+#pragma once
+
+// Texts differ in length, and a batch's rows do not. No text may be changed by its neighbours, or pay for the longest.
+
+#include <lamina/training/model.h>
+
+#include "fit/advice.h"
+
+namespace lamina::detail {
+
+/// Whether a TextVectorization without an `output_sequence_length` reads this input.
+bool has_open_length(const Model& model, size_t input);
+/// Whether the padding after a text changes what the model makes of it. A mask alone does not settle that, since not
+/// every layer heeds one.
+bool is_changed_by_padding(const Model& model, size_t input);
+
+/// Gives such an input a length that covers nearly all of these texts, if padding changes the model's results.
+void fix_text_length(const Model& model, size_t input, const std::vector<std::string>& texts, Advice& advice);
+
+/// The token numbers of texts, without padding.
+class RaggedTexts {
+ public:
+  RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts);
+
+  bool has_equal_lengths() const { return longest_ * rows() == std::ssize(tokens_); }
+  /// Whether padding all to the longest would at most double them.
+  bool is_cheap_to_pad() const { return longest_ * rows() <= 2 * std::ssize(tokens_); }
+  /// One int32 for each text.
+  Tensor checksums() const;
+  /// With `rounds_up`, to one of few lengths, since each length needs a plan of its own.
+  Tensor padded(std::span<const int64_t> rows, bool rounds_up) const;
+
+ private:
+  int64_t rows() const { return std::ssize(starts_) - 1; }
+
+  std::vector<int32_t> tokens_;
+  Ints starts_ = {0};
+  int64_t longest_ = 0;
+  int32_t padding_;
+};
+
+}  // namespace lamina::detail

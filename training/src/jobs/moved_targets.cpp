@@ -1,0 +1,83 @@
+#include "jobs/moved_targets.h"
+
+#include <lamina/graph/detail/picture_ops.h>
+#include <lamina/graph/detail/trace.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "model/model_state.h"
+
+namespace lamina::detail {
+namespace {
+
+/// What is known of a value that follows from moved pictures.
+struct Moved {
+  /// The warp that moved them, which only the random layers record.
+  const Node* warp = nullptr;
+  /// Whether its numbers still stand for places in the picture, as they do after a Flatten but not after a Dense.
+  bool has_places = false;
+};
+
+bool is_feature_map(const Shape& shape) {
+  return shape.rank() >= 4 &&
+         std::count_if(shape.begin() + 1, shape.end(), [](Dim length) { return length != 1; }) >= 2;
+}
+
+bool mixes_places(const Node& node) {
+  const std::string_view op = node.op->name();
+  if (op != "sum" && op != "max") return op == "matmul" || op == "recurrence" || op == "scan";
+  return node.inputs[0].rank() < 4 || node.op->attributes().at("axes") != Config::list({node.inputs[0].rank() - 1});
+}
+
+/// Whether a row of the output has the picture's size, however it is laid out.
+bool has_size_of(const Shape& pictures, const Shape& output, const Loss& loss) {
+  const Dim pixels = Shape{pictures[1], pictures[2]}.elements();
+  if (output.rank() < 2 || !pixels.known() || pixels == 1) return false;
+  if (output.rank() > 2) return output[1] == pixels || (output[1] == pictures[1] && output[2] == pictures[2]);
+  const bool has_classes = loss.config().class_name().find("Categorical") != std::string::npos;
+  return !has_classes && (output[1] == pixels || output[1] == Shape{pixels, pictures[3]}.elements());
+}
+
+Graph training_graph_of(const Model& model) {
+  const EagerScope apart;
+  Trace trace;
+  Tensors inputs;
+  for (const Tensor& input : model.inputs()) inputs.push_back(trace.add_input(without_symbols(input.spec())));
+  return trace.finish(model(inputs, {.training = true}, {}));
+}
+
+}  // namespace
+
+void require_unmoved_targets(const Model& model) {
+  const Graph graph = training_graph_of(model);
+  std::unordered_map<const TensorState*, Moved> moved;
+  for (const Node& node : graph.nodes) {
+    Moved from = {.warp = node.op->as<prim::Warp>() != nullptr ? &node : nullptr};
+    for (const Tensor& input : node.inputs) {
+      const auto found = moved.find(input.identity());
+      if (found == moved.end() || node.op->name() == "size") continue;
+      from = {found->second.warp, from.has_places || found->second.has_places};
+    }
+    if (from.warp == nullptr) continue;
+    for (const Tensor& output : node.outputs) {
+      const bool has_places =
+          output.rank() >= 4 ? is_feature_map(output.shape()) : from.has_places && !mixes_places(node);
+      moved[output.identity()] = {from.warp, has_places};
+    }
+  }
+  const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<Loss>& loss = outputs[i].loss;
+    const auto found = moved.find(graph.outputs.at(i).identity());
+    if (!loss || found == moved.end()) continue;
+    const Node& warp = *found->second.warp;
+    if (!found->second.has_places && !has_size_of(warp.outputs[0].shape(), graph.outputs[i].shape(), *loss)) continue;
+    refuse(
+        "the layer '{}' moves the pictures at random, but not the targets of '{}', which has an output for each pixel. "
+        "Remove that layer, or add moved copies of both the pictures and their targets to the data.",
+        warp.origin->name, outputs[i].name);
+  }
+}
+
+}  // namespace lamina::detail
