@@ -3,7 +3,7 @@
 
 #include "architectures.h"
 #include "helpers.h"
-#include "keras/config.h"
+#include "keras/config/config.h"
 
 namespace lamina::io_test {
 namespace {

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "architectures.h"
-#include "containers/hdf5_file.h"
 #include "containers/zip_archive.h"
+#include "hdf5/hdf5_file.h"
 #include "helpers.h"
 
 namespace lamina::io_test {

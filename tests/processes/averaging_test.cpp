@@ -3,8 +3,8 @@
 
 #include <atomic>
 
+#include "core/parallel/strategy.h"
 #include "federated/clients.h"
-#include "parallel/strategy.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 

@@ -11,7 +11,7 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
-#include "datasets/row_order.h"
+#include "core/datasets/row_order.h"
 
 namespace lamina::test {
 namespace {

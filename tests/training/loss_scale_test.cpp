@@ -1,4 +1,4 @@
-#include "optimizers/loss_scale.h"
+#include "core/optimizers/loss_scale.h"
 
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
@@ -11,7 +11,7 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
-#include "optimizers/state.h"
+#include "core/optimizers/state.h"
 
 namespace lamina::test {
 namespace {

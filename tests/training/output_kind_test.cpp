@@ -1,7 +1,5 @@
 // What the graph says of a model's outputs, and the setups that fit refuses because of it.
 
-#include "model/output_kind.h"
-
 #include <lamina/federated/averaging.h>
 #include <lamina/graph/function.h>
 #include <lamina/layers/dense.h>
@@ -14,6 +12,7 @@
 #include "../support/lambda_layer.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
+#include "core/model/output_kinds.h"
 
 namespace lamina::test {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "../support/catch.h"
 #include "../support/scratch.h"
-#include "fit/progress_display.h"
+#include "core/fit/progress_display.h"
 
 namespace lamina::test {
 namespace {

@@ -14,7 +14,7 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
-#include "data/provenance.h"
+#include "core/model/provenance.h"
 
 namespace lamina::test {
 namespace {

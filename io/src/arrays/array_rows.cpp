@@ -15,9 +15,9 @@
 #include "arrays/change_watch.h"
 #include "arrays/formats.h"
 #include "arrays/source.h"
-#include "containers/hdf5_file.h"
 #include "containers/plain_file.h"
 #include "containers/zip_archive.h"
+#include "hdf5/hdf5_file.h"
 
 namespace lamina::io {
 namespace {
@@ -38,7 +38,7 @@ RowReader rows_in(const File& file, uint64_t offset, const ArrayLayout& layout) 
   };
 }
 
-/// The same for elements in Fortran's order, where each column lies in one piece.
+/// Reads rows of elements in Fortran's order, where each column lies in one piece.
 RowReader transposed_rows_in(const File& file, uint64_t offset, const ArrayLayout& layout) {
   return [file, offset, layout](int64_t first, int64_t count, std::byte* destination) {
     const size_t bytes = layout.element.bytes, columns = row_elements(layout);

@@ -5,7 +5,7 @@
 #include <array>
 #include <string>
 
-#include "arrays/elements.h"
+#include "containers/elements.h"
 #include "containers/input.h"
 
 namespace lamina::io {

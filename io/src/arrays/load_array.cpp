@@ -6,8 +6,8 @@
 #include "arrays/change_watch.h"
 #include "arrays/formats.h"
 #include "arrays/source.h"
-#include "containers/hdf5_file.h"
 #include "containers/zip_archive.h"
+#include "hdf5/hdf5_file.h"
 
 namespace lamina {
 namespace io {

@@ -5,8 +5,8 @@
 #include <lamina/io/detail/files.h>
 
 #include "arrays/formats.h"
-#include "containers/hdf5_file.h"
 #include "containers/output.h"
+#include "hdf5/hdf5_file.h"
 #include "text/ascii.h"
 
 namespace lamina {

@@ -6,7 +6,7 @@ namespace lamina::io {
 
 struct Source {
   std::string file;
-  /// Of an array in an npz or HDF5 file.
+  /// The name of an array in an npz or HDF5 file.
   std::string key = {};
 };
 

@@ -23,7 +23,7 @@ ByteRange range_holding(std::string bytes);
 /// `bytes` must outlive the range.
 ByteRange range_over(std::string_view bytes);
 
-/// Of the first `count` bytes, which are read piece by piece.
+/// The checksum of the first `count` bytes, which are read piece by piece.
 uint32_t checksum_of(const ByteRange& range, uint64_t count);
 
 }  // namespace lamina::io

@@ -14,7 +14,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "containers/plain_file.h"
-#include "keras/config.h"
+#include "keras/config/config.h"
 
 namespace lamina::io {
 namespace {

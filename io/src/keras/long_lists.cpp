@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "keras/config.h"
+#include "keras/config/config.h"
 
 namespace lamina::io {
 namespace {

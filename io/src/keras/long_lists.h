@@ -5,7 +5,7 @@
 
 #include <lamina/graph/config.h>
 
-#include "keras/variable_reader.h"
+#include "keras/weights/variable_reader.h"
 
 namespace lamina::io {
 

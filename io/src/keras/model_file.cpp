@@ -9,7 +9,7 @@
 #include <ctime>
 
 #include "containers/zip_archive.h"
-#include "keras/config.h"
+#include "keras/config/config.h"
 #include "keras/own_contents.h"
 
 namespace lamina::io {

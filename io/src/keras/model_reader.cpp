@@ -7,12 +7,12 @@
 #include <algorithm>
 
 #include "containers/seal.h"
-#include "keras/config.h"
+#include "keras/config/config.h"
 #include "keras/file_kinds.h"
 #include "keras/legacy/legacy.h"
 #include "keras/own_contents.h"
-#include "keras/vocabularies.h"
-#include "keras/weights.h"
+#include "keras/weights/vocabularies.h"
+#include "keras/weights/weights.h"
 
 namespace lamina::io {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "containers/seal.h"
 #include "keras/long_lists.h"
-#include "keras/weights.h"
+#include "keras/weights/weights.h"
 
 namespace lamina::io {
 namespace {

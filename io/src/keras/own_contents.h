@@ -4,7 +4,7 @@
 
 #include <lamina/io/detail/model_file.h>
 
-#include "keras/variable_reader.h"
+#include "keras/weights/variable_reader.h"
 
 namespace lamina::io {
 

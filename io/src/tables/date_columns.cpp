@@ -56,7 +56,7 @@ std::optional<bool> order_shown(const Table& table, size_t column, const Written
   return day_first || month_first ? std::optional(day_first.has_value()) : std::nullopt;
 }
 
-/// The same of a column's first cells, whatever else they hold.
+/// The order that is shown by a column's first cells, whatever else they hold.
 std::optional<bool> order_sampled(const Table& table, size_t column) {
   for (int64_t row = 0; row < std::min(table.rows(), sampled_cells); ++row) {
     const std::optional<WrittenDate> date = parse_date(table.cell(row, column));

@@ -57,10 +57,10 @@ void keep_categories(ColumnEncoding& encoding, const CategoryCounts& counts, con
   for (const auto& entry : counts) names.push_back(entry.first);
   sort_categories(names);
   encoding.categories = std::move(names);
-  if (const auto twins = encoding.categories.twins()) {
+  if (const auto near_duplicates = encoding.categories.near_duplicates()) {
     notes.push_back(format_text("{}: the column {} has both {} and {}, which count as two.", where,
-                                io::excerpt(encoding.name), io::excerpt(encoding.categories[twins->first]),
-                                io::excerpt(encoding.categories[twins->second])));
+                                io::excerpt(encoding.name), io::excerpt(encoding.categories[near_duplicates->first]),
+                                io::excerpt(encoding.categories[near_duplicates->second])));
   }
 }
 

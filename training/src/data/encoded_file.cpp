@@ -5,6 +5,7 @@
 #include <lamina/io/detail/output_guard.h>
 #include <lamina/io/detail/text.h>
 
+#include "core/model/provenance.h"
 #include "data/model_data.h"
 
 namespace lamina {

@@ -13,14 +13,14 @@ struct FeatureRows {
   Ints categories;
 
   float* spread(int64_t row, float* target) const;
-  /// The same as a number and a place in the input for each value.
+  /// Writes the row as a number and a place in the input for each value.
   void list(int64_t row, float* numbers, int32_t* places) const;
 };
 
 FeatureRows features_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns,
                         const Ints& rows, std::vector<std::string>& notes);
 
-/// The same as whole numbers, for a model that takes ids in an input of this dtype; empty if float32 holds them all.
+/// Writes rows as whole numbers, for a model that takes ids in an input of this dtype; empty if float32 holds them all.
 /// Refuses a value that would reach the model as another id. Rows that `is_unused` marks do not count.
 Ints ids_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns, const Ints& rows,
             const std::vector<bool>& is_unused, DType input);

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "data/categories.h"
+#include "core/encoding/categories.h"
 #include "data/parallel.h"
 #include "data/picture_rows.h"
 #include "data/samples.h"
@@ -121,7 +121,7 @@ class FolderSamples final : public Samples {
 
   Purpose purpose_;
   std::vector<io::ListedFile> files_;
-  /// Those of `files_`, for examples that outlive this.
+  /// The paths of `files_`, for examples that outlive this.
   std::shared_ptr<Paths> paths_ = std::make_shared<Paths>();
   std::vector<int32_t> classes_;
   /// The files of each class.

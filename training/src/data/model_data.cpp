@@ -13,14 +13,14 @@
 
 #include <algorithm>
 
+#include "core/checks/dataset_check.h"
+#include "core/datasets/dataset_state.h"
+#include "core/model/model_state.h"
 #include "data/parallel.h"
+#include "data/picture_reading.h"
 #include "data/picture_rows.h"
 #include "data/sparse_features.h"
 #include "data/text_inputs.h"
-#include "datasets/dataset_state.h"
-#include "fit/dataset_check.h"
-#include "model/model_state.h"
-#include "saving/picture_reading.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 // From an open source to a model's checked dataset.
 
+#include "core/base/advice.h"
 #include "data/samples.h"
-#include "fit/advice.h"
 
 namespace lamina::detail {
 

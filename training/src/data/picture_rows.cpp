@@ -124,7 +124,7 @@ class PictureRows {
     is_surveyed_ = true;
   }
 
-  /// Else a user would have to start the command again for each bad picture.
+  /// A refusal names all bad pictures, or a user would have to start the command again for each.
   template <class Action>
   void naming_all_bad(const Action& action) {
     try {

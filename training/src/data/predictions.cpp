@@ -10,9 +10,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/model/model_state.h"
+#include "core/model/output_kinds.h"
 #include "data/model_data.h"
-#include "model/model_state.h"
-#include "model/output_kind.h"
 
 namespace lamina {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 using detail::ColumnEncoding;
 using detail::Purpose;
 
-/// Those of the model's encoding that this output predicts.
+/// The targets of the model's encoding that this output predicts.
 std::vector<ColumnEncoding> targets_of(const Model& model, size_t output) {
   const std::optional<detail::Encoding> encoding = detail::encoding_of(model);
   if (!encoding) return {};

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <unordered_set>
 
-#include "data/categories.h"
+#include "core/encoding/categories.h"
 
 namespace lamina::detail {
 namespace {

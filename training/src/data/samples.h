@@ -3,8 +3,8 @@
 #include <lamina/io/detail/checksum.h>
 #include <lamina/io/detail/csv_writer.h>
 
-#include "data/encoding.h"
-#include "datasets/splits.h"
+#include "core/datasets/splits.h"
+#include "core/encoding/encoding.h"
 
 namespace lamina::detail {
 
@@ -20,7 +20,7 @@ struct Examples {
   std::vector<std::vector<std::string>> texts = {};
   /// Writes one row of the input that is not text. Several threads may call it at once.
   std::function<void(int64_t row, float* values)> fill = {};
-  /// Of all that `fill` works from. It also meets any error that `fill` would.
+  /// The checksum of all that `fill` works from. It also meets any error that `fill` would.
   std::function<uint32_t()> checksum = {};
   /// For a model that takes ids in an input of this dtype: what to use in the place of `fill`, if that would round
   /// them. Refuses ids that would not arrive unchanged. It may be called only while the `Samples` live.
@@ -61,7 +61,7 @@ class Samples {
 
 /// For learning, `encoding` has only its `source`.
 std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, Purpose purpose);
-/// The same of a file's bytes. `origin` stands for its name.
+/// Like `open_table`, for a file's bytes. `origin` stands for its name.
 std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::string& origin, Encoding encoding,
                                             Purpose purpose);
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose);

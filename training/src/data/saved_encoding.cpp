@@ -72,19 +72,6 @@ void require_same_features(const Encoding& saved, const Source& source) {
 
 }  // namespace
 
-bool fit_to_inputs(Encoding& encoding, const Model& model) {
-  if (model.inputs().size() != encoding.texts.size() + (encoding.shape().empty() ? 0 : 1)) return false;
-  if (encoding.shape().empty()) return true;
-  const Shape& batch = model.inputs().back().shape();
-  const Shape row(batch.begin() + 1, batch.end());
-  if (encoding.has_pictures && row.rank() == 3 && row.known()) {
-    if (row != encoding.shape()) encoding.source.size = {static_cast<int>(row[0]), static_cast<int>(row[1])};
-  } else if (encoding.source.window && row.rank() == 2 && row.known()) {
-    encoding.source.window->length = static_cast<int>(row[0]);
-  }
-  return row.known() ? row.elements() == encoding.shape().elements() : compatible(row, encoding.shape());
-}
-
 Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved) {
   Source& source = fresh.source;
   for (size_t i = 0; i < source.target.size() && source.target.size() == saved.targets.size(); ++i) {

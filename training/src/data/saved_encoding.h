@@ -1,14 +1,11 @@
 #pragma once
 
-// The encoding that weights bring along, and how it meets another model or new training data.
+// The encoding that weights bring along, and how it meets new training data.
 
-#include "data/encoding.h"
-#include "fit/advice.h"
+#include "core/base/advice.h"
+#include "core/encoding/encoding.h"
 
 namespace lamina::detail {
-
-/// The same weights may take pictures of another size, or longer windows. False if the inputs differ in another way.
-bool fit_to_inputs(Encoding& encoding, const Model& model);
 
 /// `fresh`, in which each target that had classes still has them, though this file may name them by numbers alone.
 Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved);

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/datasets/dataset_state.h"
 #include "data/feature_rows.h"
-#include "datasets/dataset_state.h"
 
 namespace lamina::detail {
 namespace {

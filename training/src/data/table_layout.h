@@ -2,7 +2,7 @@
 
 #include <lamina/io/detail/columns.h>
 
-#include "data/encoding.h"
+#include "core/encoding/encoding.h"
 
 namespace lamina::detail {
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "losses/distance_losses.h"
-#include "model/model_state.h"
+#include "core/losses/distance_losses.h"
+#include "core/model/model_state.h"
 
 namespace lamina::detail {
 namespace {

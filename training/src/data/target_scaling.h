@@ -2,8 +2,8 @@
 
 // A regression learns its target in standard deviations, and a last layer gives the target's own unit.
 
+#include "core/base/advice.h"
 #include "data/samples.h"
-#include "fit/advice.h"
 
 namespace lamina::detail {
 

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "datasets/dataset_state.h"
+#include "core/datasets/dataset_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <lamina/training/model.h>
 
-#include "fit/advice.h"
+#include "core/base/advice.h"
 
 namespace lamina::detail {
 

@@ -96,7 +96,7 @@ bool is_named_time(const std::string& name) {
   return names.contains(io::folded(name));
 }
 
-/// Of a column that holds numbers, unless one of them cannot be read.
+/// The order of a column that holds numbers, unless one of them cannot be read.
 std::optional<TimeOrder> order_of_numbers(const io::Columns& columns, size_t column) {
   try {
     return TimeOrder(columns.numbers(column).values);

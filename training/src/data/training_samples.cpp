@@ -7,17 +7,17 @@
 #include <cmath>
 #include <set>
 
+#include "core/datasets/dataset_state.h"
+#include "core/fit/array_split.h"
+#include "core/losses/distance_losses.h"
+#include "core/losses/loss_facts.h"
+#include "core/model/model_state.h"
+#include "core/model/provenance.h"
 #include "data/parallel.h"
-#include "data/provenance.h"
+#include "data/picture_reading.h"
 #include "data/saved_encoding.h"
 #include "data/target_scaling.h"
 #include "data/text_padding.h"
-#include "datasets/dataset_state.h"
-#include "fit/array_split.h"
-#include "losses/distance_losses.h"
-#include "losses/loss_facts.h"
-#include "model/model_state.h"
-#include "saving/picture_reading.h"
 
 namespace lamina::detail {
 namespace {

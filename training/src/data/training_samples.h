@@ -17,8 +17,8 @@ class TrainingSamples {
   const Examples& training_examples() const { return train_; }
   /// It leaves Normalization and IntegerLookup to `adapt_layers`.
   PreparedData prepare(const Model& model, Advice& advice) const;
-  /// The same for a run that lamina 0.1.0 began, under FirstDefaults. `attachments` are its checkpoint's, or null for
-  /// a trial that such a sweep has yet to begin.
+  /// Like `prepare`, for a run that lamina 0.1.0 began, under FirstDefaults. `attachments` are its checkpoint's, or
+  /// null for a trial that such a sweep has yet to begin.
   PreparedData resume(const Model& model, const Config& attachments, Advice& advice) const;
 
  private:

@@ -2,10 +2,11 @@
 #include <lamina/graph/detail/team.h>
 #include <lamina/graph/processes.h>
 
-#include "data/samples.h"
+#include "core/checks/dataset_check.h"
+#include "core/checks/run_start.h"
+#include "core/datasets/splits.h"
 #include "federated/federation.h"
-#include "fit/dataset_check.h"
-#include "fit/run_start.h"
+#include "run/folder/run_folder.h"
 
 namespace lamina::federated {
 namespace {
@@ -52,7 +53,8 @@ History Averaging::fit(const FitOptions& options) const {
   detail::together([&] {
     require_supported(options);
     states_->require_covers(model_);
-    std::optional<detail::RunStart> start(std::in_place, options.output, options.resume);
+    std::optional<detail::RunStart> start(std::in_place,
+                                          detail::RunFolder::resumes_from_checkpoint(options.output, options.resume));
     std::optional<Dataset> validation;
     if (options.validation_data && process_rank() == 0)
       validation = detail::checked_dataset(model_, *options.validation_data, {.prefix = "the validation "});

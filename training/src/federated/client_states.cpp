@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
-#include "optimizers/loss_scale.h"
-#include "parallel/carried_state.h"
-#include "saving/numbered_arrays.h"
+#include "core/base/numbered_arrays.h"
+#include "core/optimizers/loss_scale.h"
+#include "core/parallel/carried_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <lamina/federated/averaging.h>
 #include <lamina/io/detail/model_file.h>
 
-#include "saving/restoration.h"
+#include "core/base/restoration.h"
 
 namespace lamina::detail {
 
@@ -21,7 +21,7 @@ class ClientStates {
   /// The model's own, for each of which a client has one.
   const Variables& originals() const { return originals_; }
   const Variables& of(int client) const { return of_clients_[client]; }
-  /// Those of all clients that stand for weights or statistics.
+  /// The variables of all clients that stand for weights or statistics.
   Variables weights() const;
 
   /// Refuses a model that has come to have more such state.

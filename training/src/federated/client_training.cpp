@@ -7,8 +7,8 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "datasets/batches.h"
-#include "fit/fit_data.h"
+#include "core/datasets/batches.h"
+#include "core/fit/fit_data.h"
 
 namespace lamina::detail {
 namespace {
@@ -78,7 +78,7 @@ class Copies {
 };
 
 /// A GPU runs one step at a time, and would have to capture the step anew whenever it is another client's.
-std::unique_lock<std::mutex> turn_on_device() {
+std::unique_lock<std::mutex> lock_device() {
   static std::mutex mutex;
   const bool is_host = current_device() == "cpu" || current_device() == "reference";
   return is_host ? std::unique_lock<std::mutex>() : std::unique_lock(mutex);
@@ -88,7 +88,7 @@ std::unique_lock<std::mutex> turn_on_device() {
 
 Value train_client(const Model& model, const RoundPlan& plan, const LocalTraining& training, int client,
                    const Dataset& data, const Value& given) {
-  const std::unique_lock turn = turn_on_device();
+  const std::unique_lock device_lock = lock_device();
   const int64_t seed = derived_seed(given[0][0].tensor().item<int64_t>(), client);
   Copies copies(plan, given[0][1].tensors(), given[1].tensors(), seed);
   // Each container would have a trace and a plan of its own.

@@ -13,13 +13,13 @@
 #include <numeric>
 #include <sstream>
 
+#include "core/fit/class_weights.h"
+#include "core/optimizers/state.h"
+#include "core/parallel/strategy.h"
 #include "federated/server_steps.h"
-#include "fit/class_weights.h"
-#include "optimizers/state.h"
-#include "parallel/strategy.h"
 #include "report/run_report.h"
-#include "run/interruption.h"
-#include "run/run_folder.h"
+#include "run/folder/interruption.h"
+#include "run/folder/run_folder.h"
 
 namespace lamina::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <lamina/federated/executor.h>
 
 #include "federated/client_training.h"
-#include "fit/loops.h"
+#include "run/fit.h"
 
 namespace lamina::detail {
 
@@ -15,7 +15,7 @@ class Federation {
              const federated::Averaging::ClientData& open, federated::AveragingOptions options, const FitOptions& fit);
 
   int clients() const { return states_->clients(); }
-  /// Of all clients.
+  /// The training rows of all clients.
   int64_t rows() const;
   size_t step_bytes() const { return step_bytes_; }
 
@@ -28,7 +28,7 @@ class Federation {
   void plan_steps(const Dataset& data);
   /// The JSON of what `describe` gives for each client's data, on the client's own rank.
   std::vector<std::string> from_all_clients(const std::function<Config(const Dataset&)>& describe) const;
-  /// Of the clients' data, for a resumed run to compare.
+  /// The identity of the clients' data, for a resumed run to compare.
   Config identity(const FitOptions& options) const;
   /// By the names of their containers.
   std::map<std::string, federated::Executor> own_executors() const;

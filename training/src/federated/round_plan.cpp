@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "optimizers/state.h"
+#include "core/optimizers/state.h"
 
 namespace lamina::detail {
 namespace {

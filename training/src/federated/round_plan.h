@@ -2,8 +2,8 @@
 
 #include <lamina/federated/computation.h>
 
+#include "core/model/model_state.h"
 #include "federated/client_states.h"
-#include "model/model_state.h"
 
 namespace lamina::detail {
 
@@ -26,7 +26,7 @@ struct RoundPlan {
   Variables averaged;
   /// It adds up what they have changed.
   Variables summed;
-  /// Those of the round's first client.
+  /// These take the values of the round's first client.
   Variables from_first;
   /// The running sum of the loss, which tells whether a client has diverged.
   Variable loss;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "run/model_steps.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -132,7 +134,7 @@ class ServerSteps final : public Steps, public Trainee {
   int clients_per_round_;
   federated::Computation round_;
   std::vector<bool> trainable_flags_;
-  /// Of the last round's clients.
+  /// The losses of the last round's clients.
   std::vector<std::pair<std::string, Variable>> losses_;
 };
 

@@ -2,8 +2,8 @@
 
 #include <lamina/federated/executor.h>
 
+#include "core/fit/steps.h"
 #include "federated/round_plan.h"
-#include "fit/loops.h"
 
 namespace lamina::detail {
 

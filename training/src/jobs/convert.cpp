@@ -5,10 +5,12 @@
 #include <lamina/training/convert.h>
 #include <lamina/training/job.h>
 
+#include "core/model/compile_config.h"
+#include "core/model/model_state.h"
 #include "jobs/job_config.h"
 #include "jobs/model_section.h"
-#include "model/model_state.h"
-#include "saving/saving.h"
+#include "report/as_written.h"
+#include "run/saving/saving.h"
 
 namespace lamina {
 namespace {

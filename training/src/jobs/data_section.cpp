@@ -3,14 +3,14 @@
 #include <lamina/graph/processes.h>
 #include <lamina/training/detail/encoded_arrays.h>
 
-#include "data/provenance.h"
-#include "datasets/batches.h"
-#include "fit/array_split.h"
-#include "fit/class_weights.h"
-#include "fit/data_check.h"
-#include "fit/dataset_check.h"
-#include "fit/run_start.h"
-#include "model/model_state.h"
+#include "core/checks/data_check.h"
+#include "core/checks/dataset_check.h"
+#include "core/checks/run_start.h"
+#include "core/datasets/batches.h"
+#include "core/fit/array_split.h"
+#include "core/fit/class_weights.h"
+#include "core/model/model_state.h"
+#include "core/model/provenance.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,10 +2,10 @@
 
 // From a config's `data` section to checked datasets. data/ has the tables, texts and pictures.
 
-#include "data/job_data.h"
-#include "datasets/folds.h"
-#include "fit/advice.h"
+#include "core/base/advice.h"
+#include "core/datasets/folds.h"
 #include "jobs/job_config.h"
+#include "jobs/job_data.h"
 
 namespace lamina::detail {
 

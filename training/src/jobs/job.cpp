@@ -7,20 +7,22 @@
 
 #include <algorithm>
 
-#include "callbacks/hooks.h"
-#include "datasets/batches.h"
-#include "federated/federated_section.h"
-#include "fit/array_split.h"
-#include "fit/dataset_check.h"
-#include "fit/loops.h"
-#include "fit/run_start.h"
+#include "core/checks/dataset_check.h"
+#include "core/checks/run_start.h"
+#include "core/datasets/batches.h"
+#include "core/fit/array_split.h"
+#include "core/fit/hooks.h"
+#include "core/fit/plan.h"
+#include "core/model/model_state.h"
 #include "jobs/data_section.h"
+#include "jobs/federated_section.h"
 #include "jobs/model_section.h"
 #include "jobs/moved_targets.h"
-#include "model/model_state.h"
 #include "report/run_report.h"
-#include "run/run_folder.h"
-#include "saving/saving.h"
+#include "run/fit.h"
+#include "run/folder/run_folder.h"
+#include "run/model_steps.h"
+#include "run/saving/saving.h"
 
 namespace lamina {
 namespace {
@@ -42,7 +44,7 @@ Callbacks callbacks_of(const Config& list, const std::string& folder, const std:
   return callbacks;
 }
 
-/// Of the steps on the first and on the last batch.
+/// The most working memory of the steps on the first and on the last batch.
 size_t planned_bytes(const Model& model, const Dataset& data, int batch_size) {
   detail::Batches batches(data, batch_size, model.inputs(), detail::current_ranks());
   batches.allow_sparse_input();
@@ -114,7 +116,7 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
   located(compile_place, [&] { model_.optimizer(); });
 
   const detail::FirstDefaults first(training.has_first_defaults());
-  const detail::RunStart start(output_, options.resume);
+  const detail::RunStart start(detail::RunFolder::resumes_from_checkpoint(output_, options.resume));
   const std::optional federated = detail::FederatedSection::of(config, fold != nullptr);
   const bool lists_clients = federated && federated->lists_clients();
   std::optional<detail::Alone> alone;

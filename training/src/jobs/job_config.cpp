@@ -6,7 +6,7 @@
 #include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
 
-#include "run/run_folder.h"
+#include "run/folder/run_folder.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,10 +2,11 @@
 
 #include <lamina/layers/detail/inspect.h>
 
-#include "data/job_data.h"
+#include "core/model/provenance.h"
 #include "jobs/job_config.h"
-#include "saving/old_hard_sigmoid.h"
-#include "saving/saving.h"
+#include "jobs/job_data.h"
+#include "run/saving/old_hard_sigmoid.h"
+#include "run/saving/saving.h"
 
 namespace lamina::detail {
 namespace {
@@ -43,19 +44,6 @@ void load_weights(const Model& model, const Config& weights) {
   reading(file, [&](const std::string& path) { model.load_weights(path, options); });
 }
 
-/// The shapes of each call follow from the rest.
-Config without_specs(Config config) {
-  if (config.is_list()) {
-    Config list = Config::list();
-    for (const Config& item : config.items()) list.push_back(without_specs(item));
-    return list;
-  }
-  if (!config.is_map()) return config;
-  if (const Config* specs = config.find("specs"); specs != nullptr && specs->is_list()) config.take("specs");
-  for (const std::string& key : config.keys()) *config.find(key) = without_specs(std::move(*config.find(key)));
-  return config;
-}
-
 }  // namespace
 
 Model model_of(const Config& config) {
@@ -69,7 +57,5 @@ Model model_of(const Config& config) {
   if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });
   return model;
 }
-
-Config model_section(const Network& model) { return without_specs(model.config().arguments()); }
 
 }  // namespace lamina::detail

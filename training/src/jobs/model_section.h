@@ -1,6 +1,6 @@
 #pragma once
 
-// From a config's `model` section to a model, and back.
+// From a config's `model` section to a model.
 
 #include <lamina/training/model.h>
 
@@ -8,8 +8,5 @@ namespace lamina::detail {
 
 /// Sets the config's `seed`, makes its `model`, and applies its `compile`.
 Model model_of(const Config& config);
-
-/// A config's `model` section that makes this model, with every argument.
-Config model_section(const Network& model);
 
 }  // namespace lamina::detail

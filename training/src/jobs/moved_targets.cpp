@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "model/model_state.h"
+#include "core/model/model_state.h"
 
 namespace lamina::detail {
 namespace {

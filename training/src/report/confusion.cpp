@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "losses/loss_facts.h"
-#include "model/model_state.h"
+#include "core/losses/loss_facts.h"
+#include "core/model/model_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -21,7 +21,7 @@ struct Confusion {
   std::vector<std::string> class_names = {};
   /// By true class and predicted class, where that is not 0.
   std::map<std::pair<int, int>, int64_t> counts = {};
-  /// Those whose prediction holds NaN.
+  /// The number of cases whose prediction holds NaN.
   int64_t unpredicted = 0;
   /// Whether each row has many labels, as a sequence or a picture may.
   bool is_by_position = false;

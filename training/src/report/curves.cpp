@@ -31,7 +31,7 @@ struct Pair {
 
 bool is_finite(const Point& point) { return std::isfinite(point.value); }
 
-/// Those of single classes come last.
+/// The logs of single classes come last.
 std::vector<Pair> pairs_of(const NumberedHistory& history) {
   std::vector<Pair> pairs;
   std::map<std::string, size_t> positions;
@@ -132,7 +132,7 @@ class Chart {
     return left + (right - left) * static_cast<double>(epoch - first_epoch_) / (last_epoch_ - first_epoch_);
   }
 
-  /// Of the points that share a pixel's width, the least, the greatest, and one that is not finite.
+  /// Keeps the least, the greatest and one non-finite of the points that share a pixel's width.
   static std::vector<Point> thinned(std::span<const Point> points) {
     const size_t share = points.size() / static_cast<size_t>(right - left) + 1;
     std::vector<Point> kept;

@@ -181,7 +181,7 @@ class Painter {
     return card;
   }
 
-  /// Those of the layer and the layers in it, over all its calls.
+  /// Adds the writes of the layer and the layers in it, over all its calls.
   void add_writes(Card& card, const std::string& path) const {
     auto write = writes_.lower_bound({path, UpdateKind::conditional});
     for (size_t listed = 0; write != writes_.end() && write->first.first.starts_with(path); ++write, ++listed) {

@@ -3,7 +3,7 @@
 #include <lamina/io/yaml.h>
 #include <lamina/training/summary.h>
 
-#include "jobs/model_section.h"
+#include "report/as_written.h"
 #include "report/layer_facts.h"
 #include "report/markup.h"
 #include "report/page_style.h"

@@ -17,7 +17,7 @@ struct Report {
   /// What the confusions count: "the 200 validation rows".
   std::string counted_rows = {};
   Config config = {};
-  /// Its epochs are rounds then.
+  /// A federated run's epochs are rounds.
   bool is_federated = false;
 };
 

@@ -5,10 +5,11 @@
 
 #include <algorithm>
 
+#include "core/datasets/batches.h"
+#include "core/model/compile_config.h"
 #include "report/as_written.h"
 #include "report/markup.h"
 #include "report/page.h"
-#include "saving/saving.h"
 
 namespace lamina::detail {
 namespace {
@@ -94,8 +95,7 @@ std::string title_of(const fs::path& folder) {
 
 }  // namespace
 
-decltype(RunOptions::on_end) report_writer(const Model& model, const FitData& data, const FitOptions& options,
-                                           const Config& config) {
+ReportWriter report_writer(const Model& model, const FitData& data, const FitOptions& options, const Config& config) {
   const Report start = {.title = title_of(options.output),
                         .model = model,
                         .config = without_folders(resolved(config, model, data, options)),

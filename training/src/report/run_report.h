@@ -1,14 +1,18 @@
 #pragma once
 
-#include "fit/loops.h"
+#include "core/fit/fit_data.h"
+#include "core/fit/position.h"
 
 namespace lamina::detail {
 
 inline constexpr auto report_file_name = "report.html";
 
-/// A `RunOptions::on_end` that writes report.html into the options' `output`. Make it before the run, which changes
-/// the learning rate. `config` is the job's, after its overrides; C++ callers have none.
-decltype(RunOptions::on_end) report_writer(const Model& model, const FitData& data, const FitOptions& options,
-                                           const Config& config = {});
+/// `failure` is empty unless the run has diverged.
+using ReportWriter = std::function<void(const EpochRecords& history, const std::string& failure)>;
+
+/// The function that writes report.html into the options' `output`. Make it before the run, which changes the learning
+/// rate. `config` is the job's, after its overrides; C++ callers have none.
+ReportWriter report_writer(const Model& model, const FitData& data, const FitOptions& options,
+                           const Config& config = {});
 
 }  // namespace lamina::detail

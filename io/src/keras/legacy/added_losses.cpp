@@ -1,7 +1,7 @@
 // Keras 2's `model.add_loss(x)` leaves an AddLoss layer that no output depends on. Keras 3 has no such layer, and keeps
 // only what leads to an output. So the loss is made of layers that it has, and joins the first output in an Identity.
 
-#include "keras/calls.h"
+#include "keras/config/calls.h"
 #include "keras/legacy/legacy.h"
 
 namespace lamina::io {

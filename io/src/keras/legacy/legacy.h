@@ -6,8 +6,8 @@
 
 #include <set>
 
-#include "keras/config.h"
-#include "keras/variable_reader.h"
+#include "keras/config/config.h"
+#include "keras/weights/variable_reader.h"
 
 namespace lamina::io {
 
@@ -52,7 +52,7 @@ struct OpCallJson {
 /// The Keras op for a call of the TensorFlow function `function`, such as "math.multiply". An unknown one keeps its
 /// name.
 OpCallJson upgraded_op(const std::string& function, Config first_argument, Config keywords);
-/// The same for a TensorFlowOpLayer with these arguments and tensors.
+/// The Keras op for a TensorFlowOpLayer with these arguments and tensors.
 OpCallJson upgraded_raw_op(const Config& layer_arguments, std::vector<Config> tensors);
 
 /// "mean_squared_error" is "MeanSquaredError".

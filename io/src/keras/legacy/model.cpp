@@ -2,7 +2,7 @@
 
 #include <lamina/graph/detail/first_defaults.h>
 
-#include "keras/calls.h"
+#include "keras/config/calls.h"
 #include "keras/legacy/legacy.h"
 
 namespace lamina::io {
@@ -124,7 +124,7 @@ class Upgrader {
     return result;
   }
 
-  /// Of each nested model: the number of its first call. That is 1 where Keras 2 counted the model's own making.
+  /// The number of each nested model's first call. That is 1 where Keras 2 counted the model's own making.
   using FirstNodes = std::map<std::string, int64_t>;
 
   static FirstNodes first_nodes(const Config& arguments) {

@@ -1,4 +1,4 @@
-#include "keras/weights.h"
+#include "keras/weights/weights.h"
 
 #include <algorithm>
 

@@ -1,0 +1,174 @@
+#include <lamina/io/detail/json.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "configs/limits.h"
+
+namespace lamina::io {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Python writes NaN and Infinity, which JSON lacks. The parser is shown a null for each.
+struct StrictJson {
+  static constexpr std::array<std::string_view, 4> words = {"null", "NaN", "Infinity", "-Infinity"};
+
+  std::string text;
+  /// Which of the words each null in `text` stands for.
+  std::vector<uint8_t> nulls;
+
+  explicit StrictJson(std::string_view source) {
+    text.reserve(source.size());
+    bool in_string = false;
+    size_t copied = 0;
+    for (size_t at = 0; at < source.size(); ++at) {
+      const char c = source[at];
+      if (c == '"') in_string = !in_string;
+      if (in_string && c == '\\') ++at;
+      if (in_string || (c != 'n' && c != 'N' && c != 'I' && c != '-')) continue;
+      const auto* word = std::ranges::find_if(words, [&](auto each) { return source.substr(at).starts_with(each); });
+      if (word == words.end()) continue;
+      text.append(source.substr(copied, at - copied)).append("null");
+      nulls.push_back(static_cast<uint8_t>(word - words.begin()));
+      copied = at + word->size();
+      at = copied - 1;
+    }
+    text += source.substr(copied);
+  }
+
+  Config value_of_null(size_t index) const {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    constexpr std::array<double, 3> numbers = {std::numeric_limits<double>::quiet_NaN(), infinity, -infinity};
+    return nulls.at(index) == 0 ? Config() : Config(numbers.at(nulls[index] - 1));
+  }
+};
+
+class ConfigBuilder : public Json::json_sax_t {
+ public:
+  ConfigBuilder(const StrictJson& json, const std::string& origin, size_t most_values)
+      : json_(json), where_{origin}, most_values_(most_values) {}
+
+  Config take_result() { return std::move(result_); }
+
+  bool null() override { return add(json_.value_of_null(nulls_seen_++)); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override {
+    return add(value > INT64_MAX ? Config(static_cast<double>(value)) : Config(value));
+  }
+  bool number_float(number_float_t value, const string_t& /*digits*/) override { return add(value); }
+  bool string(string_t& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }  // JSON text has none
+  bool start_object(size_t /*size*/) override { return open(Config::map()); }
+  bool key(string_t& key) override {
+    open_.back().key = key;
+    return true;
+  }
+  bool end_object() override { return close(); }
+  bool start_array(size_t /*size*/) override { return open(Config::list()); }
+  bool end_array() override { return close(); }
+
+  bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& error) override {
+    const std::string_view before = std::string_view(json_.text).substr(0, std::max<size_t>(position, 1) - 1);
+    const int line = 1 + static_cast<int>(std::count(before.begin(), before.end(), '\n'));
+    // The library's text is "[id] parse error at …: syntax error while … - cause; last read: …".
+    std::string_view cause = error.what();
+    cause = cause.substr(0, cause.find("; last read"));
+    const size_t dash = cause.find(" - ");
+    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find(' ') + 1);
+    refuse_at({where_.file, line}, "this is not valid JSON: {}.", cause.substr(0, 200));
+  }
+
+ private:
+  struct Collection {
+    Config value;
+    std::string key = {};
+  };
+
+  bool add(Config value) {
+    if (++values_ > most_values_) refuse_at(where_, "the JSON has more values than the limit of {}.", most_values_);
+    value.set_where(where_);
+    if (open_.empty()) {
+      result_ = std::move(value);
+    } else if (open_.back().value.is_list()) {
+      open_.back().value.push_back(std::move(value));
+    } else {
+      open_.back().value.set(open_.back().key, std::move(value));
+      require_few_keys(open_.back().value, where_);
+    }
+    return true;
+  }
+  bool open(Config collection) {
+    if (open_.size() == deepest_nesting) refuse_at(where_, "the JSON is nested more than {} deep.", deepest_nesting);
+    open_.push_back({std::move(collection)});
+    return true;
+  }
+  bool close() {
+    Config value = std::move(open_.back().value);
+    open_.pop_back();
+    return add(std::move(value));
+  }
+
+  const StrictJson& json_;
+  Location where_;
+  size_t most_values_;
+  std::vector<Collection> open_;
+  size_t nulls_seen_ = 0, values_ = 0;
+  Config result_;
+};
+
+std::string quoted_text(const std::string& text) {
+  return Json(text).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+std::string real_text(double number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
+  // Keras checks for floats by type, so 1.0 must not come back as 1.
+  const std::string text = to_text(number);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+void append_json(std::string& json, const Config& config) {
+  const char* separator = "";
+  if (config.is_list()) {
+    json += '[';
+    for (const Config& item : config.items()) {
+      json += std::exchange(separator, ", ");
+      append_json(json, item);
+    }
+    json += ']';
+  } else if (config.is_map()) {
+    json += '{';
+    for (const std::string& key : config.keys()) {
+      json.append(std::exchange(separator, ", ")).append(quoted_text(key)).append(": ");
+      append_json(json, config.at(key));
+    }
+    json += '}';
+  } else if (config.is_text()) {
+    json += quoted_text(config.as_text());
+  } else {
+    json += config.kind() == Config::Kind::real ? real_text(config.as_real()) : to_text(config);
+  }
+}
+
+}  // namespace
+
+std::string to_json(const Config& config) {
+  std::string json;
+  append_json(json, config);
+  return json;
+}
+
+Config parse_json(std::string_view text, const std::string& origin, size_t most_values) {
+  const StrictJson json(text);
+  ConfigBuilder builder(json, origin, most_values);
+  Json::sax_parse(json.text, &builder);
+  return builder.take_result();
+}
+
+}  // namespace lamina::io

@@ -1,0 +1,343 @@
+#include "keras/config/calls.h"
+
+#include <algorithm>
+#include <array>
+
+#include "keras/config/config.h"
+
+namespace lamina::io {
+namespace {
+
+constexpr std::array<const char*, 3> attention_inputs = {"query", "value", "key"};
+
+bool takes_list(std::string_view class_name) {
+  return is_one_of(class_name, {"Add", "AdditiveAttention", "Attention", "Average", "Concatenate", "Dot", "Maximum",
+                                "Minimum", "Multiply", "Subtract", "ops.Concatenate", "ops.Stack"});
+}
+
+bool takes_query_and_value(std::string_view class_name) {
+  return is_one_of(class_name, {"MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"});
+}
+
+/// Keras hands a call's keywords to `compute_output_spec` when its model is called at another shape, and these classes
+/// take no `training` there. Their `call` takes no mask either, so they need no keyword to keep it out of the graph.
+bool refuses_training(std::string_view class_name) {
+  return is_one_of(class_name, {"Add", "Average", "Concatenate", "Dot", "Embedding", "Flatten", "Identity",
+                                "IntegerLookup", "Maximum", "Minimum", "Multiply", "Permute", "Reshape", "StringLookup",
+                                "Subtract", "TextVectorization"});
+}
+
+bool is_marked_as(const Config& json, std::string_view mark) { return is_envelope(json) && class_of(json) == mark; }
+bool is_tensor(const Config& json) { return is_marked_as(json, "__keras_tensor__"); }
+bool is_array(const Config& json) { return is_marked_as(json, "__numpy__") || is_marked_as(json, "__tensor__"); }
+
+Config marked(const char* mark, Config arguments) {
+  return Config::map({{"class_name", mark}, {"config", std::move(arguments)}});
+}
+
+void collect_histories(const Config& json, std::vector<const Config*>& histories) {
+  if (is_tensor(json)) {
+    histories.push_back(&json.at("config").at("keras_history"));
+  } else if (json.is_list()) {
+    for (const Config& item : json.items()) collect_histories(item, histories);
+  } else if (json.is_map()) {
+    for (const std::string& key : json.keys()) collect_histories(json.at(key), histories);
+  }
+}
+
+/// Whether `json` is a list of numbers, or of such lists, and if so whether any of them is no integer.
+bool is_plain_array(const Config& json, bool& has_real) {
+  has_real |= json.kind() == Config::Kind::real;
+  if (!json.is_list()) return json.is_number();
+  return !json.items().empty() && std::all_of(json.items().begin(), json.items().end(),
+                                              [&](const Config& item) { return is_plain_array(item, has_real); });
+}
+
+/// Keras computes in 32 bits whatever the type of a constant.
+Config constant_of(const Config& array) {
+  const std::string& dtype = array.at("dtype").as_text();
+  const char* narrow = dtype.find("float") != std::string::npos ? "float32" : "int32";
+  return Config::map({{"value", array.at("value")}, {"dtype", dtype == "bool" ? "bool" : narrow}});
+}
+
+/// An index, or several: an integer, null for a new axis, "..." or `{start, stop, step}`.
+Config read_key(const Config& json, const std::string& layer) {
+  Config key = Config::list();
+  for (const Config& item : untupled(json).one_or_more()) {
+    require(histories_in(item).empty() && !is_array(item),
+            "'{}' indexes with a tensor, which lamina does not support. Use keras.ops.take.", layer);
+    if (is_marked_as(item, "__ellipsis__")) {
+      key.push_back("...");
+    } else {
+      key.push_back(is_marked_as(item, "__slice__") ? item.at("config") : item);
+    }
+  }
+  return key;
+}
+
+Config write_key(const Config& key) {
+  Config items = Config::list();
+  for (const Config& item : key.is_null() ? std::vector<Config>{key} : key.one_or_more()) {
+    if (item.is_map()) {
+      Config slice = Config::map();
+      for (const char* part : {"start", "stop", "step"}) slice.set(part, optional_at(item, part));
+      items.push_back(marked("__slice__", std::move(slice)));
+    } else {
+      items.push_back(item.is_text() ? marked("__ellipsis__", Config::map()) : item);
+    }
+  }
+  return items;
+}
+
+class CallReader {
+ public:
+  CallReader(const std::string& layer, const std::function<std::string(const Config&)>& name_of)
+      : layer_(layer), name_of_(name_of) {}
+
+  /// Names, constants and nulls, in the order in which Keras flattens them.
+  Config flat(const Config& json) const {
+    Config list = Config::list();
+    add(json, list);
+    return list;
+  }
+
+ private:
+  void add(const Config& given, Config& list) const {
+    const Config& json = untupled(given);
+    bool has_real = false;
+    if (is_tensor(json)) {
+      list.push_back(name_of_(json.at("config").at("keras_history")));
+    } else if (is_array(json)) {
+      list.push_back(constant_of(json.at("config")));
+    } else if (json.is_list() && is_plain_array(json, has_real)) {
+      list.push_back(Config::map({{"value", json}, {"dtype", has_real ? "float32" : "int32"}}));
+    } else if (json.is_list()) {
+      for (const Config& item : json.items()) add(item, list);
+    } else if (json.is_map() && !is_envelope(json)) {
+      for (const std::string& key : sorted_keys(json)) add(json.at(key), list);
+    } else {
+      require(!json.is_text() && !json.is_map(), "'{}' is called with {}, which is no tensor.", layer_, json);
+      list.push_back(json);
+    }
+  }
+
+  const std::string& layer_;
+  const std::function<std::string(const Config&)>& name_of_;
+};
+
+/// Leaves only the inputs among `arguments`, and none of them among `keywords`. Returns the names of those moved.
+Config separate_inputs(const std::string& class_name, std::vector<Config>& arguments, Config& keywords) {
+  Config moved = Config::list();
+  if (takes_query_and_value(class_name)) {
+    for (size_t i = arguments.size(); i < attention_inputs.size(); ++i) {
+      arguments.push_back(keywords.take(attention_inputs.at(i)));
+      if (!arguments.back().is_null()) moved.push_back(attention_inputs.at(i));
+    }
+    return moved;
+  }
+  for (const char* first : {"inputs", "sequences", "x"}) {
+    if (arguments.empty() && keywords.find(first) != nullptr) arguments.push_back(keywords.take(first));
+  }
+  if (is_recurrent_class(class_name) && arguments.size() == 2) {
+    keywords.set("initial_state", arguments.back());
+    arguments.pop_back();
+  }
+  return moved;
+}
+
+Config read_keywords(const Config& node, Config keywords, const std::string& class_name, const CallReader& reader) {
+  // Keras 3 replaces a saved `training` by the mode of the step.
+  keywords.take("training");
+  const Config& mark = optional_at(node, call_mark);
+  if (!optional_at(mark, "training").is_null()) keywords.set("training", mark.at("training"));
+  if (takes_query_and_value(class_name)) {
+    Config masks = Config::list();
+    for (const std::string input : attention_inputs) masks.push_back(keywords.take(input + "_mask"));
+    keywords.set("mask", std::move(masks));
+  }
+  Config call = Config::map();
+  for (const std::string& key : sorted_keys(keywords)) {
+    Config value = keywords.at(key);
+    if (key == "mask" || key == "initial_state" || key == "attention_mask" || !histories_in(value).empty()) {
+      std::vector<Config> tensors = reader.flat(value).items();
+      while (!tensors.empty() && tensors.back().is_null()) tensors.pop_back();
+      if (tensors.empty()) continue;
+      value = key == "attention_mask" ? tensors.front() : Config::list(std::move(tensors));
+    }
+    if (!value.is_null()) call.set(key, std::move(value));
+  }
+  return call;
+}
+
+/// How many of an entry's `specs` are those of its inputs.
+size_t input_count(const Config& entry) {
+  const Config& inputs = optional_at(entry, "inputs");
+  return inputs.is_list() ? inputs.items().size() : entry.at("specs").items().size();
+}
+
+/// What a layer of this class is called or built with, given an item for each input.
+Config first_argument(std::string_view class_name, std::vector<Config> items) {
+  return takes_list(class_name) ? Config::list(std::move(items)) : one_or_list(std::move(items));
+}
+
+/// Stacked cells take a list of states for each cell.
+Config nested_states(const Config& layer, const std::vector<Config>& states) {
+  const Config& cell = optional_at(layer.at("config"), "cell");
+  if (!is_marked_as(cell, "StackedRNNCells")) return Config::list(states);
+  Config nested = Config::list();
+  size_t next = 0;
+  for (const Config& inner : cell.at("config").at("cells").items()) {
+    Config own = Config::list();
+    for (int i = class_of(inner) == "LSTMCell" ? 2 : 1; i > 0 && next < states.size(); --i)
+      own.push_back(states[next++]);
+    nested.push_back(std::move(own));
+  }
+  return next == states.size() ? nested : Config::list(states);
+}
+
+/// Turns names and constants into Keras's tensors. They must come in the order of the entry's `specs`.
+class CallWriter {
+ public:
+  CallWriter(const Config& entry, const std::function<Config(const std::string&)>& history_of)
+      : specs_(entry.at("specs").items()), history_of_(history_of) {}
+
+  std::vector<Config> tensors(const Config& operands) {
+    std::vector<Config> written;
+    if (operands.is_null()) return written;
+    for (const Config& operand : operands.one_or_more()) written.push_back(operand.is_null() ? operand : one(operand));
+    return written;
+  }
+
+ private:
+  Config one(const Config& operand) {
+    require(next_ < specs_.size(), "a call has more tensors than specs.");
+    const Config& spec = specs_[next_++];
+    if (!operand.is_text()) return operand.is_map() ? marked("__tensor__", operand) : operand;
+    return marked("__keras_tensor__", Config::map({{"shape", spec.at("shape")},
+                                                   {"dtype", spec.at("dtype")},
+                                                   {"keras_history", history_of_(operand.as_text())}}));
+  }
+
+  const std::vector<Config>& specs_;
+  const std::function<Config(const std::string&)>& history_of_;
+  size_t next_ = 0;
+};
+
+Config write_op_call(const Config& entry, const std::string& class_name, std::vector<Config> inputs) {
+  if (takes_list(class_name)) inputs = {Config::list(inputs)};
+  if (class_name == "ops.GetItem") inputs.push_back(write_key(entry.at("key")));
+  Config keywords = Config::map();
+  if (class_name == "ops.Pad") keywords.set("constant_values", optional_at(entry, "constant_values"));
+  return node_of(std::move(inputs), std::move(keywords));
+}
+
+/// A model whose inputs are a dict takes them so. Its `input_layers` has the keys.
+Config structured(const std::string& class_name, const Config& layer, std::vector<Config> items) {
+  const Config& ends = optional_at(layer.at("config"), "input_layers");
+  if (!ends.is_map()) return first_argument(class_name, std::move(items));
+  Config map = Config::map();
+  for (size_t i = 0; i < items.size(); ++i) map.set(ends.keys().at(i), std::move(items[i]));
+  return map;
+}
+
+}  // namespace
+
+bool is_recurrent_class(std::string_view class_name) {
+  return is_one_of(class_name,
+                   {"RNN", "SimpleRNN", "LSTM", "GRU", "Bidirectional", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D"});
+}
+
+std::vector<std::string> call_arguments_of_op(const std::string& class_name) {
+  if (class_name == "ops.GetItem") return {"key"};
+  if (class_name == "ops.Pad") return {"constant_values"};
+  return {};
+}
+
+std::vector<const Config*> histories_in(const Config& node) {
+  std::vector<const Config*> histories;
+  collect_histories(node, histories);
+  return histories;
+}
+
+void read_call(const Config& node, const std::string& class_name, const std::string& layer,
+               const std::function<std::string(const Config&)>& name_of, Config& entry) {
+  const CallReader reader(layer, name_of);
+  Config keywords = optional_at(node, "kwargs"), by_keyword = Config::list();
+  if (const Config* given = node.find("args")) {
+    std::vector<Config> arguments = untupled(*given).items();
+    if (is_op_class(class_name)) {
+      if (class_name == "ops.GetItem" && arguments.size() == 2) {
+        entry.set("key", read_key(arguments.back(), layer));
+        arguments.pop_back();
+      }
+      for (const std::string& key : keywords.keys()) entry.set(key, keywords.at(key));
+      keywords = {};
+    } else {
+      by_keyword = separate_inputs(class_name, arguments, keywords);
+    }
+    std::vector<Config> inputs;
+    for (const Config& argument : arguments) {
+      const Config items = reader.flat(argument);
+      std::copy_if(items.items().begin(), items.items().end(), std::back_inserter(inputs),
+                   [](const Config& item) { return !item.is_null(); });
+    }
+    entry.set("inputs", Config::list(std::move(inputs)));
+  }
+  if (!by_keyword.items().empty()) entry.set("by_keyword", std::move(by_keyword));
+  Config call = read_keywords(node, std::move(keywords), class_name, reader);
+  if (!call.keys().empty()) entry.set("call", std::move(call));
+}
+
+Config write_call(const Config& entry, const std::string& class_name, const Config& layer,
+                  const std::function<Config(const std::string&)>& history_of) {
+  CallWriter writer(entry, history_of);
+  std::vector<Config> inputs = writer.tensors(entry.at("inputs"));
+  if (is_op_class(class_name)) return write_op_call(entry, class_name, std::move(inputs));
+
+  Config keywords = entry.find("call") != nullptr ? entry.at("call") : Config::map();
+  std::vector<Config> masks = writer.tensors(keywords.take("mask"));
+  const std::vector<Config> states = writer.tensors(keywords.take("initial_state"));
+  if (!states.empty()) keywords.set("initial_state", nested_states(layer, states));
+  for (Config& mask : writer.tensors(keywords.take("attention_mask"))) keywords.set("attention_mask", std::move(mask));
+
+  if (takes_query_and_value(class_name)) {
+    for (size_t i = 0; i < masks.size(); ++i) {
+      if (!masks[i].is_null()) keywords.set(format_text("{}_mask", attention_inputs.at(i)), masks[i]);
+    }
+    const Config& named = optional_at(entry, "by_keyword");
+    for (size_t left = named.is_null() ? 0 : named.items().size(); left > 0 && !inputs.empty(); --left) {
+      keywords.set(attention_inputs.at(inputs.size() - 1), inputs.back());
+      inputs.pop_back();
+    }
+  } else {
+    if (!masks.empty()) {
+      masks.resize(inputs.size());
+      keywords.set("mask", structured(class_name, layer, std::move(masks)));
+    }
+    inputs = {structured(class_name, layer, inputs)};
+  }
+
+  const Config training = optional_at(keywords, "training");
+  // To a call without keywords, Keras adds the ops that compute its mask. They could change its order of the layers,
+  // and so the paths of their weights. With any keyword, the mask travels with the tensor, as it does here.
+  if (keywords.keys().empty()) keywords.set("training", nullptr);
+  if (refuses_training(class_name)) keywords.take("training");
+  Config node = node_of(std::move(inputs), std::move(keywords));
+  if (!training.is_null()) node.set(call_mark, Config::map({{"training", training}}));
+  return node;
+}
+
+Config build_config(const Config& entry, const std::string& class_name) {
+  // A model that knows its inputs builds itself.
+  if (entry.find("specs") == nullptr || class_name == "Functional" || is_op_class(class_name)) return {};
+  std::vector<Config> shapes;
+  for (const Config& spec : entry.at("specs").items()) shapes.push_back(spec.at("shape"));
+  shapes.resize(input_count(entry));
+  if (!takes_query_and_value(class_name))
+    return Config::map({{"input_shape", first_argument(class_name, std::move(shapes))}});
+  Config by_name = Config::map();
+  for (size_t i = 0; i < shapes.size(); ++i) by_name.set(format_text("{}_shape", attention_inputs.at(i)), shapes[i]);
+  return Config::map({{"shapes_dict", std::move(by_name)}});
+}
+
+}  // namespace lamina::io

@@ -1,0 +1,170 @@
+#include "core/encoding/encoding.h"
+
+#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/io/detail/text.h>
+
+#include <algorithm>
+#include <set>
+
+namespace lamina {
+
+Names Names::from_config(const Config& config) {
+  Names names;
+  if (config.is_null()) return names;
+  for (const Config& item : config.one_or_more())
+    names.push_back(item.is_number() && detail::FirstDefaults::apply() ? to_text(item) : item.spelling());
+  return names;
+}
+
+Config Names::config() const { return Config::list({begin(), end()}); }
+
+namespace detail {
+namespace {
+
+constexpr auto encoding_key = "encoding";
+
+using Keys = std::set<std::string>;
+
+const Keys& path_keys() {
+  static const Keys keys = {"csv", "texts", "images"};
+  return keys;
+}
+
+/// These describe one file, and may differ for the next.
+const Keys& file_keys() {
+  static const Keys keys = {"text",    "target",    "missing", "sample_weight", "split", "separator",
+                            "decimal", "day_first", "na",      "header",        "time"};
+  return keys;
+}
+
+/// The options that differ from their defaults, without the path.
+Config given_options(const Source& source) {
+  const Config all = write_options(source), defaults = write_options(Source());
+  Config given = Config::map();
+  for (const std::string& key : all.keys()) {
+    if (all.at(key) != defaults.at(key) && !path_keys().contains(key)) given.set(key, all.at(key));
+  }
+  return given;
+}
+
+}  // namespace
+
+Shape Encoding::shape() const {
+  if (has_pictures) return {source.size.at(0), source.size.back(), source.color == "gray" ? 1 : 3};
+  if (features.empty()) return {};
+  int64_t width = 0;
+  for (const ColumnEncoding& column : features) width += column.width();
+  return source.window ? Shape{source.window->length, width} : Shape{width};
+}
+
+bool Encoding::gives_whole_numbers() const {
+  return !features.empty() && std::ranges::all_of(features, &ColumnEncoding::is_whole);
+}
+
+Names Encoding::class_names() const {
+  const auto found = std::ranges::find_if(targets, &ColumnEncoding::is_category);
+  return found != targets.end() ? found->categories.names() : Names();
+}
+
+std::optional<Encoding> encoding_in(const Config& attachments) {
+  const Config* saved = attachments.find(encoding_key);
+  if (saved == nullptr) return {};
+  auto encoding = read_options<Encoding>(*saved, "the model's encoding");
+  if (saved->find("version") == nullptr) encoding.version = 1;
+  require(encoding.has_pictures ? !encoding.source.size.empty() && encoding.texts.empty() && encoding.features.empty()
+                                : !encoding.features.empty() || (!encoding.texts.empty() && !encoding.source.window),
+          "the model's encoding is damaged: it describes no input.");
+  return encoding;
+}
+
+Config with_encoding(Config attachments, const Encoding& encoding) {
+  Config config = write_options(encoding);
+  config.set("source", given_options(encoding.source));
+  attachments.set(encoding_key, std::move(config));
+  return attachments;
+}
+
+Config with_source(Config attachments, Source source) {
+  if (source.split == "last") source.split = Source().split;
+  if (Config* encoding = attachments.find(encoding_key)) encoding->set("source", given_options(source));
+  return attachments;
+}
+
+const std::string& path_of(const Source& source) {
+  return !source.csv.empty() ? source.csv : (!source.texts.empty() ? source.texts : source.images);
+}
+
+Source read_source(Config config, std::string_view owner) {
+  for (const char* key : {"time", "sample_weight"}) {
+    if (Config* name = config.find(key); name != nullptr && name->is_number())
+      *name = Config(name->spelling()).set_where(name->where());
+  }
+  return read_options<Source>(config, owner);
+}
+
+void check_source(const Source& source) {
+  check_options(source, "the source");
+  if (source.window) check_options(*source.window, "window");
+  require(int{!source.csv.empty()} + int{!source.texts.empty()} + int{!source.images.empty()} == 1,
+          "a source needs one of 'csv', 'texts' and 'images'.");
+  const Config given = given_options(source);
+  for (const std::string& key : given.keys()) {
+    const bool is_for_pictures = key == "size" || key == "color";
+    require(!(is_for_pictures ? source.images : source.csv).empty(), "'{}' is only for '{}'.", key,
+            is_for_pictures ? "images" : "csv");
+  }
+  require(source.size.size() <= 2, "'size' is [height, width], got {} numbers.", source.size.size());
+  require(source.separator.size() <= 1 && source.separator.find_first_of("\"\r\n") == std::string::npos,
+          "'separator' is one character, such as \";\" or \"\\t\"; got {}.", io::excerpt(source.separator));
+  require(source.positive.size() <= 1, "'positive' names one class, got {}.", source.positive.size());
+  require(!source.window || source.text.empty(), "'text' and 'window' do not go together.");
+  require(!source.window || source.split != "random",
+          "a series cannot be split at random: windows need rows that follow each other.");
+}
+
+Encoding adjusted(Encoding encoding, const Source& source) {
+  check_source(source);
+  const bool is_one_text = encoding.texts.size() == 1 && encoding.features.empty();
+  require(
+      encoding.has_pictures ? !source.images.empty() : !source.csv.empty() || (is_one_text && !source.texts.empty()),
+      "the model is trained on {}, so it cannot take {}.", encoding.has_pictures ? "pictures" : "a table or on text",
+      !source.csv.empty() ? "a table" : (!source.texts.empty() ? "a folder of texts" : "pictures"));
+  Config options = write_options(encoding.source);
+  // A separator shows in the file itself, and the next file may well have another.
+  options.set("separator", "");
+  // Each column has saved its own spelling, which the next file's other columns may overrule.
+  for (const char* key : {"decimal", "day_first"}) {
+    if (encoding.version > 1) options.set(key, nullptr);
+  }
+  const Config given = given_options(source);
+  for (const std::string& key : given.keys()) {
+    require(file_keys().contains(key) || given.at(key) == options.at(key),
+            "'{}' is {} here, but {} for the training data, whose encoding is used. Leave it out.", key, given.at(key),
+            options.at(key));
+    options.set(key, given.at(key));
+  }
+  encoding.source = read_options<Source>(options, "the source");
+  require((source.text.empty() || source.text.size() == encoding.texts.size()) &&
+              (source.target.empty() || source.target.size() == encoding.targets.size()),
+          "the training data has {} columns of 'text' and {} of 'target', and this must have as many.",
+          encoding.texts.size(), encoding.targets.size());
+  if (!source.text.empty()) encoding.texts = source.text;
+  for (size_t i = 0; i < source.target.size(); ++i) encoding.targets[i].name = source.target[i];
+  return encoding;
+}
+
+bool fit_to_inputs(Encoding& encoding, const Model& model) {
+  if (model.inputs().size() != encoding.texts.size() + (encoding.shape().empty() ? 0 : 1)) return false;
+  if (encoding.shape().empty()) return true;
+  const Shape& batch = model.inputs().back().shape();
+  const Shape row(batch.begin() + 1, batch.end());
+  if (encoding.has_pictures && row.rank() == 3 && row.known()) {
+    if (row != encoding.shape()) encoding.source.size = {static_cast<int>(row[0]), static_cast<int>(row[1])};
+  } else if (encoding.source.window && row.rank() == 2 && row.known()) {
+    encoding.source.window->length = static_cast<int>(row[0]);
+  }
+  return row.known() ? row.elements() == encoding.shape().elements() : compatible(row, encoding.shape());
+}
+
+}  // namespace detail
+}  // namespace lamina

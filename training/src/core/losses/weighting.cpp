@@ -1,0 +1,64 @@
+#include "core/losses/weighting.h"
+
+#include <lamina/graph/detail/replicas.h>
+
+namespace lamina::detail {
+
+Tensor divide_or_zero(const Tensor& a, const Tensor& b) {
+  const Tensor is_zero = ops::equal(b, 0);
+  // The inner `where` keeps NaN out of the gradient.
+  return ops::where(is_zero, 0, a / ops::where(is_zero, 1, b));
+}
+
+bool lines_up(const Tensor& weights, const Tensor& values) {
+  for (int axis = 0; axis < weights.rank(); ++axis) {
+    const Dim length = weights.shape()[axis];
+    if (length != 1 && (axis >= values.rank() || !compatible(length, values.shape()[axis]))) return false;
+  }
+  return true;
+}
+
+Tensor lined_up(const Tensor& weights, const Tensor& values) {
+  if (!weights.defined()) return {};
+  require(lines_up(weights, values), "{} shape {}, but the values to weigh have {}.",
+          weights.dtype() == DType::boolean ? "the mask has" : "the sample weights have", weights.shape(),
+          values.shape());
+  Shape shape = weights.shape();
+  shape.resize(values.rank(), 1);
+  for (int axis = 0; axis < values.rank(); ++axis) {
+    if (shape[axis] != 1) shape[axis] = values.shape()[axis];
+  }
+  return ops::reshape(ops::cast(weights, values.dtype()), shape);
+}
+
+Tensor weights_for(const Tensor& values, const Tensor& sample_weight, const Tensor& y_pred) {
+  return weighted(lined_up(sample_weight, values), lined_up(y_pred.mask(), values));
+}
+
+Tensor weighted(const Tensor& values, const Tensor& weights) {
+  if (!values.defined()) return weights;
+  return weights.defined() ? values * weights : values;
+}
+
+Tensor values_to_weigh(const Loss::Values& function, const Tensor& y_true, const Tensor& y_pred,
+                       const Tensor& weights) {
+  Shape finest;
+  for (const Tensor& each : {weights, y_pred.mask()}) {
+    Shape shape = each.defined() ? each.shape() : Shape();
+    while (shape.rank() > 1 && shape.back() == 1) shape.pop_back();
+    if (shape.rank() > finest.rank()) finest = shape;
+  }
+  if (finest.empty() || !y_pred.defined()) return function(y_true, y_pred);
+  const bool needs_axis =
+      finest.rank() == y_true.rank() && y_pred.rank() == y_true.rank() + 1 && y_pred.shape().back() == 1;
+  const Tensor values = function(needs_axis ? ops::expand_dims(y_true, -1) : y_true, y_pred);
+  return values.rank() == 0 ? ops::broadcast_to(values, finest) : values;
+}
+
+Tensor total_of(const Tensor& values, const Tensor& y_pred) {
+  const bool has_rows = is_in_replica() && values.rank() > 0 && y_pred.rank() > 0 &&
+                        (!values.shape()[0].known() || values.shape()[0] == y_pred.shape()[0]);
+  return has_rows ? per_share(ops::sum(values)) : ops::sum(values);
+}
+
+}  // namespace lamina::detail

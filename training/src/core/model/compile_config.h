@@ -1,0 +1,13 @@
+#pragma once
+
+#include <lamina/training/model.h>
+
+namespace lamina::detail {
+
+/// The opposite of CompileOptions::from_config.
+Config compile_config(const CompileOptions& options);
+
+/// The model's settings as a config's `compile` section; null for a model that is not compiled.
+Config saved_compile_settings(const Model& model);
+
+}  // namespace lamina::detail

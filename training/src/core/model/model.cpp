@@ -1,0 +1,147 @@
+// A model's compiled steps.
+
+#include <lamina/graph/detail/sparse_rows.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/gradient.h>
+#include <lamina/layers/detail/layer_precision.h>
+#include <lamina/layers/detail/target_scale.h>
+
+#include <algorithm>
+
+#include "core/model/model_state.h"
+#include "core/model/provenance.h"
+
+namespace lamina {
+namespace {
+
+using detail::CompiledSteps;
+using detail::Objective;
+
+/// Whether a training call adds a loss, besides the weights' penalties.
+bool adds_a_loss(const Network& network) {
+  const detail::EagerScope apart;
+  detail::Trace trial;
+  Tensors inputs;
+  for (const Tensor& input : network.inputs()) inputs.push_back(trial.add_input(input.spec()));
+  const size_t penalties = network.losses().size();
+  network(inputs, {.training = true}, {});
+  return network.losses().size() > penalties;
+}
+
+void scale_loss_if_needed(const Network& network, CompileOptions& options) {
+  if (options.auto_scale_loss && options.optimizer && options.optimizer->loss_scale() == nullptr &&
+      detail::uses_precision(network, detail::Precision::float16)) {
+    options.optimizer = LossScaleOptimizer({.inner_optimizer = options.optimizer});
+  }
+}
+
+/// A batch has two arrays for an input that is sparse.
+Tensors called_on(const Network& network, const Tensors& x, bool training) {
+  const bool is_sparse = network.inputs().size() == 1 && x.size() == 2;
+  return network(is_sparse ? Tensors{detail::sparse_rows(x[0], x[1], network.inputs()[0].shape().back())} : x,
+                 {.training = training}, {});
+}
+
+// The steps hold the network, not the model, which holds them.
+std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptions& options) {
+  const Network& network = model;
+  auto steps = std::make_unique<CompiledSteps>(
+      CompiledSteps{Objective(options, network.output_names(), model.model_state().output_kinds), network.outputs()});
+  for (size_t i = 0; i < network.outputs().size(); ++i)
+    steps->objective.set_deviations(i, detail::target_scale_of(network, i).scale);
+  const Objective* objective = &steps->objective;
+  if (!objective->has_loss() && !adds_a_loss(network)) refuse_at(options.loss.where, "compile needs a 'loss'.");
+  const auto score = [network, objective](const Data& batch, bool training) {
+    const Tensors predictions = called_on(network, batch.x, training);
+    return objective->score(batch, predictions, network.losses());
+  };
+  steps->test_step =
+      detail::compile_step("test_step", network.inputs(), [score](const Data& batch) { score(batch, false); });
+  if (!options.optimizer) return steps;
+
+  const auto train = [network, score, optimizer = *options.optimizer](const Data& batch) {
+    const GradientTape tape;
+    const Tensor loss = score(batch, true);
+    const Variables weights = network.trainable_weights();
+    optimizer.apply(tape.gradients(optimizer.scale_loss(loss), weights), weights);
+  };
+  steps->train_step = detail::compile_step("train_step", network.inputs(), train);
+  return steps;
+}
+
+}  // namespace
+
+const CompileOptions& detail::compile_options_of(const Model& model) {
+  const ModelState& state = model.model_state();
+  if (state.compile_failure) throw InputError(*state.compile_failure);
+  require(state.compiled.has_value(), "the model '{}' is not compiled, so it has no loss.", model.name());
+  return *state.compiled;
+}
+
+detail::ModelState::ModelState(const Network& network)
+    : predict_step([network](const Tensors& x) -> Tensors { return called_on(network, x, false); },
+                   {.name = "predict_step"}),
+      output_kinds(std::make_shared<const OutputKinds>(network)) {}
+
+const Optimizer* detail::optimizer_of(const Model& model) {
+  const std::optional<CompileOptions>& compiled = model.model_state().compiled;
+  return compiled && compiled->optimizer ? &*compiled->optimizer : nullptr;
+}
+
+const CompiledSteps& detail::steps_of(const Model& model) {
+  const CompileOptions& options = compile_options_of(model);
+  const std::lock_guard lock(model.model_state().steps_mutex);
+  std::unique_ptr<CompiledSteps>& steps = model.model_state().steps;
+  // A Sequential may have grown.
+  if (steps == nullptr ||
+      !std::ranges::equal(steps->outputs, model.outputs(), {}, &Tensor::identity, &Tensor::identity)) {
+    steps = make_steps(model, options);
+  }
+  return *steps;
+}
+
+detail::OutputLosses detail::losses_of(const Model& model) {
+  OutputLosses losses;
+  for (const Objective::Output& output : steps_of(model).objective.outputs()) losses.push_back(output.loss);
+  return losses;
+}
+
+const detail::StepFunction& detail::train_step_of(const Model& model) {
+  model.optimizer();
+  return *steps_of(model).train_step;
+}
+
+Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options)
+    : Model(Network(inputs, outputs, options)) {}
+
+Model::Model(const Network& network) : Network(network), state_(std::make_shared<detail::ModelState>(network)) {
+  detail::inherit_provenance(*this, *this);
+}
+
+void Model::compile(const CompileOptions& options) const {
+  CompileOptions own = options;
+  scale_loss_if_needed(*this, own);
+  state_->steps = built() ? make_steps(*this, own) : nullptr;
+  state_->compiled = std::move(own);
+  state_->compile_failure.reset();
+  state_->has_settings_of_file = false;
+}
+
+bool Model::compiled() const { return state_->compiled.has_value(); }
+
+Optimizer Model::optimizer() const {
+  const CompileOptions& options = detail::compile_options_of(*this);
+  require(options.optimizer.has_value(), "training needs an 'optimizer' in compile.");
+  return *options.optimizer;
+}
+
+Sequential::Sequential(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where)
+    : Model(sequence(layers, options, where)) {}
+
+void Sequential::add(const Layer& layer, const Location& where) const {
+  append(layer, where);
+  detail::inherit_provenance(*this, layer);
+  if (std::optional<CompileOptions>& options = model_state().compiled) scale_loss_if_needed(*this, *options);
+}
+
+}  // namespace lamina

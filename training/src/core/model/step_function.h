@@ -1,0 +1,20 @@
+#pragma once
+
+#include <lamina/graph/function.h>
+
+#include "core/datasets/batches.h"
+
+namespace lamina::detail {
+
+using StepFunction = Function<void(const Tensors& x, const Tensors& y, const Tensors& sample_weight)>;
+
+/// Compiles a step, which is a replica wherever it is called in a ReplicaScope. `inputs` are a model's, which may have
+/// fixed the batch's size.
+StepFunction compile_step(const char* name, const Tensors& inputs, std::function<void(const Data& batch)> step);
+
+/// Traces and plans the step for one of the batches, and gives its working memory.
+size_t prepare_step(const StepFunction& step, Batches& batches, int64_t index);
+/// Refuses ranks whose batches or variables do not match, and starts all from the first one's values.
+void align_ranks(const StepFunction& step, Batches& batches);
+
+}  // namespace lamina::detail

@@ -1,0 +1,309 @@
+#include "jobs/job_data.h"
+
+#include <lamina/graph/detail/storage.h>
+#include <lamina/layers/detail/adaptation.h>
+
+#include <algorithm>
+
+#include "core/datasets/dataset_state.h"
+#include "core/fit/array_split.h"
+#include "jobs/job_config.h"
+#include "run/saving/data_meaning.h"
+
+namespace lamina::detail {
+namespace {
+
+/// Null unless `config` is a map with this key.
+const Config& part_of(const Config& config, const std::string& key) {
+  static const Config absent;
+  const Config* part = config.is_map() ? config.find(key) : nullptr;
+  return part != nullptr ? *part : absent;
+}
+
+/// An error names the section's line, and then any file that it is about.
+template <class Action>
+auto in_section(const Config& section, Action action) {
+  try {
+    return action();
+  } catch (InputError& error) {
+    const std::string& file = error.where().file;
+    if (!file.empty() && file != section.where().file && !file.starts_with("--") && !section.where().file.empty())
+      throw InputError(error.what(), section.where());
+    error.locate(section.where());
+    throw;
+  }
+}
+
+Source source_in(const Config& section, const char* name) {
+  if (section.find("x") != nullptr || section.find("y") != nullptr)
+    refuse_at(section.where(), "a table or a folder takes the place of both 'x' and 'y'. Name a column as `target`.");
+  auto source = read_source(section, name);
+  for (const auto& [key, path] :
+       {std::pair("csv", &source.csv), {"texts", &source.texts}, {"images", &source.images}}) {
+    if (section.find(key) != nullptr) *path = path_in(section.at(key));
+  }
+  located(section.where(), [&] { check_source(source); });
+  return source;
+}
+
+const std::vector<Config>& entries_of(const Config& model) {
+  static const std::vector<Config> none;
+  return part_of(model, "layers").is_list() ? model.at("layers").items() : none;
+}
+
+bool has_input(const Config& model) {
+  return !part_of(model, "input").is_null() || !part_of(model, "inputs").is_null();
+}
+
+/// Whether a layer in this part of a model tells apart whole numbers that float32 does not.
+bool has_id_lookup(const Config& config) {
+  if (config.is_list()) return std::ranges::any_of(config.items(), has_id_lookup);
+  if (!config.is_map()) return config == Config("IntegerLookup");
+  const Config& rows = part_of(part_of(config, "Embedding"), "input_dim");
+  return config.find("IntegerLookup") != nullptr || (rows.is_number() && rows.as_real() > most_float32_ids) ||
+         std::ranges::any_of(config.keys(), [&](const std::string& key) { return has_id_lookup(config.at(key)); });
+}
+
+/// A plain chain is built by its data, and needs no input before that.
+bool is_plain_chain(const Config& model) {
+  const auto is_plain = [](const Config& entry) {
+    const std::string& name = entry.class_name();
+    const Config& arguments = part_of(entry, name);
+    return name != "Reuse" && !has_id_lookup(entry) && !name.starts_with("ops.") &&
+           part_of(arguments, "inputs").is_null() && part_of(arguments, "call").is_null();
+  };
+  return part_of(model, "outputs").is_null() && part_of(model, "weights").is_null() &&
+         std::ranges::all_of(entries_of(model), is_plain);
+}
+
+/// Such a layer cannot be built before it has adapted.
+bool lacks_its_width(const Config& entry) {
+  const std::string& name = entry.class_name();
+  const Config &arguments = part_of(entry, name), &mode = part_of(arguments, "output_mode");
+  return (name == "TextVectorization" || name == "StringLookup" || name == "IntegerLookup") && !mode.is_null() &&
+         mode != Config("int") && part_of(arguments, "vocabulary").is_null() &&
+         part_of(arguments, "pad_to_max_tokens") != Config(true);
+}
+
+/// A table's other columns are an input beside its texts only if `features` lists them.
+void check_reads_only_texts(const Config& model, size_t texts) {
+  const std::string next = format_text("input_{}", texts);
+  for (const Config& entry : entries_of(model)) {
+    const Config& inputs = part_of(part_of(entry, entry.class_name()), "inputs");
+    if (std::ranges::count(inputs.one_or_more(), Config(next)) == 0) continue;
+    refuse_at(inputs.where(),
+              "{} reads '{}', but the data gives only its `text`. List the columns of that input in `features`.",
+              entry.class_name(), next);
+  }
+}
+
+std::vector<std::string> input_names(const Config& model) {
+  if (!part_of(model, "inputs").is_null()) return model.at("inputs").keys();
+  const Config& name = part_of(part_of(model, "input"), "name");
+  return {name.is_text() ? name.as_text() : "input"};
+}
+
+/// The `weights`, or else the first saved model among the layers. Empty if there is neither.
+io::ModelFile base_of(const Config& model) {
+  const Config& weights = part_of(model, "weights");
+  const Config* file = weights.is_map() ? &part_of(weights, "file") : &weights;
+  for (const Config& entry : entries_of(model)) {
+    if (file->is_null()) file = &part_of(part_of(entry, "Model"), "file");
+  }
+  if (!file->is_text()) return {};
+  io::ModelFile base = reading(*file, [](const std::string& path) {
+    // Loading the model will say what is wrong with such a path.
+    return io::is_model_file(path) ? io::read_model_file(path, {.defers_training_state = true}) : io::ModelFile();
+  });
+  for (auto& entry : base.weights) entry.second.values.clear();
+  base.legacy_layers.reset();
+  base.extra_arrays.clear();
+  return base;
+}
+
+/// The loss of the first output, for what only the config can tell.
+std::optional<Loss> first_loss_in(const Config& config) {
+  const Losses losses =
+      CompileOptions::from_config(Config::map({{"loss", part_of(part_of(config, "compile"), "loss")}})).loss;
+  return losses.items.empty() ? losses.value : losses.items[0].value;
+}
+
+Config input_of(const Shape& shape, const char* dtype) {
+  return Config::map({{"shape", write_value(shape)}, {"dtype", dtype}});
+}
+
+}  // namespace
+
+bool is_source(const Config& section) {
+  return section.is_map() && std::ranges::any_of(std::array{"csv", "texts", "images"},
+                                                 [&](const char* key) { return section.find(key) != nullptr; });
+}
+
+Dataset load_encoded(const Model& model, const Config& section, const char* name, Advice& advice) {
+  const Source source = source_in(section, name);
+  return in_section(section, [&] { return load_source(model, source, Purpose::scoring, advice); });
+}
+
+JobData::JobData(const Config& config, const Fold* fold, std::optional<Config> first_attachments)
+    : config_(config),
+      first_attachments_(FirstDefaults::apply() ? first_attachments.value_or(Config()) : std::move(first_attachments)),
+      train_(part_of(part_of(config, "data"), "train")) {
+  // The job refuses a wrong value, with the rest of `fit`.
+  const Config &split = part_of(part_of(config, "fit"), "validation_split"), &seed = part_of(config, "seed");
+  if (split.is_number() && split.as_real() > 0 && split.as_real() < 1 &&
+      part_of(part_of(config, "data"), "validation").is_null())
+    rule_.fraction = split.as_real();
+  if (fold != nullptr) rule_.fold = *fold;
+  rule_.has_first_defaults = has_first_defaults();
+  rule_.seed = seed.is_null() ? 0 : seed.as_integer();
+
+  const FirstDefaults first(has_first_defaults());
+  if (is_needed_for_model(config) && !has_first_defaults()) base_ = base_of(config.at("model"));
+  if (!is_source(train_)) {
+    if (const Config& way = part_of(train_, "split"); !way.is_null())
+      rule_.way = read_options<Source>(Config::map({{"split", way}}), "data.train").split;
+    return;
+  }
+  const Source& source = source_.emplace(source_in(train_, "data.train"));
+  if (!is_needed_for_model(config) && first_attachments_.value_or(Config()).is_null()) return;
+  in_section(train_, [&] {
+    try {
+      samples_.emplace(source, rule_, encoding_in(first_attachments_.value_or(base_.attachments)));
+    } catch (const InputError&) {
+      // Only the built model shows whether weights that read the inputs are among those that it loads.
+      if (base_.attachments.is_null() || part_of(config.at("model"), "weights").is_text()) throw;
+      samples_.emplace(source, rule_);
+    }
+  });
+}
+
+bool JobData::is_needed_for_model(const Config& config) {
+  const Config& model = part_of(config, "model");
+  return !entries_of(model).empty() && (!has_input(model) || std::ranges::any_of(entries_of(model), lacks_its_width));
+}
+
+Config JobData::completed() const {
+  Config config = config_;
+  if (!is_needed_for_model(config) || (!samples_ && part_of(train_, "x").is_null())) return config;
+  Config& model = *config.find("model");
+  std::vector<Config> entries = entries_of(model);
+  if (!has_input(model)) {
+    std::vector<Config> found = inputs();
+    if (samples_ && samples_->encoding().shape().empty()) check_reads_only_texts(model, found.size());
+    model.take("input");
+    model.take("inputs");
+    for (Config& input : found) input.set_where(train_.where());
+    if (found.size() == 1) model.set("input", found[0]);
+    Config several = Config::map().set_where(train_.where());
+    for (size_t i = 0; i < found.size(); ++i) several.set(format_text("input_{}", i), found[i]);
+    if (found.size() > 1) model.set("inputs", several);
+  }
+  const std::vector<std::string> names = input_names(model);
+  for (size_t input = 0; input < names.size(); ++input) {
+    for (const size_t reader : readers_of_input(model, names[input])) {
+      Config& entry = entries[reader];
+      if (!lacks_its_width(entry)) continue;
+      Config bare = entry;
+      for (const char* key : {"inputs", "call"}) bare.find(entry.class_name())->take(key);
+      const Layer layer = layer_registry().make(bare);
+      const Config* saved = part_of(model, "weights").is_null() ? nullptr : saved_lookup_for(layer, base_);
+      // Loading could no longer tell a vocabulary that is made here from a given one.
+      if (saved == nullptr && !part_of(model, "weights").is_null() && !has_first_defaults() &&
+          (!base_.weights.empty() || base_.is_from_keras2)) {
+        refuse_at(
+            entry.where(),
+            "the file in 'weights' lacks the vocabulary of this {}, and a new one would number the tokens in another "
+            "way. Load the weights from the .keras file, or give the layer its 'vocabulary'. If the weights that read "
+            "it "
+            "are not to be loaded, give it 'pad_to_max_tokens'.",
+            entry.class_name());
+      }
+      if (saved == nullptr) located(entry.where(), [&] { adapt(layer, input); });
+      const Config adapted = saved != nullptr ? *saved : layer.config().arguments();
+      for (const char* key : {"vocabulary", "idf_weights"})
+        entry.find(entry.class_name())->set(key, part_of(adapted, key));
+    }
+  }
+  const Location where = model.at("layers").where();
+  model.set("layers", Config::list(std::move(entries))).set_where(where);
+  return config;
+}
+
+Config JobData::completed_for_training() const {
+  const bool builds_itself = !source_ && !part_of(train_, "x").is_list() && is_plain_chain(part_of(config_, "model"));
+  return builds_itself ? config_ : completed();
+}
+
+PreparedData JobData::prepare(const Model& model, Advice& advice) const {
+  return in_section(train_, [&] {
+    std::optional<TrainingSamples> opened;
+    const TrainingSamples& samples =
+        samples_ ? *samples_ : opened.emplace(TrainingSamples::for_model(model, source_.value(), rule_));
+    return first_attachments_ ? samples.resume(model, *first_attachments_, advice) : samples.prepare(model, advice);
+  });
+}
+
+std::vector<Config> JobData::inputs() const {
+  std::vector<Config> found;
+  if (samples_) {
+    const Encoding& encoding = samples_->encoding();
+    found.assign(encoding.texts.size(), input_of({1}, "string"));
+    const bool holds_ids = encoding.gives_whole_numbers() && has_id_lookup(config_.at("model"));
+    if (!encoding.shape().empty()) found.push_back(input_of(encoding.shape(), holds_ids ? "int64" : "float32"));
+    return found;
+  }
+  for (size_t i = 0; i < train_.at("x").one_or_more().size(); ++i) {
+    const Tensor row = open_input(i).read(Ints{0}).x[0];
+    // A float32 would round large ids.
+    const bool holds_ids = !is_floating(row.dtype()) && has_id_lookup(config_.at("model"));
+    found.push_back(input_of({row.shape().begin() + 1, row.shape().end()}, holds_ids ? "int64" : "float32"));
+  }
+  return found;
+}
+
+Dataset JobData::open_input(size_t input, const Config& targets) const {
+  const std::vector<Config> sources = train_.at("x").one_or_more();
+  if (input >= sources.size()) refuse_at(train_.at("x").where(), "the model has more inputs than 'x' has arrays.");
+  const auto opened = [](const Config& source) {
+    NamedArray array = in_section(source, [&] { return open_array(path_in(source), {}); });
+    array.name = source.as_text();
+    return NamedArrays{array};
+  };
+  const NamedData arrays = {opened(sources[input]), targets.is_text() ? opened(targets) : NamedArrays()};
+  return in_section(sources[input], [&] { return dataset_of(arrays); });
+}
+
+Dataset JobData::training_array(size_t input) const {
+  if (!rule_.splits()) return open_input(input);
+  // The targets may decide the split.
+  const std::vector<Config> targets = part_of(train_, "y").one_or_more();
+  Advice said_later;
+  return split_dataset(open_input(input, targets.empty() ? Config() : targets[0]), rule_, first_loss_in(config_),
+                       said_later)
+      .train;
+}
+
+void JobData::adapt(const Layer& layer, size_t input) const {
+  const size_t texts = samples_ ? samples_->encoding().texts.size() : 0;
+  require((as_text_reader(layer) != nullptr) == (input < texts), "{} needs {}, which this input of the data is not.",
+          layer.class_name(), input < texts ? "numbers" : "text");
+  if (input < texts && samples_) return as_text_reader(layer)->adapt(samples_->training_examples().texts[input]);
+  Adaptable& lookup = *as_adaptable(layer);
+  lookup.start_adapting();
+  if (samples_) {
+    const Examples& examples = samples_->training_examples();
+    require(examples.fill != nullptr, "the data has only text, and no input for IntegerLookup.");
+    const IdFill id_fill = examples.id_fill ? examples.id_fill(DType::int64) : IdFill();
+    std::vector<float> row(samples_->encoding().shape().elements());
+    Ints ids(row.size());
+    for (int64_t i = 0; i < examples.rows; ++i) {
+      id_fill ? id_fill(i, ids.data()) : examples.fill(i, row.data());
+      lookup.see(id_fill ? tensor(ids, {1, ids.size()}) : tensor(row, {1, row.size()}));
+    }
+  } else {
+    for_each_piece(training_array(input), [&](const Data& piece) { lookup.see(piece.x[0]); });
+  }
+  lookup.finish_adapting();
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,380 @@
+#include "run/folder/run_folder.h"
+
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/team.h>
+#include <lamina/io/detail/files.h>
+#include <lamina/layers/detail/inspect.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <set>
+
+#include "core/optimizers/state.h"
+#include "core/parallel/carried_state.h"
+#include "report/run_report.h"
+#include "run/folder/history_file.h"
+#include "run/settings/difference.h"
+
+namespace lamina::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto checkpoint_name = "checkpoint.weights.h5", model_name = "model.keras", history_name = "history.csv";
+/// The writer takes the checkpoint first, so an epoch that history.csv shows is saved.
+constexpr int checkpoint_order = 0, history_order = 1;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+/// Only the first rank needs to see the folder. All ranks must call it.
+bool first_rank_sees(const fs::path& path) { return on_any_replica(!is_follower() && is_there(path) ? 1 : 0) != 0; }
+
+/// The checkpoint in the folder, if it has one. All ranks must call it.
+std::optional<io::ModelFile> checkpoint_in(const fs::path& folder) {
+  const fs::path path = folder / checkpoint_name;
+  std::optional<io::ModelFile> file;
+  in_parallel([&] {
+    if (!first_rank_sees(path)) return;
+    if (!is_data_parallel()) {
+      file = io::read_model_file(path);
+      return;
+    }
+    // The other ranks need not see the folder.
+    const std::string bytes = from_first_rank(is_follower() ? "" : io::read_file(path));
+    file = io::read_model_bytes(std::as_bytes(std::span(bytes)), path);
+  });
+  return file;
+}
+
+/// Each layer comes before those that it holds.
+std::vector<Layer> all_layers(const Steps& steps) {
+  std::vector<Layer> all;
+  for (const Layer& root : steps.layers()) {
+    for (const LayerVariables& each : variables_by_path(root)) all.push_back(each.layer);
+  }
+  return all;
+}
+
+Ints frozen_layers(const std::vector<Layer>& layers) {
+  Ints places;
+  for (int64_t i = 0; i < std::ssize(layers); ++i) {
+    if (!layers[i].trainable()) places.push_back(i);
+  }
+  return places;
+}
+
+void freeze(const std::vector<Layer>& layers, const Ints& places) {
+  for (int64_t i = 0; i < std::ssize(layers); ++i) {
+    const bool is_trainable = !std::ranges::binary_search(places, i);
+    if (layers[i].trainable() != is_trainable) layers[i].set_trainable(is_trainable);
+  }
+}
+
+std::vector<double> learning_rates(const Trainee& trainee) {
+  std::vector<double> rates;
+  for (const Optimizer& optimizer : trainee.optimizers()) {
+    if (!optimizer.state().schedule) rates.push_back(optimizer.learning_rate().item<double>());
+  }
+  return rates;
+}
+
+bool have_same_bits(const Tensor& one, const Tensor& other) {
+  return one.spec() == other.spec() && std::memcmp(bytes_of(one), bytes_of(other), one.spec().bytes()) == 0;
+}
+
+void add_final_weights(const RunState& saved, const Variables& weights, Restoration& restoration) {
+  for (const auto& [place, value] : saved.final_weights) {
+    require(place < weights.size(), "it has a final value for weight {}, of only {}.", place, weights.size());
+    restoration.add({weights[place]}, {value}, "the final weights");
+  }
+}
+
+/// Removes what a killed run may have left of `files` half written in its own folder.
+void remove_unfinished(const std::vector<std::string>& files, const fs::path& run_folder) {
+  std::set<fs::path> folders;
+  const std::string own = (fs::absolute(run_folder) / "").lexically_normal();
+  for (const std::string& file : files) {
+    const fs::path path = fs::absolute(file).lexically_normal();
+    if (path.string().starts_with(own)) folders.insert(path.parent_path());
+  }
+  for (const fs::path& folder : folders) io::remove_unfinished_files(folder);
+}
+
+std::string place_text(const Position& position, const RunOptions& run) {
+  if (run.has_rounds) return format_text("round {}", position.epoch + position.step);
+  if (position.step == 0) return format_text("epoch {}", position.epoch);
+  return format_text("step {} of epoch {}", position.step, position.epoch + 1);
+}
+
+}  // namespace
+
+RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& run,
+                     const std::function<Config()>& settings)
+    : steps_(steps),
+      options_(options),
+      run_(run),
+      folder_(options.output),
+      writes_(!is_follower()),
+      defaults_(run.defaults),
+      settings_(std::make_shared<Config>(writes_ ? settings() : Config())) {
+  if (!writes_) return;
+  check(folder_, options.resume);
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error) refuse_at({folder_}, "the run folder cannot be made: {}.", error.message());
+  lock_.emplace(folder_);
+  // Another run may have come and gone before the lock was taken.
+  check(folder_, options.resume);
+}
+
+void RunFolder::check(const fs::path& folder, bool resumes) {
+  if (is_follower()) return;
+  if (is_there(folder / sweep_file_name)) {
+    refuse_at({folder}, "this folder holds a run already ({}). Give another --output, or --resume with the same sweep.",
+              sweep_file_name);
+  }
+  for (const char* name : {checkpoint_name, model_name, history_name}) {
+    if (!resumes && is_there(folder / name)) {
+      refuse_at({folder},
+                "this folder holds a run already ({}). Go on with --resume, give another --output, or remove it.",
+                name);
+    }
+  }
+  std::error_code ignored;
+  if (fs::is_regular_file(folder / model_name, ignored) && !is_there(folder / checkpoint_name)) {
+    refuse_at({folder},
+              "this folder holds a trained {}, but no {} to go on from. To train on, name that file as the `model`, "
+              "and give another --output.",
+              model_name, checkpoint_name);
+  }
+  fs::path nearest = fs::absolute(folder);
+  while (!is_there(nearest) && nearest.has_relative_path()) nearest = nearest.parent_path();
+  if (!fs::is_directory(nearest, ignored))
+    refuse_at({folder}, "the run folder cannot be made, because {} is a file.", nearest.string());
+  if (access(nearest.c_str(), W_OK | X_OK) != 0)
+    refuse_at({folder}, "the run cannot be saved, because {} is not writable.", nearest.string());
+}
+
+std::vector<std::string> RunFolder::files_in(const fs::path& folder) {
+  return {folder / checkpoint_name, folder / model_name, folder / history_name, folder / report_file_name};
+}
+
+std::optional<Config> RunFolder::first_attachments_in(const fs::path& folder, bool resumes) {
+  const std::optional<io::ModelFile> file = resumes && !folder.empty() ? checkpoint_in(folder) : std::nullopt;
+  if (!file || located({folder / checkpoint_name}, [&] { return run_state_of(*file).defaults; }) > 1) return {};
+  return file->attachments;
+}
+
+int RunFolder::defaults_of(const fs::path& folder, bool resumes) {
+  return first_attachments_in(folder, resumes) ? 1 : 2;
+}
+
+bool RunFolder::resumes_from_checkpoint(const fs::path& folder, bool resumes) {
+  if (!resumes || folder.empty()) return false;
+  bool is_anywhere = false;
+  in_parallel([&] { is_anywhere = on_any_replica(is_there(folder / checkpoint_name) ? 1 : 0) != 0; });
+  return is_anywhere;
+}
+
+std::optional<RunRecorder::Resumed> RunFolder::resume(const std::vector<std::string>& sources) {
+  const fs::path path = folder_ / checkpoint_name;
+  const std::optional<io::ModelFile> checkpoint = checkpoint_in(folder_);
+  if (!checkpoint) return {};
+  const io::ModelFile& file = *checkpoint;
+  return located({path}, [&] {
+    RunState saved = run_state_of(file);
+    if (writes_) require_same_settings(saved, sources);
+    Position& position = saved.position;
+    require(position.finished || position.epoch + (position.step > 0 ? 1 : 0) <= options_.epochs,
+            "the run has come to {}, so '{}' cannot be {}.", place_text(position, run_),
+            run_.has_rounds ? "rounds" : "epochs", options_.epochs);
+    const bool lacks_model = steps_.trainee().as_model() != nullptr && !first_rank_sees(folder_ / model_name);
+    position.finished &= (position.stopped || position.epoch >= options_.epochs) && !lacks_model;
+
+    freeze(all_layers(steps_), saved.frozen_layers);
+    Restoration restoration = steps_.restoration(file);
+    add_own_carried_state(steps_.layers(), file, restoration);
+    if (position.finished) {
+      add_final_weights(saved, steps_.trainee().weights(), restoration);
+    } else {
+      restore_callbacks(saved.callbacks);
+    }
+    restoration.commit();
+    restoration_ = std::move(restoration);
+    settings_ = saved.settings;
+    defaults_ = saved.defaults;
+    history_ = std::move(saved.history);
+    if (!writes_) return Resumed{position, history_};
+    if (position.finished) io::remove_unfinished_files(folder_);
+    read_seconds(folder_ / history_name, history_);
+    if (options_.verbose) {
+      const char* news = position.finished ? "The run has finished already, after" : "Resuming after";
+      std::fputs(format_text("{} {}.\n", news, place_text(position, run_)).c_str(), stderr);
+    }
+    return Resumed{position, history_};
+  });
+}
+
+void RunFolder::require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const {
+  // An optimizer that has been through this run has the rate that its callbacks left.
+  const std::vector<std::string> found =
+      differences(*saved.settings, *settings_, saved.learning_rates == learning_rates(steps_.trainee()));
+  if (found.empty()) return;
+  std::string list;
+  for (const std::string& line : found) list += (list.empty() ? "" : "; ") + line;
+  const bool names_data = std::ranges::any_of(found, [](const std::string& line) { return line.starts_with("data."); });
+  refuse("the run cannot be resumed, because it has changed: {}.{} Undo that, or start a new run in another folder.",
+         list, names_data && !sources.empty() ? format_text(" The data is now read from {}.", sources) : "");
+}
+
+void RunFolder::restore_callbacks(const std::vector<CallbackState>& states) const {
+  require(states.size() == options_.callbacks.size(),
+          "the run cannot be resumed, because it had {} callbacks, and now has {}.", states.size(),
+          options_.callbacks.size());
+  for (size_t i = 0; i < states.size(); ++i) {
+    try {
+      if (!states[i].values.is_null() || !states[i].arrays.empty()) options_.callbacks[i]->set_state(states[i]);
+    } catch (Error& error) {
+      error.add_context(format_text("the run cannot be resumed, because callbacks[{}] does not take its state: ", i));
+      throw;
+    }
+  }
+}
+
+void RunFolder::begin(const Position& position, const FitPlan& plan) {
+  if (writes_) remove_unfinished(plan.files, folder_);
+  if (restoration_) {
+    restoration_->commit();
+    restoration_.reset();
+    submit_history();
+  } else if (on_any_replica(plan.saves_at_start ? 1 : 0) != 0) {
+    save(position);
+    writer_.flush();
+  }
+}
+
+RunFolder::Checkpoint RunFolder::capture(const Position& position) const {
+  Checkpoint checkpoint = {{}, {.position = position, .settings = settings_, .defaults = defaults_}, history_.size()};
+  if (writes_) {
+    checkpoint.file = steps_.snapshot();
+    checkpoint.state.learning_rates = learning_rates(steps_.trainee());
+    checkpoint.state.frozen_layers = frozen_layers(all_layers(steps_));
+    for (const std::shared_ptr<Callback>& callback : options_.callbacks)
+      checkpoint.state.callbacks.push_back(callback->state());
+  }
+  gather_carried_state(steps_.layers(), checkpoint.file);
+  return checkpoint;
+}
+
+EpochRecords RunFolder::history(size_t epochs) const {
+  const std::lock_guard lock(history_mutex_);
+  return {history_.begin(), history_.begin() + static_cast<std::ptrdiff_t>(std::min(epochs, history_.size()))};
+}
+
+void RunFolder::end_epoch(const EpochRecord& epoch, const Position& position, bool saves) {
+  {
+    const std::lock_guard lock(history_mutex_);
+    history_.push_back(epoch);
+  }
+  if (saves) save(position);
+  submit_history();
+}
+
+void RunFolder::submit(Checkpoint checkpoint) {
+  if (!writes_) return;
+  writer_.submit(checkpoint_order, [this, checkpoint = std::move(checkpoint)]() mutable {
+    checkpoint.state.history = history(checkpoint.recorded_epochs);
+    add_run_state(checkpoint.state, checkpoint.file);
+    writing([&] { io::write_weights_file(folder_ / checkpoint_name, checkpoint.file); });
+  });
+}
+
+void RunFolder::submit_history() {
+  if (!writes_) return;
+  writer_.submit(history_order, [this, epochs = history_.size()] {
+    writing([&] { io::write_file(folder_ / history_name, history_csv(history(epochs))); });
+  });
+}
+
+bool RunFolder::is_interrupted() {
+  writer_.rethrow();
+  const unsigned signals = on_any_replica(interruption_.signal() != 0 ? 1U << interruption_.signal() : 0);
+  signal_name_ = (signals & 1U << SIGINT) != 0 ? "SIGINT" : "SIGTERM";
+  return signals != 0;
+}
+
+std::function<void()> RunFolder::interruption_point(const Position& position) {
+  return [this, before = capture(position)]() mutable {
+    if (is_interrupted()) stop_with(std::move(before));
+  };
+}
+
+void RunFolder::stop_with(Checkpoint checkpoint) {
+  const std::string place = place_text(checkpoint.state.position, run_);
+  submit(std::move(checkpoint));
+  flush_on_all_ranks();
+  throw InterruptedError(
+      format_text("{} has stopped the run, and it is saved after {}. To go on, run it again with {}.", signal_name_,
+                  place, run_.resume_option),
+      {folder_});
+}
+
+void RunFolder::finish(const Position& position, const std::function<void()>& end_training) {
+  Checkpoint last = capture(position);
+  const Variables weights = steps_.trainee().weights();
+  const Tensors last_weights(weights.begin(), weights.end());
+  end_training();
+  write_results(std::move(last), last_weights);
+}
+
+void RunFolder::write_results(Checkpoint last, const Tensors& last_weights) {
+  if (!writes_) return flush_on_all_ranks();
+  writer_.flush();
+  // A model without a checkpoint cannot be resumed, and the run may be killed between the two.
+  if (!is_there(folder_ / checkpoint_name)) {
+    submit(last);
+    writer_.flush();
+  }
+  writing([&] {
+    if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
+    if (run_.on_end) run_.on_end(history_, "");
+  });
+  const Variables weights = steps_.trainee().weights();
+  for (size_t i = 0; i < std::min(weights.size(), last_weights.size()); ++i) {
+    if (const Tensor value = weights[i]; !have_same_bits(value, last_weights[i])) last.state.final_weights[i] = value;
+  }
+  last.state.position.finished = true;
+  submit(std::move(last));
+  flush_on_all_ranks();
+}
+
+void RunFolder::flush_on_all_ranks() {
+  writer_.flush();
+  // Until then the others hold signals back too: mpirun kills all ranks when one dies.
+  on_any_replica(0);
+}
+
+void RunFolder::fail(const Error& divergence) {
+  writer_.flush();
+  if (writes_ && run_.on_end) run_.on_end(history_, divergence.cause());
+}
+
+void RunFolder::writing(const std::function<void()>& write) const {
+  try {
+    write();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error& error) {
+    if (!is_there(folder_ / checkpoint_name)) throw;
+    throw Error(format_text("{} The last checkpoint is kept. To go on from it, run again with {}.", error.cause(),
+                            run_.resume_option),
+                error.where());
+  }
+}
+
+}  // namespace lamina::detail

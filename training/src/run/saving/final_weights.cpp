@@ -1,0 +1,34 @@
+#include "run/saving/final_weights.h"
+
+#include <lamina/layers/detail/inspect.h>
+
+#include <unordered_map>
+
+#include "run/saving/run_state.h"
+
+namespace lamina::detail {
+
+io::ModelFile with_final_weights(io::ModelFile file, const Network* own_model) {
+  if (file.architecture.is_null() || file.extra_state.find("run") == nullptr) return file;
+  const std::map<size_t, Tensor> by_place = run_state_of(file).final_weights;
+  if (by_place.empty()) return file;
+
+  const Network model = own_model != nullptr ? *own_model : Network::from_config(file.architecture);
+  const Variables weights = model.weights();
+  std::unordered_map<const VariableState*, Tensor> by_variable;
+  for (const auto& [place, value] : by_place) {
+    // The weights of a federated run's clients come after the model's.
+    if (place < weights.size()) by_variable[weights[place].identity()] = value;
+  }
+  for (const LayerVariables& layer : variables_by_path(model)) {
+    const auto group = file.weights.find(layer.path);
+    if (group == file.weights.end() || group->second.values.size() != layer.saved.size()) continue;
+    for (size_t i = 0; i < layer.saved.size(); ++i) {
+      const auto found = by_variable.find(layer.saved[i].identity());
+      if (found != by_variable.end()) group->second.values[i] = found->second;
+    }
+  }
+  return file;
+}
+
+}  // namespace lamina::detail

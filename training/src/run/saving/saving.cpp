@@ -1,0 +1,140 @@
+#include "run/saving/saving.h"
+
+#include <lamina/graph/detail/trace.h>
+#include <lamina/io/detail/model_file.h>
+#include <lamina/layers/detail/inspect.h>
+
+#include "core/base/numbered_arrays.h"
+#include "core/base/restoration.h"
+#include "core/model/compile_config.h"
+#include "core/model/model_state.h"
+#include "core/model/provenance.h"
+#include "core/optimizers/saved_state.h"
+#include "core/optimizers/state.h"
+#include "data/picture_reading.h"
+#include "run/saving/data_meaning.h"
+#include "run/saving/layer_weights.h"
+#include "run/saving/old_hard_sigmoid.h"
+
+namespace lamina {
+namespace {
+
+using detail::LayerVariables;
+using detail::optimizer_of;
+using detail::Restoration;
+
+/// Calls `visit` with the key and the variables of each group that only a snapshot has. `has_slots` picks frozen
+/// weights.
+void for_each_snapshot_group(const Model& model,
+                             const std::function<bool(const std::string&, const Variable&)>& has_slots,
+                             const std::function<void(const std::string&, const Variables&)>& visit) {
+  visit("run/metrics", detail::steps_of(model).objective.variables());
+  const Variables weights = model.weights();
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i].trainable()) continue;
+    const std::string key = format_text("run/frozen_slots/{}", i);
+    if (has_slots(key, weights[i])) visit(key, model.optimizer().slots(weights[i]));
+  }
+}
+
+io::ModelFile weights_of(const Model& model) {
+  require(model.built(), "the model '{}' has no weights yet. Start it with an Input, or call it once.", model.name());
+  const detail::EagerScope outside_traces;
+  io::ModelFile file;
+  for (const LayerVariables& layer : detail::variables_by_path(model)) {
+    file.weights[layer.path] = {layer.layer.name(), {layer.saved.begin(), layer.saved.end()}};
+  }
+  if (const Optimizer* optimizer = optimizer_of(model))
+    detail::write_optimizer_state(file.weights, *optimizer, model.trainable_weights(), false);
+  detail::write_picture_reading(model, file);
+  return file;
+}
+
+io::ModelFile whole_model(const Model& model) {
+  io::ModelFile file = weights_of(model);
+  file.architecture = model.config();
+  file.compile = detail::saved_compile_settings(model);
+  detail::provenance_of(model).add_to(file);
+  // Keras's settings have no place for these.
+  if (const Optimizer* optimizer = optimizer_of(model)) {
+    detail::for_each_exclusion_key(model, [&](const Variable& weight, const std::string& key) {
+      if (optimizer->state().is_excluded(weight)) file.extra_arrays[key] = tensor(1);
+    });
+  }
+  return file;
+}
+
+io::ModelFile for_keras(const Model& model) {
+  io::ModelFile file = whole_model(model);
+  file.architecture = detail::config_for_keras(model);
+  detail::replace_old_hard_sigmoid(model, file);
+  return file;
+}
+
+}  // namespace
+
+void detail::for_each_exclusion_key(const Model& model,
+                                    const std::function<void(const Variable&, const std::string&)>& visit) {
+  for (const LayerVariables& layer : variables_by_path(model)) {
+    for (size_t i = 0; i < layer.saved.size(); ++i) visit(layer.saved[i], format_text("{}/no_decay/{}", layer.path, i));
+  }
+}
+
+Config detail::decay_exclusions_of(const Model& model) {
+  const Optimizer* optimizer = optimizer_of(model);
+  return optimizer != nullptr ? optimizer->state().exclusions() : Config();
+}
+
+void detail::check_savable(const Model& model) { for_keras(model); }
+
+void Model::save(const std::string& path) const {
+  require(path.ends_with(".keras"), "a model is saved as a `.keras` file, which is all that Keras opens; got '{}'.",
+          path);
+  io::write_keras_file(path, for_keras(*this));
+}
+
+void Model::save_weights(const std::string& path) const {
+  require(path.ends_with(".weights.h5"),
+          "weights are saved as a `.weights.h5` file, which is all that Keras opens; got '{}'.", path);
+  io::ModelFile file = weights_of(*this);
+  detail::provenance_of(*this).add_to(file);
+  detail::add_vocabularies_to(file, *this);
+  detail::settle_hard_sigmoid(*this, file);
+  io::write_weights_file(path, file);
+}
+
+io::ModelFile detail::checkpoint_of(const Model& model) {
+  io::ModelFile file = whole_model(model);
+  for (const LayerVariables& layer : variables_by_path(model)) {
+    for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer.path, i)] = layer.unsaved[i];
+  }
+  return file;
+}
+
+io::ModelFile detail::snapshot_of(const Model& model) {
+  io::ModelFile file = checkpoint_of(model);
+  const Optimizer optimizer = model.optimizer();
+  if (optimizer.iterations().item<int64_t>() == 0)
+    write_optimizer_state(file.weights, optimizer, model.trainable_weights(), true);
+  for_each_snapshot_group(
+      model, [&](const std::string& /*key*/, const Variable& weight) { return optimizer.has_slots(weight); },
+      [&](const std::string& key, const Variables& variables) { add_numbered(file, key, variables); });
+  return file;
+}
+
+Restoration detail::restoration_of(const Model& model, const io::ModelFile& snapshot) {
+  Restoration restoration;
+  add_layer_weights(restoration, model, snapshot, Matching::by_position, false);
+  add_picture_reading(restoration, model, snapshot);
+  require(has_optimizer_state(snapshot.weights) &&
+              add_optimizer_state(restoration, model.optimizer(), model.trainable_weights(), snapshot.weights),
+          "its optimizer's state does not fit this optimizer and these trainable weights.");
+  for_each_snapshot_group(
+      model, [&](const std::string& key, const Variable& /*weight*/) { return !numbered_in(snapshot, key).empty(); },
+      [&](const std::string& key, const Variables& variables) {
+        restoration.add(variables, numbered_in(snapshot, key), format_text("'{}'", key));
+      });
+  return restoration;
+}
+
+}  // namespace lamina
