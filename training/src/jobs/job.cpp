@@ -65,11 +65,6 @@ void require_step_memory(size_t bytes) {
   }
 }
 
-Config config_of_job(const std::string& path, const JobOptions& options) {
-  const Config config = detail::read_config(path, options.overrides);
-  return detail::config_of_run(config, path, options, detail::output_of(config, path, options));
-}
-
 Model model_of_run(const detail::JobData& training) {
   const detail::FirstDefaults first(training.has_first_defaults());
   return detail::model_of(training.completed_for_training());
@@ -78,12 +73,16 @@ Model model_of_run(const detail::JobData& training) {
 }  // namespace
 
 Job::Job(const std::string& config_path, const JobOptions& options)
-    : Job(config_of_job(config_path, options), config_path, options) {
+    : Job([&] {
+        const Config given = detail::read_config(config_path, options.overrides);
+        const std::string output = detail::output_of(given, config_path, options);
+        // The config and the data both depend on the checkpoint, which is read once for the two.
+        std::optional<Config> first_attachments = detail::RunFolder::first_attachments_in(output, options.resume);
+        const Config config = first_attachments ? detail::with_first_defaults(given, config_path, options) : given;
+        return Job(config, output, options, nullptr, detail::JobData(config, nullptr, std::move(first_attachments)));
+      }()) {
   for (const std::string& message : advice_) warn(message);
 }
-
-Job::Job(const Config& config, const std::string& config_path, const JobOptions& options)
-    : Job(config, detail::output_of(config, config_path, options), options, nullptr) {}
 
 Job::Job(const Config& config, const std::string& output, const JobOptions& options, const detail::Fold* fold)
     : Job(config, output, options, fold,

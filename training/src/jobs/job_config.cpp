@@ -6,7 +6,7 @@
 #include <lamina/io/detail/yaml_file.h>
 #include <lamina/io/yaml.h>
 
-#include "run/folder/run_folder.h"
+#include <filesystem>
 
 namespace lamina::detail {
 namespace {
@@ -71,11 +71,10 @@ std::string output_of(const Config& config, const std::string& config_path, cons
   return options.output.empty() ? configured : options.output;
 }
 
-Config config_of_run(const Config& config, const std::string& path, const JobOptions& options,
-                     const std::string& folder) {
+Config with_first_defaults(const Config& config, const std::string& path, const JobOptions& options) {
   std::error_code ignored;
   // A pipe cannot be read again.
-  if (RunFolder::defaults_of(folder, options.resume) > 1 || !fs::is_regular_file(path, ignored)) return config;
+  if (!fs::is_regular_file(path, ignored)) return config;
   const FirstDefaults first(true);
   return read_config(path, options.overrides);
 }

@@ -38,9 +38,8 @@ auto reading(const Config& value, Read&& read) {
   }
 }
 
-/// `config`, which `read_config` gave, as the run in `folder` has it: one that the first release began had its merged
-/// keys in another order.
-Config config_of_run(const Config& config, const std::string& path, const JobOptions& options,
-                     const std::string& folder);
+/// `config`, which `read_config` gave for `path`, as a run that lamina 0.1.0 began has it: with its merged keys in
+/// another order.
+Config with_first_defaults(const Config& config, const std::string& path, const JobOptions& options);
 
 }  // namespace lamina::detail

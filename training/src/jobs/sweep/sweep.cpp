@@ -178,7 +178,7 @@ Sweep::Sweep(const std::string& config_path, const SweepOptions& options) {
                options.job.resume,
                detail::Ranking(options.rank_by)};
   plan.has_first_defaults = detail::RunFolder::defaults_of(plan.folder_of(plan.grid.trial(0), 0), plan.resumes) == 1;
-  plan.config = detail::config_of_run(config, config_path, options.job, plan.folder_of(plan.grid.trial(0), 0));
+  if (plan.has_first_defaults) plan.config = detail::with_first_defaults(config, config_path, options.job);
   // Checking the trials takes a while, and bounds the number of folds.
   plan.check_output();
   plan.check_trials();
