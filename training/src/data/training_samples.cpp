@@ -81,8 +81,8 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
                                  bool pictures_as_shown)
     : source_(source), rule_(std::move(rule)), saved_(saved) {
   check_source(source);
-  require(rule_.fraction >= 0 && rule_.fraction < 1, "'validation_split' must be at least 0 and less than 1, got {}.",
-          rule_.fraction);
+  // The split would check it too, but only after the source is read.
+  rule_.check();
   rule_.way = source.csv.empty() ? "random" : source.split;
   if (source_.size.empty() && !source.images.empty() && saved && saved->has_pictures) source_.size = saved->source.size;
   require(source.images.empty() || !source_.size.empty(), "'images' needs a 'size', such as [64, 64].");

@@ -88,6 +88,14 @@ bool last_rows_misrepresent(const RowFacts& rows, int64_t last) {
   return false;
 }
 
+/// How many rows a `validation_split` leaves for training, as in Keras. Refuses one that leaves a part without any.
+int64_t rows_before_split(int64_t rows, double fraction) {
+  const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - fraction)));
+  require(kept > 0 && kept < rows, "a 'validation_split' of {} leaves none of the {} rows for {}.", fraction, rows,
+          kept == 0 ? "training" : "validation");
+  return kept;
+}
+
 void take_last(const RowFacts& rows, const SplitRule& rule, Untrained& untrained, std::vector<Part>& parts,
                std::vector<std::string>& notes) {
   const int64_t total = rows.count - rows_before_split(rows.count, rule.fraction);
@@ -141,9 +149,14 @@ void cut_series_fold(const RowFacts& rows, const Fold& fold, bool is_causal, Unt
 
 }  // namespace
 
+void SplitRule::check() const {
+  require(fraction >= 0 && fraction < 1, "'validation_split' must be at least 0 and less than 1, got {}.", fraction);
+}
+
 std::vector<Part> split_rows(const RowFacts& rows, const SplitRule& rule, std::vector<std::string>& notes) {
   std::vector<Part> parts(rows.count, Part::train);
   if (!rule.splits()) return parts;
+  rule.check();
   Untrained untrained(rows, rule.trained);
   if (rule.fold && rule.fold->count > rows.count)
     refuse_at({"--folds"}, "{} training {} cannot be dealt into {} folds.", rows.count, rows.noun, rule.fold->count);
@@ -176,14 +189,6 @@ Ints rows_in(const std::vector<Part>& parts, Part part) {
     if (parts[row] == part) rows.push_back(row);
   }
   return rows;
-}
-
-int64_t rows_before_split(int64_t rows, double fraction) {
-  require(fraction >= 0 && fraction < 1, "'validation_split' must be at least 0 and less than 1, got {}.", fraction);
-  const auto kept = static_cast<int64_t>(std::floor(static_cast<double>(rows) * (1 - fraction)));
-  require(kept > 0 && kept < rows, "a 'validation_split' of {} leaves none of the {} rows for {}.", fraction, rows,
-          kept == 0 ? "training" : "validation");
-  return kept;
 }
 
 Ints numbers_below(int64_t count) {

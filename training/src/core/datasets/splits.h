@@ -41,6 +41,8 @@ struct SplitRule {
   bool has_first_defaults = FirstDefaults::apply();
 
   bool splits() const { return fold || fraction != 0; }
+  /// Refuses a fraction outside its range.
+  void check() const;
 };
 
 /// A series' fold leaves its future unused.
@@ -51,8 +53,6 @@ std::vector<Part> split_rows(const RowFacts& rows, const SplitRule& rule, std::v
 /// The numbers of the rows in this part.
 Ints rows_in(const std::vector<Part>& parts, Part part);
 
-/// How many rows a `validation_split` leaves for training, as in Keras. Refuses one that leaves a part without any.
-int64_t rows_before_split(int64_t rows, double fraction);
 Ints numbers_below(int64_t count);
 
 }  // namespace lamina::detail
