@@ -11,8 +11,8 @@
 #include "../support/catch.h"
 #include "../support/lambda_layer.h"
 #include "../support/tensors.h"
+#include "core/layer_state.h"
 #include "layer_cases.h"
-#include "layer_state.h"
 
 namespace lamina::test {
 namespace {

@@ -8,7 +8,7 @@
 #include "../support/center.h"
 #include "../support/lambda_layer.h"
 #include "../support/probe_ops.h"
-#include "tracker.h"
+#include "core/tracker.h"
 
 namespace lamina::test {
 namespace {

@@ -1,7 +1,5 @@
 #include "built_in/built_in.h"
 
-#include "built_in/lookup/lookup_layers.h"
-
 namespace lamina {
 namespace detail {
 

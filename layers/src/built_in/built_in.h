@@ -37,6 +37,7 @@ void add_dense_layers(Registry<Layer>& registry);
 void add_dropout_layers(Registry<Layer>& registry);
 void add_einsum_dense_layers(Registry<Layer>& registry);
 void add_feature_normalization_layers(Registry<Layer>& registry);
+void add_integer_lookup_layers(Registry<Layer>& registry);
 void add_merging_layers(Registry<Layer>& registry);
 void add_multi_head_attention_layers(Registry<Layer>& registry);
 void add_normalization_layers(Registry<Layer>& registry);
@@ -47,6 +48,7 @@ void add_reshaping_layers(Registry<Layer>& registry);
 void add_resizing_layers(Registry<Layer>& registry);
 void add_sample_normalization_layers(Registry<Layer>& registry);
 void add_spectral_normalization_layers(Registry<Layer>& registry);
+void add_text_layers(Registry<Layer>& registry);
 
 /// For `unsupported`: LoRA and quantization.
 Config without_adapters();

@@ -8,7 +8,7 @@
 #include "built_in/axes.h"
 #include "built_in/built_in.h"
 #include "built_in/masks.h"
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "built_in/axes.h"
 #include "built_in/built_in.h"
-#include "network_extent.h"
+#include "core/most_axes.h"
 
 namespace lamina {
 namespace {

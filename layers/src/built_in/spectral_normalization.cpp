@@ -4,7 +4,7 @@
 
 #include "built_in/built_in.h"
 #include "built_in/unit_norm.h"
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {

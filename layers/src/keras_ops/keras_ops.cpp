@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "core/layer_state.h"
 #include "keras_ops/table.h"
-#include "layer_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "built_in/built_in.h"
 #include "built_in/lookup/lookup_body.h"
-#include "built_in/lookup/lookup_layers.h"
 
 namespace lamina {
 namespace {

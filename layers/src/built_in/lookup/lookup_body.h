@@ -4,7 +4,7 @@
 #include <lamina/layers/lookup.h>
 
 #include "built_in/lookup/vocabulary.h"
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina::detail {
 

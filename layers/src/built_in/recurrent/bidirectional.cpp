@@ -1,5 +1,5 @@
 #include "built_in/recurrent/cell.h"
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {

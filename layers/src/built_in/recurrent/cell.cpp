@@ -2,8 +2,8 @@
 
 #include <lamina/layers/detail/inspect.h>
 
-#include "layer_state.h"
-#include "names.h"
+#include "core/layer_state.h"
+#include "core/names.h"
 
 namespace lamina {
 namespace detail {

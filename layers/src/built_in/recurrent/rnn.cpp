@@ -4,7 +4,7 @@
 
 #include "built_in/masks.h"
 #include "built_in/recurrent/cell.h"
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {

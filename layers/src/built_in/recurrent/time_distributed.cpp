@@ -1,7 +1,7 @@
 #include <lamina/graph/detail/state_ops.h>
 
 #include "built_in/recurrent/cell.h"
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {

@@ -1,4 +1,4 @@
-#include "orthogonal.h"
+#include "options/orthogonal.h"
 
 #include <lamina/graph/ops.h>
 

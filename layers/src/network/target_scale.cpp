@@ -1,7 +1,7 @@
 #include <lamina/layers/detail/target_scale.h>
 #include <lamina/layers/preprocessing.h>
 
-#include "network_body.h"
+#include "network/network_body.h"
 
 namespace lamina::detail {
 namespace {

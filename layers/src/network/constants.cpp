@@ -1,9 +1,9 @@
-#include "constants.h"
+#include "network/constants.h"
 
 #include <lamina/graph/ops.h>
 #include <lamina/graph/options.h>
 
-#include "nested_numbers.h"
+#include "options/nested_numbers.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "call_args.h"
-#include "constants.h"
-#include "keras_export.h"
+#include "core/call_args.h"
 #include "keras_ops/keras_ops.h"
-#include "network_body.h"
-#include "text_inputs.h"
+#include "network/constants.h"
+#include "network/keras_export.h"
+#include "network/network_body.h"
+#include "network/text_inputs.h"
 
 namespace lamina::detail {
 namespace {

@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
+#include "core/most_axes.h"
+#include "core/names.h"
 #include "keras_ops/keras_ops.h"
-#include "names.h"
-#include "network_body.h"
-#include "network_extent.h"
+#include "network/network_body.h"
 
 namespace lamina {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <lamina/layers/network.h>
 
-#include "call_graph.h"
+#include "network/call_graph.h"
 
 namespace lamina::detail {
 

@@ -1,4 +1,4 @@
-#include "tracker.h"
+#include "core/tracker.h"
 
 #include <lamina/graph/detail/state_ops.h>
 

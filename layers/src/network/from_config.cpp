@@ -9,14 +9,14 @@
 #include <set>
 
 #include "built_in/applications.h"
-#include "call_args.h"
-#include "constants.h"
+#include "core/call_args.h"
+#include "core/names.h"
 #include "keras_ops/keras_ops.h"
-#include "names.h"
-#include "network_body.h"
-#include "network_extent.h"
-#include "refusals.h"
-#include "text_inputs.h"
+#include "network/constants.h"
+#include "network/extent.h"
+#include "network/network_body.h"
+#include "network/refusals.h"
+#include "network/text_inputs.h"
 
 namespace lamina {
 namespace {

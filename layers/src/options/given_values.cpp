@@ -1,6 +1,6 @@
 #include <lamina/layers/given_values.h>
 
-#include "nested_numbers.h"
+#include "options/nested_numbers.h"
 
 namespace lamina {
 

@@ -1,4 +1,4 @@
-#include "call_graph.h"
+#include "network/call_graph.h"
 
 #include <lamina/graph/detail/replay.h>
 #include <lamina/layers/attention.h>
@@ -7,10 +7,10 @@
 #include <array>
 #include <map>
 
-#include "call_args.h"
-#include "in_place_masks.h"
-#include "keras_export.h"
-#include "network_body.h"
+#include "core/call_args.h"
+#include "network/in_place_masks.h"
+#include "network/keras_export.h"
+#include "network/network_body.h"
 
 namespace lamina::detail {
 namespace {

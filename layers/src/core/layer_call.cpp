@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
-#include "call_args.h"
-#include "layer_state.h"
-#include "tracker.h"
+#include "core/call_args.h"
+#include "core/layer_state.h"
+#include "core/tracker.h"
 
 namespace lamina {
 namespace {

@@ -1,6 +1,6 @@
 #include <lamina/layers/detail/adaptation.h>
 
-#include "network_body.h"
+#include "network/network_body.h"
 
 namespace lamina::detail {
 namespace {

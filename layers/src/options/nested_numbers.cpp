@@ -1,4 +1,4 @@
-#include "nested_numbers.h"
+#include "options/nested_numbers.h"
 
 namespace lamina::detail {
 namespace {

@@ -8,9 +8,9 @@
 
 #include <algorithm>
 
-#include "layer_state.h"
-#include "names.h"
-#include "tracker.h"
+#include "core/layer_state.h"
+#include "core/names.h"
+#include "core/tracker.h"
 
 namespace lamina {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "call_graph.h"
+#include "network/call_graph.h"
 
 namespace lamina::detail {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <set>
 
-#include "names.h"
-#include "network_body.h"
+#include "core/names.h"
+#include "network/network_body.h"
 
 namespace lamina {
 namespace {

@@ -1,7 +1,7 @@
 // Keras drops all keys of config.json that it does not know when it saves a model again. So where its rules differ
 // from lamina's, the file says what lamina does in plain layers and ops.
 
-#include "keras_export.h"
+#include "network/keras_export.h"
 
 #include <lamina/graph/ops.h>
 #include <lamina/layers/core.h>
@@ -12,10 +12,10 @@
 #include <algorithm>
 #include <set>
 
-#include "call_args.h"
+#include "core/call_args.h"
+#include "core/names.h"
 #include "keras_ops/keras_ops.h"
-#include "names.h"
-#include "network_body.h"
+#include "network/network_body.h"
 
 namespace lamina::detail {
 namespace {

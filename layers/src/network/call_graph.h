@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "layer_state.h"
+#include "core/layer_state.h"
 
 namespace lamina::detail {
 

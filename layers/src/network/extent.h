@@ -6,9 +6,6 @@
 
 namespace lamina::detail {
 
-/// Of an input or a reshaped value, without the batch axis. The time to trace an op grows faster than its rank.
-inline constexpr size_t most_axes = 32;
-
 /// Adds up the calls of a network that a config describes, before any is traced: with Reuse in nested models, a few
 /// lines can stand for billions of them. docs/limits.md states the limits.
 class NetworkExtent {

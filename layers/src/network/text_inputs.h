@@ -4,7 +4,7 @@
 
 #include <lamina/layers/layer.h>
 
-#include "network_body.h"
+#include "network/network_body.h"
 
 namespace lamina::detail {
 

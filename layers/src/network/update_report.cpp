@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "layer_state.h"
-#include "network_body.h"
-#include "tracker.h"
+#include "core/layer_state.h"
+#include "core/tracker.h"
+#include "network/network_body.h"
 
 namespace lamina {
 

@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-#include "orthogonal.h"
+#include "options/orthogonal.h"
 
 namespace lamina {
 namespace initializers {

@@ -1,4 +1,4 @@
-#include "call_args.h"
+#include "core/call_args.h"
 
 #include <lamina/layers/detail/model_entries.h>
 

@@ -1,4 +1,4 @@
-#include "text_inputs.h"
+#include "network/text_inputs.h"
 
 #include <lamina/layers/detail/adaptation.h>
 #include <lamina/layers/lookup.h>

@@ -1,4 +1,4 @@
-#include "refusals.h"
+#include "network/refusals.h"
 
 #include <algorithm>
 

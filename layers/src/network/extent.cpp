@@ -1,8 +1,8 @@
-#include "network_extent.h"
+#include "network/extent.h"
 
 #include <algorithm>
 
-#include "network_body.h"
+#include "network/network_body.h"
 
 namespace lamina::detail {
 namespace {
