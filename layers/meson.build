@@ -43,6 +43,7 @@ layers_batches = {
     'src/network/freezing.cpp',
     'src/network/from_config.cpp',
     'src/network/keras_export.cpp',
+    'src/network/layer_classes.cpp',
     'src/network/network.cpp',
     'src/network/refusals.cpp',
     'src/network/target_scale.cpp',

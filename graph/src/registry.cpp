@@ -11,6 +11,7 @@ struct RegistryCore::State {
     Describe describe;
     /// Differs from its key if that is an alias.
     std::string class_name;
+    std::shared_ptr<const void> traits = {};
   };
 
   std::string noun;
@@ -60,6 +61,20 @@ std::vector<std::string> RegistryCore::names() const {
 RegistryCore::Factory RegistryCore::factory(const std::string& name) const {
   const std::lock_guard lock(state_->mutex);
   return state_->at(name).factory;
+}
+
+void RegistryCore::set_traits(const std::string& name, std::shared_ptr<const void> traits) const {
+  const std::lock_guard lock(state_->mutex);
+  const std::string class_name = state_->at(name).class_name;
+  for (auto& [alias, entry] : state_->entries) {
+    if (entry.class_name == class_name) entry.traits = traits;
+  }
+}
+
+std::shared_ptr<const void> RegistryCore::traits(const std::string& name) const {
+  const std::lock_guard lock(state_->mutex);
+  const auto found = state_->entries.find(name);
+  return found != state_->entries.end() ? found->second.traits : nullptr;
 }
 
 std::vector<ClassInfo> RegistryCore::classes() const {

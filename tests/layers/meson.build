@@ -4,6 +4,7 @@ test_sources += files(
   'constants_test.cpp',
   'contract_test.cpp',
   'features_test.cpp',
+  'keywords_test.cpp',
   'lookup_test.cpp',
   'masks_test.cpp',
   'noise_test.cpp',
@@ -13,6 +14,7 @@ test_sources += files(
   'spatial_test.cpp',
   'tracker_property_test.cpp',
   'tracker_rules_test.cpp',
+  'traits_test.cpp',
   'updates_test.cpp',
 )
 test_deps += [lamina_dep, declare_dependency(include_directories: layers_private_include)]

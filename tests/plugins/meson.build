@@ -1,6 +1,6 @@
 test_sources += files('plugin_test.cpp')
 
 test_plugins = [snake_plugin]
-foreach name : ['failing', 'no_entry']
+foreach name : ['failing', 'ids', 'no_entry']
   test_plugins += shared_module(name, name + '.cpp', name_prefix: '', dependencies: lamina_plugin_dep)
 endforeach

@@ -72,6 +72,25 @@ data: {train: {x: x.npy, y: zeros.npy}})");
   CHECK(mismatch(load_array(folder / "y.npy"), formula(weight * x), 1e-5) == "");
 }
 
+TEST_CASE("a plugin's layer has traits and keywords, which hold in a saved model", "[registry][traits]") {
+  const Scratch folder;
+  const auto succeed = [&](Words arguments) {
+    arguments.insert(arguments.end(), {"--plugin", build_path("tests/plugins/ids.so")});
+    return output_of(folder, arguments);
+  };
+  // In float32, these ids would be rounded to even numbers.
+  folder.write("rows.csv", "id,y\n16777217,1\n16777219,3\n16777217,1\n16777221,5\n");
+  folder.write("net.yaml", R"(
+model:
+  layers: [Rank: {call: {first: 16777216}}, Dense: {units: 1, use_bias: false, kernel_initializer: ones}]
+compile: {optimizer: sgd, loss: mse}
+data: {train: {csv: rows.csv, target: y, features: [id], standardize: false}})");
+  succeed({"train", "net.yaml"});
+  succeed({"predict", "runs/net/model.keras", "--x", "rows.csv", "--output", "y.npy"});
+  CHECK(mismatch(load_array(folder / "y.npy"), tensor({{1}, {3}, {1}, {5}})) == "");
+  CHECK_THAT(succeed({"help", "call"}), Says("first"));
+}
+
 TEST_CASE("a plugin that cannot be used is refused with its path and the cause", "[registry]") {
   const Scratch folder;
   folder.write("text.so", std::string(100, 'x'));

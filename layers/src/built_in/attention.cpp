@@ -30,6 +30,7 @@ template <class OneHeadOptions>
 struct OneHeadBody : LayerBody<OneHeadOptions> {
   static constexpr bool passes_mask = true;
   static constexpr std::array keywords = {"return_attention_scores", "use_causal_mask"};
+  static constexpr auto input_form = InputForm::list;
   std::optional<SeedGenerator> generator;
 
   /// (…, queries, keys)

@@ -12,6 +12,7 @@ Layer make_built_in(typename Body::Options options) {
 template <class... Bodies>
 void add_layers(Registry<Layer>& registry) {
   (registry.add<typename Bodies::Options>(Bodies::class_name, make_built_in<Bodies>), ...);
+  (registry.set_traits(Bodies::class_name, traits_of<Bodies>()), ...);
 }
 
 /// For a class that takes less than its options say, since it shares them: `Narrow` corrects what `lamina help` shows.
@@ -25,6 +26,7 @@ void add_narrowed_layer(Registry<Layer>& registry) {
     Narrow(arguments);
     return arguments;
   });
+  registry.set_traits(Body::class_name, traits_of<Body>());
 }
 
 void add_built_in_layers(Registry<Layer>& registry);

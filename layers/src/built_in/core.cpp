@@ -11,9 +11,8 @@ namespace {
 
 struct EmbeddingBody : LayerBody<EmbeddingOptions> {
   static constexpr auto class_name = "Embedding";
+  static constexpr bool reads_ids = true;
   Variable embeddings;
-
-  void set_up() override { state().casts_inputs = false; }
 
   void build(const Shape& /*input*/) override {
     embeddings = add_weight({.shape = {options.input_dim, options.output_dim},
@@ -33,6 +32,7 @@ struct EmbeddingBody : LayerBody<EmbeddingOptions> {
 
 struct MaskingBody : LayerBody<MaskingOptions> {
   static constexpr auto class_name = "Masking";
+  static constexpr bool makes_mask = true;
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     require(x.rank() >= 2, "it needs inputs of shape (batch, …, features), got {}.", x.shape());
@@ -57,7 +57,9 @@ struct IdentityBody : LayerBody<IdentityOptions> {
 struct ActivityRegularizationBody : LayerBody<ActivityRegularizationOptions> {
   static constexpr auto class_name = "ActivityRegularization";
 
-  void set_up() override { state().traits.activity_regularizer = regularizers::L1L2({options.l1, options.l2}); }
+  void set_up() override {
+    detail::state_of(*this).activity_regularizer = regularizers::L1L2({options.l1, options.l2});
+  }
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return x; }
 };
 

@@ -78,7 +78,8 @@ struct NormalizationBody : LayerBody<NormalizationOptions>, detail::Adaptable {
     const Tensor x = ops::cast(batch, options.dtype);
     const auto means = (rows.empty() ? x : ops::mean(x, {.axis = rows})).to_vector<double>();
     const auto variances = (rows.empty() ? ops::zeros_like(x) : ops::var(x, {.axis = rows})).to_vector<double>();
-    require(means.size() == means_.size(), "Normalization '{}' cannot adapt to shape {}.", state().name, x.shape());
+    require(means.size() == means_.size(), "Normalization '{}' cannot adapt to shape {}.", detail::state_of(*this).name,
+            x.shape());
     const double count = static_cast<double>(int64_t{x.shape().elements()}) / static_cast<double>(means.size());
     const double share = count / (seen_ + count);
     for (size_t i = 0; i < means.size(); ++i) {

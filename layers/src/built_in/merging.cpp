@@ -51,6 +51,9 @@ Tensor joint_mask(const Tensors& inputs) {
 
 /// Combines its inputs element by element, from the left.
 struct MergeBody : LayerBody<MergeOptions> {
+  static constexpr auto input_form = InputForm::list;
+  static constexpr bool merges_inputs = true;
+
   /// The operands have their masks. So has the result, from which `merge` goes on.
   virtual Tensor combine(const Tensor& a, const Tensor& b) const = 0;
 
@@ -95,6 +98,9 @@ struct AverageBody : AddBody {
 
 struct SubtractBody : MergeBody {
   static constexpr auto class_name = "Subtract";
+  /// It takes exactly two.
+  static constexpr bool merges_inputs = false;
+
   Tensor combine(const Tensor& a, const Tensor& b) const override { return a - b; }
   Tensors call_many(const Tensors& inputs, const CallArgs& args) override {
     require_two(inputs);
@@ -126,6 +132,8 @@ struct MinimumBody : ExtremeBody<ops::minimum> {
 
 struct ConcatenateBody : LayerBody<ConcatenateOptions> {
   static constexpr auto class_name = "Concatenate";
+  static constexpr auto input_form = InputForm::list;
+  static constexpr bool merges_inputs = true;
 
   Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override {
     const Tensor joined = ops::concatenate(inputs, options.axis);
@@ -147,6 +155,7 @@ struct ConcatenateBody : LayerBody<ConcatenateOptions> {
 
 struct DotBody : LayerBody<DotOptions> {
   static constexpr auto class_name = "Dot";
+  static constexpr auto input_form = InputForm::list;
 
   void set_up() override { detail::spell_out(options.axes, 2, class_name, "axes"); }
 

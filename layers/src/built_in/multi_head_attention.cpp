@@ -106,6 +106,7 @@ template <class HeadOptions>
 struct MultiHeadBody : LayerBody<HeadOptions> {
   static constexpr bool passes_mask = true;
   static constexpr std::array keywords = {"attention_mask", "return_attention_scores", "use_causal_mask"};
+  static constexpr auto input_form = InputForm::query_value_key;
   using LayerBody<HeadOptions>::options;
   Layer query_dense, key_dense, gate_dense, value_dense, output_dense;
   std::optional<SeedGenerator> generator;
@@ -113,7 +114,7 @@ struct MultiHeadBody : LayerBody<HeadOptions> {
   virtual HeadLayout layout() const = 0;
 
   /// As in Keras, the activity regularizer is that of each projection.
-  void set_up() override { this->state().traits.activity_regularizer = {}; }
+  void set_up() override { detail::state_of(*this).activity_regularizer = {}; }
 
   /// From the last `from` axes to axes of these lengths.
   Layer add_projection(const std::string& attribute, const char* name, size_t from, const Ints& lengths,

@@ -38,7 +38,7 @@ struct LayerNormalizationBody : detail::ScaleAndShiftBody<LayerNormalizationOpti
 
   void set_up() override {
     require_an_axis(options.axis, class_name);
-    state().rounds_inputs = false;
+    detail::state_of(*this).rounds_inputs = false;
   }
 
   void build(const Shape& input) override {
@@ -63,7 +63,7 @@ struct GroupNormalizationBody : detail::ScaleAndShiftBody<GroupNormalizationOpti
     require(options.groups > 0 || options.groups == -1,
             "GroupNormalization's 'groups' must be more than 0, or -1 for a group for each channel, got {}.",
             options.groups);
-    state().rounds_inputs = false;
+    detail::state_of(*this).rounds_inputs = false;
   }
 
   void build(const Shape& input) override {

@@ -18,7 +18,7 @@ struct SpectralNormalizationBody : LayerBody<SpectralNormalizationOptions> {
     // Each is traced on its own.
     constexpr int most_rounds = 1000;
     require(options.power_iterations <= most_rounds, "'power_iterations' is above the limit of {}.", most_rounds);
-    state().casts_inputs = false;
+    detail::state_of(*this).casts_inputs = false;
     add_sublayer("layer", options.layer);
   }
 
@@ -32,7 +32,7 @@ struct SpectralNormalizationBody : LayerBody<SpectralNormalizationOptions> {
             options.layer.class_name(), options.layer.name());
     kernel = *found;
     // Keras's files have the kernel under the wrapper too.
-    state().trainable_weights.push_back(kernel);
+    detail::state_of(*this).trainable_weights.push_back(kernel);
     vector_u = add_weight({.shape = {1, kernel.shape().back()},
                            .initializer = initializers::TruncatedNormal({.stddev = 0.02}),
                            .dtype = kernel.dtype(),

@@ -54,6 +54,8 @@ Tensor first_value(const WeightOptions& options, DType dtype, bool is_saved) {
 
 }  // namespace
 
+detail::LayerState& detail::state_of(const LayerBase& body) { return *body.state_; }
+
 Variables detail::LayerState::saved_variables() const {
   Variables all = trainable_weights;
   all.insert(all.end(), other_weights.begin(), other_weights.end());
@@ -79,13 +81,16 @@ std::vector<detail::LayerVariables> detail::variables_by_path(const Layer& root)
 }
 
 Layer detail::adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name,
-                          const std::string& name, bool trainable, DTypePolicy dtype, CallTraits traits) {
-  LayerState& state = body->state();
+                          const std::string& name, bool trainable, DTypePolicy dtype, LayerTraits traits,
+                          Regularizer activity_regularizer) {
+  LayerState& state = state_of(*body);
   state.family = family;
   state.class_name = class_name;
   state.name = layer_name(name, class_name);
   state.dtype = dtype;
   state.traits = std::move(traits);
+  state.activity_regularizer = std::move(activity_regularizer);
+  if (state.traits.reads_ids || state.traits.is_model) state.casts_inputs = false;
   state.trainable.set(trainable);
   const DTypePolicyScope for_sublayers(is_floating(dtype) ? dtype : DTypePolicy());
   body->set_up();
@@ -100,6 +105,7 @@ LayerBase& Layer::body() const {
 
 const std::string& Layer::name() const { return state_of(*this).name; }
 const std::string& Layer::class_name() const { return state_of(*this).class_name; }
+const LayerTraits& Layer::traits() const { return state_of(*this).traits; }
 bool Layer::built() const { return state_of(*this).is_built; }
 bool Layer::trainable() const { return state_of(*this).trainable.get(); }
 

@@ -25,7 +25,7 @@ class ActiveCall {
   ActiveCall(const ActiveCall&) = delete;
   ActiveCall& operator=(const ActiveCall&) = delete;
 
-  /// Null in `build`, too.
+  /// The result is null outside any call, and in `build`.
   static const ActiveCall* current() { return detail::inside_layer_call() ? innermost : nullptr; }
 
   void add_loss(const Tensor& loss) const {
@@ -92,7 +92,7 @@ void check_registered(const Layer& layer, const Layer& caller) {
                   caller.class_name(), caller.name(), layer.class_name(), layer.name()));
 }
 
-/// With its mask, and with the logits that a cross-entropy looks for.
+/// Rounds `x`, which keeps its mask and the logits that a cross-entropy looks for.
 Tensor in_precision(const Tensor& x, detail::Precision precision) {
   Tensor result = detail::rounded(x, precision);
   if (result.identity() == x.identity()) return result;
@@ -126,7 +126,7 @@ Tensors with_masks(const Tensors& values, Tensors others) {
   return others;
 }
 
-/// So that the penalty does not grow with the batch.
+/// Divides by the number of rows, so that the penalty does not grow with the batch.
 Tensor for_each_row(const Tensor& penalty, const Tensor& output) {
   return output.rank() == 0 ? penalty : penalty / ops::maximum(ops::size(output, 0, penalty.dtype()), 1);
 }
@@ -169,10 +169,9 @@ Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args
   if (caller != nullptr) check_registered(layer, caller->layer);
   if (state.traits.passes_mask && !outputs.empty() && !outputs[0].mask().defined())
     outputs[0] = outputs[0].with_mask(taken[0].mask());
-  if (state.traits.activity_regularizer) {
+  if (state.activity_regularizer) {
     const detail::PrecisionScope plain(detail::Precision::full);
-    for (const Tensor& output : outputs)
-      active.add_loss(for_each_row(state.traits.activity_regularizer(output), output));
+    for (const Tensor& output : outputs) active.add_loss(for_each_row(state.activity_regularizer(output), output));
   }
   active.finish();
   updates.close(with_masks(inputs, detail::keyword_tensors(args)), with_masks(outputs, {}));
@@ -215,13 +214,13 @@ Tensors checked_call(const Layer& layer, const Tensors& inputs, const CallArgs& 
                      Call call) {
   try {
     require(!inputs.empty(), "it needs an input.");
-    detail::check_keywords(args, state_of(layer).traits.keywords);
+    const CallArgs checked = detail::checked_call_args(args, layer.traits().keywords);
     if (!layer.built()) {
       detail::build_once(layer, specs_of(inputs));
       note_if_made_in_trace(layer);
     }
     check_fixed_axes(layer, inputs[0].shape());
-    return call(layer, inputs, args, where);
+    return call(layer, inputs, checked, where);
   } catch (LayerError& error) {
     error.locate(where);
     throw;

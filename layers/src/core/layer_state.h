@@ -26,11 +26,13 @@ struct LayerState {
   DTypePolicy dtype = DType::float32;
   /// A network leaves its inputs' types to its Input layers.
   bool casts_inputs = true;
-  /// Under a mixed policy. Keras's LayerNormalization and GroupNormalization take theirs as they come.
+  /// Whether a mixed policy rounds the inputs. Keras's LayerNormalization and GroupNormalization take theirs as they
+  /// are.
   bool rounds_inputs = true;
   /// A recurrent layer's `keras3_masks`.
   bool states_hide_mask = false;
-  CallTraits traits;
+  LayerTraits traits;
+  Regularizer activity_regularizer;
   TracedFlag trainable{true};
   /// Where `build` puts its variables.
   std::string container = current_container();
@@ -41,20 +43,20 @@ struct LayerState {
   std::atomic<bool> is_built = false;
   bool is_building = false, is_set_up = false;
   Specs built_for;
-  /// Counted from the back.
+  /// The input axes that must keep their lengths, counted from the back.
   std::vector<int> fixed_axes;
 
-  /// Each list in the order of its making.
+  /// Each list is in the order in which its variables were made.
   Variables trainable_weights, other_weights, unsaved;
   std::vector<Sublayer> sublayers;
   std::unordered_set<const LayerBase*> sublayer_bodies;
 
   std::vector<std::pair<Variable, Regularizer>> regularizers;
-  /// With their first values.
+  /// The carried state, with its first values.
   std::vector<std::pair<Variable, Tensor>> carried;
 
   std::shared_ptr<const UpdateReport> report;
-  /// Those of each thread's last call, where that had any and no other layer made it. Guarded by `mutex`.
+  /// The losses of each thread's last call, where that had any and no other layer made it. Guarded by `mutex`.
   std::unordered_map<std::thread::id, Tensors> added_losses;
   /// A layer that added a loss where it cannot be collected. Guarded by `mutex`.
   std::string hides_a_loss;
@@ -65,7 +67,7 @@ struct LayerState {
   Variables saved_variables() const;
 };
 
-inline LayerState& state_of(const Layer& layer) { return layer.body().state(); }
+inline LayerState& state_of(const Layer& layer) { return state_of(layer.body()); }
 
 /// Builds the layer for such inputs, unless it is built.
 void build_once(const Layer& layer, const Specs& inputs);

@@ -70,7 +70,7 @@ Layer make_keras_op(const std::string& class_name, const Config& arguments) {
   names.emplace_back("name");
   check_argument_names(arguments, names, unsupported, class_name);
   for (const std::string& key : arguments.keys()) body->given.set(key, arguments.at(key));
-  body->state().casts_inputs = false;
+  state_of(*body).casts_inputs = false;
   return adopt_layer(body, family_of(op).c_str(), class_name.c_str(), arguments.at("name").as_text(), true,
                      DType::float32);
 }

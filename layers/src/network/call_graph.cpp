@@ -34,13 +34,14 @@ Tensors in_keras_order(const SketchNode& node, const InputKeywords& input_keywor
       ordered.pop_back();
     }
   }
-  const std::string& class_name = call->layer.class_name();
-  const bool names_its_masks = class_name == "MultiHeadAttention" || class_name == "GroupQueryAttention";
   constexpr std::array mask_names = {"query_mask", "value_mask", "key_mask"};
-  for (size_t i = 0; i < args.mask.size(); ++i)
-    by_keyword.emplace(names_its_masks && i < mask_names.size() ? mask_names.at(i) : "mask", args.mask[i]);
-  for (const Tensor& state : args.initial_state) by_keyword.emplace("initial_state", state);
-  by_keyword.emplace("attention_mask", args.attention_mask);
+  const bool names_its_masks = call->layer.traits().input_form == InputForm::query_value_key;
+  for (const auto& [keyword, value] : given_keywords(args)) {
+    for (size_t i = 0; i < value.tensors.size(); ++i) {
+      const bool is_named_mask = names_its_masks && keyword == "mask" && i < mask_names.size();
+      by_keyword.emplace(is_named_mask ? mask_names.at(i) : keyword, value.tensors[i]);
+    }
+  }
   for (const auto& entry : by_keyword) {
     if (entry.second.defined()) ordered.push_back(entry.second);
   }

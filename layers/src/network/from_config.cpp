@@ -21,9 +21,8 @@
 namespace lamina {
 namespace {
 
+using detail::is_network_class;
 using detail::network_body;
-
-bool is_network_class(const std::string& name) { return name == "Sequential" || name == "Functional"; }
 
 /// One item of `layers`, split into the layer's own arguments and those of its call.
 struct Entry {
@@ -58,13 +57,12 @@ struct Entry {
 
 /// A merging layer takes a single input, as in Keras, but one that gets it by default lacks its `inputs`.
 void require_named_inputs(const Entry& entry, size_t default_inputs) {
-  const std::set<std::string> merging = {"Add", "Average", "Concatenate", "Maximum", "Minimum", "Multiply"};
-  if (!entry.inputs.is_null() || default_inputs > 1 || !merging.contains(entry.class_name)) return;
+  if (!entry.inputs.is_null() || default_inputs > 1 || !layer_traits(entry.class_name).merges_inputs) return;
   refuse_at(entry.where, "{} '{}': it needs at least two inputs, got one. In a config, name them: `inputs: [a, b]`.",
             entry.class_name, entry.given_name());
 }
 
-/// That of the layers of this model which name none.
+/// The dtype policy of the layers of this model that name none.
 DTypePolicy default_policy(const Config& section) {
   const Config* given = section.find("dtype");
   if (given == nullptr) return {};
@@ -246,16 +244,24 @@ class Builder {
       Layer called = by_name[entry.given_name()] = layers.emplace_back(layer_of(entry));
       const Config* reused = entry.class_name == "Reuse" ? entry.arguments.find("layer") : nullptr;
       if (reused != nullptr && reused->is_text()) called = by_name[reused->as_text()];
+      check_keywords(entry, called);
       if (called != Layer()) extent.add_call(called, entry.where);
     }
     return layers;
   }
 
-  /// No layer for a Reuse, and after a refusal.
-  Layer layer_of(const Entry& entry) {
-    refusals_.attempt(entry.given_name(), entry.where, entry.call, [](const Config& call) {
-      detail::read_call_args(call, [](const Config& /*name*/) { return Tensor(); });
+  /// Notes the keywords that the call cannot take among all other refusals. `called` is no layer if it was refused.
+  void check_keywords(const Entry& entry, const Layer& called) {
+    // Of an unknown class, the keywords are unknown too.
+    if (entry.call.is_null() || (called == Layer() && !layer_registry().contains(entry.class_name))) return;
+    const LayerTraits traits = called != Layer() ? called.traits() : layer_traits(entry.class_name);
+    refusals_.attempt(entry.given_name(), entry.where, entry.call, [&](const Config& call) {
+      detail::read_call_args(call, traits.keywords, [](const Config& /*name*/) { return Tensor(); });
     });
+  }
+
+  /// The result is no layer for a Reuse, and after a refusal.
+  Layer layer_of(const Entry& entry) {
     if (entry.class_name == "Reuse") return {};
     Layer own;
     Layer& layer = entry.shared.is_null() ? own : shared_[to_text(entry.shared)];
@@ -300,8 +306,8 @@ class Builder {
       const Entry& entry = entries[i];
       const Layer layer = entry.class_name == "Reuse" ? reused(entry, called)
                                                       : called.emplace(entry.given_name(), layers[i]).first->second;
-      const CallArgs args =
-          detail::read_call_args(entry.call, [&](const Config& name) { return results.named(name).at(0); });
+      const CallArgs args = detail::read_call_args(entry.call, layer.traits().keywords,
+                                                   [&](const Config& name) { return results.named(name).at(0); });
       require_named_inputs(entry, previous.size());
       const Tensors operands = entry.inputs.is_null() ? previous : results.named(entry.inputs);
       // The first release ran a call on constants at once, and kept only its result.

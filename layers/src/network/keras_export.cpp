@@ -26,6 +26,7 @@ using MasksByCall = std::unordered_map<const SketchNode*, KerasExport::InputMask
 /// How many Identity layers follow each call of a layer, to move it forward in Keras's order of layers.
 using Spacers = std::unordered_map<const LayerBase*, int>;
 
+/// Only for the quirks of single classes of Keras 3. What kind of layer something is, its traits say.
 bool has_class(const Layer& layer, std::initializer_list<std::string_view> classes) {
   return std::ranges::find(classes, layer.class_name()) != classes.end();
 }
@@ -36,11 +37,8 @@ bool has_flag(const Layer& layer, const char* option) {
   return arguments.find(option) != nullptr && arguments.at(option) == Config(true);
 }
 
-bool is_recurrent(const Layer& layer) { return std::ranges::count(state_of(layer).traits.keywords, "initial_state"); }
-
 bool is_keras2_merge(const Layer& layer) {
-  return has_class(layer, {"Add", "Average", "Concatenate", "Maximum", "Minimum", "Multiply", "Subtract"}) &&
-         has_flag(layer, "keras2_masks");
+  return layer.traits().input_form == InputForm::list && has_flag(layer, "keras2_masks");
 }
 
 /// Whether the rewriting of this call depends on which of its inputs have masks.
@@ -141,7 +139,7 @@ class GraphForKeras {
     if (state_of(call.layer).family != "custom" && !erases_input_masks(call.layer)) {
       place_given_masks(call);
       if (has_class(call.layer, {"MultiHeadAttention"})) protect_masks(call);
-      if (is_recurrent(call.layer)) name_mask_beside_states(call);
+      if (call.layer.traits().is_recurrent) name_mask_beside_states(call);
       if (merges_masks_unlike_keras3(call)) return {merged_as_keras2(call)};
     }
     Tensors all = call.inputs;
@@ -165,7 +163,7 @@ class GraphForKeras {
   /// In lamina every layer takes a `mask` in the place of its inputs' own. In Keras only some do.
   void place_given_masks(Call& call) {
     const Layer& layer = call.layer;
-    if (keyword_tensors({.mask = call.args.mask}).empty() || is_recurrent(layer) ||
+    if (keyword_tensors({.mask = call.args.mask}).empty() || layer.traits().is_recurrent ||
         has_class(layer, {"BatchNormalization", "GlobalAveragePooling1D", "Softmax", "TimeDistributed"}))
       return;
     call.args.mask.resize(call.inputs.size());
@@ -176,7 +174,7 @@ class GraphForKeras {
         if (!mask.defined() && call.masks.present[i]) mask = mask_of(input, call.name);
       } else if (mask.defined() && as_network(layer) != nullptr) {
         if (!call.is_private[i] && !graph_.erases_masks) input = without_mask(input, call.name);
-      } else if (mask.defined() && (i == 0 || !has_class(layer, {"GroupQueryAttention", "MultiHeadAttention"}))) {
+      } else if (mask.defined() && (i == 0 || layer.traits().input_form != InputForm::query_value_key)) {
         input = with_mask(input, std::exchange(mask, {}), names_.next(call.name + "_masked"));
         call.masks.present[i] = true;
         call.is_private[i] = false;

@@ -25,7 +25,8 @@ struct InputBody : LayerBody<InputOptions> {
       require(dim == unknown || dim.code() > 0, "an input's lengths must be positive or null, got {}.",
               write_value(shape));
     shape.insert(shape.begin(), options.batch_size ? Dim(*options.batch_size) : unknown);
-    tensor = detail::add_sketch_node(std::make_shared<detail::InputOp>(state().name), {}, {{shape, options.dtype}})[0];
+    tensor = detail::add_sketch_node(std::make_shared<detail::InputOp>(detail::state_of(*this).name), {},
+                                     {{shape, options.dtype}})[0];
   }
   Tensor call(const Tensor& /*x*/, const CallArgs& /*args*/) override { refuse("an Input can only come first."); }
 };
@@ -56,7 +57,7 @@ void NetworkBody::set_layers(const std::vector<Layer>& layers) {
     require(by_name.try_emplace(layer.name(), &layer.body()).first->second == &layer.body(),
             "two layers of the model are named '{}'. Give each a name of its own.", layer.name());
   }
-  LayerState& own = state();
+  LayerState& own = detail::state_of(*this);
   own.sublayers.clear();
   for (const Layer& layer : layers) {
     if (is_keras_op(layer.class_name())) continue;
@@ -70,8 +71,8 @@ void NetworkBody::set_layers(const std::vector<Layer>& layers) {
 
 void NetworkBody::connect(const Tensors& inputs, const Tensors& outputs, InputKeywords input_keywords) {
   graph = CallGraph::between(inputs, outputs, std::move(input_keywords));
-  state().built_for = specs_of(inputs);
-  state().is_built = true;
+  detail::state_of(*this).built_for = specs_of(inputs);
+  detail::state_of(*this).is_built = true;
 }
 
 void NetworkBody::extend(const Tensors& inputs, Tensors last_output, size_t first) {
@@ -88,9 +89,8 @@ void NetworkBody::build_many(const Specs& inputs) {
 Layer make_network(bool is_sequential, const NetworkOptions& options) {
   const auto body = std::make_shared<NetworkBody>();
   body->is_sequential = is_sequential;
-  body->state().casts_inputs = false;
   return adopt_layer(body, "models", is_sequential ? "Sequential" : "Functional", options.name, options.trainable,
-                     DType::float32);
+                     DType::float32, traits_of<NetworkBody>());
 }
 
 void append_layers(const Layer& sequential, const std::vector<std::pair<Layer, Location>>& layers) {
@@ -113,7 +113,7 @@ void append_layers(const Layer& sequential, const std::vector<std::pair<Layer, L
   } catch (...) {
     body.sequence = old_sequence;
     body.graph = old_graph;
-    body.state().is_built = !old_graph.inputs.empty();
+    state_of(body).is_built = !old_graph.inputs.empty();
     throw;
   }
 }
@@ -146,7 +146,7 @@ std::string ResultNames::of(const Tensor& value) const {
   return output == 0 ? calls.at(node) : format_text("{}:{}", calls.at(node), output);
 }
 
-Heritage& heritage_of(const Layer& layer) { return layer.body().state().heritage; }
+Heritage& heritage_of(const Layer& layer) { return state_of(layer).heritage; }
 
 std::vector<CallSummary> calls_of(const Network& network) {
   const CallGraph& graph = network_body(network).graph;

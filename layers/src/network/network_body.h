@@ -6,7 +6,11 @@
 
 namespace lamina::detail {
 
+inline bool is_network_class(const std::string& name) { return name == "Sequential" || name == "Functional"; }
+
 struct NetworkBody : LayerBase {
+  static constexpr bool is_model = true;
+
   bool is_sequential = false;
   /// A Sequential's layers without its Input, and where each was added.
   std::vector<std::pair<Layer, Location>> sequence;
@@ -30,12 +34,12 @@ struct NetworkBody : LayerBase {
   void extend(const Tensors& inputs, Tensors last_output, size_t first);
 };
 
-/// Of a layer whose body is a NetworkBody.
+/// The Network handle of a layer whose body is a NetworkBody.
 struct NetworkHandle : Network {
   explicit NetworkHandle(const Layer& layer) : Network(layer) {}
 };
 
-/// Null for any other layer.
+/// The result is null for a layer that is no network.
 inline const NetworkBody* as_network(const Layer& layer) { return dynamic_cast<const NetworkBody*>(&layer.body()); }
 inline NetworkBody& network_body(const Layer& network) { return static_cast<NetworkBody&>(network.body()); }
 

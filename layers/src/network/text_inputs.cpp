@@ -14,7 +14,7 @@ const Config& argument_of(const Config& entry, const char* name) {
   return value != nullptr ? *value : absent;
 }
 
-/// In a nested model, its first layer.
+/// The entry itself or, if it is a nested model, its first layer.
 const Config& innermost(const Config& entry) {
   const Config& layers = argument_of(entry, "layers");
   return layers.is_list() && !layers.items().empty() ? innermost(layers.items()[0]) : entry;
@@ -73,13 +73,14 @@ Config as_token_numbers(const Config& section, const std::string& name, Config i
   static const Config none = "";
   const Config& reader = readers.empty() ? none : innermost(section.at("layers").items()[readers[0]]);
   const std::string& class_name = reader.class_name();
-  if (class_name != "TextVectorization" && class_name != "StringLookup") {
+  const LayerTraits traits = layer_traits(class_name);
+  if (!traits.reads_text) {
     if (!is_string) return input;
     require(class_name == "Model" || class_name == "Reuse",
             "the input '{}' holds strings, so a TextVectorization or a StringLookup must read it.", name);
   }
   input.set("dtype", "int32");
-  if (class_name == "StringLookup") return input;
+  if (traits.reads_text && !traits.splits_text) return input;
   const Config& length = argument_of(reader, "output_sequence_length");
   input.set("shape", Config::list({length.is_number() && length.as_real() >= 1 ? length : Config()}));
   return input;
@@ -89,7 +90,7 @@ Config as_strings(const NetworkBody& network, size_t position, Config input) {
   const std::optional<Layer> layer = text_layer_in(network, position);
   if (!layer) return input;
   input.set("dtype", "string");
-  if (layer->class_name() == "TextVectorization") input.set("shape", Config::list({1}));
+  if (layer->traits().splits_text) input.set("shape", Config::list({1}));
   return input;
 }
 

@@ -21,13 +21,21 @@ Config input_config(const NetworkBody& network, size_t position) {
   return as_strings(network, position, std::move(config));
 }
 
-Config specs_config(const Tensors& values) {
-  Config specs = Config::list();
+/// The last of `values` are the tensors of `args`. Their specs name their keywords, which tells a file's writer
+/// that those hold tensors and no plain values, even if the layer's class is not registered.
+Config specs_config(const Tensors& values, const CallArgs& args = {}) {
+  std::vector<Config> specs;
   for (const Tensor& value : values) {
     specs.push_back(Config::map(
         {{"shape", write_value(without_symbols(value.spec()).shape)}, {"dtype", write_value(value.dtype())}}));
   }
-  return specs;
+  size_t next = specs.size() - keyword_tensors(args).size();
+  for (const auto& [keyword, value] : given_keywords(args)) {
+    for (const Tensor& tensor : value.tensors) {
+      if (tensor.defined()) specs[next++].set("keyword", keyword);
+    }
+  }
+  return Config::list(std::move(specs));
 }
 
 class Writer {
@@ -35,7 +43,7 @@ class Writer {
   explicit Writer(const NetworkBody& root) { count_holders(root); }
 
   Config arguments(const NetworkBody& network) {
-    const LayerState& state = network.state();
+    const LayerState& state = state_of(network);
     require(state.is_built, "the model '{}' has no input yet. Start it with an Input, or call it once.", state.name);
     const KerasExport* for_keras = network.is_sequential ? nullptr : KerasExport::current();
     const CallGraph graph = for_keras != nullptr ? for_keras->rewritten(network.graph) : network.graph;
@@ -59,7 +67,7 @@ class Writer {
 
  private:
   void count_holders(const NetworkBody& network) {
-    for (const Sublayer& sublayer : network.state().sublayers) {
+    for (const Sublayer& sublayer : state_of(network).sublayers) {
       const LayerBase* body = &sublayer.layer.body();
       const NetworkBody* inner = as_network(sublayer.layer);
       if (++holders_[body] == 2) shared_ids_.try_emplace(body, shared_ids_.size() + 1);
@@ -85,7 +93,7 @@ class Writer {
     require(!config.is_null(),
             "the model '{}' applies '{}' outside a layer, in a way for which a model file has no op. Put it in a "
             "layer, or save only the weights.",
-            network.state().name, producer_name(node));
+            state_of(network).name, producer_name(node));
     Config& own = *config.find(config.class_name());
     own.set("name", names.calls.at(&node));
     own.set("inputs", names_config(node.inputs, names, true));
@@ -118,9 +126,10 @@ class Writer {
     if (!network.is_sequential) own.set("inputs", names_config(positional, names, is_op));
     if (const auto named = graph.input_keywords.find(&node); named != graph.input_keywords.end())
       own.set("by_keyword", write_value(named->second));
-    const Config keywords = write_call_args(call->args, [&](const Tensor& value) { return operand(value, names); });
+    const Config keywords = write_call_args(call->args, call->layer.traits().keywords,
+                                            [&](const Tensor& value) { return operand(value, names); });
     if (!keywords.keys().empty()) own.set("call", keywords);
-    own.set("specs", specs_config(node.inputs));
+    own.set("specs", specs_config(node.inputs, call->args));
     return config;
   }
 

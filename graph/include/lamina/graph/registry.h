@@ -25,6 +25,9 @@ class RegistryCore {
   std::vector<ClassInfo> classes() const;
   /// Refuses an unknown name.
   Factory factory(const std::string& name) const;
+  void set_traits(const std::string& name, std::shared_ptr<const void> traits) const;
+  /// Null for an unknown name, and for a class that was given none.
+  std::shared_ptr<const void> traits(const std::string& name) const;
 
  private:
   struct State;
@@ -60,6 +63,18 @@ class Registry {
   }
   /// Another name for a class that was added: Keras's "adam" for Adam.
   void add_alias(const std::string& alias, const std::string& name) { core_.add_alias(alias, name); }
+
+  /// Says what kind of `T` a class that was added makes, for code that has only its name. Its aliases share that.
+  template <class Made = T>
+  void set_traits(const std::string& name, typename Made::Traits traits) {
+    core_.set_traits(name, std::make_shared<const typename Made::Traits>(std::move(traits)));
+  }
+  /// An unknown class has the default traits.
+  template <class Made = T>
+  typename Made::Traits traits(const std::string& name) const {
+    const auto found = std::static_pointer_cast<const typename Made::Traits>(core_.traits(name));
+    return found != nullptr ? *found : typename Made::Traits{};
+  }
 
   bool contains(const std::string& name) const { return core_.contains(name); }
   std::vector<std::string> names() const { return core_.names(); }

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <lamina/graph/random.h>
+#include <lamina/layers/call_args.h>
+#include <lamina/layers/detail/make_layer.h>
 #include <lamina/layers/dtype_policy.h>
 #include <lamina/layers/initializers.h>
+#include <lamina/layers/layer_traits.h>
 #include <lamina/layers/penalties.h>
 #include <lamina/layers/update.h>
 
@@ -17,40 +20,14 @@
 
 namespace lamina {
 
-namespace detail {
-struct LayerState;
-}
-
-/// Whether a call is part of training. Left unset, it is what the call around it has, or false.
-class TrainingMode {
- public:
-  TrainingMode() = default;
-  TrainingMode(bool training) : training_(training) {}
-  operator bool() const { return training_.value_or(false); }
-  bool is_set() const { return training_.has_value(); }
-
- private:
-  std::optional<bool> training_;
-};
-
-/// A layer refuses those after `mask`, unless its body lists them as its `keywords`.
-struct CallArgs {
-  TrainingMode training = {};
-  /// For each input, a mask to take the place of its own. A body finds them on its inputs, by `Tensor::mask`.
-  TensorList mask = {};
-  TensorList initial_state = {};
-  Tensor attention_mask = {};
-  bool return_attention_scores = false, use_causal_mask = false;
-};
-
 /// As a default argument, the caller's own line.
 inline Location call_site(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
-
-class LayerBase;
 
 /// A handle to a layer: a copy is the same layer.
 class Layer {
  public:
+  using Traits = LayerTraits;
+
   Layer() = default;
   explicit Layer(std::shared_ptr<LayerBase> body) : body_(std::move(body)) {}
 
@@ -64,6 +41,7 @@ class Layer {
 
   const std::string& name() const;
   const std::string& class_name() const;
+  const LayerTraits& traits() const;
   /// `{Class: {arguments}}`, from which `from_config` makes a new one. So a Layer can be another's option.
   Config config() const;
   static Layer from_config(const Config& config);
@@ -121,10 +99,8 @@ struct WeightOptions {
   std::optional<Aggregation> aggregation = {};
 };
 
-/// What a layer does. Derive from LayerBody, and override `build` and `call` or their `_many` forms. A body may have
-///  - `static constexpr bool passes_mask = true`: a first output without a mask gets that of the first input;
-///  - `static constexpr std::array keywords = {"initial_state"}`: the members of CallArgs that it takes;
-///  - an option `activity_regularizer`, which is applied to its outputs.
+/// What a layer does. Derive from LayerBody, and override `build` and `call` or their `_many` forms. A body may declare
+/// any of LayerTraits, and may have an option `activity_regularizer`, which is applied to its outputs.
 class LayerBase {
  public:
   LayerBase();
@@ -141,8 +117,6 @@ class LayerBase {
   virtual Tensor call(const Tensor& x, const CallArgs& args);
   virtual Tensors call_many(const Tensors& inputs, const CallArgs& args);
   virtual Config arguments() const = 0;
-
-  detail::LayerState& state() const { return *state_; }
 
  protected:
   bool trainable() const;
@@ -161,6 +135,8 @@ class LayerBase {
   static void add_loss(const Tensor& loss);
 
  private:
+  friend detail::LayerState& detail::state_of(const LayerBase& body);
+
   std::unique_ptr<detail::LayerState> state_;
 };
 
@@ -171,33 +147,6 @@ struct LayerBody : LayerBase {
 
   Config arguments() const override { return write_options(options); }
 };
-
-namespace detail {
-/// What a body declares of its calls.
-struct CallTraits {
-  bool passes_mask = false;
-  std::vector<std::string> keywords = {};
-  Regularizer activity_regularizer = {};
-};
-
-/// Names the layer and runs its `set_up`. `family` is "custom" for users' own classes.
-Layer adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name, const std::string& name,
-                  bool trainable, DTypePolicy dtype, CallTraits traits = {});
-
-template <class Body>
-Layer make_layer(typename Body::Options options, const char* family) {
-  check_options(options, Body::class_name);
-  const auto body = std::make_shared<Body>();
-  body->options = std::move(options);
-  CallTraits traits;
-  if constexpr (requires { Body::passes_mask; }) traits.passes_mask = Body::passes_mask;
-  if constexpr (requires { Body::keywords; }) traits.keywords.assign(Body::keywords.begin(), Body::keywords.end());
-  if constexpr (requires { options.activity_regularizer; })
-    traits.activity_regularizer = body->options.activity_regularizer;
-  return adopt_layer(body, family, Body::class_name, body->options.name, body->options.trainable, body->options.dtype,
-                     std::move(traits));
-}
-}  // namespace detail
 
 /// The handle of a layer that you wrote: `using Center = LayerOf<CenterBody>;`
 template <class LayerBodyType>
@@ -216,6 +165,7 @@ void register_layer() {
   using Body = typename Handle::Body;
   using Options = typename Body::Options;
   layer_registry().add<Options>(Body::class_name, [](const Options& options) { return Handle(options); });
+  layer_registry().set_traits(Body::class_name, detail::traits_of<Body>());
 }
 
 }  // namespace lamina

@@ -7,6 +7,7 @@
 
 #include "built_in/built_in.h"
 #include "built_in/lookup/lookup_body.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {
@@ -29,6 +30,7 @@ Tensor integer(int64_t value, DType dtype) { return detail::converted(tensor(Int
 
 struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, detail::Adaptable {
   static constexpr auto class_name = "IntegerLookup";
+  static constexpr bool reads_ids = true;
 
   void set_up() override {
     set_up_vocabulary(options.num_oov_indices, options.mask_token, options.oov_token);
@@ -50,11 +52,11 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
     const std::vector<double> exact = is_floating(batch.dtype()) ? batch.to_vector<double>() : std::vector<double>();
     for (const double value : exact) {
       if (value != std::trunc(value))
-        refuse("IntegerLookup '{}' needs whole numbers, got {}. For a table, write `standardize: false`.", state().name,
-               static_cast<float>(value));
+        refuse("IntegerLookup '{}' needs whole numbers, got {}. For a table, write `standardize: false`.",
+               detail::state_of(*this).name, static_cast<float>(value));
       if (batch.dtype() == DType::float32 && std::abs(value) > 0x1p24) {
         refuse("IntegerLookup '{}' got {} as float32, in which such large ids merge. Give the input `dtype: int64`.",
-               state().name, value);
+               detail::state_of(*this).name, value);
       }
     }
     const Ints tokens = batch.to_vector<int64_t>();

@@ -70,7 +70,7 @@ struct LookupBody : LayerBody<Options>, LookupState {
   bool gives_numbers() const { return options.output_mode == "int"; }
 
   void set_up_vocabulary(int unknown_slots, std::optional<Token> mask, Token unknown_token) {
-    this->state().casts_inputs = false;
+    state_of(*this).casts_inputs = false;
     if (options.output_mode == "binary") options.output_mode = "multi_hot";
     if (options.output_mode == "tf-idf") options.output_mode = "tf_idf";
     require(!options.pad_to_max_tokens || options.max_tokens, "'pad_to_max_tokens' needs 'max_tokens'.");
@@ -82,7 +82,7 @@ struct LookupBody : LayerBody<Options>, LookupState {
 
   void start_vocabulary() {
     require(options.vocabulary.empty(), "'{}' was given its vocabulary or has loaded it, so it cannot adapt.",
-            this->state().name);
+            state_of(*this).name);
     vocabulary.start_counting();
   }
 
@@ -90,7 +90,8 @@ struct LookupBody : LayerBody<Options>, LookupState {
     Vocabulary<Token> counted = vocabulary;
     counted.finish_counting();
     require(built_width_ == 0 || options.pad_to_max_tokens || counted.size() == built_width_,
-            "'{}' was built for {} tokens, and cannot adapt to {}.", this->state().name, built_width_, counted.size());
+            "'{}' was built for {} tokens, and cannot adapt to {}.", state_of(*this).name, built_width_,
+            counted.size());
     adopt(std::move(counted));
   }
 

@@ -5,6 +5,7 @@
 
 #include "built_in/built_in.h"
 #include "built_in/lookup/lookup_body.h"
+#include "core/layer_state.h"
 
 namespace lamina {
 namespace {
@@ -56,6 +57,7 @@ Tensor numbers_in(const Tensor& x) { return ops::cast(x, DType::int32); }
 
 struct TextVectorizationBody : detail::LookupBody<TextVectorizationOptions, std::string>, detail::TextReader {
   static constexpr auto class_name = "TextVectorization";
+  static constexpr bool splits_text = true;
 
   void set_up() override {
     set_up_vocabulary(1, "", "[UNK]");
@@ -95,7 +97,7 @@ struct TextVectorizationBody : detail::LookupBody<TextVectorizationOptions, std:
 
   Tensor ids(const Texts& texts) const override {
     require(!vocabulary.empty(), "TextVectorization '{}' has no vocabulary. Give it one, or let it adapt.",
-            state().name);
+            detail::state_of(*this).name);
     std::vector<int32_t> numbers;
     std::vector<size_t> starts = {0};
     size_t length = options.output_sequence_length.value_or(1);
@@ -144,12 +146,14 @@ struct StringLookupBody : detail::LookupBody<StringLookupOptions, std::string>, 
   }
 
   Tensor ids(const Texts& strings) const override {
-    require(!vocabulary.empty(), "StringLookup '{}' has no vocabulary. Give it one, or let it adapt.", state().name);
+    require(!vocabulary.empty(), "StringLookup '{}' has no vocabulary. Give it one, or let it adapt.",
+            detail::state_of(*this).name);
     std::vector<int32_t> numbers;
     for (const std::string& token : strings) {
       const std::optional<int32_t> number = vocabulary.number_of(token);
       require(number || options.num_oov_indices > 0,
-              "'{}' is not in the vocabulary of StringLookup '{}', whose 'num_oov_indices' is 0.", token, state().name);
+              "'{}' is not in the vocabulary of StringLookup '{}', whose 'num_oov_indices' is 0.", token,
+              detail::state_of(*this).name);
       numbers.push_back(number.value_or(vocabulary.first_unknown()));
     }
     return tensor(numbers, {strings.size(), 1});

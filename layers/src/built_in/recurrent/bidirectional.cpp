@@ -29,10 +29,11 @@ std::string with_prefix(const std::string& prefix, const std::string& name) {
 struct BidirectionalBody : LayerBody<BidirectionalOptions> {
   static constexpr auto class_name = "Bidirectional";
   static constexpr std::array keywords = {"initial_state"};
+  static constexpr bool is_recurrent = true;
   bool returns_sequences = false;
 
   void set_up() override {
-    state().states_hide_mask = options.keras3_masks;
+    detail::state_of(*this).states_hide_mask = options.keras3_masks;
     const Layer forward = options.layer, given = options.backward_layer;
     const Layer backward = given != Layer() ? copy_of(given, given.name(), mode_of(given, "go_backwards"))
                                             : copy_of(forward, with_prefix("backward_", forward.name()), true);

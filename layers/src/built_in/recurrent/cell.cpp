@@ -62,8 +62,8 @@ struct StackedRNNCellsBody : LayerBody<StackedRNNCellsOptions>, detail::Sequence
     for (const Layer& cell : options.cells) {
       detail::cell_of(cell);
       if (!trainable()) cell.set_trainable(false);
-      state().sublayers.push_back({"cells/" + names.next(detail::snake_case(cell.class_name())), cell});
-      state().sublayer_bodies.insert(&cell.body());
+      detail::state_of(*this).sublayers.push_back({"cells/" + names.next(detail::snake_case(cell.class_name())), cell});
+      detail::state_of(*this).sublayer_bodies.insert(&cell.body());
     }
   }
 

@@ -37,6 +37,7 @@ Tensor repeating_at_masked(const Tensor& outputs, const Tensor& mask, bool rever
 template <class LayerOptions>
 struct RecurrentBody : LayerBody<LayerOptions> {
   static constexpr std::array keywords = {"initial_state"};
+  static constexpr bool is_recurrent = true;
   using LayerBody<LayerOptions>::options;
   Layer cell;
   Variables carried;
@@ -44,7 +45,7 @@ struct RecurrentBody : LayerBody<LayerOptions> {
 
   void build(const Shape& input) override {
     require(input.rank() >= 3, "it needs inputs of shape (batch, time, features), got {}.", input);
-    this->state().states_hide_mask = options.keras3_masks;
+    detail::state_of(*this).states_hide_mask = options.keras3_masks;
     built_step = detail::without_time(input);
     for (int axis = 2; axis < input.rank(); ++axis) {
       if (input[axis].known()) this->fix_input_axis(input, axis);

@@ -24,6 +24,8 @@ class Adaptable {
 /// The part of TextVectorization and StringLookup that comes before the model.
 class TextReader {
  public:
+  static constexpr bool reads_text = true;
+
   virtual ~TextReader() = default;
   virtual bool lacks_vocabulary() const = 0;
   virtual void adapt(const std::vector<std::string>& texts) = 0;

@@ -7,6 +7,8 @@ namespace lamina::detail {
 /// What loading weights needs of a TextVectorization, a StringLookup or an IntegerLookup. A body has this as a base.
 class LookupState {
  public:
+  static constexpr bool is_lookup = true;
+
   virtual ~LookupState() = default;
   virtual bool has_vocabulary() const = 0;
   /// Refuses the vocabulary in the `arguments` of a saved layer of the same class unless it gives the same numbers

@@ -6,7 +6,7 @@
 
 namespace lamina::detail {
 
-/// Those of an entry's `call`.
+/// The keys of an entry's `call`: the members of CallArgs, and the keywords of all registered layers.
 ArgumentList call_arguments();
 ClassInfo reuse_class();
 /// `ops.Add` and so on.
