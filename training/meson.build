@@ -4,6 +4,7 @@ training_private_include = include_directories('src')
 training_batches = {
   'fit': files(
     'src/core/base/advice.cpp',
+    'src/core/base/layer_classes.cpp',
     'src/core/checks/data_check.cpp',
     'src/core/checks/dataset_check.cpp',
     'src/core/checks/learnable.cpp',

@@ -15,12 +15,13 @@ inline Config with_specs(const Config& model) {
     if (class_name == "Sequential" || class_name == "Functional") entry = with_specs(entry);
     Config& arguments = *entry.find(class_name);
     const Config* inputs = arguments.find("inputs");
-    size_t count = inputs != nullptr ? inputs->items().size() : 1;
-    if (const Config* call = arguments.find("call")) {
-      for (const char* keyword : {"mask", "initial_state", "attention_mask"})
-        count += call->find(keyword) != nullptr ? call->at(keyword).one_or_more().size() : 0;
+    std::vector<Config> specs(inputs != nullptr ? inputs->items().size() : 1, spec);
+    for (const char* keyword : {"mask", "initial_state", "attention_mask"}) {
+      const Config* tensors = arguments.find("call") != nullptr ? arguments.at("call").find(keyword) : nullptr;
+      for (size_t i = 0; tensors != nullptr && i < tensors->one_or_more().size(); ++i)
+        specs.emplace_back(spec).set("keyword", keyword);
     }
-    arguments.set("specs", Config::list(std::vector(count, spec)));
+    arguments.set("specs", Config::list(std::move(specs)));
     entries.push_back(entry);
   }
   Config result = model;

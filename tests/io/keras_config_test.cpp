@@ -2,14 +2,19 @@
 #include <lamina/io/yaml.h>
 
 #include "architectures.h"
+#include "core/base/layer_classes.h"
 #include "helpers.h"
 #include "keras/config/config.h"
 
 namespace lamina::io_test {
 namespace {
 
-Config to_keras(const Config& model) { return io::to_keras_config(with_specs(model), {}).json; }
-Config from_keras(const Config& json) { return io::from_keras_config(json).architecture; }
+Config to_keras(const Config& model) {
+  return io::to_keras_config(with_specs(model), {}, detail::registered_layer_class).json;
+}
+Config from_keras(const Config& json) {
+  return io::from_keras_config(json, detail::registered_layer_class).architecture;
+}
 
 const Config& layer_at(const Config& json, size_t index) { return json.at("config").at("layers").items().at(index); }
 
@@ -90,7 +95,7 @@ TEST_CASE("a layer that several models share keeps its identity", "[io]") {
 }
 
 TEST_CASE("a fixed training mode holds in lamina's files only", "[io]") {
-  const io::KerasConfig written = io::to_keras_config(with_specs(small_model()), {});
+  const io::KerasConfig written = io::to_keras_config(with_specs(small_model()), {}, detail::registered_layer_class);
   CHECK(written.fixed_mode_layers == std::vector<std::string>{"'drop'"});
   CHECK(from_keras(written.json) == small_model());
   const Config unmarked = from_keras(edited(written.json, io::call_mark, "unknown"));
@@ -109,11 +114,11 @@ TEST_CASE("objects get Keras's envelope by their family", "[io]") {
   const Config metrics = Config::list({"accuracy", nullptr, Config::object("custom", "Mine", parse_yaml("{k: 2}"))});
   const Config compile = Config::map({{"optimizer", Config::object("optimizers", "Adam", Config::map())},
                                       {"metrics", Config::map({{"head", metrics}})}});
-  const Config json = io::to_keras_config(with_specs(small_model()), compile).json;
+  const Config json = io::to_keras_config(with_specs(small_model()), compile, detail::registered_layer_class).json;
   CHECK(json.at("compile_config") == parse_yaml(R"(
     optimizer: {module: keras.optimizers, class_name: Adam, config: {}, registered_name: null}
     metrics: {head: [accuracy, {module: null, class_name: Mine, config: {k: 2}, registered_name: Mine}]})"));
-  const Config back = io::from_keras_config(json).compile;
+  const Config back = io::from_keras_config(json, detail::registered_layer_class).compile;
   CHECK(back == parse_yaml("{optimizer: {Adam: {}}, metrics: {head: [accuracy, Mine: {k: 2}]}}"));
   CHECK(back.at("optimizer").family() == "optimizers");
   CHECK(back.at("metrics").at("head").items()[1].family() == "custom");

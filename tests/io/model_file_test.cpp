@@ -6,6 +6,7 @@
 
 #include "architectures.h"
 #include "containers/zip_archive.h"
+#include "core/base/layer_classes.h"
 #include "hdf5/hdf5_file.h"
 #include "helpers.h"
 
@@ -17,7 +18,7 @@ const std::string cases = test::source_path("tests/conformance/cases");
 std::string case_file(const std::string& name) { return fs::path(cases) / name / "model.keras"; }
 
 std::string read_refusal(const std::string& path) {
-  return refusal([&] { io::read_model_file(path); });
+  return refusal([&] { io::read_model_file(path, detail::registered_layer_class); });
 }
 
 bool same_weights(const io::Weights& a, const io::Weights& b) {
@@ -37,7 +38,7 @@ io::ModelFile writable(io::ModelFile model) {
 
 TEST_CASE("a file that Keras wrote is read into the form of a config", "[io]") {
   const std::string path = case_file("updates/nested_called_twice");
-  const io::ModelFile model = io::read_model_file(path);
+  const io::ModelFile model = io::read_model_file(path, detail::registered_layer_class);
   const Config graph = model.architecture.at("Functional");
   const std::vector<Config>& entries = graph.at("layers").items();
   REQUIRE(entries.size() == 4);
@@ -64,11 +65,11 @@ TEST_CASE("every conformance model comes back from a .keras file and from a chec
   for (const auto& entry : fs::recursive_directory_iterator(cases)) {
     if (entry.path().extension() != ".keras") continue;
     INFO(entry.path().string());
-    const io::ModelFile model = io::read_model_file(entry.path());
-    io::write_keras_file(folder / "x.keras", writable(model));
-    io::write_weights_file(folder / "x.weights.h5", writable(model));
+    const io::ModelFile model = io::read_model_file(entry.path(), detail::registered_layer_class);
+    io::write_keras_file(folder / "x.keras", writable(model), detail::registered_layer_class);
+    io::write_weights_file(folder / "x.weights.h5", writable(model), detail::registered_layer_class);
     for (const char* name : {"x.keras", "x.weights.h5"}) {
-      const io::ModelFile back = io::read_model_file(folder / name);
+      const io::ModelFile back = io::read_model_file(folder / name, detail::registered_layer_class);
       CHECK(back.architecture == model.architecture);
       CHECK(back.compile == model.compile);
       CHECK(same_weights(back.weights, model.weights));
@@ -85,16 +86,16 @@ TEST_CASE("types, scalars, long lists and lamina's additions come back", "[io]")
   model.weights["layers/a"] = {"größe", {tensor(0.1, DType::float64), tensor({1, 0}, DType::boolean)}};
   model.weights["layers/a"].values.push_back(tensor<float>({}, {0, 3}));
   for (int i = 0; i < 12; ++i) model.weights["optimizer"].values.push_back(tensor(i, DType::int32));
-  io::write_weights_file(folder / "a:b", model);
+  io::write_weights_file(folder / "a:b", model, detail::registered_layer_class);
 
-  const io::ModelFile back = io::read_model_file(folder / "a:b");
+  const io::ModelFile back = io::read_model_file(folder / "a:b", detail::registered_layer_class);
   CHECK(same_weights(back.weights, model.weights));
   CHECK(back.architecture.is_null());
   CHECK(back.extra_state == model.extra_state);
   CHECK(back.extra_arrays.at("rng").item<int64_t>() == INT64_MAX);
   CHECK(same_array(back.extra_arrays.at("rng/."), tensor(0.5)));
 
-  io::write_weights_file(folder / "again", back);
+  io::write_weights_file(folder / "again", back, detail::registered_layer_class);
   CHECK((content_of(folder / "again") == content_of(folder / "a:b")));
 }
 
@@ -110,8 +111,8 @@ TEST_CASE("long lists come back from arrays", "[io]") {
   const Config blobs = Config::list({std::string(1 << 16, 'A'), "B"});
   const io::ModelFile model = {.extra_state = Config::map({{"nested", Config::list({integers, reals})}}),
                                .attachments = Config::map({{"texts", texts}, {"blobs", blobs}})};
-  io::write_weights_file(folder / "x.h5", model);
-  const io::ModelFile back = io::read_model_file(folder / "x.h5");
+  io::write_weights_file(folder / "x.h5", model, detail::registered_layer_class);
+  const io::ModelFile back = io::read_model_file(folder / "x.h5", detail::registered_layer_class);
   CHECK((back.extra_state == model.extra_state && back.attachments == model.attachments));
   CHECK(io::Hdf5Reader(folder / "x.h5", io::Hdf5Reader::Reach::this_file).read_text("lamina/contents").size() < 1000);
 }
@@ -127,27 +128,32 @@ TEST_CASE("2,000 layers with long names are saved and loaded", "[io]") {
   }
   model.architecture = parse_yaml("Sequential: {name: m, trainable: true, input: {shape: [], dtype: bool, name: x}}");
   model.architecture.find("Sequential")->set("layers", layers);
-  io::write_weights_file(folder / "x.h5", writable(model));
-  const io::ModelFile back = io::read_model_file(folder / "x.h5");
+  io::write_weights_file(folder / "x.h5", writable(model), detail::registered_layer_class);
+  const io::ModelFile back = io::read_model_file(folder / "x.h5", detail::registered_layer_class);
   CHECK(back.architecture == model.architecture);
   CHECK(same_weights(back.weights, model.weights));
 }
 
 TEST_CASE("model files are read from several threads at once", "[io]") {
-  const auto read = [] { return io::read_model_file(case_file("core/convnet")).weights; };
+  const auto read = [] {
+    return io::read_model_file(case_file("core/convnet"), detail::registered_layer_class).weights;
+  };
   std::vector<std::future<io::Weights>> readers(4);
   for (auto& reader : readers) reader = std::async(std::launch::async, read);
   for (auto& reader : readers) CHECK(same_weights(reader.get(), read()));
 }
 
 TEST_CASE("weights that Keras saved on Windows have the usual paths", "[io]") {
-  const io::Weights weights = io::read_model_file(fixture("windows.weights.h5")).weights;
+  const io::Weights weights =
+      io::read_model_file(fixture("windows.weights.h5"), detail::registered_layer_class).weights;
   CHECK(same_array(weights.at("layers/dense").values.at(0), tensor({1, 1})));
 }
 
 TEST_CASE("a cut or damaged model file is refused", "[io]") {
   const Folder folder;
-  io::write_weights_file(folder / "x.h5", writable(io::read_model_file(case_file("core/dense"))));
+  io::write_weights_file(folder / "x.h5",
+                         writable(io::read_model_file(case_file("core/dense"), detail::registered_layer_class)),
+                         detail::registered_layer_class);
   for (const std::string& whole : {content_of(case_file("core/dense")), content_of(folder / "x.h5")}) {
     const std::string path = folder.add("cut", whole.substr(0, whole.size() / 2));
     CHECK(io::is_model_file(path));
@@ -171,14 +177,15 @@ TEST_CASE("any damaged byte of a checkpoint is refused", "[io]") {
     CAPTURE(place);
     std::string damaged = whole;
     damaged.at(place) = static_cast<char>(damaged[place] ^ (1 + engine() % 255));
-    CHECK_THROWS_AS(io::read_model_bytes(std::as_bytes(std::span(damaged)), "damaged"), InputError);
+    CHECK_THROWS_AS(io::read_model_bytes(std::as_bytes(std::span(damaged)), "damaged", detail::registered_layer_class),
+                    InputError);
   }
 }
 
 TEST_CASE("damage to the text of attributes is refused, or changes no more than a name", "[io]") {
   const std::string whole = io::ZipReader(case_file("core/dense")).read("model.weights.h5");
   const auto weights_in = [](const std::string& image) {
-    return io::read_model_bytes(std::as_bytes(std::span(image)), "weights").weights;
+    return io::read_model_bytes(std::as_bytes(std::span(image)), "weights", detail::registered_layer_class).weights;
   };
   const Tensor kernel = weights_in(whole).at("layers/dense").values.at(0);
   int refusals = 0;

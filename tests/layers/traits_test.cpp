@@ -10,6 +10,8 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
+#include "core/base/layer_classes.h"
+#include "keras/config/config.h"
 #include "layer_cases.h"
 
 namespace lamina::test {
@@ -39,6 +41,14 @@ struct AttendBody : LastInputBody {
   Tensors call_many(const Tensors& inputs, const CallArgs& /*args*/) override {
     return {inputs[0] * ops::cast(inputs[1].mask(), DType::float32)};
   }
+};
+
+struct ResumeBody : LayerBody<TraitOptions> {
+  static constexpr auto class_name = "Resume";
+  static constexpr std::array keywords = {"initial_state"};
+  static constexpr bool is_recurrent = true;
+
+  Tensor call(const Tensor& x, const CallArgs& args) override { return x - args.initial_state.at(0); }
 };
 
 struct IdsBody : LastInputBody {
@@ -125,6 +135,21 @@ TEST_CASE("a user's attention layer has its masks by name in Keras's files", "[t
   const Model model({x, mask}, LayerOf<AttendBody>()({x, x}, {.mask = {Tensor(), mask}}));
   CHECK_THAT(saved_json(model), Says(R"("kwargs":{"value_mask":)") && Says(R"("shapes_dict")"));
   CHECK(mismatch(reloaded(model)({tensor({{3, 4}}), tensor({{0, 1}}, DType::boolean)})[0], tensor({{0, 4}})) == "");
+}
+
+TEST_CASE("a user's recurrent layer takes the states that Keras passed by position", "[traits]") {
+  register_layer<LayerOf<ResumeBody>>();
+  const Tensor x = Input({.shape = {1}}), state = Input({.shape = {1}});
+  const Model model({x, state}, LayerOf<ResumeBody>()(x, {.initial_state = state}));
+  Config json = io::to_keras_config(model.config(), {}, detail::registered_layer_class).json;
+  std::vector<Config> layers = json.at("config").at("layers").items();
+  Config node = layers.back().at("inbound_nodes").items().at(0);
+  node.find("args")->push_back(node.find("kwargs")->take("initial_state"));
+  layers.back().set("inbound_nodes", Config::list({node}));
+  json.find("config")->set("layers", Config::list(layers));
+
+  const Network read = Network::from_config(io::from_keras_config(json, detail::registered_layer_class).architecture);
+  CHECK(read({tensor({{5}}), tensor({{3}})})[0].item<double>() == 2);
 }
 
 TEST_CASE("the ids that a user's layer reads are not rounded to its dtype", "[traits]") {

@@ -15,6 +15,7 @@
 #include "../support/heap.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
+#include "core/base/layer_classes.h"
 
 namespace lamina::test {
 namespace {
@@ -49,7 +50,7 @@ TEST_CASE("losses and their weights are saved in the outputs' order, which Keras
   const auto saved = [&](const CompileOptions& options) {
     model.compile(options);
     model.save(folder / "model.keras");
-    const Config settings = io::read_model_file(folder / "model.keras").compile;
+    const Config settings = io::read_model_file(folder / "model.keras", detail::registered_layer_class).compile;
     std::vector<Config> losses = settings.at("loss").items();
     for (Config& loss : losses) loss = loss.is_null() ? loss : loss.arguments().at("name");
     const Config* weights = settings.find("loss_weights");

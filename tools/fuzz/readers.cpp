@@ -91,12 +91,23 @@ void read_json(const std::string& bytes) {
                     [](const std::string& text, const char* name) { return parse_json(text, name); });
 }
 
-void read_keras3(const std::string& bytes) { from_keras_config(parse_json(bytes, "input")); }
+/// The fuzzer has no registry of layers. Parts of a name pick the traits, so that inputs reach all their combinations.
+LayerClass fuzzed_class(const std::string& name) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+  return {.takes_list = has("Add"),
+          .takes_query_and_value = has("Head"),
+          .is_recurrent = has("LSTM"),
+          .makes_mask = has("Mask"),
+          .tensor_keywords = {"attention_mask"},
+          .list_keywords = {"initial_state"}};
+}
+
+void read_keras3(const std::string& bytes) { from_keras_config(parse_json(bytes, "input"), fuzzed_class); }
 
 void read_keras2(const std::string& bytes) {
   const Config json = parse_json(bytes, "input");
   LayerNames names(json);
-  from_keras_config(upgraded_model(json, {"2.2.4", "tensorflow"}, names));
+  from_keras_config(upgraded_model(json, {"2.2.4", "tensorflow"}, names, fuzzed_class), fuzzed_class);
 }
 
 void read_override(const std::string& assignment) {

@@ -136,10 +136,10 @@ void EventFile::add_histogram(const std::string& tag, int64_t step, std::span<co
   add_summary(tagged(tag, [&](Message& summary) { summary.add_message(/*histo*/ 5, histogram_of(values)); }), step);
 }
 
-void EventFile::add_keras_model(const Config& architecture) {
+void EventFile::add_keras_model(const Config& architecture, LayerClasses classes) {
   const std::string tensor = message_of([&](Message& text) {
     text.add_enum(/*dtype*/ 1, /*DT_STRING*/ 7);
-    text.add_bytes(/*string_val*/ 8, to_json(to_keras_config(architecture, {}).json));
+    text.add_bytes(/*string_val*/ 8, to_json(to_keras_config(architecture, {}, classes).json));
   });
   const std::string metadata = message_of([](Message& message) {
     Message plugin(message, /*plugin_data*/ 1);

@@ -43,9 +43,9 @@ void write_archive(const fs::path& path, const ModelFile& model, const Config& k
 
 }  // namespace
 
-void write_keras_file(const fs::path& path, const ModelFile& model) {
+void write_keras_file(const fs::path& path, const ModelFile& model, LayerClasses classes) {
   located({path.string()}, [&] {
-    const KerasConfig config = to_keras_config(model.architecture, model.compile);
+    const KerasConfig config = to_keras_config(model.architecture, model.compile, classes);
     write_archive(path, model, config.json);
     if (config.fixed_mode_layers.empty()) return;
     warn(
@@ -54,10 +54,10 @@ void write_keras_file(const fs::path& path, const ModelFile& model) {
   });
 }
 
-void write_weights_file(const fs::path& path, const ModelFile& model) {
+void write_weights_file(const fs::path& path, const ModelFile& model, LayerClasses classes) {
   located({path.string()}, [&] {
     const Config json =
-        model.architecture.is_null() ? Config() : to_keras_config(model.architecture, model.compile).json;
+        model.architecture.is_null() ? Config() : to_keras_config(model.architecture, model.compile, classes).json;
     write_file(path, hdf5_image(model, json));
   });
 }

@@ -41,8 +41,11 @@ void mix_half_policies(Config& config) {
 class ModelReader {
  public:
   /// What lamina writes is not compressed, so it has fewer values than `stored_bytes`.
-  ModelReader(std::string origin, uint64_t stored_bytes, const ModelReading& reading)
-      : origin_(std::move(origin)), most_own_values_(most_json_values + stored_bytes), reading_(reading) {}
+  ModelReader(std::string origin, uint64_t stored_bytes, LayerClasses classes, const ModelReading& reading)
+      : origin_(std::move(origin)),
+        most_own_values_(most_json_values + stored_bytes),
+        classes_(classes),
+        reading_(reading) {}
 
   ModelFile of_hdf5(const ByteRange& bytes) {
     const Config json = read_hdf5(bytes);
@@ -106,7 +109,7 @@ class ModelReader {
   }
 
   void set_config(const Config& json) {
-    ModelConfig config = from_keras_config(json);
+    ModelConfig config = from_keras_config(json, classes_);
     model_.architecture = std::move(config.architecture);
     model_.compile = std::move(config.compile);
     mix_half_policies(model_.architecture);
@@ -115,7 +118,7 @@ class ModelReader {
   void set_old_config(const Config& json, const KerasRelease& release, LayerNames& names) {
     require(!release.version.starts_with("1.") && !release.version.starts_with("0."),
             "Keras {} wrote this file, and lamina reads those of Keras 2 and 3.", release.version);
-    set_config(upgraded_model(json, release, names).set_where({origin_}));
+    set_config(upgraded_model(json, release, names, classes_).set_where({origin_}));
   }
 
   DeferredArrays* deferred() const { return reading_.defers_training_state ? deferred_.get() : nullptr; }
@@ -191,6 +194,7 @@ class ModelReader {
 
   std::string origin_;
   size_t most_own_values_;
+  LayerClasses classes_;
   ModelReading reading_;
   std::shared_ptr<DeferredArrays> deferred_ = std::make_shared<DeferredArrays>();
   ModelFile model_;
@@ -198,13 +202,13 @@ class ModelReader {
 
 }  // namespace
 
-ModelFile read_model_file(const std::filesystem::path& path, const ModelReading& reading) {
+ModelFile read_model_file(const std::filesystem::path& path, LayerClasses classes, const ModelReading& reading) {
   refuse_foreign_model(path);
   return located({path.string()}, [&] {
     const ModelFormat format = model_format_of(path);
     std::error_code error;
     const uint64_t bytes = file_size(format == ModelFormat::folder ? path / "model.weights.h5" : path, error);
-    ModelReader reader(path, error ? 0 : bytes, reading);
+    ModelReader reader(path, error ? 0 : bytes, classes, reading);
     switch (format) {
       case ModelFormat::archive: return reader.of_parts(parts_in_archive(ZipReader(path)));
       case ModelFormat::folder: return reader.of_parts(parts_in_folder(path));
@@ -216,10 +220,11 @@ ModelFile read_model_file(const std::filesystem::path& path, const ModelReading&
   });
 }
 
-ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin, const ModelReading& reading) {
+ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin, LayerClasses classes,
+                           const ModelReading& reading) {
   return located({origin}, [&] {
     const std::string_view image(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-    ModelReader reader(origin, bytes.size(), reading);
+    ModelReader reader(origin, bytes.size(), classes, reading);
     if (image.starts_with("PK")) return reader.of_parts(parts_in_archive(ZipReader(bytes)));
     require(image.starts_with("\x89HDF"), no_model_file);
     return reader.of_hdf5(range_over(image));

@@ -35,10 +35,9 @@ Shape with_rows(Dim rows, Shape shape) {
 
 /// Whether a layer tells apart whole numbers that float32 does not.
 bool looks_up_ids(const Layer& layer) {
-  if (layer.class_name() == "IntegerLookup") return true;
-  if (layer.class_name() == "Embedding")
-    return layer.config().arguments().at("input_dim").as_integer() > most_float32_ids;
-  return std::ranges::any_of(layer.layers(), looks_up_ids);
+  if (!layer.traits().reads_ids) return std::ranges::any_of(layer.layers(), looks_up_ids);
+  const Config count = layer.config().arguments().take("input_dim");
+  return count.is_null() || count.as_integer() > most_float32_ids;
 }
 
 void check_inputs(const Model& model, const Encoding& encoding) {
@@ -217,7 +216,7 @@ void build_for(const Model& model, const Encoding& encoding) {
     if (!encoding.shape().empty()) model(Input({.shape = encoding.shape(), .dtype = dtype}));
     return;
   }
-  model(Input({.shape = {reader->class_name() == "StringLookup" ? Dim(1) : unknown}, .dtype = DType::int32}));
+  model(Input({.shape = {reader->traits().splits_text ? unknown : Dim(1)}, .dtype = DType::int32}));
 }
 
 bool has_units_for(int64_t classes, Dim units, const Loss& loss) {

@@ -15,15 +15,16 @@ namespace {
 /// An id past an Embedding's rows would stop the run at whichever step met it.
 void check_embeddings(const Model& model, size_t input) {
   const Layer reader = text_layer_of(model, input).value_or(Layer());
-  const Config arguments = reader.config().arguments();
-  if (arguments.at("output_mode") != Config("int") || arguments.at("vocabulary_size").is_null()) return;
+  Config arguments = reader.config().arguments();
+  const Config tokens = arguments.take("vocabulary_size");
+  if (arguments.take("output_mode") != Config("int") || tokens.is_null()) return;
   for (const CallSummary& call : calls_of(model)) {
-    if (!call.layer || call.class_name != "Embedding" || call.inputs != std::vector{reader.name()}) continue;
-    const int64_t rows = call.layer->config().arguments().at("input_dim").as_integer();
-    require(rows >= arguments.at("vocabulary_size").as_integer(),
-            "Embedding '{}' has an 'input_dim' of {}, but the vocabulary of '{}' has {} tokens. Raise it, or set "
+    if (!call.layer || !call.layer->traits().reads_ids || call.inputs != std::vector{reader.name()}) continue;
+    const Config rows = call.layer->config().arguments().take("input_dim");
+    require(rows.is_null() || rows.as_integer() >= tokens.as_integer(),
+            "{} '{}' has an 'input_dim' of {}, but the vocabulary of '{}' has {} tokens. Raise it, or set "
             "'max_tokens'.",
-            call.name, rows, reader.name(), arguments.at("vocabulary_size"));
+            call.class_name, call.name, rows, reader.name(), tokens);
   }
 }
 

@@ -48,7 +48,7 @@ void require_adapted(const Model& model) {
   }
   for (const AdaptableCall& call : adaptable_calls(model)) {
     if (as_adaptable(call.layer)->lacks_statistics())
-      refuse_layer(call.layer, call.layer.class_name() == "Normalization" ? "statistics" : "vocabulary");
+      refuse_layer(call.layer, call.layer.traits().is_lookup ? "vocabulary" : "statistics");
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/base/layer_classes.h"
 #include "core/datasets/dataset_state.h"
 #include "core/fit/array_split.h"
 #include "jobs/job_config.h"
@@ -55,13 +56,25 @@ bool has_input(const Config& model) {
   return !part_of(model, "input").is_null() || !part_of(model, "inputs").is_null();
 }
 
-/// Whether a layer in this part of a model tells apart whole numbers that float32 does not.
+/// Whether a layer of this class, with these arguments, tells apart whole numbers that float32 does not.
+bool reads_large_ids(const std::string& class_name, const Config& arguments) {
+  if (!layer_traits(class_name).reads_ids) return false;
+  Config count = part_of(arguments, "input_dim");
+  for (const ClassInfo& info : layer_registry().classes()) {
+    if (info.name != class_name || !info.arguments || !count.is_null()) continue;
+    const auto option = std::ranges::find(*info.arguments, "input_dim", &Argument::name);
+    if (option != info.arguments->end()) count = option->default_value;
+  }
+  return !count.is_number() || count.as_real() > most_float32_ids;
+}
+
+/// Whether this part of a model holds such a layer.
 bool has_id_lookup(const Config& config) {
   if (config.is_list()) return std::ranges::any_of(config.items(), has_id_lookup);
-  if (!config.is_map()) return config == Config("IntegerLookup");
-  const Config& rows = part_of(part_of(config, "Embedding"), "input_dim");
-  return config.find("IntegerLookup") != nullptr || (rows.is_number() && rows.as_real() > most_float32_ids) ||
-         std::ranges::any_of(config.keys(), [&](const std::string& key) { return has_id_lookup(config.at(key)); });
+  if (!config.is_map()) return config.is_text() && reads_large_ids(config.as_text(), {});
+  return std::ranges::any_of(config.keys(), [&](const std::string& key) {
+    return reads_large_ids(key, config.at(key)) || has_id_lookup(config.at(key));
+  });
 }
 
 /// A plain chain is built by its data, and needs no input before that.
@@ -80,9 +93,8 @@ bool is_plain_chain(const Config& model) {
 bool lacks_its_width(const Config& entry) {
   const std::string& name = entry.class_name();
   const Config &arguments = part_of(entry, name), &mode = part_of(arguments, "output_mode");
-  return (name == "TextVectorization" || name == "StringLookup" || name == "IntegerLookup") && !mode.is_null() &&
-         mode != Config("int") && part_of(arguments, "vocabulary").is_null() &&
-         part_of(arguments, "pad_to_max_tokens") != Config(true);
+  return layer_traits(name).is_lookup && !mode.is_null() && mode != Config("int") &&
+         part_of(arguments, "vocabulary").is_null() && part_of(arguments, "pad_to_max_tokens") != Config(true);
 }
 
 /// A table's other columns are an input beside its texts only if `features` lists them.
@@ -113,7 +125,8 @@ io::ModelFile base_of(const Config& model) {
   if (!file->is_text()) return {};
   io::ModelFile base = reading(*file, [](const std::string& path) {
     // Loading the model will say what is wrong with such a path.
-    return io::is_model_file(path) ? io::read_model_file(path, {.defers_training_state = true}) : io::ModelFile();
+    return io::is_model_file(path) ? io::read_model_file(path, registered_layer_class, {.defers_training_state = true})
+                                   : io::ModelFile();
   });
   for (auto& entry : base.weights) entry.second.values.clear();
   base.legacy_layers.reset();

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/base/layer_classes.h"
 #include "core/checks/dataset_check.h"
 #include "core/fit/hooks.h"
 #include "core/model/compile_config.h"
@@ -31,7 +32,7 @@ class ModelSteps final : public detail::Steps, public Trainee {
     return optimizer != nullptr ? std::vector{*optimizer} : std::vector<Optimizer>();
   }
   void save_checkpoint(const std::string& path) const override {
-    io::write_weights_file(path, detail::checkpoint_of(model_));
+    io::write_weights_file(path, detail::checkpoint_of(model_), detail::registered_layer_class);
   }
   const Model* as_model() const override { return &model_; }
 

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <mutex>
 
+#include "core/base/layer_classes.h"
 #include "core/checks/suspects.h"
 #include "run/saving/saving.h"
 
@@ -184,8 +185,9 @@ Predictor::Predictor(const std::string& path, const PredictorOptions& options)
 
 Predictor Predictor::from_bytes(std::span<const std::byte> file, const PredictorOptions& options) {
   const std::string origin = "the model's bytes";
-  const Model model =
-      detail::model_from(io::read_model_bytes(file, origin, {.defers_training_state = true}), origin, false);
+  const Model model = detail::model_from(
+      io::read_model_bytes(file, origin, detail::registered_layer_class, {.defers_training_state = true}), origin,
+      false);
   return Predictor(model, options);
 }
 

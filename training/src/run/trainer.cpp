@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "core/base/layer_classes.h"
 #include "core/model/model_state.h"
 #include "run/fit.h"
 #include "run/tracked_state.h"
@@ -196,10 +197,12 @@ std::vector<Optimizer> Trainer::optimizers() const {
   return all;
 }
 
-void Trainer::save_checkpoint(const std::string& path) const { io::write_weights_file(path, tracked_->snapshot()); }
+void Trainer::save_checkpoint(const std::string& path) const {
+  io::write_weights_file(path, tracked_->snapshot(), detail::registered_layer_class);
+}
 
 void Trainer::load_checkpoint(const std::string& path) {
-  const io::ModelFile file = io::read_model_file(path);
+  const io::ModelFile file = io::read_model_file(path, detail::registered_layer_class);
   located({path}, [&] { tracked_->restoration(file).commit(); });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <map>
 
 #include "keras/config/config.h"
 
@@ -9,15 +11,6 @@ namespace lamina::io {
 namespace {
 
 constexpr std::array<const char*, 3> attention_inputs = {"query", "value", "key"};
-
-bool takes_list(std::string_view class_name) {
-  return is_one_of(class_name, {"Add", "AdditiveAttention", "Attention", "Average", "Concatenate", "Dot", "Maximum",
-                                "Minimum", "Multiply", "Subtract", "ops.Concatenate", "ops.Stack"});
-}
-
-bool takes_query_and_value(std::string_view class_name) {
-  return is_one_of(class_name, {"MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention"});
-}
 
 /// Keras hands a call's keywords to `compute_output_spec` when its model is called at another shape, and these classes
 /// take no `training` there. Their `call` takes no mask either, so they need no keyword to keep it out of the graph.
@@ -126,9 +119,9 @@ class CallReader {
 };
 
 /// Leaves only the inputs among `arguments`, and none of them among `keywords`. Returns the names of those moved.
-Config separate_inputs(const std::string& class_name, std::vector<Config>& arguments, Config& keywords) {
+Config separate_inputs(const LayerClass& traits, std::vector<Config>& arguments, Config& keywords) {
   Config moved = Config::list();
-  if (takes_query_and_value(class_name)) {
+  if (traits.takes_query_and_value) {
     for (size_t i = arguments.size(); i < attention_inputs.size(); ++i) {
       arguments.push_back(keywords.take(attention_inputs.at(i)));
       if (!arguments.back().is_null()) moved.push_back(attention_inputs.at(i));
@@ -138,31 +131,34 @@ Config separate_inputs(const std::string& class_name, std::vector<Config>& argum
   for (const char* first : {"inputs", "sequences", "x"}) {
     if (arguments.empty() && keywords.find(first) != nullptr) arguments.push_back(keywords.take(first));
   }
-  if (is_recurrent_class(class_name) && arguments.size() == 2) {
+  if (traits.is_recurrent && arguments.size() == 2) {
     keywords.set("initial_state", arguments.back());
     arguments.pop_back();
   }
   return moved;
 }
 
-Config read_keywords(const Config& node, Config keywords, const std::string& class_name, const CallReader& reader) {
+Config read_keywords(const Config& node, Config keywords, const LayerClass& traits, const CallReader& reader) {
   // Keras 3 replaces a saved `training` by the mode of the step.
   keywords.take("training");
   const Config& mark = optional_at(node, call_mark);
   if (!optional_at(mark, "training").is_null()) keywords.set("training", mark.at("training"));
-  if (takes_query_and_value(class_name)) {
+  if (traits.takes_query_and_value) {
     Config masks = Config::list();
     for (const std::string input : attention_inputs) masks.push_back(keywords.take(input + "_mask"));
-    keywords.set("mask", std::move(masks));
+    // A layer that was saved before it was registered has a plain `mask`.
+    if (optional_at(keywords, "mask").is_null()) keywords.set("mask", std::move(masks));
   }
   Config call = Config::map();
   for (const std::string& key : sorted_keys(keywords)) {
-    Config value = keywords.at(key);
-    if (key == "mask" || key == "initial_state" || key == "attention_mask" || !histories_in(value).empty()) {
+    Config value = untupled(keywords.at(key));
+    const bool is_one = std::ranges::count(traits.tensor_keywords, key) > 0;
+    const bool is_list = key == "mask" || std::ranges::count(traits.list_keywords, key) > 0;
+    if (is_one || is_list || !histories_in(value).empty()) {
       std::vector<Config> tensors = reader.flat(value).items();
       while (!tensors.empty() && tensors.back().is_null()) tensors.pop_back();
       if (tensors.empty()) continue;
-      value = key == "attention_mask" ? tensors.front() : Config::list(std::move(tensors));
+      value = is_one && tensors.size() == 1 ? tensors.front() : Config::list(std::move(tensors));
     }
     if (!value.is_null()) call.set(key, std::move(value));
   }
@@ -176,8 +172,8 @@ size_t input_count(const Config& entry) {
 }
 
 /// What a layer of this class is called or built with, given an item for each input.
-Config first_argument(std::string_view class_name, std::vector<Config> items) {
-  return takes_list(class_name) ? Config::list(std::move(items)) : one_or_list(std::move(items));
+Config first_argument(const LayerClass& traits, std::vector<Config> items) {
+  return traits.takes_list ? Config::list(std::move(items)) : one_or_list(std::move(items));
 }
 
 /// Stacked cells take a list of states for each cell.
@@ -195,36 +191,46 @@ Config nested_states(const Config& layer, const std::vector<Config>& states) {
   return next == states.size() ? nested : Config::list(states);
 }
 
-/// Turns names and constants into Keras's tensors. They must come in the order of the entry's `specs`.
+/// Turns names and constants into Keras's tensors, with the entry's `specs`.
 class CallWriter {
  public:
   CallWriter(const Config& entry, const std::function<Config(const std::string&)>& history_of)
-      : specs_(entry.at("specs").items()), history_of_(history_of) {}
+      : history_of_(history_of) {
+    for (const Config& spec : entry.at("specs").items()) {
+      const Config& keyword = optional_at(spec, "keyword");
+      specs_[keyword.is_null() ? "" : keyword.as_text()].push_back(&spec);
+    }
+  }
 
-  std::vector<Config> tensors(const Config& operands) {
+  bool holds_tensors(const std::string& keyword) const { return specs_.contains(keyword); }
+
+  /// Without a keyword, the operands are the call's inputs.
+  std::vector<Config> tensors(const Config& operands, const std::string& keyword = "") {
     std::vector<Config> written;
     if (operands.is_null()) return written;
-    for (const Config& operand : operands.one_or_more()) written.push_back(operand.is_null() ? operand : one(operand));
+    for (const Config& operand : operands.one_or_more())
+      written.push_back(operand.is_null() ? operand : one(operand, specs_[keyword]));
     return written;
   }
 
  private:
-  Config one(const Config& operand) {
-    require(next_ < specs_.size(), "a call has more tensors than specs.");
-    const Config& spec = specs_[next_++];
+  Config one(const Config& operand, std::deque<const Config*>& specs) const {
+    require(!specs.empty(), "a call has more tensors than specs.");
+    const Config& spec = *specs.front();
+    specs.pop_front();
     if (!operand.is_text()) return operand.is_map() ? marked("__tensor__", operand) : operand;
     return marked("__keras_tensor__", Config::map({{"shape", spec.at("shape")},
                                                    {"dtype", spec.at("dtype")},
                                                    {"keras_history", history_of_(operand.as_text())}}));
   }
 
-  const std::vector<Config>& specs_;
+  /// The specs that no operand has used yet, by their keywords.
+  std::map<std::string, std::deque<const Config*>> specs_;
   const std::function<Config(const std::string&)>& history_of_;
-  size_t next_ = 0;
 };
 
 Config write_op_call(const Config& entry, const std::string& class_name, std::vector<Config> inputs) {
-  if (takes_list(class_name)) inputs = {Config::list(inputs)};
+  if (is_one_of(class_name, {"ops.Concatenate", "ops.Stack"})) inputs = {Config::list(inputs)};
   if (class_name == "ops.GetItem") inputs.push_back(write_key(entry.at("key")));
   Config keywords = Config::map();
   if (class_name == "ops.Pad") keywords.set("constant_values", optional_at(entry, "constant_values"));
@@ -232,20 +238,15 @@ Config write_op_call(const Config& entry, const std::string& class_name, std::ve
 }
 
 /// A model whose inputs are a dict takes them so. Its `input_layers` has the keys.
-Config structured(const std::string& class_name, const Config& layer, std::vector<Config> items) {
+Config structured(const LayerClass& traits, const Config& layer, std::vector<Config> items) {
   const Config& ends = optional_at(layer.at("config"), "input_layers");
-  if (!ends.is_map()) return first_argument(class_name, std::move(items));
+  if (!ends.is_map()) return first_argument(traits, std::move(items));
   Config map = Config::map();
   for (size_t i = 0; i < items.size(); ++i) map.set(ends.keys().at(i), std::move(items[i]));
   return map;
 }
 
 }  // namespace
-
-bool is_recurrent_class(std::string_view class_name) {
-  return is_one_of(class_name,
-                   {"RNN", "SimpleRNN", "LSTM", "GRU", "Bidirectional", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D"});
-}
 
 std::vector<std::string> call_arguments_of_op(const std::string& class_name) {
   if (class_name == "ops.GetItem") return {"key"};
@@ -259,7 +260,7 @@ std::vector<const Config*> histories_in(const Config& node) {
   return histories;
 }
 
-void read_call(const Config& node, const std::string& class_name, const std::string& layer,
+void read_call(const Config& node, const std::string& class_name, const LayerClass& traits, const std::string& layer,
                const std::function<std::string(const Config&)>& name_of, Config& entry) {
   const CallReader reader(layer, name_of);
   Config keywords = optional_at(node, "kwargs"), by_keyword = Config::list();
@@ -273,7 +274,7 @@ void read_call(const Config& node, const std::string& class_name, const std::str
       for (const std::string& key : keywords.keys()) entry.set(key, keywords.at(key));
       keywords = {};
     } else {
-      by_keyword = separate_inputs(class_name, arguments, keywords);
+      by_keyword = separate_inputs(traits, arguments, keywords);
     }
     std::vector<Config> inputs;
     for (const Config& argument : arguments) {
@@ -284,23 +285,28 @@ void read_call(const Config& node, const std::string& class_name, const std::str
     entry.set("inputs", Config::list(std::move(inputs)));
   }
   if (!by_keyword.items().empty()) entry.set("by_keyword", std::move(by_keyword));
-  Config call = read_keywords(node, std::move(keywords), class_name, reader);
+  Config call = read_keywords(node, std::move(keywords), traits, reader);
   if (!call.keys().empty()) entry.set("call", std::move(call));
 }
 
-Config write_call(const Config& entry, const std::string& class_name, const Config& layer,
+Config write_call(const Config& entry, const std::string& class_name, const LayerClass& traits, const Config& layer,
                   const std::function<Config(const std::string&)>& history_of) {
   CallWriter writer(entry, history_of);
   std::vector<Config> inputs = writer.tensors(entry.at("inputs"));
   if (is_op_class(class_name)) return write_op_call(entry, class_name, std::move(inputs));
 
   Config keywords = entry.find("call") != nullptr ? entry.at("call") : Config::map();
-  std::vector<Config> masks = writer.tensors(keywords.take("mask"));
-  const std::vector<Config> states = writer.tensors(keywords.take("initial_state"));
-  if (!states.empty()) keywords.set("initial_state", nested_states(layer, states));
-  for (Config& mask : writer.tensors(keywords.take("attention_mask"))) keywords.set("attention_mask", std::move(mask));
+  std::vector<Config> masks = writer.tensors(keywords.take("mask"), "mask");
+  for (const std::string& key : keywords.keys()) {
+    if (!writer.holds_tensors(key)) continue;
+    Config& value = *keywords.find(key);
+    const std::vector<Config> tensors = writer.tensors(value, key);
+    value = value.is_list() ? Config::list(tensors) : tensors.at(0);
+  }
+  if (Config* states = keywords.find("initial_state"); states != nullptr && states->is_list())
+    *states = nested_states(layer, states->items());
 
-  if (takes_query_and_value(class_name)) {
+  if (traits.takes_query_and_value) {
     for (size_t i = 0; i < masks.size(); ++i) {
       if (!masks[i].is_null()) keywords.set(format_text("{}_mask", attention_inputs.at(i)), masks[i]);
     }
@@ -312,9 +318,9 @@ Config write_call(const Config& entry, const std::string& class_name, const Conf
   } else {
     if (!masks.empty()) {
       masks.resize(inputs.size());
-      keywords.set("mask", structured(class_name, layer, std::move(masks)));
+      keywords.set("mask", structured(traits, layer, std::move(masks)));
     }
-    inputs = {structured(class_name, layer, inputs)};
+    inputs = {structured(traits, layer, inputs)};
   }
 
   const Config training = optional_at(keywords, "training");
@@ -327,14 +333,13 @@ Config write_call(const Config& entry, const std::string& class_name, const Conf
   return node;
 }
 
-Config build_config(const Config& entry, const std::string& class_name) {
+Config build_config(const Config& entry, const std::string& class_name, const LayerClass& traits) {
   // A model that knows its inputs builds itself.
   if (entry.find("specs") == nullptr || class_name == "Functional" || is_op_class(class_name)) return {};
   std::vector<Config> shapes;
   for (const Config& spec : entry.at("specs").items()) shapes.push_back(spec.at("shape"));
   shapes.resize(input_count(entry));
-  if (!takes_query_and_value(class_name))
-    return Config::map({{"input_shape", first_argument(class_name, std::move(shapes))}});
+  if (!traits.takes_query_and_value) return Config::map({{"input_shape", first_argument(traits, std::move(shapes))}});
   Config by_name = Config::map();
   for (size_t i = 0; i < shapes.size(); ++i) by_name.set(format_text("{}_shape", attention_inputs.at(i)), shapes[i]);
   return Config::map({{"shapes_dict", std::move(by_name)}});

@@ -4,6 +4,7 @@
 // of model and InputLayer: all other arguments pass through. calls.h knows how each class is called.
 
 #include <lamina/graph/config.h>
+#include <lamina/io/detail/layer_classes.h>
 
 #include <algorithm>
 #include <string>
@@ -18,14 +19,14 @@ struct ModelConfig {
   Config compile = {};
 };
 /// All of the result is located where `json` is.
-ModelConfig from_keras_config(const Config& json);
+ModelConfig from_keras_config(const Config& json, LayerClasses classes);
 
 struct KerasConfig {
   Config json = {};
   /// Names of the layers with a call that fixes `training`, which Keras 3 does not honour.
   std::vector<std::string> fixed_mode_layers = {};
 };
-KerasConfig to_keras_config(const Config& architecture, const Config& compile);
+KerasConfig to_keras_config(const Config& architecture, const Config& compile, LayerClasses classes);
 
 // Keys that lamina adds where Keras looks for none.
 
@@ -70,8 +71,8 @@ Config with_each(const Config& json, const Change& change) {
 }
 
 /// Whether a layer of this class and with these arguments makes a mask.
-inline bool makes_mask(std::string_view class_name, const Config& arguments) {
-  return class_name == "Masking" || optional_at(arguments, "mask_zero") == Config(true);
+inline bool makes_mask(const LayerClass& traits, const Config& arguments) {
+  return traits.makes_mask || optional_at(arguments, "mask_zero") == Config(true);
 }
 
 /// One item alone, as Keras writes a model's only input or output.

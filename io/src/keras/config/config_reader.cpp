@@ -138,10 +138,11 @@ class Results {
   std::set<std::string> taken_names_;
 };
 
-/// Whether Keras 3 wrote this layer, and calls it with an `initial_state` but without a `mask`.
+/// Whether Keras 3 wrote this recurrent layer, and calls it with an `initial_state` but without a `mask`.
 bool has_states_from_keras3(const Config& layer) {
   const Config& nodes = optional_at(layer, "inbound_nodes");
-  if (!is_recurrent_class(class_of(layer)) || !nodes.is_list() || layer.find(keeps_masks_mark) != nullptr) return false;
+  // Only Keras's own classes have the option `keras3_masks`.
+  if (family_of(layer) == "custom" || !nodes.is_list() || layer.find(keeps_masks_mark) != nullptr) return false;
   // The first release wrote no mark, but it ended a layer's arguments with its name, which Keras puts first.
   const std::vector<std::string>& keys = layer.at("config").keys();
   if (keys.empty() || keys.back() == "name") return false;
@@ -156,11 +157,11 @@ bool has_states_from_keras3(const Config& layer) {
 
 class Reader {
  public:
-  explicit Reader(const Config& model) : root_(&model) {
+  Reader(const Config& model, LayerClasses classes) : root_(&model), classes_(classes) {
     std::vector<const Config*> layers;
     list_layers(model, layers);
     makes_masks_ = std::ranges::any_of(
-        layers, [](const Config* layer) { return makes_mask(class_of(*layer), layer->at("config")); });
+        layers, [&](const Config* layer) { return makes_mask(classes(class_of(*layer)), layer->at("config")); });
     find_shared_layers(layers);
   }
 
@@ -180,8 +181,8 @@ class Reader {
       object.find(name)->set("erases_input_masks", true);
     if (json.find(adds_to_loss_mark) != nullptr) object.find(object.class_name())->set("adds_to_loss", true);
     if (json.find(keras2_masks_mark) != nullptr) object.find(object.class_name())->set("keras2_masks", true);
-    if (json.find(keras3_masks_mark) != nullptr ||
-        (makes_masks_ && !detail::FirstDefaults::apply() && has_states_from_keras3(json)))
+    if (json.find(keras3_masks_mark) != nullptr || (makes_masks_ && !detail::FirstDefaults::apply() &&
+                                                    classes_(name).is_recurrent && has_states_from_keras3(json)))
       object.find(object.class_name())->set("keras3_masks", true);
     if (const auto shared = shared_.find(&json); shared != shared_.end()) {
       object.find(object.class_name())->set("shared", shared->second);
@@ -263,7 +264,7 @@ class Reader {
       }
       Config call = entry(layer);
       const Config node = Config::map({{call_mark, optional_at(layer, call_mark)}});
-      read_call(node, class_of(layer), name_of(layer), {}, *call.find(call.class_name()));
+      read_call(node, class_of(layer), classes_(class_of(layer)), name_of(layer), {}, *call.find(call.class_name()));
       entries.push_back(std::move(call));
     }
     const Config& built_for = untupled(optional_at(envelope.at("config"), "build_input_shape"));
@@ -288,7 +289,7 @@ class Reader {
       Config& arguments = *call.find(call.class_name());
       arguments.set("name", results.add_call(name));
       const auto result_name = [&](const Config& history) { return results.name(History(history)); };
-      read_call(nodes[index], entry_class_of(layer), name, result_name, arguments);
+      read_call(nodes[index], entry_class_of(layer), classes_(entry_class_of(layer)), name, result_name, arguments);
       entries.push_back(std::move(call));
     }
     return true;
@@ -341,18 +342,19 @@ class Reader {
   }
 
   const Config* root_;
+  LayerClasses classes_;
   bool makes_masks_ = false;
   std::map<const Config*, int64_t> shared_;
 };
 
 }  // namespace
 
-ModelConfig from_keras_config(const Config& json) {
+ModelConfig from_keras_config(const Config& json, LayerClasses classes) {
   require(is_envelope(json), "the file's config describes no Keras model.");
   require(is_model_class(class_of(json)),
           "the model is of the class {}, whose code is in Python. lamina reads Sequential and Functional models.",
           class_of(json));
-  Reader reader(json);
+  Reader reader(json, classes);
   const Config architecture = reader.model(json);
   require(class_of(json) != "Sequential" || architecture.at("Sequential").find("input") != nullptr,
           "the model was saved before it was built, so it has no input shape and no weights.");

@@ -93,6 +93,8 @@ class Graph {
 
 class Writer {
  public:
+  explicit Writer(LayerClasses classes) : classes_(classes) {}
+
   const std::vector<std::string>& fixed_mode_layers() const { return fixed_mode_layers_; }
 
   Config value(const Config& config) {
@@ -125,11 +127,11 @@ class Writer {
       const bool adds_to_loss = arguments.take("adds_to_loss") == Config(true);
       json = envelope("keras." + family, class_name, value(arguments));
       if (adds_to_loss) json.set(adds_to_loss_mark, true);
-      if (keeps_masks || (is_recurrent_class(class_name) && !has_keras3_masks)) json.set(keeps_masks_mark, true);
+      if (keeps_masks || (classes_(class_name).is_recurrent && !has_keras3_masks)) json.set(keeps_masks_mark, true);
       if (has_keras2_masks) json.set(keras2_masks_mark, true);
       if (has_keras3_masks) json.set(keras3_masks_mark, true);
-      makes_masks_ |= makes_mask(class_name, arguments);
     }
+    makes_masks_ |= makes_mask(classes_(class_name), arguments);
 
     if (is_repeat) nodes_made_ = nodes_before;
     if (!shared.is_null()) {
@@ -149,7 +151,7 @@ class Writer {
   Config layer(const Config& entry) {
     const std::string& class_name = entry.class_name();
     Config arguments = entry.arguments();
-    const Config built_from = build_config(arguments, class_name);
+    const Config built_from = build_config(arguments, class_name, classes_(class_name));
     for (const char* key : {"specs", "call", "by_keyword"}) arguments.take(key);
     if (optional_at(arguments, "inputs").is_list()) arguments.take("inputs");
     Config json = object(entry.family().empty() ? "layers" : entry.family(), class_name, std::move(arguments));
@@ -198,7 +200,8 @@ class Writer {
     const Config& arguments = entry.at(entry.class_name());
     const std::string& layer_name = arguments.at(is_reuse ? "layer" : "name").as_text();
     Graph::Layer& called = graph.layer(layer_name);
-    Config node = write_call(arguments, is_reuse ? called.class_name() : entry.class_name(), called.json,
+    const std::string& class_name = is_reuse ? called.class_name() : entry.class_name();
+    Config node = write_call(arguments, class_name, classes_(class_name), called.json,
                              [&](const std::string& name) { return graph.history(name); });
     // Keras adds the ops that compute the masks of a Functional's inputs whatever other keywords the call has.
     Config& keywords = *node.find("kwargs");
@@ -245,7 +248,8 @@ class Writer {
     return envelope("keras.src.models.functional", "Functional", std::move(config), "Functional");
   }
 
-  /// By shared id, for each shared layer so far.
+  LayerClasses classes_;
+  /// How many nodes each shared layer has so far, by its shared id.
   std::map<int64_t, int64_t> nodes_made_;
   std::vector<std::string> fixed_mode_layers_;
   bool makes_masks_ = false;
@@ -268,10 +272,10 @@ Config with_metric_lists(Config compile) {
 
 }  // namespace
 
-KerasConfig to_keras_config(const Config& architecture, const Config& compile) {
+KerasConfig to_keras_config(const Config& architecture, const Config& compile, LayerClasses classes) {
   require(is_model_class(architecture.class_name()), "a model is Sequential or Functional, not {}.",
           architecture.class_name());
-  Writer writer;
+  Writer writer(classes);
   Config json = writer.object("models", architecture.class_name(), architecture.arguments());
   if (!compile.is_null()) json.set("compile_config", with_metric_lists(writer.value(compile)));
   return {std::move(json), writer.fixed_mode_layers()};

@@ -2,6 +2,7 @@
 
 // Keras 2's files, and the `.h5` files that Keras 3 writes in their layout. Their JSON becomes Keras 3's.
 
+#include <lamina/io/detail/layer_classes.h>
 #include <lamina/io/detail/model_file.h>
 
 #include <set>
@@ -33,7 +34,7 @@ class LayerNames {
 };
 
 /// `model` with its `compile_config`, if any, as Keras 3 writes it in a `.keras` file.
-Config upgraded_model(const Config& model, const KerasRelease& release, LayerNames& names);
+Config upgraded_model(const Config& model, const KerasRelease& release, LayerNames& names, LayerClasses classes);
 /// Renames, converts or drops a class's old arguments. One that has no counterpart stays, and is refused later.
 void upgrade_arguments(std::string& class_name, Config& arguments);
 /// Replaces an upgraded UpSampling2D of `model` whose bilinear interpolation was not today's, or refuses it.

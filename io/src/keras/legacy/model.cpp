@@ -2,7 +2,6 @@
 
 #include <lamina/graph/detail/first_defaults.h>
 
-#include "keras/config/calls.h"
 #include "keras/legacy/legacy.h"
 
 namespace lamina::io {
@@ -53,8 +52,8 @@ Config implied_input(const Config& first) {
 
 class Upgrader {
  public:
-  Upgrader(const Config& model, const KerasRelease& release, LayerNames& names)
-      : model_(model), release_(release), is_keras2_(release.is_keras2()), names_(names) {}
+  Upgrader(const Config& model, const KerasRelease& release, LayerNames& names, LayerClasses classes)
+      : model_(model), release_(release), is_keras2_(release.is_keras2()), names_(names), classes_(classes) {}
 
   Config network(const Config& json) {
     const bool is_sequential = class_of(json) == "Sequential";
@@ -168,7 +167,7 @@ class Upgrader {
       return node_of(std::move(op.arguments), std::move(op.keywords));
     }
     std::vector<Config> arguments = {inputs};
-    if (is_recurrent_class(class_of(layer)) && inputs.is_list() && inputs.items().size() > 1) {
+    if (classes_(class_of(layer)).is_recurrent && inputs.is_list() && inputs.items().size() > 1) {
       arguments = {inputs.items()[0]};
       keywords.set("initial_state", Config::list({inputs.items().begin() + 1, inputs.items().end()}));
     }
@@ -224,6 +223,7 @@ class Upgrader {
   const KerasRelease& release_;
   bool is_keras2_;
   LayerNames& names_;
+  LayerClasses classes_;
 };
 
 std::vector<std::string> output_names(const Config& model) {
@@ -266,11 +266,11 @@ std::string LayerNames::of(const std::string& name) {
   return found->second;
 }
 
-Config upgraded_model(const Config& model, const KerasRelease& release, LayerNames& names) {
+Config upgraded_model(const Config& model, const KerasRelease& release, LayerNames& names, LayerClasses classes) {
   // The reader says what is wrong with any other.
   if (!is_network(model)) return model;
   const Config plain = without_wrappers(model);
-  Config json = Upgrader(plain, release, names).network(plain);
+  Config json = Upgrader(plain, release, names, classes).network(plain);
   std::vector<std::string> outputs = plain.at("config").is_map() ? output_names(plain) : std::vector<std::string>();
   for (std::string& name : outputs) name = names.of(name);
   Config settings = upgraded_compile(optional_at(plain, "compile_config"), outputs);

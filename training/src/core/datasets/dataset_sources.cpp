@@ -75,7 +75,7 @@ std::function<Config()> identity_by_values(DatasetState source) {
   };
 }
 
-DatasetState state_of(Data arrays) {
+DatasetState state_of_arrays(Data arrays) {
   DatasetState state = {.read = reader_of(arrays), .source_rows = rows_of(arrays)};
   state.arrays = std::move(arrays);
   state.identity = identity_by_values(state);
@@ -130,7 +130,7 @@ Dataset dataset_of(const NamedData& arrays) {
     return values;
   };
   const Data loaded = {take_values(names.x), take_values(names.y), take_values(names.sample_weight)};
-  DatasetState state = streams ? DatasetState{reader_of(arrays), arrays.x[0].shape()[0]} : state_of(loaded);
+  DatasetState state = streams ? DatasetState{reader_of(arrays), arrays.x[0].shape()[0]} : state_of_arrays(loaded);
   if (streams) {
     state.identity = identity_by_values(state);
     state.prefetch = 1;
@@ -140,7 +140,7 @@ Dataset dataset_of(const NamedData& arrays) {
 }
 
 Dataset with_arrays(const Dataset& dataset, Data arrays) {
-  DatasetState state = dataset.state(), source = state_of(std::move(arrays));
+  DatasetState state = dataset.state(), source = state_of_arrays(std::move(arrays));
   state.read = std::move(source.read);
   state.identity = std::move(source.identity);
   state.arrays = std::move(source.arrays);
@@ -195,7 +195,7 @@ Config DataDigest::config() const {
 
 }  // namespace detail
 
-Dataset::Dataset(Data arrays) : Dataset(detail::state_of(std::move(arrays))) {}
+Dataset::Dataset(Data arrays) : Dataset(detail::state_of_arrays(std::move(arrays))) {}
 
 Dataset Dataset::from_files(const DataFiles& files) {
   const auto opened = [](const std::vector<std::string>& sources) {

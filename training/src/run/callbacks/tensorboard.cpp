@@ -6,6 +6,7 @@
 #include <chrono>
 #include <map>
 
+#include "core/base/layer_classes.h"
 #include "core/fit/hooks.h"
 #include "run/callbacks/monitor.h"
 
@@ -30,7 +31,7 @@ class TensorBoardBody final : public detail::Resumable, public detail::FileWrite
     const Model* model = progress.trainee->as_model();
     if (!options_.write_graph || model == nullptr || files().train.bytes() > 0) return;
     try {
-      files().train.add_keras_model(model->config());
+      files().train.add_keras_model(model->config(), detail::registered_layer_class);
     } catch (const InputError& error) {
       warn(format_text("TensorBoard gets no graph: {}", error.cause()));
     }

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <set>
 
+#include "core/base/layer_classes.h"
 #include "core/optimizers/state.h"
 #include "core/parallel/carried_state.h"
 #include "report/run_report.h"
@@ -41,12 +42,12 @@ std::optional<io::ModelFile> checkpoint_in(const fs::path& folder) {
   in_parallel([&] {
     if (!first_rank_sees(path)) return;
     if (!is_data_parallel()) {
-      file = io::read_model_file(path);
+      file = io::read_model_file(path, registered_layer_class);
       return;
     }
     // The other ranks need not see the folder.
     const std::string bytes = from_first_rank(is_follower() ? "" : io::read_file(path));
-    file = io::read_model_bytes(std::as_bytes(std::span(bytes)), path);
+    file = io::read_model_bytes(std::as_bytes(std::span(bytes)), path, registered_layer_class);
   });
   return file;
 }
@@ -290,7 +291,7 @@ void RunFolder::submit(Checkpoint checkpoint) {
   writer_.submit(checkpoint_order, [this, checkpoint = std::move(checkpoint)]() mutable {
     checkpoint.state.history = history(checkpoint.recorded_epochs);
     add_run_state(checkpoint.state, checkpoint.file);
-    writing([&] { io::write_weights_file(folder_ / checkpoint_name, checkpoint.file); });
+    writing([&] { io::write_weights_file(folder_ / checkpoint_name, checkpoint.file, registered_layer_class); });
   });
 }
 

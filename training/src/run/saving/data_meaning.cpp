@@ -46,7 +46,7 @@ void collect_lookups(const Config& arguments, const NameChain& holders, std::vec
     if (own.find("name") == nullptr || !own.at("name").is_text()) return;
     NameChain names = holders;
     names.push_back(own.at("name").as_text());
-    if (layer.class_name() == "TextVectorization" || layer.class_name().ends_with("Lookup"))
+    if (layer_traits(layer.class_name()).is_lookup)
       return found.push_back({std::move(names), layer.class_name(), &own});
     collect_lookups(own, names, found);
   };

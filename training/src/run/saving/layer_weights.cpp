@@ -72,7 +72,7 @@ class NamedGroups {
 
   std::optional<std::string> anywhere(const Layer& layer) const {
     const std::vector<std::string> paths = paths_named(layer.name());
-    require(paths.size() <= 1 || layer.weights().empty() || is_network(layer),
+    require(paths.size() <= 1 || layer.weights().empty() || layer.traits().is_model,
             "the file has several layers named '{}': {}.", layer.name(), paths);
     return paths.size() == 1 ? std::optional(paths[0]) : std::nullopt;
   }
@@ -166,7 +166,7 @@ void take_legacy_by_name(Taker& taker, const Layer& model, const LegacyNames& sa
       take_legacy_layer(taker, layer, *found->second);
     } else if (matching == Matching::own_file) {
       taker.misfit(format_text("the file has no weights for {}.", described(layer)));
-    } else if (is_network(layer)) {
+    } else if (layer.traits().is_model) {
       take_legacy_by_name(taker, layer, saved, matching);
     } else {
       taker.absent(described(layer));

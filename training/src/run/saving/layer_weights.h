@@ -54,8 +54,4 @@ inline std::string unsaved_key(const std::string& path, size_t index) {
   return format_text("{}/state/{}", path, index);
 }
 
-inline bool is_network(const Layer& layer) {
-  return layer.class_name() == "Sequential" || layer.class_name() == "Functional";
-}
-
 }  // namespace lamina::detail

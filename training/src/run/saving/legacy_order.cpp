@@ -86,7 +86,7 @@ Variables likely_order(const std::vector<Weights>& orders, const io::LegacyLayer
 
 bool holds_network(const Layer& layer) {
   const std::vector<Layer> inner = layer.layers();
-  return is_network(layer) || std::any_of(inner.begin(), inner.end(), holds_network);
+  return layer.traits().is_model || std::any_of(inner.begin(), inner.end(), holds_network);
 }
 
 /// The layers with weights inside nested models, by name. False if two have one name.

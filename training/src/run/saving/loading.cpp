@@ -6,6 +6,7 @@
 #include <lamina/layers/detail/heritage.h>
 #include <lamina/layers/detail/inspect.h>
 
+#include "core/base/layer_classes.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
 #include "core/optimizers/saved_state.h"
@@ -87,7 +88,7 @@ io::ModelFile read_for_model(const std::string& path) {
   std::error_code ignored;
   if (const auto inside = std::filesystem::path(path) / "model.keras"; std::filesystem::exists(inside, ignored))
     refuse_at({path}, "this is a folder. Name the model in it: {}", inside.string());
-  return io::read_model_file(path, {.defers_training_state = true});
+  return io::read_model_file(path, detail::registered_layer_class, {.defers_training_state = true});
 }
 
 /// What decides the numbers in a dataset that is made for the model.
@@ -120,8 +121,8 @@ Matching matching_for(const Model& model, const io::ModelFile& file, const LoadW
 }  // namespace
 
 void Model::load_weights(const std::string& path, const LoadWeightsOptions& options) const {
-  const io::ModelFile file =
-      io::read_model_file(path, {.defers_training_state = detail::optimizer_of(*this) == nullptr});
+  const io::ModelFile file = io::read_model_file(path, detail::registered_layer_class,
+                                                 {.defers_training_state = detail::optimizer_of(*this) == nullptr});
   located({path}, [&] {
     require(built(), "the model '{}' has no weights to load into yet. Start it with an Input, or call it once.",
             name());

@@ -62,7 +62,7 @@ std::vector<ActivatedLayer> layers_with(const Layer& model, const char* name) {
   std::vector<ActivatedLayer> found;
   for (const LayerVariables& layer : variables_by_path(model)) {
     // A recurrent layer leaves the work to its cell.
-    if (is_network(layer.layer) || as_lookup(layer.layer) != nullptr ||
+    if (layer.layer.traits().is_model || as_lookup(layer.layer) != nullptr ||
         (layer.saved.empty() && !layer.layer.layers().empty()))
       continue;
     const Config arguments = layer.layer.config().arguments();

@@ -4,6 +4,7 @@
 #include <lamina/io/detail/model_file.h>
 #include <lamina/layers/detail/inspect.h>
 
+#include "core/base/layer_classes.h"
 #include "core/base/numbered_arrays.h"
 #include "core/base/restoration.h"
 #include "core/model/compile_config.h"
@@ -90,7 +91,7 @@ void detail::check_savable(const Model& model) { for_keras(model); }
 void Model::save(const std::string& path) const {
   require(path.ends_with(".keras"), "a model is saved as a `.keras` file, which is all that Keras opens; got '{}'.",
           path);
-  io::write_keras_file(path, for_keras(*this));
+  io::write_keras_file(path, for_keras(*this), detail::registered_layer_class);
 }
 
 void Model::save_weights(const std::string& path) const {
@@ -100,7 +101,7 @@ void Model::save_weights(const std::string& path) const {
   detail::provenance_of(*this).add_to(file);
   detail::add_vocabularies_to(file, *this);
   detail::settle_hard_sigmoid(*this, file);
-  io::write_weights_file(path, file);
+  io::write_weights_file(path, file, detail::registered_layer_class);
 }
 
 io::ModelFile detail::checkpoint_of(const Model& model) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lamina/graph/config.h>
+#include <lamina/io/detail/layer_classes.h>
 
 #include <filesystem>
 #include <span>
@@ -18,7 +19,7 @@ class EventFile {
   /// Of the finite values.
   void add_histogram(const std::string& tag, int64_t step, std::span<const float> values);
   /// For the tab "Graphs". `architecture` is as in a ModelFile.
-  void add_keras_model(const Config& architecture);
+  void add_keras_model(const Config& architecture, LayerClasses classes);
 
   /// Writes what was added, and makes the folders that this needs.
   void flush();

@@ -2,6 +2,7 @@
 
 #include <lamina/graph/config.h>
 #include <lamina/graph/tensor.h>
+#include <lamina/io/detail/layer_classes.h>
 
 #include <filesystem>
 #include <functional>
@@ -70,17 +71,17 @@ struct ModelReading {
 
 /// Reads a `.keras` file or its unzipped folder, a lamina checkpoint, a weights file, the JSON list of a weights file's
 /// shards, a Keras 2 file, or the JSON of an architecture. The content decides.
-ModelFile read_model_file(const std::filesystem::path& path, const ModelReading& reading = {});
+ModelFile read_model_file(const std::filesystem::path& path, LayerClasses classes, const ModelReading& reading = {});
 /// The same from memory, which deferred arrays still need. `origin` stands for the file's name in errors.
-ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin,
+ModelFile read_model_bytes(std::span<const std::byte> bytes, const std::string& origin, LayerClasses classes,
                            const ModelReading& reading = {});
 /// Whether it begins as one of those does.
 bool is_model_file(const std::filesystem::path& path);
 /// Refuses another framework's model, or what a failed download leaves in the place of one, and says what it is.
 void refuse_foreign_model(const std::filesystem::path& path);
 
-void write_keras_file(const std::filesystem::path& path, const ModelFile& model);
+void write_keras_file(const std::filesystem::path& path, const ModelFile& model, LayerClasses classes);
 /// Keras 3's `.weights.h5` layout. With an architecture, this is a lamina checkpoint.
-void write_weights_file(const std::filesystem::path& path, const ModelFile& model);
+void write_weights_file(const std::filesystem::path& path, const ModelFile& model, LayerClasses classes);
 
 }  // namespace lamina::io
