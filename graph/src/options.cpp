@@ -49,11 +49,31 @@ void read_value(const Config& config, Shape& value) {
 Config write_value(DType value) { return to_text(value); }
 Config write_value(const Shape& value) { return write_value(static_cast<const std::vector<Dim>&>(value)); }
 
-void detail::check_rule(const Rule& rule, const Config& value, bool is_unset, std::string_view owner,
-                        const char* name) {
+namespace detail {
+namespace {
+
+/// Calls `action` with each row's name, value, type and notes. No options stand for the defaults.
+template <class Action>
+void for_each_row(const OptionsType& type, const void* options, Action action) {
+  struct Visitor final : RowVisitor {
+    Action& action;
+    explicit Visitor(Action& given) : action(given) {}
+    void visit(const char* name, void* value, const RowType& type, Notes notes) override {
+      action(name, value, type, notes);
+    }
+  } visitor(action);
+  type.visit_rows(const_cast<void*>(options), visitor);
+}
+
+Config written(const char* name, const void* value, const RowType& type) {
+  require(type.write != nullptr, "the type of the option '{}' needs a `config()` member, or a `write_value`.", name);
+  return type.write(value);
+}
+
+void check_rule(const Rule& rule, const Config& value, const RowType& type, std::string_view owner, const char* name) {
   if (rule.kind == Rule::Kind::required) {
     return require(
-        !is_unset,
+        value != type.write_unset(),
         value.is_number() ? "{} needs the argument '{}', and it cannot be 0." : "{} needs the argument '{}'.", owner,
         name);
   }
@@ -69,8 +89,16 @@ void detail::check_rule(const Rule& rule, const Config& value, bool is_unset, st
   }
 }
 
-void detail::check_argument_names(const Config& arguments, std::vector<std::string> names, const Config& unsupported,
-                                  std::string_view owner) {
+}  // namespace
+
+void check_row(const char* name, const void* value, const RowType& type, Notes notes, std::string_view owner) {
+  for (const Note& note : notes) {
+    if (note.rule != nullptr) check_rule(*note.rule, written(name, value, type), type, owner, name);
+  }
+}
+
+void check_argument_names(const Config& arguments, std::vector<std::string> names, const Config& unsupported,
+                          std::string_view owner) {
   for (const std::string& name : unsupported.keys()) {
     const Config* given = arguments.find(name);
     if (given == nullptr) continue;
@@ -83,23 +111,65 @@ void detail::check_argument_names(const Config& arguments, std::vector<std::stri
   arguments.allow_only(names, owner, "argument");
 }
 
-void detail::note_rule(Argument& argument, const Rule& rule, const Config& unset) {
-  if (rule.kind == Rule::Kind::required) {
-    argument.is_required = argument.default_value == unset;
-  } else {
-    argument.rules.push_back(rule);
-  }
+Rule choice_rule(std::initializer_list<std::string_view> names) {
+  return {.kind = Rule::Kind::choice, .choices = std::vector<std::string>(names.begin(), names.end())};
 }
 
-void detail::add_unsupported(ArgumentList& arguments, const Config& unsupported) {
+void check_rows(const OptionsType& type, const void* options, std::string_view owner) {
+  for_each_row(type, options, [&](const auto&... row) { check_row(row..., owner); });
+}
+
+void read_rows(const OptionsType& type, void* options, const Config& arguments, std::string_view owner) {
+  std::vector<std::string> names;
+  for_each_row(type, options, [&](const char* name, const auto&...) { names.emplace_back(name); });
+  check_argument_names(arguments, std::move(names), type.unsupported(), owner);
+
+  for_each_row(type, options, [&](const char* name, void* value, const RowType& row_type, Notes notes) {
+    const Config* given = arguments.find(name);
+    try {
+      if (given != nullptr) row_type.read(*given, value);
+    } catch (Error& error) {
+      error.add_context(format_text("{} '{}': ", possessive(owner), name));
+      error.locate(given->where());
+      throw;
+    }
+    located((given ? given : &arguments)->where(), [&] { check_row(name, value, row_type, notes, owner); });
+  });
+}
+
+Config write_rows(const OptionsType& type, const void* options) {
+  Config arguments = Config::map();
+  for_each_row(type, options, [&](const char* name, const void* value, const RowType& row_type, Notes /*notes*/) {
+    arguments.set(name, written(name, value, row_type));
+  });
+  return arguments;
+}
+
+ArgumentList arguments_of(const OptionsType& type) {
+  ArgumentList arguments;
+  for_each_row(type, nullptr, [&](const char* name, const void* value, const RowType& row_type, Notes notes) {
+    Argument argument{.name = name,
+                      .type = row_type.item,
+                      .members = row_type.members,
+                      .is_optional = row_type.is_optional,
+                      .is_list = row_type.is_list,
+                      .default_value = row_type.write != nullptr ? row_type.write(value) : Config()};
+    for (const Note& note : notes) {
+      if (note.rule == nullptr) {
+        argument.description = note.description;
+      } else if (note.rule->kind == Rule::Kind::required) {
+        argument.is_required = argument.default_value == row_type.write_unset();
+      } else {
+        argument.rules.push_back(*note.rule);
+      }
+    }
+    arguments.push_back(std::move(argument));
+  });
+  const Config unsupported = type.unsupported();
   for (const std::string& name : unsupported.keys())
     arguments.push_back({.name = name, .default_value = unsupported.at(name)});
+  return arguments;
 }
 
-void detail::rethrow_for_argument(Error& error, const Config& value, std::string_view owner, const char* name) {
-  error.add_context(format_text("{} '{}': ", possessive(owner), name));
-  error.locate(value.where());
-  throw;
-}
-
+}  // namespace detail
 }  // namespace lamina

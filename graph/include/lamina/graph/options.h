@@ -1,6 +1,7 @@
 #pragma once
 
-// Options are declared once, as rows of (type, name, default, rules…). Reading, writing and checking follow from that.
+// Options are declared once, as rows of (type, name, default, rules…, "description"). Reading, writing, checking and
+// `lamina help` follow from that. The rules and the description may be left out.
 
 #include <lamina/graph/config.h>
 #include <lamina/graph/shape.h>
@@ -8,6 +9,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 #define LAMINA_PARENS ()
@@ -19,7 +21,7 @@
 #define LAMINA_EACH_STEP(macro, row, ...) macro row __VA_OPT__(LAMINA_EACH_AGAIN LAMINA_PARENS(macro, __VA_ARGS__))
 #define LAMINA_EACH_AGAIN() LAMINA_EACH_STEP
 #define LAMINA_MEMBER(type, name, init, ...) type name = init;
-#define LAMINA_VISIT(type, name, init, ...) visit(#name, self.name __VA_OPT__(, ) __VA_ARGS__);
+#define LAMINA_VISIT(type, name, init, ...) visit(#name, self.name, ::lamina::detail::Notes{__VA_ARGS__});
 
 /// Declares plain members and a `describe` that visits them. The struct may also have a `static Config unsupported()`:
 /// Keras's arguments that lamina lacks, each with the one value at which it is accepted.
@@ -39,6 +41,19 @@ struct Rule {
   bool excludes_low = false, excludes_high = false;
   std::vector<std::string> choices = {};
 };
+namespace detail {
+Rule choice_rule(std::initializer_list<std::string_view> names);
+
+/// What follows the default in an option's row.
+struct Note {
+  Note(const Rule& given) : rule(&given) {}
+  Note(const char* text) : description(text) {}
+  const Rule* rule = nullptr;
+  const char* description = nullptr;
+};
+using Notes = std::initializer_list<Note>;
+}  // namespace detail
+
 namespace rules {
 /// The option has no default: it must differ from its type's `{}`.
 inline const Rule required{.kind = Rule::Kind::required};
@@ -49,7 +64,7 @@ inline const Rule fraction{.low = 0, .high = 1, .excludes_high = true};
 inline Rule between(double low, double high) { return {.low = low, .high = high}; }
 template <class... Names>
 Rule one_of(const Names&... names) {
-  return {.kind = Rule::Kind::choice, .choices = {names...}};
+  return detail::choice_rule({names...});
 }
 }  // namespace rules
 using namespace rules;
@@ -119,59 +134,120 @@ Config write_value(const std::optional<T>& value) {
 }
 
 namespace detail {
-/// `is_unset`: the value equals its type's `{}`.
-void check_rule(const Rule& rule, const Config& value, bool is_unset, std::string_view owner, const char* name);
+
+// The templates here only erase types. So a struct of options compiles to one list of its rows, and all the work on
+// them is done by functions that are compiled once.
+
+struct OptionsType;
+
+/// The C++ type of an option.
+struct RowType {
+  void (*read)(const Config& config, void* value);
+  /// Null for a type that is only ever read.
+  Config (*write)(const void* value) = nullptr;
+  /// Writes the type's `{}`.
+  Config (*write_unset)() = nullptr;
+  /// Of the value, or of a list's items.
+  const std::type_info* item = nullptr;
+  bool is_optional = false, is_list = false;
+  /// Set if the value is a struct of options itself.
+  const OptionsType* members = nullptr;
+};
+
+/// Is shown each row of a struct of options.
+class RowVisitor {
+ public:
+  template <class Value>
+  void operator()(const char* name, Value& value, Notes notes);
+
+ protected:
+  ~RowVisitor() = default;
+  virtual void visit(const char* name, void* value, const RowType& type, Notes notes) = 0;
+};
+
+/// A struct of options.
+struct OptionsType {
+  /// Null stands for the defaults.
+  void (*visit_rows)(void* options, RowVisitor& visitor);
+  Config (*unsupported)();
+};
+
+template <Options T>
+inline constexpr OptionsType options_type = {
+    [](void* options, RowVisitor& visitor) {
+      std::optional<T> defaults;
+      T::describe(options != nullptr ? *static_cast<T*>(options) : defaults.emplace(), visitor);
+    },
+    [] {
+      if constexpr (requires { T::unsupported(); }) return T::unsupported();
+      return Config();
+    }};
+
+template <class Value>
+constexpr RowType with_items(RowType type, const Value* /*value*/) {
+  type.item = &typeid(Value);
+  if constexpr (Options<Value>) type.members = &options_type<Value>;
+  return type;
+}
+template <class Item>
+constexpr RowType with_items(RowType type, const std::vector<Item>* /*value*/) {
+  type.item = &typeid(Item);
+  type.is_list = true;
+  return type;
+}
+template <class Inner>
+constexpr RowType with_items(RowType type, const std::optional<Inner>* /*value*/) {
+  type.is_optional = true;
+  return with_items(type, static_cast<const Inner*>(nullptr));
+}
+
+template <class Value>
+inline constexpr RowType row_type = [] {
+  RowType type{[](const Config& config, void* value) { read_value(config, *static_cast<Value*>(value)); }};
+  if constexpr (requires(const Value& value) { write_value(value); })
+    type.write = [](const void* value) -> Config { return write_value(*static_cast<const Value*>(value)); };
+  if constexpr (requires { write_value(Value{}); }) type.write_unset = []() -> Config { return write_value(Value{}); };
+  return with_items(type, static_cast<const Value*>(nullptr));
+}();
+
+template <class Value>
+void RowVisitor::operator()(const char* name, Value& value, Notes notes) {
+  visit(name, &value, row_type<Value>, notes);
+}
+
+void check_row(const char* name, const void* value, const RowType& type, Notes notes, std::string_view owner);
+/// For a rule that only holds with some of the other options.
+template <class Value>
+void check_option(const Value& value, std::string_view owner, const char* name, const Rule& rule) {
+  check_row(name, &value, row_type<Value>, {rule}, owner);
+}
 /// Refuses a key that is neither among `names` nor in `unsupported` with the value given there.
 void check_argument_names(const Config& arguments, std::vector<std::string> names, const Config& unsupported,
                           std::string_view owner);
-[[noreturn]] void rethrow_for_argument(Error& error, const Config& value, std::string_view owner, const char* name);
 
-template <class Value, class... Rules>
-void check_option(const Value& value, std::string_view owner, const char* name, const Rules&... rules) {
-  if constexpr (sizeof...(Rules) > 0) {
-    const Config written = write_value(value);
-    (check_rule(rules, written, rules.kind == Rule::Kind::required && written == write_value(Value{}), owner, name),
-     ...);
-  }
-}
+void check_rows(const OptionsType& type, const void* options, std::string_view owner);
+void read_rows(const OptionsType& type, void* options, const Config& arguments, std::string_view owner);
+Config write_rows(const OptionsType& type, const void* options);
+
 }  // namespace detail
 
 /// Refuses the first option that breaks one of its rules. `owner` is the name to blame: "Dense".
 template <Options T>
 void check_options(const T& options, std::string_view owner) {
-  T::describe(options, [&](const char* name, const auto& value, const auto&... rules) {
-    detail::check_option(value, owner, name, rules...);
-  });
+  detail::check_rows(detail::options_type<T>, &options, owner);
 }
 
 /// Options from a map of arguments, checked. What is not given keeps its default.
 template <Options T>
 T read_options(const Config& arguments, std::string_view owner) {
   T options{};
-  std::vector<std::string> names;
-  T::describe(options, [&](const char* name, const auto&...) { names.emplace_back(name); });
-  Config unsupported;
-  if constexpr (requires { T::unsupported(); }) unsupported = T::unsupported();
-  detail::check_argument_names(arguments, std::move(names), unsupported, owner);
-
-  T::describe(options, [&](const char* name, auto& value, const auto&... rules) {
-    const Config* given = arguments.find(name);
-    try {
-      if (given != nullptr) read_value(*given, value);
-    } catch (Error& error) {
-      detail::rethrow_for_argument(error, *given, owner, name);
-    }
-    located((given ? given : &arguments)->where(), [&] { detail::check_option(value, owner, name, rules...); });
-  });
+  detail::read_rows(detail::options_type<T>, &options, arguments, owner);
   return options;
 }
 
 template <Options T>
 Config write_options(const T& options) {
-  Config arguments = Config::map();
-  T::describe(options,
-              [&](const char* name, const auto& value, const auto&...) { arguments.set(name, write_value(value)); });
-  return arguments;
+  return detail::write_rows(detail::options_type<T>, &options);
 }
 
 }  // namespace lamina

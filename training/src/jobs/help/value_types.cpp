@@ -138,7 +138,7 @@ KnownType known_type(const Argument& argument) {
              {Config::map({{"enum", Config::list({argument.default_value})}})}}};
   }
   if (argument.members != nullptr) {
-    const Keys members = keys_of(argument.members());
+    const Keys members = keys_of(arguments_of(*argument.members));
     std::vector<std::string> names;
     for (const Key& member : members) names.push_back(member.name);
     return {{format_text("map of {}", names), {map_schema(members)}}};
