@@ -7,7 +7,7 @@
 
 namespace lamina {
 
-/// `{low, high}`, or one number for the interval from minus that to plus that.
+/// A range: `{low, high}`, or one number for the interval from minus that to plus that.
 struct Interval {
   Interval() = default;
   Interval(double reach) : ends{reach} {}
@@ -19,9 +19,11 @@ struct Interval {
 };
 
 struct RandomFlipOptions {
-  LAMINA_LAYER_OPTIONS((std::string, mode, "horizontal_and_vertical",
-                        one_of("horizontal", "vertical", "horizontal_and_vertical")),
-                       (std::optional<int64_t>, seed, {}), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::string, mode, "horizontal_and_vertical", one_of("horizontal", "vertical", "horizontal_and_vertical"),
+       "Whether pictures are flipped left to right, top to bottom, or both at once."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
 /// Flips half of the pictures. As in Keras 3, one draw decides for both axes.
@@ -30,70 +32,99 @@ struct RandomFlip : Layer {
 };
 
 struct RandomRotationOptions {
-  LAMINA_LAYER_OPTIONS((Interval, factor, {}, required),
-                       (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant")),
-                       (std::string, interpolation, "bilinear", one_of("nearest", "bilinear")),
-                       (std::optional<int64_t>, seed, {}), (double, fill_value, 0), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Interval, factor, {}, required, "The range of angles in whole turns, counterclockwise; f means -f to f."),
+      (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"),
+       "How the places that fall outside the picture are filled."),
+      (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"),
+       "How values between pixels are computed."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (double, fill_value, 0, "The value outside the picture when fill_mode is constant."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// `factor` is in whole turns, counterclockwise.
+/// Rotates each picture about its center.
 struct RandomRotation : Layer {
   explicit RandomRotation(RandomRotationOptions options);
 };
 
 struct RandomTranslationOptions {
-  LAMINA_LAYER_OPTIONS((Interval, height_factor, {}, required, between(-1, 1)),
-                       (Interval, width_factor, {}, required, between(-1, 1)),
-                       (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant")),
-                       (std::string, interpolation, "bilinear", one_of("nearest", "bilinear")),
-                       (std::optional<int64_t>, seed, {}), (double, fill_value, 0), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Interval, height_factor, {}, required, between(-1, 1),
+       "The range of downward shifts, as shares of the height; f means -f to f."),
+      (Interval, width_factor, {}, required, between(-1, 1),
+       "The range of shifts to the right, as shares of the width; f means -f to f."),
+      (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"),
+       "How the places that fall outside the picture are filled."),
+      (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"),
+       "How values between pixels are computed."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (double, fill_value, 0, "The value outside the picture when fill_mode is constant."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// The factors are fractions of the picture, downwards and to the right.
+/// Shifts each picture along both axes.
 struct RandomTranslation : Layer {
   explicit RandomTranslation(RandomTranslationOptions options);
 };
 
 struct RandomZoomOptions {
-  LAMINA_LAYER_OPTIONS((Interval, height_factor, {}, required, between(-1, 1)),
-                       (std::optional<Interval>, width_factor, {}, between(-1, 1)),
-                       (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant")),
-                       (std::string, interpolation, "bilinear", one_of("nearest", "bilinear")),
-                       (std::optional<int64_t>, seed, {}), (double, fill_value, 0), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Interval, height_factor, {}, required, between(-1, 1),
+       "The range of vertical zooms, as shares of the height; positive zooms out, and f means -f to f."),
+      (std::optional<Interval>, width_factor, {}, between(-1, 1),
+       "The range of horizontal zooms, as shares of the width; null keeps the aspect ratio."),
+      (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"),
+       "How the places that fall outside the picture are filled."),
+      (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"),
+       "How values between pixels are computed."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (double, fill_value, 0, "The value outside the picture when fill_mode is constant."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// A positive factor zooms out. Without a `width_factor`, the aspect ratio is kept.
+/// Zooms each picture in or out about its center.
 struct RandomZoom : Layer {
   explicit RandomZoom(RandomZoomOptions options);
 };
 
 struct RandomCropOptions {
-  LAMINA_LAYER_OPTIONS((int, height, {}, required, positive), (int, width, {}, required, positive),
-                       (std::optional<int64_t>, seed, {}), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, height, {}, required, positive, "The output's height in pixels."),
+      (int, width, {}, required, positive, "The output's width in pixels."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// Takes one place for the whole batch. At inference, and where pictures are too small, it cuts them to the aspect
-/// ratio and resizes them.
+/// Crops the whole batch at one random place. At inference, and where pictures are too small, it cuts them to the
+/// aspect ratio and resizes them.
 struct RandomCrop : Layer {
   explicit RandomCrop(RandomCropOptions options);
 };
 
 struct RandomContrastOptions {
-  LAMINA_LAYER_OPTIONS((Interval, factor, {}, required), (Interval, value_range, Interval(0, 255)),
-                       (std::optional<int64_t>, seed, {}), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Interval, factor, {}, required,
+       "Contrast is scaled by 1 - low to 1 + high; one number is high, with a low of 0."),
+      (Interval, value_range, Interval(0, 255), "The lowest and highest pixel value; results are clipped to them."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// Scales each channel's distance from its mean by 1 - low to 1 + high. A single factor is the high one.
+/// Scales each channel's distance from its mean.
 struct RandomContrast : Layer {
   explicit RandomContrast(RandomContrastOptions options);
 };
 
 struct RandomBrightnessOptions {
-  LAMINA_LAYER_OPTIONS((Interval, factor, {}, required), (Interval, value_range, Interval(0, 255)),
-                       (std::optional<int64_t>, seed, {}), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Interval, factor, {}, required, "The range of shifts, as shares of value_range's width; f means -f to f."),
+      (Interval, value_range, Interval(0, 255), "The lowest and highest pixel value; results are clipped to them."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// Adds `factor` times the width of `value_range`.
+/// Adds one random amount to all values of a picture.
 struct RandomBrightness : Layer {
   explicit RandomBrightness(RandomBrightnessOptions options);
 };

@@ -8,19 +8,27 @@
 namespace lamina {
 
 struct ConvOptions {
-  /// Only Conv1D takes "causal".
-  LAMINA_LAYER_OPTIONS((int, filters, {}, required, positive), (IntList, kernel_size, {}, required, positive),
-                       (IntList, strides, 1, positive),
-                       (std::string, padding, "valid", one_of("valid", "same", "causal")),
-                       (DataFormat, data_format, {}), (IntList, dilation_rate, 1, positive), (int, groups, 1, positive),
-                       (ActivationFunction, activation, "linear"), (bool, use_bias, true),
-                       (Initializer, kernel_initializer, "glorot_uniform"), (Initializer, bias_initializer, "zeros"),
-                       (Regularizer, kernel_regularizer, {}), (Regularizer, bias_regularizer, {}),
-                       (Regularizer, activity_regularizer, {}), (Constraint, kernel_constraint, {}),
-                       (Constraint, bias_constraint, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, filters, {}, required, positive, "The number of output channels."),
+      (IntList, kernel_size, {}, required, positive, "The window's length: one for all space axes, or one for each."),
+      (IntList, strides, 1, positive, "How far the window moves at each step."),
+      (std::string, padding, "valid", one_of("valid", "same", "causal"),
+       "valid adds none; same keeps the length at stride 1; causal (Conv1D) does so by padding only the start."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (IntList, dilation_rate, 1, positive, "The spacing of the input positions that the kernel reads."),
+      (int, groups, 1, positive, "Splits the channels into this many groups, each convolved by itself."),
+      (ActivationFunction, activation, "linear", "The function applied to the output."),
+      (bool, use_bias, true, "Adds a learned bias before the activation."),
+      (Initializer, kernel_initializer, "glorot_uniform", "Makes the kernel's first values."),
+      (Initializer, bias_initializer, "zeros", "Makes the bias's first values."),
+      (Regularizer, kernel_regularizer, {}, "Adds a penalty on the kernel to the loss."),
+      (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
   static Config unsupported();
 };
-/// activation(conv(x, kernel) + bias)
+/// Computes activation(conv(x, kernel) + bias).
 struct Conv1D : Layer {
   explicit Conv1D(ConvOptions options);
 };
@@ -32,17 +40,28 @@ struct Conv3D : Layer {
 };
 
 struct ConvTransposeOptions {
-  LAMINA_LAYER_OPTIONS((int, filters, {}, required, positive), (IntList, kernel_size, {}, required, positive),
-                       (IntList, strides, 1, positive), (std::string, padding, "valid", one_of("valid", "same")),
-                       (std::optional<IntList>, output_padding, {}, non_negative), (DataFormat, data_format, {}),
-                       (IntList, dilation_rate, 1, positive), (ActivationFunction, activation, "linear"),
-                       (bool, use_bias, true), (Initializer, kernel_initializer, "glorot_uniform"),
-                       (Initializer, bias_initializer, "zeros"), (Regularizer, kernel_regularizer, {}),
-                       (Regularizer, bias_regularizer, {}), (Regularizer, activity_regularizer, {}),
-                       (Constraint, kernel_constraint, {}), (Constraint, bias_constraint, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, filters, {}, required, positive, "The number of output channels."),
+      (IntList, kernel_size, {}, required, positive, "The window's length: one for all space axes, or one for each."),
+      (IntList, strides, 1, positive, "The factor by which each space axis grows."),
+      (std::string, padding, "valid", one_of("valid", "same"),
+       "valid keeps the whole result; same trims it to the input's length times strides."),
+      (std::optional<IntList>, output_padding, {}, non_negative,
+       "Extra length at the end of each space axis, less than the stride; null infers it from padding."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (IntList, dilation_rate, 1, positive, "The spacing of the output positions that the kernel writes."),
+      (ActivationFunction, activation, "linear", "The function applied to the output."),
+      (bool, use_bias, true, "Adds a learned bias before the activation."),
+      (Initializer, kernel_initializer, "glorot_uniform", "Makes the kernel's first values."),
+      (Initializer, bias_initializer, "zeros", "Makes the bias's first values."),
+      (Regularizer, kernel_regularizer, {}, "Adds a penalty on the kernel to the loss."),
+      (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
   static Config unsupported();
 };
-/// activation(conv_transpose(x, kernel) + bias)
+/// Computes activation(conv_transpose(x, kernel) + bias).
 struct Conv1DTranspose : Layer {
   explicit Conv1DTranspose(ConvTransposeOptions options);
 };
@@ -54,14 +73,23 @@ struct Conv3DTranspose : Layer {
 };
 
 struct DepthwiseConvOptions {
-  LAMINA_LAYER_OPTIONS((IntList, kernel_size, {}, required, positive), (IntList, strides, 1, positive),
-                       (std::string, padding, "valid", one_of("valid", "same")), (int, depth_multiplier, 1, positive),
-                       (DataFormat, data_format, {}), (IntList, dilation_rate, 1, positive),
-                       (ActivationFunction, activation, "linear"), (bool, use_bias, true),
-                       (Initializer, depthwise_initializer, "glorot_uniform"), (Initializer, bias_initializer, "zeros"),
-                       (Regularizer, depthwise_regularizer, {}), (Regularizer, bias_regularizer, {}),
-                       (Regularizer, activity_regularizer, {}), (Constraint, depthwise_constraint, {}),
-                       (Constraint, bias_constraint, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (IntList, kernel_size, {}, required, positive, "The window's length: one for all space axes, or one for each."),
+      (IntList, strides, 1, positive, "How far the window moves at each step."),
+      (std::string, padding, "valid", one_of("valid", "same"),
+       "valid adds no padding; same pads so that a stride of 1 keeps the length."),
+      (int, depth_multiplier, 1, positive, "The number of channels made from each input channel."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (IntList, dilation_rate, 1, positive, "The spacing of the input positions that the kernel reads."),
+      (ActivationFunction, activation, "linear", "The function applied to the output."),
+      (bool, use_bias, true, "Adds a learned bias before the activation."),
+      (Initializer, depthwise_initializer, "glorot_uniform", "Makes the depthwise kernel's first values."),
+      (Initializer, bias_initializer, "zeros", "Makes the bias's first values."),
+      (Regularizer, depthwise_regularizer, {}, "Adds a penalty on the depthwise kernel to the loss."),
+      (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (Constraint, depthwise_constraint, {}, "Restricts the depthwise kernel after each optimizer step."),
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
 };
 /// Convolves each channel by itself, into `depth_multiplier` channels.
 struct DepthwiseConv1D : Layer {
@@ -72,16 +100,27 @@ struct DepthwiseConv2D : Layer {
 };
 
 struct SeparableConvOptions {
-  LAMINA_LAYER_OPTIONS((int, filters, {}, required, positive), (IntList, kernel_size, {}, required, positive),
-                       (IntList, strides, 1, positive), (std::string, padding, "valid", one_of("valid", "same")),
-                       (DataFormat, data_format, {}), (IntList, dilation_rate, 1, positive),
-                       (int, depth_multiplier, 1, positive), (ActivationFunction, activation, "linear"),
-                       (bool, use_bias, true), (Initializer, depthwise_initializer, "glorot_uniform"),
-                       (Initializer, pointwise_initializer, "glorot_uniform"), (Initializer, bias_initializer, "zeros"),
-                       (Regularizer, depthwise_regularizer, {}), (Regularizer, pointwise_regularizer, {}),
-                       (Regularizer, bias_regularizer, {}), (Regularizer, activity_regularizer, {}),
-                       (Constraint, depthwise_constraint, {}), (Constraint, pointwise_constraint, {}),
-                       (Constraint, bias_constraint, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, filters, {}, required, positive, "The number of output channels."),
+      (IntList, kernel_size, {}, required, positive, "The window's length: one for all space axes, or one for each."),
+      (IntList, strides, 1, positive, "How far the window moves at each step."),
+      (std::string, padding, "valid", one_of("valid", "same"),
+       "valid adds no padding; same pads so that a stride of 1 keeps the length."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (IntList, dilation_rate, 1, positive, "The spacing of the input positions that the kernel reads."),
+      (int, depth_multiplier, 1, positive, "The number of channels made from each input channel."),
+      (ActivationFunction, activation, "linear", "The function applied to the output."),
+      (bool, use_bias, true, "Adds a learned bias before the activation."),
+      (Initializer, depthwise_initializer, "glorot_uniform", "Makes the depthwise kernel's first values."),
+      (Initializer, pointwise_initializer, "glorot_uniform", "Makes the pointwise kernel's first values."),
+      (Initializer, bias_initializer, "zeros", "Makes the bias's first values."),
+      (Regularizer, depthwise_regularizer, {}, "Adds a penalty on the depthwise kernel to the loss."),
+      (Regularizer, pointwise_regularizer, {}, "Adds a penalty on the pointwise kernel to the loss."),
+      (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (Constraint, depthwise_constraint, {}, "Restricts the depthwise kernel after each optimizer step."),
+      (Constraint, pointwise_constraint, {}, "Restricts the pointwise kernel after each optimizer step."),
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
 };
 /// A depthwise convolution, then one of size 1 that mixes the channels.
 struct SeparableConv1D : Layer {

@@ -5,19 +5,23 @@
 namespace lamina {
 
 struct EmbeddingOptions {
-  LAMINA_LAYER_OPTIONS((int, input_dim, {}, required, positive), (int, output_dim, {}, required, positive),
-                       (Initializer, embeddings_initializer, "uniform"), (Regularizer, embeddings_regularizer, {}),
-                       (Constraint, embeddings_constraint, {}), (bool, mask_zero, false),
-                       (Regularizer, activity_regularizer, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, input_dim, {}, required, positive, "The number of ids, which run from 0 to one less than this."),
+      (int, output_dim, {}, required, positive, "The length of each id's vector."),
+      (Initializer, embeddings_initializer, "uniform", "Makes the vectors' first values."),
+      (Regularizer, embeddings_regularizer, {}, "Adds a penalty on the vectors to the loss."),
+      (Constraint, embeddings_constraint, {}, "Restricts the vectors after each optimizer step."),
+      (bool, mask_zero, false, "Treats the id 0 as padding, and masks its steps for later layers."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."))
   static Config unsupported();
 };
-/// A vector for each id from 0 to `input_dim` - 1. With `mask_zero`, the id 0 is padding.
+/// Looks up a learned vector for each id.
 struct Embedding : Layer {
   explicit Embedding(EmbeddingOptions options);
 };
 
 struct MaskingOptions {
-  LAMINA_LAYER_OPTIONS((double, mask_value, 0))
+  LAMINA_LAYER_OPTIONS((double, mask_value, 0, "A step is masked if all its features equal this value."))
 };
 /// Masks and zeroes each step whose features all equal `mask_value`.
 struct Masking : Layer {
@@ -25,16 +29,20 @@ struct Masking : Layer {
 };
 
 struct IdentityOptions {
-  /// With `adds_to_loss`, the sum of its inputs is added to the model's loss, as by Keras 2's AddLoss.
-  LAMINA_OPTIONS((bool, trainable, true), (DTypePolicy, dtype, {}), (std::string, name, {}),
-                 (bool, adds_to_loss, false))
+  LAMINA_OPTIONS(  //
+      (bool, trainable, true, "Lets training change the layer's weights; false freezes them."),
+      (DTypePolicy, dtype, {}, "The type that the layer computes in; null takes the model's default."),
+      (std::string, name, {}, "The layer's name in its model; without one it is named after its class."),
+      (bool, adds_to_loss, false, "Adds the sum of its inputs to the model's loss, as Keras 2's AddLoss does."))
 };
 struct Identity : Layer {
   explicit Identity(IdentityOptions options = {});
 };
 
 struct ActivityRegularizationOptions {
-  LAMINA_LAYER_OPTIONS((double, l1, 0, non_negative), (double, l2, 0, non_negative))
+  LAMINA_LAYER_OPTIONS(  //
+      (double, l1, 0, non_negative, "The penalty's factor on the sum of absolute values."),
+      (double, l2, 0, non_negative, "The penalty's factor on the sum of squares."))
 };
 /// Passes its input on, and adds a penalty on it to the loss.
 struct ActivityRegularization : Layer {

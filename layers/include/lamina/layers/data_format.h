@@ -4,8 +4,8 @@
 
 namespace lamina {
 
-/// "channels_last", as in (batch, height, width, channels), or "channels_first", as in (batch, channels, height,
-/// width).
+/// The place of the channels: "channels_last", as in (batch, height, width, channels), or "channels_first", as in
+/// (batch, channels, height, width).
 class DataFormat {
  public:
   DataFormat() = default;

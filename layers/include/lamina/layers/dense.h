@@ -5,32 +5,43 @@
 namespace lamina {
 
 struct DenseOptions {
-  LAMINA_LAYER_OPTIONS((int, units, {}, required, positive), (ActivationFunction, activation, "linear"),
-                       (bool, use_bias, true), (Initializer, kernel_initializer, "glorot_uniform"),
-                       (Initializer, bias_initializer, "zeros"), (Regularizer, kernel_regularizer, {}),
-                       (Regularizer, bias_regularizer, {}), (Regularizer, activity_regularizer, {}),
-                       (Constraint, kernel_constraint, {}), (Constraint, bias_constraint, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, units, {}, required, positive, "The size of the output's last axis."),
+      (ActivationFunction, activation, "linear", "The function applied to the output."),
+      (bool, use_bias, true, "Adds a learned bias before the activation."),
+      (Initializer, kernel_initializer, "glorot_uniform", "Makes the kernel's first values."),
+      (Initializer, bias_initializer, "zeros", "Makes the bias's first values."),
+      (Regularizer, kernel_regularizer, {}, "Adds a penalty on the kernel to the loss."),
+      (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
   static Config unsupported();
 };
 
-/// activation(x @ kernel + bias) over the last axis.
+/// Computes activation(x @ kernel + bias) over the last axis.
 struct Dense : Layer {
   explicit Dense(DenseOptions options);
 };
 
 struct EinsumDenseOptions {
-  /// `output_shape` leaves out the batch axis and elided ones; `unknown` in it stands for the input's length.
-  /// `bias_axes` are letters of the result. Without them there is no bias.
-  LAMINA_LAYER_OPTIONS((std::string, equation, {}, required), (std::vector<Dim>, output_shape, {}, positive),
-                       (ActivationFunction, activation, "linear"), (std::optional<std::string>, bias_axes, {}),
-                       (Initializer, kernel_initializer, "glorot_uniform"), (Initializer, bias_initializer, "zeros"),
-                       (Regularizer, kernel_regularizer, {}), (Regularizer, bias_regularizer, {}),
-                       (Constraint, kernel_constraint, {}), (Constraint, bias_constraint, {}),
-                       (Regularizer, activity_regularizer, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::string, equation, {}, required, "The einsum of the input and the kernel, such as ab,bc->ac."),
+      (std::vector<Dim>, output_shape, {}, positive,
+       "The output's shape without the batch axis and elided axes; null (C++: unknown) keeps the input's length."),
+      (ActivationFunction, activation, "linear", "The function applied to the output."),
+      (std::optional<std::string>, bias_axes, {}, "The result's letters that the bias spans; null gives no bias."),
+      (Initializer, kernel_initializer, "glorot_uniform", "Makes the kernel's first values."),
+      (Initializer, bias_initializer, "zeros", "Makes the bias's first values."),
+      (Regularizer, kernel_regularizer, {}, "Adds a penalty on the kernel to the loss."),
+      (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
+      (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."),
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."))
   static Config unsupported();
 };
 
-/// activation(einsum(equation, x, kernel) + bias)
+/// Computes activation(einsum(equation, x, kernel) + bias).
 struct EinsumDense : Layer {
   explicit EinsumDense(EinsumDenseOptions options);
 };

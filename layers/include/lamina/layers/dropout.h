@@ -6,9 +6,11 @@
 namespace lamina {
 
 struct DropoutOptions {
-  /// `noise_shape` is that of the mask, which broadcasts; `unknown` in it stands for the input's length.
-  LAMINA_LAYER_OPTIONS((std::optional<double>, rate, {}, required, fraction),
-                       (std::optional<Shape>, noise_shape, {}, positive), (std::optional<int64_t>, seed, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::optional<double>, rate, {}, required, fraction, "The share of values dropped in training."),
+      (std::optional<Shape>, noise_shape, {}, positive,
+       "The shape of the random mask, which broadcasts; null (C++: unknown) stands for the input's length."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
 
 /// In training, zeroes each value with probability `rate` and scales up the rest.
@@ -22,7 +24,9 @@ struct AlphaDropout : Layer {
 };
 
 struct GaussianNoiseOptions {
-  LAMINA_LAYER_OPTIONS((std::optional<double>, stddev, {}, required, non_negative), (std::optional<int64_t>, seed, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::optional<double>, stddev, {}, required, non_negative, "The noise's standard deviation."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
 /// In training, adds normal noise.
 struct GaussianNoise : Layer {
@@ -30,7 +34,9 @@ struct GaussianNoise : Layer {
 };
 
 struct GaussianDropoutOptions {
-  LAMINA_LAYER_OPTIONS((std::optional<double>, rate, {}, required, fraction), (std::optional<int64_t>, seed, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::optional<double>, rate, {}, required, fraction, "Sets the noise's variance to rate / (1 - rate)."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
 /// In training, multiplies by normal noise with the mean and the variance of Dropout's.
 struct GaussianDropout : Layer {
@@ -38,12 +44,16 @@ struct GaussianDropout : Layer {
 };
 
 struct SpatialDropout1DOptions {
-  LAMINA_LAYER_OPTIONS((std::optional<double>, rate, {}, required, fraction), (std::optional<int64_t>, seed, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::optional<double>, rate, {}, required, fraction, "The share of channels dropped in training."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
   static Config unsupported();
 };
 struct SpatialDropoutOptions {
-  LAMINA_LAYER_OPTIONS((std::optional<double>, rate, {}, required, fraction), (DataFormat, data_format, {}),
-                       (std::optional<int64_t>, seed, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (std::optional<double>, rate, {}, required, fraction, "The share of channels dropped in training."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
   static Config unsupported();
 };
 /// Dropout of whole channels.

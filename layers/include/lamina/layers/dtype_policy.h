@@ -9,7 +9,7 @@ namespace lamina {
 /// and its inputs, outputs and products are rounded to 16 bits.
 class DTypePolicy {
  public:
-  /// The one that `set_dtype_policy` gave last, or float32.
+  /// Takes the policy that `set_dtype_policy` gave last, or float32.
   DTypePolicy();
   DTypePolicy(DType dtype) : dtype_(dtype) {}
   DTypePolicy(const char* name) : DTypePolicy(from_config(name)) {}
@@ -29,7 +29,7 @@ class DTypePolicy {
 void set_dtype_policy(DTypePolicy policy);
 
 namespace detail {
-/// The same for this thread, while it lives.
+/// Overrides that default policy for this thread, while the scope lives.
 class DTypePolicyScope {
  public:
   explicit DTypePolicyScope(DTypePolicy policy);

@@ -5,7 +5,7 @@
 
 namespace lamina {
 
-/// A number, numbers in nested braces, or by default none.
+/// An option's values: a number, numbers in nested braces, or by default none.
 struct GivenValues {
   GivenValues() = default;
   GivenValues(double value) : values(tensor(value, DType::float64)) {}

@@ -13,9 +13,10 @@ class Initializer {
  public:
   using Make = std::function<Tensor(const Shape& shape)>;
 
-  /// By Keras's name: "glorot_uniform", "zeros", …
+  /// Makes the initializer of this Keras name: "glorot_uniform", "zeros", …
   Initializer(const char* name);
-  /// Your own. `description` is what a saved model holds; add its class to `initializer_registry` to load that.
+  /// Makes your own initializer. `description` is what a saved model holds; add its class to `initializer_registry` to
+  /// load that.
   Initializer(Config description, Make make);
   static Initializer from_config(const Config& config);
 
@@ -35,28 +36,45 @@ using Seed = std::optional<int64_t>;
 using Axes = std::optional<Ints>;
 
 struct ConstantOptions {
-  LAMINA_OPTIONS((double, value, 0))
+  LAMINA_OPTIONS((double, value, 0, "The value of every element; in a config also an array that broadcasts."))
 };
 struct IdentityOptions {
-  LAMINA_OPTIONS((double, gain, 1))
+  LAMINA_OPTIONS((double, gain, 1, "The value on the diagonal."))
 };
 struct OrthogonalOptions {
-  LAMINA_OPTIONS((double, gain, 1), (Seed, seed, {}))
+  LAMINA_OPTIONS(  //
+      (double, gain, 1, "The factor by which the orthogonal matrix is multiplied."),
+      (Seed, seed, {}, "Fixes the values drawn; null derives them from the run's seed."))
 };
 struct NormalOptions {
-  LAMINA_OPTIONS((double, mean, 0), (double, stddev, 0.05, non_negative), (Seed, seed, {}))
+  LAMINA_OPTIONS(  //
+      (double, mean, 0, "The center of the normal distribution."),
+      (double, stddev, 0.05, non_negative, "The standard deviation, before any truncation."),
+      (Seed, seed, {}, "Fixes the values drawn; null derives them from the run's seed."))
 };
 struct UniformOptions {
-  LAMINA_OPTIONS((double, minval, -0.05), (double, maxval, 0.05), (Seed, seed, {}))
+  LAMINA_OPTIONS(  //
+      (double, minval, -0.05, "The lower end of the range that values are drawn from."),
+      (double, maxval, 0.05, "The upper end of the range that values are drawn from."),
+      (Seed, seed, {}, "Fixes the values drawn; null derives them from the run's seed."))
 };
 struct VarianceScalingOptions {
-  LAMINA_OPTIONS((double, scale, 1, positive), (std::string, mode, "fan_in", one_of("fan_in", "fan_out", "fan_avg")),
-                 (std::string, distribution, "truncated_normal",
-                  one_of("truncated_normal", "normal", "untruncated_normal", "uniform")),
-                 (Seed, seed, {}), (Axes, input_axes, {}), (Axes, output_axes, {}))
+  LAMINA_OPTIONS(  //
+      (double, scale, 1, positive, "The values' variance is this divided by the count that mode picks."),
+      (std::string, mode, "fan_in", one_of("fan_in", "fan_out", "fan_avg"),
+       "Whether the variance shrinks with the weight's number of inputs, of outputs, or their mean."),
+      (std::string, distribution, "truncated_normal",
+       one_of("truncated_normal", "normal", "untruncated_normal", "uniform"),
+       "The distribution that values are drawn from; normal means truncated_normal."),
+      (Seed, seed, {}, "Fixes the values drawn; null derives them from the run's seed."),
+      (Axes, input_axes, {}, "The weight's axes that count as inputs; it needs output_axes too."),
+      (Axes, output_axes, {}, "The weight's axes that count as outputs; it needs input_axes too."))
 };
 struct FanOptions {
-  LAMINA_OPTIONS((Seed, seed, {}), (Axes, input_axes, {}), (Axes, output_axes, {}))
+  LAMINA_OPTIONS(  //
+      (Seed, seed, {}, "Fixes the values drawn; null derives them from the run's seed."),
+      (Axes, input_axes, {}, "The weight's axes that count as inputs; it needs output_axes too."),
+      (Axes, output_axes, {}, "The weight's axes that count as outputs; it needs input_axes too."))
 };
 
 struct Zeros : Initializer {
@@ -77,7 +95,7 @@ struct Orthogonal : Initializer {
 struct RandomNormal : Initializer {
   explicit RandomNormal(const NormalOptions& options = {});
 };
-/// Values beyond two standard deviations are drawn again.
+/// A RandomNormal that draws again where a value lies beyond two standard deviations.
 struct TruncatedNormal : Initializer {
   explicit TruncatedNormal(const NormalOptions& options = {});
 };

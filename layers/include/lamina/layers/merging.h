@@ -5,11 +5,12 @@
 namespace lamina {
 
 struct MergeOptions {
-  /// With `keras2_masks`, a step is masked if it is in any input, and no masked value is left out.
-  LAMINA_LAYER_OPTIONS((bool, keras2_masks, false))
+  LAMINA_LAYER_OPTIONS((bool, keras2_masks, false,
+                        "Masks a step that any input masks, and leaves no masked value out, as Keras 2 does."))
 };
 
-// These work element by element, and their inputs broadcast. A step of the result is masked if it is in all inputs.
+// These layers work element by element, and their inputs broadcast. A step of the result is masked if it is masked in
+// all inputs.
 struct Add : Layer {
   explicit Add(MergeOptions options = {});
 };
@@ -19,7 +20,7 @@ struct Subtract : Layer {
 struct Average : Layer {
   explicit Average(MergeOptions options = {});
 };
-/// This, Maximum and Minimum leave masked values out.
+/// Multiply, Maximum and Minimum leave masked values out.
 struct Multiply : Layer {
   explicit Multiply(MergeOptions options = {});
 };
@@ -31,15 +32,18 @@ struct Minimum : Layer {
 };
 
 struct ConcatenateOptions {
-  LAMINA_LAYER_OPTIONS((int, axis, -1), (bool, keras2_masks, false))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, axis, -1, "The axis along which the inputs are joined."),
+      (bool, keras2_masks, false, "Masks a step that any input masks, as Keras 2 does."))
 };
 struct Concatenate : Layer {
   explicit Concatenate(ConcatenateOptions options = {});
 };
 
 struct DotOptions {
-  /// `axes` is one axis for both inputs, or one for each. With `normalize` the result is a cosine.
-  LAMINA_LAYER_OPTIONS((IntList, axes, {}, required), (bool, normalize, false))
+  LAMINA_LAYER_OPTIONS(  //
+      (IntList, axes, {}, required, "The axis to sum over: one for both inputs, or one for each."),
+      (bool, normalize, false, "Scales both inputs to length 1 first, so that the result is a cosine."))
 };
 /// The product of two inputs along `axes`, sample by sample.
 struct Dot : Layer {

@@ -16,7 +16,7 @@ class NamedFunction {
   using Apply = std::function<Tensor(const Tensor&)>;
 
   NamedFunction() = default;
-  /// Your own. `description` is what a saved model holds; add its class to the registry to load that.
+  /// Makes your own function. `description` is what a saved model holds; add its class to the registry to load that.
   NamedFunction(Config description, Apply apply) : description_(std::move(description)), apply_(std::move(apply)) {}
 
   explicit operator bool() const { return apply_ != nullptr; }
@@ -31,7 +31,7 @@ class NamedFunction {
 /// Gives a scalar that is added to the loss.
 struct Regularizer : NamedFunction {
   using NamedFunction::NamedFunction;
-  /// By Keras's name: "l2", "l1_l2", …
+  /// Makes the regularizer of this Keras name: "l2", "l1_l2", …
   Regularizer(const char* name) : Regularizer(from_config(name)) {}
   static Regularizer from_config(const Config& config);
 };
@@ -40,7 +40,7 @@ Registry<Regularizer>& regularizer_registry();
 /// Gives what a weight becomes after each step of the optimizer.
 struct Constraint : NamedFunction {
   using NamedFunction::NamedFunction;
-  /// By Keras's name: "non_neg", "max_norm", …
+  /// Makes the constraint of this Keras name: "non_neg", "max_norm", …
   Constraint(const char* name) : Constraint(from_config(name)) {}
   static Constraint from_config(const Config& config);
 };
@@ -49,16 +49,21 @@ Registry<Constraint>& constraint_registry();
 namespace regularizers {
 
 struct L1Options {
-  LAMINA_OPTIONS((double, l1, 0.01, non_negative))
+  LAMINA_OPTIONS((double, l1, 0.01, non_negative, "The penalty's factor on the sum of absolute values."))
 };
 struct L2Options {
-  LAMINA_OPTIONS((double, l2, 0.01, non_negative))
+  LAMINA_OPTIONS((double, l2, 0.01, non_negative, "The penalty's factor on the sum of squares."))
 };
 struct L1L2Options {
-  LAMINA_OPTIONS((double, l1, 0, non_negative), (double, l2, 0, non_negative))
+  LAMINA_OPTIONS(  //
+      (double, l1, 0, non_negative, "The penalty's factor on the sum of absolute values."),
+      (double, l2, 0, non_negative, "The penalty's factor on the sum of squares."))
 };
 struct OrthogonalOptions {
-  LAMINA_OPTIONS((double, factor, 0.01, non_negative), (std::string, mode, "rows", one_of("rows", "columns")))
+  LAMINA_OPTIONS(  //
+      (double, factor, 0.01, non_negative, "Scales the penalty, which grows with the cosines between vectors."),
+      (std::string, mode, "rows", one_of("rows", "columns"),
+       "Whether the matrix's rows or its columns are pushed to be orthogonal."))
 };
 
 Regularizer L1(const L1Options& options = {});
@@ -71,13 +76,19 @@ Regularizer OrthogonalRegularizer(const OrthogonalOptions& options = {});
 namespace constraints {
 
 struct MaxNormOptions {
-  LAMINA_OPTIONS((double, max_value, 2, non_negative), (IntList, axis, 0))
+  LAMINA_OPTIONS(  //
+      (double, max_value, 2, non_negative, "Vectors with a larger norm are scaled down to this one."),
+      (IntList, axis, 0, "The axes over which each norm is taken; 0 gives one for each unit of a Dense."))
 };
 struct UnitNormOptions {
-  LAMINA_OPTIONS((IntList, axis, 0))
+  LAMINA_OPTIONS((IntList, axis, 0, "The axes over which each norm is taken; 0 gives one for each unit of a Dense."))
 };
 struct MinMaxNormOptions {
-  LAMINA_OPTIONS((double, min_value, 0), (double, max_value, 1), (double, rate, 1, between(0, 1)), (IntList, axis, 0))
+  LAMINA_OPTIONS(  //
+      (double, min_value, 0, "Vectors with a smaller norm are scaled up toward this one."),
+      (double, max_value, 1, "Vectors with a larger norm are scaled down toward this one."),
+      (double, rate, 1, between(0, 1), "The share of the way to the allowed range that each step goes."),
+      (IntList, axis, 0, "The axes over which each norm is taken; 0 gives one for each unit of a Dense."))
 };
 
 Constraint NonNeg();

@@ -6,9 +6,12 @@
 namespace lamina {
 
 struct PoolingOptions {
-  /// Without `strides`, windows do not overlap.
-  LAMINA_LAYER_OPTIONS((IntList, pool_size, 2, positive), (std::optional<IntList>, strides, {}, positive),
-                       (std::string, padding, "valid", one_of("valid", "same")), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (IntList, pool_size, 2, positive, "The window's length: one for all space axes, or one for each."),
+      (std::optional<IntList>, strides, {}, positive, "How far the window moves; null moves it by pool_size."),
+      (std::string, padding, "valid", one_of("valid", "same"),
+       "valid adds no padding; same pads so that a stride of 1 keeps the length."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
 struct MaxPooling1D : Layer {
   explicit MaxPooling1D(PoolingOptions options = {});
@@ -19,7 +22,7 @@ struct MaxPooling2D : Layer {
 struct MaxPooling3D : Layer {
   explicit MaxPooling3D(PoolingOptions options = {});
 };
-/// Padding is left out of the average.
+/// The average pools leave padding out of the average.
 struct AveragePooling1D : Layer {
   explicit AveragePooling1D(PoolingOptions options = {});
 };
@@ -31,7 +34,9 @@ struct AveragePooling3D : Layer {
 };
 
 struct GlobalPoolingOptions {
-  LAMINA_LAYER_OPTIONS((DataFormat, data_format, {}), (bool, keepdims, false))
+  LAMINA_LAYER_OPTIONS(  //
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (bool, keepdims, false, "Keeps the pooled axes, with length 1."))
 };
 struct GlobalMaxPooling1D : Layer {
   explicit GlobalMaxPooling1D(GlobalPoolingOptions options = {});
@@ -42,7 +47,7 @@ struct GlobalMaxPooling2D : Layer {
 struct GlobalMaxPooling3D : Layer {
   explicit GlobalMaxPooling3D(GlobalPoolingOptions options = {});
 };
-/// Masked steps are left out of the average.
+/// Averages over the steps that are not masked.
 struct GlobalAveragePooling1D : Layer {
   explicit GlobalAveragePooling1D(GlobalPoolingOptions options = {});
 };

@@ -6,9 +6,11 @@
 namespace lamina {
 
 struct RescalingOptions {
-  LAMINA_LAYER_OPTIONS((GivenValues, scale, {}, required), (GivenValues, offset, 0.0))
+  LAMINA_LAYER_OPTIONS(  //
+      (GivenValues, scale, {}, required, "The factor: one number, one for each channel, or lists that broadcast."),
+      (GivenValues, offset, 0.0, "What is added after scaling, in the same forms as scale."))
 };
-/// x * scale + offset. Each is one number, one for each channel, or nested lists that broadcast.
+/// Computes x * scale + offset.
 struct Rescaling : Layer {
   explicit Rescaling(RescalingOptions options);
 };

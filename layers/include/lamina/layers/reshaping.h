@@ -6,7 +6,8 @@
 namespace lamina {
 
 struct FlattenOptions {
-  LAMINA_LAYER_OPTIONS((DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS((DataFormat, data_format, {},
+                        "Whether the channels are the last axis or the one after the batch axis."))
 };
 /// Keeps the batch axis, and joins the others, with channels moved last.
 struct Flatten : Layer {
@@ -14,25 +15,24 @@ struct Flatten : Layer {
 };
 
 struct ReshapeOptions {
-  /// Without the batch axis. One length may be -1.
-  LAMINA_LAYER_OPTIONS((Ints, target_shape, {}, required))
+  LAMINA_LAYER_OPTIONS((Ints, target_shape, {}, required,
+                        "The new shape, without the batch axis; one length may be -1 to infer it."))
 };
 struct Reshape : Layer {
   explicit Reshape(ReshapeOptions options);
 };
 
 struct PermuteOptions {
-  /// The new order of the axes after the batch axis, counted from 1.
-  LAMINA_LAYER_OPTIONS((Ints, dims, {}, required))
+  LAMINA_LAYER_OPTIONS((Ints, dims, {}, required, "The new order of the axes after the batch axis, counted from 1."))
 };
 struct Permute : Layer {
   explicit Permute(PermuteOptions options);
 };
 
 struct RepeatVectorOptions {
-  LAMINA_LAYER_OPTIONS((int, n, {}, required, positive))
+  LAMINA_LAYER_OPTIONS((int, n, {}, required, positive, "The number of copies."))
 };
-/// (batch, features) to (batch, n, features).
+/// Repeats (batch, features) into (batch, n, features).
 struct RepeatVector : Layer {
   explicit RepeatVector(RepeatVectorOptions options);
 };

@@ -7,8 +7,8 @@
 
 namespace lamina {
 
-/// One number for all sides, `{1, 2}` for both sides of each axis, or `{{0, 1}, {2, 3}}` for before and after each.
-/// A 1D layer reads `{1, 2}` as before and after.
+/// The widths to pad or crop: one number for all sides, `{1, 2}` for both sides of each axis, or `{{0, 1}, {2, 3}}` for
+/// before and after each. A 1D layer reads `{1, 2}` as before and after.
 struct Margins {
   Margins(int all) : items{all} {}
   Margins(std::initializer_list<IntList> items = {}) : items(items) {}
@@ -19,7 +19,10 @@ struct Margins {
 };
 
 struct ZeroPaddingOptions {
-  LAMINA_LAYER_OPTIONS((Margins, padding, 1), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Margins, padding, 1,
+       "The zeros to add: one count for all sides, or for each axis a count or a pair (before, after)."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
 struct ZeroPadding1D : Layer {
   explicit ZeroPadding1D(ZeroPaddingOptions options = {});
@@ -32,15 +35,18 @@ struct ZeroPadding3D : Layer {
 };
 
 struct Cropping1DOptions {
-  LAMINA_LAYER_OPTIONS((Margins, cropping, 1))
+  LAMINA_LAYER_OPTIONS((Margins, cropping, 1, "The steps to cut off: one count for both ends, or a pair (start, end)."))
 };
 struct Cropping1D : Layer {
   explicit Cropping1D(Cropping1DOptions options = {});
 };
 struct CroppingOptions {
-  /// Default: 0 in 2D and 1 in 3D.
-  LAMINA_LAYER_OPTIONS((Margins, cropping, {}), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (Margins, cropping, {},
+       "What to cut off: one count for all sides, or for each axis a count or a pair (before, after)."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
+/// Without `cropping`, Cropping2D cuts off nothing, and Cropping3D 1 on each side.
 struct Cropping2D : Layer {
   explicit Cropping2D(CroppingOptions options = {});
 };
@@ -49,33 +55,43 @@ struct Cropping3D : Layer {
 };
 
 struct UpSampling1DOptions {
-  LAMINA_LAYER_OPTIONS((int, size, 2, positive))
+  LAMINA_LAYER_OPTIONS((int, size, 2, positive, "How many times each step is repeated."))
 };
 /// Repeats each step `size` times.
 struct UpSampling1D : Layer {
   explicit UpSampling1D(UpSampling1DOptions options = {});
 };
 struct UpSampling2DOptions {
-  /// `interpolation` is as for Resizing.
-  LAMINA_LAYER_OPTIONS((IntList, size, 2, positive), (DataFormat, data_format, {}),
-                       (std::string, interpolation, "nearest"))
+  LAMINA_LAYER_OPTIONS(  //
+      (IntList, size, 2, positive, "The factor by which the space axes grow: one for all, or one for each."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."),
+      (std::string, interpolation, "nearest",
+       "How new pixels are computed: nearest, bilinear, bicubic, lanczos3, lanczos5 or area."))
 };
 struct UpSampling2D : Layer {
   explicit UpSampling2D(UpSampling2DOptions options = {});
 };
 struct UpSampling3DOptions {
-  LAMINA_LAYER_OPTIONS((IntList, size, 2, positive), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (IntList, size, 2, positive, "The factor by which the space axes grow: one for all, or one for each."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
 struct UpSampling3D : Layer {
   explicit UpSampling3D(UpSampling3DOptions options = {});
 };
 
 struct ResizingOptions {
-  /// `interpolation`: "nearest", "bilinear", "bicubic", "lanczos3", "lanczos5" or "area".
-  LAMINA_LAYER_OPTIONS((int, height, {}, required, positive), (int, width, {}, required, positive),
-                       (std::string, interpolation, "bilinear"), (bool, crop_to_aspect_ratio, false),
-                       (bool, pad_to_aspect_ratio, false), (std::string, fill_mode, "constant", one_of("constant")),
-                       (double, fill_value, 0), (bool, antialias, false), (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, height, {}, required, positive, "The output's height in pixels."),
+      (int, width, {}, required, positive, "The output's width in pixels."),
+      (std::string, interpolation, "bilinear",
+       "How new pixels are computed: nearest, bilinear, bicubic, lanczos3, lanczos5 or area."),
+      (bool, crop_to_aspect_ratio, false, "Cuts the picture to the new aspect ratio instead of stretching it."),
+      (bool, pad_to_aspect_ratio, false, "Pads the picture to the new aspect ratio instead of stretching it."),
+      (std::string, fill_mode, "constant", one_of("constant"), "How pad_to_aspect_ratio fills the margins."),
+      (double, fill_value, 0, "The value of the margins that pad_to_aspect_ratio adds."),
+      (bool, antialias, false, "Smooths a picture that shrinks, so that fine patterns do not alias."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
 struct Resizing : Layer {
@@ -83,11 +99,13 @@ struct Resizing : Layer {
 };
 
 struct CenterCropOptions {
-  LAMINA_LAYER_OPTIONS((int, height, {}, required, positive), (int, width, {}, required, positive),
-                       (DataFormat, data_format, {}))
+  LAMINA_LAYER_OPTIONS(  //
+      (int, height, {}, required, positive, "The output's height in pixels."),
+      (int, width, {}, required, positive, "The output's width in pixels."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// A picture that is too small is cut to the aspect ratio, and resized.
+/// Keeps the middle of each picture. A picture that is too small is cut to the aspect ratio, and resized.
 struct CenterCrop : Layer {
   explicit CenterCrop(CenterCropOptions options);
 };

@@ -7,8 +7,8 @@
 namespace lamina {
 
 enum class UpdateKind : uint8_t {
-  conditional,    ///< depends on the call's inputs, as a moving mean does
-  unconditional,  ///< does not, as a counter of calls
+  conditional,    ///< The update depends on the call's inputs, as a moving mean does.
+  unconditional,  ///< The update needs no input, like a counter of calls.
 };
 std::string to_text(UpdateKind kind);
 
@@ -16,9 +16,9 @@ std::string to_text(UpdateKind kind);
 struct Update {
   /// The path of the layer that made it, from the layer that was asked: "block/bn".
   std::string layer;
-  /// "assign", "call", "cond", "while", "scan" or "remat", or the name of an op with another effect.
+  /// The op's name: "assign", "call", "cond", "while", "scan" or "remat", or that of an op with another effect.
   std::string op;
-  /// What it writes. A branch, loop or function call is one update, and may write several.
+  /// The variables that it writes. A branch, loop or function call is one update, and may write several.
   Variables variables;
   UpdateKind kind;
 };

@@ -21,7 +21,7 @@ class Logs : public std::vector<std::pair<std::string, double>> {
   double operator[](const std::string& name) const;
 };
 
-/// "epoch", or a number of steps.
+/// How often something is saved: "epoch", or a number of steps.
 struct SaveFrequency {
   SaveFrequency(int steps) : SaveFrequency(from_config(steps)) {}
   SaveFrequency(const char* word) : SaveFrequency(from_config(word)) {}
@@ -39,28 +39,28 @@ class Trainee {
   /// The weights and statistics of its layers, each once.
   virtual Variables weights() const = 0;
   virtual std::vector<Optimizer> optimizers() const = 0;
-  /// The path holds the whole old file or the whole new one at any moment.
+  /// Writes a checkpoint. The path holds the whole old file or the whole new one at any moment.
   virtual void save_checkpoint(const std::string& path) const = 0;
-  /// Null for a Trainer.
+  /// The model, or null for a Trainer.
   virtual const Model* as_model() const { return nullptr; }
 };
 
 /// Where `fit`, `evaluate` or `predict` stands.
 struct Progress {
-  /// Counted from 0. Both are 0 outside `fit`.
+  /// The present epoch, counted from 0, and the number of epochs. Both are 0 outside `fit`.
   int epoch = 0;
   int epochs = 0;
-  /// Steps that this pass over the data has made, and will make.
+  /// The steps that this pass over the data has made, and will make.
   int64_t step = 0, steps = 0;
-  /// At an epoch's end: the time of its training steps, with their data loading.
+  /// The time of an epoch's training steps, with their data loading. It is set at the epoch's end.
   double seconds = 0;
   /// The pass's logs so far; at an epoch's end, with those of validation.
   std::function<Logs()> logs;
-  /// Set it to end `fit` after this step.
+  /// A callback sets this to end `fit` after this step.
   bool stop_training = false;
   const Trainee* trainee = nullptr;
 
-  /// At an epoch's end: adds a log or replaces it, for later callbacks and the history.
+  /// Adds a log or replaces it at an epoch's end, for later callbacks and the history.
   void set_log(const std::string& name, double value);
 };
 
@@ -68,9 +68,9 @@ struct Progress {
 struct FitPlan {
   struct Log {
     std::string name;
-    /// Unset if that is not known.
+    /// Whether the log should rise; unset if that is not known.
     std::optional<bool> higher_is_better = {};
-    /// Else it is there only at an epoch's end.
+    /// Whether the log is there after each step, and not only at an epoch's end.
     bool at_each_step = false;
   };
   std::vector<Log> logs;
@@ -83,9 +83,9 @@ struct FitPlan {
   /// goes on to change.
   bool saves_at_start = false;
 
-  /// Null if there is none.
+  /// The log of this name, or null if there is none.
   const Log* find_log(const std::string& name) const;
-  /// Refuses a path that is among `files` already, or that cannot be written.
+  /// Adds to `files`. Refuses a path that is among them already, or that cannot be written.
   void add_file(const std::string& path);
 };
 
@@ -95,7 +95,7 @@ struct CallbackState {
   Tensors arrays = {};
 };
 
-/// Override what you need. Callbacks are called in the order in which they are listed.
+/// Hooks into training: override those you need. Callbacks are called in the order in which they are listed.
 class Callback {
  public:
   virtual ~Callback() = default;
@@ -103,7 +103,7 @@ class Callback {
   /// Runs before `fit` starts, and in `lamina check`. Refuse here what cannot work, and write nothing.
   virtual void prepare(FitPlan& /*plan*/) {}
   virtual CallbackState state() const { return {}; }
-  /// From `state`. The next `fit` goes on from it, instead of starting afresh.
+  /// Takes what `state` gave. The next `fit` goes on from it, instead of starting afresh.
   virtual void set_state(const CallbackState& /*state*/) {}
 
   virtual void on_train_begin(Progress& /*progress*/) {}
@@ -113,7 +113,7 @@ class Callback {
   virtual void on_epoch_end(Progress& /*progress*/) {}
   virtual void on_train_end(Progress& /*progress*/) {}
 
-  // For `evaluate`, and for the validation in `fit`.
+  // These hooks run in `evaluate`, and in the validation of `fit`.
   virtual void on_test_begin(Progress& /*progress*/) {}
   virtual void on_test_batch_begin(Progress& /*progress*/) {}
   virtual void on_test_batch_end(Progress& /*progress*/) {}
@@ -124,11 +124,11 @@ class Callback {
   virtual void on_predict_batch_end(Progress& /*progress*/) {}
   virtual void on_predict_end(Progress& /*progress*/) {}
 
-  /// Where its files go. A config's callbacks get the run folder; the default is the working folder.
+  /// Sets where its files go. A config's callbacks get the run folder; the default is the working folder.
   void set_folder(std::string folder) { folder_ = std::move(folder); }
 
  protected:
-  /// `path` in that folder, unless it is absolute.
+  /// Gives `path` inside that folder, unless it is absolute.
   std::string in_folder(const std::string& path) const;
 
  private:
@@ -136,7 +136,7 @@ class Callback {
 };
 using Callbacks = std::vector<std::shared_ptr<Callback>>;
 
-/// Makes those of a config's `fit.callbacks`.
+/// Makes the callbacks of a config's `fit.callbacks`.
 Registry<std::shared_ptr<Callback>>& callback_registry();
 
 }  // namespace lamina

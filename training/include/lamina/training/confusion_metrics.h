@@ -6,10 +6,11 @@
 
 namespace lamina::metrics {
 
-// A prediction above a threshold is positive. The default is 0.5; several give a result for each.
-
 struct CountOptions {
-  LAMINA_OPTIONS((std::vector<double>, thresholds, {}, between(0, 1)), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::vector<double>, thresholds, {}, between(0, 1),
+       "A prediction above a threshold (0.5 if none is given) is positive; several give a result for each."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct TruePositives : Metric {
   explicit TruePositives(const CountOptions& options = {});
@@ -25,8 +26,12 @@ struct FalseNegatives : Metric {
 };
 
 struct PrecisionRecallOptions {
-  LAMINA_OPTIONS((std::vector<double>, thresholds, {}, between(0, 1)), (std::optional<int>, top_k, {}, positive),
-                 (std::optional<int>, class_id, {}, non_negative), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::vector<double>, thresholds, {}, between(0, 1),
+       "A prediction above a threshold (0.5 without top_k) is positive; several give a result for each."),
+      (std::optional<int>, top_k, {}, positive, "Only each row's k largest predictions can be positive."),
+      (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct Precision : Metric {
   explicit Precision(const PrecisionRecallOptions& options = {});
@@ -35,117 +40,161 @@ struct Recall : Metric {
   explicit Recall(const PrecisionRecallOptions& options = {});
 };
 
-// The best value of one rate among the thresholds at which another is at least as high as given.
+// These metrics give the best value of one rate among the thresholds at which another is at least as high as given.
 
 struct AtRecallOptions {
-  LAMINA_OPTIONS((std::optional<double>, recall, {}, required, between(0, 1)), (int, num_thresholds, 200, positive),
-                 (std::optional<int>, class_id, {}, non_negative), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<double>, recall, {}, required, between(0, 1), "The recall that a threshold must reach."),
+      (int, num_thresholds, 200, positive, "How many thresholds are tried, evenly spaced from 0 to 1."),
+      (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct PrecisionAtRecall : Metric {
   explicit PrecisionAtRecall(const AtRecallOptions& options);
 };
 
 struct AtPrecisionOptions {
-  LAMINA_OPTIONS((std::optional<double>, precision, {}, required, between(0, 1)), (int, num_thresholds, 200, positive),
-                 (std::optional<int>, class_id, {}, non_negative), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<double>, precision, {}, required, between(0, 1), "The precision that a threshold must reach."),
+      (int, num_thresholds, 200, positive, "How many thresholds are tried, evenly spaced from 0 to 1."),
+      (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct RecallAtPrecision : Metric {
   explicit RecallAtPrecision(const AtPrecisionOptions& options);
 };
 
 struct AtSpecificityOptions {
-  LAMINA_OPTIONS((std::optional<double>, specificity, {}, required, between(0, 1)),
-                 (int, num_thresholds, 200, positive), (std::optional<int>, class_id, {}, non_negative),
-                 (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<double>, specificity, {}, required, between(0, 1),
+       "The specificity (true negative rate) that a threshold must reach."),
+      (int, num_thresholds, 200, positive, "How many thresholds are tried, evenly spaced from 0 to 1."),
+      (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct SensitivityAtSpecificity : Metric {
   explicit SensitivityAtSpecificity(const AtSpecificityOptions& options);
 };
 
 struct AtSensitivityOptions {
-  LAMINA_OPTIONS((std::optional<double>, sensitivity, {}, required, between(0, 1)),
-                 (int, num_thresholds, 200, positive), (std::optional<int>, class_id, {}, non_negative),
-                 (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<double>, sensitivity, {}, required, between(0, 1),
+       "The sensitivity (recall) that a threshold must reach."),
+      (int, num_thresholds, 200, positive, "How many thresholds are tried, evenly spaced from 0 to 1."),
+      (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct SpecificityAtSensitivity : Metric {
   explicit SpecificityAtSensitivity(const AtSensitivityOptions& options);
 };
 
 struct AucOptions {
-  LAMINA_OPTIONS((int, num_thresholds, 200, between(2, 1 << 24)),
-                 (std::string, curve, "ROC", one_of("ROC", "PR", "PRGAIN", "roc", "pr", "prgain")),
-                 (std::string, summation_method, "interpolation", one_of("interpolation", "minoring", "majoring")),
-                 (std::string, name, {}), (std::vector<double>, thresholds, {}, between(0, 1)),
-                 (bool, multi_label, false), (std::optional<int>, num_labels, {}, positive),
-                 (std::vector<double>, label_weights, {}, non_negative), (bool, from_logits, false))
+  LAMINA_OPTIONS(  //
+      (int, num_thresholds, 200, between(2, 1 << 24), "How many evenly spaced thresholds trace the curve."),
+      (std::string, curve, "ROC", one_of("ROC", "PR", "PRGAIN", "roc", "pr", "prgain"),
+       "The curve whose area is taken: ROC, precision-recall, or precision-recall gain."),
+      (std::string, summation_method, "interpolation", one_of("interpolation", "minoring", "majoring"),
+       "The curve's height between two thresholds: interpolated, the lower end's or the higher end's."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (std::vector<double>, thresholds, {}, between(0, 1), "Thresholds to use instead of the evenly spaced ones."),
+      (bool, multi_label, false, "Averages an area for each column instead of pooling all columns."),
+      (std::optional<int>, num_labels, {}, positive, "The number of columns to expect, with multi_label."),
+      (std::vector<double>, label_weights, {}, non_negative, "A weight for each column of the output."),
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."))
 };
 struct AUC : Metric {
   explicit AUC(const AucOptions& options = {});
 };
 
-// Without `average`, a score for each class. Without `threshold`, a row's largest prediction is the positive one,
-// and a single unit is cut at 0.5.
-
 struct F1Options {
-  LAMINA_OPTIONS((std::optional<std::string>, average, {}, one_of("micro", "macro", "weighted")),
-                 (std::optional<double>, threshold, {}, positive, between(0, 1)), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<std::string>, average, {}, one_of("micro", "macro", "weighted"),
+       "Pools all counts (micro), or averages the classes equally (macro) or by size; null scores each class."),
+      (std::optional<double>, threshold, {}, positive, between(0, 1),
+       "A prediction above it is positive; null picks each row's largest, or cuts a single unit at 0.5."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct F1Score : Metric {
   explicit F1Score(const F1Options& options = {});
 };
 
 struct FBetaOptions {
-  LAMINA_OPTIONS((std::optional<std::string>, average, {}, one_of("micro", "macro", "weighted")),
-                 (double, beta, 1, positive), (std::optional<double>, threshold, {}, positive, between(0, 1)),
-                 (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<std::string>, average, {}, one_of("micro", "macro", "weighted"),
+       "Pools all counts (micro), or averages the classes equally (macro) or by size; null scores each class."),
+      (double, beta, 1, positive, "How many times as much recall matters as precision."),
+      (std::optional<double>, threshold, {}, positive, between(0, 1),
+       "A prediction above it is positive; null picks each row's largest, or cuts a single unit at 0.5."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct FBetaScore : Metric {
   explicit FBetaScore(const FBetaOptions& options = {});
 };
 
-// Intersection over union, averaged over the classes that occur. An integer `dtype` rounds the sample weights towards
-// 0.
+// These metrics give the intersection over union, averaged over the classes that occur.
 
-#define LAMINA_IOU_OPTIONS \
-  (std::string, name, {}), (std::string, dtype, "int", one_of("int", "int32", "int64", "float32"))
+#define LAMINA_IOU_OPTIONS                                                                            \
+  (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."), \
+      (std::string, dtype, "int", one_of("int", "int32", "int64", "float32"),                         \
+       "The type of the counts; an integer type rounds sample weights toward 0.")
 
 struct IoUOptions {
-  LAMINA_OPTIONS((int, num_classes, {}, required, positive), (Ints, target_class_ids, {}, required, non_negative),
-                 LAMINA_IOU_OPTIONS, (std::optional<int>, ignore_class, {}), (bool, sparse_y_true, true),
-                 (bool, sparse_y_pred, true), (int, axis, -1))
+  LAMINA_OPTIONS(  //
+      (int, num_classes, {}, required, positive, "The number of classes that a label can name."),
+      (Ints, target_class_ids, {}, required, non_negative, "The classes whose scores are averaged."),
+      LAMINA_IOU_OPTIONS,  //
+      (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
+      (bool, sparse_y_true, true, "Takes the targets as class numbers; false takes them as one-hot."),
+      (bool, sparse_y_pred, true, "Takes the predictions as class numbers; false takes a score for each class."),
+      (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
 struct IoU : Metric {
   explicit IoU(const IoUOptions& options);
 };
 
 struct MeanIoUOptions {
-  LAMINA_OPTIONS((int, num_classes, {}, required, positive), LAMINA_IOU_OPTIONS, (std::optional<int>, ignore_class, {}),
-                 (bool, sparse_y_true, true), (bool, sparse_y_pred, true), (int, axis, -1))
+  LAMINA_OPTIONS(                                                                                  //
+      (int, num_classes, {}, required, positive, "The number of classes that a label can name."),  //
+      LAMINA_IOU_OPTIONS,                                                                          //
+      (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
+      (bool, sparse_y_true, true, "Takes the targets as class numbers; false takes them as one-hot."),
+      (bool, sparse_y_pred, true, "Takes the predictions as class numbers; false takes a score for each class."),
+      (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
 struct MeanIoU : Metric {
   explicit MeanIoU(const MeanIoUOptions& options);
 };
 
 struct OneHotIoUOptions {
-  LAMINA_OPTIONS((int, num_classes, {}, required, positive), (Ints, target_class_ids, {}, required, non_negative),
-                 LAMINA_IOU_OPTIONS, (std::optional<int>, ignore_class, {}), (bool, sparse_y_pred, false),
-                 (int, axis, -1))
+  LAMINA_OPTIONS(  //
+      (int, num_classes, {}, required, positive, "The number of classes that a label can name."),
+      (Ints, target_class_ids, {}, required, non_negative, "The classes whose scores are averaged."),
+      LAMINA_IOU_OPTIONS,  //
+      (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
+      (bool, sparse_y_pred, false, "Takes the predictions as class numbers; false takes a score for each class."),
+      (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
 struct OneHotIoU : Metric {
   explicit OneHotIoU(const OneHotIoUOptions& options);
 };
 
 struct OneHotMeanIoUOptions {
-  LAMINA_OPTIONS((int, num_classes, {}, required, positive), LAMINA_IOU_OPTIONS, (std::optional<int>, ignore_class, {}),
-                 (bool, sparse_y_pred, false), (int, axis, -1))
+  LAMINA_OPTIONS(                                                                                  //
+      (int, num_classes, {}, required, positive, "The number of classes that a label can name."),  //
+      LAMINA_IOU_OPTIONS,                                                                          //
+      (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
+      (bool, sparse_y_pred, false, "Takes the predictions as class numbers; false takes a score for each class."),
+      (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
 struct OneHotMeanIoU : Metric {
   explicit OneHotMeanIoU(const OneHotMeanIoUOptions& options);
 };
 
 struct BinaryIoUOptions {
-  LAMINA_OPTIONS((Ints, target_class_ids, (Ints{0, 1}), required, between(0, 1)), (double, threshold, 0.5),
-                 LAMINA_IOU_OPTIONS)
+  LAMINA_OPTIONS(  //
+      (Ints, target_class_ids, (Ints{0, 1}), required, between(0, 1), "The classes whose scores are averaged."),
+      (double, threshold, 0.5, "A prediction that reaches this value counts as class 1."),  //
+      LAMINA_IOU_OPTIONS)
 };
 struct BinaryIoU : Metric {
   explicit BinaryIoU(const BinaryIoUOptions& options = {});

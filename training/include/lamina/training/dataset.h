@@ -17,11 +17,11 @@ struct DatasetState;
 /// Arrays with a row for each sample: one for each input, and one for each output. A Trainer takes any number of each.
 struct Data {
   TensorList x = {}, y = {};
-  /// None, one array for all outputs, or one for each. It has a weight for each row, or for each step of each row.
+  /// The weights of the rows, or of each step of each row: none, one array for all outputs, or one for each.
   TensorList sample_weight = {};
 };
 
-/// The same as sources of `load_array`.
+/// The arrays of a Data, named as sources of `load_array`.
 struct DataFiles {
   std::vector<std::string> x = {}, y = {}, sample_weight = {};
 };
@@ -34,30 +34,31 @@ class Dataset {
   using Reader = std::function<Data(std::span<const int64_t> rows)>;
 
   Dataset(Data arrays);
-  /// Rows that `read` makes on demand. A run refuses to resume if `version` has changed.
+  /// Holds rows that `read` makes on demand. A run refuses to resume if `version` has changed.
   Dataset(int64_t rows, Reader read, const std::string& version = {});
-  /// Large arrays stay on the disk, and are read a batch at a time.
+  /// Opens arrays in files. Large ones stay on the disk, and are read a batch at a time.
   static Dataset from_files(const DataFiles& files);
 
-  /// Another order of all rows for each epoch of `fit`. Without a seed, `fit` draws one.
+  /// Gives all rows another order for each epoch of `fit`. Without a seed, `fit` draws one.
   Dataset shuffle(std::optional<int64_t> seed = {}) const;
-  /// `fit` then takes the batches as they are: its own `batch_size` and `shuffle` are for a dataset without this.
+  /// Groups the rows into batches, which `fit` takes as they are: its own `batch_size` and `shuffle` are for a dataset
+  /// without this.
   Dataset batch(int size, bool drop_remainder = false) const;
-  /// `change` gets several rows at once, before or after `batch`, and must give as many.
+  /// Transforms the rows. `change` gets several rows at once, before or after `batch`, and must give as many.
   Dataset map(std::function<Data(const Data&)> change) const;
-  /// For random changes: `seed` differs for each batch and epoch, and is the same when a run is resumed.
+  /// Transforms the rows at random: `seed` differs for each batch and epoch, and is the same when a run is resumed.
   Dataset map(std::function<Data(const Data&, int64_t seed)> change) const;
   /// Reads this many batches ahead, during the step. With more than 1, readers and maps run on several threads at once.
   Dataset prefetch(int batches = 1) const;
 
-  /// These count rows, in the order before any shuffling.
+  /// These three methods count rows, in the order before any shuffling.
   Dataset take(int64_t count) const;
   Dataset skip(int64_t count) const;
   Dataset select(std::span<const int64_t> rows) const;
 
   int64_t rows() const;
   Data read(std::span<const int64_t> rows) const;
-  /// For a loop of your own. Needs `batch`.
+  /// Calls `use` on each batch of an epoch, for a loop of your own. The dataset needs `batch`.
   void for_each_batch(const std::function<void(const Data&)>& use, int epoch = 0) const;
 
   explicit Dataset(detail::DatasetState state);

@@ -13,12 +13,13 @@ class JobData;
 }  // namespace detail
 
 struct JobOptions {
-  /// `a.b=VALUE`, as with --set.
+  /// Changes to the config, each `a.b=VALUE`, as with --set.
   std::vector<std::string> overrides = {};
   /// Replaces the config's `output`.
   std::string output = {};
+  /// Shows progress on standard error.
   bool verbose = true;
-  /// As with --resume.
+  /// Goes on from the run folder's checkpoint, as --resume does.
   bool resume = false;
 };
 
@@ -38,7 +39,7 @@ class Job {
   const Model& model() const { return model_; }
   const std::string& output() const { return output_; }
   int64_t training_rows() const;
-  /// 0 unless the config has `federated`.
+  /// The number of clients, which is 0 unless the config has `federated`.
   int clients() const;
   /// The working memory of a training step.
   size_t step_bytes() const { return step_bytes_; }
@@ -53,13 +54,13 @@ class Job {
 
   Model model_;
   Dataset data_ = Data();
-  /// Null unless the config has `federated`.
+  /// The clients and their server; null unless the config has `federated`.
   std::shared_ptr<const detail::Federation> federation_;
   FitOptions fit_;
   bool sync_batch_norm_ = false;
   std::string output_;
   Config config_;
-  /// 1 for a run, or a sweep's trial, that keeps the defaults of lamina 0.1.0.
+  /// The version of the defaults: 1 for a run, or a sweep's trial, that keeps those of lamina 0.1.0.
   int defaults_;
   /// What else of the config a resumed run must share.
   Config settings_;

@@ -11,21 +11,21 @@ namespace lamina {
 /// Scores predictions against targets.
 class Loss {
  public:
-  /// One value for each sample, or for each step of a sample. A mask on them leaves some out.
+  /// Gives one value for each sample, or for each step of a sample. A mask on them leaves some out.
   using Values = std::function<Tensor(const Tensor& y_true, const Tensor& y_pred)>;
   /// `mean` divides the weighted sum by the number of values that no mask leaves out.
   enum class Reduction : uint8_t { mean, mean_with_sample_weight, sum, none };
   struct Traits {
     Reduction reduction = Reduction::mean;
-    /// Set if the targets are class numbers: the predictions' axis that holds the classes.
+    /// The predictions' axis that holds the classes; set only if the targets are class numbers.
     std::optional<int> class_axis = {};
     /// A target that is allowed besides the classes.
     std::optional<int> ignore_class = {};
   };
 
-  /// By Keras's name: "mse", "sparse_categorical_crossentropy", …
+  /// Makes the loss of this Keras name: "mse", "sparse_categorical_crossentropy", …
   Loss(const char* name);
-  /// Your own. `description` is what a saved model holds; add its class to `loss_registry` to load that.
+  /// Makes your own loss. `description` is what a saved model holds; add its class to `loss_registry` to load that.
   Loss(Config description, Values values);
   Loss(Config description, Values values, Traits traits);
   static Loss from_config(const Config& config);
@@ -44,12 +44,14 @@ class Loss {
 
 Registry<Loss>& loss_registry();
 
-#define LAMINA_REDUCTION_OPTION                   \
-  (std::string, reduction, "sum_over_batch_size", \
-   one_of("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none"))
-/// LAMINA_OPTIONS, with the two that every loss has.
-#define LAMINA_LOSS_OPTIONS(...) \
-  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, ) LAMINA_REDUCTION_OPTION, (std::string, name, {}))
+#define LAMINA_REDUCTION_OPTION                                                     \
+  (std::string, reduction, "sum_over_batch_size",                                   \
+   one_of("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none"), \
+   "How the samples' losses become one: their mean, their sum divided by the weights', their sum, or not at all.")
+/// LAMINA_OPTIONS, with the two options that every loss has.
+#define LAMINA_LOSS_OPTIONS(...)                                     \
+  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, ) LAMINA_REDUCTION_OPTION, \
+                 (std::string, name, {}, "The name that saved models store for the loss."))
 
 struct LossOptions {
   LAMINA_LOSS_OPTIONS()
@@ -75,7 +77,7 @@ struct Poisson : Loss {
 struct KLDivergence : Loss {
   explicit KLDivergence(const LossOptions& options = {});
 };
-/// Targets are -1 and 1, or 0 and 1.
+/// The hinge loss, for targets that are -1 and 1, or 0 and 1.
 struct Hinge : Loss {
   explicit Hinge(const LossOptions& options = {});
 };
@@ -91,39 +93,47 @@ struct CTC : Loss {
 };
 
 struct HuberOptions {
-  LAMINA_LOSS_OPTIONS((double, delta, 1, positive))
+  LAMINA_LOSS_OPTIONS((double, delta, 1, positive, "The error at which the loss turns from quadratic to linear."))
 };
 struct Huber : Loss {
   explicit Huber(const HuberOptions& options = {});
 };
 
 struct CosineOptions {
-  LAMINA_LOSS_OPTIONS((int, axis, -1))
+  LAMINA_LOSS_OPTIONS((int, axis, -1, "The axis along which the vectors lie."))
 };
-/// From -1, for vectors of one direction, to 1.
+/// The negated cosine: from -1, for vectors of one direction, to 1.
 struct CosineSimilarity : Loss {
   explicit CosineSimilarity(const CosineOptions& options = {});
 };
 
-// Without an `axis`, these two give one value for the whole batch.
-
 struct DiceOptions {
-  LAMINA_OPTIONS(LAMINA_REDUCTION_OPTION, (std::string, name, {}), (IntList, axis, {}))
+  LAMINA_OPTIONS(               //
+      LAMINA_REDUCTION_OPTION,  //
+      (std::string, name, {}, "The name that saved models store for the loss."),
+      (IntList, axis, {}, "The axes to sum the overlap over; without any, the whole batch gives one value."))
 };
 struct Dice : Loss {
   explicit Dice(const DiceOptions& options = {});
 };
 
 struct TverskyOptions {
-  LAMINA_OPTIONS((double, alpha, 0.5), (double, beta, 0.5), LAMINA_REDUCTION_OPTION, (std::string, name, {}),
-                 (IntList, axis, {}))
+  LAMINA_OPTIONS(  //
+      (double, alpha, 0.5, "The weight of false negatives: what the prediction misses."),
+      (double, beta, 0.5, "The weight of false positives: what the prediction finds wrongly."),  //
+      LAMINA_REDUCTION_OPTION,                                                                   //
+      (std::string, name, {}, "The name that saved models store for the loss."),
+      (IntList, axis, {}, "The axes to sum the overlap over; without any, the whole batch gives one value."))
 };
 struct Tversky : Loss {
   explicit Tversky(const TverskyOptions& options = {});
 };
 
 struct CircleOptions {
-  LAMINA_LOSS_OPTIONS((double, gamma, 80), (double, margin, 0.4), (bool, remove_diagonal, true))
+  LAMINA_LOSS_OPTIONS(  //
+      (double, gamma, 80, "Scales the similarities; larger values stress the hardest pairs."),
+      (double, margin, 0.4, "The slack in cosine distance that pairs are allowed from their ideal."),
+      (bool, remove_diagonal, true, "Leaves out the pair that each row forms with itself."))
 };
 /// Draws the embeddings of rows with the same label together. They should have length 1.
 struct Circle : Loss {
@@ -133,7 +143,10 @@ struct Circle : Loss {
 // A cross-entropy that follows a softmax or a sigmoid is computed from that one's input, as in Keras.
 
 struct CrossentropyOptions {
-  LAMINA_LOSS_OPTIONS((bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)), (int, axis, -1))
+  LAMINA_LOSS_OPTIONS(  //
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
+      (int, axis, -1, "The axis that holds the classes, or the binary labels."))
 };
 struct BinaryCrossentropy : Loss {
   explicit BinaryCrossentropy(const CrossentropyOptions& options = {});
@@ -143,34 +156,47 @@ struct CategoricalCrossentropy : Loss {
 };
 
 struct SparseCrossentropyOptions {
-  LAMINA_OPTIONS((bool, from_logits, false), (std::optional<int>, ignore_class, {}), LAMINA_REDUCTION_OPTION,
-                 (int, axis, -1), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
+      LAMINA_REDUCTION_OPTION,  //
+      (int, axis, -1, "The axis that holds the classes."),
+      (std::string, name, {}, "The name that saved models store for the loss."))
 };
 struct SparseCategoricalCrossentropy : Loss {
   explicit SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
 };
 
 struct BinaryFocalOptions {
-  LAMINA_LOSS_OPTIONS((bool, apply_class_balancing, false), (double, alpha, 0.25), (double, gamma, 2),
-                      (bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)), (int, axis, -1))
+  LAMINA_LOSS_OPTIONS(  //
+      (bool, apply_class_balancing, false, "Weighs class 1 by alpha, and class 0 by 1 - alpha."),
+      (double, alpha, 0.25, "The weight of class 1, with apply_class_balancing."),
+      (double, gamma, 2, "Larger values make easy samples count less; 0 gives them their full weight."),
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
+      (int, axis, -1, "The axis over which a sample's losses are averaged."))
 };
 struct BinaryFocalCrossentropy : Loss {
   explicit BinaryFocalCrossentropy(const BinaryFocalOptions& options = {});
 };
 
 struct CategoricalFocalOptions {
-  LAMINA_LOSS_OPTIONS((std::vector<double>, alpha, {0.25}, required), (double, gamma, 2), (bool, from_logits, false),
-                      (double, label_smoothing, 0, between(0, 1)), (int, axis, -1))
+  LAMINA_LOSS_OPTIONS(  //
+      (std::vector<double>, alpha, {0.25}, required, "The classes' weights: one for all, or one for each."),
+      (double, gamma, 2, "Larger values make easy samples count less; 0 gives them their full weight."),
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
+      (int, axis, -1, "The axis that holds the classes."))
 };
-/// `alpha` is one number, or one for each class.
 struct CategoricalFocalCrossentropy : Loss {
   explicit CategoricalFocalCrossentropy(const CategoricalFocalOptions& options = {});
 };
 
 struct GeneralizedCrossEntropyOptions {
-  LAMINA_LOSS_OPTIONS((double, q, 0.5, positive, fraction))
+  LAMINA_LOSS_OPTIONS((double, q, 0.5, positive, fraction,
+                       "Near 0 the loss acts like cross-entropy; near 1 it tolerates wrong labels."))
 };
-/// Takes class numbers and probabilities.
+/// A cross-entropy that tolerates wrong labels. It takes class numbers and probabilities.
 struct CategoricalGeneralizedCrossEntropy : Loss {
   explicit CategoricalGeneralizedCrossEntropy(const GeneralizedCrossEntropyOptions& options = {});
 };

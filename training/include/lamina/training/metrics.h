@@ -11,22 +11,22 @@ namespace lamina {
 class MetricBody {
  public:
   virtual ~MetricBody() = default;
-  /// `sample_weight` may be undefined.
+  /// Adds a batch to the state. `sample_weight` may be undefined.
   virtual void update_state(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) = 0;
-  /// A scalar, or a vector, whose items are logged as "name[0]", "name[1]", …
+  /// The score so far: a scalar, or a vector, whose items are logged as "name[0]", "name[1]", …
   virtual Tensor result() const = 0;
-  /// Its state, which is all zeros at the start of an epoch.
+  /// The metric's state, which is all zeros at the start of an epoch.
   virtual Variables variables() const = 0;
 };
 
 /// A handle to a score that is gathered over batches.
 class Metric {
  public:
-  /// By Keras's name, which is then its name in logs too. "accuracy" picks its kind from the shapes.
+  /// Makes the metric of this Keras name, and logs it under that name. "accuracy" picks its kind from the shapes.
   Metric(const char* name);
-  /// Your own. `description` is what a saved model holds; add its class to `metric_registry` to load that.
+  /// Makes your own metric. `description` is what a saved model holds; add its class to `metric_registry` to load that.
   Metric(std::string name, Config description, std::shared_ptr<MetricBody> body);
-  /// The mean of `values`, weighed by the sample weights and by the mask of the predictions.
+  /// Makes the mean of `values`, weighed by the sample weights and by the mask of the predictions.
   Metric(std::string name, Config description, Loss::Values values);
   static Metric from_config(const Config& config);
 
@@ -38,7 +38,7 @@ class Metric {
   Variables variables() const { return body_->variables(); }
   const std::string& name() const { return name_; }
   const Config& config() const { return description_; }
-  /// Whether they are handles to the same metric.
+  /// Whether both are handles to the same metric.
   bool operator==(const Metric& other) const { return body_ == other.body_; }
 
  private:
@@ -52,7 +52,7 @@ Registry<Metric>& metric_registry();
 namespace metrics {
 
 struct MetricOptions {
-  LAMINA_OPTIONS((std::string, name, {}))
+  LAMINA_OPTIONS((std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 
 /// The mean of the values that your own step gives it. A scalar counts as one sample.
@@ -87,21 +87,28 @@ struct SparseCategoricalAccuracy : Metric {
 };
 
 struct BinaryAccuracyOptions {
-  LAMINA_OPTIONS((std::string, name, {}), (double, threshold, 0.5))
+  LAMINA_OPTIONS(  //
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (double, threshold, 0.5, "A prediction above this value counts as class 1."))
 };
 struct BinaryAccuracy : Metric {
   explicit BinaryAccuracy(const BinaryAccuracyOptions& options = {});
 };
 
 struct TopKOptions {
-  LAMINA_OPTIONS((int, k, 5, positive), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (int, k, 5, positive, "A row is right if its class is among this many highest predictions."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
 struct TopKCategoricalAccuracy : Metric {
   explicit TopKCategoricalAccuracy(const TopKOptions& options = {});
 };
 
 struct SparseTopKOptions {
-  LAMINA_OPTIONS((int, k, 5, positive), (std::string, name, {}), (bool, from_sorted_ids, false))
+  LAMINA_OPTIONS(  //
+      (int, k, 5, positive, "A row is right if its class is among this many highest predictions."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (bool, from_sorted_ids, false, "Takes the predictions as class numbers, best first, not as scores."))
 };
 struct SparseTopKCategoricalAccuracy : Metric {
   explicit SparseTopKCategoricalAccuracy(const SparseTopKOptions& options = {});
@@ -142,7 +149,9 @@ struct CategoricalHinge : Metric {
 };
 
 struct SimilarityOptions {
-  LAMINA_OPTIONS((std::string, name, {}), (int, axis, -1))
+  LAMINA_OPTIONS(  //
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (int, axis, -1, "The axis along which targets and predictions are compared."))
 };
 struct CosineSimilarity : Metric {
   explicit CosineSimilarity(const SimilarityOptions& options = {});
@@ -155,33 +164,45 @@ struct ConcordanceCorrelation : Metric {
 };
 
 struct R2Options {
-  LAMINA_OPTIONS((std::optional<std::string>, class_aggregation, "uniform_average",
-                  one_of("uniform_average", "variance_weighted_average")),
-                 (int, num_regressors, 0, non_negative), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::optional<std::string>, class_aggregation, "uniform_average",
+       one_of("uniform_average", "variance_weighted_average"),
+       "Averages the columns' scores equally or by their targets' variance; null gives one for each column."),
+      (int, num_regressors, 0, non_negative, "The number of features, for the adjusted R2; 0 gives the plain one."),
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
-/// Without `class_aggregation`, one score for each column.
+/// The coefficient of determination: the share of the targets' variance that the predictions explain.
 struct R2Score : Metric {
   explicit R2Score(const R2Options& options = {});
 };
 
 struct BinaryCrossentropyOptions {
-  LAMINA_OPTIONS((std::string, name, {}), (bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)))
+  LAMINA_OPTIONS(  //
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."))
 };
 struct BinaryCrossentropy : Metric {
   explicit BinaryCrossentropy(const BinaryCrossentropyOptions& options = {});
 };
 
 struct CategoricalCrossentropyOptions {
-  LAMINA_OPTIONS((std::string, name, {}), (bool, from_logits, false), (double, label_smoothing, 0, between(0, 1)),
-                 (int, axis, -1))
+  LAMINA_OPTIONS(  //
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
+      (int, axis, -1, "The axis that holds the classes."))
 };
 struct CategoricalCrossentropy : Metric {
   explicit CategoricalCrossentropy(const CategoricalCrossentropyOptions& options = {});
 };
 
 struct SparseCrossentropyOptions {
-  LAMINA_OPTIONS((std::string, name, {}), (bool, from_logits, false), (std::optional<int>, ignore_class, {}),
-                 (int, axis, -1))
+  LAMINA_OPTIONS(  //
+      (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
+      (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
+      (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
+      (int, axis, -1, "The axis that holds the classes."))
 };
 struct SparseCategoricalCrossentropy : Metric {
   explicit SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});

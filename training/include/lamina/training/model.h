@@ -20,19 +20,20 @@ using LossWeights = PerOutput<double>;
 using Metrics = PerOutput<Metric>;
 
 struct CompileOptions {
-  /// Only `fit` needs one.
+  /// The optimizer that updates the weights. Only `fit` needs one.
   std::optional<Optimizer> optimizer = {};
-  /// One for all outputs, or one for each. A model whose layers add a loss needs none.
+  /// The loss to minimize: one for all outputs, or one for each. A model whose layers add a loss needs none.
   Losses loss = {};
+  /// The weight of each output's loss in their sum.
   LossWeights loss_weights = {};
-  /// A list for a single output; for several, an item or a list for each.
+  /// The scores to log: a list for a single output; for several, an item or a list for each.
   Metrics metrics = {};
-  /// Those that the sample weights and class weights count for.
+  /// The metrics that the sample weights and class weights count for.
   Metrics weighted_metrics = {};
   /// Wraps the optimizer in a LossScaleOptimizer if a layer's `dtype` is "mixed_float16".
   bool auto_scale_loss = true;
 
-  /// From a config's `compile` section.
+  /// Reads a config's `compile` section.
   static CompileOptions from_config(const Config& config);
 };
 
@@ -43,35 +44,41 @@ struct ClassWeight {
   ClassWeight(std::initializer_list<std::pair<const int, double>> list) : weights(list) {}
   static ClassWeight from_config(const Config& config);
 
-  /// A key is the class's name if any class has a number for its name, and else its place, from 0.
+  /// The weights by number: the class's name if any class has a number for its name, and else its place, from 0.
   std::map<int, double> weights;
   bool balanced = false;
-  /// For the classes of a table or a folder.
+  /// The weights by name, for the classes of a table or a folder.
   std::map<std::string, double> named;
 };
 
 struct FitOptions {
+  /// The number of rows in each training step.
   int batch_size = 32;
+  /// The number of passes over the training data.
   int epochs = 1;
   /// Shows progress on standard error: a bar on a terminal, and a line an epoch elsewhere.
   bool verbose = true;
+  /// What else acts during training, such as EarlyStopping, in order.
   Callbacks callbacks = {};
   /// Validates on this share of the rows, unless there is `validation_data`: the last ones, or the last of each class
   /// if they are sorted by class.
   double validation_split = 0;
+  /// The rows to evaluate on after each epoch.
   std::optional<Dataset> validation_data = {};
+  /// Takes the training rows in a new random order in each epoch.
   bool shuffle = true;
-  /// For the training rows only.
+  /// Weighs the training rows, and only those, by their class.
   ClassWeight class_weight = {};
-  /// As in Data.
+  /// The weights of the rows, as in Data.
   TensorList sample_weight = {};
-  /// To go on from a checkpoint: the epochs before this one count as done.
+  /// The epoch to start at, to go on from a checkpoint: the epochs before it count as done.
   int initial_epoch = 0;
-  /// Each epoch then goes on in the data where the last one stopped.
+  /// Ends an epoch after this many steps. The next one goes on in the data where it stopped.
   std::optional<int> steps_per_epoch = {};
   /// The run folder, for the checkpoint, history.csv and model.keras. With one, SIGINT and SIGTERM save the run and end
   /// `fit` with an InterruptedError.
   std::string output = {};
+  /// How often the run is saved into `output`.
   SaveFrequency checkpoint_every = {};
   /// Goes on from the folder's checkpoint, if it has one. Else a folder that holds a run is refused.
   bool resume = false;
@@ -84,21 +91,26 @@ class InterruptedError : public Error {
 };
 
 struct EvaluateOptions {
+  /// The number of rows in each step.
   int batch_size = 32;
-  /// As in Data.
+  /// The weights of the rows, as in Data.
   TensorList sample_weight = {};
+  /// The callbacks whose `on_test_…` hooks run.
   Callbacks callbacks = {};
 };
 
 struct BatchOptions {
+  /// The number of rows in each step.
   int batch_size = 32;
+  /// The callbacks whose `on_predict_…` hooks run.
   Callbacks callbacks = {};
 };
 
 struct LoadWeightsOptions {
-  /// `by_name` finds each layer in the file by its name, at any depth, and leaves those that the file lacks.
-  /// `skip_mismatch` leaves layers whose weights do not fit. A warning lists what is left.
-  LAMINA_OPTIONS((bool, by_name, false), (bool, skip_mismatch, false))
+  LAMINA_OPTIONS(  //
+      (bool, by_name, false,
+       "Finds each layer in the file by its name, at any depth, and skips those that the file lacks."),
+      (bool, skip_mismatch, false, "Skips layers whose weights do not fit; a warning lists all skipped layers."))
 };
 
 /// The logs of each epoch.
@@ -115,8 +127,8 @@ class Model : public Network {
   bool compiled() const;
   Optimizer optimizer() const;
 
-  /// All data is checked before the first step. Any numeric type is converted, and an array may lack a last axis of
-  /// length 1. A loss that is no longer finite ends it with an Error.
+  /// Trains the model. All data is checked before the first step. Any numeric type is converted, and an array may lack
+  /// a last axis of length 1. A loss that is no longer finite ends `fit` with an Error.
   History fit(const TensorList& x, const TensorList& y, const FitOptions& options = {}) const;
   Logs evaluate(const TensorList& x, const TensorList& y, const EvaluateOptions& options = {}) const;
   TensorList predict(const TensorList& x, const BatchOptions& options = {}) const;
@@ -129,7 +141,7 @@ class Model : public Network {
   void save(const std::string& path) const;
   /// Writes a `.weights.h5` file.
   void save_weights(const std::string& path) const;
-  /// From any model or weights file. If one weight does not fit, none changes.
+  /// Loads the weights of any model or weights file. If one weight does not fit, none changes.
   void load_weights(const std::string& path, const LoadWeightsOptions& options = {}) const;
 
   detail::ModelState& model_state() const { return *state_; }

@@ -27,7 +27,7 @@ struct PerOutput {
 
   std::optional<Value> value;
   std::vector<PerOutput> items;
-  /// Empty, or one for each item.
+  /// The outputs' names: none, or one for each item.
   std::vector<std::string> names;
   Location where;
 };

@@ -15,7 +15,7 @@ concept Numbers = std::is_arithmetic_v<NumberIn<Values>>;
 
 /// The caller's own values, in row-major order: a vector, an array or a span.
 struct InputBuffer {
-  /// Without a shape, the input may have one open length, which follows from the number of values.
+  /// Takes values without a shape. The input may then have one open length, which follows from their number.
   template <detail::Numbers Values>
   InputBuffer(const Values& values)
       : data(std::data(values)), size(std::size(values)), dtype(dtype_of<detail::NumberIn<Values>>()) {}
@@ -43,9 +43,10 @@ struct OutputBuffer {
 };
 
 struct PredictorOptions {
-  /// For each input, a shape with its batch axis in place of the model's own: to stream single steps, for one.
+  /// Replaces the model's input shapes, each with its batch axis: to stream single steps, for one.
   std::vector<Shape> input_shapes = {};
-  /// Each call takes the next steps of a sequence, and gives the whole sequence's numbers. Refuses a layer that cannot.
+  /// Makes each call take the next steps of a sequence, and give the whole sequence's numbers. A layer that cannot do
+  /// that is refused.
   bool stateful = false;
 };
 
@@ -54,11 +55,11 @@ struct PredictorOptions {
 class Predictor {
  public:
   explicit Predictor(const Network& model, const PredictorOptions& options = {});
-  /// From any file that `load_model` opens, or from its bytes.
+  /// Reads any file that `load_model` opens, or its bytes.
   explicit Predictor(const std::string& path, const PredictorOptions& options = {});
   static Predictor from_bytes(std::span<const std::byte> file, const PredictorOptions& options = {});
 
-  /// Open lengths are `unknown`.
+  /// The shapes and types of the inputs and outputs. Open lengths are `unknown`.
   Specs inputs() const;
   Specs outputs() const;
   /// The outputs for inputs of these shapes, which it plans for.
@@ -66,13 +67,13 @@ class Predictor {
 
   void run(const InputBuffer& input, const OutputBuffer& output) const { run({&input, 1}, {&output, 1}); }
   void run(std::span<const InputBuffer> inputs, std::span<const OutputBuffer> outputs) const;
-  /// The same on tensors. It allocates the outputs.
+  /// Runs the model on tensors, and allocates the outputs.
   Tensors predict(const TensorList& inputs) const;
 
   /// A model with state, such as a stateful RNN, goes on from call to call, and its calls take turns. This gives a
   /// predictor with the same weights and plans, and state of its own.
   Predictor new_stream() const;
-  /// Back to the state that it started with.
+  /// Sets the state back to what the predictor started with.
   void reset_state() const;
 
  private:

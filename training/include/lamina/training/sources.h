@@ -19,30 +19,48 @@ struct Names : std::vector<std::string> {
 };
 
 struct WindowOptions {
-  /// A window has `length` rows, `sampling_rate` apart, and the next starts `stride` rows later. Its target is
-  /// `horizon` rows after its last row.
-  LAMINA_OPTIONS((int, length, {}, required, positive), (int, stride, 1, positive), (int, sampling_rate, 1, positive),
-                 (int, horizon, 1, non_negative))
+  LAMINA_OPTIONS(  //
+      (int, length, {}, required, positive, "The number of rows in a window."),
+      (int, stride, 1, positive, "The rows from the start of one window to the start of the next."),
+      (int, sampling_rate, 1, positive, "The distance between a window's rows; 2 takes every other row."),
+      (int, horizon, 1, non_negative, "How many rows after a window's last row its target lies."))
 };
 
-/// One of `csv`, `texts` and `images`, and how to read it. docs/data.md describes each option.
+/// A source of data, which is one of `csv`, `texts` and `images`, and how to read it. docs/data.md has the details.
 struct Source {
-  LAMINA_OPTIONS((std::string, csv, {}), (std::string, texts, {}), (std::string, images, {}), (Names, text, {}),
-                 (Names, target, {}), (Names, positive, {}), (Names, features, {}), (Names, drop, {}),
-                 (Names, categorical, {}), (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop")),
-                 (bool, standardize, true), (std::string, sample_weight, {}),
-                 (std::string, split, "auto", one_of("auto", "last", "random")),
-                 (std::optional<WindowOptions>, window, {}), (std::string, time, {}),
-                 (std::vector<int>, size, {}, between(1, 16384)), (std::string, color, "rgb", one_of("rgb", "gray")),
-                 (std::string, separator, {}), (std::optional<std::string>, decimal, {}, one_of(".", ",")),
-                 (std::optional<bool>, day_first, {}), (std::optional<Names>, na, {}),
-                 (std::optional<bool>, header, {}))
+  LAMINA_OPTIONS(  //
+      (std::string, csv, {}, "The path of a table with a row for each sample or time step."),
+      (std::string, texts, {}, "The path of a folder with a subfolder of .txt files for each class."),
+      (std::string, images, {}, "The path of a folder with a subfolder of PNG or JPEG files for each class."),
+      (Names, text, {}, "The table's columns of text, one for each text input of the model."),
+      (Names, target, {}, "The columns to predict."),
+      (Names, positive, {}, "The target's value that is class 1; all others are class 0."),
+      (Names, features, {}, "The input columns, in order; without it, all usable columns but the target."),
+      (Names, drop, {}, "The columns to leave out of the input."),
+      (Names, categorical, {}, "The columns whose numbers or dates are categories, the target included."),
+      (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop"),
+       "Refuses missing values, fills in the mean, or drops their rows; null fills in the mean and flags them."),
+      (bool, standardize, true, "Scales numbers to mean 0 and variance 1; false passes them on as they are."),
+      (std::string, sample_weight, {}, "The column that holds each row's weight in the loss."),
+      (std::string, split, "auto", one_of("auto", "last", "random"),
+       "Which rows validation_split takes: the last, a random share of each class, or what suits the data."),
+      (std::optional<WindowOptions>, window, {}, "Reads the table as a series, cut into windows of rows."),
+      (std::string, time, {}, "The column that orders a series; without it, the first that holds times."),
+      (std::vector<int>, size, {}, between(1, 16384), "The height and width that pictures are stretched to."),
+      (std::string, color, "rgb", one_of("rgb", "gray"), "Whether pictures are read with three channels or one."),
+      (std::string, separator, {}, "The character between a table's cells; without it, the file decides."),
+      (std::optional<std::string>, decimal, {}, one_of(".", ","),
+       "The decimal mark, where the table's numbers leave it open."),
+      (std::optional<bool>, day_first, {}, "Whether 01/02/2024 is 1 February, where the table leaves it open."),
+      (std::optional<Names>, na, {}, "The cells that mean a missing value, in place of the usual ones."),
+      (std::optional<bool>, header, {}, "Whether the table's first row names its columns; null lets the file decide."))
 };
 
 struct SplitOptions {
-  /// A table's last rows, or its classes' if it is sorted by class. Of class folders, and under `split: random`, this
-  /// share of each class, drawn by `seed`.
+  /// The share of the rows to validate on: a table's last rows, or its classes' if it is sorted by class. Class folders
+  /// and `split: random` give this share of each class, drawn at random.
   double validation_split = 0;
+  /// The seed of that draw.
   int64_t seed = 0;
   /// The folder of the run that `fit` is to resume. If lamina 0.1.0 began it, the data is prepared as it was then.
   std::string resumes = {};
@@ -62,9 +80,9 @@ class TrainingSource {
  public:
   explicit TrainingSource(const Source& source, const SplitOptions& options = {});
 
-  /// Of one row of the input that is not text: an Input's `shape`. Empty if there is only text.
+  /// The shape of one row of the input that is not text: an Input's `shape`. It is empty if there is only text.
   Shape shape() const;
-  /// Empty if the target is a number.
+  /// The names of the classes; none if the target is a number.
   std::vector<std::string> classes() const;
 
   /// Gives the encoding to a compiled model, which saves it with itself, and adapts the model's layers.
@@ -75,29 +93,30 @@ class TrainingSource {
   std::optional<Config> first_attachments_;
 };
 
-/// Inputs and targets, encoded as the model's training data was. `source` needs only its path.
+/// Loads inputs and targets, encoded as the model's training data was. `source` needs only its path.
 Dataset load_examples(const Model& model, const Source& source);
-/// The same without targets, for `predict`.
+/// Loads the inputs alone, encoded likewise, for `predict`.
 Dataset load_inputs(const Model& model, const Source& source);
-/// The same for a file's content in memory: a table with its header, one picture or one text. Any number of threads may
-/// call it. Warnings are added to `warnings`, or else printed.
+/// Encodes a file's content in memory: a table with its header, one picture or one text. Any number of threads may call
+/// it. Warnings are added to `warnings`, or else printed.
 Tensors encode_inputs(const Model& model, std::string_view content, std::vector<std::string>* warnings = nullptr);
 
 /// Adapts each Normalization and IntegerLookup that has no statistics yet, to what reaches it of this data.
 void adapt_layers(const Model& model, const Dataset& data);
 
-/// Those of the training data. Empty if it had none.
+/// The names of the training data's classes; none if it had no classes.
 std::vector<std::string> class_names(const Model& model);
 /// The likeliest class of each row of an output: its name, or else its number.
 std::vector<std::string> labels_of(const Model& model, const Tensor& predictions, size_t output = 0);
 
 struct PredictFileOptions {
+  /// The number of rows in each step.
   int batch_size = BatchOptions().batch_size;
   /// Writes classes in the place of probabilities.
   bool labels = false;
-  /// Columns of the table to write in front.
+  /// The columns of the table to write in front.
   std::vector<std::string> keep = {};
-  /// Arrays for a table's model hold its encoded numbers. Without this they are refused.
+  /// Says that arrays for a table's model hold its encoded numbers. Without this they are refused.
   bool encoded = false;
 };
 /// What `lamina predict` does. `x` has an array source for each input, or else one table, folder or picture.

@@ -7,11 +7,11 @@
 namespace lamina {
 
 struct SweepOptions {
-  /// `a.b=VALUE,VALUE,…`, as with --sweep. Each combination of their values is a trial.
+  /// The settings to vary, each `a.b=VALUE,VALUE,…`, as with --sweep. Each combination of their values is a trial.
   std::vector<std::string> axes = {};
   /// Trains each trial this many times, each time validating on another part of the training rows.
   std::optional<int> folds = {};
-  /// For all trials. Its `output` is the folder that holds theirs.
+  /// The options of every trial's job. Their `output` is the folder that holds theirs.
   JobOptions job = {};
   /// The log that ranks the trials, such as "val_accuracy". Where its name does not tell whether more is better, write
   /// "max:NAME" or "min:NAME". Default: the loss without penalties, on the validation rows if all trials have some.
@@ -19,16 +19,16 @@ struct SweepOptions {
 };
 
 struct Trial {
-  /// Its folder's name: "trial-1".
+  /// The name of the trial's folder: "trial-1".
   std::string name;
   /// Each axis's key and value, as they were written.
   std::vector<std::pair<std::string, std::string>> settings = {};
-  /// Those of the epoch whose model it saved; the `val_` ones are that model's. With folds, their means, and
-  /// `val_loss_std`.
+  /// The logs of the epoch whose model the trial saved; the `val_` ones are that model's. With folds, they are the
+  /// means, and include `val_loss_std`.
   Logs logs = {};
-  /// If it diverged, the error's message. It then has no logs.
+  /// The error's message, if the trial diverged. It then has no logs.
   std::string failure = {};
-  /// What it is ranked by, measured on the model that it saved. With folds, the mean.
+  /// The value that ranks the trial, measured on the model that it saved. With folds, it is the mean.
   std::optional<double> score = {};
 };
 
@@ -50,7 +50,7 @@ class Sweep {
   std::shared_ptr<const Plan> plan_;
 };
 
-/// A row for each trial, in the order given.
+/// A table with a row for each trial, in the order given.
 std::string sweep_table(const std::vector<Trial>& trials);
 
 }  // namespace lamina

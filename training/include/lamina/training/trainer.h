@@ -17,8 +17,8 @@ class Trainer : public Trainee {
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
-  /// As a Model's, but the steps get the arrays' rows in their own types. A metric named "loss" or "…_loss" that is no
-  /// longer finite ends it with an Error.
+  /// Trains as a Model does, but the steps get the arrays' rows in their own types. A metric named "loss" or "…_loss"
+  /// that is no longer finite ends `fit` with an Error.
   History fit(const TensorList& x, const TensorList& y = {}, const FitOptions& options = {});
   History fit(const TensorList& x, const FitOptions& options) { return fit(x, {}, options); }
   Logs evaluate(const TensorList& x, const TensorList& y = {}, const EvaluateOptions& options = {});
@@ -30,13 +30,13 @@ class Trainer : public Trainee {
   std::vector<Optimizer> optimizers() const final;
   /// Writes all that is tracked.
   void save_checkpoint(const std::string& path) const final;
-  /// From a checkpoint of a trainer that tracks the same. If anything does not fit, nothing changes.
+  /// Loads a checkpoint of a trainer that tracks the same. If anything does not fit, nothing changes.
   void load_checkpoint(const std::string& path);
 
  protected:
-  /// A step that writes a variable which is not tracked is refused.
+  /// Trains on one batch. A step that writes a variable which is not tracked is refused.
   virtual void train_step(const Data& batch) = 0;
-  /// Only `evaluate` and validation need it.
+  /// Scores one batch. Only `evaluate` and validation need it.
   virtual void test_step(const Data& batch);
 
   /// Makes a layer, model, optimizer, variable or seed generator part of checkpoints, and returns it.
@@ -45,7 +45,7 @@ class Trainer : public Trainee {
     add(name, handle);
     return handle;
   }
-  /// A metric is also reset for each pass over the data, and is in the logs of the steps that update it.
+  /// Tracks a metric, which is also reset for each pass over the data, and is in the logs of the steps that update it.
   template <std::derived_from<Metric> Handle>
   Handle track(Handle metric) {
     add(metric);
