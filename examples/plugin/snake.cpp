@@ -35,7 +35,7 @@ Kernel plan_snake(const SnakeOp& op, const KernelRequest& request) {
 }
 
 struct SnakeOptions {
-  LAMINA_LAYER_OPTIONS((double, frequency, 1, positive))
+  LAMINA_LAYER_OPTIONS((double, frequency, 1, positive, "How fast the ripple on top of x oscillates."))
 };
 
 struct SnakeBody : LayerBody<SnakeOptions> {

@@ -21,6 +21,19 @@ MODEL = "model: {input: {shape: [4, 4, 1]}, layers: [%s]}\n"
 FLAT = MODEL % "Flatten"
 
 
+def options_in(schema, prefix=""):
+    """Yields the path and the schema of each key of a section and each argument of a class, at any depth."""
+    for name, definition in schema.get("definitions", {}).items():
+        yield from options_in(definition, f"{name}.")
+    for form in schema.get("anyOf", []):
+        yield from options_in(form, prefix)
+    # The keys of a map that holds exactly one are the names of classes.
+    if "maxProperties" not in schema:
+        for name, option in schema.get("properties", {}).items():
+            yield prefix + name, option
+            yield from options_in(option, f"{prefix}{name}.")
+
+
 class Help(ProgramTest):
     def rows_of(self, name):
         lines = self.lamina("help", name).stdout.splitlines()
@@ -42,6 +55,18 @@ class Help(ProgramTest):
         self.assertEqual(self.rows_of("adam")["beta_2"], ["0.999", "number, at least 0 and less than 1"])
         self.assertEqual(self.rows_of("fit")["batch_size"][0], "32")
 
+    def test_it_says_what_each_argument_does_below_its_row(self):
+        self.assertRegex(self.lamina("help", "Dense").stdout, r"\nunits .*\n    The size of the output's last axis\.\n")
+        self.assertRegex(self.lamina("help", "fit").stdout, r"\nepochs .*\n    The number of passes over the ")
+
+    def test_long_texts_are_wrapped_to_a_narrow_terminal(self):
+        for name in ([], ["TextVectorization"], ["Ftrl"], ["mape"], ["model"], ["source"], ["federated"]):
+            self.assertLessEqual(max(map(len, self.lamina("help", *name).stdout.splitlines())), 80, name)
+        source = json.loads(self.lamina("help", "--schema").stdout)["definitions"]["section.source"]
+        words = " ".join(self.lamina("help", "source").stdout.split())
+        for option in source["properties"].values():
+            self.assertIn(option["description"], words)
+
     def test_a_name_of_two_families_shows_both(self):
         titles = re.findall(r"^MeanSquaredError \((\w+)\)", self.lamina("help", "mse").stdout, re.M)
         self.assertEqual(titles, ["loss", "metric"])
@@ -60,10 +85,12 @@ class Help(ProgramTest):
 
     def test_it_knows_the_layers_of_a_plugin(self):
         plugin = PROGRAM.parent / "examples/snake.so"
-        self.assertIn("Snake (layer)", self.lamina("help", "Snake", "--plugin", plugin).stdout)
-        self.assertIn(
-            "layer.Snake", json.loads(self.lamina("help", "--schema", "--plugin", plugin).stdout)["definitions"]
-        )
+        description = "How fast the ripple on top of x oscillates."
+        text = self.lamina("help", "Snake", "--plugin", plugin).stdout
+        self.assertIn("Snake (layer)", text)
+        self.assertIn(description, text)
+        snake = json.loads(self.lamina("help", "--schema", "--plugin", plugin).stdout)["definitions"]["layer.Snake"]
+        self.assertEqual(snake["properties"]["frequency"]["description"], description)
 
 
 class Schema(ProgramTest):
@@ -88,6 +115,14 @@ class Schema(ProgramTest):
             for key, option in definition.get("properties", {}).items():
                 if "default" in option:
                     self.assertTrue(self.validator.evolve(schema=option).is_valid(option["default"]), f"{name}.{key}")
+
+    def test_each_option_and_key_has_a_description(self):
+        options = dict(options_in(self.schema))
+        for place in ("seed", "section.fit.epochs", "layer.BatchNormalization.renorm_clipping.rmin"):
+            self.assertIn(place, options)
+        sentence = re.compile(r"\S.* .*\.")
+        lacking = [place for place, option in options.items() if not sentence.fullmatch(option.get("description", ""))]
+        self.assertEqual(lacking, [])
 
     def test_it_takes_the_examples_and_the_manual(self):
         files = [*CHECKOUT.glob("examples/**/*.yaml"), *CHECKOUT.glob("tools/bench/*/*.yaml")]

@@ -7,10 +7,17 @@
 namespace lamina::detail {
 
 struct FitSection {
-  LAMINA_OPTIONS((int, epochs, 1, positive), (int, batch_size, 32, positive), (bool, shuffle, true),
-                 (double, validation_split, 0, fraction), (ClassWeight, class_weight, {}),
-                 (std::optional<int>, steps_per_epoch, {}, positive), (SaveFrequency, checkpoint_every, {}),
-                 (Config, callbacks, {}), (bool, sync_batch_norm, false))
+  LAMINA_OPTIONS(  //
+      (int, epochs, 1, positive, "The number of passes over the training data."),
+      (int, batch_size, 32, positive, "The number of rows in each training step."),
+      (bool, shuffle, true, "Takes the training rows in a new random order in each epoch."),
+      (double, validation_split, 0, fraction, "The share of rows held out to validate on, without data.validation."),
+      (ClassWeight, class_weight, {}, "Weighs training rows by class; balanced gives each class the same total."),
+      (std::optional<int>, steps_per_epoch, {}, positive,
+       "Ends an epoch after this many steps, and the next goes on from there; null makes it one whole pass."),
+      (SaveFrequency, checkpoint_every, {}, "How often the run is saved, so that it can be resumed."),
+      (Config, callbacks, {}, "What else acts during training, such as EarlyStopping, in order."),
+      (bool, sync_batch_norm, false, "Makes every BatchNormalization take the statistics of all ranks."))
 };
 
 Config read_config(const std::string& path, const std::vector<std::string>& overrides);

@@ -9,11 +9,13 @@ class ClientStates;
 namespace lamina::federated {
 
 struct AveragingOptions {
-  /// By default, all clients take part in each round. With a `conditional_state` of "local", each client goes on from
-  /// its own values of what the layers' conditional updates write.
-  LAMINA_OPTIONS((int, rounds, 1, positive), (std::optional<int>, clients_per_round, {}, positive),
-                 (int, local_epochs, 1, positive),
-                 (std::string, conditional_state, "average", one_of("average", "local")))
+  LAMINA_OPTIONS(  //
+      (int, rounds, 1, positive, "The number of rounds of local training and averaging."),
+      (std::optional<int>, clients_per_round, {}, positive,
+       "How many clients are drawn for each round; null takes all."),
+      (int, local_epochs, 1, positive, "The passes that a client makes over its rows in a round."),
+      (std::string, conditional_state, "average", one_of("average", "local"),
+       "Whether what conditional updates write, such as moving statistics, is averaged or stays with each client."))
 };
 
 /// Federated averaging: in each round, clients train a compiled model on their own rows, and the model becomes the mean

@@ -15,10 +15,13 @@ constexpr double largest_scale = 0x1p127;
 
 /// LossScaleOptimizerOptions as a config has them: an Optimizer has no default value to read into.
 struct WrittenOptions {
-  LAMINA_OPTIONS((Config, inner_optimizer, {}, required),
-                 (double, initial_scale, LossScaleOptimizerOptions().initial_scale, positive),
-                 (int, dynamic_growth_steps, LossScaleOptimizerOptions().dynamic_growth_steps, positive),
-                 (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (Config, inner_optimizer, {}, required, "The optimizer that updates the weights."),
+      (double, initial_scale, LossScaleOptimizerOptions().initial_scale, positive,
+       "The factor by which the loss is multiplied at first."),
+      (int, dynamic_growth_steps, LossScaleOptimizerOptions().dynamic_growth_steps, positive,
+       "The scale doubles after this many finite steps in a row."),
+      (std::string, name, {}, "The name that saved models store for the optimizer."))
 
   /// Earlier versions of Keras wrote these, though only the inner optimizer's count.
   static Config unsupported() {

@@ -3,14 +3,30 @@
 #include <lamina/training/detail/help.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "jobs/help/topics.h"
-#include "report/text_table.h"
 
 namespace lamina::detail {
 namespace {
 
-constexpr size_t line_width = 100;
+constexpr size_t line_width = 80;
+/// A longer default ends its line, so that it does not squeeze the last column of every row.
+constexpr size_t widest_default = 20;
+
+/// `start`, then the words of `text`, on as many lines as they need. Later lines are indented to the width of `start`.
+std::string wrapped(const std::string& start, const std::string& text) {
+  std::string lines, line = start;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    if (line.size() > start.size() && line.size() + 1 + word.size() > line_width) {
+      lines += line + "\n";
+      line.assign(start.size(), ' ');
+    }
+    line += (line.size() > start.size() ? " " : "") + word;
+  }
+  return lines + line + "\n";
+}
 
 std::string plural_of(const std::string& noun) {
   if (noun == "entry") return "other entries of `layers`";
@@ -23,15 +39,36 @@ std::string default_text(const Key& key) {
   return key.default_value.is_text() ? key.default_value.as_text() : to_text(key.default_value);
 }
 
+/// A row for each key, with its description below: a fourth column would not fit a terminal.
+std::string key_table(const std::string& heading, const Keys& keys) {
+  size_t name_width = heading.size(), default_width = std::string_view("Default").size();
+  for (const Key& key : keys) {
+    name_width = std::max(name_width, key.name.size());
+    if (const size_t width = default_text(key).size(); width <= widest_default)
+      default_width = std::max(default_width, width);
+  }
+  const auto row = [&](std::string name, std::string default_value, const std::string& takes) {
+    name.resize(name_width + 2, ' ');
+    if (default_value.size() > default_width)
+      return name + default_value + "\n" + wrapped(std::string(name.size() + default_width + 2, ' '), takes);
+    default_value.resize(default_width + 2, ' ');
+    return wrapped(name + default_value, takes);
+  };
+  std::string text = row(heading, "Default", "Takes");
+  for (const Key& key : keys) {
+    text += row(key.name, default_text(key), key.type.words);
+    if (!key.description.empty()) text += wrapped("    ", key.description);
+  }
+  return text;
+}
+
 std::string topic_text(const std::string& noun, const Topic& topic) {
-  std::string text = format_text("{} ({})", topic.name, noun);
-  if (!topic.aliases.empty()) text += format_text(", also written {}", topic.aliases);
-  text += "\n\n";
+  std::string title = format_text("{} ({})", topic.name, noun);
+  if (!topic.aliases.empty()) title += format_text(", also written {}", topic.aliases);
+  std::string text = wrapped("", title) + "\n";
   if (noun == "activation" || (topic.keys && topic.keys->empty())) return text + "It takes no arguments.\n";
   if (!topic.keys) return text + "It does not declare its arguments.\n";
-  std::vector<Row> rows = {{noun == "section" ? "Key" : "Argument", "Default", "Takes"}};
-  for (const Key& key : *topic.keys) rows.push_back({key.name, default_text(key), key.type.words});
-  text += text_table(rows);
+  text += key_table(noun == "section" ? "Key" : "Argument", *topic.keys);
   if (noun == "layer" || noun == "entry") text += "\nIn a model's `layers` it also takes `inputs` and `call`.\n";
   return text;
 }
@@ -39,19 +76,11 @@ std::string topic_text(const std::string& noun, const Topic& topic) {
 }  // namespace
 
 std::string help_index() {
-  std::string text = "`lamina help NAME` prints the arguments and defaults of each of these.\n";
+  std::string text = "`lamina help NAME` explains the arguments and defaults of each of these.\n";
   for (const TopicGroup& group : config_topics()) {
-    text += "\n" + plural_of(group.noun) + ":";
-    size_t column = line_width;
-    for (const Topic& topic : group.topics) {
-      if (column + topic.name.size() >= line_width) {
-        text += "\n ";
-        column = 1;
-      }
-      text += " " + topic.name;
-      column += topic.name.size() + 1;
-    }
-    text += "\n";
+    std::string names;
+    for (const Topic& topic : group.topics) names += topic.name + " ";
+    text += "\n" + plural_of(group.noun) + ":\n" + wrapped("  ", names);
   }
   return text;
 }

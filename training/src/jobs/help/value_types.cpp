@@ -179,6 +179,11 @@ Config written_default(const Argument& argument) {
   return takes_one_for_all && value.is_list() && value.items().size() == 1 ? value.items()[0] : shortest_form(value);
 }
 
+std::string description_of(const Argument& argument) {
+  const bool is_unsupported = argument.type == nullptr && argument.description.empty();
+  return is_unsupported ? "Keras has this argument; lamina accepts it only at this value." : argument.description;
+}
+
 }  // namespace
 
 ValueType ValueType::from(std::string words, const std::string& yaml) {
@@ -202,8 +207,10 @@ bool has_default(const Key& key) {
 
 Keys keys_of(const ArgumentList& arguments) {
   Keys keys;
-  for (const Argument& argument : arguments)
-    keys.push_back({argument.name, value_type(argument), written_default(argument), argument.is_required});
+  for (const Argument& argument : arguments) {
+    keys.push_back({argument.name, value_type(argument), description_of(argument), written_default(argument),
+                    argument.is_required});
+  }
   return keys;
 }
 
@@ -215,7 +222,8 @@ Config map_schema(const Keys& keys) {
   Config properties = Config::map(), required = Config::list();
   for (const Key& key : keys) {
     Config& property = properties.set(key.name, key.type.schema());
-    property.set("description", key.type.words);
+    property.set("title", key.type.words);
+    if (!key.description.empty()) property.set("description", key.description);
     if (key.is_required) required.push_back(key.name);
     if (has_default(key)) property.set("default", key.default_value);
   }

@@ -8,10 +8,10 @@ namespace lamina::detail {
 
 struct ValueType {
   std::string words;
-  /// Schemas of which a value must fit one. Without any, all values do.
+  /// The schemas of which a value must fit one. Without any, all values do.
   std::vector<Config> forms = {};
 
-  /// `yaml` is a list of forms, in which a bare name stands for that definition of the schema.
+  /// Reads `yaml` as a list of forms, in which a bare name stands for that definition of the schema.
   static ValueType from(std::string words, const std::string& yaml);
   Config schema() const;
 };
@@ -19,12 +19,14 @@ struct ValueType {
 struct Key {
   std::string name;
   ValueType type;
+  /// One sentence on what the key does. A plugin's option may lack it.
+  std::string description = {};
   Config default_value = {};
   bool is_required = false;
 };
 using Keys = std::vector<Key>;
 
-/// False where leaving the key out gives nothing: null, an empty text or an empty list.
+/// Whether leaving the key out gives a value other than null, an empty text or an empty list.
 bool has_default(const Key& key);
 Keys keys_of(const ArgumentList& arguments);
 

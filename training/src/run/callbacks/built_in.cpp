@@ -19,7 +19,9 @@ class TerminateOnNaNBody final : public Callback {
 
 /// A config holds no function, so there the schedule is one of the optimizers', counted in epochs.
 struct SchedulerArguments {
-  LAMINA_OPTIONS((LearningRate, schedule, {}), (int, verbose, 0))
+  LAMINA_OPTIONS(  //
+      (LearningRate, schedule, {}, "The learning rate for each epoch; the schedule's steps are epochs here."),
+      (int, verbose, 0, "Above 0, prints each rate that it sets."))
 };
 
 CallbackPtr scheduler_from(const Config& arguments) {
@@ -40,7 +42,10 @@ void add_built_ins(Registry<CallbackPtr>& registry) {
   add_class<EarlyStopping, EarlyStoppingOptions>(registry, "EarlyStopping");
   registry.add("LearningRateScheduler", scheduler_from, [] {
     detail::ArgumentList arguments = detail::arguments_of<SchedulerArguments>();
-    arguments.at(0) = {.name = "schedule", .type = &typeid(LearningRateSchedule), .is_required = true};
+    arguments.at(0) = {.name = "schedule",
+                       .description = arguments.at(0).description,
+                       .type = &typeid(LearningRateSchedule),
+                       .is_required = true};
     return arguments;
   });
   add_class<ModelCheckpoint, ModelCheckpointOptions>(registry, "ModelCheckpoint");
