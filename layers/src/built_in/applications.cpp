@@ -8,7 +8,9 @@ namespace lamina {
 namespace {
 
 struct LayerScaleOptions {
-  LAMINA_LAYER_OPTIONS((double, init_values, 1), (int, projection_dim, {}, required, positive))
+  LAMINA_LAYER_OPTIONS(  //
+      (double, init_values, 1, "The first value of each channel's learned factor."),
+      (int, projection_dim, {}, required, positive, "The number of channels, each with its own factor."))
 };
 
 struct LayerScaleBody : LayerBody<LayerScaleOptions> {
@@ -24,7 +26,8 @@ struct LayerScaleBody : LayerBody<LayerScaleOptions> {
 };
 
 struct StochasticDepthOptions {
-  LAMINA_LAYER_OPTIONS((double, drop_path_rate, 0, fraction))
+  LAMINA_LAYER_OPTIONS((double, drop_path_rate, 0, fraction,
+                        "The share of samples whose values are all zeroed in training."))
 };
 
 /// Drops whole rows in training.

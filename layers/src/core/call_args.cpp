@@ -11,7 +11,7 @@ namespace {
 using detail::KeywordList;
 using KeywordKind = Keyword::Kind;
 
-/// The one place that knows which keywords are members. It is closed: a new keyword is declared by its layer.
+/// Visits the keywords that are members. The list is closed: a new keyword is declared by its layer.
 template <class Args, class Visit>
 void for_each_member(Args& args, const Visit& visit) {
   visit(Keyword::value("training"), args.training);
@@ -21,6 +21,17 @@ void for_each_member(Args& args, const Visit& visit) {
   visit(Keyword::value("return_attention_scores"), args.return_attention_scores);
   visit(Keyword::value("use_causal_mask"), args.use_causal_mask);
 }
+
+/// The same members as a config writes them, for `lamina help`.
+struct MemberKeywordRows {
+  LAMINA_OPTIONS(  //
+      (std::optional<bool>, training, {}, "Fixes this call's mode, whatever the step's; null follows the step."),
+      (Config, mask, {}, "For each input, the name of a result to use as its mask."),
+      (Config, initial_state, {}, "The names of the results that a recurrent layer starts from."),
+      (Config, attention_mask, {}, "The name of a result that says which keys each query may see."),
+      (bool, return_attention_scores, false, "Gives the attention weights as a second result."),
+      (bool, use_causal_mask, false, "Keeps each query from seeing later keys."))
+};
 
 // A member that has its default counts as not given.
 KeywordValue from_member(TrainingMode mode) { return mode.is_set() ? KeywordValue(bool{mode}) : KeywordValue(); }
@@ -221,17 +232,12 @@ CallArgs read_call_args(const Config& config, const std::vector<Keyword>& declar
 }
 
 ArgumentList describe_call_args(const std::vector<Keyword>& declared) {
-  ArgumentList arguments;
+  ArgumentList arguments = arguments_of<MemberKeywordRows>();
   for (const Keyword& keyword : with_members(declared)) {
-    const std::string name(keyword.name);
-    const bool is_flag = keyword.kind == KeywordKind::value && find_keyword(member_keywords(), name) != nullptr;
-    if (name == "training") {
-      add_argument(arguments, name.c_str(), std::optional<bool>());
-    } else if (is_flag) {
-      add_argument(arguments, name.c_str(), false);
-    } else {
-      add_argument(arguments, name.c_str(), Config());
-    }
+    if (find_keyword(member_keywords(), keyword.name) != nullptr) continue;
+    arguments.push_back({.name = std::string(keyword.name),
+                         .description = "A keyword that a layer declares for its own calls.",
+                         .type = &typeid(Config)});
   }
   return arguments;
 }

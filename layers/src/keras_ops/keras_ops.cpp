@@ -44,6 +44,52 @@ Value read_as(const Config& config) {
   return value;
 }
 
+/// What `lamina help` says of an op's argument. Most mean the same in every op; `Op.argument` is for those that differ.
+std::string op_argument_description(const std::string& op, const std::string& argument) {
+  static const std::map<std::string, const char*> descriptions = {
+      {"alpha", "Scales the negative side, whose outputs approach -alpha."},
+      {"approximate", "Uses the tanh approximation instead of the exact normal CDF."},
+      {"axes", "The new order of the axes; null reverses them."},
+      {"axis", "The axis to work along, where 0 is the batch axis and -1 the last."},
+      {"axis1", "One of the two axes to swap."},
+      {"axis2", "The other of the two axes to swap."},
+      {"constant_values", "The value to pad with when mode is constant; null is 0."},
+      {"decimals", "The number of decimal places to keep."},
+      {"destination", "The place that the axis moves to."},
+      {"dtype", "The type of the result."},
+      {"epsilon", "The least norm to divide by; null is 1e-7."},
+      {"indices_or_sections", "The number of equal parts, or a list of the places to cut at."},
+      {"keepdims", "Keeps the reduced axes, with length 1."},
+      {"key", "For each axis an index or a {start, stop, step}; null adds an axis, and ... skips the rest."},
+      {"mode", "How the padding is filled: constant, reflect or symmetric."},
+      {"negative_slope", "The factor by which negative inputs are multiplied."},
+      {"newshape", "The new shape, with the batch axis; one length may be -1 to infer it."},
+      {"num", "The number of slices to give; null gives all along the axis."},
+      {"num_classes", "The length of each one-hot vector."},
+      {"ord", "The order p of the norm; null is the Euclidean norm."},
+      {"order", "The order p of the norm that the input is divided by."},
+      {"pad_width", "The lengths to add before and after: one pair for all axes, or one for each."},
+      {"ragged", "Changes nothing, since all tensors are dense."},
+      {"repeats", "How many times each value is repeated."},
+      {"shape", "The shape to broadcast to, with the batch axis."},
+      {"shift", "How far the values move along each axis; those that leave one end enter the other."},
+      {"source", "The axis to move."},
+      {"sparse", "Changes nothing, since all tensors are dense."},
+      {"subscripts", "The einsum of the two inputs, such as ab,bc->ac."},
+      {"x_max", "The upper limit; null sets none."},
+      {"x_min", "The lower limit; null sets none."},
+      {"ExpandDims.axis", "The place of the new axis of length 1."},
+      {"OneHot.axis", "The place of the new axis of classes."},
+      {"Squeeze.axis", "The axes of length 1 to remove."},
+      {"Stack.axis", "The place of the new axis that the inputs are stacked along."},
+      {"Tile.repeats", "How many copies of the whole input are made along each axis."},
+  };
+  for (const std::string& key : {op + "." + argument, argument}) {
+    if (const auto found = descriptions.find(key); found != descriptions.end()) return found->second;
+  }
+  return {};
+}
+
 }  // namespace
 
 int OpCall::integer(const char* name) const { return read_as<int>(at(name)); }
@@ -81,9 +127,15 @@ std::vector<ClassInfo> keras_op_classes() {
     ArgumentList arguments;
     for (const auto& [key, value] : op.arguments) {
       const bool is_supported = std::ranges::find(op.unsupported, key) == op.unsupported.end();
-      arguments.push_back({.name = key, .type = is_supported ? &typeid(Config) : nullptr, .default_value = value});
+      arguments.push_back({.name = key,
+                           .description = is_supported ? op_argument_description(name, key) : "",
+                           .type = is_supported ? &typeid(Config) : nullptr,
+                           .default_value = value});
     }
-    add_argument(arguments, "name", std::string());
+    arguments.push_back({.name = "name",
+                         .description = "The name by which later entries refer to the op's result.",
+                         .type = &typeid(std::string),
+                         .default_value = ""});
     classes.push_back({.name = std::string(keras_op_prefix) + name, .arguments = std::move(arguments)});
   }
   return classes;

@@ -75,7 +75,9 @@ DTypePolicy default_policy(const Config& section) {
 }
 
 struct ReuseOptions {
-  LAMINA_OPTIONS((std::string, layer, {}, required), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (std::string, layer, {}, required, "The name of an earlier layer to call again, with the same weights."),
+      (std::string, name, {}, "The name of this call's result."))
 };
 
 template <class Value>

@@ -13,10 +13,13 @@
 #include <memory>
 #include <optional>
 
-/// LAMINA_OPTIONS, with the three that every layer has. Without a name, a layer gets one from its class.
-#define LAMINA_LAYER_OPTIONS(...)                                                                       \
-  LAMINA_OPTIONS(__VA_ARGS__ __VA_OPT__(, )(bool, trainable, true), (::lamina::DTypePolicy, dtype, {}), \
-                 (std::string, name, {}))
+/// LAMINA_OPTIONS, with the three options that every layer has.
+#define LAMINA_LAYER_OPTIONS(...)                                                                                 \
+  LAMINA_OPTIONS(                                                                                                 \
+      __VA_ARGS__ __VA_OPT__(, )(bool, trainable, true,                                                           \
+                                 "Lets training change the layer's weights; false freezes them."),                \
+      (::lamina::DTypePolicy, dtype, {}, "The type that the layer computes in; null takes the model's default."), \
+      (std::string, name, {}, "The layer's name in its model; without one it is named after its class."))
 
 namespace lamina {
 

@@ -5,9 +5,11 @@
 namespace lamina {
 
 struct InputOptions {
-  /// `shape` leaves out the batch axis; `unknown` stands for any length.
-  LAMINA_OPTIONS((Shape, shape, {}), (std::optional<int>, batch_size, {}, positive), (DType, dtype, {}),
-                 (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (Shape, shape, {}, "The shape of one sample, without the batch axis; null (C++: unknown) is any length."),
+      (std::optional<int>, batch_size, {}, positive, "Fixes the rows of every batch; null allows any number."),
+      (DType, dtype, {}, "The type of the input's values."),
+      (std::string, name, {}, "The name by which layers and data refer to the input."))
 };
 
 /// A model's input: the first layer of a Sequential, and the Tensor from which a functional model starts.
@@ -17,7 +19,9 @@ struct Input : Layer {
 };
 
 struct NetworkOptions {
-  LAMINA_OPTIONS((bool, trainable, true), (std::string, name, {}))
+  LAMINA_OPTIONS(  //
+      (bool, trainable, true, "Lets training change the model's weights; false freezes all its layers."),
+      (std::string, name, {}, "The model's name in summaries, files and any model around it."))
 };
 
 /// A graph of layer calls, itself a layer. Calling it calls its layers again, in the order in which they were called.
