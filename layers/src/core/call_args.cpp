@@ -91,7 +91,7 @@ void set_keyword(CallArgs& args, const std::string& name, const KeywordValue& va
       if (keyword.name == name) to_member(value, member);
     });
   } catch (Error& error) {
-    detail::rethrow_for_argument(error, value.plain, "a call", name.c_str());
+    detail::rethrow_for_keyword(error, value.plain, "a call", name);
   }
 }
 
@@ -137,6 +137,12 @@ Config CallArgs::plain(const std::string& name) const {
 }
 
 namespace detail {
+
+void rethrow_for_keyword(Error& error, const Config& value, std::string_view call, std::string_view name) {
+  error.add_context(format_text("{}'s '{}': ", call, name));
+  error.locate(value.where());
+  throw;
+}
 
 Keyword resolved_keyword(Keyword declared) {
   const Keyword* member = find_keyword(member_keywords(), declared.name);

@@ -54,6 +54,11 @@ struct KeywordValue {
   Config plain;
 };
 
+namespace detail {
+/// Rethrows the error that is being handled, with the keyword's name and the place of its value.
+[[noreturn]] void rethrow_for_keyword(Error& error, const Config& value, std::string_view call, std::string_view name);
+}  // namespace detail
+
 /// The keywords of one call. Every layer takes `training` and `mask`, and refuses any other that it does not declare.
 struct CallArgs {
   TrainingMode training = {};
@@ -76,7 +81,7 @@ struct CallArgs {
     try {
       if (!given.is_null()) read_value(given, otherwise);
     } catch (Error& error) {
-      detail::rethrow_for_argument(error, given, "its call", name.c_str());
+      detail::rethrow_for_keyword(error, given, "its call", name);
     }
     return otherwise;
   }
