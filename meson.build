@@ -13,7 +13,7 @@ if meson.is_subproject()
   library_options = ['cpp_std=c++20', 'optimization=2', 'debug=false', 'b_lto=false']
 endif
 # A source includes a thousand times its own length, so the sources of a batch are compiled as one file.
-hot_options = library_options + (get_option('batches') ? ['unity=on', 'unity_size=32'] : ['unity=off'])
+hot_options = library_options + (get_option('batches') ? ['unity=on', 'unity_size=64'] : ['unity=off'])
 # Most code only traces or parses, and gains too little from -O2 to pay for its compile time.
 is_optimized = meson.is_subproject() or get_option('optimization') in ['2', '3']
 batch_options = hot_options + (is_optimized ? ['optimization=1'] : [])

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "../support/catch.h"
-#include "backends/cpu/skip_zeros.h"
+#include "backends/cpu/conv/skip_zeros.h"
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
 #include "ops/matmul.h"

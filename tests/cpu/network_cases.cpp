@@ -1,9 +1,9 @@
 #include <lamina/graph/detail/optimizer_steps.h>
 #include <lamina/graph/ops.h>
 
-#include "backends/cpu/fused_ops.h"
-#include "backends/cpu/gathered_matmul.h"
-#include "backends/cpu/skip_zeros.h"
+#include "backends/cpu/conv/skip_zeros.h"
+#include "backends/cpu/rules/fused_ops.h"
+#include "backends/cpu/rules/gathered_matmul.h"
 #include "cases.h"
 #include "ops/batch_norm.h"
 #include "ops/picture.h"

@@ -8,8 +8,8 @@
 #include <map>
 
 #include "../support/catch.h"
-#include "backends/backends.h"
-#include "compiler/compile.h"
+#include "backends/cpu/backend.h"
+#include "compiler/lower.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {
@@ -154,7 +154,7 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_relu_grad", &two_convs},
       {"fuse_conv_statistics", &conv_block},
   };
-  for (const detail::RewriteRule& rule : cpu::rewrite_rules()) {
+  for (const detail::RewriteRule& rule : cpu::backend().rules) {
     INFO(rule.name);
     const Program& program = *programs.at(rule.name);
     const Names with_rule = lower_and_check(program), without = lower_and_check(program, rule.name);

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "backends/cpu/chain.h"
+#include "backends/cpu/rules/chain.h"
 #include "cases.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"

@@ -1,4 +1,4 @@
-#include "backends/cpu/threads.h"
+#include "backends/cpu/runtime/threads.h"
 
 #include <lamina/graph/device.h>
 #include <tbb/global_control.h>
@@ -15,7 +15,7 @@
 #include <thread>
 
 #include "../support/catch.h"
-#include "machine/quotas.h"
+#include "base/quotas.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {

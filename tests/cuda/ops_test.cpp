@@ -1,6 +1,6 @@
 // Each op against the reference backend.
 
-#include <lamina/graph/detail/precision.h>
+#include <lamina/graph/detail/context.h>
 #include <lamina/graph/function.h>
 
 #include <map>

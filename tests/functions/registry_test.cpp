@@ -8,7 +8,7 @@
 #include "../support/scratch.h"
 #include "../support/tensors.h"
 #include "../support/threads.h"
-#include "tensor_state.h"
+#include "ir/tensor_state.h"
 
 namespace lamina::test {
 namespace {

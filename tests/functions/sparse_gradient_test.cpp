@@ -5,7 +5,7 @@
 
 #include "../support/catch.h"
 #include "../support/tensors.h"
-#include "tensor_state.h"
+#include "ir/tensor_state.h"
 
 namespace lamina::test {
 namespace {

@@ -9,7 +9,7 @@
 #include "../support/catch.h"
 #include "../support/tensors.h"
 #include "compiler/arena_allocator.h"
-#include "compiler/compile.h"
+#include "compiler/lower.h"
 #include "compiler/simplify.h"
 
 namespace lamina::test {

@@ -5,7 +5,7 @@
 
 #include "../support/catch.h"
 #include "../support/tensors.h"
-#include "philox.h"
+#include "ops/philox.h"
 
 namespace lamina::test {
 namespace {

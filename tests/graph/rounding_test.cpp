@@ -1,5 +1,5 @@
+#include <lamina/graph/detail/context.h>
 #include <lamina/graph/detail/half.h>
-#include <lamina/graph/detail/precision.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>

@@ -13,8 +13,8 @@
 
 #include "../support/catch.h"
 #include "../support/tensors.h"
-#include "backends/kernel_registry.h"
-#include "compiler/compile.h"
+#include "compiler/kernel_registry.h"
+#include "compiler/lower.h"
 #include "keras/legacy/legacy.h"
 
 namespace lamina::test {

@@ -111,14 +111,15 @@ TEST_CASE_METHOD(State, "an exception registers nothing, and the scopes are soun
   const Layer sound = lambda_layer("sound", [&](T x) { return b.assign(ops::sum(x)), x; });
   {
     detail::Trace trace;
+    const detail::RegisteredWrites& registered = detail::register_writes(trace);
     const Tensor x = trace.add_input(row.spec());
     CHECK_THROWS_WITH(failing(x), Says("it fails."));
-    CHECK(detail::tracked_writes(trace).empty());
+    CHECK(registered.empty());
     CHECK(detail::Trace::active() == &trace);
     CHECK_FALSE(detail::inside_layer_call());
     sound(x);
-    REQUIRE(detail::tracked_writes(trace).size() == 1);
-    CHECK(to_text(*trace.nodes().at(detail::tracked_writes(trace).begin()->first).origin) == "layer 'sound'");
+    REQUIRE(registered.size() == 1);
+    CHECK(to_text(*trace.nodes().at(*registered.begin()).origin) == "layer 'sound'");
   }
   CHECK_THROWS_WITH(step(failing), Says("it fails."));
   CHECK(detail::Trace::active() == nullptr);
@@ -130,6 +131,7 @@ TEST_CASE_METHOD(State, "an exception registers nothing, and the scopes are soun
 TEST_CASE_METHOD(State, "an eager call writes at once and registers nothing", "[tracker]") {
   const Layer counter = lambda_layer("counter", [&](T x) { return a.assign_add(1), x; });
   detail::Trace trace;
+  const detail::RegisteredWrites& registered = detail::register_writes(trace);
   {
     const detail::EagerScope eager;
     for (int call = 0; call < 3; ++call) counter(row);
@@ -137,7 +139,7 @@ TEST_CASE_METHOD(State, "an eager call writes at once and registers nothing", "[
     CHECK(counter.updates().size() == 1);
   }
   CHECK(trace.nodes().empty());
-  CHECK(detail::tracked_writes(trace).empty());
+  CHECK(registered.empty());
 }
 
 TEST_CASE_METHOD(State, "a call, branch or loop is one update if its body is stateful", "[tracker]") {

@@ -5,4 +5,10 @@
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+#include <cstdlib>
+
+int main(int argc, char** argv) {
+  // The programs that tests start inherit it.
+  setenv("LAMINA_VERIFY_GRAPHS", "1", 1);
+  return Catch::Session().run(argc, argv);
+}

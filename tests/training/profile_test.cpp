@@ -17,7 +17,7 @@
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
-#include "backends/cpu/threads.h"
+#include "backends/cpu/runtime/threads.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 

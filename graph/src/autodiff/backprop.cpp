@@ -6,10 +6,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/tensor_state.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/pass_through.h"
-#include "tensor_state.h"
 
 namespace lamina::detail {
 namespace {
@@ -136,13 +136,6 @@ Tensors jvp_of(const Node& node, const Tensors& tangents) {
 
 Tensor fresh_handle(const Tensor& value) { return record(prim::Reshape{value.shape()}, {value}); }
 
-Tensors or_zeros(Tensors values, const Tensors& likes) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (!values[i].defined()) values[i] = ops::zeros_like(likes[i]);
-  }
-  return values;
-}
-
 Mask which_floating(const Tensors& values) {
   Mask mask;
   for (const Tensor& value : values) mask.push_back(is_floating(value.dtype()));
@@ -151,12 +144,6 @@ Mask which_floating(const Tensors& values) {
 
 Mask outputs_that_follow(const Graph& graph, const Mask& inputs) {
   return all_that_follow(graph.nodes, picked(graph.inputs, positions_of(inputs))).has(graph.outputs);
-}
-
-Mask which_defined(const Tensors& values) {
-  Mask flags;
-  for (const Tensor& value : values) flags.push_back(value.defined());
-  return flags;
 }
 
 Tensors backprop(const std::deque<Node>& nodes, const Tensors& targets, const Tensors& seeds, const Tensors& sources) {

@@ -8,7 +8,8 @@
 #include <deque>
 
 #include "autodiff/sparse.h"
-#include "lists.h"
+#include "base/lists.h"
+#include "ops/undefined.h"
 
 namespace lamina::detail {
 
@@ -23,9 +24,6 @@ Mask outputs_that_follow(const Graph& graph, const Mask& inputs);
 
 /// A new handle to the same value, so that it has a gradient of its own.
 Tensor fresh_handle(const Tensor& value);
-/// `values`, with zeros like `likes` for those that are undefined.
-Tensors or_zeros(Tensors values, const Tensors& likes);
-Mask which_defined(const Tensors& values);
 Mask which_floating(const Tensors& values);
 
 }  // namespace lamina::detail

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <map>
 
-#include "tensor_state.h"
+#include "ir/tensor_state.h"
 
 namespace lamina {
 namespace {

@@ -1,13 +1,9 @@
 #include "autodiff/sparse.h"
 
-#include <lamina/graph/device.h>
-
 #include <algorithm>
 
-#include "device_tensor.h"
-#include "eager.h"
+#include "ir/tensor_state.h"
 #include "ops/arrange.h"
-#include "tensor_state.h"
 
 namespace lamina {
 namespace {
@@ -33,17 +29,6 @@ namespace detail {
 
 Tensor from_sparse_rows(const SparseRows& parts, const Shape& shape) {
   return record(prim::ScatterAdd{shape}, {parts.rows, parts.indices});
-}
-
-const Buffer& dense_buffer(const Tensor& sparse) {
-  SparseOrigin& origin = *sparse.identity()->sparse;
-  std::call_once(origin.is_built, [&] {
-    const DeviceValues* on_device = device_values(origin.rows);
-    const DeviceScope where_it_is(on_device != nullptr ? on_device->device.name() : current_device());
-    origin.dense =
-        buffer_of(run_now(OpOf(prim::ScatterAdd{sparse.shape()}), {origin.rows, origin.indices}, {sparse.spec()})[0]);
-  });
-  return origin.dense;
 }
 
 Tensor add_gradients(const Tensor& a, const Tensor& b) {

@@ -6,9 +6,6 @@ namespace lamina::detail {
 
 /// The tensor of this shape that is zero but for `parts`.
 Tensor from_sparse_rows(const SparseRows& parts, const Shape& shape);
-/// The dense values of a concrete sparse tensor.
-const std::shared_ptr<std::byte>& dense_buffer(const Tensor& sparse);
-
 /// a + b, where either may be undefined for zero. Two sparse ones stay sparse.
 Tensor add_gradients(const Tensor& a, const Tensor& b);
 

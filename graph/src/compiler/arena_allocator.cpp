@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "whole_numbers.h"
+#include "base/whole_numbers.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,8 +1,8 @@
 // How an Executable runs on an accelerator.
 
 #include "compiler/executable.h"
-#include "device_tensor.h"
-#include "state/variable_state.h"
+#include "ir/device_tensor.h"
+#include "ir/variable_state.h"
 
 namespace lamina::detail {
 namespace {

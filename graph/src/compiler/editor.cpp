@@ -67,6 +67,7 @@ void GraphEditor::replace(Tensor old_value, Tensor new_value) {
     throw Error(format_text("a rewrite replaces {} by {}.", old_value.spec(), new_value.spec()));
   }
   if (old_value.identity() == new_value.identity()) return;
+  ++replacements_;
   adopt_recorded_nodes();
   Uses& from = uses_[old_value.identity()];
   Uses& to = uses_[new_value.identity()];
@@ -97,7 +98,8 @@ bool GraphEditor::remove_if_unused(Entry* entry) {
   return true;
 }
 
-void GraphEditor::apply(const RewriteRule& rule) {
+bool GraphEditor::apply(const RewriteRule& rule) {
+  const size_t replacements_before = replacements_;
   const Trace recorded(Trace::Kind::compiler);
   for (Entry* entry : sorted()) {
     if (!entry->alive) continue;
@@ -114,6 +116,7 @@ void GraphEditor::apply(const RewriteRule& rule) {
     }
     for (size_t i = first_recorded; i < entries_.size(); ++i) inherit_origin(entries_[i].node, entry->node, removed);
   }
+  return replacements_ > replacements_before;
 }
 
 // Each node runs at its own place or, if it has to wait for a replacement, as soon after that as it can.
@@ -137,8 +140,8 @@ std::vector<GraphEditor::Entry*> GraphEditor::sorted() {
     if (entry.node.op->effect() != Effect::pure) order(std::exchange(last_effect, &entry), entry);
   }
 
-  using Turn = std::tuple<size_t, size_t, Entry*>;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> ready;
+  using Candidate = std::tuple<size_t, size_t, Entry*>;
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> ready;
   for (Entry& entry : entries_) {
     if (entry.alive && waiting[&entry].missing == 0) ready.emplace(entry.place, waiting[&entry].age, &entry);
   }
@@ -152,6 +155,12 @@ std::vector<GraphEditor::Entry*> GraphEditor::sorted() {
   }
   if (result.size() != alive) throw Error("a rewrite made a cycle in the graph.");
   return result;
+}
+
+Graph GraphEditor::graph() {
+  Graph copy{.inputs = inputs_, .nodes = {}, .outputs = outputs_};
+  for (const Entry* entry : sorted()) copy.nodes.push_back(entry->node);
+  return copy;
 }
 
 Graph GraphEditor::finish() && {

@@ -40,8 +40,10 @@ class GraphEditor {
   /// It may be any value of the graph, also one that is read before the rule's node: the nodes are sorted again.
   void replace(Tensor old_value, Tensor new_value);
 
-  /// Shows every node to the rule, in order, but not those that the rule records.
-  void apply(const RewriteRule& rule);
+  /// Shows every node to the rule, in order, but not those that the rule records. Gives whether it replaced any value.
+  bool apply(const RewriteRule& rule);
+  /// A copy of the graph as it is now.
+  Graph graph();
   Graph finish() &&;
 
  private:
@@ -59,14 +61,14 @@ class GraphEditor {
 
   void add(Node node, size_t place);
   void adopt_recorded_nodes();
-  /// Whether it did.
+  /// Gives whether it removed the node.
   bool remove_if_unused(Entry* entry);
   std::vector<Entry*> sorted();
 
   Tensors inputs_, outputs_;
   std::deque<Entry> entries_;
   std::unordered_map<const TensorState*, Uses> uses_;
-  size_t current_place_ = 0;
+  size_t current_place_ = 0, replacements_ = 0;
   std::vector<Entry*> maybe_unused_;
 };
 

@@ -3,9 +3,9 @@
 #include <cstring>
 #include <deque>
 
-#include "compiler/compile.h"
-#include "device_tensor.h"
-#include "state/variable_state.h"
+#include "compiler/lower.h"
+#include "ir/device_tensor.h"
+#include "ir/variable_state.h"
 
 namespace lamina::detail {
 namespace {

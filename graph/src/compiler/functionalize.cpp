@@ -5,8 +5,8 @@
 
 #include <map>
 
+#include "ir/variable_state.h"
 #include "ops/pass_through.h"
-#include "state/variable_state.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
-#include "cancellation.h"
-#include "processes/session.h"
-#include "profile/plan_timer.h"
+#include "base/cancellation.h"
+#include "compiler/plan_timer.h"
 
 namespace lamina::detail {
 namespace {
+
+thread_local void (*between_kernels)() = nullptr;
 
 template <class AfterKernel>
 void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std::byte* arena,
@@ -21,13 +22,15 @@ void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std:
       throw;
     }
     after_kernel();
-    advance_collectives();
+    if (between_kernels != nullptr) between_kernels();
     // What has run to its end is not cancelled.
     if (&step != &steps.back()) CancelWatch::check();
   }
 }
 
 }  // namespace
+
+void call_between_kernels(void (*hook)()) { between_kernels = hook; }
 
 void Plan::run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const {
   std::vector<void*> host_table(accelerator != nullptr ? (arena_bytes - table_offset) / sizeof(void*) : 0);

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "backends/accelerator.h"
+#include "compiler/accelerator.h"
 
 namespace lamina::detail {
 
@@ -41,6 +41,9 @@ struct Plan {
   /// Results overlap neither inputs nor each other. Only the inputs named by `stores` in `make_plan` are written.
   void run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const;
 };
+
+/// From now on this thread's plans call `hook` after each kernel; null ends that.
+void call_between_kernels(void (*hook)());
 
 /// Plans a graph whose shapes are known. Its last outputs, one for each of `stores`, replace the inputs at those
 /// positions; the outputs before them are the results.

@@ -1,14 +1,15 @@
+#include <lamina/graph/detail/fallbacks.h>
 #include <lamina/graph/detail/storage.h>
 
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
 
-#include "backends/kernel_registry.h"
 #include "compiler/arena_allocator.h"
+#include "compiler/kernel_registry.h"
 #include "compiler/plan.h"
+#include "ir/tensor_state.h"
 #include "ops/pass_through.h"
-#include "tensor_state.h"
 
 namespace lamina::detail {
 namespace {
@@ -114,8 +115,12 @@ class Planner {
     const KernelRequest request{*node.op, inputs, outputs, backend, node.inputs};
     std::optional<Kernel> kernel =
         does_nothing(*node.op, outputs) ? Kernel{[](const KernelArgs&) {}} : plan_kernel(request);
-    Step step{
-        kernel ? std::move(*kernel) : plan_fallback_kernel(request), {}, {}, node.op, node.origin, inputs, outputs};
+    if (!kernel) {
+      FallbackKernel fallback = plan_fallback_kernel(request);
+      FallbackLog::note({std::string(node.op->name()), backend, fallback.backend, inputs, node.origin});
+      kernel = std::move(fallback.kernel);
+    }
+    Step step{std::move(*kernel), {}, {}, node.op, node.origin, inputs, outputs};
     for (const Tensor& input : node.inputs) step.inputs.push_back(block_of(input));
     for (const Tensor& output : node.outputs) step.outputs.push_back(new_block(output));
     add_step(std::move(step));

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "eager.h"
-#include "host_kernel.h"
+#include "compiler/eager.h"
+#include "ir/host_kernel.h"
 #include "ops/pass_through.h"
 
 namespace lamina::detail {
@@ -15,7 +15,7 @@ namespace {
 
 // A larger constant, such as a broadcast one, would cost more memory traffic than computing it saves.
 constexpr size_t most_folded_bytes = 16 << 10;
-// Up to this size, constants of equal content are one value, so that their readers can be twins.
+// Up to this size, constants of equal content are one value, so that their readers can be common subexpressions.
 constexpr size_t most_merged_bytes = 16;
 
 class Specializer {
@@ -57,7 +57,7 @@ class Specializer {
       input = merged_constant(input);
       key += '/' + std::to_string(reinterpret_cast<uintptr_t>(input.identity()));
     }
-    std::vector<size_t>& candidates = twins_[key];
+    std::vector<size_t>& candidates = pure_nodes_[key];
     for (const size_t index : candidates) {
       if (op->same_as(*trace_.nodes()[index].op)) return trace_.nodes()[index].outputs;
     }
@@ -106,7 +106,7 @@ class Specializer {
 
   const KeepsWhole& keeps_whole_;
   Trace trace_{Trace::Kind::compiler};
-  std::unordered_map<std::string, std::vector<size_t>> twins_;
+  std::unordered_map<std::string, std::vector<size_t>> pure_nodes_;
   std::unordered_map<std::string, Tensor> constants_;
 };
 

@@ -10,7 +10,7 @@ namespace lamina::detail {
 using KeepsWhole = std::function<bool(const Op&, const Specs&, const Specs&)>;
 
 /// The graph for inputs of known shapes. Ops that do not stay whole are decomposed where they can be, small constants
-/// are computed, twins are merged, and what nothing needs is dropped.
+/// are computed, common subexpressions are removed, and what nothing needs is dropped.
 Graph specialize(const Graph& graph, const Specs& inputs, const KeepsWhole& keeps_whole);
 
 }  // namespace lamina::detail

@@ -2,9 +2,9 @@
 
 #include <lamina/graph/detail/sparse_rows.h>
 
+#include "ir/tensor_state.h"
 #include "ops/checks.h"
 #include "ops/promote.h"
-#include "tensor_state.h"
 
 namespace lamina {
 namespace prim {

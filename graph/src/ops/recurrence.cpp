@@ -1,10 +1,10 @@
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/detail/recurrence.h>
 
-#include "autodiff/backprop.h"
 #include "ops/arrange.h"
 #include "ops/checks.h"
 #include "ops/matmul.h"
+#include "ops/undefined.h"
 
 namespace lamina::prim {
 namespace {

@@ -1,17 +1,10 @@
 #include "ops/round_to.h"
 
-#include <utility>
-
 #include "ops/checks.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 
 namespace lamina {
-namespace {
-
-thread_local detail::Precision thread_precision = detail::Precision::full;
-
-}  // namespace
 
 Spec prim::RoundTo::infer(const Specs& inputs) {
   require_count(inputs, 1, name);
@@ -33,11 +26,6 @@ Tensor rounded(const Tensor& x, Precision precision) {
   if (precision == Precision::full || x.dtype() != DType::float32) return x;
   return record(prim::RoundTo{precision == Precision::float16 ? "float16" : "bfloat16"}, {x});
 }
-
-PrecisionScope::PrecisionScope(Precision precision) : outer_(std::exchange(thread_precision, precision)) {}
-PrecisionScope::~PrecisionScope() { thread_precision = outer_; }
-
-Precision current_precision() { return thread_precision; }
 
 }  // namespace detail
 }  // namespace lamina

@@ -2,7 +2,6 @@
 
 #include <lamina/graph/detail/logits.h>
 
-#include "autodiff/backprop.h"
 #include "ops/checks.h"
 #include "ops/promote.h"
 

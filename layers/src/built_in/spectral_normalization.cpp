@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/context.h>
 #include <lamina/layers/normalization.h>
 
 #include <algorithm>

@@ -1,5 +1,6 @@
 // What happens around a layer's `call`: building, checks, the training mode, rounding, updates and errors' places.
 
+#include <lamina/graph/detail/context.h>
 #include <lamina/graph/detail/derivation.h>
 #include <lamina/graph/detail/logits.h>
 #include <lamina/graph/detail/sketch.h>
@@ -174,7 +175,7 @@ Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args
     for (const Tensor& output : outputs) active.add_loss(for_each_row(state.activity_regularizer(output), output));
   }
   active.finish();
-  updates.close(with_masks(inputs, detail::keyword_tensors(args)), with_masks(outputs, {}));
+  updates.close(with_masks(outputs, {}));
   return outputs;
 }
 

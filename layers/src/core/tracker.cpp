@@ -61,62 +61,36 @@ std::vector<bool> consumed_by(std::span<const Node> nodes, const Tensors& output
 
 }  // namespace
 
-TrackedWrites& tracked_writes(Trace& trace) {
-  if (trace.companion == nullptr) trace.companion = std::make_shared<TrackedWrites>();
-  return *static_cast<TrackedWrites*>(trace.companion.get());
-}
-
-std::vector<bool> reachable_from(std::span<const Node> nodes, const Tensors& inputs) {
-  const std::vector<size_t> seen = writes_seen(nodes);
-  std::vector<bool> reachable(nodes.size());
-  ValueSet reached(inputs);
-  std::unordered_set<int64_t> symbols;
-  const auto note_symbols = [&](const Tensors& values) {
-    for (const Tensor& value : values) {
-      for (const Dim dim : value.shape()) {
-        if (!dim.known()) symbols.insert(dim.code());
-      }
-    }
-  };
-  // A length can come from the inputs where no value does, as in `zeros_like(x)`.
-  const auto has_reached_symbol = [&](const Tensor& output) {
-    return std::any_of(output.shape().begin(), output.shape().end(),
-                       [&](Dim dim) { return symbols.contains(dim.code()); });
-  };
-  note_symbols(inputs);
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    const Node& node = nodes[i];
-    reachable[i] = reached.has_any(node.inputs) || (seen[i] != none && reachable[seen[i]]) ||
-                   std::any_of(node.outputs.begin(), node.outputs.end(), has_reached_symbol);
-    if (!reachable[i]) continue;
-    reached.add(node.outputs);
-    note_symbols(node.outputs);
-  }
-  return reachable;
+const RegisteredWrites& register_writes(Trace& trace) {
+  const auto writes = std::make_shared<RegisteredWrites>();
+  trace.companion = writes;
+  return *writes;
 }
 
 UpdateScope::UpdateScope() : trace_(Trace::active()), first_(trace_ != nullptr ? trace_->nodes().size() : 0) {}
 
 std::span<const Node> UpdateScope::nodes() const {
-  return trace_ != nullptr ? std::span(trace_->nodes()).subspan(first_) : std::span<const Node>();
+  if (trace_ == nullptr || trace_->companion == nullptr) return {};
+  return std::span(trace_->nodes()).subspan(first_);
 }
 
-void UpdateScope::close(const Tensors& inputs, const Tensors& outputs) const {
+void UpdateScope::add(size_t own_index) const {
+  static_cast<RegisteredWrites*>(trace_->companion.get())->insert(first_ + own_index);
+}
+
+void UpdateScope::close(const Tensors& outputs) const {
   const std::span<const Node> own = nodes();
   if (std::none_of(own.begin(), own.end(), is_stateful)) return;
-  const std::vector<bool> conditional = reachable_from(own, inputs), consumed = consumed_by(own, outputs);
+  const std::vector<bool> consumed = consumed_by(own, outputs);
   for (size_t i = 0; i < own.size(); ++i) {
-    if (!is_stateful(own[i])) continue;
-    TrackedWrite& write = tracked_writes(*trace_)[first_ + i];
-    write.kind = conditional[i] ? UpdateKind::conditional : UpdateKind::unconditional;
-    write.is_registered |= !consumed[i];
+    if (is_stateful(own[i]) && !consumed[i]) add(i);
   }
 }
 
 void UpdateScope::close_explicitly() const {
   const std::span<const Node> own = nodes();
   for (size_t i = 0; i < own.size(); ++i) {
-    if (is_stateful(own[i])) tracked_writes(*trace_)[first_ + i].is_registered = true;
+    if (is_stateful(own[i])) add(i);
   }
 }
 

@@ -1,39 +1,33 @@
 #pragma once
 
-// The update tracker. docs/updates.md gives its rules.
+// The minimal set of a layer's updates: the writes that nothing else makes run. Only `Layer::updates` needs it, so
+// it is kept only for the traces that answer that. docs/updates.md gives its rules.
 
 #include <lamina/graph/detail/trace.h>
-#include <lamina/layers/update.h>
 
-#include <map>
+#include <set>
 #include <span>
 
 namespace lamina::detail {
 
-struct TrackedWrite {
-  /// Against the inputs of the last scope that ended around it.
-  UpdateKind kind = UpdateKind::unconditional;
-  /// It is in the minimal set.
-  bool is_registered = false;
-};
-/// A trace's stateful nodes, by their index.
-using TrackedWrites = std::map<size_t, TrackedWrite>;
-TrackedWrites& tracked_writes(Trace& trace);
+/// The indices of a trace's nodes that are in the minimal set.
+using RegisteredWrites = std::set<size_t>;
+/// From now on, the layer calls in this trace add to the set that it gives.
+const RegisteredWrites& register_writes(Trace& trace);
 
-/// Whether each node follows from `inputs`, also by reading what an earlier one of `nodes` wrote.
-std::vector<bool> reachable_from(std::span<const Node> nodes, const Tensors& inputs);
-
-/// The stretch of a trace that one layer call records. It does nothing in eager code, or unless it is closed.
+/// The stretch of a trace that one layer call records. It does nothing unless it is closed.
 class UpdateScope {
  public:
   UpdateScope();
-  /// Classes the call's stateful nodes, and registers those that nothing else makes run.
-  void close(const Tensors& inputs, const Tensors& outputs) const;
+  /// Registers the call's stateful nodes that neither its outputs nor a later stateful node need.
+  void close(const Tensors& outputs) const;
   /// Registers them all.
   void close_explicitly() const;
 
  private:
+  /// Empty unless the trace registers writes.
   std::span<const Node> nodes() const;
+  void add(size_t own_index) const;
 
   Trace* trace_;
   size_t first_;

@@ -1,5 +1,6 @@
 // What a layer says of its updates, from a training trace that is never run.
 
+#include <lamina/graph/detail/dependence.h>
 #include <lamina/graph/detail/replay.h>
 #include <lamina/graph/detail/state_ops.h>
 
@@ -13,22 +14,26 @@ namespace lamina {
 
 struct detail::UpdateReport {
   Graph graph;
-  TrackedWrites writes;
+  /// For each node.
+  std::vector<Sources> sources;
+  RegisteredWrites registered;
   std::vector<Guard> guards;
 };
 
 namespace {
 
-using detail::TrackedWrite;
 using detail::UpdateReport;
 
 std::shared_ptr<const UpdateReport> trace_call(const Layer& layer, Specs inputs) {
   const detail::EagerScope apart;
   detail::Trace trace;
+  const detail::RegisteredWrites& registered = register_writes(trace);
   for (Spec& spec : inputs) spec = detail::without_symbols(spec);
   Tensors outputs = layer(trace.add_inputs(inputs), {.training = true}, {});
-  return std::make_shared<UpdateReport>(
-      UpdateReport{trace.finish(std::move(outputs)), tracked_writes(trace), trace.guards()});
+  const auto report =
+      std::make_shared<UpdateReport>(UpdateReport{trace.finish(std::move(outputs)), {}, registered, trace.guards()});
+  report->sources = sources_of_nodes(report->graph, report->graph.inputs);
+  return report;
 }
 
 std::shared_ptr<const UpdateReport> own_report(const Layer& layer) {
@@ -52,21 +57,27 @@ std::string layer_path(const detail::Node& node) {
   return path;
 }
 
+UpdateKind kind_of(const UpdateReport& report, size_t index) {
+  return report.sources[index].inputs ? UpdateKind::conditional : UpdateKind::unconditional;
+}
+
+/// The stateful nodes whose index `selects` takes.
 template <class Selects>
 Updates selected(const UpdateReport& report, Selects&& selects) {
   Updates updates;
-  for (const auto& [index, write] : report.writes) {
-    if (!selects(index, write)) continue;
+  for (size_t index = 0; index < report.graph.nodes.size(); ++index) {
     const detail::Node& node = report.graph.nodes[index];
+    if (node.op->effect() != Effect::stateful || !selects(index)) continue;
     const detail::AssignVariables* assign = detail::as_assign(*node.op);
     updates.push_back({layer_path(node), assign != nullptr ? assign->source : std::string(node.op->name()),
-                       assign != nullptr ? assign->variables : Variables(), write.kind});
+                       assign != nullptr ? assign->variables : Variables(), kind_of(report, index)});
   }
   return updates;
 }
 
 Updates registered(const UpdateReport& report, UpdateKind kind) {
-  return selected(report, [&](size_t, const TrackedWrite& write) { return write.is_registered && write.kind == kind; });
+  return selected(report,
+                  [&](size_t index) { return report.registered.contains(index) && kind_of(report, index) == kind; });
 }
 
 /// Where each of `tensors` is among the network's inputs; nothing if the layer is no network or one is not.
@@ -89,13 +100,14 @@ std::optional<std::vector<size_t>> input_positions(const Layer& layer, const Ten
 std::string to_text(UpdateKind kind) { return kind == UpdateKind::conditional ? "conditional" : "unconditional"; }
 
 Updates Layer::updates() const {
-  return selected(*own_report(*this), [](size_t, const TrackedWrite& write) { return write.is_registered; });
+  const auto report = own_report(*this);
+  return selected(*report, [&](size_t index) { return report->registered.contains(index); });
 }
 
 Updates Layer::updates(UpdateKind kind) const { return registered(*own_report(*this), kind); }
 
 Updates Layer::writes() const {
-  return selected(*own_report(*this), [](size_t, const TrackedWrite&) { return true; });
+  return selected(*own_report(*this), [](size_t) { return true; });
 }
 
 Updates Layer::updates_for(const TensorList& inputs) const {
@@ -106,17 +118,15 @@ Updates Layer::updates_for(const TensorList& inputs) const {
   const auto report = own_report(*this);
   Tensors chosen;
   for (const size_t position : *positions) chosen.push_back(report->graph.inputs[position]);
-  const std::vector<bool> reachable = reachable_from(report->graph.nodes, chosen);
-  return selected(*report,
-                  [&](size_t index, const TrackedWrite& write) { return write.is_registered && reachable[index]; });
+  const std::vector<detail::Sources> sources = sources_of_nodes(report->graph, chosen);
+  return selected(*report, [&](size_t index) { return report->registered.contains(index) && sources[index].inputs; });
 }
 
 void Layer::run_unconditional_updates() const {
   const auto report = own_report(*this);
-  const std::vector<bool> conditional = reachable_from(report->graph.nodes, report->graph.inputs);
   detail::Graph part;
-  for (size_t i = 0; i < conditional.size(); ++i) {
-    if (!conditional[i]) part.nodes.push_back(report->graph.nodes[i]);
+  for (size_t i = 0; i < report->sources.size(); ++i) {
+    if (!report->sources[i].inputs) part.nodes.push_back(report->graph.nodes[i]);
   }
   prune(part);
   replay(part, {});

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <memory>
 
+#include "distributed/mpi.h"
 #include "machine.h"
-#include "processes/mpi.h"
 
 using namespace lamina::gpu_double;
 namespace mpi = lamina::mpi;

@@ -52,7 +52,8 @@ struct KernelRequest {
   std::span<const Tensor> values = {};
 };
 
-/// Prepares a kernel, or declines. The op then runs as its decomposition, or else on the reference backend.
+/// Prepares a kernel, or declines. If all its planners decline, an op runs as its decomposition, or else on the
+/// reference backend.
 using KernelPlanner = std::function<std::optional<Kernel>(const KernelRequest&)>;
 
 /// Both run with the registry locked.
@@ -69,7 +70,8 @@ class KernelTable {
  public:
   explicit KernelTable(std::string backend) : backend_(std::move(backend)) {}
 
-  /// Replacing a kernel warns. Graphs in which a built-in kernel was replaced or removed are not fused.
+  /// Replaces all the op's kernels, with a warning if it has any. A graph is not fused if one of its ops has lost a
+  /// built-in kernel.
   void add(const std::string& op, KernelPlanner planner, KernelHooks hooks = {});
   /// Throws NotFoundError if there is none.
   void remove(const std::string& op);
@@ -81,25 +83,29 @@ class KernelTable {
   /// `plan(definition, request)` is asked for ops made from `Definition`.
   template <class Definition, class Planner>
   void add(Planner plan) {
-    add(Definition::name, [plan](const KernelRequest& request) -> std::optional<Kernel> {
-      return plan(*request.op.as<Definition>(), request);
-    });
+    add(Definition::name, planner_of<Definition>(plan));
   }
-  /// The same, but only where the first input has this dtype.
+  /// The same, but only where the first input has this dtype. It replaces only a kernel for that dtype, and is asked
+  /// before the op's other kernels, which get what it declines.
   template <class Definition, class Planner>
   void add(DType dtype, Planner plan) {
-    add<Definition>([dtype, plan](const Definition& op, const KernelRequest& request) -> std::optional<Kernel> {
-      if (request.inputs.at(0).dtype != dtype) return {};
-      return plan(op, request);
-    });
+    add(Definition::name, dtype, planner_of<Definition>(plan), {});
   }
 
-  /// Empty if the backend has no kernel for the op.
+  /// A planner that asks each of the op's own in turn; empty if the backend has none.
   KernelPlanner find(std::string_view op) const;
   /// The names of the ops that have a kernel, sorted.
   std::vector<std::string> ops() const;
 
  private:
+  template <class Definition, class Planner>
+  static KernelPlanner planner_of(Planner plan) {
+    return [plan](const KernelRequest& request) -> std::optional<Kernel> {
+      return plan(*request.op.as<Definition>(), request);
+    };
+  }
+  void add(const std::string& op, std::optional<DType> dtype, KernelPlanner planner, KernelHooks hooks);
+
   std::string backend_;
 };
 

@@ -14,7 +14,7 @@
 namespace lamina {
 
 enum class Effect : uint8_t {
-  pure,         ///< may be dropped, merged with its twin or run again
+  pure,         ///< may be dropped, merged with an equal op or run again
   reads_state,  ///< keeps its place among writes, and may be dropped
   stateful,     ///< writes state or has an outside effect: it runs once, in program order
 };

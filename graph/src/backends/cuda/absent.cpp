@@ -1,6 +1,6 @@
 // The backend in a build without the CUDA toolkit.
 
-#include "backends/backends.h"
+#include "backends/cuda/backend.h"
 
 namespace lamina::cuda {
 
@@ -10,8 +10,6 @@ detail::Accelerator& open() {
       "them and an NVIDIA driver, and build it again, or use the device 'cpu'.");
 }
 
-bool is_usable() { return false; }
-
-void add_kernels(KernelTable& /*table*/) {}
+detail::Backend backend() { return {.name = name, .open = open}; }
 
 }  // namespace lamina::cuda

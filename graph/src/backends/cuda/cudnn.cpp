@@ -4,7 +4,7 @@
 #include "backends/cuda/ops.h"
 #include "backends/cuda/settings.h"
 #include "backends/cuda/source.h"
-#include "function/recent_list.h"
+#include "base/recent_list.h"
 
 namespace lamina::cuda {
 namespace {

@@ -5,13 +5,12 @@
 #include <atomic>
 #include <cstring>
 
-#include "backends/backends.h"
-#include "backends/cuda/lowering.h"
+#include "backends/cuda/backend.h"
 #include "backends/cuda/peers.h"
 #include "backends/cuda/runner.h"
+#include "distributed/transfer.h"
 #include "ops/arrange.h"
 #include "ops/softmax.h"
-#include "processes/transfer.h"
 
 namespace lamina::cuda {
 namespace {
@@ -96,8 +95,6 @@ Device& Device::get() {
 Device::Turn::Turn() : lock_(get().mutex_) { api().cuCtxSetCurrent(get().context_); }
 
 std::string Device::name() const { return std::string(cuda::name); }
-
-detail::Graph Device::lower(const detail::Graph& graph, const Specs& inputs) { return lowered(graph, inputs); }
 
 std::unique_ptr<Device::Runner> Device::runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) {
   return make_runner(plan, arguments, may_wait);

@@ -3,9 +3,9 @@
 #include <map>
 #include <mutex>
 
-#include "backends/accelerator.h"
 #include "backends/cuda/api.h"
 #include "backends/cuda/launch.h"
+#include "compiler/accelerator.h"
 
 namespace lamina::cuda {
 
@@ -38,7 +38,6 @@ class Device final : public detail::Accelerator {
   void refuse_faults();
 
   std::string name() const override;
-  detail::Graph lower(const detail::Graph& graph, const Specs& inputs) override;
   std::unique_ptr<Runner> runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) override;
   std::unique_ptr<Mailbox> mailbox() override;
   std::unique_ptr<detail::Transfer> transfer(const Spec& array) override;

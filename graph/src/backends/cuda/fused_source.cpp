@@ -3,7 +3,7 @@
 #include "backends/cuda/element_source.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/source.h"
-#include "lists.h"
+#include "base/lists.h"
 #include "ops/reduce.h"
 
 namespace lamina::cuda {

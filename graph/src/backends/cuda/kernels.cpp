@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backends/backends.h"
+#include "backends/cuda/backend.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/source.h"
 #include "ops/arrange.h"

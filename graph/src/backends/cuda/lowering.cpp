@@ -1,16 +1,13 @@
-#include "backends/cuda/lowering.h"
+// How a graph is lowered for the GPU: products go to NVIDIA's libraries, and the small ops that remain are fused.
 
 #include <lamina/graph/ops.h>
 
-#include "backends/backends.h"
+#include "backends/cuda/backend.h"
 #include "backends/cuda/expressions.h"
 #include "backends/cuda/fusion.h"
 #include "backends/cuda/ops.h"
-#include "backends/kernel_registry.h"
-#include "compiler/simplify.h"
-#include "compiler/specialize.h"
-#include "host_kernel.h"
-#include "lists.h"
+#include "base/lists.h"
+#include "compiler/kernel_registry.h"
 #include "ops/arrange.h"
 #include "ops/reduce.h"
 #include "ops/round_to.h"
@@ -25,8 +22,8 @@ using detail::RewriteRule;
 // A kernel takes a limited number of arguments.
 constexpr size_t most_concatenated = 24;
 
-bool keeps_whole(const Op& op, const Specs& inputs, const Specs& outputs) {
-  if (detail::does_nothing(op, outputs) || detail::host_kernel_of(op) != nullptr || is_fusible(op)) return true;
+bool keeps_whole(const Op& op, const Specs& inputs) {
+  if (is_fusible(op)) return true;
   if (!is_recurrence(op)) return detail::has_kernel(std::string(name), op.name());
   return fits_one_block(inputs);
 }
@@ -127,12 +124,6 @@ constexpr std::array rules = {
 
 }  // namespace
 
-detail::Graph lowered(const detail::Graph& graph, const Specs& inputs) {
-  GraphEditor editor(detail::specialize(graph, inputs, keeps_whole));
-  for (const RewriteRule& rule : detail::simplification_rules()) editor.apply(rule);
-  for (const RewriteRule& rule : rules) editor.apply(rule);
-  // Again, to merge the twins that the rules have made.
-  return fused(detail::specialize(std::move(editor).finish(), inputs, keeps_whole));
-}
+detail::Backend backend() { return {name, add_kernels, rules, keeps_whole, fused, open, is_usable}; }
 
 }  // namespace lamina::cuda

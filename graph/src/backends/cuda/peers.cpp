@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "backends/cuda/settings.h"
-#include "processes/session.h"
-#include "processes/transfer.h"
+#include "distributed/session.h"
+#include "distributed/transfer.h"
 
 namespace lamina::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "ops/picture.h"
 
-#include "backends/backends.h"
+#include "backends/cuda/backend.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/source.h"
 

@@ -7,9 +7,9 @@
 #include "backends/cuda/device.h"
 #include "backends/cuda/peers.h"
 #include "backends/cuda/settings.h"
-#include "cancellation.h"
+#include "base/cancellation.h"
 #include "compiler/plan.h"
-#include "profile/plan_timer.h"
+#include "compiler/plan_timer.h"
 
 namespace lamina::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/accelerator.h"
+#include "compiler/accelerator.h"
 
 namespace lamina::cuda {
 

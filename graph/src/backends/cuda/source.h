@@ -3,7 +3,7 @@
 // Pieces of the text that is generated for a kernel.
 
 #include "backends/cuda/launch.h"
-#include "whole_numbers.h"
+#include "base/whole_numbers.h"
 
 namespace lamina::cuda {
 

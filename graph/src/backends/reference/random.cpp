@@ -1,7 +1,7 @@
 #include "ops/random.h"
 
 #include "backends/reference/reference.h"
-#include "philox.h"
+#include "ops/philox.h"
 
 namespace lamina::reference {
 namespace {

@@ -1,5 +1,6 @@
 #include "built_in/recurrent/cell.h"
 
+#include <lamina/graph/detail/context.h>
 #include <lamina/layers/detail/inspect.h>
 
 #include "core/layer_state.h"

@@ -8,7 +8,11 @@ namespace lamina::detail {
 
 /// The least of the machine's memory, the container's limit and the process's own limits, in bytes.
 uint64_t memory_limit();
-/// That of the cpu backend's kernels: "AVX2".
+/// Among the ranks on this machine.
+int rank_on_machine();
+int ranks_on_machine();
+
+/// The instruction set of the cpu backend's kernels: "AVX2".
 const char* instruction_set();
 /// Whether Open MPI can be loaded. It is not started.
 bool has_mpi();

@@ -12,17 +12,4 @@ enum class Precision : uint8_t { full, float16, bfloat16 };
 /// The nearest values of that format, ties to even. The gradient is rounded too. Only float32 tensors change.
 Tensor rounded(const Tensor& x, Precision precision);
 
-/// While it lives, this thread's matrix products and convolutions round their operands and results.
-class PrecisionScope {
- public:
-  explicit PrecisionScope(Precision precision);
-  ~PrecisionScope();
-  PrecisionScope(const PrecisionScope&) = delete;
-  PrecisionScope& operator=(const PrecisionScope&) = delete;
-
- private:
-  Precision outer_;
-};
-Precision current_precision();
-
 }  // namespace lamina::detail

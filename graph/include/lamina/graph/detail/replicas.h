@@ -5,39 +5,23 @@
 // Every replica's loss stands for the whole batch's, as a mean over its own rows does. The step minimizes their mean,
 // weighted by the shares. A replica's gradients are those of its own loss, so `replica_mean` is its own derivative.
 
+#include <lamina/graph/detail/context.h>
 #include <lamina/graph/processes.h>
 
 #include <functional>
 
 namespace lamina::detail {
 
-enum class Replication : uint8_t {
-  none,
-  /// BatchNormalization normalizes by its rank's rows, and its moving statistics follow the whole batch.
-  plain,
-  /// Every BatchNormalization is synchronized.
-  with_batch_norm,
-  /// For the runs of lamina 0.1.0: the moving statistics follow the mean of the ranks' own.
-  with_own_statistics,
-};
-/// Of this thread's traces.
-Replication current_replication();
-
 /// While it lives, this thread traces and runs replicas. `share` is this rank's part of the batch's rows. A rank with a
 /// share of 0 runs the step on any row, which counts for nothing.
 class ReplicaScope {
  public:
   ReplicaScope(Replication replication, double share);
-  ~ReplicaScope();
-  ReplicaScope(const ReplicaScope&) = delete;
-  ReplicaScope& operator=(const ReplicaScope&) = delete;
 
  private:
-  Replication outer_;
+  ContextScope<Replica, &Context::replica> scope_;
 };
 
-/// Whether the ops that are recorded now are a replica's.
-bool is_in_replica();
 /// Both give `x` outside a replica. A sum over the replica's rows, scaled up to stand for the whole batch's:
 Tensor per_share(const Tensor& x);
 /// Its part of a value that counts once for the whole batch:

@@ -2,6 +2,9 @@
 
 // Work that all processes do together. One thread of each makes the same calls, in the same order.
 
+#include <lamina/graph/detail/follower.h>
+#include <lamina/graph/detail/machine.h>
+
 #include <functional>
 #include <string>
 #include <vector>
@@ -20,13 +23,5 @@ unsigned on_any_rank(unsigned bits);
 
 /// Gives all ranks the first one's place in the sequence of `next_random_seed`.
 void share_random_seed();
-
-/// Whether this thread leaves warnings, progress and files to the first rank, which has the same.
-bool is_follower();
-void set_follower(bool follows);
-
-/// Among the ranks on this machine.
-int rank_on_machine();
-int ranks_on_machine();
 
 }  // namespace lamina::detail

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "backends/cpu/strip.h"
+#include "backends/cpu/simd/strip.h"
 
 namespace lamina::cpu {
 

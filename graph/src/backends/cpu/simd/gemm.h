@@ -6,7 +6,7 @@
 #include <limits>
 #include <span>
 
-#include "backends/cpu/prefetcher.h"
+#include "backends/cpu/simd/prefetcher.h"
 
 namespace lamina::cpu {
 

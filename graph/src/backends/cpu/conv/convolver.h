@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/norm/moments.h"
+#include "backends/cpu/rules/fused_ops.h"
+
+namespace lamina::cpu {
+
+/// A method of computing a convolution, or the gradient of its input, band by band.
+class Convolver {
+ public:
+  struct Arrays {
+    const float* source;
+    const float* kernel;
+    float* result;
+    Epilogue epilogue;
+    std::byte* scratch;
+    /// If given, its slices are the bands, and each is measured while it is in the cache.
+    const Moments* moments = nullptr;
+  };
+
+  virtual ~Convolver() = default;
+
+  /// Forward, the first point of each band, counted through the batch. The bands follow from the shapes alone.
+  virtual std::vector<int64_t> band_starts() const = 0;
+  virtual void run(const Arrays& arrays) const = 0;
+};
+using ConvolverPtr = std::shared_ptr<const Convolver>;
+
+/// For a fused op. The other one of its first two inputs is the kernel.
+Kernel kernel_of(ConvolverPtr convolver, const EpilogueSteps& steps, const ScratchLayout& layout,
+                 size_t source_input = 0);
+Kernel kernel_of(ConvolverPtr convolver, const ConvWithStatistics& op, const KernelRequest& request,
+                 ScratchLayout& layout);
+
+}  // namespace lamina::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compiler/backend.h"
+
+namespace lamina::cuda {
+
+detail::Backend backend();
+
+inline constexpr std::string_view name = "cuda";
+detail::Accelerator& open();
+/// Where there is a GPU that cannot be used, it warns.
+bool is_usable();
+void add_kernels(KernelTable& table);
+
+}  // namespace lamina::cuda

@@ -1,0 +1,90 @@
+#include <lamina/graph/detail/derivation.h>
+#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/graph/detail/sketch.h>
+#include <lamina/graph/detail/trace.h>
+
+#include <algorithm>
+
+#include "ir/tensor_state.h"
+
+namespace lamina::detail {
+
+struct Derivation {
+  /// Undefined if it would hold too much memory.
+  Tensor node = {};
+  /// About what the node and those before it hold.
+  size_t bytes = 0;
+  /// A layer whose weights it follows from.
+  std::string learner;
+};
+
+namespace {
+
+/// A derivation holds on to its constants. Most eager results never enter a model, and must not keep whole batches
+/// alive, so it may be only this large, or twice as large as the result.
+constexpr size_t small_derivation_bytes = size_t{64} << 10;
+constexpr size_t sketch_node_bytes = 512;
+
+const Derivation* derivation_of(const Tensor& tensor) { return tensor.identity()->derivation.get(); }
+
+/// A layer may hand back a tensor that others hold too.
+Tensor derived_copy(const Tensor& tensor, Derivation derivation) {
+  const TensorState& old = *tensor.identity();
+  if (old.sparse != nullptr) return tensor;
+  return Tensor(std::make_shared<TensorState>(
+      TensorState{.spec = old.spec,
+                  .buffer = old.buffer,
+                  .on_device = old.on_device,
+                  .logits = old.logits,
+                  .squashed_by = old.squashed_by,
+                  .mask = old.mask,
+                  .derivation = std::make_shared<const Derivation>(std::move(derivation))}));
+}
+
+}  // namespace
+
+bool keeps_derivations() {
+  const Frame& frame = Frame::current();
+  return frame.trace() == nullptr && !frame.is_recorded() && !inside_layer_call() && !FirstDefaults::apply();
+}
+
+bool any_derived(const Tensors& tensors) { return std::ranges::any_of(tensors, derivation_of); }
+
+Tensors with_derivation(Tensors outputs, const Tensors& inputs, const std::function<OpPtr(const Tensors&)>& op_for,
+                        const std::string& learner) {
+  Derivation all = {.bytes = sketch_node_bytes, .learner = learner};
+  bool is_whole = true;
+  for (const Tensor& input : inputs) {
+    const Derivation* before = derivation_of(input);
+    all.bytes += before != nullptr ? before->bytes : input.spec().bytes();
+    is_whole &= before == nullptr || before->node.defined();
+    if (before != nullptr && all.learner.empty()) all.learner = before->learner;
+  }
+  if (all.learner.empty()) return outputs;
+  size_t result_bytes = 0;
+  for (const Tensor& output : outputs) result_bytes += output.spec().bytes();
+  Tensors nodes(outputs.size());
+  if (is_whole && all.bytes <= std::max(small_derivation_bytes, 2 * result_bytes)) {
+    const Tensors operands = sketched(inputs);
+    nodes = add_sketch_node(op_for(operands), operands, specs_of(outputs));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = derived_copy(outputs[i], {nodes[i], nodes[i].defined() ? all.bytes : 0, all.learner});
+  return outputs;
+}
+
+Tensors sketched(Tensors tensors) {
+  for (Tensor& tensor : tensors) {
+    const Derivation* derivation = derivation_of(tensor);
+    if (derivation == nullptr) continue;
+    require(derivation->node.defined(),
+            "a constant comes from {}, which was called on more values than a model keeps, so it could not be trained. "
+            "Give it those values through an Input or in a layer of your own, or use ops::stop_gradient to keep the "
+            "constant as it is.",
+            derivation->learner);
+    tensor = Tensor(derivation->node);
+  }
+  return tensors;
+}
+
+}  // namespace lamina::detail

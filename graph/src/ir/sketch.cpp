@@ -1,0 +1,54 @@
+#include <lamina/graph/detail/sketch.h>
+#include <lamina/graph/detail/trace.h>
+
+#include <algorithm>
+
+#include "ir/tensor_state.h"
+
+namespace lamina::detail {
+
+// Frees a long chain of nodes in a loop, where recursion would run out of stack.
+SketchNode::~SketchNode() {
+  thread_local Tensors* pending = nullptr;
+  if (pending != nullptr) {
+    std::move(inputs.begin(), inputs.end(), std::back_inserter(*pending));
+    return;
+  }
+  pending = &inputs;
+  while (!inputs.empty()) {
+    const Tensor last = std::move(inputs.back());
+    inputs.pop_back();
+  }
+  pending = nullptr;
+}
+
+SketchValue sketch_value(const Tensor& tensor) {
+  if (!tensor.defined()) return {nullptr, 0};
+  return {tensor.identity()->sketch.get(), tensor.identity()->sketch_output};
+}
+
+bool any_in_sketch(const Tensors& tensors) {
+  return std::any_of(tensors.begin(), tensors.end(), [](const Tensor& each) { return sketch_value(each).node; });
+}
+
+Tensors add_sketch_node(OpPtr op, Tensors inputs, Specs outputs) {
+  static std::atomic<uint64_t> last_serial = 0;
+  for (const Tensor& input : inputs) {
+    require(input.concrete() || sketch_value(input).node != nullptr,
+            "a tensor that comes from an Input cannot be mixed with one from a trace. Make a Model and call that.");
+  }
+  for (Spec& spec : outputs) name_unknown_dims(spec.shape);
+  const auto node = std::make_shared<SketchNode>();
+  node->op = std::move(op);
+  node->inputs = std::move(inputs);
+  node->outputs = std::move(outputs);
+  node->serial = ++last_serial;
+  Tensors results;
+  for (const Spec& spec : node->outputs) {
+    results.emplace_back(
+        std::make_shared<TensorState>(TensorState{.spec = spec, .sketch = node, .sketch_output = results.size()}));
+  }
+  return results;
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <lamina/graph/detail/storage.h>
+
+#include <mutex>
+#include <string_view>
+
+namespace lamina::detail {
+
+struct Derivation;
+struct DeviceValues;
+struct SketchNode;
+
+/// Grows with each tensor and trace that is made.
+uint64_t next_serial();
+
+/// The inputs of the scatter_add that made a tensor.
+struct SparseOrigin {
+  Tensor rows, indices;
+  /// Where those two are concrete, this builds the dense values at their first use.
+  Buffer (*build)(const Tensor& sparse);
+  std::once_flag is_built = {};
+  Buffer dense = {};
+};
+
+/// A tensor is concrete (`buffer`, `on_device`, or `sparse` of concrete parts), belongs to a trace (`trace`), or to a
+/// model under construction (`sketch`). With none of these, it stands in on a tape for the tensor of the same `serial`.
+struct TensorState {
+  Spec spec;
+  Buffer buffer = {};
+  std::shared_ptr<DeviceValues> on_device = {};
+  uint64_t trace = 0;
+  std::shared_ptr<SketchNode> sketch = {};
+  size_t sketch_output = 0;
+  uint64_t serial = next_serial();
+  std::unique_ptr<SparseOrigin> sparse = {};
+
+  /// What softmax or sigmoid (`squashed_by`) made this tensor from, so that a cross-entropy can start there.
+  Tensor logits = {};
+  std::string_view squashed_by = {};
+  Tensor mask = {};
+  /// The arguments of the `sparse_rows` that made it.
+  Tensor row_values = {}, row_slots = {};
+  /// For a concrete tensor that follows from a layer's trainable weights.
+  std::shared_ptr<const Derivation> derivation = {};
+};
+
+/// 0 for an undefined tensor.
+inline uint64_t serial_of(const Tensor& tensor) { return tensor.defined() ? tensor.identity()->serial : 0; }
+
+}  // namespace lamina::detail

@@ -1,0 +1,65 @@
+#include "ir/variable_state.h"
+
+#include "ir/device_tensor.h"
+
+namespace lamina::detail {
+
+void VariableState::release() {
+  const std::lock_guard writing(writer);
+  const std::lock_guard lock(mutex);
+  buffer = home = nullptr;
+  device = nullptr;
+}
+
+Buffer VariableState::load() {
+  const std::lock_guard lock(mutex);
+  if (!has_value()) throw_not_initialized();
+  if (buffer == nullptr) {
+    const Buffer copy = allocate_buffer(spec.bytes());
+    device->download(copy.get(), home.get(), spec.bytes());
+    buffer = copy;
+  }
+  return buffer;
+}
+
+void VariableState::store(Buffer value) {
+  const std::lock_guard writing(writer);
+  const std::lock_guard lock(mutex);
+  buffer = std::move(value);
+  device = nullptr;
+}
+
+Tensor VariableState::snapshot(DeviceMemory* accelerator) {
+  if (accelerator == nullptr) return tensor_over(spec, load());
+  const std::lock_guard lock(mutex);
+  if (!has_value()) throw_not_initialized();
+  Buffer copy = accelerator->allocate(spec.bytes());
+  accelerator->copy(copy.get(), home_on(*accelerator).get(), spec.bytes());
+  return device_tensor(spec, *accelerator, std::move(copy), buffer);
+}
+
+void VariableState::store(const Tensor& value) {
+  const DeviceValues* values = device_values(value);
+  if (values == nullptr) return store(buffer_of(value));
+  const std::lock_guard writing(writer);
+  const std::lock_guard lock(mutex);
+  if (home == nullptr) home = values->device.allocate(spec.bytes());
+  values->device.copy(home.get(), values->buffer.get(), spec.bytes());
+  note_write_on(values->device);
+}
+
+const Buffer& VariableState::home_on(DeviceMemory& accelerator) {
+  if (home == nullptr) home = accelerator.allocate(spec.bytes());
+  if (device == nullptr && buffer != nullptr) {
+    accelerator.upload(home.get(), buffer.get(), spec.bytes());
+    device = &accelerator;
+  }
+  return home;
+}
+
+void VariableState::note_write_on(DeviceMemory& accelerator) {
+  buffer = nullptr;
+  device = &accelerator;
+}
+
+}  // namespace lamina::detail

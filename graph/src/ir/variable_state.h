@@ -1,0 +1,47 @@
+#pragma once
+
+#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/variable.h>
+
+#include "ir/device_memory.h"
+#include "ir/resource.h"
+
+namespace lamina::detail {
+
+/// The value moves to whichever device uses it, and can be on the host and an accelerator at once.
+struct VariableState : Resource {
+  Spec spec;
+  VariableOptions options;
+  /// Empty outside layers.
+  std::string path;
+  TracedFlag frozen{false};
+  /// How often a constructor has given it. Each time offers a shared one's first value to other ranks again.
+  std::atomic<uint64_t> makings = 0;
+
+  /// Guards the members below, and is taken after `writer`. A run that writes in place holds it throughout.
+  std::recursive_mutex mutex;
+  /// Shared with snapshots: it is written in place only while nothing else holds it. Null after a reset, and while
+  /// only the accelerator has the value.
+  Buffer buffer;
+  /// No snapshot shares it, so its address lasts, as a captured step needs.
+  Buffer home;
+  /// Null unless `home` has the value.
+  DeviceMemory* device = nullptr;
+
+  bool has_value() const { return buffer != nullptr || device != nullptr; }
+  void release() override;
+  /// On the host.
+  Buffer load();
+  void store(Buffer value);
+
+  /// On the accelerator, unless that is null.
+  Tensor snapshot(DeviceMemory* accelerator);
+  void store(const Tensor& value);
+  /// Brings the value, if there is one, to `home`. The caller holds `mutex`.
+  const Buffer& home_on(DeviceMemory& accelerator);
+  /// The caller holds `mutex`, and has queued a write to `home`.
+  void note_write_on(DeviceMemory& accelerator);
+};
+
+}  // namespace lamina::detail
