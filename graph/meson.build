@@ -5,6 +5,7 @@ graph_batches = {
   'ir': files(
     'src/base/cancellation.cpp',
     'src/base/config.cpp',
+    'src/base/dtype.cpp',
     'src/base/error.cpp',
     'src/base/launch.cpp',
     'src/base/options.cpp',
@@ -12,8 +13,10 @@ graph_batches = {
     'src/base/quotas.cpp',
     'src/base/registry.cpp',
     'src/base/text.cpp',
+    'src/ir/codec.cpp',
     'src/ir/container.cpp',
     'src/ir/context.cpp',
+    'src/ir/conversion.cpp',
     'src/ir/dependence.cpp',
     'src/ir/derivation.cpp',
     'src/ir/device_tensor.cpp',
@@ -124,7 +127,6 @@ graph_batches = {
     'src/distributed/session.cpp',
     'src/distributed/team.cpp',
     'src/distributed/transfer.cpp',
-    'src/distributed/wire.cpp',
   ),
   'backends': files(
     'src/backends/built_in.cpp',

@@ -1,6 +1,7 @@
 // The lamina program: it turns flags into calls of the library, and errors into exit statuses.
 
 #include <fmt/format.h>
+#include <lamina/graph/detail/fallbacks.h>
 #include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/plugin.h>
@@ -90,6 +91,10 @@ std::string trained_count(const Model& model) {
   return frozen > 0 ? fmt::format("{} of {}", trained, model.count_params()) : to_text(model.count_params());
 }
 
+void print_fallbacks(const detail::FallbackLog& log) {
+  for (const detail::Fallback& fallback : log.fallbacks()) fmt::print("{}\n", to_text(fallback));
+}
+
 void train_with_profile(const Job& job) {
   const detail::Profile profile;
   job.train();
@@ -101,6 +106,7 @@ void train_with_profile(const Job& job) {
 void train(const Flags& flags) {
   if (is_sweep(flags)) return train_sweep(flags);
   located({"--plan-threads"}, [&] { detail::plan_for_threads(flags.plan_threads); });
+  const detail::FallbackLog fallbacks;
   const Job job(flags.file, job_options(flags));
   if (flags.profile && job.clients() > 0)
     refuse_at({"--profile"}, "a federated run cannot be profiled. Profile the config without 'federated'.");
@@ -113,6 +119,7 @@ void train(const Flags& flags) {
   }
   if (flags.profile && is_first_rank()) {
     train_with_profile(job);
+    print_fallbacks(fallbacks);
   } else {
     job.train();
   }
@@ -124,12 +131,14 @@ void check(const Flags& flags) {
     const size_t count = sweep_of(flags).trial_count();
     return fmt::print("{} is ready to train: {} {}.\n", flags.file, count, count == 1 ? "trial" : "trials");
   }
+  const detail::FallbackLog fallbacks;
   const Job job(flags.file, job_options(flags));
   job.check_output();
   if (!is_first_rank()) return;
   const double kib = static_cast<double>(job.step_bytes()) / 1024;
   fmt::print("{} is ready to train: {} parameters, {}. A step's plan takes {:.1f} {}.\n", flags.file,
              job.model().count_params(), rows_of(job), kib < 1024 ? kib : kib / 1024, kib < 1024 ? "KiB" : "MiB");
+  print_fallbacks(fallbacks);
 }
 
 void evaluate(const Flags& flags) {

@@ -212,6 +212,18 @@ TEST_CASE_METHOD(Ops, "cuda rounds to 16 bits as the reference backend does", "[
   CHECK(test::mismatch(run_compiled(body, inputs), run_reference(body, inputs), 0, test::NaNs::match) == "");
 }
 
+TEST_CASE_METHOD(Ops, "cuda casts and moves storage types as the reference backend does", "[cuda]") {
+  const DType dtype = GENERATE(DType::uint8, DType::int8, DType::float16, DType::bfloat16);
+  const Tensor x = tensor({{-300, -1.9, 1.9, 127}, {200, 259, 2051, 65520}});
+  const auto body = [&](const Tensors& in) {
+    const Tensor rows = ops::take(in[1], tensor({1, 1, 0}, DType::int32), {.axis = 0});
+    return Tensors{ops::cast(in[0], dtype), ops::transpose(rows), ops::cast(rows, DType::int8),
+                   rows + ops::broadcast_to(tensor(3, dtype), {3, 4})};
+  };
+  const Tensors inputs = {x, detail::converted(x, dtype)};
+  CHECK(test::mismatch(run_compiled(body, inputs), run_reference(body, inputs)) == "");
+}
+
 TEST_CASE_METHOD(Ops, "16-bit products and convolutions on cuda give the reference backend's values", "[cuda]") {
   const auto precision = GENERATE(detail::Precision::float16, detail::Precision::bfloat16);
   Calls calls = cases_of(convolutions, share(16, 3, 1));

@@ -172,6 +172,18 @@ TEST_CASE("version 1 of the format stays as it is", "[federated]") {
   CHECK(to_bytes(Computation::lambda(x, x)) == with_checksum("LFV\1\3\4\1\0\0\1x\3\1\0\0\1x"s));
 }
 
+TEST_CASE("a graph that version 1 stored with a name packed as hexadecimal keeps that name", "[federated]") {
+  const auto doubled = [](const Value& x) {
+    return Value(function([](const Tensor& y) { return y * 2; }, {.name = "face"})(x.tensor()));
+  };
+  const std::string today = to_bytes(Computation::trace(Type::tensor({}), doubled));
+  std::string body = today.substr(0, today.size() - 4);
+  const std::string as_text = "\4\0\4" "face"s, as_bytes = "\4\1\2\xfa\xce"s;
+  REQUIRE(body.find(as_text) != std::string::npos);
+  while (body.find(as_text) != std::string::npos) body.replace(body.find(as_text), as_text.size(), as_bytes);
+  CHECK_THAT(to_bytes(value_from_bytes(with_checksum(body))), Says(as_text));
+}
+
 TEST_CASE("damaged bytes are refused", "[federated]") {
   const std::string bytes = to_bytes(Value::structure({every_kind(), tensor({1, 0}, DType::boolean)}));
   const auto is_refused = [](const std::string& damaged) {

@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/codec.h>
 #include <lamina/graph/detail/team.h>
 #include <lamina/graph/processes.h>
 
@@ -27,7 +28,7 @@ TEST_CASE("each rank opens only its own clients, and all get the server's result
   CHECK(history.size() == 3);
   Tensors results = test::all_weights(model, averaging, clients);
   for (const Logs& logs : history) results.push_back(tensor({logs["loss"], logs["val_mae"]}, DType::float64));
-  const std::string own = detail::packed(results);
+  const std::string own = detail::encoded(results);
   detail::together([&] { CHECK((detail::from_first_rank(own) == own)); });
 }
 

@@ -3,8 +3,11 @@
 #include <lamina/graph/detail/replicas.h>
 #include <lamina/graph/detail/team.h>
 
+#include <random>
+
 #include "compare.h"
 #include "support/center.h"
+#include "support/lambda_layer.h"
 #include "support/scratch.h"
 
 using namespace lamina;
@@ -97,6 +100,51 @@ TEST_CASE("only conditional and random writes cause traffic", "[processes]") {
   // What follows from a combined value is not combined again.
   CHECK(run([&](const Tensor& x) { pooled.assign_add(replica_mean(ops::mean(x))); }).bytes == 4);
   CHECK(pooled.item<double>() == 2.5);
+}
+
+TEST_CASE("in random layers, a write's class and its traffic follow from the same sources", "[processes]") {
+  // Write i adds up some of these terms. Its variable has 2^i floats, so the bytes sent say which were combined.
+  struct Write {
+    Variable target;
+    bool of_batch, of_draw, of_carried_state;
+    /// An earlier write, or this one for none.
+    size_t of_write;
+  };
+  std::mt19937 dice(GENERATE(range(0U, 25U)));
+  const auto sometimes = [&] { return dice() % 4 == 0; };
+  std::vector<Write> writes;
+  for (size_t i = 0; i < 5; ++i) {
+    const Variable target(ops::zeros({1 << i}), {.role = Role::statistic});
+    writes.push_back({target, sometimes(), sometimes(), sometimes(), dice() % (i + 1)});
+  }
+  const Variable carried(tensor(process_rank()), {.role = Role::carried_state});
+  const SeedGenerator seed(1);
+  const Layer layer = lambda_layer("writer", [&](const Tensor& x) {
+    for (const Write& write : writes) {
+      Tensor change = ops::mean(writes[write.of_write].target) + 1;
+      if (write.of_batch) change = change + ops::mean(x);
+      if (write.of_draw) change = change + random::uniform({}, seed);
+      if (write.of_carried_state) change = change + carried;
+      write.target.assign(write.target + change);
+    }
+    return x;
+  });
+  function([&](const Tensor& x) { return layer(x); }).prepare(tensor({{0}}));
+  const int64_t floats_sent = run([&](const Tensor& x) { layer(x, {.training = true}); }).bytes / 4;
+
+  const Updates found = layer.writes();
+  std::vector<bool> is_conditional;
+  for (size_t i = 0; i < writes.size(); ++i) {
+    CAPTURE(i);
+    const Write& write = writes[i];
+    const auto update = std::ranges::find(found, Variables{write.target}, &Update::variables);
+    is_conditional.push_back(update != found.end() && update->kind == UpdateKind::conditional);
+    const bool follows_combined_write = write.of_write < i && is_conditional[write.of_write];
+    CHECK(is_conditional[i] == (write.of_batch || follows_combined_write));
+    const bool is_sent = (floats_sent >> i & 1) != 0;
+    CHECK(is_sent == (write.of_batch || write.of_draw || write.of_carried_state));
+    CHECK(agree({write.target}));
+  }
 }
 
 TEST_CASE("a user's stateful layer is combined as the tracker classes it, also in a call or a branch", "[processes]") {

@@ -133,6 +133,16 @@ TEST_CASE("summary and check describe a config and write nothing", "[cli]") {
   CHECK(project.listing() == before);
 }
 
+TEST_CASE("check and --profile name each op that falls back on the reference backend", "[cli]") {
+  const Project project;
+  const std::string fallback = "has no kernel on 'cpu', and runs on the slower 'reference'";
+  CHECK_THAT(project.succeed("check net.yaml"), !Says(fallback));
+  // The cpu backend has few kernels for float64.
+  const std::string wide = " net.yaml --set model.dtype=float64";
+  CHECK_THAT(project.succeed("check" + wide), Says("The op 'matmul' of float64") && Says(fallback));
+  CHECK_THAT(project.succeed("train --profile" + wide), Says("The op 'matmul' of float64") && Says(fallback));
+}
+
 TEST_CASE("paths are relative to the config, and those in flags to the working folder", "[cli]") {
   const Project project;
   project.write("inner/net.yaml", config + "output: here\n");

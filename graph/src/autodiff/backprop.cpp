@@ -41,6 +41,7 @@ class Derivatives {
       if (!wanted.at(i) || !derivatives[i].defined()) continue;
       Tensor& total = totals_[serial_of(values[i])];
       total = add_gradients(total, derivatives[i]);
+      if (is_storage_type(values[i].dtype())) total = ops::cast(total, values[i].dtype());
     }
   }
   Tensors of(const Tensors& values) const {
@@ -82,7 +83,7 @@ void check_derivatives(const Node& node, const char* kind, const Tensors& deriva
           node.op->name(), derivatives.size(), values.size());
   for (size_t i = 0; i < derivatives.size(); ++i) {
     if (!derivatives[i].defined() || !is_floating(values[i].dtype())) continue;
-    require(derivatives[i].dtype() == values[i].dtype() && compatible(derivatives[i].shape(), values[i].shape()),
+    require(arithmetic_type(derivatives[i].dtype()) == arithmetic_type(values[i].dtype()) && compatible(derivatives[i].shape(), values[i].shape()),
             "tensor {} of the {} of '{}' must be {}, got {}.", i, kind, node.op->name(), values[i].spec(),
             derivatives[i].spec());
   }

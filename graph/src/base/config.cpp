@@ -25,6 +25,17 @@ bool is_text_only_by_quotes(const Config& config) {
          (error == std::errc() && end == text.data() + text.size() && std::isfinite(number));
 }
 
+std::string in_hexadecimal(std::string_view bytes) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text;
+  text.reserve(2 * bytes.size());
+  for (const char byte : bytes) {
+    text += digits[static_cast<uint8_t>(byte) / 16];
+    text += digits[static_cast<uint8_t>(byte) % 16];
+  }
+  return text;
+}
+
 }  // namespace
 
 Config::Config() = default;
@@ -39,6 +50,12 @@ Config::Config(Kind kind, int64_t integer) : kind_(kind), integer_(integer) {}
 Config::Config(double value) : kind_(Kind::real), real_(value) {}
 Config::Config(std::string value) : kind_(Kind::text), text_(std::move(value)) {}
 Config::Config(const char* value) : Config(std::string(value)) {}
+
+Config Config::bytes(std::string value) {
+  Config config(std::move(value));
+  config.kind_ = Kind::bytes;
+  return config;
+}
 
 Config Config::list(std::vector<Config> items) {
   Config config;
@@ -92,13 +109,29 @@ const std::string& Config::as_text() const {
   return text_;
 }
 
+std::string Config::as_bytes() const {
+  if (kind_ == Kind::bytes) return text_;
+  const std::string& digits = as_text();
+  if (digits.size() % 2 != 0) refuse_at(where_, "bytes are spelled with an odd number of digits, {}.", digits.size());
+  std::string bytes(digits.size() / 2, '\0');
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    const char* pair = digits.data() + 2 * i;
+    uint8_t byte = 0;
+    if (std::from_chars(pair, pair + 2, byte, 16).ptr != pair + 2)
+      refuse_at(where_, "bytes are spelled with '{}' as a byte.", std::string_view(pair, 2));
+    bytes[i] = static_cast<char>(byte);
+  }
+  return bytes;
+}
+
 std::string Config::spelling() const {
+  if (kind_ == Kind::bytes) return in_hexadecimal(text_);
   if (is_list() || is_map() || (is_null() && text_.empty())) refuse_kind("text");
   return is_text() || !text_.empty() ? text_ : to_text(*this);
 }
 
 Config& Config::set_spelling(std::string text) {
-  if (!is_text() && !is_list() && !is_map()) text_ = std::move(text);
+  if (!is_text() && kind_ != Kind::bytes && !is_list() && !is_map()) text_ = std::move(text);
   return *this;
 }
 
@@ -188,6 +221,9 @@ Config& Config::set_where(Location where) {
 }
 
 bool Config::operator==(const Config& other) const {
+  if (kind_ == Kind::bytes && other.kind_ == Kind::bytes) return text_ == other.text_;
+  if (kind_ == Kind::bytes) return other.is_text() && spelling() == other.text_;
+  if (other.kind_ == Kind::bytes) return other == *this;
   if (kind_ != other.kind_) return is_number() && other.is_number() && as_real() == other.as_real();
   return integer_ == other.integer_ && real_ == other.real_ && (!is_text() || text_ == other.text_) &&
          (!is_map() || keys_ == other.keys_) && items_ == other.items_;
@@ -199,7 +235,8 @@ std::string to_text(const Config& config) {
     case Config::Kind::boolean: return to_text(config.as_bool());
     case Config::Kind::integer: return to_text(config.as_integer());
     case Config::Kind::real: return to_text(config.as_real());
-    case Config::Kind::text: return "'" + config.as_text() + "'";
+    case Config::Kind::text:
+    case Config::Kind::bytes: return "'" + config.spelling() + "'";
     case Config::Kind::list: return "[" + to_text(config.items()) + "]";
     default: break;
   }

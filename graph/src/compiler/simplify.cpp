@@ -62,11 +62,24 @@ void fold_transposes(GraphEditor& editor, const Node& node) {
   if (changed) editor.replace(node.outputs[0], record(folded, inputs));
 }
 
+// cast(reshape(cast(x))) -> reshape(x), where x has a storage type and is only widened on the way
+void drop_widening(GraphEditor& editor, const Node& node) {
+  if (node.op->as<prim::Cast>() == nullptr) return;
+  const Tensor& y = node.outputs[0];
+  const Node* maker = editor.producer(node.inputs[0]);
+  while (maker != nullptr && maker->op->as<prim::Reshape>() != nullptr) maker = editor.producer(maker->inputs[0]);
+  if (maker == nullptr || maker->op->as<prim::Cast>() == nullptr) return;
+  const Tensor& x = maker->inputs[0];
+  if (x.dtype() == y.dtype() && maker->outputs[0].dtype() == arithmetic_type(x.dtype()))
+    editor.replace(y, x.shape() == y.shape() ? x : Tensor(record(prim::Reshape{y.shape()}, {x})));
+}
+
 constexpr std::array rules = {
     RewriteRule{"merge_reshapes", merge_reshapes},
     RewriteRule{"drop_broadcast", drop_broadcast},
     RewriteRule{"drop_times_one", drop_times_one},
     RewriteRule{"fold_transposes", fold_transposes},
+    RewriteRule{"drop_widening", drop_widening},
 };
 
 }  // namespace

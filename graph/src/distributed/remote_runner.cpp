@@ -3,9 +3,10 @@
 
 #include "distributed/remote_runner.h"
 
+#include <lamina/graph/detail/codec.h>
+
 #include <utility>
 
-#include "distributed/wire.h"
 #include "functions/stored_values.h"
 #include "ir/variable_state.h"
 
@@ -50,7 +51,7 @@ Config describe_function(const BodyPtr& body) {
   for (const Variable& variable : program.variables)
     variables.push_back(is_shared(variable) ? describe_shared(variable) : Config());
   Config config = Config::map({{"variables", variables}, {"written", write_value(program.written)}});
-  config.set("captures", packed_tensors(body->captures));
+  config.set("captures", Config::bytes(encoded(body->captures)));
   config.set("graph", write_without_variables(body));
   return config;
 }
@@ -78,7 +79,7 @@ void load(const Connection& target, const BodyPtr& body) {
   for (const auto& entry : made) {
     if (!entry.first.initialized()) continue;
     Config variable = describe_shared(entry.first);
-    variable.set("value", packed_tensors({entry.first.read()}));
+    variable.set("value", Config::bytes(encoded(Tensors{entry.first.read()})));
     first_values.push_back(std::move(variable));
   }
   Config request = Config::map({{"do", "load"}, {"name", body->name}, {"ended", ended}});
@@ -117,8 +118,8 @@ Tensors RemoteRunner::call(const BodyPtr& body, const Tensors& arguments) const 
     if (!is_shared(variable)) inputs.push_back(variable.read());
   }
   Config request = Config::map({{"do", "call"}, {"runner", id_}, {"name", body->name}});
-  request.set("arguments", packed_tensors(inputs));
-  const Tensors outputs = unpacked_tensors(target_.ask(runner_service, std::move(request)).get());
+  request.set("arguments", Config::bytes(encoded(inputs)));
+  const Tensors outputs = decoded_tensors(target_.ask(runner_service, std::move(request)).get().as_bytes());
   for (size_t i = 0; i < written.size(); ++i) written[i].identity()->store(outputs.at(program.result_count() + i));
   return part(outputs, 0, program.result_count());
 }

@@ -1,7 +1,6 @@
 // The target's side of remote_runner.cpp.
 
 #include "distributed/remote_runner.h"
-#include "distributed/wire.h"
 #include "functions/bodies/call.h"
 #include "functions/stored_values.h"
 #include "ir/variable_state.h"
@@ -23,7 +22,7 @@ Variable shared_variable(const Config& description) {
   const std::lock_guard lock(state->mutex);
   const Config* value = description.find("value");
   const bool stays_empty = value == nullptr && !state->has_value();
-  Variable variable(value != nullptr ? unpacked_tensors(*value).at(0) : allocate_tensor(fresh->spec), options);
+  Variable variable(value != nullptr ? decoded_tensors(value->as_bytes()).at(0) : allocate_tensor(fresh->spec), options);
   --state->makings;
   if (stays_empty) state->release();
   return variable;
@@ -34,7 +33,7 @@ BodyPtr bound_function(const Config& description) {
   const BodyPtr plain = ConcreteFunction::from_config(description.at("graph")).body();
   const std::vector<Config>& variables = description.at("variables").items();
   const std::vector<Config>& written = description.at("written").items();
-  const Tensors captures = unpacked_tensors(description.at("captures"));
+  const Tensors captures = decoded_tensors(description.at("captures").as_bytes());
   const Tensors& inputs = plain->graph().inputs;
   const Tensors& outputs = plain->graph().outputs;
   const size_t first_read = inputs.size() - variables.size(), first_write = outputs.size() - written.size();
@@ -117,7 +116,7 @@ class RunnerService {
     std::unique_lock lock(mutex_);
     const BodyPtr function = functions_.at({caller, request.at("name").as_text()});
     lock.unlock();
-    return packed_tensors(runner_of(request).run(call_function, function, unpacked_tensors(request.at("arguments"))));
+    return Config::bytes(encoded(runner_of(request).run(call_function, function, decoded_tensors(request.at("arguments").as_bytes()))));
   }
 
   static bool reset_here(const Config& request) {

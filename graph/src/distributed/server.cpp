@@ -1,5 +1,6 @@
 #include "distributed/server.h"
 
+#include <lamina/graph/detail/codec.h>
 #include <lamina/graph/container.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/processes.h>
@@ -10,7 +11,6 @@
 #include <utility>
 
 #include "base/cancellation.h"
-#include "distributed/wire.h"
 
 namespace lamina::detail {
 namespace {
@@ -33,7 +33,7 @@ void settle(Reply::State& reply, Config answer) {
 std::string request_message(int64_t id, const std::string& service, Config request, Load load) {
   Config message = Config::map({{"kind", "request"}, {"id", id}, {"service", service}, {"heavy", load == Load::heavy}});
   message.set("request", std::move(request));
-  return packed(message);
+  return encoded(message);
 }
 
 bool is_heavy(const Config& message) { return message.at("heavy").as_bool(); }
@@ -79,7 +79,7 @@ void Server::raise(const Config& error) const {
 }
 
 void Server::wait_for_all() {
-  for (int rank = 0; rank < process_count(); ++rank) post_.send(rank, packed(Config::map({{"kind", "done"}})));
+  for (int rank = 0; rank < process_count(); ++rank) post_.send(rank, encoded(Config::map({{"kind", "done"}})));
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] {
     return std::all_of(peers_.begin(), peers_.end(), [](const Peer& peer) { return peer.is_done || peer.end; });
@@ -87,7 +87,7 @@ void Server::wait_for_all() {
 }
 
 void Server::leave(const std::exception_ptr& error) {
-  post_.close(error ? packed(described(error, format_text("rank {}: ", process_rank()))) : "");
+  post_.close(error ? encoded(described(error, format_text("rank {}: ", process_rank()))) : "");
 }
 
 void Server::end_services() {
@@ -124,7 +124,7 @@ void Server::tell(int rank, const std::string& service, Config request) {
 }
 
 void Server::cancel(const Reply::State& reply) {
-  post_.send(reply.rank, packed(Config::map({{"kind", "cancel"}, {"id", reply.id}})));
+  post_.send(reply.rank, encoded(Config::map({{"kind", "cancel"}, {"id", reply.id}})));
 }
 
 void Server::add_waiters(int count) {
@@ -134,7 +134,7 @@ void Server::add_waiters(int count) {
 }
 
 void Server::receive(int rank, const std::string& bytes) {
-  Config message = unpacked(bytes);
+  Config message = decoded_config(bytes);
   const std::string kind = message.at("kind").as_text();
   const std::lock_guard lock(mutex_);
   if (kind == "request") {
@@ -160,7 +160,7 @@ void Server::receive(int rank, const std::string& bytes) {
 
 void Server::part(int rank, const std::string& farewell) {
   const AbortedError over(format_text("the connection to rank {} has ended with its call of serve.", rank));
-  end_peer(rank, farewell.empty() ? described(std::make_exception_ptr(over)) : unpacked(farewell));
+  end_peer(rank, farewell.empty() ? described(std::make_exception_ptr(over)) : decoded_config(farewell));
 }
 
 void Server::lose(int rank) {
@@ -228,7 +228,7 @@ void Server::answer(const Job& job, const char* key, Config value) {
   if (job.message.at("id") == 0) return;
   Config message = Config::map({{"kind", "answer"}, {"id", job.message.at("id")}});
   message.set(key, std::move(value));
-  post_.send(job.caller, packed(message));
+  post_.send(job.caller, encoded(message));
 }
 
 }  // namespace lamina::detail

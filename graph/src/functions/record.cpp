@@ -6,6 +6,7 @@
 #include <lamina/graph/detail/sketch.h>
 #include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/ops.h>
 
 #include "autodiff/gradient_registry.h"
 #include "compiler/eager.h"
@@ -46,6 +47,11 @@ Tensor in_low_precision(const OpPtr& product, Tensors inputs) {
 }  // namespace
 
 TensorList record_op(const OpPtr& op, Tensors inputs) {
+  if (!op->takes_storage_types()) {
+    for (Tensor& input : inputs) {
+      if (detail::is_storage_type(input.dtype())) input = ops::cast(input, arithmetic_type(input.dtype()));
+    }
+  }
   if (detail::current_precision() != detail::Precision::full && prim::takes_low_precision(*op, inputs))
     return in_low_precision(op, std::move(inputs));
   Specs specs = op->infer(specs_of(inputs));

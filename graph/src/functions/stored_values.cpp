@@ -1,15 +1,13 @@
 #include "functions/stored_values.h"
 
+#include <lamina/graph/detail/codec.h>
+
 #include <array>
-#include <bit>
-#include <charconv>
 
 #include "ir/variable_state.h"
 
 namespace lamina::detail {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "stored tensors are little-endian");
 
 // In the order of the enums.
 constexpr std::array role_names = {"weight", "statistic", "rng", "carried_state", "metric", "optimizer_slot"};
@@ -37,33 +35,12 @@ Spec read_spec(const Config& config) {
 }
 
 Config write_tensor(const Tensor& tensor) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string text;
-  text.reserve(2 * tensor.spec().bytes());
-  for (const std::byte byte : std::span(bytes_of(tensor), tensor.spec().bytes())) {
-    text += digits[std::to_integer<size_t>(byte) / 16];
-    text += digits[std::to_integer<size_t>(byte) % 16];
-  }
   Config config = write_spec(tensor.spec());
-  config.set("bytes", std::move(text));
+  config.set("bytes", Config::bytes({elements_of<char>(tensor), tensor.spec().bytes()}));
   return config;
 }
 
-Tensor read_tensor(const Config& config) {
-  const Spec spec = read_spec(config);
-  const std::string& text = config.at("bytes").as_text();
-  require(spec.shape.known() && text.size() % 2 == 0 && text.size() / 2 == spec.bytes(),
-          "a tensor of {} is stored with {} digits.", spec, text.size());
-  Tensor tensor = allocate_tensor(spec);
-  auto* bytes = elements_of<uint8_t>(tensor);
-  for (size_t i = 0; i < text.size() / 2; ++i) {
-    const char* digits = text.data() + 2 * i;
-    if (std::from_chars(digits, digits + 2, bytes[i], 16).ptr != digits + 2 ||
-        (spec.dtype == DType::boolean && bytes[i] > 1))
-      refuse("a tensor of {} is stored with '{}' as a byte.", spec, std::string_view(digits, 2));
-  }
-  return tensor;
-}
+Tensor read_tensor(const Config& config) { return checked_tensor(read_spec(config), config.at("bytes").as_bytes()); }
 
 Config write_variable(const Variable& variable) {
   const EagerScope now;

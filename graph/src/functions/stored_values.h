@@ -11,7 +11,7 @@ namespace lamina::detail {
 Config write_spec(const Spec& spec);
 Spec read_spec(const Config& config);
 
-/// The exact bytes, in hexadecimal.
+/// A spec, with the exact bytes.
 Config write_tensor(const Tensor& tensor);
 Tensor read_tensor(const Config& config);
 

@@ -2,35 +2,14 @@
 #include <lamina/graph/shape.h>
 
 #include <algorithm>
-#include <array>
 
 namespace lamina {
 namespace {
-
-struct DTypeFacts {
-  const char* name;
-  size_t bytes;
-};
-// In the order of DType.
-constexpr std::array<DTypeFacts, 5> dtypes = {
-    {{"float32", 4}, {"float64", 8}, {"int32", 4}, {"int64", 8}, {"bool", 1}}};
 
 // Leaves room to count bytes, and sums of them, in 64 bits.
 constexpr int64_t most_elements = int64_t{1} << 48;
 
 }  // namespace
-
-std::string to_text(DType dtype) { return dtypes.at(static_cast<size_t>(dtype)).name; }
-size_t size_of(DType dtype) { return dtypes.at(static_cast<size_t>(dtype)).bytes; }
-
-DType dtype_named(std::string_view name) {
-  std::vector<std::string> names;
-  for (const DTypeFacts& facts : dtypes) {
-    if (name == facts.name) return static_cast<DType>(names.size());
-    names.emplace_back(facts.name);
-  }
-  refuse("the dtype '{}' is not supported. There are: {}.", name, names);
-}
 
 void Dim::throw_unknown() {
   refuse("the length of this axis is not known while tracing. Use -1 in a reshape, or ops::size for its value.");

@@ -6,10 +6,8 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cmath>
 #include <cstdlib>
 #include <fstream>
-#include <limits>
 #include <utility>
 
 #include "base/quotas.h"
@@ -20,17 +18,6 @@ namespace lamina::detail {
 namespace {
 
 constexpr size_t huge_page_bytes = 2 << 20;
-
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::floating_point<From> && std::signed_integral<To>) {
-    // The language leaves these three undefined.
-    if (std::isnan(value)) return 0;
-    if (value <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
-    if (value >= static_cast<From>(std::numeric_limits<To>::max())) return std::numeric_limits<To>::max();
-  }
-  return static_cast<To>(value);
-}
 
 /// Linux grants more memory than there is, and kills the process that uses it.
 bool fits_in_memory(size_t bytes) {
@@ -109,22 +96,6 @@ PlaceholderScope::~PlaceholderScope() { makes_placeholders = was_active_; }
 
 bool PlaceholderScope::applies_to(const Spec& spec) {
   return makes_placeholders && spec.shape.known() && spec.bytes() >= least_placeholder_bytes;
-}
-
-void convert_elements(const void* from, DType from_dtype, void* to, DType to_dtype, size_t count) {
-  with_element_type(from_dtype, [&]<class From>(From) {
-    with_element_type(to_dtype, [&]<class To>(To) {
-      for (size_t i = 0; i < count; ++i) static_cast<To*>(to)[i] = convert<To>(static_cast<const From*>(from)[i]);
-    });
-  });
-}
-
-Tensor converted(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  const std::byte* from = bytes_of(tensor);
-  Tensor result = allocate_tensor({tensor.shape(), dtype});
-  convert_elements(from, tensor.dtype(), bytes_of(result), dtype, tensor.shape().elements());
-  return result;
 }
 
 }  // namespace lamina::detail

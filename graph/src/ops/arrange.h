@@ -11,6 +11,7 @@ namespace lamina::prim {
 struct Reshape {
   static constexpr auto name = "reshape";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Shape, shape, {}))
   Spec infer(const Specs& inputs) const;
   static Tensors vjp(const Backward& backward);
@@ -20,6 +21,7 @@ struct Reshape {
 struct Transpose {
   static constexpr auto name = "transpose";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Ints, axes, {}))
   Spec infer(const Specs& inputs) const;
   Tensors vjp(const Backward& backward) const;
@@ -28,6 +30,7 @@ struct Transpose {
 struct BroadcastTo {
   static constexpr auto name = "broadcast_to";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Shape, shape, {}))
   Spec infer(const Specs& inputs) const;
   static Tensors vjp(const Backward& backward);
@@ -36,6 +39,7 @@ struct BroadcastTo {
 struct Concatenate {
   static constexpr auto name = "concatenate";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((int, axis, 0))
   Spec infer(const Specs& inputs) const;
   Tensors vjp(const Backward& backward) const;
@@ -45,6 +49,7 @@ struct Concatenate {
 struct Split {
   static constexpr auto name = "split";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((int, axis, 0), (Shape, lengths, {}))
   Specs infer(const Specs& inputs) const;
   Tensors vjp(const Backward& backward) const;
@@ -62,6 +67,7 @@ struct Range {
 struct Slice {
   static constexpr auto name = "slice";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Range, range, {}))
   Spec infer(const Specs& inputs) const;
   Tensors vjp(const Backward& backward) const;
@@ -71,6 +77,7 @@ struct Slice {
 struct Unslice {
   static constexpr auto name = "unslice";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Range, range, {}), (Shape, shape, {}))
   Spec infer(const Specs& inputs) const;
   Tensors vjp(const Backward& backward) const;
@@ -80,6 +87,7 @@ struct Unslice {
 struct Gather {
   static constexpr auto name = "gather";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   static Spec infer(const Specs& inputs);
   static Tensors vjp(const Backward& backward);
 };
@@ -112,6 +120,7 @@ struct Arange {
 struct Size {
   static constexpr auto name = "size";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Ints, axes, {}))
   Spec infer(const Specs& inputs) const;
   Tensors decompose(const Tensors& inputs) const;

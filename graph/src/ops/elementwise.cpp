@@ -1,8 +1,9 @@
 #include "ops/elementwise.h"
 
+#include <lamina/graph/detail/elementwise_facts.h>
 #include <lamina/graph/ops.h>
 
-#include <numbers>
+#include <map>
 
 #include "ops/checks.h"
 #include "ops/reduce.h"
@@ -68,22 +69,16 @@ Spec Comparison::infer(const Specs& inputs) { return {infer_binary(inputs).shape
 Tensors Negative::vjp(const Backward& backward) { return {-backward.dy()}; }
 Tensors Abs::vjp(const Backward& backward) { return {backward.dy() * ops::sign(backward.x())}; }
 Tensors Sign::vjp(const Backward& /*backward*/) { return {}; }
-Tensors Floor::vjp(const Backward& /*backward*/) { return {}; }
 Tensors Relu::vjp(const Backward& backward) { return record(ReluGrad{}, {backward.y(), backward.dy()}); }
-Tensors Sqrt::vjp(const Backward& backward) { return {backward.dy() * 0.5 / backward.y()}; }
-Tensors Rsqrt::vjp(const Backward& backward) { return {backward.dy() * -0.5 * backward.y() / backward.x()}; }
-Tensors Exp::vjp(const Backward& backward) { return {backward.dy() * backward.y()}; }
-Tensors Expm1::vjp(const Backward& backward) { return {backward.dy() * (backward.y() + 1)}; }
-Tensors Erf::vjp(const Backward& backward) {
-  return {backward.dy() * ops::exp(-ops::square(backward.x())) * (2 * std::numbers::inv_sqrtpi)};
-}
-Tensors Log::vjp(const Backward& backward) { return {backward.dy() / backward.x()}; }
-Tensors Log1p::vjp(const Backward& backward) { return {backward.dy() / (1 + backward.x())}; }
-Tensors Sin::vjp(const Backward& backward) { return {backward.dy() * ops::cos(backward.x())}; }
-Tensors Cos::vjp(const Backward& backward) { return {-backward.dy() * ops::sin(backward.x())}; }
-Tensors Tanh::vjp(const Backward& backward) { return {backward.dy() * (1 - ops::square(backward.y()))}; }
-Tensors Sigmoid::vjp(const Backward& backward) { return {backward.dy() * backward.y() * (1 - backward.y())}; }
-Tensors Softplus::vjp(const Backward& backward) { return {backward.dy() * ops::sigmoid(backward.x())}; }
+
+#define LAMINA_DEFINE(Name, text, cost, low, high, formula, gradient)                            \
+  Tensors Name::vjp(const Backward& backward) {                                                  \
+    [[maybe_unused]] const Tensor &x = backward.x(), &y = backward.y(), &dy = backward.dy();     \
+    return {gradient};                                                                           \
+  }
+LAMINA_FLOAT_FUNCTIONS(LAMINA_DEFINE)
+#undef LAMINA_DEFINE
+
 
 Tensors Add::vjp(const Backward& backward) {
   const auto same = [&] { return backward.dy(); };
@@ -138,10 +133,24 @@ Spec StopGradient::infer(const Specs& inputs) { return inputs.at(0); }
 Tensors StopGradient::vjp(const Backward& /*backward*/) { return {}; }
 Tensors StopGradient::decompose(const Tensors& inputs) { return inputs; }
 
+const ElementwiseFacts* elementwise_facts(const Op& op) {
+#define LAMINA_ARITHMETIC_FACTS(Name, Base, text, cost) {Name::name, {cost}},
+#define LAMINA_FUNCTION_FACTS(Name, text, cost, low, high, ...) {Name::name, {cost, low, high}},
+  static const std::map<std::string_view, ElementwiseFacts> all = {
+      {Equal::name, {}}, {Less::name, {}}, {LessEqual::name, {}}, {Where::name, {}}, {Cast::name, {}},
+      LAMINA_ARITHMETIC_OPS(LAMINA_ARITHMETIC_FACTS) LAMINA_FLOAT_FUNCTIONS(LAMINA_FUNCTION_FACTS)};
+#undef LAMINA_ARITHMETIC_FACTS
+#undef LAMINA_FUNCTION_FACTS
+  const auto found = all.find(op.name());
+  return found != all.end() ? &found->second : nullptr;
+}
+
 void add_elementwise_ops(Registry<OpPtr>& registry) {
-  register_ops<Negative, Abs, Sign, Relu, Floor, Sqrt, Rsqrt, Exp, Expm1, Erf, Log, Log1p, Sin, Cos, Tanh, Sigmoid,
-               Softplus, Add, Subtract, Multiply, Maximum, Minimum, Divide, Power, ReluGrad, Equal, Less, LessEqual,
-               Where, Cast, StopGradient>(registry);
+#define LAMINA_REGISTER(Name, ...) register_ops<Name>(registry);
+  LAMINA_ARITHMETIC_OPS(LAMINA_REGISTER)
+  LAMINA_FLOAT_FUNCTIONS(LAMINA_REGISTER)
+#undef LAMINA_REGISTER
+  register_ops<Equal, Less, LessEqual, Where, Cast, StopGradient>(registry);
 }
 
 }  // namespace lamina::prim

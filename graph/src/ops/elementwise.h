@@ -4,6 +4,8 @@
 
 #include <lamina/graph/op.h>
 
+#include "ops/float_functions.h"
+
 namespace lamina::prim {
 
 /// NumPy's broadcasting. `op` is for the error.
@@ -31,41 +33,41 @@ struct Comparison : Pure {
   static Spec infer(const Specs& inputs);
 };
 
-#define LAMINA_ELEMENTWISE_OP(Name, Base, text)   \
+// ROW(struct, base, name, cost). On bool, maximum and minimum are `or` and `and`. relu_grad is (y, dy) -> y <= 0 ? 0 : dy,
+// where y is relu's output. The cost is that of `ElementwiseFacts`.
+#define LAMINA_ARITHMETIC_OPS(ROW)       \
+  ROW(Negative, Unary, negative, 1)      \
+  ROW(Abs, Unary, abs, 1)                \
+  ROW(Sign, Unary, sign, 1)              \
+  ROW(Relu, Unary, relu, 1)              \
+  ROW(Add, Binary, add, 1)               \
+  ROW(Subtract, Binary, subtract, 1)     \
+  ROW(Multiply, Binary, multiply, 1)     \
+  ROW(Maximum, Binary, maximum, 1)       \
+  ROW(Minimum, Binary, minimum, 1)       \
+  ROW(Divide, FloatBinary, divide, 8)    \
+  ROW(Power, FloatBinary, power, 70)     \
+  ROW(ReluGrad, FloatBinary, relu_grad, 1)
+
+#define LAMINA_DECLARE(Name, Base, text, cost)    \
   struct Name : Base {                            \
-    static constexpr auto name = text;            \
+    static constexpr auto name = #text;           \
     static Tensors vjp(const Backward& backward); \
-  }
+  };
+LAMINA_ARITHMETIC_OPS(LAMINA_DECLARE)
+#undef LAMINA_DECLARE
 
-LAMINA_ELEMENTWISE_OP(Negative, Unary, "negative");
-LAMINA_ELEMENTWISE_OP(Abs, Unary, "abs");
-LAMINA_ELEMENTWISE_OP(Sign, Unary, "sign");
-LAMINA_ELEMENTWISE_OP(Relu, Unary, "relu");
-LAMINA_ELEMENTWISE_OP(Floor, FloatUnary, "floor");
-LAMINA_ELEMENTWISE_OP(Sqrt, FloatUnary, "sqrt");
-LAMINA_ELEMENTWISE_OP(Rsqrt, FloatUnary, "rsqrt");
-LAMINA_ELEMENTWISE_OP(Exp, FloatUnary, "exp");
-LAMINA_ELEMENTWISE_OP(Expm1, FloatUnary, "expm1");
-LAMINA_ELEMENTWISE_OP(Erf, FloatUnary, "erf");
-LAMINA_ELEMENTWISE_OP(Log, FloatUnary, "log");
-LAMINA_ELEMENTWISE_OP(Log1p, FloatUnary, "log1p");
-LAMINA_ELEMENTWISE_OP(Sin, FloatUnary, "sin");
-LAMINA_ELEMENTWISE_OP(Cos, FloatUnary, "cos");
-LAMINA_ELEMENTWISE_OP(Tanh, FloatUnary, "tanh");
-LAMINA_ELEMENTWISE_OP(Sigmoid, FloatUnary, "sigmoid");
-LAMINA_ELEMENTWISE_OP(Softplus, FloatUnary, "softplus");
-LAMINA_ELEMENTWISE_OP(Add, Binary, "add");
-LAMINA_ELEMENTWISE_OP(Subtract, Binary, "subtract");
-LAMINA_ELEMENTWISE_OP(Multiply, Binary, "multiply");
-/// On bool, these two are `or` and `and`.
-LAMINA_ELEMENTWISE_OP(Maximum, Binary, "maximum");
-LAMINA_ELEMENTWISE_OP(Minimum, Binary, "minimum");
-LAMINA_ELEMENTWISE_OP(Divide, FloatBinary, "divide");
-LAMINA_ELEMENTWISE_OP(Power, FloatBinary, "power");
-/// (y, dy) -> y <= 0 ? 0 : dy, where y is relu's output.
-LAMINA_ELEMENTWISE_OP(ReluGrad, FloatBinary, "relu_grad");
-
-#undef LAMINA_ELEMENTWISE_OP
+#define LAMINA_DECLARE(Name, text, cost, low, high, formula, gradient) \
+  struct Name : FloatUnary {                                           \
+    static constexpr auto name = #text;                                \
+    template <std::floating_point Number>                              \
+    Number operator()(Number x) const {                                \
+      return formula;                                                  \
+    }                                                                  \
+    static Tensors vjp(const Backward& backward);                      \
+  };
+LAMINA_FLOAT_FUNCTIONS(LAMINA_DECLARE)
+#undef LAMINA_DECLARE
 
 struct Equal : Comparison {
   static constexpr auto name = "equal";
@@ -88,6 +90,7 @@ struct Where : Pure {
 struct Cast {
   static constexpr auto name = "cast";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((DType, dtype, {}))
   Spec infer(const Specs& inputs) const;
   static Tensors vjp(const Backward& backward);
@@ -96,6 +99,7 @@ struct Cast {
 /// Needs no kernel.
 struct StopGradient : Pure {
   static constexpr auto name = "stop_gradient";
+  static constexpr bool takes_storage_types = true;
   static Spec infer(const Specs& inputs);
   static Tensors vjp(const Backward& backward);
   static Tensors decompose(const Tensors& inputs);

@@ -11,6 +11,18 @@ namespace lamina {
 using prim::promote;
 using prim::promote_to_float;
 
+namespace {
+
+template <class Definition>
+Tensor float_function(const Tensor& x) {
+  const Tensors floats = promote_to_float({x});
+  Tensor y = record(Definition{}, floats);
+  if constexpr (std::same_as<Definition, prim::Sigmoid>) return detail::with_logits(y, floats[0], Definition::name);
+  return y;
+}
+
+}  // namespace
+
 namespace ops {
 
 Tensor cast(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : Tensor(record(prim::Cast{dtype}, {x})); }
@@ -20,23 +32,11 @@ Tensor abs(const Tensor& x) { return record(prim::Abs{}, {x}); }
 Tensor sign(const Tensor& x) { return record(prim::Sign{}, {x}); }
 Tensor relu(const Tensor& x) { return record(prim::Relu{}, {x}); }
 Tensor square(const Tensor& x) { return multiply(x, x); }
-Tensor floor(const Tensor& x) { return record(prim::Floor{}, promote_to_float({x})); }
-Tensor sqrt(const Tensor& x) { return record(prim::Sqrt{}, promote_to_float({x})); }
-Tensor rsqrt(const Tensor& x) { return record(prim::Rsqrt{}, promote_to_float({x})); }
-Tensor exp(const Tensor& x) { return record(prim::Exp{}, promote_to_float({x})); }
-Tensor expm1(const Tensor& x) { return record(prim::Expm1{}, promote_to_float({x})); }
-Tensor erf(const Tensor& x) { return record(prim::Erf{}, promote_to_float({x})); }
-Tensor log(const Tensor& x) { return record(prim::Log{}, promote_to_float({x})); }
-Tensor log1p(const Tensor& x) { return record(prim::Log1p{}, promote_to_float({x})); }
-Tensor sin(const Tensor& x) { return record(prim::Sin{}, promote_to_float({x})); }
-Tensor cos(const Tensor& x) { return record(prim::Cos{}, promote_to_float({x})); }
-Tensor tanh(const Tensor& x) { return record(prim::Tanh{}, promote_to_float({x})); }
-Tensor softplus(const Tensor& x) { return record(prim::Softplus{}, promote_to_float({x})); }
 
-Tensor sigmoid(const Tensor& x) {
-  const Tensors logits = promote_to_float({x});
-  return detail::with_logits(record(prim::Sigmoid{}, logits), logits[0], prim::Sigmoid::name);
-}
+#define LAMINA_DEFINE(Name, text, ...) \
+  Tensor text(const Tensor& x) { return float_function<prim::Name>(x); }
+LAMINA_FLOAT_FUNCTIONS(LAMINA_DEFINE)
+#undef LAMINA_DEFINE
 
 Tensor add(const Operand& a, const Operand& b) { return record(prim::Add{}, promote({a, b}, DType::int32)); }
 Tensor subtract(const Operand& a, const Operand& b) { return record(prim::Subtract{}, promote({a, b}, DType::int32)); }

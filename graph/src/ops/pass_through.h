@@ -10,6 +10,7 @@ namespace lamina::prim {
 struct Snapshot {
   static constexpr auto name = "snapshot";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   static Spec infer(const Specs& inputs) { return inputs.at(0); }
   static Tensors vjp(const Backward& backward) { return {{}, backward.dy()}; }
   static Tensors decompose(const Tensors& inputs) { return {inputs[0]}; }
@@ -19,6 +20,7 @@ struct Snapshot {
 struct EnsureShape {
   static constexpr auto name = "ensure_shape";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Shape, shape, {}), (std::string, holder, {}))
   Spec infer(const Specs& inputs) const {
     require(compatible(inputs.at(0).shape, shape), "{} has shape {}, and cannot take {}.", holder, shape,
@@ -34,6 +36,7 @@ struct EnsureShape {
 struct Barrier {
   static constexpr auto name = "barrier";
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   static Spec infer(const Specs& inputs) { return inputs.at(0); }
   static Tensors vjp(const Backward& backward) { return {backward.dy()}; }
 };

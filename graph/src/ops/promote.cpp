@@ -14,7 +14,7 @@ DType least_type_for(double number) {
 
 DType promoted(DType a, DType b) {
   for (const DType widest : {DType::float64, DType::float32, DType::int64, DType::int32}) {
-    if (a == widest || b == widest) return widest;
+    if (arithmetic_type(a) == widest || arithmetic_type(b) == widest) return widest;
   }
   return DType::boolean;
 }
@@ -37,7 +37,7 @@ Tensors promote(const std::vector<Operand>& operands, DType least) {
 Tensor as_indices(const Tensor& x) {
   if (x.dtype() == DType::int32) return x;
   const Tensor indices = ops::cast(x, DType::int32);
-  return ops::where(ops::equal(ops::cast(indices, x.dtype()), x), indices, -1);
+  return ops::where(ops::equal(ops::cast(indices, arithmetic_type(x.dtype())), x), indices, -1);
 }
 
 }  // namespace lamina::prim

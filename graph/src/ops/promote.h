@@ -4,7 +4,7 @@
 
 namespace lamina::prim {
 
-/// bool < int32 < int64 < float32 < float64
+/// The wider of two arithmetic types, where bool < int32 < int64 < float32 < float64.
 DType promoted(DType a, DType b);
 /// The operands as tensors of one type, which is at least `least`.
 Tensors promote(const std::vector<Operand>& operands, DType least = DType::boolean);

@@ -1,5 +1,7 @@
 #include "ops/round_to.h"
 
+#include <lamina/graph/ops.h>
+
 #include "ops/checks.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -13,6 +15,10 @@ Spec prim::RoundTo::infer(const Specs& inputs) {
 }
 
 Tensors prim::RoundTo::vjp(const Backward& backward) const { return record(*this, {backward.dy()}); }
+
+Tensors prim::RoundTo::decompose(const Tensors& inputs) const {
+  return {ops::cast(ops::cast(inputs[0], dtype_named(format)), DType::float32)};
+}
 
 bool prim::takes_low_precision(const Op& op, const Tensors& inputs) {
   const bool is_product =

@@ -5,17 +5,15 @@
 
 namespace lamina::prim {
 
-/// As detail::rounded.
+/// As detail::rounded. It decomposes into two casts, so a backend that multiplies 16-bit values finds them in the graph.
 struct RoundTo {
   static constexpr auto name = "round_to";
   static constexpr auto effect = Effect::pure;
   LAMINA_OPTIONS((std::string, format, "float16", one_of("float16", "bfloat16")))
 
-  detail::Precision precision() const {
-    return format == "float16" ? detail::Precision::float16 : detail::Precision::bfloat16;
-  }
   static Spec infer(const Specs& inputs);
   Tensors vjp(const Backward& backward) const;
+  Tensors decompose(const Tensors& inputs) const;
 };
 
 /// Whether a PrecisionScope makes this op round its operands and its result.

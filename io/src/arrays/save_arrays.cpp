@@ -50,8 +50,10 @@ void save_arrays(const std::string& path, const TensorList& arrays) {
   io::check_array_target(path, arrays.size());
   const std::string extension = io::lower_case_extension(path);
   located({path}, [&] {
-    if (extension == ".npy") return io::write_npy(path, arrays.front());
-    return extension == ".csv" ? io::write_csv(path, {}, arrays) : io::write_hdf5(path, arrays);
+    Tensors wide;
+    for (const Tensor& array : arrays) wide.push_back(detail::widened(array));
+    if (extension == ".npy") return io::write_npy(path, wide.front());
+    return extension == ".csv" ? io::write_csv(path, {}, wide) : io::write_hdf5(path, wide);
   });
 }
 

@@ -149,6 +149,8 @@ void append_json(std::string& json, const Config& config) {
       append_json(json, config.at(key));
     }
     json += '}';
+  } else if (config.kind() == Config::Kind::bytes) {
+    json += '"' + config.spelling() + '"';
   } else if (config.is_text()) {
     json += quoted_text(config.as_text());
   } else {

@@ -35,7 +35,7 @@ std::string flow(const Config& config) {
     for (const std::string& key : config.keys()) parts.push_back(text_of(key) + ": " + flow(config.at(key)));
     return "{" + to_text(parts) + "}";
   }
-  if (config.is_text()) return text_of(config.as_text());
+  if (config.is_text() || config.kind() == Config::Kind::bytes) return text_of(config.spelling());
   if (config.is_number() && std::isnan(config.as_real())) return ".nan";
   if (config.is_number() && std::isinf(config.as_real())) return config.as_real() > 0 ? ".inf" : "-.inf";
   // 1.10 and 007 may be names.

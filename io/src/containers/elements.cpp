@@ -78,6 +78,7 @@ DType default_dtype(ElementType type) {
 }  // namespace
 
 ElementType element_type_of(DType dtype) {
+  require(!detail::is_storage_type(dtype), "arrays are read as {}, not as {}. Cast the tensor afterwards.", arithmetic_type(dtype), dtype);
   if (dtype == DType::boolean) return {Kind::boolean, 1};
   return {is_floating(dtype) ? Kind::floating : Kind::integer, size_of(dtype)};
 }

@@ -123,8 +123,9 @@ Hdf5Writer::~Hdf5Writer() = default;
 void Hdf5Writer::add_group(const std::string& path) { state_->add_groups_above(path + "/"); }
 
 void Hdf5Writer::add_array(const std::string& path, const Tensor& array) {
-  const std::byte* values = detail::bytes_of(array);
-  state_->add_dataset(path, type_of(array.dtype()), array.shape(), values);
+  const Tensor wide = detail::widened(array);
+  const std::byte* values = detail::bytes_of(wide);
+  state_->add_dataset(path, type_of(wide.dtype()), wide.shape(), values);
 }
 
 void Hdf5Writer::add_text(const std::string& path, const std::string& text) {

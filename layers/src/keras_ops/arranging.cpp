@@ -1,5 +1,6 @@
 // Keras's ops that move or convert values.
 
+#include <lamina/graph/detail/storage_types.h>
 #include <lamina/graph/detail/precision.h>
 
 #include <algorithm>
@@ -232,7 +233,7 @@ detail::Precision precision_of(const OpCall& call) {
 
 DType dtype_or(const OpCall& call, DType otherwise) {
   if (precision_of(call) != detail::Precision::full) return DType::float32;
-  return call.at("dtype").is_null() ? otherwise : dtype_named(call.at("dtype").as_text());
+  return call.at("dtype").is_null() ? otherwise : detail::arithmetic_type_named(call.at("dtype").as_text());
 }
 
 void add_conversions(KerasOps& table) {

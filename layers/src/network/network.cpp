@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/storage_types.h>
 #include <lamina/layers/detail/inspect.h>
 #include <lamina/layers/detail/target_scale.h>
 
@@ -19,6 +20,7 @@ struct InputBody : LayerBody<InputOptions> {
   Tensor tensor;
 
   void set_up() override {
+    detail::arithmetic_type_named(to_text(options.dtype));  // Refuses a storage type.
     Shape shape = options.shape;
     require(shape.size() <= detail::most_axes, "an input has more axes than the limit of {}.", detail::most_axes);
     for (const Dim dim : shape)

@@ -1,3 +1,4 @@
+#include <lamina/graph/detail/storage_types.h>
 #include <lamina/layers/dtype_policy.h>
 
 #include <array>
@@ -39,7 +40,7 @@ DTypePolicy DTypePolicy::from_config(const Config& config) {
   }
   require(name.find("float16") == std::string::npos,
           "the dtype '{}' is not supported. For 16 bits, use 'mixed_float16' or 'mixed_bfloat16'.", name);
-  return dtype_named(name);
+  return detail::arithmetic_type_named(name);
 }
 
 Config DTypePolicy::config() const {

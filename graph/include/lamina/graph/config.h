@@ -15,7 +15,7 @@ namespace lamina {
 /// for a map's value that is the line of its key. Every accessor refuses the wrong kind of value, naming that place.
 class Config {
  public:
-  enum class Kind : uint8_t { null, boolean, integer, real, text, list, map };
+  enum class Kind : uint8_t { null, boolean, integer, real, text, list, map, bytes };
   using Entry = std::pair<std::string, Config>;
 
   // These are not inline, since each source would then compile its own copies of them.
@@ -33,6 +33,8 @@ class Config {
   Config(double value);
   Config(std::string value);
   Config(const char* value);
+  /// Raw bytes, such as a tensor's. JSON and YAML spell them in hexadecimal.
+  static Config bytes(std::string value);
   static Config list(std::vector<Config> items = {});
   static Config map(const std::vector<Entry>& entries = {});
   /// `{class_name: arguments}`, marked as an object of a family ("layers", "losses", …) for formats that need to know.
@@ -50,9 +52,11 @@ class Config {
   int64_t as_integer() const;
   double as_real() const;
   const std::string& as_text() const;
+  /// Takes text that spells bytes in hexadecimal too.
+  std::string as_bytes() const;
   /// Any single value as a name. A number keeps the spelling that its file gave it, such as 1.10 or 007.
   std::string spelling() const;
-  /// For a value that is neither text, a list nor a map.
+  /// Does nothing to text, bytes, a list or a map.
   Config& set_spelling(std::string text);
 
   /// A list's items.
@@ -83,7 +87,7 @@ class Config {
   const Location& where() const { return where_; }
   Config& set_where(Location where);
 
-  /// Compares values, not places. 1 equals 1.0, and the order of keys counts.
+  /// Compares values, not places. 1 equals 1.0, bytes equal their spelling, and the order of keys counts.
   bool operator==(const Config& other) const;
 
  private:
@@ -94,7 +98,7 @@ class Config {
   Kind kind_ = Kind::null;
   int64_t integer_ = 0;
   double real_ = 0;
-  std::string text_;  // a map's family, and another value's spelling
+  std::string text_;  // also bytes, a map's family, and another value's spelling
   std::vector<std::string> keys_;
   std::vector<Config> items_;  // a map's values too
   Location where_;

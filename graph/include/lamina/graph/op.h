@@ -50,6 +50,7 @@ using DimResolver = std::function<Dim(Dim)>;
 ///  - `name`, and `effect` (an op that says nothing counts as stateful);
 ///  - its attributes, if any, as LAMINA_OPTIONS;
 ///  - `Specs infer(const Specs&)`, or `Spec` for one output;
+///  - optionally `takes_storage_types = true`. Without it, inputs such as int8 are first widened to their arithmetic type;
 ///  - optionally `Tensors vjp(const Backward&)`;
 ///  - optionally `Tensors jvp(const Forward&)`. Without it, forward mode transposes the `vjp`;
 ///  - optionally `Tensors decompose(const Tensors&)`: the same in smaller ops. A backend without a kernel falls back on
@@ -61,6 +62,7 @@ class Op {
   virtual std::string_view name() const = 0;
   virtual Effect effect() const = 0;
   virtual Specs infer(const Specs& inputs) const = 0;
+  virtual bool takes_storage_types() const { return true; }
   virtual Config attributes() const { return Config::map(); }
   virtual std::optional<Tensors> vjp(const Backward& /*backward*/) const { return {}; }
   virtual std::optional<Tensors> jvp(const Forward& /*forward*/) const { return {}; }
@@ -87,6 +89,10 @@ class OpOf final : public Op {
     return Effect::stateful;
   }
   Specs infer(const Specs& inputs) const override { return Specs{definition_.infer(inputs)}; }
+  bool takes_storage_types() const override {
+    if constexpr (requires { Definition::takes_storage_types; }) return Definition::takes_storage_types;
+    return false;
+  }
   Config attributes() const override {
     if constexpr (Options<Definition>) return write_options(definition_);
     return Config::map();

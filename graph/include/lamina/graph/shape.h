@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lamina/graph/dtype.h>
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -8,30 +10,6 @@
 #include <vector>
 
 namespace lamina {
-
-enum class DType : uint8_t { float32, float64, int32, int64, boolean };
-
-/// Keras's name for the type: "float32", "bool", …
-std::string to_text(DType dtype);
-DType dtype_named(std::string_view name);
-size_t size_of(DType dtype);
-constexpr bool is_floating(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
-
-template <class Element>
-constexpr DType dtype_of() {
-  if constexpr (std::same_as<Element, float>)
-    return DType::float32;
-  else if constexpr (std::same_as<Element, double>)
-    return DType::float64;
-  else if constexpr (std::same_as<Element, int32_t>)
-    return DType::int32;
-  else if constexpr (std::same_as<Element, int64_t>)
-    return DType::int64;
-  else {
-    static_assert(std::same_as<Element, bool>, "a tensor holds float, double, int32_t, int64_t or bool");
-    return DType::boolean;
-  }
-}
 
 /// The length of an axis: a constant, or a symbol for a length that is known only when a trace is run.
 /// A symbol can be passed on in shapes, as in `reshape(x, {x.shape()[0], -1})`. Arithmetic on it throws.

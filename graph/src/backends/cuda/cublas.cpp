@@ -27,7 +27,8 @@ template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
 cudaDataType type_of(const Product& product) {
-  if (product.storage != Precision::full) return product.storage == Precision::float16 ? CUDA_R_16F : CUDA_R_16BF;
+  if (product.dtype == DType::float16) return CUDA_R_16F;
+  if (product.dtype == DType::bfloat16) return CUDA_R_16BF;
   return product.dtype == DType::float64 ? CUDA_R_64F : CUDA_R_32F;
 }
 
@@ -73,7 +74,7 @@ Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
   // The other ways to join a split sum round early, or add in no fixed order.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   // Each matrix of a batch must have it.
-  const auto bytes = static_cast<int64_t>(product.storage == Precision::full ? size_of(product.dtype) : 2);
+  const auto bytes = static_cast<int64_t>(size_of(product.dtype));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(bytes * product.depth() * product.columns()));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(bytes * product.rows() * product.depth()));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(bytes * product.rows() * product.columns()));

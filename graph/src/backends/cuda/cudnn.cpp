@@ -81,19 +81,19 @@ class Descriptor {
 };
 
 /// `shape` is dense, with its channels last. cuDNN needs two space axes at least.
-Descriptor tensor_of(Uid uid, Shape shape, Precision storage) {
+Descriptor tensor_of(Uid uid, Shape shape, DType dtype) {
   if (shape.rank() == 3) shape.insert(shape.begin() + 1, 1);
   Ints lengths = lengths_of(shape), strides = strides_of(shape);
   for (Ints* list : {&lengths, &strides}) std::rotate(list->begin() + 1, list->end() - 1, list->end());
   const cudnnDataType_t type =
-      std::array{CUDNN_DATA_FLOAT, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16}.at(static_cast<size_t>(storage));
+      dtype == DType::float32 ? CUDNN_DATA_FLOAT : (dtype == DType::float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16);
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, lengths)
       .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Ints{uid})
       .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT,
-           Ints{alignment_of(static_cast<int64_t>(stored_as(shape, storage).bytes()))})
+           Ints{alignment_of(static_cast<int64_t>(Spec{shape, dtype}.bytes()))})
       .finalize();
 }
 
@@ -147,15 +147,15 @@ const DirectionNames& names_of(Direction direction) {
   return all.at(static_cast<size_t>(direction));
 }
 
-std::optional<Descriptor> graph_of(const Convolution& convolution, Precision storage) {
+std::optional<Descriptor> graph_of(const Convolution& convolution, DType dtype) {
   const DirectionNames& names = names_of(convolution.direction);
   // cuDNN takes any strides for a filter, but reads only this order.
   Shape filters_first = convolution.kernel;
   std::rotate(filters_first.begin(), filters_first.end() - 1, filters_first.end());
   Descriptor operation(names.operation), graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  operation.set(names.x, tensor_of(x_uid, convolution.x, storage))
-      .set(names.kernel, tensor_of(kernel_uid, filters_first, storage))
-      .set(names.y, tensor_of(y_uid, convolution.y, storage))
+  operation.set(names.x, tensor_of(x_uid, convolution.x, dtype))
+      .set(names.kernel, tensor_of(kernel_uid, filters_first, dtype))
+      .set(names.y, tensor_of(y_uid, convolution.y, dtype))
       .set(names.sliding, sliding_of(convolution.window.axes(convolution.x)))
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
@@ -214,12 +214,12 @@ Kernel executing(const Descriptor& plan, Direction direction, int64_t workspace_
   return {run, static_cast<size_t>(workspace_bytes + workspace_alignment)};
 }
 
-std::optional<Kernel> plan_anew(const Convolution& convolution, Precision storage) {
-  const std::optional<Descriptor> graph = graph_of(convolution, storage);
+std::optional<Kernel> plan_anew(const Convolution& convolution, DType dtype) {
+  const std::optional<Descriptor> graph = graph_of(convolution, dtype);
   if (!graph) return {};
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& config : engine_configs(*graph, mode)) {
-      if (!is_acceptable(config, storage == Precision::full && !settings().tf32)) continue;
+      if (!is_acceptable(config, dtype == DType::float32 && !settings().tf32)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)
           .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle());
@@ -243,16 +243,16 @@ bool suits_cudnn(const Convolution& convolution) {
 
 }  // namespace
 
-std::optional<Kernel> plan_with_cudnn(const Convolution& convolution, Precision storage) {
+std::optional<Kernel> plan_with_cudnn(const Convolution& convolution, DType dtype) {
   if (!settings().cudnn || !suits_cudnn(convolution)) return {};
   using Entry = std::pair<std::string, std::optional<Kernel>>;
   static auto* const known = new detail::RecentList<Entry>(256);
   const std::string key =
       format_text("{} {} {} {} {} {}", static_cast<int>(convolution.direction), write_options(convolution.window),
-                  convolution.x, convolution.kernel, static_cast<int>(storage), settings().tf32);
+                  convolution.x, convolution.kernel, dtype, settings().tf32);
   const Device::Turn turn;
   const auto found = known->find([&](const Entry& entry) { return entry.first == key; });
-  return (found != nullptr ? found : known->add({key, plan_anew(convolution, storage)}))->second;
+  return (found != nullptr ? found : known->add({key, plan_anew(convolution, dtype)}))->second;
 }
 
 }  // namespace lamina::cuda

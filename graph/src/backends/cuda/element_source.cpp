@@ -25,7 +25,10 @@ std::string broadcast_offset(const std::string& index, const Shape& from, const 
 }
 
 std::string cast_text(DType from, DType to, const std::string& x) {
+  if (is_half(from)) return cast_text(DType::float32, to, format_text("op::unpack_{}({})", from, x));
+  if (is_half(to)) return format_text("op::pack_{}(static_cast<float>({}))", to, x);
   const bool truncates = is_floating(from) && !is_floating(to) && to != DType::boolean;
+  if (truncates && size_of(to) == 1) return format_text("op::truncate_to_byte<{}>({})", type_name(to), x);
   return format_text("{}<{}>({})", truncates ? "op::truncate" : "static_cast", type_name(to), x);
 }
 
@@ -37,11 +40,6 @@ size_t Slots::of_output(const Tensor& value) const { return inputs.size() + plac
 size_t Slots::add_extra(uint64_t value) {
   extras.push_back(value);
   return of_scratch() + extras.size();
-}
-
-std::string ElementSource::type_of(const Tensor& value) const {
-  const Expressions::Expression* expression = expressions_.find(value);
-  return expression != nullptr && expression->node->op->as<Pack>() != nullptr ? "Half" : type_name(value.dtype());
 }
 
 std::string ElementSource::named(const std::string& type, const std::string& formula) {
@@ -59,9 +57,9 @@ std::string ElementSource::position(const std::string& formula) {
 std::string ElementSource::element(const Tensor& value, const std::string& index) {
   const Tensor& source = expressions_.source_of(value);
   reach_ = std::max<int64_t>(reach_, source.shape().elements());
-  if (Expressions::is_literal(source)) return named(type_of(source), literal(source));
+  if (Expressions::is_literal(source)) return named(type_name(source.dtype()), literal(source));
   if (const size_t slot = slots_.of_input(source); slot < slots_.inputs.size())
-    return named(type_of(source), format_text("at<{}>(p, {})[{}]", type_of(source), slot, index));
+    return named(type_name(source.dtype()), format_text("at<{}>(p, {})[{}]", type_name(source.dtype()), slot, index));
   if (const auto known = elements_.find({source.identity(), index}); known != elements_.end()) return known->second;
   std::string name = computed(*expressions_.find(source)->node, index);
   return elements_[{source.identity(), index}] = name;
@@ -101,14 +99,6 @@ std::string ElementSource::computed(const Node& node, const std::string& index) 
     const std::string seed = element(x, position("0")), counter = element(x, named("Index", "1"));
     return named("float", format_text("op::random_uniform({}, {}, {})", seed, counter, index));
   }
-  if (const auto* pack = op.as<Pack>())
-    return named("Half", format_text("op::pack_{}({})", pack->format, element(x, index)));
-  if (const auto* unpack = op.as<Unpack>()) {
-    const size_t slot = slots_.of_input(expressions_.source_of(x));
-    const std::string bits =
-        slot < slots_.inputs.size() ? format_text("at<Half>(p, {})[{}]", slot, index) : element(x, index);
-    return named("float", format_text("op::unpack_{}({})", unpack->format, bits));
-  }
   return elementwise(node, index);
 }
 
@@ -119,8 +109,8 @@ std::string ElementSource::elementwise(const Node& node, const std::string& inde
     operands.push_back(element(input, position(broadcast_offset(index, input.shape(), y.shape()))));
   if (node.op->as<prim::BroadcastTo>() != nullptr) return operands[0];
   if (node.op->as<prim::Cast>() != nullptr)
-    return named(type_of(y), cast_text(node.inputs[0].dtype(), y.dtype(), operands[0]));
-  return named(type_of(y), format_text("op::{}({})", node.op->name(), operands));
+    return named(type_name(y.dtype()), cast_text(node.inputs[0].dtype(), y.dtype(), operands[0]));
+  return named(type_name(y.dtype()), format_text("op::{}({})", node.op->name(), operands));
 }
 
 std::string ElementSource::gathered(const Node& node, const std::string& index) {
@@ -129,7 +119,7 @@ std::string ElementSource::gathered(const Node& node, const std::string& index) 
   const std::string which = position(format_text("{} / {}", index, width)), given = element(node.inputs[1], which);
   const size_t fault = slots_.add_extra(fault_address(Checked::row, rows));
   const std::string row = position(format_text("checked({}, {}, {}, at<Uint64>(p, {}))", given, rows, which, fault));
-  if (rows == 0) return named(type_of(table), "0");
+  if (rows == 0) return named(type_name(table.dtype()), "0");
   return element(table, position(format_text("{} * {} + {} % {}", row, width, index, width)));
 }
 
@@ -138,7 +128,7 @@ std::string ElementSource::pieced(const Tensor& output, int axis, const std::vec
   const int64_t inner = strides_of(output.shape())[axis], length = output.shape()[axis];
   const std::string along = position(format_text("{} / {} % {}", index, inner, length));
   std::string result = format_text("v{}", name_count_++);
-  statements_ += format_text("    {} {} = 0;\n", type_of(output), result);
+  statements_ += format_text("    {} {} = 0;\n", type_name(output.dtype()), result);
   for (const Piece& piece : pieces) {
     const int64_t count = piece.input.shape()[axis];
     // Before the piece, this wraps around to a large number.

@@ -27,8 +27,6 @@ class ElementSource {
   const std::string& statements() const { return statements_; }
   /// The most elements of any value that it has met.
   int64_t reach() const { return reach_; }
-  /// The C++ type of the value's elements.
-  std::string type_of(const Tensor& value) const;
 
  private:
   /// `formula` under a name. Equal formulas share one.

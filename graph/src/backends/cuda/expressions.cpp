@@ -1,11 +1,12 @@
 #include "backends/cuda/expressions.h"
 
-#include <algorithm>
-#include <map>
+#include <lamina/graph/detail/elementwise_facts.h>
 
-#include "backends/cuda/ops.h"
+#include <algorithm>
+
 #include "backends/cuda/settings.h"
 #include "ops/arrange.h"
+#include "ops/random.h"
 #include "ops/reduce.h"
 
 namespace lamina::cuda {
@@ -27,37 +28,27 @@ struct Traits {
   bool moves = false;
 };
 
-const Traits* traits_of(const Op& op) {
-  static const std::map<std::string_view, Traits> table = [] {
-    std::map<std::string_view, Traits> all;
-    for (const char* name :
-         {"negative",     "abs",     "sign",      "relu",  "floor", "add",        "subtract", "multiply",
-          "maximum",      "minimum", "relu_grad", "equal", "less",  "less_equal", "where",    "cast",
-          "broadcast_to", "pack",    "unpack",    "sum",   "max",   "argmax"})
-      all[name] = {1};
-    for (const char* name : {"divide", "sqrt", "rsqrt", "exp"}) all[name] = {8};
-    for (const char* name : {"expm1", "erf", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "softplus"})
-      all[name] = {20};
-    for (const char* name : {"transpose", "slice", "unslice", "concatenate", "gather"}) all[name] = {8, true};
-    all["power"] = {70};
-    all["random_uniform"] = {70, true};
-    return all;
-  }();
-  const auto found = table.find(op.name());
-  return found != table.end() ? &found->second : nullptr;
+std::optional<Traits> traits_of(const Op& op) {
+  if (const prim::ElementwiseFacts* facts = prim::elementwise_facts(op)) return Traits{facts->cost};
+  if (op.as<prim::BroadcastTo>() || is_reduction(op)) return Traits{1};
+  if (op.as<prim::Transpose>() || op.as<prim::Slice>() || op.as<prim::Unslice>() || op.as<prim::Concatenate>() ||
+      op.as<prim::Gather>())
+    return Traits{8, true};
+  if (op.as<prim::RandomUniform>()) return Traits{70, true};
+  return {};
 }
 
 int64_t elements_of(const Tensor& value) { return value.shape().elements(); }
 
 int64_t computed_elements(const Node& node) {
-  return elements_of(is_reduction(*node.op) || node.op->as<Pack>() != nullptr ? node.inputs[0] : node.outputs[0]);
+  return elements_of(is_reduction(*node.op) ? node.inputs[0] : node.outputs[0]);
 }
 
 bool can_fuse(const Node& node) { return is_fusible(*node.op) && elements_of(node.outputs[0]) > 0; }
 
 }  // namespace
 
-bool is_fusible(const Op& op) { return traits_of(op) != nullptr; }
+bool is_fusible(const Op& op) { return traits_of(op).has_value(); }
 bool is_reduction(const Op& op) { return op.as<prim::Sum>() || op.as<prim::Max>() || op.as<prim::ArgMax>(); }
 
 void add_leaf(std::vector<Leaf>& leaves, const Leaf& leaf) {
@@ -101,12 +92,12 @@ const Expressions::Uses& Expressions::uses_of(const Tensor& value) const {
 }
 
 void Expressions::add(const Node& node) {
-  const Traits& traits = *traits_of(*node.op);
+  const Traits traits = *traits_of(*node.op);
   Expression made{.node = &node, .elements = computed_elements(node), .cost = traits.cost};
   for (const Tensor& input : node.inputs) {
     const Tensor& source = source_of(input);
     if (is_literal(source) || elements_of(input) == 0) continue;
-    const bool is_aligned = !traits.moves && (elements_of(input) == made.elements || node.op->as<Unpack>() != nullptr);
+    const bool is_aligned = !traits.moves && elements_of(input) == made.elements;
     const Expression* inner = find(input);
     if (inner == nullptr || inner->is_stored) {
       add_leaf(made.leaves, {source, is_aligned});

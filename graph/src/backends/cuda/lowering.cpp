@@ -6,11 +6,12 @@
 #include "backends/cuda/expressions.h"
 #include "backends/cuda/fusion.h"
 #include "backends/cuda/ops.h"
+#include "backends/cuda/source.h"
 #include "base/lists.h"
 #include "compiler/kernel_registry.h"
 #include "ops/arrange.h"
+#include "ops/elementwise.h"
 #include "ops/reduce.h"
-#include "ops/round_to.h"
 
 namespace lamina::cuda {
 namespace {
@@ -51,75 +52,58 @@ void concatenate_in_groups(GraphEditor& editor, const Node& node) {
   editor.replace(node.outputs[0], parts[0]);
 }
 
-/// The product through a library, or no tensor. With `rounding`, its operands and result are stored in that format.
-Tensor through_library(const Node& node, const prim::RoundTo* rounding) {
-  const Precision storage = rounding != nullptr ? rounding->precision() : Precision::full;
-  const auto call = [&](const std::string& op_name, const Kernel& kernel, Tensors inputs, const Shape& shape) {
-    for (Tensor& input : inputs) input = rounding != nullptr ? Tensor(record(Pack{rounding->format}, {input})) : input;
-    const auto op = std::make_shared<PlannedOp>(op_name, node.op->attributes(), Specs{stored_as(shape, storage)},
-                                                [kernel](const KernelRequest&) { return kernel; });
-    const Tensor result = record_op(op, inputs);
-    return rounding != nullptr ? Tensor(record(Unpack{rounding->format}, {result})) : result;
-  };
-  if (node.outputs.size() != 1 || node.outputs[0].dtype() != DType::float32 || node.outputs[0].shape().elements() == 0)
+/// The node's product of `operands` through a library, in their type; or no tensor.
+Tensor through_library(const Node& node, const Tensors& operands) {
+  if (node.outputs.size() != 1 || node.outputs[0].dtype() != DType::float32 || node.outputs[0].shape().elements() == 0 ||
+      operands.empty())
     return {};
   const Tensor& y = node.outputs[0];
-  if (const auto* matmul = node.op->as<prim::MatMul>(); matmul != nullptr && rounding != nullptr) {
-    const auto kernel = plan_with_cublas({*matmul, node.inputs[0].shape(), node.inputs[1].shape(), y.dtype(), storage});
-    return kernel ? call("packed_matmul", *kernel, node.inputs, y.shape()) : Tensor();
+  const DType dtype = operands[0].dtype();
+  const auto call = [&](const std::string& op_name, const Kernel& kernel, const Tensors& inputs,
+                        const Shape& shape) -> Tensor {
+    return record_op(std::make_shared<PlannedOp>(op_name, node.op->attributes(), Specs{{shape, dtype}},
+                                                 [kernel](const KernelRequest&) { return kernel; }),
+                     inputs);
+  };
+  if (const auto* matmul = node.op->as<prim::MatMul>(); matmul != nullptr && dtype != DType::float32) {
+    const auto kernel = plan_with_cublas({*matmul, operands[0].shape(), operands[1].shape(), dtype});
+    return kernel ? call("half_matmul", *kernel, operands, y.shape()) : Tensor();
   }
   const std::optional<Convolution> convolution = Convolution::of(*node.op, specs_of(node.inputs), y.spec());
-  const std::optional<Kernel> kernel = convolution ? plan_with_cudnn(*convolution, storage) : std::nullopt;
+  const std::optional<Kernel> kernel = convolution ? plan_with_cudnn(*convolution, dtype) : std::nullopt;
   if (!kernel) return {};
   const std::string op_name = "cudnn_" + std::string(node.op->name());
   if (convolution->direction != Convolution::Direction::kernel_grad)
-    return call(op_name, *kernel, {node.inputs[0], ops::moveaxis(node.inputs[1], -1, 0)}, y.shape());
+    return call(op_name, *kernel, {operands[0], ops::moveaxis(operands[1], -1, 0)}, y.shape());
   Shape filters_first = y.shape();
   std::rotate(filters_first.begin(), filters_first.end() - 1, filters_first.end());
-  return ops::moveaxis(call(op_name, *kernel, node.inputs, filters_first), 0, -1);
+  return ops::moveaxis(call(op_name, *kernel, operands, filters_first), 0, -1);
 }
 
-// round(product(round(a), round(b))) -> a product of 16-bit values
-void pack_products(GraphEditor& editor, const Node& node) {
-  const auto* rounding = node.op->as<prim::RoundTo>();
-  const Node* product = rounding != nullptr ? editor.producer(node.inputs[0]) : nullptr;
-  if (product == nullptr || editor.use_count(node.inputs[0]) != 1) return;
+// cast(product(cast(a), cast(b))) -> product(a, b), where a, b and the result are 16-bit floats of one format
+void multiply_halves(GraphEditor& editor, const Node& node) {
+  if (node.op->as<prim::Cast>() == nullptr) return;
+  const DType half = node.outputs[0].dtype();
+  const Node* product = editor.producer(node.inputs[0]);
+  if (!is_half(half) || product == nullptr || editor.use_count(node.inputs[0]) != 1) return;
+  Tensors operands;
   for (const Tensor& operand : product->inputs) {
-    const Node* maker = editor.producer(operand);
-    if (maker == nullptr) return;
-    const auto* unpack = maker->op->as<Unpack>();
-    if (!maker->op->same_as(*node.op) && (unpack == nullptr || unpack->format != rounding->format)) return;
+    const Node* widening = editor.producer<prim::Cast>(operand);
+    if (widening == nullptr || widening->inputs[0].dtype() != half) return;
+    operands.push_back(widening->inputs[0]);
   }
-  if (const Tensor y = through_library(*product, rounding); y.defined()) editor.replace(node.outputs[0], y);
+  if (const Tensor y = through_library(*product, operands); y.defined()) editor.replace(node.outputs[0], y);
 }
 
 void convolve_with_cudnn(GraphEditor& editor, const Node& node) {
-  if (const Tensor y = through_library(node, nullptr); y.defined()) editor.replace(node.outputs[0], y);
-}
-
-// So that a rounded value takes half the memory wherever it is stored.
-void round_by_packing(GraphEditor& editor, const Node& node) {
-  if (const auto* rounding = node.op->as<prim::RoundTo>())
-    editor.replace(node.outputs[0], record(Unpack{rounding->format}, record(Pack{rounding->format}, node.inputs)));
-}
-
-// pack(reshape(unpack(x))) -> reshape(x)
-void drop_repacking(GraphEditor& editor, const Node& node) {
-  const auto* pack = node.op->as<Pack>();
-  const Node* maker = pack != nullptr ? editor.producer(node.inputs[0]) : nullptr;
-  while (maker != nullptr && maker->op->as<prim::Reshape>() != nullptr) maker = editor.producer(maker->inputs[0]);
-  const auto* unpack = maker != nullptr ? maker->op->as<Unpack>() : nullptr;
-  if (unpack != nullptr && unpack->format == pack->format)
-    editor.replace(node.outputs[0], record(prim::Reshape{node.outputs[0].shape()}, maker->inputs));
+  if (const Tensor y = through_library(node, node.inputs); y.defined()) editor.replace(node.outputs[0], y);
 }
 
 constexpr std::array rules = {
     RewriteRule{"zeros_for_empty_sums", zeros_for_empty_sums},
     RewriteRule{"concatenate_in_groups", concatenate_in_groups},
-    RewriteRule{"pack_products", pack_products},
+    RewriteRule{"multiply_halves", multiply_halves},
     RewriteRule{"convolve_with_cudnn", convolve_with_cudnn},
-    RewriteRule{"round_by_packing", round_by_packing},
-    RewriteRule{"drop_repacking", drop_repacking},
 };
 
 }  // namespace

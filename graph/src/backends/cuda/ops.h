@@ -1,8 +1,6 @@
 #pragma once
 
-// Ops that only the cuda backend's lowering records. 16-bit values travel as bool tensors with a last axis of 2 bytes.
-
-#include <lamina/graph/detail/precision.h>
+// Ops that only the cuda backend's lowering records.
 
 #include <array>
 
@@ -12,34 +10,10 @@
 
 namespace lamina::cuda {
 
-using detail::Precision;
-
-/// How a tensor of float32 is stored.
-inline Spec stored_as(Shape shape, Precision storage) {
-  if (storage == Precision::full) return {std::move(shape), DType::float32};
-  shape.emplace_back(2);
-  return {std::move(shape), DType::boolean};
-}
-inline Shape unpacked_shape(const Shape& packed) { return {packed.begin(), packed.end() - 1}; }
-
-/// `format` is as in prim::RoundTo.
-struct Pack {
-  static constexpr auto name = "pack";
-  static constexpr auto effect = Effect::pure;
-  LAMINA_OPTIONS((std::string, format, {}))
-  static Spec infer(const Specs& inputs) { return stored_as(inputs.at(0).shape, Precision::float16); }
-};
-struct Unpack {
-  static constexpr auto name = "unpack";
-  static constexpr auto effect = Effect::pure;
-  LAMINA_OPTIONS((std::string, format, {}))
-  static Spec infer(const Specs& inputs) { return {unpacked_shape(inputs.at(0).shape), DType::float32}; }
-};
-
 /// An op whose kernel was planned when it was recorded: a fusion, or a call of one of NVIDIA's libraries.
 class PlannedOp final : public Op {
  public:
-  static constexpr std::array names = {"fusion", "packed_matmul", "cudnn_conv", "cudnn_conv_input_grad",
+  static constexpr std::array names = {"fusion", "half_matmul", "cudnn_conv", "cudnn_conv_input_grad",
                                        "cudnn_conv_kernel_grad"};
   using Planner = std::function<Kernel(const KernelRequest&)>;
 
@@ -63,12 +37,10 @@ class PlannedOp final : public Op {
   Specs outputs_;
 };
 
-/// The shapes are those of the values, however they are stored.
 struct Product {
   prim::MatMul op;
   Shape a, b;
   DType dtype;
-  Precision storage = Precision::full;
 
   int64_t rows() const { return a.end()[op.transpose_a ? -1 : -2]; }
   int64_t depth() const { return a.end()[op.transpose_a ? -2 : -1]; }
@@ -88,8 +60,8 @@ struct Convolution {
   static std::optional<Convolution> of(const Op& op, const Specs& inputs, const Spec& output);
   int64_t group_channels() const { return kernel.end()[-2]; }
 };
-/// The same. It takes and gives the kernel with its filters first: (filters, sizes…, channels).
-std::optional<Kernel> plan_with_cudnn(const Convolution& convolution, Precision storage);
+/// Gives nothing in the same cases. It takes and gives the kernel with its filters first: (filters, sizes…, channels).
+std::optional<Kernel> plan_with_cudnn(const Convolution& convolution, DType dtype);
 
 /// What an array of this many bytes is aligned to, even where it is a slice that a loop takes.
 constexpr uint32_t alignment_of(int64_t bytes) { return bytes % 16 == 0 ? 16 : static_cast<uint32_t>(bytes & -bytes); }

@@ -20,7 +20,7 @@ int64_t lanes_for(int64_t count, int64_t most) {
 }  // namespace
 
 const char* type_name(DType dtype) {
-  return std::array{"float", "double", "int", "Int64", "bool"}.at(static_cast<size_t>(dtype));
+  return std::array{"float", "double", "int", "Int64", "bool", "unsigned char", "signed char", "Half", "Half"}.at(static_cast<size_t>(dtype));
 }
 
 const char* index_type(int64_t largest) { return largest < int64_t{1} << 30 ? "unsigned" : "Uint64"; }
@@ -29,6 +29,8 @@ std::string literal(const Tensor& value) {
   switch (value.dtype()) {
     case DType::float32: return format_text("float_of({}U)", std::bit_cast<uint32_t>(value.item<float>()));
     case DType::float64: return format_text("double_of({}ULL)", std::bit_cast<uint64_t>(value.item<double>()));
+    case DType::float16:
+    case DType::bfloat16: return format_text("static_cast<Half>({}U)", int{*detail::elements_of<uint16_t>(value)});
     default:
       return format_text("static_cast<{}>({}ULL)", type_name(value.dtype()),
                          static_cast<uint64_t>(value.item<int64_t>()));

@@ -8,6 +8,8 @@
 namespace lamina::cuda {
 
 const char* type_name(DType dtype);
+/// Whether it is a 16-bit float, which kernels hold as its bits.
+inline bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
 /// 32 bits where they do for all counts up to `largest`, with room for a sign and a step too far.
 const char* index_type(int64_t largest);
 /// The exact value of a tensor of one element.

@@ -7,9 +7,20 @@
 namespace lamina::reference {
 namespace {
 
+/// As `for_any_type`, for kernels that only move bits.
+template <class Make>
+Kernel for_element_size(DType dtype, Make&& make) {
+  switch (size_of(dtype)) {
+    case 1: return {make(uint8_t{})};
+    case 2: return {make(uint16_t{})};
+    case 4: return {make(uint32_t{})};
+    default: return {make(uint64_t{})};
+  }
+}
+
 /// Output i is input `walk(i)`.
 Kernel reading_along(const Walk& walk, DType dtype) {
-  return for_any_type(dtype, [&]<class T>(T) {
+  return for_element_size(dtype, [&]<class T>(T) {
     return [walk](const KernelArgs& args) {
       for (int64_t i = 0, count = walk.count(); i < count; ++i) args.out<T>()[i] = args.in<T>(0)[walk(i)];
     };
@@ -18,7 +29,7 @@ Kernel reading_along(const Walk& walk, DType dtype) {
 
 /// Input k's element i goes to `walks[k](i)`; the rest of the output is zero.
 Kernel writing_along(const std::vector<Walk>& walks, const Spec& output) {
-  return for_any_type(output.dtype, [&]<class T>(T) {
+  return for_element_size(output.dtype, [&]<class T>(T) {
     return [walks, size = int64_t{output.shape.elements()}](const KernelArgs& args) {
       std::fill_n(args.out<T>(), size, T{});
       for (size_t input = 0; input < walks.size(); ++input) {
@@ -82,7 +93,7 @@ struct Rows {
 };
 
 Kernel plan_gather(const prim::Gather& /*op*/, const KernelRequest& request) {
-  return for_any_type(request.inputs[0].dtype, [&]<class T>(T) {
+  return for_element_size(request.inputs[0].dtype, [&]<class T>(T) {
     return [table = Rows(request.inputs[0].shape, request.inputs[1].shape)](const KernelArgs& args) {
       for (int64_t i = 0; i < table.indices; ++i)
         std::copy_n(args.in<T>(0) + table.offset(args, i), table.width, args.out<T>() + i * table.width);

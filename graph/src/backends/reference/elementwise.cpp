@@ -1,12 +1,8 @@
 #include "ops/elementwise.h"
 
-#include <lamina/graph/detail/half.h>
-
-#include <algorithm>
 #include <cmath>
 
 #include "backends/reference/reference.h"
-#include "ops/round_to.h"
 
 namespace lamina::reference {
 namespace {
@@ -77,15 +73,6 @@ Kernel plan_cast(const prim::Cast& op, const KernelRequest& request) {
   }};
 }
 
-Kernel plan_round_to(const prim::RoundTo& op, const KernelRequest& request) {
-  const auto round = [is_brain = op.precision() == detail::Precision::bfloat16](float x) {
-    return is_brain ? half::from_bfloat16(half::to_bfloat16(x)) : half::from_float16(half::to_float16(x));
-  };
-  return {[round, count = int64_t{request.inputs[0].shape.elements()}](const KernelArgs& args) {
-    std::transform(args.in<float>(0), args.in<float>(0) + count, args.out<float>(), round);
-  }};
-}
-
 }  // namespace
 
 void add_elementwise_kernels(KernelTable& table) {
@@ -94,19 +81,9 @@ void add_elementwise_kernels(KernelTable& table) {
                        []<class T>(T x) { return std::signbit(static_cast<double>(x)) ? -wrapping(x) : wrapping(x); });
   add_unary<prim::Sign>(table, [](double x) { return x > 0 ? 1 : (x < 0 ? -1 : x); });
   add_unary<prim::Relu>(table, []<class T>(T x) { return x <= T{} ? T{} : x; });
-  add_unary<prim::Floor>(table, [](double x) { return std::floor(x); });
-  add_unary<prim::Sqrt>(table, [](double x) { return std::sqrt(x); });
-  add_unary<prim::Rsqrt>(table, [](double x) { return 1 / std::sqrt(x); });
-  add_unary<prim::Exp>(table, [](double x) { return std::exp(x); });
-  add_unary<prim::Expm1>(table, [](double x) { return std::expm1(x); });
-  add_unary<prim::Erf>(table, [](double x) { return std::erf(x); });
-  add_unary<prim::Log>(table, [](double x) { return std::log(x); });
-  add_unary<prim::Log1p>(table, [](double x) { return std::log1p(x); });
-  add_unary<prim::Sin>(table, [](double x) { return std::sin(x); });
-  add_unary<prim::Cos>(table, [](double x) { return std::cos(x); });
-  add_unary<prim::Tanh>(table, [](double x) { return std::tanh(x); });
-  add_unary<prim::Sigmoid>(table, [](double x) { return 1 / (1 + std::exp(-x)); });
-  add_unary<prim::Softplus>(table, [](double x) { return (x > 0 ? x : 0) + std::log1p(std::exp(-std::abs(x))); });
+#define LAMINA_ADD(Name, ...) add_unary<prim::Name>(table, [](double x) { return prim::Name{}(x); });
+  LAMINA_FLOAT_FUNCTIONS(LAMINA_ADD)
+#undef LAMINA_ADD
 
   add_binary<prim::Add>(table, [](auto a, auto b) { return wrapping(a) + wrapping(b); });
   add_binary<prim::Subtract>(table, [](auto a, auto b) { return wrapping(a) - wrapping(b); });
@@ -122,7 +99,6 @@ void add_elementwise_kernels(KernelTable& table) {
 
   table.add<prim::Where>(plan_where);
   table.add<prim::Cast>(plan_cast);
-  table.add<prim::RoundTo>(plan_round_to);
 }
 
 }  // namespace lamina::reference

@@ -1,5 +1,6 @@
 #include "functions/serving/time_axis.h"
 
+#include <lamina/graph/detail/elementwise_facts.h>
 #include <lamina/graph/detail/picture_ops.h>
 #include <lamina/graph/detail/recurrence.h>
 
@@ -29,9 +30,7 @@ bool is_op_among(const Op& op) {
 
 bool broadcasts_elementwise(const Op& op) {
   using namespace prim;
-  return is_op_among<Abs, Add, Barrier, BroadcastTo, Cast, Cos, Divide, Equal, Erf, Exp, Expm1, Floor, Gelu, Less,
-                     LessEqual, Log, Log1p, Maximum, Minimum, Multiply, Negative, Power, Relu, RoundTo, Rsqrt, Sigmoid,
-                     Sign, Sin, Softplus, Sqrt, Subtract, Tanh, Where>(op);
+  return elementwise_facts(op) != nullptr || is_op_among<Barrier, BroadcastTo, Gelu, RoundTo>(op);
 }
 
 MaybeTime time_if(bool holds, TimeAxis time) { return holds ? MaybeTime(time) : std::nullopt; }

@@ -47,7 +47,6 @@ class Job {
  private:
   friend class Sweep;
 
-  Job(const Config& config, const std::string& config_path, const JobOptions& options);
   Job(const Config& config, const std::string& output, const JobOptions& options, const detail::Fold* fold);
   Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
       const detail::JobData& training);

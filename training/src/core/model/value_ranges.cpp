@@ -1,5 +1,6 @@
 #include "core/model/value_ranges.h"
 
+#include <lamina/graph/detail/elementwise_facts.h>
 #include <lamina/graph/detail/recurrence.h>
 #include <lamina/graph/detail/state_ops.h>
 
@@ -73,11 +74,12 @@ std::optional<ValueRange> of_function(const Node& node, const ValueRange& x) {
   if (name == "exp") return rising([](double v) { return std::exp(v); }, false);
   if (name == "sqrt") return rising([](double v) { return std::sqrt(std::max(v, 0.0)); }, false);
   if (name == "gelu") return ValueRange{.is_score = x.is_score};
-  if (name == "sigmoid") return ValueRange{0, 1};
   if (name == "softmax") return ValueRange{0, 1, false, node.outputs[0].shape().back()};
-  if (is_one_of(node, {"softplus", "rsqrt", "size", "arange"})) return ValueRange{0, HUGE_VAL};
-  if (is_one_of(node, {"sign", "sin", "cos", "erf"})) return ValueRange{-1, 1};
+  if (is_one_of(node, {"size", "arange"})) return ValueRange{0, HUGE_VAL};
+  if (name == "sign") return ValueRange{-1, 1};
   if (name == "sum") return summed(node, x);
+  const prim::ElementwiseFacts* facts = prim::elementwise_facts(*node.op);
+  if (facts != nullptr && std::isfinite(facts->low)) return ValueRange{facts->low, facts->high};
   return {};
 }
 

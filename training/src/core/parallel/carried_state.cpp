@@ -1,5 +1,6 @@
 #include "core/parallel/carried_state.h"
 
+#include <lamina/graph/detail/codec.h>
 #include <lamina/graph/detail/team.h>
 #include <lamina/layers/detail/inspect.h>
 
@@ -30,9 +31,9 @@ void gather_carried_state(const std::vector<Layer>& layers, io::ModelFile& check
   const Variables state = is_data_parallel() ? carried_state_of(layers) : Variables();
   if (state.empty()) return;
   const Tensors own(state.begin(), state.end());
-  const std::vector<std::string> all = from_all_ranks(packed(own));
+  const std::vector<std::string> all = from_all_ranks(encoded(own));
   for (size_t rank = 1; rank < all.size(); ++rank)
-    add_numbered(checkpoint, key_of(rank), unpacked(all[rank], specs_of(own)));
+    add_numbered(checkpoint, key_of(rank), decoded_tensors(all[rank]));
 }
 
 void add_own_carried_state(const std::vector<Layer>& layers, const io::ModelFile& checkpoint,

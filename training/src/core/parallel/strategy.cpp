@@ -1,12 +1,12 @@
 #include "core/parallel/strategy.h"
 
+#include <lamina/graph/detail/codec.h>
 #include <lamina/graph/detail/storage.h>
 #include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
 #include <lamina/io/detail/json.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 namespace lamina {
@@ -69,38 +69,19 @@ void require_same_on_all_ranks(const Config& facts) {
   }
 }
 
-std::string packed(const Tensors& values) {
-  std::string bytes;
-  for (const Tensor& value : values)
-    bytes.append(reinterpret_cast<const char*>(bytes_of(to_host(value))), value.spec().bytes());
-  return bytes;
-}
-
-Tensors unpacked(const std::string& bytes, const Specs& specs) {
-  Tensors values;
-  size_t place = 0;
-  for (const Spec& spec : specs) {
-    require(spec.bytes() <= bytes.size() - place, "all ranks must train alike, but their variables differ.");
-    std::memcpy(bytes_of(values.emplace_back(allocate_tensor(spec))), bytes.data() + place, spec.bytes());
-    place += spec.bytes();
-  }
-  return values;
-}
-
 void copy_from_first_rank(const Variables& variables) {
   if (!is_data_parallel()) return;
   Variables shared;
   std::ranges::copy_if(variables, std::back_inserter(shared),
                        [](const Variable& variable) { return variable.role() != Role::carried_state; });
   require_same_on_all_ranks(Config::map({{"the number of variables", shared.size()}}));
-  Specs specs;
   Config facts = Config::list();
-  for (const Variable& variable : shared) facts.push_back(to_text(specs.emplace_back(variable.spec())));
+  for (const Variable& variable : shared) facts.push_back(to_text(variable.spec()));
   require_same_on_all_ranks(Config::map({{"the list of variables", facts}}));
   const bool is_first = process_rank() == 0;
-  const std::string bytes = from_first_rank(is_first ? packed({shared.begin(), shared.end()}) : "");
+  const std::string bytes = from_first_rank(is_first ? encoded(Tensors(shared.begin(), shared.end())) : "");
   if (is_first) return;
-  const Tensors values = unpacked(bytes, specs);
+  const Tensors values = decoded_tensors(bytes);
   for (size_t i = 0; i < shared.size(); ++i) shared[i].assign(values[i]);
 }
 

@@ -52,8 +52,5 @@ void require_same_on_all_ranks(const Config& facts);
 /// Gives each variable the first rank's value, but for carried state. Refuses lists that do not match.
 void copy_from_first_rank(const Variables& variables);
 
-/// The values behind each other.
-std::string packed(const Tensors& values);
-Tensors unpacked(const std::string& bytes, const Specs& specs);
 
 }  // namespace lamina::detail

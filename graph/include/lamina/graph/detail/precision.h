@@ -1,7 +1,7 @@
 #pragma once
 
-// Mixed precision. Tensors stay float32, and an op rounds their values to a 16-bit format. So every backend computes
-// the same numbers, and one that can store and multiply 16-bit values does so where it finds that op.
+// Mixed precision. In a trace, tensors stay float32, and an op rounds their values to a 16-bit format. So every backend
+// computes the same numbers. The compiler turns that op into casts.
 
 #include <lamina/graph/tensor.h>
 

@@ -2,6 +2,8 @@
 
 // A concrete tensor's memory, for the code that makes tensors.
 
+#include <lamina/graph/detail/storage_types.h>
+#include <lamina/graph/error.h>
 #include <lamina/graph/tensor.h>
 
 #include <cstddef>
@@ -26,7 +28,7 @@ Element* elements_of(const Tensor& tensor) {
   return reinterpret_cast<Element*>(bytes_of(tensor));
 }
 
-/// Calls `action` with a zero of the C++ type of `dtype`.
+/// Calls `action` with a zero of the C++ type of `dtype`. Refuses a storage type.
 template <class Action>
 decltype(auto) with_element_type(DType dtype, Action&& action) {
   switch (dtype) {
@@ -34,13 +36,16 @@ decltype(auto) with_element_type(DType dtype, Action&& action) {
     case DType::float64: return action(double{});
     case DType::int32: return action(int32_t{});
     case DType::int64: return action(int64_t{});
-    default: return action(bool{});
+    case DType::boolean: return action(bool{});
+    default: refuse("{} is only a storage type. Cast it to {} first.", dtype, arithmetic_type(dtype));
   }
 }
 
-/// Converts `count` values. Floats become integers by truncation, saturating; NaN becomes 0.
+/// Converts `count` values. Floats become integers by truncation, saturating; NaN becomes 0. A 16-bit float
+/// is the nearest to the float32 value, ties to even.
 void convert_elements(const void* from, DType from_dtype, void* to, DType to_dtype, size_t count);
 /// `tensor` in another type, at once even inside a trace; the same tensor if it has that type.
 Tensor converted(const Tensor& tensor, DType dtype);
+inline Tensor widened(const Tensor& tensor) { return converted(tensor, arithmetic_type(tensor.dtype())); }
 
 }  // namespace lamina::detail

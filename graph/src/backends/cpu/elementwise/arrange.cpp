@@ -40,6 +40,7 @@ class Copy {
  public:
   Copy(const Shape& shape, const Walk::Layout& to, const Walk::Layout& from) : walk_(shape, {to, from}, 8) {
     if (to.element_bytes == 1) function_ = copy_strip<uint8_t>;
+    if (to.element_bytes == 2) function_ = copy_strip<uint16_t>;
     if (to.element_bytes == 8) function_ = copy_strip<uint64_t>;
   }
   void run(const KernelArgs& args, size_t input) const { walk_.run(function_, args.outputs[0], args.inputs + input); }

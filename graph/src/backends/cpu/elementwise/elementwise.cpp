@@ -130,24 +130,23 @@ void add_arithmetic(KernelTable& table) {
   add_op<prim::LessEqual>(table, cheap_vector_cycles, []<class T>(T a, T b) { return a <= b; });
 }
 
+/// Highway has vector code for some of these functions only on a part of their domain, so those run as a loop.
+template <class Definition>
+void add_float_function(KernelTable& table, int cost) {
+  table.add<Definition>(DType::float32, [cost](const Definition&, const KernelRequest& request) {
+    if (const StripFunction vectorized = vector_function(Definition::name).run)
+      return plan_strips(request, vectorized, vector_math_cycles);
+    return plan_strips(request, unary_strip<Definition, float>, cost > 1 ? scalar_math_cycles : vector_math_cycles);
+  });
+}
+
 void add_math(KernelTable& table) {
   using std::floating_point;
-  add_op<prim::Sqrt>(table, vector_math_cycles);
-  add_op<prim::Rsqrt>(table, vector_math_cycles);
-  add_op<prim::Exp>(table, vector_math_cycles);
-  add_op<prim::Expm1>(table, vector_math_cycles);
-  add_op<prim::Erf>(table, vector_math_cycles);
-  add_op<prim::Log>(table, vector_math_cycles);
-  add_op<prim::Tanh>(table, vector_math_cycles);
-  add_op<prim::Sigmoid>(table, vector_math_cycles);
-  add_op<prim::Softplus>(table, vector_math_cycles);
+#define LAMINA_ADD(Name, text, cost, ...) add_float_function<prim::Name>(table, cost);
+  LAMINA_FLOAT_FUNCTIONS(LAMINA_ADD)
+#undef LAMINA_ADD
   add_op<prim::Gelu>(table, vector_math_cycles);
   add_op<prim::GeluGrad>(table, vector_math_cycles);
-  // Highway has these only for part of their domain.
-  add_op<prim::Floor>(table, vector_math_cycles, [](floating_point auto x) { return std::floor(x); });
-  add_op<prim::Log1p>(table, scalar_math_cycles, [](floating_point auto x) { return std::log1p(x); });
-  add_op<prim::Sin>(table, scalar_math_cycles, [](floating_point auto x) { return std::sin(x); });
-  add_op<prim::Cos>(table, scalar_math_cycles, [](floating_point auto x) { return std::cos(x); });
   add_op<prim::Power>(table, scalar_math_cycles, []<floating_point T>(T a, T b) { return std::pow(a, b); });
 }
 

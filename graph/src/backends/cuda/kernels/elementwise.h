@@ -101,6 +101,12 @@ inline To truncate(From x) {
   return x >= -static_cast<From>(lowest<To>()) ? -(lowest<To>() + 1) : static_cast<To>(x);
 }
 
+template <class Byte, class From>
+inline Byte truncate_to_byte(From x) {
+  constexpr int low = static_cast<Byte>(-1) < 0 ? -128 : 0;
+  return static_cast<Byte>(minimum(maximum(truncate<int>(x), low), low + 255));
+}
+
 inline Half pack_float16(float x) { return to_float16(x); }
 inline float unpack_float16(Half bits) { return from_float16(bits); }
 inline Half pack_bfloat16(float x) { return is_nan(x) ? 0x7FFF : (bits_of(x) + 0x7FFF + (bits_of(x) >> 16 & 1)) >> 16; }
