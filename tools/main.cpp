@@ -1,18 +1,19 @@
 // The lamina program: it turns flags into calls of the library, and errors into exit statuses.
 
 #include <fmt/format.h>
-#include <lamina/graph/detail/fallbacks.h>
-#include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/compiler.h>
+#include <lamina/graph/internal/cpu.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/plugin.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/io/detail/output_guard.h>
+#include <lamina/io/internal/arrays.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/containers.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/data_parallel.h>
-#include <lamina/training/detail/encoded_arrays.h>
-#include <lamina/training/detail/help.h>
-#include <lamina/training/detail/profile_report.h>
+#include <lamina/training/internal/data.h>
+#include <lamina/training/internal/help.h>
+#include <lamina/training/internal/report.h>
 #include <lamina/training/job.h>
 #include <lamina/training/sources.h>
 #include <lamina/training/summary.h>

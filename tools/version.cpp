@@ -1,8 +1,10 @@
 #include "version.h"
 
-#include <lamina/graph/detail/machine.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/error.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/cpu.h>
+#include <lamina/graph/internal/distributed.h>
 
 namespace lamina::program {
 namespace {

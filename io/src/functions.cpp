@@ -1,7 +1,7 @@
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/json.h>
 #include <lamina/io/functions.h>
 
+#include "configs/json.h"
+#include "containers/files.h"
 #include "containers/input.h"
 
 namespace lamina {

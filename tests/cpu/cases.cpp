@@ -1,6 +1,6 @@
 #include "cases.h"
 
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/ir.h>
 
 namespace lamina::cpu_test {
 

@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/kernel.h>
 #include <lamina/graph/ops.h>
 

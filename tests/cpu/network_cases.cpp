@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/optimizer_steps.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/ops.h>
 
 #include "backends/cpu/conv/skip_zeros.h"

@@ -1,8 +1,8 @@
 #include "oracle.h"
 
 #include <hwy/targets.h>
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/kernel.h>
 
 #include <cmath>

@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/recurrence.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <cmath>
 

@@ -1,7 +1,6 @@
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/network_ops.h>
 
 #include <algorithm>

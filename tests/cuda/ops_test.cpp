@@ -1,7 +1,7 @@
 // Each op against the reference backend.
 
-#include <lamina/graph/detail/context.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <map>
 #include <set>
@@ -216,7 +216,7 @@ TEST_CASE_METHOD(Ops, "cuda casts and moves storage types as the reference backe
   const DType dtype = GENERATE(DType::uint8, DType::int8, DType::float16, DType::bfloat16);
   const Tensor x = tensor({{-300, -1.9, 1.9, 127}, {200, 259, 2051, 65520}});
   const auto body = [&](const Tensors& in) {
-    const Tensor rows = ops::take(in[1], tensor({1, 1, 0}, DType::int32), {.axis = 0});
+    const Tensor rows = ops::gather(in[1], tensor({1, 1, 0}, DType::int32));
     return Tensors{ops::cast(in[0], dtype), ops::transpose(rows), ops::cast(rows, DType::int8),
                    rows + ops::broadcast_to(tensor(3, dtype), {3, 4})};
   };

@@ -1,4 +1,4 @@
-#include <lamina/io/detail/checksum.h>
+#include <lamina/io/internal/containers.h>
 
 #include <array>
 #include <bit>
@@ -178,7 +178,10 @@ TEST_CASE("a graph that version 1 stored with a name packed as hexadecimal keeps
   };
   const std::string today = to_bytes(Computation::trace(Type::tensor({}), doubled));
   std::string body = today.substr(0, today.size() - 4);
-  const std::string as_text = "\4\0\4" "face"s, as_bytes = "\4\1\2\xfa\xce"s;
+  const std::string as_text =
+                        "\4\0\4"
+                        "face"s,
+                    as_bytes = "\4\1\2\xfa\xce"s;
   REQUIRE(body.find(as_text) != std::string::npos);
   while (body.find(as_text) != std::string::npos) body.replace(body.find(as_text), as_text.size(), as_bytes);
   CHECK_THAT(to_bytes(value_from_bytes(with_checksum(body))), Says(as_text));

@@ -1,7 +1,7 @@
 #include <lamina/graph/container.h>
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/kernel.h>
 #include <lamina/graph/streams.h>
 #include <lamina/layers/dense.h>

@@ -1,6 +1,6 @@
-#include <lamina/graph/detail/codec.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/ops.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
 
 #include "../support/catch.h"
 #include "../support/tensors.h"
@@ -11,8 +11,8 @@ namespace {
 using namespace std::string_literals;
 
 TEST_CASE("a config comes back from its bytes, with text and bytes told apart", "[codec]") {
-  const Config config = Config::map({{"list", Config::list({nullptr, true, -3, 0.1, "face"})},
-                                     {"raw", Config::bytes("\0\xfa\xce"s)}});
+  const Config config =
+      Config::map({{"list", Config::list({nullptr, true, -3, 0.1, "face"})}, {"raw", Config::bytes("\0\xfa\xce"s)}});
   const std::string bytes = detail::encoded(config);
   const Config read = detail::decoded_config(bytes);
   CHECK(read == config);

@@ -1,7 +1,6 @@
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/variable.h>
 
 #include <random>

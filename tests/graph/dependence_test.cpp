@@ -1,5 +1,4 @@
-#include <lamina/graph/detail/dependence.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/random.h>
 
 #include "../support/catch.h"

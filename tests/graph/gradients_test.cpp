@@ -1,7 +1,7 @@
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <set>
 

@@ -1,9 +1,9 @@
 // An op's list of planners, fallbacks, and the verifier of lowered graphs.
 
-#include <lamina/graph/detail/fallbacks.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/compiler.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "../support/catch.h"
 #include "compiler/lower.h"

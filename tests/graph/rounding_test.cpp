@@ -1,8 +1,8 @@
-#include <lamina/graph/detail/context.h>
-#include <lamina/graph/detail/half.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <cmath>
 

@@ -47,7 +47,7 @@ TEST_CASE("ops that move values keep a storage type, eagerly and compiled", "[dt
   const DeviceScope device(GENERATE(from_range(devices)));
   const DType dtype = GENERATE(from_range(storage_types));
   const auto move = [](const Tensor& x) {
-    const Tensor rows = ops::take(ops::transpose(x), tensor({2, 0, 4}, DType::int32), {.axis = 0});
+    const Tensor rows = ops::gather(ops::transpose(x), tensor({2, 0, 4}, DType::int32));
     return ops::broadcast_to(ops::reshape(ops::slice(rows, {.axis = 1, .start = 1, .step = 2}), {1, -1}), {2, 9});
   };
   const Tensor whole_numbers = ops::floor(seeded({7, 5}, 1, 0, 127));
@@ -77,7 +77,7 @@ TEST_CASE("a variable keeps a storage type, and a 16-bit one has a gradient of t
   const Variable table(tensor({{1, 2}, {3, 4}}, DType::bfloat16));
   const auto gradient = [&] {
     const GradientTape tape;
-    const Tensor rows = ops::take(table, tensor({1, 1}, DType::int32), {.axis = 0});
+    const Tensor rows = ops::gather(table, tensor({1, 1}, DType::int32));
     return tape.gradient(ops::sum(rows * rows) + ops::sum(table), table);
   };
   const Tensor expected = tensor({{1, 1}, {13, 17}}, DType::bfloat16);

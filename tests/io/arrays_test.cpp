@@ -1,6 +1,6 @@
 #include <hdf5.h>
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/text.h>
 
 #include <cmath>
 #include <numeric>

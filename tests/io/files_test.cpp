@@ -1,4 +1,4 @@
-#include <lamina/io/detail/files.h>
+#include <lamina/io/internal/containers.h>
 #include <sys/resource.h>
 
 #include <csignal>

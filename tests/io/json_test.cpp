@@ -1,4 +1,4 @@
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
 
 #include <cmath>
 

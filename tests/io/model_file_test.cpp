@@ -1,4 +1,4 @@
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/io/yaml.h>
 
 #include <future>

@@ -1,6 +1,5 @@
-#include <lamina/io/detail/columns.h>
-#include <lamina/io/detail/csv_writer.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/tables.h>
+#include <lamina/io/internal/text.h>
 
 #include <cmath>
 #include <random>

@@ -1,5 +1,4 @@
-#include <lamina/io/detail/json.h>
-#include <lamina/io/detail/override.h>
+#include <lamina/io/internal/configs.h>
 #include <lamina/io/yaml.h>
 
 #include <algorithm>

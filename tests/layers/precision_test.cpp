@@ -1,12 +1,12 @@
 // Layers under the mixed policies.
 
-#include <lamina/graph/detail/logits.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/dense.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include "../support/catch.h"
 #include "../support/lambda_layer.h"

@@ -1,9 +1,9 @@
 // Convolutions, pools and picture layers, where the conformance cases do not reach: open lengths, training, refusals.
 
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/augmentation.h>
 #include <lamina/layers/preprocessing.h>

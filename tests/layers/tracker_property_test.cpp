@@ -1,10 +1,10 @@
 // Random nests of stateful layers, calls, branches and loops.
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/dropout.h>
 #include <lamina/layers/normalization.h>
 

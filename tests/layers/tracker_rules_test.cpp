@@ -1,8 +1,8 @@
 // One test for each rule of the update tracker.
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "../support/catch.h"
 #include "../support/center.h"

@@ -2,7 +2,7 @@
 
 #include <lamina/io/yaml.h>
 #include <lamina/layers/core.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/internal/core.h>
 #include <lamina/layers/lookup.h>
 #include <lamina/layers/merging.h>
 #include <lamina/training/model.h>

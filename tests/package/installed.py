@@ -150,7 +150,7 @@ class Installed(unittest.TestCase):
     def test_the_headers_include_only_each_other_and_the_standard_library(self):
         installed = {str(path.relative_to(self.includedir)) for path in self.includedir.rglob("*.h")}
         written = {str(path).split("/include/")[-1] for path in checkout.glob("*/include/lamina/**/*.h")}
-        self.assertLessEqual({name for name in written if "/detail/" not in name}, installed)
+        self.assertLessEqual({name for name in written if not re.search("/(detail|internal)/", name)}, installed)
         for name in installed:
             for included in re.findall(r'#\s*include\s*[<"](.*)[>"]', (self.includedir / name).read_text()):
                 self.assertTrue(included in installed or re.fullmatch("[a-z_]+", included), f"{name}: {included}")

@@ -2,7 +2,7 @@
 
 #include <lamina/graph/ops.h>
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
 
 #include <filesystem>
 

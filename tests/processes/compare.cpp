@@ -1,6 +1,6 @@
 #include "compare.h"
 
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 
 #include <algorithm>
 

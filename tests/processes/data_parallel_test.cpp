@@ -1,6 +1,6 @@
 // On three ranks, 25 rows in batches of 8 give shares of 3, 3 and 2, and a last batch that only the first has a row of.
 
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 #include <unistd.h>
 
 #include <csignal>

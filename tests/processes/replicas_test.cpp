@@ -1,7 +1,6 @@
 // What one replica of a step sends. On three ranks, the batch [1, 2, 3, 4] has the shares [1, 2], [3] and [4].
 
-#include <lamina/graph/detail/replicas.h>
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 
 #include <random>
 

@@ -2,7 +2,7 @@
 
 #include <lamina/federated/remote.h>
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/processes.h>
 #include <lamina/graph/variable.h>
 #include <unistd.h>

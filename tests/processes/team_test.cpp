@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/team.h>
 #include <lamina/graph/error.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/processes.h>
 
 #include "support/catch.h"

@@ -1,9 +1,9 @@
 // Gradient cases for calls, branches, loops, recomputation and custom gradients.
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/recurrence.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ops.h>
 
 #include "gradient_cases.h"
 

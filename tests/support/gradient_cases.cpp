@@ -1,8 +1,7 @@
 #include "gradient_cases.h"
 
 #include <lamina/graph/conv_ops.h>
-#include <lamina/graph/detail/gelu.h>
-#include <lamina/graph/detail/picture_ops.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/network_ops.h>
 #include <lamina/graph/op.h>
 #include <lamina/graph/ops.h>

@@ -1,9 +1,9 @@
 #include "core/optimizers/loss_scale.h"
 
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/dense.h>
 #include <lamina/training/trainer.h>

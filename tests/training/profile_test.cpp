@@ -1,12 +1,13 @@
 // train --profile. Times differ from run to run, so only what they must add up to is checked.
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/recurrence.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/functions.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/kernel.h>
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/training/detail/profile_report.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/training/internal/report.h>
 #include <lamina/training/model.h>
 
 #include <map>

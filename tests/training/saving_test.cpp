@@ -1,6 +1,6 @@
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
 #include <lamina/layers/lookup.h>

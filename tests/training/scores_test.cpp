@@ -3,7 +3,7 @@
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
 #include <lamina/layers/dense.h>
 #include <lamina/training/confusion_metrics.h>
 #include <lamina/training/trainer.h>

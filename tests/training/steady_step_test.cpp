@@ -1,6 +1,6 @@
 // What speed must not cost: steps that allocate, or results that depend on the threads.
 
-#include <lamina/graph/detail/profile.h>
+#include <lamina/graph/internal/compiler.h>
 #include <lamina/graph/random.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/model.h>

@@ -6,7 +6,7 @@
 #include <lamina/graph/random.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/layer.h>
-#include <lamina/training/detail/profile_report.h>
+#include <lamina/training/internal/report.h>
 
 #include "harness.h"
 

@@ -1,7 +1,7 @@
 // Times a Predictor on random inputs. For each batch size it prints that and the median milliseconds of a call.
 
 #include <lamina/graph/random.h>
-#include <lamina/training/detail/profile_report.h>
+#include <lamina/training/internal/report.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>
 

@@ -1,10 +1,9 @@
 // libFuzzer's entry to the readers that lamina implements itself. $LAMINA_READER picks one. A reader may refuse its
 // input with an InputError; any other exception, a sanitizer's report or a broken round trip is a finding.
 
-#include <lamina/io/detail/columns.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/io/detail/override.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/tables.h>
+#include <lamina/io/internal/text.h>
 #include <lamina/io/yaml.h>
 
 #include <cstdlib>

@@ -1,7 +1,8 @@
 """Finds the public API: public_api.py --help.
 
-The public headers are those outside `detail/`, and what they include. A symbol is public if they declare it, or
-define its class. Inline functions and templates are left out, since a user's compiler makes its own copies.
+The public headers are those outside `detail/` and `internal/`, and what they include. A symbol is public if they
+declare it, or define its class. Inline functions and templates are left out, since a user's compiler makes
+its own copies.
 """
 
 import argparse
@@ -89,7 +90,7 @@ def output_of(command: list[str], given: str | None = None) -> str:
 def preprocess(compiler: list[str], roots: list[Path]) -> tuple[set[Path], str]:
     """The public headers, and their code with macros expanded."""
     entries = [path.relative_to(root) for root in roots for path in sorted(root.rglob("*.h"))]
-    source = "".join(f"#include <{entry}>\n" for entry in entries if "detail" not in entry.parts)
+    source = "".join(f"#include <{entry}>\n" for entry in entries if not {"detail", "internal"} & set(entry.parts))
     text = output_of([*compiler, "-std=c++20", "-E", *(f"-I{root}" for root in roots), "-xc++", "-"], source)
     headers, code = set(), []
     _, *parts = re.split(r'^# \d+ "(.*)".*$', text, flags=re.M)

@@ -1,12 +1,11 @@
 #include "autodiff/backprop.h"
 
-#include <lamina/graph/detail/trace.h>
-
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "ir/tensor_state.h"
+#include "ir/trace.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/pass_through.h"
@@ -83,7 +82,8 @@ void check_derivatives(const Node& node, const char* kind, const Tensors& deriva
           node.op->name(), derivatives.size(), values.size());
   for (size_t i = 0; i < derivatives.size(); ++i) {
     if (!derivatives[i].defined() || !is_floating(values[i].dtype())) continue;
-    require(arithmetic_type(derivatives[i].dtype()) == arithmetic_type(values[i].dtype()) && compatible(derivatives[i].shape(), values[i].shape()),
+    require(arithmetic_type(derivatives[i].dtype()) == arithmetic_type(values[i].dtype()) &&
+                compatible(derivatives[i].shape(), values[i].shape()),
             "tensor {} of the {} of '{}' must be {}, got {}.", i, kind, node.op->name(), values[i].spec(),
             derivatives[i].spec());
   }

@@ -3,12 +3,11 @@
 // Both modes work on recorded nodes, those that `nodes` has now, and record more. Undefined stands for zero, in what
 // they take and in what they give.
 
-#include <lamina/graph/detail/graph.h>
-
 #include <deque>
 
 #include "autodiff/sparse.h"
 #include "base/lists.h"
+#include "ir/graph.h"
 #include "ops/undefined.h"
 
 namespace lamina::detail {

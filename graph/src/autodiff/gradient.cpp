@@ -1,7 +1,7 @@
-#include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/gradient.h>
 
 #include "autodiff/backprop.h"
+#include "ir/state_ops.h"
 
 namespace lamina {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/graph.h>
+#include "ir/graph.h"
 
 namespace lamina::detail {
 

@@ -1,7 +1,8 @@
-#include <lamina/graph/detail/storage_types.h>
 #include <lamina/graph/error.h>
 
 #include <array>
+
+#include "base/storage_types.h"
 
 namespace lamina {
 namespace {

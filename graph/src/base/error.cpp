@@ -1,7 +1,8 @@
-#include <lamina/graph/detail/follower.h>
 #include <lamina/graph/error.h>
 
 #include <cstdio>
+
+#include "base/follower.h"
 
 namespace lamina {
 namespace {

@@ -1,13 +1,13 @@
 #include "base/launch.h"
 
-#include <lamina/graph/detail/machine.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <sstream>
+
+#include "base/machine.h"
 
 namespace lamina {
 namespace {

@@ -126,6 +126,8 @@ void read_rows(const OptionsType& type, void* options, const Config& arguments, 
 
   for_each_row(type, options, [&](const char* name, void* value, const RowType& row_type, Notes notes) {
     const Config* given = arguments.find(name);
+    require(row_type.read != nullptr, "the type of the option '{}' needs a `from_config` member, or a `read_value`.",
+            name);
     try {
       if (given != nullptr) row_type.read(*given, value);
     } catch (Error& error) {

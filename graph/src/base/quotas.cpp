@@ -1,6 +1,5 @@
 #include "base/quotas.h"
 
-#include <lamina/graph/detail/machine.h>
 #include <sys/resource.h>
 #include <tbb/info.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "base/launch.h"
+#include "base/machine.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,13 +2,13 @@
 
 // A backend with memory of its own. Its kernels get that memory's addresses, and only queue their work.
 
-#include <lamina/graph/detail/graph.h>
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/kernel.h>
 
 #include <span>
 
 #include "ir/device_memory.h"
+#include "ir/graph.h"
+#include "ir/storage.h"
 
 namespace lamina::detail {
 

@@ -1,10 +1,9 @@
 #include "compiler/arena_allocator.h"
 
-#include <lamina/graph/detail/storage.h>
-
 #include <algorithm>
 
 #include "base/whole_numbers.h"
+#include "ir/storage.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,8 +1,8 @@
-#include <lamina/graph/detail/context.h>
 #include <lamina/graph/device.h>
 
 #include "compiler/backend.h"
 #include "compiler/kernel_registry.h"
+#include "ir/context.h"
 
 namespace lamina {
 namespace {

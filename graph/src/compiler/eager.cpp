@@ -1,13 +1,13 @@
 #include "compiler/eager.h"
 
-#include <lamina/graph/detail/context.h>
-#include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/device.h>
 
 #include "base/cancellation.h"
 #include "compiler/executable.h"
 #include "compiler/kernel_registry.h"
+#include "ir/context.h"
 #include "ir/device_tensor.h"
+#include "ir/state_ops.h"
 #include "ir/variable_state.h"
 #include "ops/pass_through.h"
 

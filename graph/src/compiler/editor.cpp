@@ -1,9 +1,9 @@
 #include "compiler/editor.h"
 
-#include <lamina/graph/detail/trace.h>
-
 #include <algorithm>
 #include <queue>
+
+#include "ir/trace.h"
 
 namespace lamina::detail {
 namespace {

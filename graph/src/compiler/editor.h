@@ -1,10 +1,10 @@
 #pragma once
 
-#include <lamina/graph/detail/graph.h>
-
 #include <deque>
 #include <unordered_map>
 #include <vector>
+
+#include "ir/graph.h"
 
 namespace lamina::detail {
 

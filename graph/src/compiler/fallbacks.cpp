@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/fallbacks.h>
+#include "compiler/fallbacks.h"
 
 #include <algorithm>
 

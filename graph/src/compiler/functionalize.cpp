@@ -1,10 +1,9 @@
 #include "compiler/functionalize.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/state_ops.h>
-
 #include <map>
 
+#include "ir/replay.h"
+#include "ir/state_ops.h"
 #include "ir/variable_state.h"
 #include "ops/pass_through.h"
 

@@ -1,7 +1,5 @@
 #include "compiler/lower.h"
 
-#include <lamina/graph/detail/context.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 
 #include <algorithm>
@@ -11,7 +9,9 @@
 #include "compiler/simplify.h"
 #include "compiler/specialize.h"
 #include "compiler/verify.h"
+#include "ir/context.h"
 #include "ir/host_kernel.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 

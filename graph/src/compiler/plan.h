@@ -1,11 +1,11 @@
 #pragma once
 
-#include <lamina/graph/detail/graph.h>
 #include <lamina/graph/kernel.h>
 
 #include <span>
 
 #include "compiler/accelerator.h"
+#include "ir/graph.h"
 
 namespace lamina::detail {
 

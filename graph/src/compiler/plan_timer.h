@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/profile.h>
+#include "compiler/profile.h"
 
 namespace lamina::detail {
 

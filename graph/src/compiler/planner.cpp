@@ -1,13 +1,12 @@
-#include <lamina/graph/detail/fallbacks.h>
-#include <lamina/graph/detail/storage.h>
-
 #include <algorithm>
 #include <deque>
 #include <unordered_map>
 
 #include "compiler/arena_allocator.h"
+#include "compiler/fallbacks.h"
 #include "compiler/kernel_registry.h"
 #include "compiler/plan.h"
+#include "ir/storage.h"
 #include "ir/tensor_state.h"
 #include "ops/pass_through.h"
 

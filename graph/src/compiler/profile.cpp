@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/profile.h>
+#include "compiler/profile.h"
 
 #include <algorithm>
 #include <chrono>

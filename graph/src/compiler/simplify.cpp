@@ -75,10 +75,8 @@ void drop_widening(GraphEditor& editor, const Node& node) {
 }
 
 constexpr std::array rules = {
-    RewriteRule{"merge_reshapes", merge_reshapes},
-    RewriteRule{"drop_broadcast", drop_broadcast},
-    RewriteRule{"drop_times_one", drop_times_one},
-    RewriteRule{"fold_transposes", fold_transposes},
+    RewriteRule{"merge_reshapes", merge_reshapes}, RewriteRule{"drop_broadcast", drop_broadcast},
+    RewriteRule{"drop_times_one", drop_times_one}, RewriteRule{"fold_transposes", fold_transposes},
     RewriteRule{"drop_widening", drop_widening},
 };
 

@@ -1,13 +1,12 @@
 #include "compiler/specialize.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
-
 #include <algorithm>
 
 #include "compiler/eager.h"
 #include "ir/host_kernel.h"
+#include "ir/replay.h"
+#include "ir/storage.h"
+#include "ir/trace.h"
 #include "ops/pass_through.h"
 
 namespace lamina::detail {

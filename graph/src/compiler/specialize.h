@@ -1,8 +1,8 @@
 #pragma once
 
-#include <lamina/graph/detail/graph.h>
-
 #include <functional>
+
+#include "ir/graph.h"
 
 namespace lamina::detail {
 

@@ -1,12 +1,11 @@
 #include "distributed/bucket.h"
 
-#include <lamina/graph/detail/replicas.h>
-
 #include <atomic>
 #include <map>
 
 #include "base/lists.h"
 #include "compiler/accelerator.h"
+#include "distributed/replicas.h"
 #include "distributed/transfer.h"
 #include "ir/host_kernel.h"
 

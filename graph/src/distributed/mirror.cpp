@@ -1,15 +1,14 @@
 #include "distributed/mirror.h"
 
-#include <lamina/graph/detail/dependence.h>
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/state_ops.h>
-
 #include <cmath>
 
 #include "distributed/combine.h"
 #include "functions/bodies/call.h"
 #include "functions/control/cond.h"
 #include "functions/control/loop.h"
+#include "ir/dependence.h"
+#include "ir/replay.h"
+#include "ir/state_ops.h"
 
 namespace lamina::detail {
 namespace {

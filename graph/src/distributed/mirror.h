@@ -1,7 +1,8 @@
 #pragma once
 
-#include <lamina/graph/detail/graph.h>
 #include <lamina/graph/variable.h>
+
+#include "ir/graph.h"
 
 namespace lamina::detail {
 

@@ -1,13 +1,14 @@
 #include "distributed/mpi.h"
 
 #include <dlfcn.h>
-#include <lamina/graph/detail/machine.h>
 #include <lamina/graph/error.h>
 
 #include <atomic>
 #include <cstdlib>
 
 #include "base/launch.h"
+#include "base/machine.h"
+#include "distributed/team.h"
 
 namespace lamina::mpi {
 namespace {

@@ -1,14 +1,13 @@
 #include "distributed/overlap.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
-
 #include <algorithm>
 #include <map>
 #include <queue>
 
 #include "distributed/bucket.h"
 #include "distributed/combine.h"
+#include "ir/replay.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 namespace {

@@ -3,11 +3,10 @@
 
 #include "distributed/remote_runner.h"
 
-#include <lamina/graph/detail/codec.h>
-
 #include <utility>
 
 #include "functions/stored_values.h"
+#include "ir/codec.h"
 #include "ir/variable_state.h"
 
 namespace lamina::detail {

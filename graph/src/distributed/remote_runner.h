@@ -2,8 +2,7 @@
 
 // A serving rank as the target of runners and of `reset`.
 
-#include <lamina/graph/detail/requests.h>
-
+#include "distributed/requests.h"
 #include "functions/call_target.h"
 
 namespace lamina::detail {

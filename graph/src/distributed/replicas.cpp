@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/replicas.h>
+#include "distributed/replicas.h"
 
 #include "distributed/combine.h"
 #include "distributed/mirror.h"

@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/requests.h>
-#include <lamina/graph/detail/team.h>
+#include "distributed/requests.h"
+
 #include <lamina/graph/processes.h>
 
 #include <cstdlib>
@@ -7,6 +7,7 @@
 #include "base/cancellation.h"
 #include "distributed/remote_runner.h"
 #include "distributed/server.h"
+#include "distributed/team.h"
 
 namespace lamina::detail {
 namespace {

@@ -22,7 +22,8 @@ Variable shared_variable(const Config& description) {
   const std::lock_guard lock(state->mutex);
   const Config* value = description.find("value");
   const bool stays_empty = value == nullptr && !state->has_value();
-  Variable variable(value != nullptr ? decoded_tensors(value->as_bytes()).at(0) : allocate_tensor(fresh->spec), options);
+  Variable variable(value != nullptr ? decoded_tensors(value->as_bytes()).at(0) : allocate_tensor(fresh->spec),
+                    options);
   --state->makings;
   if (stays_empty) state->release();
   return variable;
@@ -116,7 +117,8 @@ class RunnerService {
     std::unique_lock lock(mutex_);
     const BodyPtr function = functions_.at({caller, request.at("name").as_text()});
     lock.unlock();
-    return Config::bytes(encoded(runner_of(request).run(call_function, function, decoded_tensors(request.at("arguments").as_bytes()))));
+    return Config::bytes(
+        encoded(runner_of(request).run(call_function, function, decoded_tensors(request.at("arguments").as_bytes()))));
   }
 
   static bool reset_here(const Config& request) {

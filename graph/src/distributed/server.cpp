@@ -1,6 +1,5 @@
 #include "distributed/server.h"
 
-#include <lamina/graph/detail/codec.h>
 #include <lamina/graph/container.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/processes.h>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "base/cancellation.h"
+#include "ir/codec.h"
 
 namespace lamina::detail {
 namespace {

@@ -2,12 +2,11 @@
 
 // One rank's side of a `serve_requests`: it answers the requests that come, and matches answers to its own.
 
-#include <lamina/graph/detail/requests.h>
-
 #include <atomic>
 #include <list>
 
 #include "distributed/post.h"
+#include "distributed/requests.h"
 
 namespace lamina::detail {
 

@@ -1,6 +1,5 @@
 #include "distributed/session.h"
 
-#include <lamina/graph/detail/team.h>
 #include <lamina/graph/error.h>
 #include <lamina/graph/processes.h>
 
@@ -11,6 +10,7 @@
 
 #include "compiler/plan.h"
 #include "distributed/notices.h"
+#include "distributed/team.h"
 
 namespace lamina::detail {
 namespace {

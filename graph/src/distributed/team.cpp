@@ -1,4 +1,5 @@
-#include <lamina/graph/detail/team.h>
+#include "distributed/team.h"
+
 #include <lamina/graph/processes.h>
 
 #include "distributed/session.h"

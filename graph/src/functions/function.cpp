@@ -1,4 +1,3 @@
-#include <lamina/graph/detail/context.h>
 #include <lamina/graph/function.h>
 
 #include "autodiff/gradient_registry.h"
@@ -6,6 +5,7 @@
 #include "base/cancellation.h"
 #include "functions/bodies/call.h"
 #include "functions/call_target.h"
+#include "ir/context.h"
 #include "ir/variable_state.h"
 
 namespace lamina::detail {

@@ -1,12 +1,13 @@
-#include <lamina/graph/detail/profile.h>
-#include <lamina/graph/detail/trace.h>
+#include "functions/operation_count.h"
 
 #include <algorithm>
 #include <array>
 
+#include "compiler/profile.h"
 #include "compiler/specialize.h"
 #include "functions/control/loop.h"
 #include "functions/control/sparse_step.h"
+#include "ir/trace.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 

@@ -1,18 +1,18 @@
 // Every op enters here. Outside a trace it runs at once, which takes all the rooms below, so this function is the one
 // that lower rooms declare and call, and a higher one defines.
 
-#include <lamina/graph/detail/context.h>
-#include <lamina/graph/detail/derivation.h>
-#include <lamina/graph/detail/sketch.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/ops.h>
 
 #include "autodiff/gradient_registry.h"
 #include "compiler/eager.h"
 #include "functions/bodies/call.h"
+#include "ir/context.h"
+#include "ir/derivation.h"
 #include "ir/device_tensor.h"
+#include "ir/sketch.h"
 #include "ir/tensor_state.h"
+#include "ir/trace.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/round_to.h"

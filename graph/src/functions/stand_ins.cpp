@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/stand_ins.h>
+#include "functions/stand_ins.h"
 
 #include <algorithm>
 

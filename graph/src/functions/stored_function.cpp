@@ -1,8 +1,6 @@
 // A function as a Config: a table of variables, and a table of functions in which each comes after those that it uses.
 // A function's values are numbered in the order of their making. docs/functions.md gives the format.
 
-#include <lamina/graph/detail/replay.h>
-
 #include "functions/bodies/call.h"
 #include "functions/bodies/custom_gradient.h"
 #include "functions/control/cond.h"
@@ -10,6 +8,7 @@
 #include "functions/control/sparse_step.h"
 #include "functions/control/while_gradient.h"
 #include "functions/stored_values.h"
+#include "ir/replay.h"
 
 namespace lamina {
 namespace detail {

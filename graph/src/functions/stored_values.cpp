@@ -1,9 +1,8 @@
 #include "functions/stored_values.h"
 
-#include <lamina/graph/detail/codec.h>
-
 #include <array>
 
+#include "ir/codec.h"
 #include "ir/variable_state.h"
 
 namespace lamina::detail {

@@ -2,8 +2,9 @@
 
 // The parts of a stored function that stand alone.
 
-#include <lamina/graph/detail/graph.h>
 #include <lamina/graph/variable.h>
+
+#include "ir/graph.h"
 
 namespace lamina::detail {
 

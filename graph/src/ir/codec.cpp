@@ -1,7 +1,8 @@
-#include <lamina/graph/detail/codec.h>
-#include <lamina/graph/detail/storage.h>
+#include "ir/codec.h"
 
 #include <bit>
+
+#include "ir/storage.h"
 
 namespace lamina::detail {
 namespace {

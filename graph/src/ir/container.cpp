@@ -1,9 +1,8 @@
-#include <lamina/graph/detail/context.h>
-
 #include <algorithm>
 #include <map>
 #include <utility>
 
+#include "ir/context.h"
 #include "ir/resource.h"
 
 namespace lamina {

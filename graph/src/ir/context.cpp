@@ -1,8 +1,10 @@
-#include <lamina/graph/detail/context.h>
-#include <lamina/graph/detail/trace.h>
+#include "ir/context.h"
+
 #include <lamina/graph/device.h>
 
 #include <atomic>
+
+#include "ir/trace.h"
 
 namespace lamina {
 namespace {

@@ -1,10 +1,10 @@
 // Elements from one dtype to another.
 
-#include <lamina/graph/detail/half.h>
-#include <lamina/graph/detail/storage.h>
-
 #include <cmath>
 #include <limits>
+
+#include "base/half.h"
+#include "ir/storage.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,5 +1,6 @@
-#include <lamina/graph/detail/dependence.h>
-#include <lamina/graph/detail/state_ops.h>
+#include "ir/dependence.h"
+
+#include "ir/state_ops.h"
 
 namespace lamina::detail {
 

@@ -1,11 +1,11 @@
-#include <lamina/graph/detail/derivation.h>
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/sketch.h>
-#include <lamina/graph/detail/trace.h>
+#include "ir/derivation.h"
 
 #include <algorithm>
 
+#include "base/first_defaults.h"
+#include "ir/sketch.h"
 #include "ir/tensor_state.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 

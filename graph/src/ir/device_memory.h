@@ -1,8 +1,8 @@
 #pragma once
 
-#include <lamina/graph/detail/storage.h>
-
 #include <string>
+
+#include "ir/storage.h"
 
 namespace lamina::detail {
 

@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/graph.h>
+#include "ir/graph.h"
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/late_value.h>
+#include "ir/late_value.h"
 
 #include "ir/variable_state.h"
 

@@ -1,5 +1,6 @@
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
+#include "ir/replay.h"
+
+#include "ir/trace.h"
 
 namespace lamina::detail {
 

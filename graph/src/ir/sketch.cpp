@@ -1,9 +1,9 @@
-#include <lamina/graph/detail/sketch.h>
-#include <lamina/graph/detail/trace.h>
+#include "ir/sketch.h"
 
 #include <algorithm>
 
 #include "ir/tensor_state.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 

@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/placeholders.h>
-#include <lamina/graph/detail/storage.h>
+#include "ir/storage.h"
+
 #include <lamina/graph/error.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
@@ -12,6 +12,7 @@
 
 #include "base/quotas.h"
 #include "ir/device_tensor.h"
+#include "ir/placeholders.h"
 #include "ir/tensor_state.h"
 
 namespace lamina::detail {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <lamina/graph/detail/storage.h>
-
 #include <mutex>
 #include <string_view>
+
+#include "ir/storage.h"
 
 namespace lamina::detail {
 

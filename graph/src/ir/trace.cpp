@@ -1,8 +1,8 @@
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
+#include "ir/trace.h"
 
 #include <algorithm>
 
+#include "ir/replay.h"
 #include "ir/tensor_state.h"
 
 namespace lamina::detail {

@@ -1,8 +1,8 @@
-#include <lamina/graph/detail/state_ops.h>
-#include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/variable.h>
 
+#include "ir/state_ops.h"
 #include "ir/variable_state.h"
+#include "ir/weight_path.h"
 
 namespace lamina {
 namespace {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/variable.h>
 
 #include "ir/device_memory.h"
 #include "ir/resource.h"
+#include "ir/storage.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 

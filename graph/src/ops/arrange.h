@@ -2,8 +2,9 @@
 
 // Ops that move values of any type without changing them. Axes are counted from the front.
 
-#include <lamina/graph/detail/not_found.h>
 #include <lamina/graph/op.h>
+
+#include "ops/composites.h"
 
 namespace lamina::prim {
 

@@ -1,12 +1,12 @@
 // The public functions that make and arrange tensors.
 
-#include <lamina/graph/detail/scatter.h>
 #include <lamina/graph/network_ops.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "ops/arrange.h"
+#include "ops/composites.h"
 #include "ops/promote.h"
 
 namespace lamina::ops {

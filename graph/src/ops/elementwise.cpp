@@ -1,11 +1,11 @@
 #include "ops/elementwise.h"
 
-#include <lamina/graph/detail/elementwise_facts.h>
 #include <lamina/graph/ops.h>
 
 #include <map>
 
 #include "ops/checks.h"
+#include "ops/elementwise_facts.h"
 #include "ops/reduce.h"
 
 namespace lamina::prim {
@@ -71,14 +71,13 @@ Tensors Abs::vjp(const Backward& backward) { return {backward.dy() * ops::sign(b
 Tensors Sign::vjp(const Backward& /*backward*/) { return {}; }
 Tensors Relu::vjp(const Backward& backward) { return record(ReluGrad{}, {backward.y(), backward.dy()}); }
 
-#define LAMINA_DEFINE(Name, text, cost, low, high, formula, gradient)                            \
-  Tensors Name::vjp(const Backward& backward) {                                                  \
-    [[maybe_unused]] const Tensor &x = backward.x(), &y = backward.y(), &dy = backward.dy();     \
-    return {gradient};                                                                           \
+#define LAMINA_DEFINE(Name, text, cost, low, high, formula, gradient)                        \
+  Tensors Name::vjp(const Backward& backward) {                                              \
+    [[maybe_unused]] const Tensor &x = backward.x(), &y = backward.y(), &dy = backward.dy(); \
+    return {gradient};                                                                       \
   }
 LAMINA_FLOAT_FUNCTIONS(LAMINA_DEFINE)
 #undef LAMINA_DEFINE
-
 
 Tensors Add::vjp(const Backward& backward) {
   const auto same = [&] { return backward.dy(); };
@@ -137,7 +136,11 @@ const ElementwiseFacts* elementwise_facts(const Op& op) {
 #define LAMINA_ARITHMETIC_FACTS(Name, Base, text, cost) {Name::name, {cost}},
 #define LAMINA_FUNCTION_FACTS(Name, text, cost, low, high, ...) {Name::name, {cost, low, high}},
   static const std::map<std::string_view, ElementwiseFacts> all = {
-      {Equal::name, {}}, {Less::name, {}}, {LessEqual::name, {}}, {Where::name, {}}, {Cast::name, {}},
+      {Equal::name, {}},
+      {Less::name, {}},
+      {LessEqual::name, {}},
+      {Where::name, {}},
+      {Cast::name, {}},
       LAMINA_ARITHMETIC_OPS(LAMINA_ARITHMETIC_FACTS) LAMINA_FLOAT_FUNCTIONS(LAMINA_FUNCTION_FACTS)};
 #undef LAMINA_ARITHMETIC_FACTS
 #undef LAMINA_FUNCTION_FACTS

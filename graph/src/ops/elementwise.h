@@ -33,20 +33,20 @@ struct Comparison : Pure {
   static Spec infer(const Specs& inputs);
 };
 
-// ROW(struct, base, name, cost). On bool, maximum and minimum are `or` and `and`. relu_grad is (y, dy) -> y <= 0 ? 0 : dy,
-// where y is relu's output. The cost is that of `ElementwiseFacts`.
-#define LAMINA_ARITHMETIC_OPS(ROW)       \
-  ROW(Negative, Unary, negative, 1)      \
-  ROW(Abs, Unary, abs, 1)                \
-  ROW(Sign, Unary, sign, 1)              \
-  ROW(Relu, Unary, relu, 1)              \
-  ROW(Add, Binary, add, 1)               \
-  ROW(Subtract, Binary, subtract, 1)     \
-  ROW(Multiply, Binary, multiply, 1)     \
-  ROW(Maximum, Binary, maximum, 1)       \
-  ROW(Minimum, Binary, minimum, 1)       \
-  ROW(Divide, FloatBinary, divide, 8)    \
-  ROW(Power, FloatBinary, power, 70)     \
+// ROW(struct, base, name, cost). On bool, maximum and minimum are `or` and `and`. relu_grad is (y, dy) -> y <= 0 ? 0 :
+// dy, where y is relu's output. The cost is that of `ElementwiseFacts`.
+#define LAMINA_ARITHMETIC_OPS(ROW)    \
+  ROW(Negative, Unary, negative, 1)   \
+  ROW(Abs, Unary, abs, 1)             \
+  ROW(Sign, Unary, sign, 1)           \
+  ROW(Relu, Unary, relu, 1)           \
+  ROW(Add, Binary, add, 1)            \
+  ROW(Subtract, Binary, subtract, 1)  \
+  ROW(Multiply, Binary, multiply, 1)  \
+  ROW(Maximum, Binary, maximum, 1)    \
+  ROW(Minimum, Binary, minimum, 1)    \
+  ROW(Divide, FloatBinary, divide, 8) \
+  ROW(Power, FloatBinary, power, 70)  \
   ROW(ReluGrad, FloatBinary, relu_grad, 1)
 
 #define LAMINA_DECLARE(Name, Base, text, cost)    \

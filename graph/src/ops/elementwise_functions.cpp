@@ -1,8 +1,8 @@
 // The public face of the elementwise ops: promotion, and the functions that are composed of others.
 
-#include <lamina/graph/detail/logits.h>
 #include <lamina/graph/network_ops.h>
 
+#include "ops/composites.h"
 #include "ops/elementwise.h"
 #include "ops/promote.h"
 

@@ -6,7 +6,8 @@
 #include <cmath>
 #include <numbers>
 
-// ROW(struct, name, cost, least value, greatest value, the value at the number x, the gradient from the tensors x, y, dy)
+// ROW(struct, name, cost, least value, greatest value, the value at the number x, the gradient from the tensors x, y,
+// dy)
 // clang-format off
 #define LAMINA_FLOAT_FUNCTIONS(ROW) \
   ROW(Floor, floor, 1, -HUGE_VAL, HUGE_VAL, std::floor(x), Tensor()) \

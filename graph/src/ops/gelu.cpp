@@ -1,10 +1,10 @@
 #include "ops/gelu.h"
 
-#include <lamina/graph/detail/gelu.h>
 #include <lamina/graph/network_ops.h>
 
 #include <numbers>
 
+#include "ops/composites.h"
 #include "ops/promote.h"
 
 namespace lamina {

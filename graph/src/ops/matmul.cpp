@@ -1,9 +1,8 @@
 #include "ops/matmul.h"
 
-#include <lamina/graph/detail/sparse_rows.h>
-
 #include "ir/tensor_state.h"
 #include "ops/checks.h"
+#include "ops/composites.h"
 #include "ops/promote.h"
 
 namespace lamina {

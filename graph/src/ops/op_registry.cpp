@@ -1,6 +1,3 @@
-#include <lamina/graph/detail/optimizer_steps.h>
-#include <lamina/graph/detail/recurrence.h>
-
 #include "ops/arrange.h"
 #include "ops/attention.h"
 #include "ops/batch_norm.h"
@@ -9,10 +6,12 @@
 #include "ops/gelu.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
+#include "ops/optimizer_steps.h"
 #include "ops/pass_through.h"
 #include "ops/picture.h"
 #include "ops/pool.h"
 #include "ops/random.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/round_to.h"
 #include "ops/softmax.h"

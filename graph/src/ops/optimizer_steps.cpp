@@ -1,4 +1,5 @@
-#include <lamina/graph/detail/optimizer_steps.h>
+#include "ops/optimizer_steps.h"
+
 #include <lamina/graph/ops.h>
 
 #include "ops/checks.h"

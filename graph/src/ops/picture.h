@@ -2,11 +2,11 @@
 
 // The gradients of Resize and Warp, and the geometry that all their kernels share.
 
-#include <lamina/graph/detail/picture_ops.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
+
+#include "ops/picture_ops.h"
 
 namespace lamina::prim {
 

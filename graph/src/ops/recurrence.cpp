@@ -1,5 +1,6 @@
+#include "ops/recurrence.h"
+
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/recurrence.h>
 
 #include "ops/arrange.h"
 #include "ops/checks.h"

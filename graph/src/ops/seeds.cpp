@@ -1,12 +1,12 @@
 #include "ops/seeds.h"
 
-#include <lamina/graph/detail/context.h>
 #include <lamina/graph/random.h>
 
 #include <mutex>
 #include <numbers>
 #include <random>
 
+#include "ir/context.h"
 #include "ops/philox.h"
 #include "ops/random.h"
 

@@ -1,8 +1,7 @@
 #include "ops/softmax.h"
 
-#include <lamina/graph/detail/logits.h>
-
 #include "ops/checks.h"
+#include "ops/composites.h"
 #include "ops/promote.h"
 
 namespace lamina {

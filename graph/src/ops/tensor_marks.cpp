@@ -1,9 +1,8 @@
 // What a tensor carries beside its values: its mask, and the logits that it was made from.
 
-#include <lamina/graph/detail/logits.h>
-
 #include "ir/tensor_state.h"
 #include "ops/arrange.h"
+#include "ops/composites.h"
 
 namespace lamina {
 

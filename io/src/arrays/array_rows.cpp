@@ -1,11 +1,12 @@
 // Arrays that are read a batch at a time. One whose rows cannot be read singly is first unpacked to a working copy.
 
-#include <lamina/graph/detail/machine.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/team.h>
+#include "arrays/array_rows.h"
+
 #include <lamina/graph/error.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/processes.h>
-#include <lamina/io/detail/array_rows.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,11 +1,12 @@
+#include "arrays/output_guard.h"
+
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/file_stamp.h>
-#include <lamina/io/detail/folders.h>
-#include <lamina/io/detail/output_guard.h>
 
 #include <algorithm>
 
 #include "arrays/source.h"
+#include "containers/file_stamp.h"
+#include "containers/folders.h"
 #include "containers/input.h"
 #include "hdf5/hdf5_file.h"
 

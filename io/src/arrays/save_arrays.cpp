@@ -1,12 +1,12 @@
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/csv_writer.h>
-#include <lamina/io/detail/files.h>
 
 #include "arrays/formats.h"
+#include "containers/files.h"
 #include "containers/output.h"
 #include "hdf5/hdf5_file.h"
+#include "tables/csv_writer.h"
 #include "text/ascii.h"
 
 namespace lamina {

@@ -1,4 +1,4 @@
-#include <lamina/io/detail/json.h>
+#include "configs/json.h"
 
 #include <algorithm>
 #include <array>

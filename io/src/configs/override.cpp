@@ -1,4 +1,5 @@
-#include <lamina/io/detail/override.h>
+#include "configs/override.h"
+
 #include <lamina/io/yaml.h>
 
 #include <algorithm>

@@ -1,8 +1,6 @@
 // yaml-cpp's own tree forgets repeated keys and has no merge keys, so the Config is built from the parser's events.
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/io/detail/text.h>
-#include <lamina/io/detail/yaml_file.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/io/yaml.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -17,9 +15,11 @@
 #include <sstream>
 
 #include "configs/limits.h"
+#include "configs/yaml_file.h"
 #include "configs/yaml_text.h"
 #include "containers/input.h"
 #include "text/ascii.h"
+#include "text/text.h"
 
 namespace lamina {
 namespace io {

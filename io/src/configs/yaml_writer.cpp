@@ -1,8 +1,9 @@
-#include <lamina/io/detail/json.h>
 #include <lamina/io/yaml.h>
 
 #include <algorithm>
 #include <cmath>
+
+#include "configs/json.h"
 
 namespace lamina {
 namespace {

@@ -1,11 +1,11 @@
 #include "containers/byte_range.h"
 
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/checksum.h>
 
 #include <algorithm>
 #include <memory>
 
+#include "containers/checksum.h"
 #include "containers/plain_file.h"
 
 namespace lamina::io {

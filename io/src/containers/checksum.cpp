@@ -1,5 +1,6 @@
-#include <lamina/graph/detail/storage.h>
-#include <lamina/io/detail/checksum.h>
+#include "containers/checksum.h"
+
+#include <lamina/graph/internal/ir.h>
 #include <zlib.h>
 
 namespace lamina::io {

@@ -1,8 +1,8 @@
 #include "containers/elements.h"
 
-#include <lamina/graph/detail/half.h>
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 #include <cmath>
@@ -78,7 +78,8 @@ DType default_dtype(ElementType type) {
 }  // namespace
 
 ElementType element_type_of(DType dtype) {
-  require(!detail::is_storage_type(dtype), "arrays are read as {}, not as {}. Cast the tensor afterwards.", arithmetic_type(dtype), dtype);
+  require(!detail::is_storage_type(dtype), "arrays are read as {}, not as {}. Cast the tensor afterwards.",
+          arithmetic_type(dtype), dtype);
   if (dtype == DType::boolean) return {Kind::boolean, 1};
   return {is_floating(dtype) ? Kind::floating : Kind::integer, size_of(dtype)};
 }

@@ -1,5 +1,6 @@
+#include "containers/file_stamp.h"
+
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/file_stamp.h>
 #include <sys/stat.h>
 
 namespace lamina::io {

@@ -1,12 +1,13 @@
+#include "containers/folders.h"
+
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/folders.h>
-#include <lamina/io/detail/text.h>
 
 #include <algorithm>
 #include <set>
 #include <tuple>
 
 #include "text/ascii.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -1,8 +1,6 @@
 #include "containers/input.h"
 
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/text.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -10,6 +8,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+
+#include "containers/files.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

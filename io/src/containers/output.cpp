@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/files.h>
 #include <linux/limits.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
@@ -15,6 +14,7 @@
 #include <system_error>
 #include <utility>
 
+#include "containers/files.h"
 #include "containers/plain_file.h"
 
 namespace lamina::io {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <lamina/io/detail/file_stamp.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+
+#include "containers/file_stamp.h"
 
 namespace lamina::io {
 

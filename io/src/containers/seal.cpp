@@ -1,6 +1,6 @@
 #include "containers/seal.h"
 
-#include <lamina/io/detail/checksum.h>
+#include "containers/checksum.h"
 
 namespace lamina::io {
 namespace {

@@ -1,9 +1,9 @@
 // TFRecord's framing around Event messages. Field numbers are from TensorBoard's event.proto, summary.proto,
 // histogram.proto and tensor.proto.
 
+#include "events/event_file.h"
+
 #include <fcntl.h>
-#include <lamina/io/detail/event_file.h>
-#include <lamina/io/detail/json.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +13,7 @@
 #include <cmath>
 #include <protozero/pbf_writer.hpp>
 
+#include "configs/json.h"
 #include "containers/plain_file.h"
 #include "keras/config/config.h"
 

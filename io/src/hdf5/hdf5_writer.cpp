@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/error.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <new>
 

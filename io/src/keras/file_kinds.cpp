@@ -3,12 +3,12 @@
 #include "keras/file_kinds.h"
 
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/model_file.h>
 
 #include <algorithm>
 #include <fstream>
 
 #include "containers/zip_archive.h"
+#include "keras/config/model_file.h"
 #include "text/ascii.h"
 
 namespace lamina::io {

@@ -1,10 +1,10 @@
 #include "keras/long_lists.h"
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/io/detail/checksum.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 
+#include "containers/checksum.h"
 #include "keras/config/config.h"
 
 namespace lamina::io {

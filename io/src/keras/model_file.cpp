@@ -1,13 +1,13 @@
 // Writing model files. model_reader.cpp reads them.
 
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/io/detail/model_file.h>
+#include "keras/config/model_file.h"
 
 #include <array>
 #include <ctime>
 
+#include "configs/json.h"
+#include "containers/checksum.h"
+#include "containers/files.h"
 #include "containers/zip_archive.h"
 #include "keras/config/config.h"
 #include "keras/own_contents.h"

@@ -1,18 +1,17 @@
 // From each form in which Keras or lamina saves a model to a ModelFile.
 
-#include <lamina/io/detail/json.h>
-#include <lamina/io/detail/model_file.h>
-#include <lamina/io/detail/text.h>
-
 #include <algorithm>
 
+#include "configs/json.h"
 #include "containers/seal.h"
 #include "keras/config/config.h"
+#include "keras/config/model_file.h"
 #include "keras/file_kinds.h"
 #include "keras/legacy/legacy.h"
 #include "keras/own_contents.h"
 #include "keras/weights/vocabularies.h"
 #include "keras/weights/weights.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

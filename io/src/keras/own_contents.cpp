@@ -1,11 +1,11 @@
 #include "keras/own_contents.h"
 
-#include <lamina/graph/detail/placeholders.h>
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 
+#include "configs/json.h"
+#include "containers/checksum.h"
 #include "containers/seal.h"
 #include "keras/long_lists.h"
 #include "keras/weights/weights.h"

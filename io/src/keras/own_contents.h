@@ -2,8 +2,7 @@
 
 // The group /lamina of a weights file, which lists all that the file holds. docs/checkpoints.md has the format.
 
-#include <lamina/io/detail/model_file.h>
-
+#include "keras/config/model_file.h"
 #include "keras/weights/variable_reader.h"
 
 namespace lamina::io {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/io/detail/picture_reader.h>
+#include "pictures/picture_reader.h"
 
 namespace lamina::io {
 

@@ -1,11 +1,12 @@
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/files.h>
 #include <lamina/io/pictures.h>
 #include <png.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+
+#include "containers/files.h"
 
 namespace lamina {
 namespace {

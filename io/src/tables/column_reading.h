@@ -2,7 +2,7 @@
 
 // What the readers of numbers and of dates share.
 
-#include <lamina/io/detail/columns.h>
+#include "tables/columns.h"
 
 namespace lamina::io {
 

@@ -1,7 +1,5 @@
 // What a column holds, and which of its cells are missing.
 
-#include <lamina/io/detail/text.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -9,6 +7,7 @@
 #include "tables/cells.h"
 #include "tables/column_reading.h"
 #include "text/ascii.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -1,10 +1,11 @@
-#include <lamina/graph/detail/storage.h>
+#include "tables/csv_writer.h"
+
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/csv_writer.h>
-#include <lamina/io/detail/files.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <utility>
 
+#include "containers/files.h"
 #include "containers/output.h"
 #include "tables/cells.h"
 

@@ -1,13 +1,12 @@
 // A column of dates, with its order of day and month and its century.
 
-#include <lamina/io/detail/text.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "tables/cells.h"
 #include "tables/column_reading.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -1,7 +1,5 @@
 #include "tables/header.h"
 
-#include <lamina/io/detail/text.h>
-
 #include <algorithm>
 #include <charconv>
 #include <map>
@@ -11,6 +9,7 @@
 
 #include "tables/cells.h"
 #include "tables/records.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/io/detail/table.h>
+#include "tables/table.h"
 
 namespace lamina::io {
 

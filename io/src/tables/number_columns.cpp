@@ -1,12 +1,11 @@
 // A column of numbers, with its decimal mark and its unit.
 
-#include <lamina/io/detail/text.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "tables/cells.h"
 #include "tables/column_reading.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -1,11 +1,10 @@
-#include <lamina/io/detail/text.h>
-
 #include <charconv>
 #include <cmath>
 #include <string>
 
 #include "tables/cells.h"
 #include "text/ascii.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

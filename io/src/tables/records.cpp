@@ -1,7 +1,7 @@
 #include "tables/records.h"
 
-#include <lamina/io/detail/table.h>
-#include <lamina/io/detail/text.h>
+#include "tables/table.h"
+#include "text/text.h"
 
 namespace lamina::io {
 

@@ -1,11 +1,10 @@
 #include "tables/stray_quotes.h"
 
-#include <lamina/io/detail/text.h>
-
 #include <algorithm>
 #include <unordered_set>
 
 #include "tables/cells.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

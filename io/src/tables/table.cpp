@@ -1,11 +1,11 @@
-#include <lamina/io/detail/table.h>
-#include <lamina/io/detail/text.h>
+#include "tables/table.h"
 
 #include <algorithm>
 
 #include "tables/header.h"
 #include "tables/records.h"
 #include "tables/stray_quotes.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -1,5 +1,4 @@
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/text.h>
 #include <unicode/ucnv.h>
 #include <unicode/unorm2.h>
 #include <unicode/ustring.h>
@@ -9,6 +8,7 @@
 #include <memory>
 
 #include "text/ascii.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

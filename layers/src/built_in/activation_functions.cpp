@@ -2,7 +2,7 @@
 
 #include "built_in/activation_functions.h"
 
-#include <lamina/graph/detail/gelu.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/network_ops.h>
 
 namespace lamina {

@@ -2,7 +2,7 @@
 
 #include "built_in/applications.h"
 
-#include <lamina/layers/detail/model_entries.h>
+#include "core/model_entries.h"
 
 namespace lamina {
 namespace {

@@ -1,11 +1,11 @@
 // Normalization, whose statistics are those of a data set.
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/normalization.h>
 
 #include "built_in/axes.h"
 #include "built_in/built_in.h"
+#include "core/adaptation.h"
 #include "core/layer_state.h"
 
 namespace lamina {

@@ -1,7 +1,7 @@
 // BatchNormalization. The others are in sample_normalization.cpp, feature_normalization.cpp and
 // spectral_normalization.cpp.
 
-#include <lamina/graph/detail/replicas.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/layers/normalization.h>
 
 #include <cmath>

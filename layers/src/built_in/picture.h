@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/picture_ops.h>
+#include <lamina/graph/internal/ops.h>
 
 #include "built_in/spatial.h"
 

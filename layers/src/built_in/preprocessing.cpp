@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/preprocessing.h>
 
 #include "built_in/built_in.h"

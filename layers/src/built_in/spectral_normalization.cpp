@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/context.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/normalization.h>
 
 #include <algorithm>

@@ -1,13 +1,11 @@
 // A layer's bookkeeping: its name, weights and sublayers.
 
-#include <lamina/graph/detail/placeholders.h>
-#include <lamina/graph/detail/state_ops.h>
-#include <lamina/graph/detail/weight_path.h>
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/layer_precision.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 
+#include "core/inspect.h"
+#include "core/layer_precision.h"
 #include "core/layer_state.h"
 #include "core/names.h"
 #include "core/tracker.h"

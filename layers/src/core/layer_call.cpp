@@ -1,9 +1,7 @@
 // What happens around a layer's `call`: building, checks, the training mode, rounding, updates and errors' places.
 
-#include <lamina/graph/detail/context.h>
-#include <lamina/graph/detail/derivation.h>
-#include <lamina/graph/detail/logits.h>
-#include <lamina/graph/detail/sketch.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <algorithm>
 

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/trace.h>
-#include <lamina/layers/detail/heritage.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/layer.h>
 
 #include <mutex>
 #include <thread>
 #include <unordered_set>
+
+#include "core/heritage.h"
 
 namespace lamina::detail {
 

@@ -1,8 +1,8 @@
 #include "core/names.h"
 
-#include <lamina/layers/detail/inspect.h>
-
 #include <mutex>
+
+#include "core/inspect.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/tracker.h"
 
-#include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 #include <memory_resource>

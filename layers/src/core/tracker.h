@@ -3,7 +3,7 @@
 // The minimal set of a layer's updates: the writes that nothing else makes run. Only `Layer::updates` needs it, so
 // it is kept only for the traces that answer that. docs/updates.md gives its rules.
 
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <set>
 #include <span>

@@ -1,7 +1,7 @@
 // Keras's ops that move or convert values.
 
-#include <lamina/graph/detail/storage_types.h>
 #include <lamina/graph/detail/precision.h>
+#include <lamina/graph/internal/base.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,10 +1,9 @@
 #include "keras_ops/keras_ops.h"
 
-#include <lamina/layers/detail/model_entries.h>
-
 #include <algorithm>
 
 #include "core/layer_state.h"
+#include "core/model_entries.h"
 #include "keras_ops/table.h"
 
 namespace lamina::detail {

@@ -3,7 +3,7 @@
 // The functions of `keras.ops`, which a saved graph holds between its layers. Each is a layer of the class `ops.Name`
 // here, but none is among a model's layers, nor in its weights file.
 
-#include <lamina/graph/detail/sketch.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/layer.h>
 
 namespace lamina::detail {

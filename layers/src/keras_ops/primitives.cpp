@@ -1,10 +1,9 @@
 // lamina's own ops, applied between the layers of a C++ model, as Keras's. One becomes exactly one, since Keras orders
 // a model's layers by how many nodes lie between them and the outputs.
 
-#include <lamina/layers/detail/inspect.h>
-
 #include <algorithm>
 
+#include "core/inspect.h"
 #include "keras_ops/keras_ops.h"
 #include "keras_ops/table.h"
 

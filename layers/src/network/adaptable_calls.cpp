@@ -1,5 +1,4 @@
-#include <lamina/layers/detail/adaptation.h>
-
+#include "core/adaptation.h"
 #include "network/network_body.h"
 
 namespace lamina::detail {

@@ -1,6 +1,6 @@
 #include "network/call_graph.h"
 
-#include <lamina/graph/detail/replay.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/layers/attention.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/sketch.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <unordered_map>
 

@@ -1,11 +1,11 @@
 // Transfer learning: freezing layers by pattern, and adapting a saved model.
 
 #include <fnmatch.h>
-#include <lamina/layers/detail/inspect.h>
 
 #include <algorithm>
 #include <set>
 
+#include "core/inspect.h"
 #include "core/names.h"
 #include "network/network_body.h"
 

@@ -1,8 +1,6 @@
 // A network from a config's `model` section, which is also the form that model files are translated into.
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/model_entries.h>
+#include <lamina/graph/internal/base.h>
 
 #include <algorithm>
 #include <map>
@@ -10,6 +8,8 @@
 
 #include "built_in/applications.h"
 #include "core/call_args.h"
+#include "core/inspect.h"
+#include "core/model_entries.h"
 #include "core/names.h"
 #include "keras_ops/keras_ops.h"
 #include "network/constants.h"

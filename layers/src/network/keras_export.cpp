@@ -5,14 +5,14 @@
 
 #include <lamina/graph/ops.h>
 #include <lamina/layers/core.h>
-#include <lamina/layers/detail/adaptation.h>
-#include <lamina/layers/detail/inspect.h>
 #include <lamina/layers/merging.h>
 
 #include <algorithm>
 #include <set>
 
+#include "core/adaptation.h"
 #include "core/call_args.h"
+#include "core/inspect.h"
 #include "core/names.h"
 #include "keras_ops/keras_ops.h"
 #include "network/network_body.h"

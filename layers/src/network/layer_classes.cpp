@@ -1,8 +1,7 @@
 // What is known of a class of layers by its name alone.
 
-#include <lamina/layers/detail/model_entries.h>
-
 #include "core/call_args.h"
+#include "core/model_entries.h"
 #include "network/network_body.h"
 
 namespace lamina {

@@ -1,15 +1,13 @@
-#include <lamina/graph/detail/storage_types.h>
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/target_scale.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "core/inspect.h"
 #include "core/most_axes.h"
 #include "core/names.h"
 #include "keras_ops/keras_ops.h"
 #include "network/network_body.h"
+#include "network/target_scale.h"
 
 namespace lamina {
 namespace {
@@ -20,7 +18,6 @@ struct InputBody : LayerBody<InputOptions> {
   Tensor tensor;
 
   void set_up() override {
-    detail::arithmetic_type_named(to_text(options.dtype));  // Refuses a storage type.
     Shape shape = options.shape;
     require(shape.size() <= detail::most_axes, "an input has more axes than the limit of {}.", detail::most_axes);
     for (const Dim dim : shape)

@@ -1,4 +1,5 @@
-#include <lamina/layers/detail/target_scale.h>
+#include "network/target_scale.h"
+
 #include <lamina/layers/preprocessing.h>
 
 #include "network/network_body.h"

@@ -1,7 +1,8 @@
 #include "network/text_inputs.h"
 
-#include <lamina/layers/detail/adaptation.h>
 #include <lamina/layers/lookup.h>
+
+#include "core/adaptation.h"
 
 namespace lamina {
 namespace detail {

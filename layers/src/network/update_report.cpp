@@ -1,8 +1,6 @@
 // What a layer says of its updates, from a training trace that is never run.
 
-#include <lamina/graph/detail/dependence.h>
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 

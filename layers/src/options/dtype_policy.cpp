@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/storage_types.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/layers/dtype_policy.h>
 
 #include <array>
@@ -28,6 +28,8 @@ thread_local const DTypePolicy* thread_policy = nullptr;
 }  // namespace
 
 DTypePolicy::DTypePolicy() : DTypePolicy(thread_policy != nullptr ? *thread_policy : process_policy().load().policy) {}
+
+DTypePolicy::DTypePolicy(DType dtype) : dtype_(detail::arithmetic_type_named(to_text(dtype))) {}
 
 DTypePolicy DTypePolicy::from_config(const Config& config) {
   if (config.is_null()) return {};

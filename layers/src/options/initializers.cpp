@@ -1,12 +1,12 @@
-#include <lamina/graph/detail/classes.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/random.h>
-#include <lamina/layers/detail/inspect.h>
 #include <lamina/layers/given_values.h>
 #include <lamina/layers/initializers.h>
 
 #include <cmath>
 
+#include "core/inspect.h"
 #include "options/orthogonal.h"
 
 namespace lamina {

@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/classes.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/layers/penalties.h>
 
 namespace lamina {

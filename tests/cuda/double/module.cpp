@@ -3,7 +3,7 @@
 #include "module.h"
 
 #include <dlfcn.h>
-#include <lamina/graph/detail/half.h>
+#include <lamina/graph/internal/base.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

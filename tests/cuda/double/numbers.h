@@ -2,7 +2,7 @@
 
 // Operands of the pretended libraries, which compute in double.
 
-#include <lamina/graph/detail/half.h>
+#include <lamina/graph/internal/base.h>
 
 #include <span>
 

@@ -1,9 +1,9 @@
 // The file that `lamina encode` writes.
 
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/output_guard.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/arrays.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/text.h>
 
 #include "core/model/provenance.h"
 #include "data/model_data.h"

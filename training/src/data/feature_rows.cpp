@@ -1,6 +1,6 @@
 #include "data/feature_rows.h"
 
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <cfloat>

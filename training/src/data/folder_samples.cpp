@@ -1,10 +1,8 @@
 // Folders of pictures or texts, with a subfolder for each class.
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/folders.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,21 +1,19 @@
 #include "data/model_data.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/machine.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/folders.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/text.h>
 #include <lamina/io/yaml.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/internal/core.h>
 #include <lamina/layers/lookup.h>
-#include <lamina/training/detail/encoded_arrays.h>
 
 #include <algorithm>
 
 #include "core/checks/dataset_check.h"
 #include "core/datasets/dataset_state.h"
 #include "core/model/model_state.h"
+#include "data/encoded_arrays.h"
 #include "data/parallel.h"
 #include "data/picture_reading.h"
 #include "data/picture_rows.h"

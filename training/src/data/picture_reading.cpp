@@ -1,8 +1,7 @@
 #include "data/picture_reading.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/layers/detail/heritage.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

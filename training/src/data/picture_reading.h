@@ -3,7 +3,7 @@
 // Keras and lamina 0.1.0 leave a picture's alpha out and cut 16 bits to 8. Weights from them must see pictures so, also
 // in a model that has no encoding, or that is made of theirs. A file says when its weights need no such reading.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/training/model.h>
 
 #include "core/base/restoration.h"

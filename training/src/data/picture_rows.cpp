@@ -1,9 +1,8 @@
 #include "data/picture_rows.h"
 
-#include <lamina/graph/detail/machine.h>
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/file_stamp.h>
-#include <lamina/io/detail/picture_reader.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/pictures.h>
 
 #include <algorithm>
 #include <atomic>

@@ -1,10 +1,9 @@
 // Predictions with names: labels, and the file that `lamina predict` writes.
 
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/output_guard.h>
-#include <lamina/io/detail/text.h>
-#include <lamina/training/detail/encoded_arrays.h>
+#include <lamina/io/internal/arrays.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/text.h>
 #include <lamina/training/job.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 
 #include "core/model/model_state.h"
 #include "core/model/output_kinds.h"
+#include "data/encoded_arrays.h"
 #include "data/model_data.h"
 
 namespace lamina {

@@ -1,6 +1,6 @@
 #include "data/row_names.h"
 
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <charconv>

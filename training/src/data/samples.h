@@ -1,7 +1,7 @@
 #pragma once
 
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/csv_writer.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/tables.h>
 
 #include "core/datasets/splits.h"
 #include "core/encoding/encoding.h"

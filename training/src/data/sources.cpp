@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/trace.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 #include "data/sparse_features.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <cmath>

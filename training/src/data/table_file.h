@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/io/detail/columns.h>
+#include <lamina/io/internal/tables.h>
 
 #include "data/samples.h"
 

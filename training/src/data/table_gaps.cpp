@@ -2,7 +2,7 @@
 
 #include "data/table_gaps.h"
 
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "data/table_layout.h"
 
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <set>

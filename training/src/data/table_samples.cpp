@@ -1,7 +1,7 @@
 // Tables and series.
 
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <cmath>

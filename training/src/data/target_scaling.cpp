@@ -1,8 +1,8 @@
 #include "data/target_scaling.h"
 
-#include <lamina/io/detail/text.h>
-#include <lamina/layers/detail/heritage.h>
-#include <lamina/layers/detail/target_scale.h>
+#include <lamina/io/internal/text.h>
+#include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/network.h>
 
 #include <algorithm>
 #include <cmath>

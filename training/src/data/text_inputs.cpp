@@ -1,8 +1,7 @@
 #include "data/text_inputs.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/layers/detail/adaptation.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/layers/internal/core.h>
 #include <lamina/layers/lookup.h>
 
 #include <algorithm>

@@ -1,10 +1,8 @@
 #include "data/text_padding.h"
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
-#include <lamina/io/detail/checksum.h>
-#include <lamina/layers/detail/adaptation.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,7 +1,7 @@
 #include "data/training_samples.h"
 
-#include <lamina/io/detail/text.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/io/internal/text.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <cmath>

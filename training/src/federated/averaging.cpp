@@ -1,5 +1,5 @@
 #include <lamina/federated/averaging.h>
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/processes.h>
 
 #include "core/checks/dataset_check.h"

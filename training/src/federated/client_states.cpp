@@ -1,8 +1,8 @@
 #include "federated/client_states.h"
 
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 

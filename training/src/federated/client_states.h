@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lamina/federated/averaging.h>
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 
 #include "core/base/restoration.h"
 

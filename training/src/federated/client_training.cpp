@@ -1,8 +1,8 @@
 #include "federated/client_training.h"
 
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/stand_ins.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/functions.h>
 
 #include <mutex>
 #include <unordered_map>

@@ -2,11 +2,10 @@
 
 #include <lamina/federated/remote.h>
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/processes.h>
-#include <lamina/io/detail/checksum.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/containers.h>
 #include <lamina/training/sources.h>
 
 #include <algorithm>

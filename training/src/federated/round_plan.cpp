@@ -1,8 +1,8 @@
 #include "federated/round_plan.h"
 
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/stand_ins.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/functions.h>
 
 #include <unordered_map>
 #include <unordered_set>

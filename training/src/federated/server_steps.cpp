@@ -1,7 +1,7 @@
 #include "federated/server_steps.h"
 
 #include <lamina/graph/device.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/model_file.h>
-#include <lamina/io/detail/output_guard.h>
+#include <lamina/io/internal/arrays.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/job.h>

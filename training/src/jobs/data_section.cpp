@@ -1,7 +1,6 @@
 #include "jobs/data_section.h"
 
 #include <lamina/graph/processes.h>
-#include <lamina/training/detail/encoded_arrays.h>
 
 #include "core/checks/data_check.h"
 #include "core/checks/dataset_check.h"
@@ -11,6 +10,7 @@
 #include "core/fit/class_weights.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
+#include "data/encoded_arrays.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "jobs/federated_section.h"
 
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

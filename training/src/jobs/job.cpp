@@ -1,8 +1,8 @@
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
-#include <lamina/io/detail/model_file.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/training/job.h>
 
 #include <algorithm>

@@ -1,9 +1,8 @@
 #include "jobs/job_config.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/io/detail/model_file.h>
-#include <lamina/io/detail/override.h>
-#include <lamina/io/detail/yaml_file.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/io/yaml.h>
 
 #include <filesystem>

@@ -1,7 +1,7 @@
 #include "jobs/job_data.h"
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 
 // A config's `data`, where it is other than arrays, and what the `model` section takes from the data.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 
 #include "data/training_samples.h"
 

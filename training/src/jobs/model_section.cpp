@@ -1,6 +1,6 @@
 #include "jobs/model_section.h"
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include "core/model/provenance.h"
 #include "jobs/job_config.h"

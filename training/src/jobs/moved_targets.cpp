@@ -1,7 +1,7 @@
 #include "jobs/moved_targets.h"
 
-#include <lamina/graph/detail/picture_ops.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -2,7 +2,7 @@
 
 #include "report/confusion.h"
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <cmath>

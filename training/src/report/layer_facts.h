@@ -2,7 +2,7 @@
 
 // What a summary and a drawing both say of a model's layers.
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 namespace lamina::detail {
 

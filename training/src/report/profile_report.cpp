@@ -1,7 +1,10 @@
+#include "report/profile_report.h"
+
 #include <fmt/format.h>
 #include <lamina/graph/device.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/training/detail/profile_report.h>
+#include <lamina/graph/internal/cpu.h>
+#include <lamina/graph/internal/functions.h>
+#include <lamina/io/internal/configs.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "report/run_report.h"
 
-#include <lamina/io/detail/files.h>
+#include <lamina/io/internal/containers.h>
 #include <lamina/training/sources.h>
 
 #include <algorithm>

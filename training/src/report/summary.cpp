@@ -1,6 +1,6 @@
-#include <lamina/graph/detail/trace.h>
-#include <lamina/io/detail/json.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/layers/internal/core.h>
 #include <lamina/training/summary.h>
 
 #include <set>

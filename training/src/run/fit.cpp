@@ -1,7 +1,7 @@
 #include "run/fit.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/distributed.h>
 
 #include "core/checks/run_start.h"
 #include "core/fit/array_split.h"

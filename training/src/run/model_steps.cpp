@@ -2,7 +2,7 @@
 
 #include "run/model_steps.h"
 
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 #include <cstring>

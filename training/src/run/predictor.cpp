@@ -1,7 +1,5 @@
-#include <lamina/graph/detail/serving.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/streaming.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/functions.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/training/predictor.h>
 
 #include <algorithm>

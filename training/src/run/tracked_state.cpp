@@ -2,8 +2,8 @@
 
 #include "run/tracked_state.h"
 
-#include <lamina/graph/detail/trace.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <map>
 #include <unordered_set>

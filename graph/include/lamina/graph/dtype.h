@@ -22,14 +22,21 @@ DType arithmetic_type(DType dtype);
 
 template <class Element>
 constexpr DType dtype_of() {
-  if constexpr (std::same_as<Element, float>) return DType::float32;
-  else if constexpr (std::same_as<Element, double>) return DType::float64;
-  else if constexpr (std::same_as<Element, int32_t>) return DType::int32;
-  else if constexpr (std::same_as<Element, int64_t>) return DType::int64;
-  else if constexpr (std::same_as<Element, uint8_t>) return DType::uint8;
-  else if constexpr (std::same_as<Element, int8_t>) return DType::int8;
+  if constexpr (std::same_as<Element, float>)
+    return DType::float32;
+  else if constexpr (std::same_as<Element, double>)
+    return DType::float64;
+  else if constexpr (std::same_as<Element, int32_t>)
+    return DType::int32;
+  else if constexpr (std::same_as<Element, int64_t>)
+    return DType::int64;
+  else if constexpr (std::same_as<Element, uint8_t>)
+    return DType::uint8;
+  else if constexpr (std::same_as<Element, int8_t>)
+    return DType::int8;
   else {
-    static_assert(std::same_as<Element, bool>, "a tensor holds float, double, int32_t, int64_t, uint8_t, int8_t or bool");
+    static_assert(std::same_as<Element, bool>,
+                  "a tensor holds float, double, int32_t, int64_t, uint8_t, int8_t or bool");
     return DType::boolean;
   }
 }

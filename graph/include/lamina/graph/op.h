@@ -50,7 +50,8 @@ using DimResolver = std::function<Dim(Dim)>;
 ///  - `name`, and `effect` (an op that says nothing counts as stateful);
 ///  - its attributes, if any, as LAMINA_OPTIONS;
 ///  - `Specs infer(const Specs&)`, or `Spec` for one output;
-///  - optionally `takes_storage_types = true`. Without it, inputs such as int8 are first widened to their arithmetic type;
+///  - optionally `takes_storage_types = true`. Without it, inputs such as int8 are first widened to their arithmetic
+///  type;
 ///  - optionally `Tensors vjp(const Backward&)`;
 ///  - optionally `Tensors jvp(const Forward&)`. Without it, forward mode transposes the `vjp`;
 ///  - optionally `Tensors decompose(const Tensors&)`: the same in smaller ops. A backend without a kernel falls back on

@@ -112,7 +112,7 @@ Config write_value(const T& value) {
   return write_options(value);
 }
 
-template <class T>
+template <std::default_initializable T>
 void read_value(const Config& config, std::vector<T>& values) {
   values.clear();
   for (const Config& item : config.one_or_more()) read_value(item, values.emplace_back());
@@ -123,7 +123,7 @@ Config write_value(const std::vector<T>& values) {
   for (const T& value : values) list.push_back(write_value(value));
   return list;
 }
-template <class T>
+template <std::default_initializable T>
 void read_value(const Config& config, std::optional<T>& value) {
   value.reset();
   if (!config.is_null()) read_value(config, value.emplace());
@@ -142,8 +142,8 @@ struct OptionsType;
 
 /// The C++ type of an option.
 struct RowType {
-  void (*read)(const Config& config, void* value);
-  /// Null for a type that is only ever read.
+  /// Either of these two is null for a type that is only written, or only read.
+  void (*read)(const Config& config, void* value) = nullptr;
   Config (*write)(const void* value) = nullptr;
   /// Writes the type's `{}`.
   Config (*write_unset)() = nullptr;
@@ -203,7 +203,9 @@ constexpr RowType with_items(RowType type, const std::optional<Inner>* /*value*/
 
 template <class Value>
 inline constexpr RowType row_type = [] {
-  RowType type{[](const Config& config, void* value) { read_value(config, *static_cast<Value*>(value)); }};
+  RowType type;
+  if constexpr (requires(const Config& config, Value& value) { read_value(config, value); })
+    type.read = [](const Config& config, void* value) { read_value(config, *static_cast<Value*>(value)); };
   if constexpr (requires(const Value& value) { write_value(value); })
     type.write = [](const void* value) -> Config { return write_value(*static_cast<const Value*>(value)); };
   if constexpr (requires { write_value(Value{}); }) type.write_unset = []() -> Config { return write_value(Value{}); };

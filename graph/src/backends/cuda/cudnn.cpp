@@ -92,8 +92,7 @@ Descriptor tensor_of(Uid uid, Shape shape, DType dtype) {
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, lengths)
       .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Ints{uid})
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT,
-           Ints{alignment_of(static_cast<int64_t>(Spec{shape, dtype}.bytes()))})
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Ints{alignment_of(static_cast<int64_t>(Spec{shape, dtype}.bytes()))})
       .finalize();
 }
 

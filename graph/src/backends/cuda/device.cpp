@@ -1,13 +1,12 @@
 #include "backends/cuda/device.h"
 
-#include <lamina/graph/detail/team.h>
-
 #include <atomic>
 #include <cstring>
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/peers.h"
 #include "backends/cuda/runner.h"
+#include "distributed/team.h"
 #include "distributed/transfer.h"
 #include "ops/arrange.h"
 #include "ops/softmax.h"

@@ -1,11 +1,10 @@
 #include "backends/cuda/expressions.h"
 
-#include <lamina/graph/detail/elementwise_facts.h>
-
 #include <algorithm>
 
 #include "backends/cuda/settings.h"
 #include "ops/arrange.h"
+#include "ops/elementwise_facts.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
 

@@ -2,9 +2,9 @@
 
 // Which values of a graph are stored, and which are computed again wherever they are needed.
 
-#include <lamina/graph/detail/graph.h>
-
 #include <unordered_map>
+
+#include "ir/graph.h"
 
 namespace lamina::cuda {
 

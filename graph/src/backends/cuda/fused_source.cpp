@@ -72,7 +72,8 @@ std::string part_text(const std::string& name, const Pass& pass, const Expressio
     const Tensor& value = pass.elementwise[i]->outputs[0];
     fields += format_text(" {} value{};", type_name(value.dtype()), i);
     results += format_text("    values.value{} = {};\n", i, source.element(value, "i"));
-    stores += format_text("    at<{}>(p, {})[i] = values.value{};\n", type_name(value.dtype()), slots.of_output(value), i);
+    stores +=
+        format_text("    at<{}>(p, {})[i] = values.value{};\n", type_name(value.dtype()), slots.of_output(value), i);
   }
   const std::string place = reduces ? "Index kept, Index reduced" : "Index i";
   const std::string start =

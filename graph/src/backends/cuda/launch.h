@@ -2,8 +2,9 @@
 
 // From generated text to a Kernel. Planners need only this and source.h, and none of NVIDIA's headers.
 
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/kernel.h>
+
+#include "ir/storage.h"
 
 namespace lamina::cuda {
 

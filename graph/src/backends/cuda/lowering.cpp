@@ -54,8 +54,8 @@ void concatenate_in_groups(GraphEditor& editor, const Node& node) {
 
 /// The node's product of `operands` through a library, in their type; or no tensor.
 Tensor through_library(const Node& node, const Tensors& operands) {
-  if (node.outputs.size() != 1 || node.outputs[0].dtype() != DType::float32 || node.outputs[0].shape().elements() == 0 ||
-      operands.empty())
+  if (node.outputs.size() != 1 || node.outputs[0].dtype() != DType::float32 ||
+      node.outputs[0].shape().elements() == 0 || operands.empty())
     return {};
   const Tensor& y = node.outputs[0];
   const DType dtype = operands[0].dtype();

@@ -1,6 +1,5 @@
 #include "backends/cuda/peers.h"
 
-#include <lamina/graph/detail/team.h>
 #include <lamina/graph/processes.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include "backends/cuda/settings.h"
 #include "distributed/session.h"
+#include "distributed/team.h"
 #include "distributed/transfer.h"
 
 namespace lamina::cuda {

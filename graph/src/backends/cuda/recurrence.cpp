@@ -1,6 +1,6 @@
 // Plans the kernels of kernels/recurrence.h.
 
-#include <lamina/graph/detail/recurrence.h>
+#include "ops/recurrence.h"
 
 #include "backends/cuda/ops.h"
 #include "backends/cuda/source.h"

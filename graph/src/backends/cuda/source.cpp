@@ -20,7 +20,8 @@ int64_t lanes_for(int64_t count, int64_t most) {
 }  // namespace
 
 const char* type_name(DType dtype) {
-  return std::array{"float", "double", "int", "Int64", "bool", "unsigned char", "signed char", "Half", "Half"}.at(static_cast<size_t>(dtype));
+  return std::array{"float", "double", "int", "Int64", "bool", "unsigned char", "signed char", "Half", "Half"}.at(
+      static_cast<size_t>(dtype));
 }
 
 const char* index_type(int64_t largest) { return largest < int64_t{1} << 30 ? "unsigned" : "Uint64"; }

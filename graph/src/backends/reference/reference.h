@@ -3,10 +3,11 @@
 // The reference backend is the plain, slow truth. It has kernels only for ops without a decomposition, in every type,
 // and it sums in double.
 
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/kernel.h>
 
 #include <cmath>
+
+#include "ir/storage.h"
 
 namespace lamina::reference {
 

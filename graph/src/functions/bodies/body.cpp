@@ -1,10 +1,10 @@
 #include "functions/bodies/body.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/state_ops.h>
-
 #include <set>
 #include <unordered_set>
+
+#include "ir/replay.h"
+#include "ir/state_ops.h"
 
 namespace lamina::detail {
 namespace {

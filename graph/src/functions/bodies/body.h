@@ -2,10 +2,10 @@
 
 #include <lamina/graph/concrete_function.h>
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/trace.h>
 
 #include "base/lists.h"
 #include "functions/bodies/plan_cache.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 

@@ -1,12 +1,11 @@
 #include "functions/bodies/body_derivatives.h"
 
-#include <lamina/graph/detail/replay.h>
-
 #include <unordered_set>
 
 #include "autodiff/backprop.h"
 #include "autodiff/gradient_registry.h"
 #include "functions/bodies/call.h"
+#include "ir/replay.h"
 
 namespace lamina::detail {
 namespace {

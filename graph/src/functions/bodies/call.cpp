@@ -1,11 +1,10 @@
 #include "functions/bodies/call.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/sketch.h>
-
 #include "autodiff/backprop.h"
 #include "functions/bodies/body_derivatives.h"
 #include "functions/bodies/checks.h"
+#include "ir/replay.h"
+#include "ir/sketch.h"
 #include "ops/pass_through.h"
 
 namespace lamina::detail {

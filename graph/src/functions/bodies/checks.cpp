@@ -1,9 +1,9 @@
 #include "functions/bodies/checks.h"
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/sketch.h>
 
 #include "base/lists.h"
+#include "ir/sketch.h"
 
 namespace lamina::detail {
 

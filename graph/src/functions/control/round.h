@@ -1,9 +1,8 @@
 #pragma once
 
-#include <lamina/graph/detail/storage.h>
-
 #include "base/whole_numbers.h"
 #include "compiler/plan.h"
+#include "ir/storage.h"
 
 namespace lamina::detail {
 

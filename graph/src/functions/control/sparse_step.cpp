@@ -3,12 +3,12 @@
 
 #include "functions/control/sparse_step.h"
 
-#include <lamina/graph/detail/optimizer_steps.h>
 #include <lamina/graph/device.h>
 
 #include "autodiff/sparse.h"
 #include "compiler/accelerator.h"
 #include "ops/arrange.h"
+#include "ops/optimizer_steps.h"
 
 namespace lamina {
 namespace detail {

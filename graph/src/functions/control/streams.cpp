@@ -1,5 +1,3 @@
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/streams.h>
 
 #include <cstring>
@@ -8,6 +6,8 @@
 #include "base/cancellation.h"
 #include "ir/host_kernel.h"
 #include "ir/resource.h"
+#include "ir/storage.h"
+#include "ir/trace.h"
 #include "ops/pass_through.h"
 
 namespace lamina {

@@ -1,13 +1,13 @@
 #include "functions/serving/fold_weights.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/ops.h>
 
 #include <algorithm>
 
 #include "functions/bodies/call.h"
 #include "ir/host_kernel.h"
+#include "ir/replay.h"
+#include "ir/trace.h"
 #include "ops/arrange.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"

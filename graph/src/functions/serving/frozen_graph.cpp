@@ -1,6 +1,3 @@
-#include <lamina/graph/detail/serving.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 
 #include "base/lists.h"
@@ -9,6 +6,9 @@
 #include "compiler/kernel_registry.h"
 #include "compiler/lower.h"
 #include "functions/serving/fold_weights.h"
+#include "functions/serving/serving.h"
+#include "ir/storage.h"
+#include "ir/trace.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,7 +1,5 @@
-#include <lamina/graph/detail/recurrence.h>
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/streaming.h>
-#include <lamina/graph/detail/trace.h>
+#include "functions/serving/streaming.h"
+
 #include <lamina/graph/ops.h>
 
 #include <algorithm>
@@ -9,8 +7,11 @@
 
 #include "functions/control/loop.h"
 #include "functions/serving/time_axis.h"
+#include "ir/replay.h"
+#include "ir/trace.h"
 #include "ops/arrange.h"
 #include "ops/conv.h"
+#include "ops/recurrence.h"
 
 namespace lamina::detail {
 namespace {

@@ -1,19 +1,18 @@
 #include "functions/serving/time_axis.h"
 
-#include <lamina/graph/detail/elementwise_facts.h>
-#include <lamina/graph/detail/picture_ops.h>
-#include <lamina/graph/detail/recurrence.h>
-
 #include <algorithm>
 
 #include "ops/arrange.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/elementwise_facts.h"
 #include "ops/gelu.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/pass_through.h"
+#include "ops/picture_ops.h"
 #include "ops/pool.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/round_to.h"
 #include "ops/softmax.h"

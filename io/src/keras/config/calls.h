@@ -3,9 +3,10 @@
 // One of Keras's `inbound_nodes`, to and from the `inputs`, `call` and `by_keyword` of an entry.
 
 #include <lamina/graph/config.h>
-#include <lamina/io/detail/layer_classes.h>
 
 #include <functional>
+
+#include "keras/config/layer_classes.h"
 
 namespace lamina::io {
 

@@ -4,12 +4,12 @@
 // of model and InputLayer: all other arguments pass through. calls.h knows how each class is called.
 
 #include <lamina/graph/config.h>
-#include <lamina/io/detail/layer_classes.h>
 
 #include <algorithm>
 #include <string>
 #include <vector>
 
+#include "keras/config/layer_classes.h"
 #include "text/ascii.h"
 
 namespace lamina::io {

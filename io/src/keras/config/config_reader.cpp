@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/graph/internal/base.h>
 
 #include <algorithm>
 #include <map>

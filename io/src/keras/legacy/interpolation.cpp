@@ -1,7 +1,7 @@
 // TensorFlow 1 put output pixel i at i / factor of the input, where today it lies at (i + 0.5) / factor - 0.5. At a
 // factor of 2 the old way is to repeat each pixel and average it with the next, which Keras 3 has layers for.
 
-#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/graph/internal/base.h>
 
 #include <bit>
 

@@ -1,6 +1,6 @@
 // Kernels that Keras 2 stored in the layout of the library that ran them.
 
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/ops.h>
 
 #include <algorithm>

@@ -2,12 +2,11 @@
 
 // Keras 2's files, and the `.h5` files that Keras 3 writes in their layout. Their JSON becomes Keras 3's.
 
-#include <lamina/io/detail/layer_classes.h>
-#include <lamina/io/detail/model_file.h>
-
 #include <set>
 
 #include "keras/config/config.h"
+#include "keras/config/layer_classes.h"
+#include "keras/config/model_file.h"
 #include "keras/weights/variable_reader.h"
 
 namespace lamina::io {

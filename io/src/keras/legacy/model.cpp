@@ -1,6 +1,6 @@
 // The structure of an old model: its layers and their calls.
 
-#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/graph/internal/base.h>
 
 #include "keras/legacy/legacy.h"
 

@@ -1,7 +1,8 @@
 #include "keras/weights/saved_parts.h"
 
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/model_file.h>
+
+#include "keras/config/model_file.h"
 
 namespace lamina::io {
 

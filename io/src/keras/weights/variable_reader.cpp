@@ -1,8 +1,7 @@
 #include "keras/weights/variable_reader.h"
 
-#include <lamina/graph/detail/half.h>
-#include <lamina/graph/detail/placeholders.h>
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <cstring>
 

@@ -1,11 +1,11 @@
 #include "keras/weights/vocabularies.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/graph/internal/base.h>
 
 #include <charconv>
 
 #include "keras/config/config.h"
+#include "text/text.h"
 
 namespace lamina::io {
 namespace {

@@ -3,8 +3,7 @@
 // Where Keras keeps what a TextVectorization or a lookup has adapted to: its vocabulary in the archive's
 // assets/LAYER/vocabulary.txt, and its IDF weights in LAYER/vars/idf_weights.
 
-#include <lamina/io/detail/model_file.h>
-
+#include "keras/config/model_file.h"
 #include "keras/weights/saved_parts.h"
 
 namespace lamina::io {

@@ -2,10 +2,9 @@
 
 // Keras 3's layout of variables in HDF5: `PATH/vars/0`, `PATH/vars/1`, …
 
-#include <lamina/io/detail/model_file.h>
-
 #include <functional>
 
+#include "keras/config/model_file.h"
 #include "keras/weights/variable_reader.h"
 
 namespace lamina::io {

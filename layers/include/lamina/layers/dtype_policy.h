@@ -11,7 +11,8 @@ class DTypePolicy {
  public:
   /// Takes the policy that `set_dtype_policy` gave last, or float32.
   DTypePolicy();
-  DTypePolicy(DType dtype) : dtype_(dtype) {}
+  /// Refuses a storage type, in which a layer could not compute.
+  DTypePolicy(DType dtype);
   DTypePolicy(const char* name) : DTypePolicy(from_config(name)) {}
   static DTypePolicy from_config(const Config& config);
   Config config() const;

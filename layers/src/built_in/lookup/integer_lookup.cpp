@@ -1,12 +1,12 @@
-#include <lamina/graph/detail/not_found.h>
-#include <lamina/graph/detail/storage.h>
 #include <lamina/graph/gradient.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <bit>
 
 #include "built_in/built_in.h"
 #include "built_in/lookup/lookup_body.h"
+#include "core/adaptation.h"
 #include "core/layer_state.h"
 
 namespace lamina {

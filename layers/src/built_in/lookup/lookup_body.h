@@ -1,10 +1,10 @@
 #pragma once
 
-#include <lamina/layers/detail/lookup_state.h>
 #include <lamina/layers/lookup.h>
 
 #include "built_in/lookup/vocabulary.h"
 #include "core/layer_state.h"
+#include "core/lookup_state.h"
 
 namespace lamina::detail {
 

@@ -1,10 +1,10 @@
 // TextVectorization and StringLookup.
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/layers/detail/adaptation.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "built_in/built_in.h"
 #include "built_in/lookup/lookup_body.h"
+#include "core/adaptation.h"
 #include "core/layer_state.h"
 
 namespace lamina {

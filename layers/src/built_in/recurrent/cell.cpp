@@ -1,8 +1,8 @@
 #include "built_in/recurrent/cell.h"
 
-#include <lamina/graph/detail/context.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/ir.h>
 
+#include "core/inspect.h"
 #include "core/layer_state.h"
 #include "core/names.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/recurrence.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/layers/recurrent.h>
 
 #include "built_in/built_in.h"

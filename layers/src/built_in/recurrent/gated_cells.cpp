@@ -1,6 +1,6 @@
 // The built-in cells. All multiply the whole sequence with their kernel first, and only then go through its steps.
 
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "built_in/recurrent/cell.h"
 

@@ -1,4 +1,4 @@
-#include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "built_in/recurrent/cell.h"
 #include "core/layer_state.h"

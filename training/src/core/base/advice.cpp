@@ -1,8 +1,8 @@
 #include "core/base/advice.h"
 
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/options.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
 
 namespace lamina::detail {
 

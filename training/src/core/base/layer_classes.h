@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/io/detail/layer_classes.h>
+#include <lamina/io/internal/keras.h>
 
 namespace lamina::detail {
 

@@ -2,7 +2,7 @@
 
 // A list of tensors among a checkpoint's arrays, as LIST/0, LIST/1, …
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 
 namespace lamina::detail {
 

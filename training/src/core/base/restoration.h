@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/graph/variable.h>
 
 namespace lamina::detail {

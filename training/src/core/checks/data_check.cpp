@@ -1,7 +1,6 @@
 #include "core/checks/data_check.h"
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 #include "core/checks/learnable.h"
 
-#include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 

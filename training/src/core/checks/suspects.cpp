@@ -1,6 +1,6 @@
 #include "core/checks/suspects.h"
 
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <cmath>
 

@@ -1,8 +1,7 @@
 #include "core/checks/taint.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/state_ops.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 #include <cmath>

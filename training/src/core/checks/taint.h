@@ -2,7 +2,7 @@
 
 // Taint analysis: whether some elements of a graph's inputs have any part in its outputs.
 
-#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/internal/ir.h>
 
 namespace lamina::detail {
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <lamina/graph/random.h>
-#include <lamina/io/detail/checksum.h>
+#include <lamina/io/internal/containers.h>
 
 #include <algorithm>
 

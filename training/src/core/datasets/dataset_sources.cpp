@@ -1,9 +1,9 @@
 // Where a dataset's rows come from.
 
 #include <fmt/format.h>
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/io/arrays.h>
-#include <lamina/io/detail/checksum.h>
+#include <lamina/io/internal/containers.h>
 
 #include <algorithm>
 #include <cstring>

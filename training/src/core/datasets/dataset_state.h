@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lamina/graph/config.h>
-#include <lamina/io/detail/array_rows.h>
+#include <lamina/io/internal/arrays.h>
 #include <lamina/training/dataset.h>
 
 namespace lamina::detail {

@@ -2,7 +2,7 @@
 
 // Which rows train, and which validate: for arrays, tables and folders alike.
 
-#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/graph/tensor.h>
 
 #include <optional>

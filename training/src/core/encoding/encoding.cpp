@@ -1,7 +1,7 @@
 #include "core/encoding/encoding.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <set>

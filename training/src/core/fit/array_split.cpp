@@ -1,7 +1,7 @@
 #include "core/fit/array_split.h"
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/io/detail/checksum.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/containers.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/late_value.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/training/callbacks.h>
 
 #include <optional>

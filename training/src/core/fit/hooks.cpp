@@ -1,7 +1,7 @@
 #include "core/fit/hooks.h"
 
-#include <lamina/graph/detail/team.h>
-#include <lamina/io/detail/output_guard.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/io/internal/arrays.h>
 
 #include "core/parallel/strategy.h"
 

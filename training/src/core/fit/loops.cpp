@@ -1,7 +1,7 @@
 #include "core/fit/loops.h"
 
-#include <lamina/graph/detail/profile.h>
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/compiler.h>
+#include <lamina/graph/internal/distributed.h>
 
 #include <algorithm>
 #include <chrono>

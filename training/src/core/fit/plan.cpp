@@ -1,6 +1,6 @@
 #include "core/fit/plan.h"
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 #include <unistd.h>
 
 #include <algorithm>

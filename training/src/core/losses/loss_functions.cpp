@@ -1,9 +1,9 @@
 #include "core/losses/loss_functions.h"
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/logits.h>
-#include <lamina/graph/detail/replicas.h>
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <algorithm>
 #include <numbers>

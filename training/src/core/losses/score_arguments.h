@@ -3,7 +3,7 @@
 // Between the options of a loss or metric and the arguments that Keras takes.
 
 #include <lamina/graph/options.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 namespace lamina::detail {
 

@@ -1,6 +1,6 @@
 #include "core/losses/weighting.h"
 
-#include <lamina/graph/detail/replicas.h>
+#include <lamina/graph/internal/distributed.h>
 
 namespace lamina::detail {
 

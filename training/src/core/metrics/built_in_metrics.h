@@ -2,7 +2,7 @@
 
 // What the built-in metrics share.
 
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 #include <lamina/training/metrics.h>
 
 #include "core/losses/score_arguments.h"

@@ -1,7 +1,7 @@
 #include "core/metrics/metric_inputs.h"
 
-#include <lamina/graph/detail/logits.h>
-#include <lamina/io/detail/text.h>
+#include <lamina/graph/internal/ops.h>
+#include <lamina/io/internal/text.h>
 
 #include <algorithm>
 #include <map>

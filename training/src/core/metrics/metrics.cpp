@@ -1,7 +1,7 @@
 // The Metric handle, and the metrics that are a mean over samples.
 
-#include <lamina/graph/detail/classes.h>
-#include <lamina/graph/detail/replicas.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/distributed.h>
 
 #include "core/losses/loss_functions.h"
 #include "core/losses/targets.h"

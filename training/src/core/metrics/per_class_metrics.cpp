@@ -1,6 +1,6 @@
 // Metrics that keep sums for each class or column: F-scores, intersection over union, and R2.
 
-#include <lamina/graph/detail/scatter.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/training/confusion_metrics.h>
 
 #include <numeric>

@@ -1,6 +1,6 @@
 // Metrics of the counts of true and false predictions at thresholds.
 
-#include <lamina/graph/detail/scatter.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/training/confusion_metrics.h>
 
 #include <algorithm>

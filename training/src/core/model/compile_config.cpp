@@ -1,6 +1,6 @@
 #include "core/model/compile_config.h"
 
-#include <lamina/layers/detail/target_scale.h>
+#include <lamina/layers/internal/network.h>
 
 #include "core/model/model_state.h"
 

@@ -1,7 +1,6 @@
 #include "core/model/flat_trace.h"
 
-#include <lamina/graph/detail/replay.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 

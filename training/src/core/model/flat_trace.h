@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <functional>
 

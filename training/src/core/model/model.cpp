@@ -1,10 +1,10 @@
 // A model's compiled steps.
 
-#include <lamina/graph/detail/sparse_rows.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/gradient.h>
-#include <lamina/layers/detail/layer_precision.h>
-#include <lamina/layers/detail/target_scale.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
+#include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/network.h>
 
 #include <algorithm>
 

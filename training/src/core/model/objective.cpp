@@ -1,6 +1,6 @@
 #include "core/model/objective.h"
 
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/graph/detail/first_defaults.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/training/model.h>
 
 #include "core/metrics/running_mean.h"

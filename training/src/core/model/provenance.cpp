@@ -1,9 +1,8 @@
 #include "core/model/provenance.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/layers/detail/heritage.h>
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/target_scale.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/network.h>
 
 #include <algorithm>
 #include <set>

@@ -3,7 +3,7 @@
 // All that training settles besides the weights. It goes wherever they go: into files, into the model that loads them,
 // and into a model that is made of their layers.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 
 #include <mutex>
 

@@ -1,8 +1,7 @@
 #include "core/model/value_ranges.h"
 
-#include <lamina/graph/detail/elementwise_facts.h>
-#include <lamina/graph/detail/recurrence.h>
-#include <lamina/graph/detail/state_ops.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <algorithm>
 #include <unordered_map>

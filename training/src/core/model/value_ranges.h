@@ -2,7 +2,7 @@
 
 // Interval analysis of a traced graph.
 
-#include <lamina/graph/detail/graph.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <cmath>
 

@@ -1,7 +1,6 @@
 #include "core/model/weight_flow.h"
 
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/lookup_state.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

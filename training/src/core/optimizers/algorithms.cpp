@@ -1,7 +1,7 @@
 #include "core/optimizers/algorithms.h"
 
-#include <lamina/graph/detail/optimizer_steps.h>
-#include <lamina/graph/detail/weight_path.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // The built-in optimizers' classes and names.
 
-#include <lamina/graph/detail/classes.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/layers/internal/core.h>
 
 #include "core/optimizers/algorithms.h"
 #include "core/optimizers/loss_scale.h"

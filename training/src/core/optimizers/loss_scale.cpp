@@ -33,8 +33,7 @@ struct WrittenOptions {
 };
 
 const Optimizer& checked_inner(const LossScaleOptimizerOptions& options) {
-  const Config inner_config = options.inner_optimizer ? options.inner_optimizer->config() : Config();
-  check_options(WrittenOptions{inner_config, options.initial_scale, options.dynamic_growth_steps}, class_name);
+  check_options(options, class_name);
   require(options.inner_optimizer.has_value() && options.inner_optimizer->loss_scale() == nullptr,
           "{}'s 'inner_optimizer' cannot be another {}.", class_name, class_name);
   require(options.initial_scale >= std::numeric_limits<float>::min() && options.initial_scale <= largest_scale,

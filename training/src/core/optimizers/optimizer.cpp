@@ -1,8 +1,7 @@
 // An optimizer's settings and variables. step.cpp has what it does with them.
 
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/placeholders.h>
-#include <lamina/graph/detail/trace.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 
 // An optimizer's variables in a file, as Keras lays them out.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/training/model.h>
 
 #include "core/base/restoration.h"

@@ -1,10 +1,9 @@
 // What all optimizers do around their rules, in Keras's order: accumulate, clip, decay, update, average, constrain.
 
 #include <lamina/graph/control_flow.h>
-#include <lamina/graph/detail/optimizer_steps.h>
-#include <lamina/graph/detail/trace.h>
-#include <lamina/graph/detail/weight_path.h>
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/processes.h>
 
 #include <numeric>

@@ -1,8 +1,8 @@
 #include "core/parallel/carried_state.h"
 
-#include <lamina/graph/detail/codec.h>
-#include <lamina/graph/detail/team.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 
@@ -32,8 +32,7 @@ void gather_carried_state(const std::vector<Layer>& layers, io::ModelFile& check
   if (state.empty()) return;
   const Tensors own(state.begin(), state.end());
   const std::vector<std::string> all = from_all_ranks(encoded(own));
-  for (size_t rank = 1; rank < all.size(); ++rank)
-    add_numbered(checkpoint, key_of(rank), decoded_tensors(all[rank]));
+  for (size_t rank = 1; rank < all.size(); ++rank) add_numbered(checkpoint, key_of(rank), decoded_tensors(all[rank]));
 }
 
 void add_own_carried_state(const std::vector<Layer>& layers, const io::ModelFile& checkpoint,

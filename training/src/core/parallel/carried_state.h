@@ -2,7 +2,7 @@
 
 // Each rank has its own carried state, such as a stateful RNN's. A checkpoint's layers hold only the first rank's.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/layers/layer.h>
 
 #include "core/base/restoration.h"

@@ -1,10 +1,9 @@
 #include "core/parallel/strategy.h"
 
-#include <lamina/graph/detail/codec.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/team.h>
 #include <lamina/graph/device.h>
-#include <lamina/io/detail/json.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/configs.h>
 
 #include <algorithm>
 #include <utility>

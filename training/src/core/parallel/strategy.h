@@ -3,7 +3,7 @@
 // What the loops do for a DataParallel. Without one, or in a process that is alone, all of it does nothing.
 
 #include <lamina/graph/config.h>
-#include <lamina/graph/detail/replicas.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/variable.h>
 #include <lamina/training/data_parallel.h>
 
@@ -51,6 +51,5 @@ std::string from_first_replica(std::string bytes);
 void require_same_on_all_ranks(const Config& facts);
 /// Gives each variable the first rank's value, but for carried state. Refuses lists that do not match.
 void copy_from_first_rank(const Variables& variables);
-
 
 }  // namespace lamina::detail

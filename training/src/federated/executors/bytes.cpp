@@ -1,7 +1,7 @@
 // Types and values as bytes. docs/executors.md gives the format. Kinds are written as the numbers of their enums.
 
-#include <lamina/graph/detail/codec.h>
-#include <lamina/io/detail/checksum.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/containers.h>
 
 #include <cstring>
 

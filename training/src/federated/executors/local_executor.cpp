@@ -1,6 +1,6 @@
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "federated/executors/stored_graph.h"
 #include "federated/executors/tokens.h"

@@ -1,6 +1,6 @@
 #include "federated/executors/reductions.h"
 
-#include <lamina/graph/detail/storage.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 #include <lamina/federated/remote.h>
-#include <lamina/graph/detail/requests.h>
+#include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/processes.h>
 #include <lamina/training/model.h>
 

@@ -1,10 +1,9 @@
 #include "federated/executors/stored_graph.h"
 
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/function.h>
+#include <lamina/graph/internal/ir.h>
 
 #include "federated/executors/nodes.h"
 

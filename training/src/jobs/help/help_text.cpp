@@ -1,10 +1,9 @@
 // What `lamina help` prints.
 
-#include <lamina/training/detail/help.h>
-
 #include <algorithm>
 #include <sstream>
 
+#include "jobs/help/help.h"
 #include "jobs/help/topics.h"
 
 namespace lamina::detail {

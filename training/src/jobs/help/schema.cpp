@@ -1,8 +1,8 @@
 // The JSON Schema of configs, in draft 7, which most editors read.
 
-#include <lamina/io/detail/json.h>
-#include <lamina/training/detail/help.h>
+#include <lamina/io/internal/configs.h>
 
+#include "jobs/help/help.h"
 #include "jobs/help/topics.h"
 
 namespace lamina::detail {

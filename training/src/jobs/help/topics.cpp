@@ -1,7 +1,7 @@
 #include "jobs/help/topics.h"
 
 #include <lamina/federated/averaging.h>
-#include <lamina/layers/detail/model_entries.h>
+#include <lamina/layers/internal/network.h>
 #include <lamina/training/sources.h>
 
 #include <algorithm>

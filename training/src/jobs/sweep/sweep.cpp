@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <lamina/graph/container.h>
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/io/detail/override.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/containers.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/sweep.h>
 

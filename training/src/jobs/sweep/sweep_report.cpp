@@ -1,7 +1,7 @@
 #include "jobs/sweep/sweep_report.h"
 
 #include <fmt/format.h>
-#include <lamina/io/detail/csv_writer.h>
+#include <lamina/io/internal/tables.h>
 
 #include <algorithm>
 

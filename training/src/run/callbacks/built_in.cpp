@@ -1,6 +1,6 @@
 // The registry of callbacks, and the built-in ones that need no file of their own.
 
-#include <lamina/graph/detail/classes.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/training/built_in_callbacks.h>
 
 namespace lamina {

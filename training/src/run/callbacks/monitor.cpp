@@ -1,6 +1,6 @@
 #include "run/callbacks/monitor.h"
 
-#include <lamina/graph/detail/team.h>
+#include <lamina/graph/internal/distributed.h>
 #include <unistd.h>
 
 #include <cmath>

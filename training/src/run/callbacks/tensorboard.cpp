@@ -1,5 +1,5 @@
-#include <lamina/graph/detail/weight_path.h>
-#include <lamina/io/detail/event_file.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/events.h>
 #include <lamina/training/model.h>
 
 #include <algorithm>

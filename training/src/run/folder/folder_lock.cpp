@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <lamina/graph/error.h>
-#include <lamina/io/detail/file_stamp.h>
+#include <lamina/io/internal/containers.h>
 #include <sys/file.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "run/folder/history_file.h"
 
-#include <lamina/io/detail/files.h>
+#include <lamina/io/internal/containers.h>
 
 #include <algorithm>
 #include <charconv>

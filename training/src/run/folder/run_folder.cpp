@@ -1,9 +1,9 @@
 #include "run/folder/run_folder.h"
 
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/team.h>
-#include <lamina/io/detail/files.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/containers.h>
+#include <lamina/layers/internal/core.h>
 #include <unistd.h>
 
 #include <algorithm>

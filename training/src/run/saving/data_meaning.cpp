@@ -1,9 +1,6 @@
 #include "run/saving/data_meaning.h"
 
-#include <lamina/layers/detail/adaptation.h>
-#include <lamina/layers/detail/heritage.h>
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/lookup_state.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

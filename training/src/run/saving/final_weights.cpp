@@ -1,6 +1,6 @@
 #include "run/saving/final_weights.h"
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include <unordered_map>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/layers/network.h>
 
 namespace lamina::detail {

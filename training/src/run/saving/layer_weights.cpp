@@ -1,6 +1,6 @@
 #include "run/saving/layer_weights.h"
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <set>

@@ -2,7 +2,7 @@
 
 // Which values of a file go into which layer.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/training/model.h>
 
 #include <set>

@@ -1,7 +1,7 @@
 // Keras 2 saves all weights of a layer or nested model in one list: the trainable ones, then the others. So their order
 // depends on what was frozen at the time, and only their names can tell.
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <numeric>

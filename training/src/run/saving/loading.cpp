@@ -1,10 +1,8 @@
 // A model, or the weights of one, from a file.
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/placeholders.h>
-#include <lamina/layers/detail/adaptation.h>
-#include <lamina/layers/detail/heritage.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include "core/base/layer_classes.h"
 #include "core/model/model_state.h"

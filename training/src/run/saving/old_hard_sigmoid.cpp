@@ -1,10 +1,8 @@
 #include "run/saving/old_hard_sigmoid.h"
 
-#include <lamina/graph/detail/first_defaults.h>
-#include <lamina/graph/detail/storage.h>
-#include <lamina/graph/detail/trace.h>
-#include <lamina/layers/detail/inspect.h>
-#include <lamina/layers/detail/lookup_state.h>
+#include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 // Keras 3 lacks Keras 2's hard sigmoid, but its own gives the same for 1.2 times the input. So a model with the old one
 // becomes one with the new one and larger weights.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/training/model.h>
 
 #include "core/base/restoration.h"

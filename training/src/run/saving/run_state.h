@@ -2,7 +2,7 @@
 
 // What a run's checkpoint holds besides the variables. docs/checkpoints.md has the format.
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 
 #include "core/fit/position.h"
 

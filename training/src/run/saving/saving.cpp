@@ -1,8 +1,8 @@
 #include "run/saving/saving.h"
 
-#include <lamina/graph/detail/trace.h>
-#include <lamina/io/detail/model_file.h>
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/keras.h>
+#include <lamina/layers/internal/core.h>
 
 #include "core/base/layer_classes.h"
 #include "core/base/numbered_arrays.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lamina/io/detail/model_file.h>
+#include <lamina/io/internal/keras.h>
 #include <lamina/training/model.h>
 
 #include "core/base/restoration.h"

@@ -3,7 +3,7 @@
 
 #include "run/saving/theano_padding.h"
 
-#include <lamina/layers/detail/inspect.h>
+#include <lamina/layers/internal/core.h>
 
 namespace lamina::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "run/settings/difference.h"
 
-#include <lamina/io/detail/json.h>
+#include <lamina/io/internal/configs.h>
 
 #include <algorithm>
 #include <set>

@@ -1,12 +1,11 @@
 #include "ops/elementwise.h"
 
-#include <lamina/graph/detail/storage.h>
-
 #include <cmath>
 
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/walk.h"
 #include "backends/cpu/simd/elementwise.h"
+#include "ir/storage.h"
 #include "ops/gelu.h"
 
 namespace lamina::cpu {

@@ -1,7 +1,6 @@
-#include <lamina/graph/detail/optimizer_steps.h>
-
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/threads.h"
+#include "ops/optimizer_steps.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/elementwise/optimizer.cpp"

@@ -1,7 +1,5 @@
 #include "ops/reduce.h"
 
-#include <lamina/graph/detail/storage.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -9,6 +7,7 @@
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/scratch.h"
 #include "backends/cpu/simd/reduce.h"
+#include "ir/storage.h"
 
 namespace lamina::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #include "backends/cpu/matmul/packed_weights.h"
 
-#include <lamina/graph/detail/storage.h>
-
 #include <map>
+
+#include "ir/storage.h"
 
 namespace lamina::cpu {
 

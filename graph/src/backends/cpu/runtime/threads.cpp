@@ -1,6 +1,5 @@
 #include "backends/cpu/runtime/threads.h"
 
-#include <lamina/graph/detail/profile.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/error.h>
 #include <tbb/global_control.h>
@@ -14,7 +13,9 @@
 #include <mutex>
 #include <optional>
 
+#include "backends/cpu/runtime/planned_threads.h"
 #include "base/quotas.h"
+#include "compiler/profile.h"
 #include "compiler/shared_work_timer.h"
 
 #if defined(__x86_64__)

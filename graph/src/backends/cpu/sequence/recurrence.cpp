@@ -1,6 +1,6 @@
 // Rows of a batch never meet, so a task runs the whole time loop of some rows, and threads wait for each other once.
 
-#include <lamina/graph/detail/recurrence.h>
+#include "ops/recurrence.h"
 
 #include <cstring>
 

@@ -1,4 +1,6 @@
-#include <lamina/graph/detail/machine.h>
+#include "backends/cpu/simd/instruction_set.h"
+
+#include "base/machine.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/instruction_set.cpp"

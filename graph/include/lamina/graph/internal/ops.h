@@ -1,0 +1,9 @@
+#pragma once
+
+// For lamina's own code outside this library: ops that users do not call.
+
+#include "../../../../src/ops/composites.h"
+#include "../../../../src/ops/elementwise_facts.h"
+#include "../../../../src/ops/optimizer_steps.h"
+#include "../../../../src/ops/picture_ops.h"
+#include "../../../../src/ops/recurrence.h"

@@ -1,0 +1,8 @@
+#pragma once
+
+// For lamina's own code outside this library: files and folders.
+
+#include "../../../../src/containers/checksum.h"
+#include "../../../../src/containers/file_stamp.h"
+#include "../../../../src/containers/files.h"
+#include "../../../../src/containers/folders.h"

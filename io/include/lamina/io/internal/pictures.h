@@ -1,0 +1,5 @@
+#pragma once
+
+// For lamina's own code outside this library: pictures.
+
+#include "../../../../src/pictures/picture_reader.h"

@@ -1,0 +1,6 @@
+#pragma once
+
+// For lamina's own code outside this library: models as graphs of calls.
+
+#include "../../../../src/core/model_entries.h"
+#include "../../../../src/network/target_scale.h"

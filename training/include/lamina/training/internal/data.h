@@ -1,0 +1,5 @@
+#pragma once
+
+// For lamina's own code outside this library: encoded data.
+
+#include "../../../../src/data/encoded_arrays.h"
