@@ -1,3 +1,4 @@
+#include <lamina/graph/function.h>
 #include <lamina/io/internal/containers.h>
 
 #include <array>

@@ -4,6 +4,7 @@
 #include <lamina/graph/function.h>
 #include <lamina/graph/internal/compiler.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/kernel.h>
 
 #include "../support/catch.h"
 #include "compiler/lower.h"
