@@ -14,12 +14,18 @@ if meson.is_subproject()
 endif
 # A source includes a thousand times its own length, so the sources of a batch are compiled as one file.
 hot_options = library_options + (get_option('batches') ? ['unity=on', 'unity_size=64'] : ['unity=off'])
-# Most code only traces or parses, and gains too little from -O2 to pay for its compile time.
+# Code that traces gains too little from -O2 to pay for its compile time, and code that runs once too little from -O1.
 is_optimized = meson.is_subproject() or get_option('optimization') in ['2', '3']
 batch_options = hot_options + (is_optimized ? ['optimization=1'] : [])
+cold_options = hot_options + (is_optimized ? ['optimization=g'] : [])
+library_args = get_option('library_args')
 
-# g++ takes the sources of a batch for headers, in which a private type as a member would be a mistake.
-add_project_arguments(meson.get_compiler('cpp').get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+if meson.get_compiler('cpp').get_id() == 'gcc'
+  # g++ takes the sources of a batch for headers, in which a private type as a member would be a mistake.
+  add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
+  # Collecting its garbage takes a tenth of g++'s time, so it does not begin below 640 MiB.
+  add_project_arguments('--param=ggc-min-heapsize=655360', language: 'cpp')
+endif
 
 # Each library names only those below it, so an include against the arrows does not compile.
 subdir('graph')
@@ -49,7 +55,7 @@ lamina_program = executable(
   'lamina',
   ['tools/low_memory.cpp', 'tools/main.cpp', 'tools/streams.cpp', 'tools/version.cpp'],
   dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
-  cpp_args: '-DLAMINA_VERSION="@0@"'.format(meson.project_version()),
+  cpp_args: ['-DLAMINA_VERSION="@0@"'.format(meson.project_version()), library_args],
   # A plugin may use any part of lamina, also one that the program itself does not.
   link_whole: lamina_libraries,
   export_dynamic: true,
@@ -66,11 +72,29 @@ else
 endif
 
 if get_option('tests')
-  # These spend their time in the libraries.
-  example_settings = {'dependencies': lamina_dep, 'override_options': ['optimization=0']}
-  executable('overheads', 'tools/bench/overheads.cpp', dependencies: lamina_dep)
-  foreach name : ['cliffs', 'inference']
-    executable(name, 'tools/bench/@0@.cpp'.format(name), dependencies: lamina_dep)
+  # Tests and examples spend their time in the libraries, so they are not optimized. Under ASan they are not instrumented
+  # either: their objects are then those of the plain build, which ccache has.
+  caller_options = []
+  caller_link_args = []
+  if get_option('b_sanitize').contains('address')
+    caller_options = ['b_sanitize=none']
+    caller_link_args = ['-fsanitize=' + get_option('b_sanitize')]
+  endif
+  caller_settings = {
+    'override_options': caller_options + ['optimization=0'],
+    # The linker may take an inline function from here in the place of a library's, so it must have the same checks.
+    'cpp_args': '-D_GLIBCXX_ASSERTIONS',
+  }
+  example_settings = caller_settings + {'dependencies': lamina_dep, 'link_args': caller_link_args}
+  plugin_settings = caller_settings + {'dependencies': lamina_plugin_dep, 'name_prefix': ''}
+  foreach name : ['cliffs', 'inference', 'overheads']
+    executable(
+      name,
+      'tools/bench/@0@.cpp'.format(name),
+      dependencies: lamina_dep,
+      link_args: caller_link_args,
+      override_options: caller_options + ['optimization=2'],
+    )
   endforeach
   keras_table = executable('keras-table', 'tools/keras_table.cpp', kwargs: example_settings)
   # tools/fuzz/run builds the fuzzer itself, with clang. This keeps its source compiling.

@@ -56,8 +56,9 @@ def compile_flags(build: Path) -> dict[Path, tuple[str, ...]]:
         words = shlex.split(entry["command"])
         # Meson writes the compiler, then the flags, and from -MD on the names of this one source's files.
         first = next(i for i, word in enumerate(words) if word.startswith("-"))
-        # clang cannot read the header that g++ has precompiled.
-        kept = shlex.split(re.sub(r"-fpch-preprocess|-include \S+", "", shlex.join(words[first : words.index("-MD")])))
+        # clang cannot read the header that g++ has precompiled, and has none of its parameters.
+        only_for_gcc = r"-fpch-preprocess|-include \S+|--param=\S+"
+        kept = shlex.split(re.sub(only_for_gcc, "", shlex.join(words[first : words.index("-MD")])))
         file = build / entry["file"]
         batch = re.findall(r"^#include<(.*)>$", file.read_text(), re.M) if "-unity" in file.name else [file]
         flags.update({Path(source).resolve(): tuple(kept) for source in batch})

@@ -158,6 +158,7 @@ foreach name, sources : graph_batches
     sources,
     include_directories: [graph_include, graph_private_include],
     dependencies: graph_private_deps,
+    cpp_args: library_args,
     pic: true,
     override_options: name in graph_hot_batches ? hot_options : batch_options,
   ).extract_all_objects(recursive: false)

@@ -105,6 +105,7 @@ foreach name, sources : io_batches
     sources,
     include_directories: [io_include, io_private_include],
     dependencies: io_private_deps,
+    cpp_args: library_args,
     pic: true,
     override_options: name in io_hot_batches ? hot_options : batch_options,
   ).extract_all_objects(recursive: false)

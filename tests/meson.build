@@ -18,12 +18,11 @@ lamina_tests = executable(
   test_sources,
   include_directories: graph_private_include,
   dependencies: test_deps,
-  link_args: test_link_args,
+  link_args: test_link_args + caller_link_args,
   # The tests run or load these, so building the tests must build them.
   link_depends: [lamina_program, test_plugins, cuda_double_names],
   cpp_pch: get_option('batches') ? 'pch/tests_pch.h' : [],
-  # Tests spend their time in the libraries, and compile three times faster this way.
-  override_options: ['optimization=0'],
+  kwargs: caller_settings,
 )
 test('C++', lamina_tests, depends: lamina_program, timeout: 1800, priority: 1)
 

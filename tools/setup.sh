@@ -18,6 +18,9 @@
   bench_packages=(openmpi-bin python3 python3-numpy python3-yaml time)
 }
 
+# Without this, ccache keeps nothing that was compiled with a precompiled header.
+export CCACHE_SLOPPINESS=${CCACHE_SLOPPINESS-pch_defines,time_macros}
+
 say() { printf 'lamina: %s\n' "$*" >&2; }
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }

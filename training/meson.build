@@ -183,8 +183,8 @@ training_private_deps = [
   tbb_dep,
   dependency('threads'),
 ]
-# These run for each row, batch or step. The others trace a step, or run once.
-training_hot_batches = ['data', 'fit']
+# The first two run for each row, batch or step.
+training_options = {'data': hot_options, 'fit': hot_options, 'jobs': cold_options}
 training_objects = []
 foreach name, sources : training_batches
   training_objects += static_library(
@@ -192,8 +192,9 @@ foreach name, sources : training_batches
     sources,
     include_directories: [training_include, training_private_include],
     dependencies: training_private_deps,
+    cpp_args: library_args,
     pic: true,
-    override_options: name in training_hot_batches ? hot_options : batch_options,
+    override_options: training_options.get(name, batch_options),
   ).extract_all_objects(recursive: false)
 endforeach
 training_library = static_library('lamina_training', objects: training_objects, dependencies: training_private_deps, pic: true)

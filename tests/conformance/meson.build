@@ -8,6 +8,7 @@ foreach device : ['cpu', 'reference']
       '@0@ on @1@'.format(group, device),
       python,
       args: check + ['--group', group, '--device', device],
+      env: {'LAMINA_VERIFY_GRAPHS': '1'},
       suite: 'conformance',
       timeout: 900,
     )
@@ -29,7 +30,11 @@ if has_cuda_tests
       '@0@ on the double of cuda'.format(group),
       python,
       args: check + ['--group', group, '--device', 'cuda'] + choice,
-      env: {'LAMINA_CUDA_PATH': cuda_double_folder, 'LAMINA_CUDA_CACHE': cuda_double_folder / 'cache'},
+      env: {
+        'LAMINA_CUDA_PATH': cuda_double_folder,
+        'LAMINA_CUDA_CACHE': cuda_double_folder / 'cache',
+        'LAMINA_VERIFY_GRAPHS': '1',
+      },
       depends: cuda_double_names,
       suite: ['conformance', 'cuda'],
       timeout: 1800,

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <iostream>
 
+#include "../support/heap.h"
+
 namespace lamina::cuda_test {
 namespace {
 
@@ -34,12 +36,9 @@ bool lacks_double() {
   return has_real_gpu();
 }
 
-size_t share(size_t on_gpu, [[maybe_unused]] size_t on_double, [[maybe_unused]] size_t sanitized) {
-#ifdef __SANITIZE_ADDRESS__
-  return has_real_gpu() ? on_gpu : sanitized;
-#else
-  return has_real_gpu() ? on_gpu : on_double;
-#endif
+size_t share(size_t on_gpu, size_t on_double, size_t sanitized) {
+  if (has_real_gpu()) return on_gpu;
+  return is_sanitized() ? sanitized : on_double;
 }
 
 std::string program_path() { return own_folder().parent_path() / "lamina"; }

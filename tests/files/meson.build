@@ -3,6 +3,7 @@ foreach name : ['limits', 'masks', 'mixed_precision', 'old_files', 'report', 'sa
 endforeach
 
 test('help', python, args: [files('help.py'), lamina_program], depends: snake_plugin, suite: 'files', timeout: 900)
+test('rooms', python, args: files('rooms.py', '../../.ci/rooms.py'), suite: 'files')
 
 faults = shared_module('faults', 'faults.cpp', override_options: ['b_sanitize=none'])
 foreach name : ['hdf5', 'overwriting', 'resume', 'streaming']

@@ -65,6 +65,17 @@ std::vector<RuleCase> rule_cases() {
        },
        0},
       {"drop_times_one", {{3}}, [](X x) { return x[0] * 2; }, 0},
+      {"drop_widening",
+       {{6}},
+       [](X x) {
+         return cast(reshape(cast(cast(x[0], DType::bfloat16), DType::float32), {2, 3}), DType::bfloat16);
+       },
+       2},
+      // float32 does not hold every float64, so this pair of casts rounds.
+      {"drop_widening",
+       {{6}},
+       [](X x) { return cast(cast(cast(x[0], DType::float64) / 3, DType::float32), DType::float64); },
+       0},
       {"fold_transposes", {{3, 2}, {3, 4}}, [](X x) { return matmul(transpose(x[0]), x[1]); }, 1},
       {"fold_transposes", {{3, 2}, {4, 3}}, [](X x) { return matmul(transpose(x[0]), transpose(x[1])); }, 2},
       {"fold_transposes",

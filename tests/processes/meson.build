@@ -13,7 +13,8 @@ rank_tests = executable(
   include_directories: [graph_private_include, include_directories('..')],
   dependencies: test_deps,
   cpp_pch: get_option('batches') ? '../pch/tests_pch.h' : [],
-  override_options: ['optimization=0'],
+  link_args: caller_link_args,
+  kwargs: caller_settings,
 )
 
 on_ranks = find_program('on-ranks')

@@ -23,8 +23,10 @@ void fill_thread_cache() {
 
 }  // namespace
 
+bool is_sanitized() { return __sanitizer_get_current_allocated_bytes != nullptr; }
+
 size_t heap_bytes_in_use() {
-  if (__sanitizer_get_current_allocated_bytes != nullptr) return __sanitizer_get_current_allocated_bytes();
+  if (is_sanitized()) return __sanitizer_get_current_allocated_bytes();
   fill_thread_cache();
   const struct mallinfo2 heap = mallinfo2();
   return heap.uordblks + heap.hblkhd;

@@ -33,7 +33,7 @@ Tensor from_sparse_rows(const SparseRows& parts, const Shape& shape) {
 
 Tensor add_gradients(const Tensor& a, const Tensor& b) {
   if (!a.defined() || !b.defined()) return a.defined() ? a : b;
-  if (!is_sparse(a) || !is_sparse(b)) return a + b;
+  if (!is_sparse(a) || !is_sparse(b)) return ops::cast(a + b, a.dtype());  // A sum widens a storage type.
   const SparseRows first = flattened(a), second = flattened(b);
   return from_sparse_rows(
       {ops::concatenate({first.rows, second.rows}), ops::concatenate({first.indices, second.indices})}, a.shape());

@@ -12,7 +12,7 @@ cuda_double = shared_module(
   'nvrtc.cpp',
   include_directories: [graph_include, graph_private_include],
   dependencies: cuda_dep,
-  cpp_args: '-DLAMINA_SHIM="@0@"'.format(meson.current_source_dir() / 'shim.h'),
+  cpp_args: ['-DLAMINA_SHIM="@0@"'.format(meson.current_source_dir() / 'shim.h'), library_args],
 )
 
 cuda_double_folder = meson.current_build_dir()

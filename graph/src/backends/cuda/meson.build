@@ -90,6 +90,7 @@ graph_objects += static_library(
   cuda_sources,
   include_directories: [graph_include, graph_private_include],
   dependencies: [cuda_dep, tbb_dep, dependency('fmt', include_type: 'system')],
+  cpp_args: library_args,
   pic: true,
   # The host only plans here. Its steady steps are replayed by the driver.
   override_options: batch_options,
