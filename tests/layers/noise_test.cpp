@@ -63,13 +63,13 @@ TEST_CASE("noise is new at each call, follows from its seed, and is absent outsi
                                     "GaussianDropout: {rate: 0.5, seed: 3}", "GaussianNoise: {stddev: 2, seed: 3}",
                                     "SpatialDropout1D: {rate: 0.5, seed: 3}");
   CAPTURE(yaml);
-  const Layer layer = layer_registry().make(parse_yaml(yaml)), twin = layer_registry().make(parse_yaml(yaml));
+  const Layer layer = layer_registry().make(parse_yaml(yaml)), same_seed = layer_registry().make(parse_yaml(yaml));
   const Tensor x = seeded({8, 2, 8}, 1);
   const auto step = function([&](const Tensor& batch) { return layer(batch, training); });
   const Tensor first = step(x), second = step(x);
   CHECK(mismatch(first, second) != "");
-  CHECK(mismatch(twin(x, training), first, 1e-6) == "");
-  CHECK(mismatch(twin(x, training), second, 1e-6) == "");
+  CHECK(mismatch(same_seed(x, training), first, 1e-6) == "");
+  CHECK(mismatch(same_seed(x, training), second, 1e-6) == "");
   CHECK(mismatch(layer(x), x) == "");
 }
 

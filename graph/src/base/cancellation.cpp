@@ -24,17 +24,17 @@ void CancelWatch::check() {
   }
 }
 
-WaitingRoom& WaitingRoom::get() {
+WaitMonitor& WaitMonitor::get() {
   // Never destroyed: that would hang a process which exits while another of its threads waits.
-  static auto* const room = new WaitingRoom;
-  return *room;
+  static auto* const monitor = new WaitMonitor;
+  return *monitor;
 }
 
 void signal_watchers(std::atomic<uint64_t>& counter) {
-  WaitingRoom& room = WaitingRoom::get();
-  const std::lock_guard lock(room.mutex);
+  WaitMonitor& monitor = WaitMonitor::get();
+  const std::lock_guard lock(monitor.mutex);
   ++counter;
-  room.changed.notify_all();
+  monitor.changed.notify_all();
 }
 
 }  // namespace lamina::detail

@@ -28,11 +28,11 @@ class CancelWatch {
 };
 
 /// Guards all that a thread can wait for. With one for the process, a cancellation can wake whoever waits.
-struct WaitingRoom {
+struct WaitMonitor {
   std::mutex mutex;
   std::condition_variable changed;
 
-  static WaitingRoom& get();
+  static WaitMonitor& get();
 };
 
 /// Changes the counter, and wakes those who wait so that they notice.

@@ -11,7 +11,7 @@ namespace {
 struct RunMemory {
   std::vector<Accelerator::Memory> arguments, results;
   std::vector<void*> state;
-  std::vector<Buffer> homes;
+  std::vector<Buffer> device_buffers;
   std::vector<std::unique_lock<std::recursive_timed_mutex>> writer_locks;
   std::vector<std::unique_lock<std::recursive_mutex>> locks;
 
@@ -19,7 +19,7 @@ struct RunMemory {
     arguments.clear();
     results.clear();
     state.clear();
-    homes.clear();
+    device_buffers.clear();
     locks.clear();
     writer_locks.clear();
   }
@@ -48,23 +48,23 @@ Tensors Executable::run_on_device(const Tensors& arguments, const Variables& var
     if (is_written_[i]) memory.writer_locks.emplace_back(state.writer);
     std::unique_lock lock(state.mutex);
     if (!state.has_value() && plan_.reads_input[arguments.size() + i]) state.throw_not_initialized();
-    Buffer& home = memory.homes.emplace_back(state.home_on(device));
+    Buffer& device_buffer = memory.device_buffers.emplace_back(state.device_buffer_on(device));
     if (may_wait_) {
-      home = device.allocate(state.spec.bytes());
-      device.copy(home.get(), state.home.get(), state.spec.bytes());
+      device_buffer = device.allocate(state.spec.bytes());
+      device.copy(device_buffer.get(), state.device_buffer.get(), state.spec.bytes());
     } else if (is_written_[i]) {
       // Now, because a run that fails halfway may have written it.
       if (state.has_value()) state.note_write_on(device);
       memory.locks.push_back(std::move(lock));
     }
-    memory.state.push_back(home.get());
+    memory.state.push_back(device_buffer.get());
   }
   runner_->run(memory.arguments, memory.state, memory.results);
   for (size_t i = 0; i < variables.size(); ++i) {
     if (!is_written_[i]) continue;
     VariableState& state = *variables[i].identity();
     if (may_wait_) {
-      state.store(device_tensor(state.spec, device, memory.homes[i]));
+      state.store(device_tensor(state.spec, device, memory.device_buffers[i]));
     } else {
       state.note_write_on(device);
     }

@@ -43,7 +43,7 @@ class BucketOp : public Op, public HostKernel {
   const std::shared_ptr<Bucket::State> bucket;
 };
 
-/// (turn, values…) -> turn
+/// (token, values…) -> token
 class StartSum final : public BucketOp {
  public:
   using BucketOp::BucketOp;
@@ -64,7 +64,7 @@ class StartSum final : public BucketOp {
   }
 };
 
-/// turn -> (turn, sums…)
+/// token -> (token, sums…)
 class FinishSum final : public BucketOp {
  public:
   using BucketOp::BucketOp;
@@ -83,13 +83,13 @@ class FinishSum final : public BucketOp {
 
 }  // namespace
 
-Bucket::Bucket(const Tensors& values, Tensor& turn) : state_(std::make_shared<State>(State{specs_of(values)})) {
-  turn = record_op(std::make_shared<StartSum>(state_), joined(Tensors{turn}, values));
+Bucket::Bucket(const Tensors& values, Tensor& token) : state_(std::make_shared<State>(State{specs_of(values)})) {
+  token = record_op(std::make_shared<StartSum>(state_), joined(Tensors{token}, values));
 }
 
-Tensors Bucket::finish(Tensor& turn) const {
-  const Tensors outputs = record_op(std::make_shared<FinishSum>(state_), {turn});
-  turn = outputs[0];
+Tensors Bucket::finish(Tensor& token) const {
+  const Tensors outputs = record_op(std::make_shared<FinishSum>(state_), {token});
+  token = outputs[0];
   return part(outputs, 1);
 }
 

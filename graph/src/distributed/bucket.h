@@ -6,16 +6,16 @@ namespace lamina::detail {
 
 /// Records one transfer, which sums values of one type and of known shapes over the ranks.
 ///
-/// `turn` is a scalar that passes through each start and finish. So no rewrite can change their order, which must be
+/// `token` is a scalar that passes through each start and finish. So no rewrite can change their order, which must be
 /// the same in all ranks' plans, whatever their rows.
 class Bucket {
  public:
   /// Records the start.
-  Bucket(const Tensors& values, Tensor& turn);
+  Bucket(const Tensors& values, Tensor& token);
   /// Records the wait, and gives the sums.
-  Tensors finish(Tensor& turn) const;
+  Tensors finish(Tensor& token) const;
 
-  static Tensor first_turn() { return tensor(0, DType::int32); }
+  static Tensor first_token() { return tensor(0, DType::int32); }
 
   struct State;
 

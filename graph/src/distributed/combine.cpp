@@ -14,8 +14,8 @@ Spec Combine::infer(const Specs& inputs) {
 }
 
 Tensors Combine::decompose(const Tensors& inputs) const {
-  Tensor turn = detail::Bucket::first_turn();
-  return detail::Bucket({term(inputs)}, turn).finish(turn);
+  Tensor token = detail::Bucket::first_token();
+  return detail::Bucket({term(inputs)}, token).finish(token);
 }
 
 Tensor Combine::term(const Tensors& inputs) const {

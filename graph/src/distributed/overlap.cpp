@@ -46,7 +46,7 @@ class Scheduler {
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       if (missing_[index] == 0) take(index);
     }
-    for (run_ready_nodes(); !filling_.empty() || !flying_.empty(); run_ready_nodes()) {
+    for (run_ready_nodes(); !filling_.empty() || !in_flight_.empty(); run_ready_nodes()) {
       while (!filling_.empty()) start(filling_.begin()->first);
       finish_oldest();
     }
@@ -59,7 +59,7 @@ class Scheduler {
     Tensors terms;
     size_t bytes = 0;
   };
-  struct Flying {
+  struct InFlight {
     std::vector<size_t> nodes;
     Bucket bucket;
   };
@@ -104,16 +104,16 @@ class Scheduler {
   void start(DType dtype) {
     const OriginScope origin(origin_);
     const Filling filling = std::move(filling_.extract(dtype).mapped());
-    flying_.push({filling.nodes, Bucket(filling.terms, turn_)});
+    in_flight_.push({filling.nodes, Bucket(filling.terms, token_)});
   }
 
   void finish_oldest() {
     const OriginScope origin(origin_);
-    const Flying flying = std::move(flying_.front());
-    flying_.pop();
-    const Tensors sums = flying.bucket.finish(turn_);
-    for (size_t i = 0; i < sums.size(); ++i) replay_.bind(graph_.nodes[flying.nodes[i]].outputs, {sums[i]});
-    for (const size_t index : flying.nodes) release_followers(index);
+    const InFlight oldest = std::move(in_flight_.front());
+    in_flight_.pop();
+    const Tensors sums = oldest.bucket.finish(token_);
+    for (size_t i = 0; i < sums.size(); ++i) replay_.bind(graph_.nodes[oldest.nodes[i]].outputs, {sums[i]});
+    for (const size_t index : oldest.nodes) release_followers(index);
   }
 
   const Graph& graph_;
@@ -124,10 +124,10 @@ class Scheduler {
 
   Trace trace_{Trace::Kind::compiler};
   Replay replay_;
-  Tensor turn_ = Bucket::first_turn();
+  Tensor token_ = Bucket::first_token();
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready_;
   std::map<DType, Filling> filling_;
-  std::queue<Flying> flying_;
+  std::queue<InFlight> in_flight_;
 };
 
 }  // namespace

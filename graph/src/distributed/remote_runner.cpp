@@ -25,7 +25,7 @@ struct Sent {
   /// By name.
   std::map<std::string, std::weak_ptr<const Body>> functions;
   /// By a shared variable's id, how often it had been made when its value went.
-  std::map<uint64_t, uint64_t> makings;
+  std::map<uint64_t, uint64_t> construction_counts;
 };
 
 void with_sent(const Connection& target, const std::function<void(Sent&)>& action) {
@@ -62,8 +62,9 @@ void load(const Connection& target, const BodyPtr& body) {
   std::vector<std::pair<Variable, uint64_t>> made;
   with_sent(target, [&](Sent& sent) {
     for (const Variable& variable : body->program.variables) {
-      const uint64_t makings = variable.identity()->makings;
-      if (is_shared(variable) && sent.makings[variable.identity()->id] != makings) made.emplace_back(variable, makings);
+      const uint64_t construction_count = variable.identity()->construction_count;
+      if (is_shared(variable) && sent.construction_counts[variable.identity()->id] != construction_count)
+        made.emplace_back(variable, construction_count);
     }
     is_known = sent.functions.contains(body->name);
     if (is_known) return;
@@ -87,7 +88,8 @@ void load(const Connection& target, const BodyPtr& body) {
   target.ask(runner_service, std::move(request)).get();
   with_sent(target, [&](Sent& sent) {
     sent.functions[body->name] = body;
-    for (const auto& [variable, makings] : made) sent.makings[variable.identity()->id] = makings;
+    for (const auto& [variable, construction_count] : made)
+      sent.construction_counts[variable.identity()->id] = construction_count;
   });
 }
 

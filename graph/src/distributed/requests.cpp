@@ -60,12 +60,12 @@ void serve_together(Serving serving, const std::function<void()>& work) {
   server->require_none_lost();
 }
 
-/// Locks the waiting room, for a thread that is about to wait there for an answer.
+/// Locks the wait monitor, for a thread that is about to wait there for an answer.
 class Waiter {
  public:
   explicit Waiter(Server& server) : server_(server) {
     server_.add_waiters(1);
-    lock = std::unique_lock(WaitingRoom::get().mutex);
+    lock = std::unique_lock(WaitMonitor::get().mutex);
   }
   ~Waiter() {
     lock.unlock();
@@ -94,7 +94,7 @@ void serve_requests(Serving serving, const std::function<void()>& work) {
 const Config& Reply::get() const {
   try {
     Waiter waiter(*server_);
-    WaitingRoom::get().changed.wait(waiter.lock, [&] {
+    WaitMonitor::get().changed.wait(waiter.lock, [&] {
       if (!state_->answer) CancelWatch::check();
       return state_->answer.has_value();
     });
@@ -108,7 +108,7 @@ const Config& Reply::get() const {
 
 bool Reply::wait_until(Clock::time_point deadline) const {
   Waiter waiter(*server_);
-  return WaitingRoom::get().changed.wait_until(waiter.lock, deadline, [&] { return state_->answer.has_value(); });
+  return WaitMonitor::get().changed.wait_until(waiter.lock, deadline, [&] { return state_->answer.has_value(); });
 }
 
 void Reply::wait() const { wait_until(Clock::now() + longest_wait); }

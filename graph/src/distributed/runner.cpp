@@ -9,12 +9,12 @@ namespace lamina {
 
 using detail::CancelWatch;
 using detail::RemoteRunner;
-using detail::WaitingRoom;
+using detail::WaitMonitor;
 
 struct Runner::State {
   /// 0 while it is open.
   std::atomic<uint64_t> closings = 0;
-  /// Guarded by the waiting room.
+  /// Guarded by the wait monitor.
   int running_calls = 0;
   /// Null for the local target.
   std::unique_ptr<RemoteRunner> remote;
@@ -22,7 +22,7 @@ struct Runner::State {
 
 namespace {
 
-/// Guarded by the waiting room.
+/// Guarded by the wait monitor.
 std::vector<std::weak_ptr<Runner::State>>& local_runners() {
   static std::vector<std::weak_ptr<Runner::State>> runners;
   return runners;
@@ -47,16 +47,16 @@ class RunningCall {
  public:
   explicit RunningCall(std::shared_ptr<Runner::State> runner)
       : runner_(std::move(runner)), watch_(runner_->closings, 0, CancelWatch::Reason::aborted) {
-    const std::lock_guard lock(WaitingRoom::get().mutex);
+    const std::lock_guard lock(WaitMonitor::get().mutex);
     CancelWatch::check();
     ++runner_->running_calls;
     RemoteRunner::divert_next_call(runner_->remote.get());
   }
   ~RunningCall() {
     RemoteRunner::divert_next_call(nullptr);
-    const std::lock_guard lock(WaitingRoom::get().mutex);
+    const std::lock_guard lock(WaitMonitor::get().mutex);
     --runner_->running_calls;
-    WaitingRoom::get().changed.notify_all();
+    WaitMonitor::get().changed.notify_all();
   }
   RunningCall(const RunningCall&) = delete;
   RunningCall& operator=(const RunningCall&) = delete;
@@ -67,14 +67,14 @@ class RunningCall {
 };
 
 bool close_local_runners(std::chrono::steady_clock::time_point deadline) {
-  WaitingRoom& room = WaitingRoom::get();
-  std::unique_lock lock(room.mutex);
+  WaitMonitor& monitor = WaitMonitor::get();
+  std::unique_lock lock(monitor.mutex);
   std::vector<std::shared_ptr<Runner::State>> runners;
   for (const auto& runner : local_runners()) {
     if (auto alive = runner.lock()) ++runners.emplace_back(std::move(alive))->closings;
   }
-  room.changed.notify_all();
-  return room.changed.wait_until(lock, deadline, [&] {
+  monitor.changed.notify_all();
+  return monitor.changed.wait_until(lock, deadline, [&] {
     return std::all_of(runners.begin(), runners.end(), [](const auto& runner) { return runner->running_calls == 0; });
   });
 }
@@ -93,7 +93,7 @@ Runner::Runner(const std::string& target) : state_(std::make_shared<State>()) {
     state_->remote = std::make_unique<RemoteRunner>(connection_to(target));
     return;
   }
-  const std::lock_guard lock(WaitingRoom::get().mutex);
+  const std::lock_guard lock(WaitMonitor::get().mutex);
   std::erase_if(local_runners(), [](const auto& runner) { return runner.expired(); });
   local_runners().push_back(state_);
 }

@@ -24,7 +24,7 @@ Variable shared_variable(const Config& description) {
   const bool stays_empty = value == nullptr && !state->has_value();
   Variable variable(value != nullptr ? decoded_tensors(value->as_bytes()).at(0) : allocate_tensor(fresh->spec),
                     options);
-  --state->makings;
+  --state->construction_count;
   if (stays_empty) state->release();
   return variable;
 }

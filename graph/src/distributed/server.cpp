@@ -24,9 +24,9 @@ void add_classes(std::vector<ErrorClass>& classes) {
 }
 
 void settle(Reply::State& reply, Config answer) {
-  const std::lock_guard lock(WaitingRoom::get().mutex);
+  const std::lock_guard lock(WaitMonitor::get().mutex);
   reply.answer = std::move(answer);
-  WaitingRoom::get().changed.notify_all();
+  WaitMonitor::get().changed.notify_all();
 }
 
 /// With `id` 0, it gets no answer.
@@ -45,7 +45,7 @@ Server::Server(Serving serving)
       session_(++last_session),
       device_(current_device()),
       container_(current_container()),
-      post_(serving_.timeout),
+      message_loop_(serving_.timeout),
       peers_(process_count()),
       room_for_heavy_(std::max(2, thread_count())) {
   add_classes<NotFoundError, InputError, NotInitializedError, OutOfRangeError, CancelledError, AbortedError,
@@ -79,7 +79,7 @@ void Server::raise(const Config& error) const {
 }
 
 void Server::wait_for_all() {
-  for (int rank = 0; rank < process_count(); ++rank) post_.send(rank, encoded(Config::map({{"kind", "done"}})));
+  for (int rank = 0; rank < process_count(); ++rank) message_loop_.send(rank, encoded(Config::map({{"kind", "done"}})));
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] {
     return std::all_of(peers_.begin(), peers_.end(), [](const Peer& peer) { return peer.is_done || peer.end; });
@@ -87,7 +87,7 @@ void Server::wait_for_all() {
 }
 
 void Server::leave(const std::exception_ptr& error) {
-  post_.close(error ? encoded(described(error, format_text("rank {}: ", process_rank()))) : "");
+  message_loop_.close(error ? encoded(described(error, format_text("rank {}: ", process_rank()))) : "");
 }
 
 void Server::end_services() {
@@ -115,16 +115,16 @@ std::shared_ptr<Reply::State> Server::ask(int rank, const std::string& service, 
   }
   peers_[rank].awaited[reply->id] = reply;
   lock.unlock();
-  post_.send(rank, request_message(reply->id, service, std::move(request), load));
+  message_loop_.send(rank, request_message(reply->id, service, std::move(request), load));
   return reply;
 }
 
 void Server::tell(int rank, const std::string& service, Config request) {
-  post_.send(rank, request_message(0, service, std::move(request), Load::light));
+  message_loop_.send(rank, request_message(0, service, std::move(request), Load::light));
 }
 
 void Server::cancel(const Reply::State& reply) {
-  post_.send(reply.rank, encoded(Config::map({{"kind", "cancel"}, {"id", reply.id}})));
+  message_loop_.send(reply.rank, encoded(Config::map({{"kind", "cancel"}, {"id", reply.id}})));
 }
 
 void Server::add_waiters(int count) {
@@ -228,7 +228,7 @@ void Server::answer(const Job& job, const char* key, Config value) {
   if (job.message.at("id") == 0) return;
   Config message = Config::map({{"kind", "answer"}, {"id", job.message.at("id")}});
   message.set(key, std::move(value));
-  post_.send(job.caller, encoded(message));
+  message_loop_.send(job.caller, encoded(message));
 }
 
 }  // namespace lamina::detail

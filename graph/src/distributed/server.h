@@ -5,7 +5,7 @@
 #include <atomic>
 #include <list>
 
-#include "distributed/post.h"
+#include "distributed/message_loop.h"
 #include "distributed/requests.h"
 
 namespace lamina::detail {
@@ -13,17 +13,17 @@ namespace lamina::detail {
 struct Reply::State {
   int rank;
   int64_t id;
-  /// Has "result" or "error". The waiting room guards it until it is set, and then it stays as it is.
+  /// Has "result" or "error". The wait monitor guards it until it is set, and then it stays as it is.
   std::optional<Config> answer = {};
 };
 
-class Server final : private Post::Listener {
+class Server final : private MessageLoop::Listener {
  public:
   /// All ranks make one, inside `together`.
   explicit Server(Serving serving);
 
   uint64_t session() const { return session_; }
-  void open() { post_.open(*this); }
+  void open() { message_loop_.open(*this); }
   /// Tells all ranks that this one's work is done, and serves until each has said so or is gone.
   void wait_for_all();
   /// Takes leave of all ranks. Their requests then get `error`, if there is one.
@@ -71,9 +71,9 @@ class Server final : private Post::Listener {
   uint64_t session_;
   /// Of the thread that serves.
   std::string device_, container_;
-  Post post_;
+  MessageLoop message_loop_;
 
-  /// Guards the members below, and is taken before the waiting room.
+  /// Guards the members below, and is taken before the wait monitor.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Peer> peers_;

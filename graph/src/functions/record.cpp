@@ -10,7 +10,7 @@
 #include "ir/context.h"
 #include "ir/derivation.h"
 #include "ir/device_tensor.h"
-#include "ir/sketch.h"
+#include "ir/symbolic_graph.h"
 #include "ir/tensor_state.h"
 #include "ir/trace.h"
 #include "ops/arrange.h"
@@ -55,10 +55,10 @@ TensorList record_op(const OpPtr& op, Tensors inputs) {
   if (detail::current_precision() != detail::Precision::full && prim::takes_low_precision(*op, inputs))
     return in_low_precision(op, std::move(inputs));
   Specs specs = op->infer(specs_of(inputs));
-  if (detail::any_in_sketch(inputs)) {
+  if (detail::any_in_symbolic_graph(inputs)) {
     require(op->effect() == Effect::pure,
             "{} has an effect, so it can take a tensor that comes from an Input only inside a layer.", op->name());
-    return detail::add_sketch_node(op, detail::sketched(std::move(inputs)), std::move(specs));
+    return detail::add_symbolic_graph_node(op, detail::with_derivation_nodes(std::move(inputs)), std::move(specs));
   }
   const detail::Frame& frame = detail::Frame::current();
   if (const detail::Call* call = frame.is_recorded() ? detail::as_call(*op) : nullptr) {
@@ -81,7 +81,7 @@ TensorList record_op(const OpPtr& op, Tensors inputs) {
   if (detail::any_derived(inputs) && detail::keeps_derivations() && op->effect() == Effect::pure &&
       op->as<prim::StopGradient>() == nullptr)
     return detail::with_derivation(
-        std::move(outputs), inputs, [&](const Tensors& /*sketched*/) { return op; }, "");
+        std::move(outputs), inputs, [&](const Tensors& /*operands*/) { return op; }, "");
   if (frame.is_recorded())
     frame.notify_recordings(detail::kept_for_gradient({op, std::move(inputs), outputs, detail::current_origin()}));
   return outputs;

@@ -10,16 +10,16 @@ namespace lamina::detail {
 class DeviceMemory {
  public:
   /// Fetches a few bytes without making the host wait for later work.
-  class Mailbox {
+  class Readback {
    public:
-    virtual ~Mailbox() = default;
+    virtual ~Readback() = default;
     /// At most 8 bytes.
     virtual void request(const void* from, size_t bytes) = 0;
     virtual const void* receive() = 0;
   };
 
   virtual std::string name() const = 0;
-  virtual std::unique_ptr<Mailbox> mailbox() = 0;
+  virtual std::unique_ptr<Readback> readback() = 0;
   virtual Buffer allocate(size_t bytes) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
   virtual void clear(void* to, size_t bytes) = 0;

@@ -5,7 +5,7 @@
 namespace lamina::detail {
 
 struct LateValue::State {
-  std::unique_ptr<DeviceMemory::Mailbox> mailbox;
+  std::unique_ptr<DeviceMemory::Readback> readback;
   DType dtype = DType::float32;
   bool is_on_its_way = false;
   double value = 0;
@@ -22,15 +22,15 @@ void LateValue::request(const Variable& variable) {
   state_->is_on_its_way = source.buffer == nullptr && source.device != nullptr;
   if (!state_->is_on_its_way)
     return convert_elements(source.load().get(), state_->dtype, &state_->value, DType::float64, 1);
-  if (state_->mailbox == nullptr) state_->mailbox = source.device->mailbox();
-  state_->mailbox->request(source.home.get(), size_of(state_->dtype));
+  if (state_->readback == nullptr) state_->readback = source.device->readback();
+  state_->readback->request(source.device_buffer.get(), size_of(state_->dtype));
 }
 
 bool LateValue::is_on_its_way() const { return state_->is_on_its_way; }
 
 double LateValue::get() {
   if (std::exchange(state_->is_on_its_way, false))
-    convert_elements(state_->mailbox->receive(), state_->dtype, &state_->value, DType::float64, 1);
+    convert_elements(state_->readback->receive(), state_->dtype, &state_->value, DType::float64, 1);
   return state_->value;
 }
 

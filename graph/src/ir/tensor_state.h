@@ -9,7 +9,7 @@ namespace lamina::detail {
 
 struct Derivation;
 struct DeviceValues;
-struct SketchNode;
+struct SymbolicGraphNode;
 
 /// Grows with each tensor and trace that is made.
 uint64_t next_serial();
@@ -24,20 +24,21 @@ struct SparseOrigin {
 };
 
 /// A tensor is concrete (`buffer`, `on_device`, or `sparse` of concrete parts), belongs to a trace (`trace`), or to a
-/// model under construction (`sketch`). With none of these, it stands in on a tape for the tensor of the same `serial`.
+/// model under construction (`symbolic_graph_node`). With none of these, it stands in on a tape for the tensor of the
+/// same `serial`.
 struct TensorState {
   Spec spec;
   Buffer buffer = {};
   std::shared_ptr<DeviceValues> on_device = {};
   uint64_t trace = 0;
-  std::shared_ptr<SketchNode> sketch = {};
-  size_t sketch_output = 0;
+  std::shared_ptr<SymbolicGraphNode> symbolic_graph_node = {};
+  size_t symbolic_graph_output = 0;
   uint64_t serial = next_serial();
   std::unique_ptr<SparseOrigin> sparse = {};
 
-  /// What softmax or sigmoid (`squashed_by`) made this tensor from, so that a cross-entropy can start there.
+  /// What softmax or sigmoid (`logits_activation`) made this tensor from, so that a cross-entropy can start there.
   Tensor logits = {};
-  std::string_view squashed_by = {};
+  std::string_view logits_activation = {};
   Tensor mask = {};
   /// The arguments of the `sparse_rows` that made it.
   Tensor row_values = {}, row_slots = {};

@@ -101,7 +101,7 @@ class Trace : public Frame {
   const std::string& new_variable() const { return new_variable_; }
 
   /// For the library above to keep its own records with the trace.
-  std::shared_ptr<void> companion;
+  std::shared_ptr<void> user_data;
 
  private:
   friend class TracedFlag;

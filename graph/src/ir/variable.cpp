@@ -28,7 +28,7 @@ Variable::Variable(const Tensor& initial_value, VariableOptions options) {
   fresh->buffer = detail::buffer_of(value);
   state_ = std::static_pointer_cast<detail::VariableState>(
       detail::place(fresh, {"variable", options.name, options.container, options.shared}));
-  ++state_->makings;
+  ++state_->construction_count;
   if (!options.shared) detail::Trace::note_new_variable(format_text("the variable '{}'", options.name));
   if (state_ == fresh) return;
 

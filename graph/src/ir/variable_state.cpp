@@ -7,7 +7,7 @@ namespace lamina::detail {
 void VariableState::release() {
   const std::lock_guard writing(writer);
   const std::lock_guard lock(mutex);
-  buffer = home = nullptr;
+  buffer = device_buffer = nullptr;
   device = nullptr;
 }
 
@@ -16,7 +16,7 @@ Buffer VariableState::load() {
   if (!has_value()) throw_not_initialized();
   if (buffer == nullptr) {
     const Buffer copy = allocate_buffer(spec.bytes());
-    device->download(copy.get(), home.get(), spec.bytes());
+    device->download(copy.get(), device_buffer.get(), spec.bytes());
     buffer = copy;
   }
   return buffer;
@@ -34,7 +34,7 @@ Tensor VariableState::snapshot(DeviceMemory* accelerator) {
   const std::lock_guard lock(mutex);
   if (!has_value()) throw_not_initialized();
   Buffer copy = accelerator->allocate(spec.bytes());
-  accelerator->copy(copy.get(), home_on(*accelerator).get(), spec.bytes());
+  accelerator->copy(copy.get(), device_buffer_on(*accelerator).get(), spec.bytes());
   return device_tensor(spec, *accelerator, std::move(copy), buffer);
 }
 
@@ -43,18 +43,18 @@ void VariableState::store(const Tensor& value) {
   if (values == nullptr) return store(buffer_of(value));
   const std::lock_guard writing(writer);
   const std::lock_guard lock(mutex);
-  if (home == nullptr) home = values->device.allocate(spec.bytes());
-  values->device.copy(home.get(), values->buffer.get(), spec.bytes());
+  if (device_buffer == nullptr) device_buffer = values->device.allocate(spec.bytes());
+  values->device.copy(device_buffer.get(), values->buffer.get(), spec.bytes());
   note_write_on(values->device);
 }
 
-const Buffer& VariableState::home_on(DeviceMemory& accelerator) {
-  if (home == nullptr) home = accelerator.allocate(spec.bytes());
+const Buffer& VariableState::device_buffer_on(DeviceMemory& accelerator) {
+  if (device_buffer == nullptr) device_buffer = accelerator.allocate(spec.bytes());
   if (device == nullptr && buffer != nullptr) {
-    accelerator.upload(home.get(), buffer.get(), spec.bytes());
+    accelerator.upload(device_buffer.get(), buffer.get(), spec.bytes());
     device = &accelerator;
   }
-  return home;
+  return device_buffer;
 }
 
 void VariableState::note_write_on(DeviceMemory& accelerator) {

@@ -17,7 +17,7 @@ struct VariableState : Resource {
   std::string path;
   TracedFlag frozen{false};
   /// How often a constructor has given it. Each time offers a shared one's first value to other ranks again.
-  std::atomic<uint64_t> makings = 0;
+  std::atomic<uint64_t> construction_count = 0;
 
   /// Guards the members below, and is taken after `writer`. A run that writes in place holds it throughout.
   std::recursive_mutex mutex;
@@ -25,8 +25,8 @@ struct VariableState : Resource {
   /// only the accelerator has the value.
   Buffer buffer;
   /// No snapshot shares it, so its address lasts, as a captured step needs.
-  Buffer home;
-  /// Null unless `home` has the value.
+  Buffer device_buffer;
+  /// Null unless `device_buffer` has the value.
   DeviceMemory* device = nullptr;
 
   bool has_value() const { return buffer != nullptr || device != nullptr; }
@@ -38,9 +38,9 @@ struct VariableState : Resource {
   /// On the accelerator, unless that is null.
   Tensor snapshot(DeviceMemory* accelerator);
   void store(const Tensor& value);
-  /// Brings the value, if there is one, to `home`. The caller holds `mutex`.
-  const Buffer& home_on(DeviceMemory& accelerator);
-  /// The caller holds `mutex`, and has queued a write to `home`.
+  /// Brings the value, if there is one, to `device_buffer`. The caller holds `mutex`.
+  const Buffer& device_buffer_on(DeviceMemory& accelerator);
+  /// The caller holds `mutex`, and has queued a write to `device_buffer`.
   void note_write_on(DeviceMemory& accelerator);
 };
 

@@ -34,9 +34,9 @@ Factors factors_of(const Shape& shape) {
 /// Takes the symbols that both have out of both.
 void cancel(Factors& a, Factors& b) {
   std::erase_if(a.symbols, [&](int64_t symbol) {
-    const auto twin = std::find(b.symbols.begin(), b.symbols.end(), symbol);
-    if (twin == b.symbols.end() || symbol == unknown.code()) return false;
-    b.symbols.erase(twin);
+    const auto match = std::find(b.symbols.begin(), b.symbols.end(), symbol);
+    if (match == b.symbols.end() || symbol == unknown.code()) return false;
+    b.symbols.erase(match);
     return true;
   });
 }

@@ -14,18 +14,18 @@ Tensor Tensor::with_mask(const Tensor& mask) const {
   Tensor masked = record(prim::Reshape{shape()}, {*this});
   masked.state_->mask = mask;
   masked.state_->logits = state_->logits;
-  masked.state_->squashed_by = state_->squashed_by;
+  masked.state_->logits_activation = state_->logits_activation;
   return masked;
 }
 
 Tensor detail::with_logits(Tensor y, const Tensor& logits, std::string_view activation) {
   y.identity()->logits = logits;
-  y.identity()->squashed_by = activation;
+  y.identity()->logits_activation = activation;
   return y;
 }
 
 Tensor detail::logits_of(const Tensor& y, std::string_view activation) {
-  return y.identity()->squashed_by == activation ? y.identity()->logits : Tensor();
+  return y.identity()->logits_activation == activation ? y.identity()->logits : Tensor();
 }
 
 }  // namespace lamina

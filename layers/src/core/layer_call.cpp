@@ -187,24 +187,25 @@ OpPtr call_op(const Layer& layer, Tensors all, const CallArgs& args, const Locat
   return std::make_shared<detail::LayerCall>(layer, detail::take_keyword_tensors(args, all), where);
 }
 
-Tensors add_to_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
+Tensors add_to_symbolic_graph(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
   const detail::EagerScope apart;
   detail::Trace scratch;
-  const Tensors all = detail::sketched(with_keywords(inputs, args));
+  const Tensors all = detail::with_derivation_nodes(with_keywords(inputs, args));
   Tensors traced = scratch.add_inputs(specs_of(all));
   const CallArgs traced_args = detail::take_keyword_tensors(args, traced);
   const Specs outputs = specs_of(run_call(layer, traced, traced_args));
-  return detail::add_sketch_node(call_op(layer, all, args, where), all, outputs);
+  return detail::add_symbolic_graph_node(call_op(layer, all, args, where), all, outputs);
 }
 
 /// A result may yet become part of a model, as a position Embedding's does. The model must then hold the call.
-Tensors call_outside_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
+Tensors call_outside_symbolic_graph(const Layer& layer, const Tensors& inputs, const CallArgs& args,
+                                    const Location& where) {
   Tensors outputs = run_call(layer, inputs, args);
   if (!detail::keeps_derivations()) return outputs;
   const Tensors all = with_keywords(inputs, args);
   const bool learns = !layer.trainable_weights().empty();
   return detail::with_derivation(
-      std::move(outputs), all, [&](const Tensors& sketched) { return call_op(layer, sketched, args, where); },
+      std::move(outputs), all, [&](const Tensors& operands) { return call_op(layer, operands, args, where); },
       learns ? format_text("{} '{}'", layer.class_name(), layer.name()) : "");
 }
 
@@ -265,13 +266,15 @@ void LayerBase::add_loss(const Tensor& loss) {
   ActiveCall::current()->add_loss(loss);
 }
 
-Tensors detail::call_in_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where) {
-  return checked_call(layer, inputs, args, where, add_to_sketch);
+Tensors detail::call_in_symbolic_graph(const Layer& layer, const Tensors& inputs, const CallArgs& args,
+                                       const Location& where) {
+  return checked_call(layer, inputs, args, where, add_to_symbolic_graph);
 }
 
 TensorList Layer::operator()(const Tensors& inputs, const CallArgs& args, const Location& where) const {
-  const bool is_symbolic = detail::any_in_sketch(inputs) || detail::any_in_sketch(detail::keyword_tensors(args));
-  return checked_call(*this, inputs, args, where, is_symbolic ? add_to_sketch : call_outside_sketch);
+  const bool is_symbolic =
+      detail::any_in_symbolic_graph(inputs) || detail::any_in_symbolic_graph(detail::keyword_tensors(args));
+  return checked_call(*this, inputs, args, where, is_symbolic ? add_to_symbolic_graph : call_outside_symbolic_graph);
 }
 
 Tensor Layer::operator()(const Tensor& x, const CallArgs& args, const Location& where) const {

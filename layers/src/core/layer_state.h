@@ -74,7 +74,7 @@ inline LayerState& state_of(const Layer& layer) { return state_of(layer.body());
 void build_once(const Layer& layer, const Specs& inputs);
 
 /// Adds the call to a model under construction, even if all its inputs are constants.
-Tensors call_in_sketch(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where);
+Tensors call_in_symbolic_graph(const Layer& layer, const Tensors& inputs, const CallArgs& args, const Location& where);
 
 /// Calls `visit` with `root` and all layers in it, parents first, each once.
 void for_each_layer(const Layer& root, const std::function<void(const Layer&)>& visit);

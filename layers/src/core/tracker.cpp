@@ -63,19 +63,19 @@ std::vector<bool> consumed_by(std::span<const Node> nodes, const Tensors& output
 
 const RegisteredWrites& register_writes(Trace& trace) {
   const auto writes = std::make_shared<RegisteredWrites>();
-  trace.companion = writes;
+  trace.user_data = writes;
   return *writes;
 }
 
 UpdateScope::UpdateScope() : trace_(Trace::active()), first_(trace_ != nullptr ? trace_->nodes().size() : 0) {}
 
 std::span<const Node> UpdateScope::nodes() const {
-  if (trace_ == nullptr || trace_->companion == nullptr) return {};
+  if (trace_ == nullptr || trace_->user_data == nullptr) return {};
   return std::span(trace_->nodes()).subspan(first_);
 }
 
 void UpdateScope::add(size_t own_index) const {
-  static_cast<RegisteredWrites*>(trace_->companion.get())->insert(first_ + own_index);
+  static_cast<RegisteredWrites*>(trace_->user_data.get())->insert(first_ + own_index);
 }
 
 void UpdateScope::close(const Tensors& outputs) const {

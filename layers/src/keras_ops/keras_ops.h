@@ -14,6 +14,6 @@ inline bool is_keras_op(std::string_view class_name) { return class_name.starts_
 Layer make_keras_op(const std::string& class_name, const Config& arguments);
 
 /// `{ops.Name: {arguments}}` for a node that is no layer call; null if no one op of Keras does the same.
-Config keras_op_for(const SketchNode& node);
+Config keras_op_for(const SymbolicGraphNode& node);
 
 }  // namespace lamina::detail

@@ -45,7 +45,7 @@ Config slice_op(Config range) {
 
 }  // namespace
 
-Config keras_op_for(const SketchNode& node) {
+Config keras_op_for(const SymbolicGraphNode& node) {
   const std::string_view name = node.op->name();
   const Config attributes = node.op->attributes();
   const Spec& output = node.outputs.at(0);

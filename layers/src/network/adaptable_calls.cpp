@@ -8,10 +8,11 @@ namespace {
 using Approach = std::function<Tensors(const Tensors&)>;
 
 void collect_calls(const NetworkBody& network, const Approach& approach, std::vector<AdaptableCall>& calls) {
-  for (const SketchNode* node : network.graph.calls) {
+  for (const SymbolicGraphNode* node : network.graph.calls) {
     const LayerCall* call = as_layer_call(*node);
-    if (call == nullptr || !std::all_of(node->inputs.begin(), node->inputs.end(),
-                                        [](const Tensor& input) { return sketch_value(input).node != nullptr; }))
+    if (call == nullptr || !std::all_of(node->inputs.begin(), node->inputs.end(), [](const Tensor& input) {
+          return symbolic_graph_value(input).node != nullptr;
+        }))
       continue;
     const NetworkBody* inner = as_network(call->layer);
     if (inner == nullptr && as_adaptable(call->layer) == nullptr) continue;

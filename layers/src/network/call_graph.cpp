@@ -16,13 +16,13 @@ namespace lamina::detail {
 namespace {
 
 /// Calls of one layer are one operation; any other node is its own.
-const void* operation_of(const SketchNode& node) {
+const void* operation_of(const SymbolicGraphNode& node) {
   const LayerCall* call = as_layer_call(node);
   return call != nullptr ? static_cast<const void*>(&call->layer.body()) : &node;
 }
 
 /// The node's tensors as Keras lists them: the positional ones, then the others by their keywords.
-Tensors in_keras_order(const SketchNode& node, const InputKeywords& input_keywords) {
+Tensors in_keras_order(const SymbolicGraphNode& node, const InputKeywords& input_keywords) {
   const LayerCall* call = as_layer_call(node);
   if (call == nullptr) return node.inputs;
   Tensors ordered = node.inputs;
@@ -51,7 +51,7 @@ Tensors in_keras_order(const SketchNode& node, const InputKeywords& input_keywor
 /// A depth-first walk back from the outputs, as Keras makes it.
 struct Walk {
   /// Each node after those that it reads.
-  std::vector<const SketchNode*> finished;
+  std::vector<const SymbolicGraphNode*> finished;
   /// The order in which operations were first met.
   std::unordered_map<const void*, size_t> first_met;
 
@@ -72,13 +72,13 @@ struct Walk {
   }
 
   /// Null for an input of the network, and for a constant.
-  const SketchNode* producer(const Tensor& value) const {
-    return inputs_.contains(value.identity()) ? nullptr : sketch_value(value).node;
+  const SymbolicGraphNode* producer(const Tensor& value) const {
+    return inputs_.contains(value.identity()) ? nullptr : symbolic_graph_value(value).node;
   }
 
  private:
   void enter(const Tensor& value) {
-    const SketchNode* node = producer(value);
+    const SymbolicGraphNode* node = producer(value);
     if (node == nullptr || !entered_.insert(node).second) return;
     require(dynamic_cast<const InputOp*>(node->op.get()) == nullptr,
             "the outputs depend on the Input '{}', which is not among the model's inputs.", producer_name(*node));
@@ -87,14 +87,14 @@ struct Walk {
   }
 
   struct Visit {
-    const SketchNode* node;
+    const SymbolicGraphNode* node;
     Tensors read;
     size_t next = 0;
   };
 
   const InputKeywords& keywords_;
   std::unordered_set<const TensorState*> inputs_;
-  std::unordered_set<const SketchNode*> entered_;
+  std::unordered_set<const SymbolicGraphNode*> entered_;
   std::vector<Visit> stack_;
 };
 
@@ -102,10 +102,10 @@ struct Walk {
 struct Depths {
   std::unordered_map<const void*, int64_t> of_operations;
   /// The depth, and how many nodes got one earlier.
-  std::unordered_map<const SketchNode*, std::pair<int64_t, size_t>> of_nodes;
+  std::unordered_map<const SymbolicGraphNode*, std::pair<int64_t, size_t>> of_nodes;
 
   Depths(const Walk& walk, const InputKeywords& keywords) {
-    const auto depth_of = [&](const SketchNode* node) -> int64_t& {
+    const auto depth_of = [&](const SymbolicGraphNode* node) -> int64_t& {
       return of_nodes.try_emplace(node, 0, of_nodes.size()).first->second.first;
     };
     for (auto node = walk.finished.rbegin(); node != walk.finished.rend(); ++node) {
@@ -122,7 +122,7 @@ struct Depths {
 /// Furthest from the outputs first, then as they were met.
 std::vector<Layer> layers_by_depth(const Walk& walk, const Depths& depths) {
   std::map<std::pair<int64_t, size_t>, Layer> ordered;
-  for (const SketchNode* node : walk.finished) {
+  for (const SymbolicGraphNode* node : walk.finished) {
     const void* operation = operation_of(*node);
     if (const LayerCall* call = as_layer_call(*node))
       ordered[{-depths.of_operations.at(operation), walk.first_met.at(operation)}] = call->layer;
@@ -133,9 +133,9 @@ std::vector<Layer> layers_by_depth(const Walk& walk, const Depths& depths) {
   return layers;
 }
 
-std::vector<const SketchNode*> calls_by_depth(const Walk& walk, const Depths& depths) {
-  std::vector<const SketchNode*> calls = walk.finished;
-  std::ranges::sort(calls, {}, [&](const SketchNode* node) {
+std::vector<const SymbolicGraphNode*> calls_by_depth(const Walk& walk, const Depths& depths) {
+  std::vector<const SymbolicGraphNode*> calls = walk.finished;
+  std::ranges::sort(calls, {}, [&](const SymbolicGraphNode* node) {
     const auto [depth, index] = depths.of_nodes.at(node);
     return std::pair(-depth, index);
   });
@@ -164,7 +164,7 @@ Tensor fitted(Tensor value, const Tensor& input) {
   const Tensor mask = value.mask();
   if (value.rank() + 1 == expected.rank() && expected.back() == 1) value = ops::expand_dims(value, -1);
   require(compatible(value.shape(), expected), "its input '{}' has shape {}, got {}.",
-          producer_name(*sketch_value(input).node), expected, value.shape());
+          producer_name(*symbolic_graph_value(input).node), expected, value.shape());
   return ops::cast(value, input.dtype()).with_mask(mask);
 }
 
@@ -175,7 +175,7 @@ bool erases_input_masks(const Layer& layer) {
   return attention != nullptr && attention->options.erases_input_masks;
 }
 
-std::string producer_name(const SketchNode& node) {
+std::string producer_name(const SymbolicGraphNode& node) {
   if (const auto* input = dynamic_cast<const InputOp*>(node.op.get())) return input->layer_name;
   const LayerCall* call = as_layer_call(node);
   return call != nullptr ? call->layer.name() : std::string(node.op->name());
@@ -185,18 +185,18 @@ CallGraph CallGraph::between(const Tensors& inputs, const Tensors& outputs, Inpu
   require(!inputs.empty() && !outputs.empty(), "a model needs an input and an output.");
   std::unordered_set<const TensorState*> distinct;
   for (const Tensor& input : inputs) {
-    require(sketch_value(input).node != nullptr, "a model's inputs must come from Input.");
+    require(symbolic_graph_value(input).node != nullptr, "a model's inputs must come from Input.");
     require(distinct.insert(input.identity()).second, "the input '{}' is listed twice.",
-            producer_name(*sketch_value(input).node));
+            producer_name(*symbolic_graph_value(input).node));
   }
   for (const Tensor& output : outputs)
-    require(sketch_value(output).node != nullptr, "a model's outputs must follow from its inputs.");
+    require(symbolic_graph_value(output).node != nullptr, "a model's outputs must follow from its inputs.");
 
   const Walk walk(inputs, outputs, input_keywords);
   const Depths depths(walk, input_keywords);
   CallGraph graph{inputs, outputs, walk.finished, layers_by_depth(walk, depths), std::move(input_keywords)};
   std::sort(graph.calls.begin(), graph.calls.end(),
-            [](const SketchNode* a, const SketchNode* b) { return a->serial < b->serial; });
+            [](const SymbolicGraphNode* a, const SymbolicGraphNode* b) { return a->serial < b->serial; });
   graph.erases_masks = std::ranges::any_of(graph.layers, [](const Layer& layer) {
     const NetworkBody* inner = as_network(layer);
     return inner != nullptr ? inner->graph.erases_masks : erases_input_masks(layer);
@@ -212,16 +212,16 @@ Tensors CallGraph::run(const Tensors& values) const {
   InPlaceMasks* const masks = erases_masks ? InPlaceMasks::current() : nullptr;
   Replay given;
   for (size_t i = 0; i < inputs.size(); ++i) given.bind({inputs[i]}, {fitted(values[i], inputs[i])});
-  std::unordered_map<const SketchNode*, Tensors> results;
-  const auto values_of = [&](const Tensors& sketched) {
-    Tensors found = given.values(sketched);
+  std::unordered_map<const SymbolicGraphNode*, Tensors> results;
+  const auto values_of = [&](const Tensors& operands) {
+    Tensors found = given.values(operands);
     for (Tensor& value : found) {
-      if (const auto [node, output] = sketch_value(value); node != nullptr) value = results.at(node).at(output);
+      if (const auto [node, output] = symbolic_graph_value(value); node != nullptr) value = results.at(node).at(output);
       if (masks != nullptr) value = masks->updated(value);
     }
     return found;
   };
-  const auto results_of = [&](const SketchNode& node) -> Tensors {
+  const auto results_of = [&](const SymbolicGraphNode& node) -> Tensors {
     Tensors arguments = values_of(node.inputs);
     const LayerCall* call = as_layer_call(node);
     if (call == nullptr) return record_op(given.dims.resolve(node.op), arguments);
@@ -230,7 +230,7 @@ Tensors CallGraph::run(const Tensors& values) const {
     if (masks != nullptr) return call_with_masks_in_place(*call, std::move(arguments), args, *masks);
     return call->layer(arguments, args, call->where);
   };
-  for (const SketchNode* node : run_order) {
+  for (const SymbolicGraphNode* node : run_order) {
     const Tensors& made = results[node] = results_of(*node);
     for (size_t i = 0; i < made.size(); ++i) given.dims.bind(node->outputs.at(i).shape, made[i].shape());
   }

@@ -16,7 +16,7 @@ std::vector<Layer> called_by(const Layer& layer) {
   const NetworkBody* network = as_network(layer);
   if (network == nullptr || network->is_sequential) return layer.layers();
   std::vector<Layer> called;
-  for (const SketchNode* node : network->graph.calls) {
+  for (const SymbolicGraphNode* node : network->graph.calls) {
     if (const LayerCall* call = as_layer_call(*node)) called.push_back(call->layer);
   }
   return called;

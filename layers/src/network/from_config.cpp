@@ -314,9 +314,9 @@ class Builder {
       const Tensors operands = entry.inputs.is_null() ? previous : results.named(entry.inputs);
       // The first release ran a call on constants at once, and kept only its result.
       previous = detail::FirstDefaults::apply() ? Tensors(layer(operands, args, entry.where))
-                                                : detail::call_in_sketch(layer, operands, args, entry.where);
+                                                : detail::call_in_symbolic_graph(layer, operands, args, entry.where);
       if (!entry.by_keyword.is_null())
-        read_value(entry.by_keyword, input_keywords[detail::sketch_value(previous.at(0)).node]);
+        read_value(entry.by_keyword, input_keywords[detail::symbolic_graph_value(previous.at(0)).node]);
       results.add(entry.given_name(), previous, entry.where);
     }
     const Config* outputs = section.find("outputs");

@@ -22,7 +22,7 @@ namespace {
 
 thread_local KerasExport* innermost_export = nullptr;
 
-using MasksByCall = std::unordered_map<const SketchNode*, KerasExport::InputMasks>;
+using MasksByCall = std::unordered_map<const SymbolicGraphNode*, KerasExport::InputMasks>;
 /// How many Identity layers follow each call of a layer, to move it forward in Keras's order of layers.
 using Spacers = std::unordered_map<const LayerBase*, int>;
 
@@ -42,7 +42,7 @@ bool is_keras2_merge(const Layer& layer) {
 }
 
 /// Whether the rewriting of this call depends on which of its inputs have masks.
-bool depends_on_masks(const SketchNode* node) {
+bool depends_on_masks(const SymbolicGraphNode* node) {
   const LayerCall* call = as_layer_call(*node);
   return call != nullptr && (!call->args.mask.empty() || !call->args.initial_state.empty() ||
                              has_class(call->layer, {"MultiHeadAttention"}) || is_keras2_merge(call->layer));
@@ -72,14 +72,14 @@ class GraphForKeras {
       : graph_(graph), masks_(masks), spacers_(spacers), own_names_(graph) {
     for (const std::string& name : own_names_.inputs) names_.reserve(name);
     for (const auto& entry : own_names_.calls) names_.reserve(entry.second);
-    for (const SketchNode* node : graph.calls) {
+    for (const SymbolicGraphNode* node : graph.calls) {
       for (const Tensor& input : node->inputs) readers_[input.identity()].insert(node);
     }
     for (const Tensor& output : graph.outputs) readers_[output.identity()].insert(nullptr);
   }
 
   CallGraph finish() {
-    for (const SketchNode* node : graph_.calls) results_of(*node);
+    for (const SymbolicGraphNode* node : graph_.calls) results_of(*node);
     Tensors outputs;
     for (const Tensor& output : graph_.outputs) outputs.push_back(value_of(output, &Results::plain));
     return CallGraph::between(graph_.inputs, outputs, keywords_);
@@ -108,19 +108,19 @@ class GraphForKeras {
   }
 
   Tensor value_of(const Tensor& old, Tensors Results::*which) {
-    const auto [node, output] = sketch_value(old);
+    const auto [node, output] = symbolic_graph_value(old);
     return node == nullptr || is_input(old) ? old : (results_of(*node).*which).at(output);
   }
 
-  const Results& results_of(const SketchNode& node) {
+  const Results& results_of(const SymbolicGraphNode& node) {
     if (const auto found = results_.find(&node); found != results_.end()) return found->second;
     Tensors inputs;
     for (const Tensor& input : node.inputs) inputs.push_back(value_of(input, &Results::behind_spacers));
     const std::string& name = own_names_.calls.at(&node);
-    if (!any_in_sketch(inputs)) inputs.at(0) = tied_to_input(inputs[0], name);
+    if (!any_in_symbolic_graph(inputs)) inputs.at(0) = tied_to_input(inputs[0], name);
     const LayerCall* call = as_layer_call(node);
     Tensors plain = call != nullptr ? rewritten_call(node, *call, std::move(inputs))
-                                    : add_sketch_node(node.op, std::move(inputs), node.outputs);
+                                    : add_symbolic_graph_node(node.op, std::move(inputs), node.outputs);
     Tensors spaced = plain;
     const auto spacers = call != nullptr ? spacers_.find(&call->layer.body()) : spacers_.end();
     for (int i = 0; spacers != spacers_.end() && i < spacers->second; ++i) {
@@ -129,7 +129,7 @@ class GraphForKeras {
     return results_[&node] = {std::move(plain), std::move(spaced)};
   }
 
-  Tensors rewritten_call(const SketchNode& node, const LayerCall& old, Tensors inputs) {
+  Tensors rewritten_call(const SymbolicGraphNode& node, const LayerCall& old, Tensors inputs) {
     Call call = {old.layer, own_names_.calls.at(&node), {}, take_keyword_tensors(old.args, inputs), {}, {}};
     call.inputs = std::move(inputs);
     if (const auto seen = masks_.find(&node); seen != masks_.end()) call.masks = seen->second;
@@ -144,16 +144,16 @@ class GraphForKeras {
     }
     Tensors all = call.inputs;
     for (const Tensor& keyword : keyword_tensors(call.args)) all.push_back(keyword);
-    Tensors outputs =
-        add_sketch_node(std::make_shared<LayerCall>(call.layer, call.args, old.where), std::move(all), node.outputs);
+    Tensors outputs = add_symbolic_graph_node(std::make_shared<LayerCall>(call.layer, call.args, old.where),
+                                              std::move(all), node.outputs);
     if (const auto named = graph_.input_keywords.find(&node); named != graph_.input_keywords.end())
-      keywords_[sketch_value(outputs.at(0)).node] = named->second;
+      keywords_[symbolic_graph_value(outputs.at(0)).node] = named->second;
     return outputs;
   }
 
   /// One call reads it, and in Keras it is an object of its own. A layer such as Dropout may hand back its input.
   bool is_private(const Tensor& old) const {
-    const SketchNode* node = sketch_value(old).node;
+    const SymbolicGraphNode* node = symbolic_graph_value(old).node;
     const LayerCall* call = node != nullptr && !is_input(old) ? as_layer_call(*node) : nullptr;
     if (call == nullptr || readers_.at(old.identity()).size() > 1 || as_network(call->layer) != nullptr) return false;
     return !call->layer.weights().empty() || has_class(call->layer, {"TimeDistributed", "ops.Multiply"}) ||
@@ -227,7 +227,7 @@ class GraphForKeras {
       joint = joint.defined() ? op("LogicalAnd", call.name, {joint, mask}) : mask;
     }
     // The name goes to the last layer, since logs and losses know an output by it. Other calls may need it more.
-    const auto is_same_layer = [&](const SketchNode* node) {
+    const auto is_same_layer = [&](const SymbolicGraphNode* node) {
       return as_layer_call(*node) != nullptr && as_layer_call(*node)->layer == call.layer;
     };
     const bool gives_up_name = std::ranges::count_if(graph_.calls, is_same_layer) == 1;
@@ -245,11 +245,11 @@ class GraphForKeras {
 
   /// An input or, if they all hold text, what the first layer makes of it.
   Tensor some_numbers() {
-    const SketchNode* text_call = nullptr;
+    const SymbolicGraphNode* text_call = nullptr;
     for (const Tensor& input : graph_.inputs) {
       const auto readers = readers_.find(input.identity());
       if (readers == readers_.end()) continue;
-      const auto reads_text = [&](const SketchNode* node) {
+      const auto reads_text = [&](const SymbolicGraphNode* node) {
         const LayerCall* call = node != nullptr ? as_layer_call(*node) : nullptr;
         for (size_t i = 0; call != nullptr && i < node->inputs.size(); ++i) {
           if (node->inputs[i].identity() == input.identity() && text_layer_of(call->layer, i)) return true;
@@ -317,8 +317,8 @@ class GraphForKeras {
   const ResultNames own_names_;
   NameCounter names_;
   /// Null stands for the graph's outputs.
-  std::unordered_map<const TensorState*, std::set<const SketchNode*>> readers_;
-  std::unordered_map<const SketchNode*, Results> results_;
+  std::unordered_map<const TensorState*, std::set<const SymbolicGraphNode*>> readers_;
+  std::unordered_map<const SymbolicGraphNode*, Results> results_;
   InputKeywords keywords_;
 };
 
@@ -328,7 +328,7 @@ KerasExport::KerasExport() : outer_(std::exchange(innermost_export, this)) {}
 KerasExport::~KerasExport() { innermost_export = outer_; }
 KerasExport* KerasExport::current() { return innermost_export; }
 
-void KerasExport::see(const SketchNode& call, const Tensors& inputs) {
+void KerasExport::see(const SymbolicGraphNode& call, const Tensors& inputs) {
   InputMasks& masks = masks_[&call];
   masks.present.resize(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -338,7 +338,7 @@ void KerasExport::see(const SketchNode& call, const Tensors& inputs) {
 }
 
 CallGraph KerasExport::rewritten(const CallGraph& graph) const {
-  const auto is_on_constants = [](const SketchNode* node) { return !any_in_sketch(node->inputs); };
+  const auto is_on_constants = [](const SymbolicGraphNode* node) { return !any_in_symbolic_graph(node->inputs); };
   if (std::ranges::none_of(graph.calls, depends_on_masks) && std::ranges::none_of(graph.calls, is_on_constants))
     return graph;
   // Keras orders layers by their distance from the outputs, which the added calls change. With the old order, one set

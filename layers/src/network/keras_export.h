@@ -27,13 +27,13 @@ class KerasExport {
   static KerasExport* current();
 
   /// Takes note of a call while the model is traced. A network that is called twice shows its calls twice.
-  void see(const SketchNode& call, const Tensors& inputs);
+  void see(const SymbolicGraphNode& call, const Tensors& inputs);
   /// The graph to write in the place of `graph`. Its layers with weights are the same, and in the same order.
   CallGraph rewritten(const CallGraph& graph) const;
 
  private:
   KerasExport* outer_;
-  std::unordered_map<const SketchNode*, InputMasks> masks_;
+  std::unordered_map<const SymbolicGraphNode*, InputMasks> masks_;
 };
 
 }  // namespace lamina::detail

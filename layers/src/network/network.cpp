@@ -24,8 +24,8 @@ struct InputBody : LayerBody<InputOptions> {
       require(dim == unknown || dim.code() > 0, "an input's lengths must be positive or null, got {}.",
               write_value(shape));
     shape.insert(shape.begin(), options.batch_size ? Dim(*options.batch_size) : unknown);
-    tensor = detail::add_sketch_node(std::make_shared<detail::InputOp>(detail::state_of(*this).name), {},
-                                     {{shape, options.dtype}})[0];
+    tensor = detail::add_symbolic_graph_node(std::make_shared<detail::InputOp>(detail::state_of(*this).name), {},
+                                             {{shape, options.dtype}})[0];
   }
   Tensor call(const Tensor& /*x*/, const CallArgs& /*args*/) override { refuse("an Input can only come first."); }
 };
@@ -47,7 +47,7 @@ namespace detail {
 void NetworkBody::set_layers(const std::vector<Layer>& layers) {
   std::unordered_map<std::string, const LayerBase*> by_name;
   for (const Tensor& input : graph.inputs) {
-    const SketchNode& node = *sketch_value(input).node;
+    const SymbolicGraphNode& node = *symbolic_graph_value(input).node;
     if (dynamic_cast<const InputOp*>(node.op.get()) == nullptr) continue;
     require(by_name.try_emplace(producer_name(node), nullptr).second, "two inputs of the model are named '{}'.",
             producer_name(node));
@@ -127,10 +127,10 @@ ResultNames::ResultNames(const CallGraph& graph) {
   };
   for (const Tensor& input : graph.inputs) {
     input_positions_[input.identity()] = inputs.size();
-    inputs.push_back(fresh(producer_name(*sketch_value(input).node)));
+    inputs.push_back(fresh(producer_name(*symbolic_graph_value(input).node)));
   }
   std::unordered_set<const LayerBase*> called;
-  for (const SketchNode* node : graph.calls) {
+  for (const SymbolicGraphNode* node : graph.calls) {
     const LayerCall* call = as_layer_call(*node);
     const bool is_first_call = call != nullptr && called.insert(&call->layer.body()).second;
     calls[node] = is_first_call ? call->layer.name() : fresh(producer_name(*node));
@@ -140,7 +140,7 @@ ResultNames::ResultNames(const CallGraph& graph) {
 std::string ResultNames::of(const Tensor& value) const {
   if (const auto found = input_positions_.find(value.identity()); found != input_positions_.end())
     return inputs[found->second];
-  const auto [node, output] = sketch_value(value);
+  const auto [node, output] = symbolic_graph_value(value);
   if (node == nullptr) return "constant";
   return output == 0 ? calls.at(node) : format_text("{}:{}", calls.at(node), output);
 }
@@ -155,18 +155,18 @@ std::vector<CallSummary> calls_of(const Network& network) {
   std::unordered_map<const void*, size_t> positions;
   const auto position_of = [&](const Tensor& value) {
     const auto input = positions.find(value.identity());
-    return input != positions.end() ? input->second : positions.at(sketch_value(value).node);
+    return input != positions.end() ? input->second : positions.at(symbolic_graph_value(value).node);
   };
   for (const Tensor& input : graph.inputs) {
     positions[input.identity()] = calls.size();
     calls.push_back({{}, names.of(input), "Input", {}, {input.spec()}});
   }
-  for (const SketchNode* node : graph.calls) {
+  for (const SymbolicGraphNode* node : graph.calls) {
     positions[node] = calls.size();
     CallSummary& summary = calls.emplace_back(CallSummary{{}, names.calls.at(node), "op", {}, node->outputs});
     for (const Tensor& input : node->inputs) {
       summary.inputs.push_back(names.of(input));
-      if (sketch_value(input).node != nullptr) summary.sources.push_back(position_of(input));
+      if (symbolic_graph_value(input).node != nullptr) summary.sources.push_back(position_of(input));
     }
     if (const LayerCall* call = as_layer_call(*node)) {
       summary.layer = call->layer;
@@ -211,7 +211,7 @@ std::vector<std::string> Network::output_names() const {
   if (const auto& keys = network_body(*this).output_keys; !keys.empty()) return keys;
   std::vector<std::string> names;
   for (const Tensor& output : outputs())
-    names.push_back(detail::without_target_scale(detail::producer_name(*detail::sketch_value(output).node)));
+    names.push_back(detail::without_target_scale(detail::producer_name(*detail::symbolic_graph_value(output).node)));
   // Outputs of one layer all have its name in Keras, whose logs then show the last one's loss. So the last keeps it.
   std::set<std::string> taken(names.begin(), names.end());
   for (auto name = names.begin(); name != names.end(); ++name) {
@@ -228,11 +228,12 @@ TensorList Network::output_of(const std::string& name) const {
   const detail::ResultNames names(graph);
   // A node does not hold its own results, so they are found where they are read.
   Tensors read = graph.outputs;
-  for (const detail::SketchNode* node : graph.calls) read.insert(read.end(), node->inputs.begin(), node->inputs.end());
+  for (const detail::SymbolicGraphNode* node : graph.calls)
+    read.insert(read.end(), node->inputs.begin(), node->inputs.end());
   std::map<size_t, Tensor> results;
   std::vector<std::string> known;
   for (const Tensor& value : read) {
-    const auto [node, output] = detail::sketch_value(value);
+    const auto [node, output] = detail::symbolic_graph_value(value);
     const auto call = names.calls.find(node);
     if (call == names.calls.end()) continue;
     // The outputs come first in `read`, so a layer's result is the one in its target's unit.

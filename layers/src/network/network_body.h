@@ -58,7 +58,7 @@ struct ResultNames {
   std::string of(const Tensor& value) const;
 
   std::vector<std::string> inputs;
-  std::unordered_map<const SketchNode*, std::string> calls;
+  std::unordered_map<const SymbolicGraphNode*, std::string> calls;
 
  private:
   std::unordered_map<const TensorState*, size_t> input_positions_;

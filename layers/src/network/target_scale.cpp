@@ -20,7 +20,7 @@ GivenValues given_values(const std::vector<double>& numbers) {
 }  // namespace
 
 std::optional<Layer> last_layer_of(const Network& network, size_t output) {
-  const auto [node, result] = sketch_value(network.outputs().at(output));
+  const auto [node, result] = symbolic_graph_value(network.outputs().at(output));
   const LayerCall* call = node != nullptr ? as_layer_call(*node) : nullptr;
   if (call == nullptr) return {};
   return as_network(call->layer) != nullptr ? last_layer_of(NetworkHandle(call->layer), result) : call->layer;
@@ -37,12 +37,12 @@ void set_target_scale(const Network& network, size_t output, const TargetScale& 
   NetworkBody& body = network_body(network);
   Tensors outputs = body.graph.outputs;
   Tensor& value = outputs.at(output);
-  const SketchNode& node = *sketch_value(value).node;
+  const SymbolicGraphNode& node = *symbolic_graph_value(value).node;
   const LayerCall* nested = as_layer_call(node);
   if (nested != nullptr && as_network(nested->layer) != nullptr && !target_scale_of(network, output).scale.empty()) {
-    set_target_scale(NetworkHandle(nested->layer), sketch_value(value).output, scale);
+    set_target_scale(NetworkHandle(nested->layer), symbolic_graph_value(value).output, scale);
     // New outputs make a compiled model read the scale again.
-    value = nested->layer(node.inputs)[sketch_value(value).output];
+    value = nested->layer(node.inputs)[symbolic_graph_value(value).output];
     return body.connect(Tensors(body.graph.inputs), outputs, body.graph.input_keywords);
   }
   if (const LayerCall* call = as_layer_call(node); call != nullptr && is_target_scale(call->layer)) {
@@ -54,7 +54,7 @@ void set_target_scale(const Network& network, size_t output, const TargetScale& 
     const Rescaling layer({.scale = given_values(scale.scale),
                            .offset = given_values(scale.offset),
                            .dtype = value.dtype() == DType::float64 ? DType::float64 : DType::float32,
-                           .name = producer_name(*sketch_value(value).node).append(target_scale_suffix)});
+                           .name = producer_name(*symbolic_graph_value(value).node).append(target_scale_suffix)});
     value = layer(value);
     if (body.is_sequential) body.sequence.emplace_back(layer, Location());
   }

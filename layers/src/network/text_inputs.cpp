@@ -36,7 +36,7 @@ std::optional<Layer> text_layer_in(const NetworkBody& network, size_t input) {
   if (input >= graph.inputs.size()) return {};
   std::optional<Layer> found;
   std::unordered_set<const void*> readers;
-  for (const SketchNode* node : graph.calls) {
+  for (const SymbolicGraphNode* node : graph.calls) {
     const LayerCall* call = as_layer_call(*node);
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       if (node->inputs[i].identity() != graph.inputs[input].identity()) continue;

@@ -57,7 +57,7 @@ class Writer {
       config.set("inputs", std::move(inputs));
     }
     Config entries = Config::list();
-    for (const SketchNode* node : graph.calls) entries.push_back(entry(*node, network, graph, names));
+    for (const SymbolicGraphNode* node : graph.calls) entries.push_back(entry(*node, network, graph, names));
     config.set("layers", std::move(entries));
     if (!network.is_sequential) config.set("outputs", names_config(graph.outputs, names));
     if (!network.input_keys.empty()) config.set("input_keys", write_value(network.input_keys));
@@ -88,7 +88,7 @@ class Writer {
     return list;
   }
 
-  static Config op_entry(const SketchNode& node, const NetworkBody& network, const ResultNames& names) {
+  static Config op_entry(const SymbolicGraphNode& node, const NetworkBody& network, const ResultNames& names) {
     Config config = keras_op_for(node);
     require(!config.is_null(),
             "the model '{}' applies '{}' outside a layer, in a way for which a model file has no op. Put it in a "
@@ -109,7 +109,8 @@ class Writer {
     return config;
   }
 
-  Config entry(const SketchNode& node, const NetworkBody& network, const CallGraph& graph, const ResultNames& names) {
+  Config entry(const SymbolicGraphNode& node, const NetworkBody& network, const CallGraph& graph,
+               const ResultNames& names) {
     const LayerCall* call = as_layer_call(node);
     if (call == nullptr) return op_entry(node, network, names);
     const std::string &layer_name = call->layer.name(), &result_name = names.calls.at(&node);

@@ -23,9 +23,9 @@ void require_same_structure(const std::string& a, const std::string& b, const ch
 
 /// Remembers the first tree that it takes apart, to put tensors back into. All others must be like it.
 template <class Tree>
-class TreeMold {
+class TreeDef {
  public:
-  explicit TreeMold(const char* what) : what_(what) {}
+  explicit TreeDef(const char* what) : what_(what) {}
 
   Tensors take_apart(const Tree& tree) {
     Flattened flat = flatten(tree);
@@ -51,21 +51,21 @@ class TreeMold {
 /// Runs one of two branches, which take no arguments and return the same type, or nothing.
 template <class IfTrue, class IfFalse>
 auto cond(const Tensor& predicate, IfTrue if_true, IfFalse if_false) {
-  detail::TreeMold<decltype(detail::call_for_tree(if_true))> mold("the results of cond's branches");
+  detail::TreeDef<decltype(detail::call_for_tree(if_true))> tree_def("the results of cond's branches");
   const Tensors results = detail::flat_cond(
-      predicate, [&](const Tensors&) { return mold.take_apart(detail::call_for_tree(if_true)); },
-      [&](const Tensors&) { return mold.take_apart(detail::call_for_tree(if_false)); });
-  if constexpr (!std::is_void_v<std::invoke_result_t<IfTrue&>>) return mold.fill(results);
+      predicate, [&](const Tensors&) { return tree_def.take_apart(detail::call_for_tree(if_true)); },
+      [&](const Tensors&) { return tree_def.take_apart(detail::call_for_tree(if_false)); });
+  if constexpr (!std::is_void_v<std::invoke_result_t<IfTrue&>>) return tree_def.fill(results);
 }
 
 /// `while (condition(state)) state = body(state);`, where `condition` gives a tensor of one bool.
 template <class Condition, class Body, class State>
 State while_loop(Condition condition, Body body, const State& state) {
-  detail::TreeMold<State> mold("while_loop's state and its body's result");
-  const Tensors first = mold.take_apart(state);
-  return mold.fill(detail::flat_while([&](const Tensors& now) { return Tensors{condition(mold.fill(now))}; },
-                                      [&](const Tensors& now) { return mold.take_apart(body(mold.fill(now))); },
-                                      first));
+  detail::TreeDef<State> tree_def("while_loop's state and its body's result");
+  const Tensors first = tree_def.take_apart(state);
+  return tree_def.fill(
+      detail::flat_while([&](const Tensors& now) { return Tensors{condition(tree_def.fill(now))}; },
+                         [&](const Tensors& now) { return tree_def.take_apart(body(tree_def.fill(now))); }, first));
 }
 
 struct ScanOptions {
@@ -78,9 +78,9 @@ struct ScanOptions {
 template <class Body, class State, class Xs>
 auto scan(Body body, const State& state, const Xs& xs, const ScanOptions& options = {}) {
   using Ys = std::remove_cvref_t<std::tuple_element_t<1, std::invoke_result_t<Body&, State, Xs>>>;
-  detail::TreeMold<State> states("scan's state and its body's result");
-  detail::TreeMold<Xs> slices("scan's inputs");
-  detail::TreeMold<Ys> outputs("the outputs of scan's body");
+  detail::TreeDef<State> states("scan's state and its body's result");
+  detail::TreeDef<Xs> slices("scan's inputs");
+  detail::TreeDef<Ys> outputs("the outputs of scan's body");
   const Tensors first = states.take_apart(state), sequences = slices.take_apart(xs);
   const auto step = [&](const Tensors& now) {
     const auto result = body(states.fill(now), slices.fill(now, first.size()));
@@ -99,8 +99,8 @@ auto remat(Callable callable) {
   return [callable]<class... Arguments>(const Arguments&... arguments) {
     using Inputs = std::tuple<Arguments...>;
     const auto run = [&](const Inputs& inputs) { return std::apply(callable, inputs); };
-    detail::TreeMold<Inputs> inputs("remat's inputs");
-    detail::TreeMold<decltype(run({arguments...}))> outputs("remat's results");
+    detail::TreeDef<Inputs> inputs("remat's inputs");
+    detail::TreeDef<decltype(run({arguments...}))> outputs("remat's results");
     const Tensors given = inputs.take_apart({arguments...});
     return outputs.fill(
         detail::flat_remat([&](const Tensors& now) { return outputs.take_apart(run(inputs.fill(now))); }, given));

@@ -76,7 +76,7 @@ std::shared_ptr<CUmod_st> load_module(const std::string& code) {
   CUmodule module = nullptr;
   check(api().cuModuleLoadData(&module, code.data()), "loading kernels");
   return {module, [](CUmodule done) {
-            const Device::Turn turn;
+            const Device::Lock lock;
             api().cuStreamSynchronize(Device::get().stream());
             api().cuModuleUnload(done);
           }};
@@ -86,7 +86,7 @@ std::shared_ptr<CUmod_st> load_module(const std::string& code) {
 
 std::shared_ptr<Function> Function::of(const std::string& label, const std::string& source, int threads, size_t slots) {
   const std::string text = fmt::format("{}LAMINA_KERNEL(LAMINA_NAME, {}, {}, run)\n", source, threads, slots);
-  const Device::Turn turn;
+  const Device::Lock lock;
   Functions& all = Functions::get();
   std::weak_ptr<Function>& entry = all.by_text[text];
   if (std::shared_ptr<Function> known = entry.lock()) return known;

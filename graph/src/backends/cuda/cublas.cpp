@@ -88,7 +88,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
   const int64_t count = Shape(product.a.begin(), product.a.end() - 2).elements();
   if (!settings().cublaslt || std::max({count, product.rows(), product.columns(), product.depth()}) > INT32_MAX)
     return {};
-  const Device::Turn turn;
+  const Device::Lock lock;
   const Cublas& library = Cublas::get();
   const auto layout = [&](int64_t rows, int64_t columns) {
     return layout_of(type_of(product), static_cast<int32_t>(count), rows, columns);
@@ -110,7 +110,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
     const auto factor = [&](size_t value) {
       return is_double ? static_cast<const void*>(&doubles[value]) : &floats[value];
     };
-    const Device::Turn running;
+    const Device::Lock running;
     check(api().cublasLtMatmul(library.handle, description.get(), factor(1), args.inputs[1], b.get(), args.inputs[0],
                                a.get(), factor(0), args.outputs[0], c.get(), args.outputs[0], c.get(), &choice.algo,
                                library.workspace.get(), workspace_bytes, Device::get().stream()),

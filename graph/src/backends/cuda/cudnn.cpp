@@ -202,7 +202,7 @@ Kernel executing(const Descriptor& plan, Direction direction, int64_t workspace_
   const auto run = [plan, &uids = names_of(direction).uids](const KernelArgs& args) {
     const std::array pointers = {args.inputs[0], args.inputs[1], args.outputs[0]};
     void* const workspace = args.scratch + -address_of(args.scratch) % workspace_alignment;
-    const Device::Turn turn;
+    const Device::Lock lock;
     Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     pack.set_all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, uids)
         .set_all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers)
@@ -249,7 +249,7 @@ std::optional<Kernel> plan_with_cudnn(const Convolution& convolution, DType dtyp
   const std::string key =
       format_text("{} {} {} {} {} {}", static_cast<int>(convolution.direction), write_options(convolution.window),
                   convolution.x, convolution.kernel, dtype, settings().tf32);
-  const Device::Turn turn;
+  const Device::Lock lock;
   const auto found = known->find([&](const Entry& entry) { return entry.first == key; });
   return (found != nullptr ? found : known->add({key, plan_anew(convolution, dtype)}))->second;
 }

@@ -20,29 +20,30 @@ using detail::Buffer;
 constexpr int least_architecture = 75;
 constexpr size_t faults_of_page = 512;
 
-class PinnedMailbox final : public detail::Accelerator::Mailbox {
+class PinnedReadback final : public detail::Accelerator::Readback {
  public:
-  ~PinnedMailbox() override {
+  ~PinnedReadback() override {
     try {
       arrived_.wait();
     } catch (const Error&) {
-      // The device has failed, so nothing writes to the box any more.
+      // The device has failed, so nothing writes to the buffer any more.
     }
   }
 
   void request(const void* from, size_t bytes) override {
-    const Device::Turn turn;
-    check(api().cuMemcpyDtoHAsync(box_.get(), address_of(from), bytes, Device::get().stream()), "a copy to the host");
+    const Device::Lock lock;
+    check(api().cuMemcpyDtoHAsync(buffer_.get(), address_of(from), bytes, Device::get().stream()),
+          "a copy to the host");
     arrived_.record(Device::get().stream());
   }
   const void* receive() override {
     arrived_.wait();
     Device::get().refuse_faults();
-    return box_.get();
+    return buffer_.get();
   }
 
  private:
-  Buffer box_ = Device::get().allocate_pinned(sizeof(double));
+  Buffer buffer_ = Device::get().allocate_pinned(sizeof(double));
   Event arrived_;
 };
 
@@ -91,7 +92,7 @@ Device& Device::get() {
 }
 
 // A failure shows in the next call, and destructors take turns too.
-Device::Turn::Turn() : lock_(get().mutex_) { api().cuCtxSetCurrent(get().context_); }
+Device::Lock::Lock() : lock_(get().mutex_) { api().cuCtxSetCurrent(get().context_); }
 
 std::string Device::name() const { return std::string(cuda::name); }
 
@@ -99,12 +100,12 @@ std::unique_ptr<Device::Runner> Device::runner_for(const detail::Plan& plan, con
   return make_runner(plan, arguments, may_wait);
 }
 
-std::unique_ptr<Device::Mailbox> Device::mailbox() { return std::make_unique<PinnedMailbox>(); }
+std::unique_ptr<Device::Readback> Device::readback() { return std::make_unique<PinnedReadback>(); }
 
 std::unique_ptr<detail::Transfer> Device::transfer(const Spec& array) { return make_transfer(array); }
 
 Buffer Device::allocate(size_t bytes) {
-  const Turn turn;
+  const Lock lock;
   CUdeviceptr address = 0;
   const CUresult result = api().cuMemAllocAsync(&address, std::max<size_t>(bytes, 1), stream_);
   size_t free = 0, total = 0;
@@ -113,55 +114,55 @@ Buffer Device::allocate(size_t bytes) {
   check(result, "an allocation");
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return {reinterpret_cast<std::byte*>(address), [this](std::byte* data) {
-            const Turn freeing;
+            const Lock freeing;
             api().cuMemFreeAsync(address_of(data), stream_);
           }};
 }
 
 Buffer Device::allocate_pinned(size_t bytes) {
-  const Turn turn;
+  const Lock lock;
   void* memory = nullptr;
   const CUresult result = api().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
   require(result != CUDA_ERROR_OUT_OF_MEMORY, "the host cannot pin {} MiB for the GPU. Use a smaller batch_size.",
           bytes >> 20);
   check(result, "pinning memory");
   return {static_cast<std::byte*>(memory), [](std::byte* data) {
-            const Turn freeing;
+            const Lock freeing;
             api().cuMemFreeHost(data);
           }};
 }
 
 void Device::copy(void* to, const void* from, size_t bytes) {
-  const Turn turn;
+  const Lock lock;
   if (bytes > 0) check(api().cuMemcpyDtoDAsync(address_of(to), address_of(from), bytes, stream_), "a copy");
 }
 
 void Device::clear(void* to, size_t bytes) {
-  const Turn turn;
+  const Lock lock;
   if (bytes > 0) check(api().cuMemsetD8Async(address_of(to), 0, bytes, stream_), "clearing memory");
 }
 
 // The driver takes its own copy of memory that is not pinned before it returns.
 void Device::upload(void* to, const void* host, size_t bytes) {
-  const Turn turn;
+  const Lock lock;
   if (bytes > 0) check(api().cuMemcpyHtoDAsync(address_of(to), host, bytes, stream_), "a copy from the host");
 }
 
 void Device::download(void* host, const void* from, size_t bytes) {
-  const Turn turn;
+  const Lock lock;
   if (bytes > 0) check(api().cuMemcpyDtoHAsync(host, address_of(from), bytes, stream_), "a copy to the host");
   wait();
 }
 
 void Device::wait() {
-  const Turn turn;
+  const Lock lock;
   ++waits_;
   check(api().cuStreamSynchronize(stream_), "its queued work");
   refuse_faults();
 }
 
 uint64_t* Device::fault_slot(Checked what, int64_t limit) {
-  const Turn turn;
+  const Lock lock;
   if (const auto known = fault_slots_.find({what, limit}); known != fault_slots_.end()) return known->second;
   const size_t place = fault_slots_.size() % faults_of_page;
   if (place == 0) fault_pages_.push_back(allocate_pinned(faults_of_page * sizeof(uint64_t)));
@@ -171,7 +172,7 @@ uint64_t* Device::fault_slot(Checked what, int64_t limit) {
 }
 
 void Device::refuse_faults() {
-  const Turn turn;
+  const Lock lock;
   const auto found = std::find_if(fault_slots_.begin(), fault_slots_.end(),
                                   [](const auto& entry) { return std::atomic_ref(*entry.second).load() != 0; });
   if (found == fault_slots_.end()) return;
@@ -186,12 +187,12 @@ void Device::refuse_faults() {
 }
 
 Event::Event() {
-  const Device::Turn turn;
+  const Device::Lock lock;
   check(api().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "making an event");
 }
 
 Event::~Event() {
-  const Device::Turn turn;
+  const Device::Lock lock;
   api().cuEventDestroy(event_);
 }
 

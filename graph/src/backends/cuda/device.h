@@ -15,9 +15,9 @@ class Device final : public detail::Accelerator {
   static Device& get();
 
   /// Keeps other threads off the device, and makes its context this thread's. It can be taken again inside.
-  class Turn {
+  class Lock {
    public:
-    Turn();
+    Lock();
 
    private:
     std::lock_guard<std::recursive_mutex> lock_;
@@ -39,7 +39,7 @@ class Device final : public detail::Accelerator {
 
   std::string name() const override;
   std::unique_ptr<Runner> runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) override;
-  std::unique_ptr<Mailbox> mailbox() override;
+  std::unique_ptr<Readback> readback() override;
   std::unique_ptr<detail::Transfer> transfer(const Spec& array) override;
   detail::Buffer allocate(size_t bytes) override;
   void copy(void* to, const void* from, size_t bytes) override;

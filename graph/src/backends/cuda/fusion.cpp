@@ -24,7 +24,7 @@ constexpr size_t most_values_of_pass = 6, most_leaves_of_pass = 24, most_passes 
 constexpr size_t small_bytes = 64 << 10;
 
 /// A node that stays as it is, or the passes of one launch.
-struct Turn {
+struct Stage {
   const Node* node = nullptr;
   std::vector<Pass> passes = {};
 };
@@ -61,8 +61,8 @@ class Scheduler {
 
   detail::Graph finish() && {
     detail::Graph result{graph_.inputs, {}, graph_.outputs};
-    for (const Turn& turn : turns_) {
-      Node node = turn.node != nullptr ? *turn.node : fusion_of(turn.passes, expressions_);
+    for (const Stage& stage : stages_) {
+      Node node = stage.node != nullptr ? *stage.node : fusion_of(stage.passes, expressions_);
       for (const Tensor& input : node.inputs) add_reshapes(input, result);
       result.nodes.push_back(std::move(node));
     }
@@ -79,9 +79,9 @@ class Scheduler {
   }
 
   void add_node(const Node& node) {
-    for (const Tensor& input : node.inputs) last_read_in_[expressions_.source_of(input).identity()] = turns_.size();
-    for (const Tensor& output : node.outputs) made_in_[output.identity()] = turns_.size();
-    turns_.push_back({&node});
+    for (const Tensor& input : node.inputs) last_read_in_[expressions_.source_of(input).identity()] = stages_.size();
+    for (const Tensor& output : node.outputs) made_in_[output.identity()] = stages_.size();
+    stages_.push_back({&node});
   }
 
   /// Counters, statistics and metrics, which nothing waits for, can all share one launch at the end.
@@ -100,11 +100,11 @@ class Scheduler {
            leaf.value.spec().bytes() == value.spec().bytes();
   }
 
-  size_t earliest_turn(const Expression& expression) const {
+  size_t earliest_stage(const Expression& expression) const {
     size_t earliest = 0;
     for (const Leaf& leaf : expression.leaves) {
-      const auto& turns = may_replace(expression, leaf) ? last_read_in_ : made_in_;
-      if (const auto found = turns.find(leaf.value.identity()); found != turns.end())
+      const auto& stages = may_replace(expression, leaf) ? last_read_in_ : made_in_;
+      if (const auto found = stages.find(leaf.value.identity()); found != stages.end())
         earliest = std::max(earliest, found->second);
     }
     // What follows from the weights alone, such as cuDNN's layout of them, can all be made at the start.
@@ -112,7 +112,7 @@ class Scheduler {
         !expression.leaves.empty() && std::ranges::all_of(expression.leaves, [&](const Leaf& leaf) {
           return inputs_.contains(leaf.value.identity()) && leaf.value.shape().elements() == expression.elements;
         });
-    return is_prologue ? earliest : std::max(earliest, turns_.size() - std::min(window, turns_.size()));
+    return is_prologue ? earliest : std::max(earliest, stages_.size() - std::min(window, stages_.size()));
   }
 
   enum class Relation : uint8_t { unrelated, shares_inputs, inside_or_after, after };
@@ -134,62 +134,62 @@ class Scheduler {
     return found;
   }
 
-  static bool fits(const Expression& expression, const Pass& pass, const Turn& turn) {
+  static bool fits(const Expression& expression, const Pass& pass, const Stage& stage) {
     if (pass.elements != expression.elements ||
         pass.elementwise.size() + pass.reductions.size() >= most_values_of_pass ||
         pass.leaves.size() + expression.leaves.size() > most_leaves_of_pass)
       return false;
     if (!is_reduction(*expression.node->op)) return true;
-    return pass.reductions.empty() ? turn.passes.size() == 1 : reduce_alike(*pass.reductions[0], *expression.node);
+    return pass.reductions.empty() ? stage.passes.size() == 1 : reduce_alike(*pass.reductions[0], *expression.node);
   }
 
   struct Chances {
     Pass* inside = nullptr;
     bool beside = false;
   };
-  Chances chances_in(Turn& turn, const Expression& expression) const {
-    if (turn.node != nullptr) return {};
-    Chances chances{.beside = !is_reduction(*expression.node->op) && turn.passes[0].reductions.empty() &&
-                              turn.passes.size() < most_passes};
+  Chances chances_in(Stage& stage, const Expression& expression) const {
+    if (stage.node != nullptr) return {};
+    Chances chances{.beside = !is_reduction(*expression.node->op) && stage.passes[0].reductions.empty() &&
+                              stage.passes.size() < most_passes};
     bool is_bound = false;
-    for (Pass& pass : turn.passes) {
+    for (Pass& pass : stage.passes) {
       const Relation found = relation(expression, pass);
       if (found == Relation::after) return {};
       if (found == Relation::inside_or_after) {
-        if (std::exchange(is_bound, true) || !fits(expression, pass, turn)) return {};
+        if (std::exchange(is_bound, true) || !fits(expression, pass, stage)) return {};
         chances = {&pass, false};
       }
-      if (found == Relation::shares_inputs && !is_bound && fits(expression, pass, turn)) chances.inside = &pass;
+      if (found == Relation::shares_inputs && !is_bound && fits(expression, pass, stage)) chances.inside = &pass;
     }
     return chances;
   }
 
   void place(const Expression& expression) {
-    const size_t earliest = settings().fusion ? earliest_turn(expression) : turns_.size();
-    size_t beside = turns_.size();
-    for (size_t turn = turns_.size(); turn-- > earliest;) {
-      const Chances chances = chances_in(turns_[turn], expression);
-      if (chances.inside != nullptr) return add(expression, *chances.inside, turn);
+    const size_t earliest = settings().fusion ? earliest_stage(expression) : stages_.size();
+    size_t beside = stages_.size();
+    for (size_t stage = stages_.size(); stage-- > earliest;) {
+      const Chances chances = chances_in(stages_[stage], expression);
+      if (chances.inside != nullptr) return add(expression, *chances.inside, stage);
       // The latest, unless the value is free to go to the start.
-      if (chances.beside && (beside == turns_.size() || earliest == 0)) beside = turn;
+      if (chances.beside && (beside == stages_.size() || earliest == 0)) beside = stage;
     }
-    if (beside == turns_.size()) turns_.emplace_back();
-    add(expression, turns_[beside].passes.emplace_back(Pass{expression.elements}), beside);
+    if (beside == stages_.size()) stages_.emplace_back();
+    add(expression, stages_[beside].passes.emplace_back(Pass{expression.elements}), beside);
   }
 
-  void add(const Expression& expression, Pass& pass, size_t turn) {
+  void add(const Expression& expression, Pass& pass, size_t stage) {
     (is_reduction(*expression.node->op) ? pass.reductions : pass.elementwise).push_back(expression.node);
-    made_in_[expression.node->outputs[0].identity()] = turn;
+    made_in_[expression.node->outputs[0].identity()] = stage;
     for (const Leaf& leaf : expression.leaves) {
       add_leaf(pass.leaves, leaf);
       size_t& last = last_read_in_[leaf.value.identity()];
-      last = std::max(last, turn);
+      last = std::max(last, stage);
     }
   }
 
   const detail::Graph& graph_;
   Expressions expressions_;
-  std::vector<Turn> turns_;
+  std::vector<Stage> stages_;
   std::unordered_set<const TensorState*> inputs_;
   std::unordered_map<const TensorState*, const Node*> reshapes_;
   std::unordered_map<const TensorState*, size_t> made_in_, last_read_in_;

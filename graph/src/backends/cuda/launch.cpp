@@ -41,7 +41,7 @@ Kernel launching(const Launches& launches, const KernelRequest& request) {
     for (size_t i = 0; i < input_count; ++i) slots.push_back(address_of(args.inputs[i]));
     for (size_t i = 0; i < output_count; ++i) slots.push_back(address_of(args.outputs[i]));
     slots.push_back(address_of(args.scratch));
-    const Device::Turn turn;
+    const Device::Lock lock;
     Device::get().clear(args.outputs[0], cleared_bytes);
     for (const Prepared& step : steps) step.run(slots);
   };

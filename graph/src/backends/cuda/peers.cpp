@@ -92,7 +92,7 @@ class DirectTransfer final : public Transfer {
     return values_.get();
   }
   void start() override {
-    const Device::Turn turn;
+    const Device::Lock lock;
     filled_.record(Device::get().stream());
     filled_.hold_up(peers_.stream());
     peers_.sum(values_.get(), array_);
@@ -100,7 +100,7 @@ class DirectTransfer final : public Transfer {
     is_unfinished_ = !peers_.is_capturing();
   }
   const std::byte* finish() override {
-    const Device::Turn turn;
+    const Device::Lock lock;
     is_unfinished_ = false;
     summed_.hold_up(Device::get().stream());
     return values_.get();
@@ -122,7 +122,7 @@ class ChosenTransfer final : public Transfer {
 
   std::byte* outbox() override {
     if (way_ == nullptr) {
-      const Device::Turn turn;
+      const Device::Lock lock;
       Peers* const peers = Peers::connect();
       way_ = peers != nullptr ? std::make_unique<DirectTransfer>(array_, *peers)
                               : detail::make_transfer_through_host(array_, Device::get());

@@ -37,9 +37,9 @@ struct Block {
 };
 
 /// Brings the host's arguments to the device through pinned memory, on a stream of its own, while earlier runs go on.
-class Inbox {
+class InputStager {
  public:
-  Inbox() { check(api().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "making a stream"); }
+  InputStager() { check(api().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "making a stream"); }
 
   /// Overwrites the places of the other arguments too.
   void deliver(std::span<const Memory> arguments, const Block& block, std::byte* arena) {
@@ -81,7 +81,7 @@ class Inbox {
 
 /// With one stream, no two runs overlap, so all plans share these. They need a turn.
 struct Shared {
-  Inbox inbox;
+  InputStager stager;
   Buffer arena;
   size_t arena_bytes = 0;
 
@@ -105,7 +105,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
   PlanRunner(const detail::Plan& plan, const Specs& arguments, bool may_wait)
       : plan_(plan), arguments_(arguments, 0), results_(plan.results, arguments_.end), may_wait_(may_wait) {
     // So that a plan which is too large is refused when it is made.
-    const Device::Turn turn;
+    const Device::Lock lock;
     if (!may_wait) Shared::get().arena_of(arena_bytes());
   }
 
@@ -116,7 +116,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
       run_kernels(state, arena.get());
       return give(results, arena.get());
     }
-    const Device::Turn turn;
+    const Device::Lock lock;
     std::byte* const arena = Shared::get().arena_of(arena_bytes());
     take(arguments, arena);
     if (can_capture_ && !detail::PlanTimer::is_wanted() && prepare_graph(state, arena)) {
@@ -131,9 +131,9 @@ class PlanRunner final : public detail::Accelerator::Runner {
   size_t arena_bytes() const { return results_.end + plan_.arena_bytes; }
 
   void take(std::span<const Memory> arguments, std::byte* arena) const {
-    const Device::Turn turn;
+    const Device::Lock lock;
     if (arguments_.end > 0 && !std::ranges::all_of(arguments, &Memory::is_on_device))
-      Shared::get().inbox.deliver(arguments, arguments_, arena);
+      Shared::get().stager.deliver(arguments, arguments_, arena);
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i].is_on_device)
         Device::get().copy(arena + arguments_.offsets[i], arguments[i].data, arguments_.sizes[i]);
@@ -198,7 +198,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
     api().cuGraphDestroy(recorded);
     check(result, "a captured step");
     graph_.reset(graph, [](CUgraphExec done) {
-      const Device::Turn turn;
+      const Device::Lock lock;
       api().cuGraphExecDestroy(done);
     });
     captured_arena_ = arena;

@@ -4,7 +4,7 @@
 #include "functions/bodies/body_derivatives.h"
 #include "functions/bodies/checks.h"
 #include "ir/replay.h"
-#include "ir/sketch.h"
+#include "ir/symbolic_graph.h"
 #include "ops/pass_through.h"
 
 namespace lamina::detail {
@@ -30,7 +30,7 @@ std::optional<Tensors> Call::run_planned(const Tensors& inputs) const {
 }
 
 // A backward function computes again what it needs of the forward pass. Once both are inlined, the compiler merges
-// those twins, unless barriers keep them apart.
+// those common subexpressions, unless barriers keep them apart.
 std::optional<Tensors> Call::vjp(const Backward& backward) const {
   const Mask seeded = which_defined(backward.gradients);
   const Derivative derivative = backward_of(bodies[0], seeded, backward.needs, !options.recompute);
@@ -53,7 +53,7 @@ Tensors call_body(const BodyPtr& body, const Tensors& arguments, const CallSetti
 }
 
 Tensors call_function(const BodyPtr& body, const Tensors& arguments) {
-  if (any_in_sketch(arguments)) {
+  if (any_in_symbolic_graph(arguments)) {
     require(body->program.variables.empty(),
             "the function '{}' uses variables, so it can take a tensor that comes from an Input only inside a layer.",
             body->stem);
@@ -70,7 +70,7 @@ Tensors call_function(const BodyPtr& body, const Tensors& arguments) {
 }
 
 Tensors flat_remat(const FlatBody& body, const Tensors& inputs) {
-  refuse_sketches(inputs, "remat");
+  refuse_symbolic_graph_values(inputs, "remat");
   const Frame& frame = Frame::current();
   if (frame.trace() == nullptr && !frame.is_recorded()) return body(inputs);
   return call_body(make_body("remat", part_kind(), trace_body(specs_of(inputs), body)), inputs, {.recompute = true});

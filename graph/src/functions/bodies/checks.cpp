@@ -3,7 +3,7 @@
 #include <lamina/graph/control_flow.h>
 
 #include "base/lists.h"
-#include "ir/sketch.h"
+#include "ir/symbolic_graph.h"
 
 namespace lamina::detail {
 
@@ -35,8 +35,8 @@ Dim common_length(const Specs& sequences) {
   return length;
 }
 
-void refuse_sketches(const Tensors& tensors, std::string_view op) {
-  require(!any_in_sketch(tensors), "{} can take a tensor that comes from an Input only inside a layer.", op);
+void refuse_symbolic_graph_values(const Tensors& tensors, std::string_view op) {
+  require(!any_in_symbolic_graph(tensors), "{} can take a tensor that comes from an Input only inside a layer.", op);
 }
 
 void require_same_structure(const std::string& a, const std::string& b, const char* what) {

@@ -12,6 +12,6 @@ void check_alike(const Specs& a, const Specs& b, std::string_view what);
 void check_carries(const Specs& carries, const Specs& results, bool is_scan);
 /// The length of the first axis that scan's inputs share; unknown if there are none.
 Dim common_length(const Specs& sequences);
-void refuse_sketches(const Tensors& tensors, std::string_view op);
+void refuse_symbolic_graph_values(const Tensors& tensors, std::string_view op);
 
 }  // namespace lamina::detail

@@ -83,7 +83,7 @@ std::optional<Tensors> CustomGradient::vjp(const Backward& backward) const {
 
 TensorFunction custom_gradient(TensorFunction function, GradientFunction gradient) {
   return [function = std::move(function), gradient = std::move(gradient)](const TensorList& inputs) -> TensorList {
-    detail::refuse_sketches(inputs, "custom_gradient");
+    detail::refuse_symbolic_graph_values(inputs, "custom_gradient");
     const detail::Frame& frame = detail::Frame::current();
     if (frame.trace() == nullptr && !frame.is_recorded()) return function(inputs);
     return detail::call_with_gradient(function, gradient, inputs);

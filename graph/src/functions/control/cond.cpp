@@ -67,7 +67,7 @@ Kernel Cond::plan(const KernelRequest& request) const {
 
 Tensors flat_cond(const Tensor& predicate, const FlatBody& if_true, const FlatBody& if_false) {
   check_predicate(predicate.spec(), "cond");
-  refuse_sketches({predicate}, "cond");
+  refuse_symbolic_graph_values({predicate}, "cond");
   if (predicate.concrete() || Trace::active() == nullptr) return predicate.item<bool>() ? if_true({}) : if_false({});
 
   std::vector<Traced> traces{trace_body({}, if_true), trace_body({}, if_false)};

@@ -83,7 +83,7 @@ Tensors flat_loop(const FlatBody& round, const Tensors& carries, const Tensors& 
 }
 
 Tensors flat_while(const FlatBody& condition, const FlatBody& body, const Tensors& state) {
-  refuse_sketches(state, "while_loop");
+  refuse_symbolic_graph_values(state, "while_loop");
   const auto with_predicate = [&](const Tensors& now) {
     const Tensor predicate = condition(now).at(0);
     check_predicate(predicate.spec(), "while_loop");
@@ -95,7 +95,7 @@ Tensors flat_while(const FlatBody& condition, const FlatBody& body, const Tensor
 
 Tensors flat_scan(const FlatBody& body, const Tensors& state, const Tensors& xs, bool reverse) {
   require(!xs.empty(), "scan needs a tensor to take slices of.");
-  refuse_sketches(joined(state, xs), "scan");
+  refuse_symbolic_graph_values(joined(state, xs), "scan");
   return flat_loop(body, state, xs, reverse);
 }
 

@@ -12,29 +12,29 @@
 
 namespace lamina {
 
-using detail::WaitingRoom;
+using detail::WaitMonitor;
 
 struct FifoQueue::State : detail::Resource {
   Specs specs;
   size_t capacity = 0;
-  // Guarded by the waiting room.
+  // Guarded by the wait monitor.
   std::deque<Tensors> items;
   bool is_initialized = true, is_closed = false;
 
   void empty_out(bool initialized) {
-    const std::lock_guard lock(WaitingRoom::get().mutex);
+    const std::lock_guard lock(WaitMonitor::get().mutex);
     items.clear();
     is_closed = false;
     is_initialized = initialized;
-    WaitingRoom::get().changed.notify_all();
+    WaitMonitor::get().changed.notify_all();
   }
   void release() override { empty_out(false); }
 
-  /// Locks the waiting room once the queue is closed or `is_ready`.
+  /// Locks the wait monitor once the queue is closed or `is_ready`.
   template <class Condition>
   std::unique_lock<std::mutex> wait(const Condition& is_ready) const {
-    std::unique_lock lock(WaitingRoom::get().mutex);
-    WaitingRoom::get().changed.wait(lock, [&] {
+    std::unique_lock lock(WaitMonitor::get().mutex);
+    WaitMonitor::get().changed.wait(lock, [&] {
       detail::CancelWatch::check();
       if (!is_initialized) throw_not_initialized();
       return is_closed || is_ready();
@@ -113,7 +113,7 @@ FifoQueue::FifoQueue(Specs specs, const QueueOptions& options) {
   require(state_->specs == fresh->specs && state_->capacity == fresh->capacity,
           "{} holds {} items of {}, not {} of {}.", state_->description(), state_->capacity, state_->specs,
           fresh->capacity, fresh->specs);
-  const std::lock_guard lock(WaitingRoom::get().mutex);
+  const std::lock_guard lock(WaitMonitor::get().mutex);
   state_->is_initialized = true;
 }
 
@@ -135,7 +135,7 @@ void FifoQueue::enqueue(const TensorList& item) const {
     const auto lock = queue->wait([&] { return queue->items.size() < queue->capacity; });
     if (queue->is_closed) throw CancelledError(queue->description() + " is closed.");
     queue->items.push_back(std::move(copy));
-    WaitingRoom::get().changed.notify_all();
+    WaitMonitor::get().changed.notify_all();
   });
 }
 
@@ -145,7 +145,7 @@ TensorList FifoQueue::dequeue() const {
     if (queue->items.empty()) throw OutOfRangeError(queue->description() + " is closed and empty.");
     const Tensors item = std::move(queue->items.front());
     queue->items.pop_front();
-    WaitingRoom::get().changed.notify_all();
+    WaitMonitor::get().changed.notify_all();
     lock.unlock();
     for (size_t i = 0; i < item.size(); ++i)
       std::memcpy(args.outputs[i], detail::bytes_of(item[i]), item[i].spec().bytes());
@@ -164,7 +164,7 @@ void FifoQueue::close() const {
   record_stream_op("close_queue", *state_, {}, {}, [queue = state_](const KernelArgs&) {
     const auto lock = queue->lock();
     queue->is_closed = true;
-    WaitingRoom::get().changed.notify_all();
+    WaitMonitor::get().changed.notify_all();
   });
 }
 

@@ -21,7 +21,7 @@ using Lock = std::unique_lock<std::mutex>;
 struct Task;
 using Tasks = std::vector<std::shared_ptr<Task>>;
 
-struct Board {
+struct TaskPool {
   /// Guards all tasks.
   std::mutex mutex;
   std::condition_variable changed;
@@ -31,8 +31,8 @@ struct Board {
 };
 
 /// Never destroyed: a worker may come for a task that is long done while the program ends.
-Board& board() {
-  static Board& only = *new Board;
+TaskPool& task_pool() {
+  static TaskPool& only = *new TaskPool;
   return only;
 }
 
@@ -72,7 +72,7 @@ void run(Task& task, Lock& lock) {
   task.error = std::exchange(error, nullptr);
   task.awaited.clear();
   task.status = Status::done;
-  board().changed.notify_all();
+  task_pool().changed.notify_all();
 }
 
 std::shared_ptr<Task> find_real_work(const std::shared_ptr<Task>& task) {
@@ -87,7 +87,7 @@ std::shared_ptr<Task> find_real_work(const std::shared_ptr<Task>& task) {
 void wait_for(const Tasks& tasks, Lock& lock) {
   if (running_task != nullptr) {
     running_task->awaited = tasks;
-    board().changed.notify_all();
+    task_pool().changed.notify_all();
   }
   for (const std::shared_ptr<Task>& task : tasks) {
     while (const std::shared_ptr<Task> work = find_real_work(task)) run(*work, lock);
@@ -97,7 +97,7 @@ void wait_for(const Tasks& tasks, Lock& lock) {
       if (const std::shared_ptr<Task> work = task->status == Status::not_begun ? task : find_real_work(task))
         run(*work, lock);
       else
-        board().changed.wait(lock);
+        task_pool().changed.wait(lock);
     }
   }
 }
@@ -105,9 +105,9 @@ void wait_for(const Tasks& tasks, Lock& lock) {
 void run_oldest_offer() {
   // What it holds may own futures, so it goes after the lock.
   std::shared_ptr<Task> task;
-  Lock lock(board().mutex);
-  task = std::move(board().offered.front());
-  board().offered.pop_front();
+  Lock lock(task_pool().mutex);
+  task = std::move(task_pool().offered.front());
+  task_pool().offered.pop_front();
   // While it waits in a parallel loop of the work's own, the worker must not pick up another task.
   if (task->status == Status::not_begun) tbb::this_task_arena::isolate([&] { run(*task, lock); });
 }
@@ -116,13 +116,13 @@ void offer_to_workers(const std::shared_ptr<Task>& task) {
   if (thread_count() == 1) return;
   // One place is kept for the thread that will wait.
   const int threads = std::min(thread_count(), std::max(tbb::info::default_concurrency(), 2));
-  Lock lock(board().mutex);
-  if (board().arena == nullptr || board().arena->max_concurrency() != threads) {
-    board().arena = std::make_shared<tbb::task_arena>(threads, 1);
-    board().arena->initialize();
+  Lock lock(task_pool().mutex);
+  if (task_pool().arena == nullptr || task_pool().arena->max_concurrency() != threads) {
+    task_pool().arena = std::make_shared<tbb::task_arena>(threads, 1);
+    task_pool().arena->initialize();
   }
-  board().offered.push_back(task);
-  board().arena->enqueue([] { run_oldest_offer(); });
+  task_pool().offered.push_back(task);
+  task_pool().arena->enqueue([] { run_oldest_offer(); });
 }
 
 }  // namespace
@@ -133,9 +133,9 @@ struct FutureCore::Owner {
     Work work;
     Result result;
     std::exception_ptr error;
-    Lock lock(board().mutex);
+    Lock lock(task_pool().mutex);
     if (task->status == Status::running && task->runner == std::this_thread::get_id()) return;
-    board().changed.wait(lock, [&] { return task->status != Status::running; });
+    task_pool().changed.wait(lock, [&] { return task->status != Status::running; });
     task->status = Status::done;
     task->awaited.clear();
     work = std::exchange(task->work, nullptr);
@@ -171,20 +171,20 @@ void FutureCore::wait_for_all(const std::vector<FutureCore>& futures) {
   Tasks tasks;
   tasks.reserve(futures.size());
   for (const FutureCore& future : futures) tasks.push_back(future.owner_->task);
-  Lock lock(board().mutex);
+  Lock lock(task_pool().mutex);
   wait_for(tasks, lock);
 }
 
 const void* FutureCore::get() const {
   const std::shared_ptr<Task>& task = owner_->task;
-  Lock lock(board().mutex);
+  Lock lock(task_pool().mutex);
   if (task->status != Status::done) wait_for({task}, lock);
   if (task->error != nullptr) std::rethrow_exception(task->error);
   return task->result.get();
 }
 
 bool FutureCore::has_failed() const {
-  const Lock lock(board().mutex);
+  const Lock lock(task_pool().mutex);
   const Task* task = owner_->task.get();
   // One that has not begun awaits only its source, and will throw what that threw.
   while (task->status == Status::not_begun && !task->awaited.empty()) task = task->awaited[0].get();

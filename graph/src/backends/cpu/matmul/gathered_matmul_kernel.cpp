@@ -127,8 +127,8 @@ Kernel plan_gathered(const GatheredMatMul& /*op*/, const KernelRequest& request)
       product.multiply(args.in<float>(table_input), table_rows, weights,
                        has_bias ? args.in<float>(bias_or_dy_input) : nullptr, y, places, nothing);
       for (const int64_t place : places) {
-        for (int64_t twin = groups.next[place]; twin >= 0; twin = groups.next[twin])
-          std::copy_n(y + place * columns, columns, y + twin * columns);
+        for (int64_t duplicate = groups.next[place]; duplicate >= 0; duplicate = groups.next[duplicate])
+          std::copy_n(y + place * columns, columns, y + duplicate * columns);
       }
     });
   };
@@ -190,9 +190,9 @@ class GatheredGradPlan {
     for (const int64_t place : places) {
       std::copy_n(args.in<float>(table_input) + args.in<int32_t>(indices_input)[place] * depth_, depth_, row);
       pack_panel({dy + place * columns, 0, sum, 0, 1, columns});
-      for (int64_t twin = next[place]; twin >= 0; twin = next[twin]) {
-        add_({1, columns, {{{sum, 0, 1}, {sum, 0, 1}, {dy + twin * columns, 0, 1}}}});
-        std::fill_n(args.out<float>(1) + twin * depth_, depth_, 0.0F);
+      for (int64_t duplicate = next[place]; duplicate >= 0; duplicate = next[duplicate]) {
+        add_({1, columns, {{{sum, 0, 1}, {sum, 0, 1}, {dy + duplicate * columns, 0, 1}}}});
+        std::fill_n(args.out<float>(1) + duplicate * depth_, depth_, 0.0F);
       }
       sum += sum_stride_;
       row += row_stride_;

@@ -6,14 +6,14 @@
 
 namespace lamina::cpu {
 
-struct PackedWeights::Shelf {
+struct PackedWeights::Cache {
   std::mutex mutex;
   std::map<std::pair<const void*, Form>, std::weak_ptr<Kept>> known;
   size_t size_when_swept = 0;
 
-  static Shelf& of_process() {
-    static Shelf shelf;
-    return shelf;
+  static Cache& of_process() {
+    static Cache cache;
+    return cache;
   }
 };
 
@@ -23,9 +23,9 @@ bool PackedWeights::has_room_for(const Tensor& constant, std::string_view form_n
   constexpr size_t small_bytes = 256 << 10, most_large_bytes = 8 << 20;
   size_t bytes = constant.spec().bytes();
   if (bytes <= small_bytes) return true;
-  Shelf& shelf = Shelf::of_process();
-  const std::lock_guard lock(shelf.mutex);
-  for (const auto& [key, entry] : shelf.known) {
+  Cache& cache = Cache::of_process();
+  const std::lock_guard lock(cache.mutex);
+  for (const auto& [key, entry] : cache.known) {
     const std::shared_ptr<Kept> kept = key.second.name == form_name ? entry.lock() : nullptr;
     if (kept != nullptr && key.first != detail::bytes_of(constant) && kept->source.spec().bytes() > small_bytes)
       bytes += kept->packed.spec().bytes();
@@ -38,7 +38,7 @@ PackedWeights::PackedWeights(const Tensor& constant, Form form, int64_t floats, 
     fresh_ = layout.add(floats);
     return;
   }
-  auto& [mutex, known, size_when_swept] = Shelf::of_process();
+  auto& [mutex, known, size_when_swept] = Cache::of_process();
   const std::lock_guard lock(mutex);
   if (known.size() > 2 * size_when_swept) {
     std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });

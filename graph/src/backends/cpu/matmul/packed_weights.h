@@ -41,7 +41,7 @@ class PackedWeights {
   }
 
  private:
-  struct Shelf;
+  struct Cache;
   struct Kept {
     /// While this holds the source, no other array can have its address.
     Tensor source, packed;

@@ -1,4 +1,4 @@
-#include "distributed/post.h"
+#include "distributed/message_loop.h"
 
 #include <lamina/graph/processes.h>
 
@@ -27,33 +27,33 @@ bool is_done(mpi::Request& request) {
 
 }  // namespace
 
-Post::Post(std::chrono::milliseconds timeout) : timeout_(timeout), peers_(process_count()) {
+MessageLoop::MessageLoop(std::chrono::milliseconds timeout) : timeout_(timeout), peers_(process_count()) {
   if (process_count() == 1) return;
   const auto fresh = std::make_shared<mpi::Comm>();
   run_collective(fresh, [&](mpi::Comm comm, mpi::Request* call) { mpi::api().comm_idup(comm, fresh.get(), call); });
   comm_ = *fresh;
 }
 
-void Post::open(Listener& listener) {
+void MessageLoop::open(Listener& listener) {
   listener_ = &listener;
   for (Peer& peer : peers_) peer.last_heard = peer.last_told = Clock::now();
   thread_ = std::thread([this] { run(); });
 }
 
-void Post::send(int rank, std::string bytes) {
+void MessageLoop::send(int rank, std::string bytes) {
   const std::lock_guard lock(mutex_);
   if (farewell_) return;
   outbox_.emplace_back(rank, std::move(bytes));
-  has_mail_.notify_one();
+  outbox_changed_.notify_one();
 }
 
-void Post::close(std::string farewell) {
+void MessageLoop::close(std::string farewell) {
   const std::lock_guard once(closing_);
   if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
     farewell_ = std::move(farewell);
-    has_mail_.notify_one();
+    outbox_changed_.notify_one();
   }
   thread_.join();
   if (std::any_of(peers_.begin(), peers_.end(), std::mem_fn(&Peer::is_lost))) {
@@ -65,15 +65,15 @@ void Post::close(std::string farewell) {
   }
 }
 
-void Post::run() {
+void MessageLoop::run() {
   const int own = process_rank(), count = process_count();
   std::optional<std::string> farewell;
   Clock::time_point last_work = Clock::now(), last_round = last_work;
   while (!std::all_of(peers_.begin(), peers_.end(), std::mem_fn(&Peer::is_settled))) {
     std::unique_lock lock(mutex_);
     const auto has_news = [&] { return !outbox_.empty() || (farewell_ && !farewell); };
-    if (count == 1) has_mail_.wait(lock, has_news);
-    has_mail_.wait_for(lock, std::min<Clock::duration>((last_round - last_work) / 8, longest_sleep), has_news);
+    if (count == 1) outbox_changed_.wait(lock, has_news);
+    outbox_changed_.wait_for(lock, std::min<Clock::duration>((last_round - last_work) / 8, longest_sleep), has_news);
     bool has_worked = has_news();
     auto mail = std::exchange(outbox_, {});
     if (!farewell) farewell = farewell_;
@@ -97,7 +97,7 @@ void Post::run() {
   }
 }
 
-void Post::transmit(int rank, Tag tag, const Bytes& bytes, size_t first, size_t size) {
+void MessageLoop::transmit(int rank, Tag tag, const Bytes& bytes, size_t first, size_t size) {
   Peer& peer = peers_[rank];
   if (peer.has_our_farewell) return;
   mpi::api().isend(bytes->data() + first, static_cast<int>(size), mpi::api().byte, rank, static_cast<int>(tag), comm_,
@@ -105,7 +105,7 @@ void Post::transmit(int rank, Tag tag, const Bytes& bytes, size_t first, size_t 
   peer.last_told = Clock::now();
 }
 
-void Post::transmit_message(int rank, std::string bytes) {
+void MessageLoop::transmit_message(int rank, std::string bytes) {
   const Bytes whole = std::make_shared<std::string>(std::move(bytes));
   size_t first = 0;
   for (; whole->size() - first > most_part_bytes; first += most_part_bytes)
@@ -113,13 +113,13 @@ void Post::transmit_message(int rank, std::string bytes) {
   transmit(rank, Tag::message, whole, first, whole->size() - first);
 }
 
-void Post::say_farewell(int rank, const std::string& farewell) {
+void MessageLoop::say_farewell(int rank, const std::string& farewell) {
   if (peers_[rank].has_our_farewell) return;
   transmit(rank, Tag::farewell, std::make_shared<std::string>(farewell), 0, farewell.size());
   peers_[rank].has_our_farewell = true;
 }
 
-bool Post::start_receiving() {
+bool MessageLoop::start_receiving() {
   for (bool has_any = false;; has_any = true) {
     int found = 0, size = 0;
     mpi::Status status = {};
@@ -133,7 +133,7 @@ bool Post::start_receiving() {
   }
 }
 
-bool Post::finish_transfers(int rank) {
+bool MessageLoop::finish_transfers(int rank) {
   Peer& peer = peers_[rank];
   bool has_any = false;
   for (; !peer.sending.empty() && is_done(peer.sending.front().request); has_any = true) peer.sending.pop_front();
@@ -146,7 +146,7 @@ bool Post::finish_transfers(int rank) {
   return has_any;
 }
 
-void Post::deliver(int rank, const Transfer& transfer) {
+void MessageLoop::deliver(int rank, const Transfer& transfer) {
   Peer& peer = peers_[rank];
   peer.last_heard = Clock::now();
   switch (transfer.tag) {
@@ -160,7 +160,7 @@ void Post::deliver(int rank, const Transfer& transfer) {
   }
 }
 
-void Post::watch(int rank, Clock::time_point now) {
+void MessageLoop::watch(int rank, Clock::time_point now) {
   Peer& peer = peers_[rank];
   if (peer.is_settled()) return;
   if (now - peer.last_heard > timeout_) {

@@ -17,9 +17,9 @@
 
 namespace lamina::detail {
 
-class Post {
+class MessageLoop {
  public:
-  /// Called on the post's thread, so it must not wait. After `part` or `lose`, nothing more comes from that rank.
+  /// Called on the loop's thread, so it must not wait. After `part` or `lose`, nothing more comes from that rank.
   class Listener {
    public:
     /// In the order of sending.
@@ -34,7 +34,7 @@ class Post {
   };
 
   /// All ranks make one, inside `together`. A process that is alone needs no MPI for it.
-  explicit Post(std::chrono::milliseconds timeout);
+  explicit MessageLoop(std::chrono::milliseconds timeout);
   void open(Listener& listener);
   /// From any thread, without waiting. A message to a rank that is gone is dropped.
   void send(int rank, std::string bytes);
@@ -78,7 +78,7 @@ class Post {
   std::vector<Peer> peers_;
 
   std::mutex mutex_;
-  std::condition_variable has_mail_;
+  std::condition_variable outbox_changed_;
   std::vector<std::pair<int, std::string>> outbox_;
   std::optional<std::string> farewell_;
 
