@@ -13,7 +13,7 @@
 namespace lamina::detail {
 namespace {
 
-/// Floating-point values, by serial: a tape may hold a stand-in for a tensor.
+/// A set of floating-point values, keyed by serial, since a tape may hold a stand-in for a tensor.
 class FloatSet {
  public:
   explicit FloatSet(const Tensors& values) { add(values); }
@@ -51,7 +51,7 @@ class Derivatives {
     }
     return found;
   }
-  /// So that eager code frees a gradient once it has been passed on.
+  /// Drops derivatives, so that eager code frees a gradient once it has been passed on.
   void forget(const Tensors& values, const Mask& kept) {
     for (size_t i = 0; i < values.size(); ++i) {
       if (!kept[i]) totals_.erase(serial_of(values[i]));

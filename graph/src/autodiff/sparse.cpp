@@ -10,7 +10,7 @@ namespace {
 
 bool is_sparse(const Tensor& tensor) { return tensor.defined() && tensor.identity()->sparse != nullptr; }
 
-/// With one axis of indices.
+/// A sparse tensor's rows and indices, with the indices flattened to one axis.
 SparseRows flattened(const Tensor& sparse) {
   const detail::SparseOrigin& origin = *sparse.identity()->sparse;
   const Tensor indices = origin.indices.rank() == 1 ? origin.indices : ops::reshape(origin.indices, {-1});

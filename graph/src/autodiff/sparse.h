@@ -13,7 +13,7 @@ Tensor add_gradients(const Tensor& a, const Tensor& b);
 class SparseLayout {
  public:
   SparseLayout() = default;
-  /// Empty if none of `tensors` is sparse.
+  /// The layout is empty if none of `tensors` is sparse.
   explicit SparseLayout(const Tensors& tensors);
 
   bool empty() const { return shapes_.empty(); }

@@ -27,7 +27,8 @@ class CancelWatch {
   const CancelWatch* outer_;
 };
 
-/// Guards all that a thread can wait for. With one for the process, a cancellation can wake whoever waits.
+/// The mutex and condition variable of all cancellable waits. With one for the process, a cancellation can wake any
+/// waiting thread.
 struct WaitMonitor {
   std::mutex mutex;
   std::condition_variable changed;

@@ -7,7 +7,7 @@
 namespace lamina {
 namespace {
 
-/// For "expected …, got …".
+/// Describes a value for "expected …, got …".
 std::string described(const Config& config) {
   if (config.is_null()) return "nothing";
   if (config.is_list()) return "a list";

@@ -7,7 +7,7 @@ struct Launch {
   /// `count` is 0 where only MPI knows it.
   int rank = 0, count = 1;
   int rank_on_machine = 0, count_on_machine = 1;
-  /// To some of the machine's cores.
+  /// Whether the launcher has bound this process to some of the machine's cores.
   bool is_bound = false;
   /// Why these processes cannot reach each other, if that shows before MPI is started.
   const char* obstacle = nullptr;

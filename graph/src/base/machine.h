@@ -8,7 +8,7 @@ namespace lamina::detail {
 
 /// The least of the machine's memory, the container's limit and the process's own limits, in bytes.
 uint64_t memory_limit();
-/// Among the ranks on this machine.
+/// This process's place among the ranks on this machine, and their number.
 int rank_on_machine();
 int ranks_on_machine();
 

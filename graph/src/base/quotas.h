@@ -8,14 +8,14 @@
 
 namespace lamina::detail {
 
-/// In cores, rounded up.
+/// The CPU quota in cores, rounded up; nothing if there is none.
 std::optional<int> cpu_quota(const std::string& root = "");
 /// The cores that CPU affinity and the quota allow. The ranks on a machine share them.
 int usable_cores(const std::string& root = "");
 
 /// The lesser of the machine's memory and the quota, in bytes.
 uint64_t usable_memory(const std::string& root = "");
-/// The same together with as much of the machine's swap as the quotas allow.
+/// `usable_memory`, plus as much of the machine's swap as the quotas allow.
 uint64_t usable_memory_and_swap(uint64_t machine_swap, const std::string& root = "");
 
 }  // namespace lamina::detail

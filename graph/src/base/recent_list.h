@@ -15,7 +15,7 @@ class RecentList {
 
   explicit RecentList(size_t capacity) : capacity_(capacity) {}
 
-  /// Null if none matches.
+  /// Finds an entry, and marks it as the most recent. Gives null if none matches.
   template <class Matches>
   Pointer find(Matches&& matches) {
     const std::lock_guard lock(mutex_);
@@ -37,7 +37,7 @@ class RecentList {
     return added;
   }
 
-  /// The most recent first.
+  /// The entries, the most recent first.
   std::vector<Pointer> all() const {
     const std::lock_guard lock(mutex_);
     return entries_;

@@ -9,7 +9,7 @@ struct RegistryCore::State {
   struct Entry {
     Factory factory;
     Describe describe;
-    /// Differs from its key if that is an alias.
+    /// The class's own name, which differs from the entry's key if that is an alias.
     std::string class_name;
     std::shared_ptr<const void> traits = {};
   };

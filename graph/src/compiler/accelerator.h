@@ -41,7 +41,7 @@ class Accelerator : public DeviceMemory {
   ~Accelerator() = default;
 };
 
-/// Null for a backend that works in the host's memory.
+/// The backend's accelerator; null for a backend that works in the host's memory.
 Accelerator* accelerator_of(const std::string& backend);
 
 /// The memory of a backend, for kernels that steer others.

@@ -9,7 +9,7 @@ namespace lamina::detail {
 /// Hands out aligned offsets in an arena that does not exist yet, and so finds out how large it must be.
 class ArenaAllocator {
  public:
-  /// The smallest gap that fits, or else the end.
+  /// Gives the offset of the smallest gap that fits, or else grows the arena at its end.
   size_t allocate(size_t bytes);
   void release(size_t offset, size_t bytes);
   size_t size() const { return size_; }

@@ -53,7 +53,7 @@ Tensors Executable::run_on_device(const Tensors& arguments, const Variables& var
       device_buffer = device.allocate(state.spec.bytes());
       device.copy(device_buffer.get(), state.device_buffer.get(), state.spec.bytes());
     } else if (is_written_[i]) {
-      // Now, because a run that fails halfway may have written it.
+      // The write is noted before the run, because a run that fails halfway may have written it.
       if (state.has_value()) state.note_write_on(device);
       memory.locks.push_back(std::move(lock));
     }

@@ -23,7 +23,7 @@ class GraphEditor {
  public:
   explicit GraphEditor(Graph graph);
 
-  /// Null for a graph input or a constant.
+  /// The node that makes the value; null for a graph input or a constant.
   const Node* producer(const Tensor& value) const;
   /// The producer, if it is a `Definition`.
   template <class Definition>
@@ -31,9 +31,9 @@ class GraphEditor {
     const Node* node = producer(value);
     return node != nullptr && node->op->as<Definition>() != nullptr ? node : nullptr;
   }
-  /// A node is listed once for each of its inputs that is `value`.
+  /// The nodes that read the value. A node is listed once for each of its inputs that is `value`.
   std::vector<const Node*> readers(const Tensor& value) const;
-  /// Readers, and places among the graph's outputs.
+  /// Counts the value's readers, and its places among the graph's outputs.
   size_t use_count(const Tensor& value) const;
 
   /// Makes all that used `old_value` use `new_value`, which has the same spec and must not depend on any of them.
@@ -50,7 +50,7 @@ class GraphEditor {
   struct Entry {
     Node node;
     bool alive = true;
-    /// The original node whose turn this one takes.
+    /// The position of the original node whose place in the order this one takes.
     size_t place = 0;
   };
   struct Uses {

@@ -14,7 +14,7 @@ class Executable {
 
   /// Allocates nothing but the results, once the thread has run a plan as large.
   Tensors run(const Tensors& arguments) const { return run(arguments, variables_); }
-  /// With these in the place of the program's variables.
+  /// Runs with `variables` in the place of the program's variables.
   Tensors run(const Tensors& arguments, const Variables& variables) const;
   const Plan& plan() const { return plan_; }
 
@@ -23,7 +23,7 @@ class Executable {
 
   std::string backend_;
   Plan plan_;
-  /// Null on the host.
+  /// What runs the plan on an accelerator; null on the host.
   std::unique_ptr<Accelerator::Runner> runner_;
   Variables variables_;
   std::vector<bool> is_written_;

@@ -11,7 +11,7 @@ struct Fallback {
   Specs inputs;
   OriginPtr origin;
 };
-/// One sentence, for users.
+/// The fallback as one sentence, for users.
 std::string to_text(const Fallback& fallback);
 
 /// While it lives, it notes the fallbacks in the plans that this thread makes, one for each op and dtype.

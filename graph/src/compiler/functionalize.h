@@ -10,9 +10,9 @@ namespace lamina::detail {
 /// `variables`; its outputs are the results and then the last value of each that is `written`.
 struct Program {
   Graph graph;
-  /// Sorted by age.
+  /// The variables that it uses, the oldest first.
   Variables variables;
-  /// Positions in `variables`.
+  /// The positions in `variables` of those that it writes.
   std::vector<size_t> written;
 
   size_t argument_count() const { return graph.inputs.size() - variables.size(); }
@@ -21,7 +21,7 @@ struct Program {
 
 /// Turns variables into values, in program order.
 Program functionalize(const Graph& graph);
-/// The same for graphs of which one will run: their programs all have the same `variables` and `written`.
+/// Functionalizes graphs of which one will run. Their programs all have the same `variables` and `written`.
 std::vector<Program> functionalize(const std::vector<const Graph*>& graphs);
 
 }  // namespace lamina::detail

@@ -24,7 +24,7 @@ struct FallbackKernel {
   Kernel kernel;
   const char* backend;
 };
-/// For an op that has no decomposition either. Refuses if there is none.
+/// Plans another backend's kernel for an op that has neither a kernel nor a decomposition. Refuses if none has one.
 FallbackKernel plan_fallback_kernel(const KernelRequest& request);
 
 /// Whether the op has no effect and nothing to compute.

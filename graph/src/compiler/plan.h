@@ -29,16 +29,18 @@ struct Plan {
   uint64_t serial = 0;
   std::vector<Step> steps;
   std::vector<Place> places;
-  /// Where all values are. Null for the host.
+  /// The accelerator that holds the values; null for the host.
   Accelerator* accelerator = nullptr;
   std::vector<Buffer> constants;
   Specs results;
   /// Whether any step reads each input.
   std::vector<bool> reads_input;
-  /// Values, scratch and the tables of pointers, which begin at `table_offset` unless the arena is an accelerator's.
+  /// The arena holds values, scratch and the tables of pointers, which begin at `table_offset` unless the arena is an
+  /// accelerator's.
   size_t arena_bytes = 0, table_offset = 0;
 
-  /// Results overlap neither inputs nor each other. Only the inputs named by `stores` in `make_plan` are written.
+  /// Runs the steps. Results overlap neither inputs nor each other. Only the inputs named by `stores` in `make_plan`
+  /// are written.
   void run(std::span<void* const> input_data, std::span<void* const> result_data, std::byte* arena) const;
 };
 

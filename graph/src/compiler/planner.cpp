@@ -29,9 +29,9 @@ struct Block {
   /// The last step that touches it.
   size_t last_step = 0;
   bool is_read = false;
-  /// Set from the start for inputs, results and constants.
+  /// Where the block lies. It is set from the start for inputs, results and constants.
   std::optional<Plan::Place> place = {};
-  /// It is an output of the graph.
+  /// Whether the block is an output of the graph.
   bool is_claimed = false;
   bool holds_arena = false;
 };

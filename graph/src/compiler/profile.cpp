@@ -12,7 +12,7 @@
 namespace lamina::detail {
 namespace {
 
-// No step is added to a timeline that has reached either. A trace stays at a few megabytes.
+// No step is added to a timeline that has reached either limit. A trace stays at a few megabytes.
 constexpr int64_t most_timeline_steps = 20;
 constexpr size_t most_timeline_spans = 20000;
 
@@ -49,7 +49,7 @@ void Profile::begin_step() {
     }
   }
   extends_timeline_ = steps_ < most_timeline_steps && timeline_.size() < most_timeline_spans;
-  // So that it seldom grows between two kernels.
+  // The timeline is reserved, so that it seldom grows between two kernels.
   if (extends_timeline_) timeline_.reserve(std::min(most_timeline_spans, most_timeline_steps * (kernels_.size() + 1)));
   step_start_ = now();
 }

@@ -13,7 +13,8 @@ struct Plan;
 /// The size of the machine for which `Times` has a model.
 inline constexpr int modelled_cores = 64;
 
-/// In seconds. The model takes all tasks of a kernel to be equal, and threads to cost nothing.
+/// A kernel's time in seconds, as measured and as modelled for other core counts. The model takes all tasks of a kernel
+/// to be equal, and threads to cost nothing.
 struct Times {
   double measured = 0;
   /// The part of it that would stay on one thread of the modelled machine.
@@ -38,7 +39,7 @@ struct KernelProfile {
 /// While it lives, it times each `ProfiledStep` of this thread. The first one is cold, and counts only if it is alone.
 class Profile {
  public:
-  /// In seconds of the steady clock.
+  /// A stretch of the timeline, in seconds of the steady clock.
   struct Span {
     double start, end;
     /// A position in `kernels`, or `whole_step`.
@@ -52,10 +53,10 @@ class Profile {
   Profile& operator=(const Profile&) = delete;
 
   int64_t steps() const { return steps_; }
-  /// Of all steps, with what happens between their kernels.
+  /// The time of all steps, with what happens between their kernels.
   double seconds() const { return seconds_; }
   const std::vector<KernelProfile>& kernels() const { return kernels_; }
-  /// Of the first few steps.
+  /// The spans of the first few steps.
   const std::vector<Span>& timeline() const { return timeline_; }
 
  private:

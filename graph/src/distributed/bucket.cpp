@@ -13,7 +13,7 @@ namespace lamina::detail {
 
 struct Bucket::State {
   Specs values;
-  /// By backend. The plans for all batch sizes share one.
+  /// The transfer for each backend. The plans for all batch sizes share one.
   std::map<std::string, std::shared_ptr<Transfer>> transfers = {};
 
   Spec array() const {

@@ -10,7 +10,7 @@ namespace lamina::detail {
 /// the same in all ranks' plans, whatever their rows.
 class Bucket {
  public:
-  /// Records the start.
+  /// Records the start of the transfer.
   Bucket(const Tensors& values, Tensor& token);
   /// Records the wait, and gives the sums.
   Tensors finish(Tensor& token) const;

@@ -14,7 +14,7 @@ struct Combine {
   static Spec infer(const Specs& inputs);
   Tensors vjp(const Backward& backward) const { return {record(*this, {backward.dy(), backward.x(1)})}; }
   Tensors jvp(const Forward& forward) const { return record(*this, {forward.tangents[0], forward.inputs[1]}); }
-  /// A transfer of its own, for a branch or a loop.
+  /// Records a transfer of its own, as the op needs inside a branch or a loop.
   Tensors decompose(const Tensors& inputs) const;
 
   /// What this rank gives to the sum.

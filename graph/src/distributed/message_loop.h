@@ -19,12 +19,13 @@ namespace lamina::detail {
 
 class MessageLoop {
  public:
-  /// Called on the loop's thread, so it must not wait. After `part` or `lose`, nothing more comes from that rank.
+  /// Its methods are called on the loop's thread, so they must not wait. After `part` or `lose`, nothing more comes
+  /// from that rank.
   class Listener {
    public:
-    /// In the order of sending.
+    /// Receives a rank's messages, in the order in which they were sent.
     virtual void receive(int rank, const std::string& bytes) = 0;
-    /// `farewell` is what the rank gave to its `close`, or empty if this one has closed first.
+    /// The rank has left. `farewell` is what it gave to its `close`, or empty if this one has closed first.
     virtual void part(int rank, const std::string& farewell) = 0;
     /// The rank has been silent for the whole time-out.
     virtual void lose(int rank) = 0;
@@ -36,7 +37,7 @@ class MessageLoop {
   /// All ranks make one, inside `together`. A process that is alone needs no MPI for it.
   explicit MessageLoop(std::chrono::milliseconds timeout);
   void open(Listener& listener);
-  /// From any thread, without waiting. A message to a rank that is gone is dropped.
+  /// Queues a message, from any thread and without waiting. A message to a rank that is gone is dropped.
   void send(int rank, std::string bytes);
   /// Returns when each rank has had the farewell or is lost. Only the first call counts.
   void close(std::string farewell);
@@ -74,7 +75,7 @@ class MessageLoop {
   std::chrono::milliseconds timeout_;
   Listener* listener_ = nullptr;
   mpi::Comm comm_ = nullptr;
-  /// Only the thread uses them.
+  /// Only the loop's thread uses the peers.
   std::vector<Peer> peers_;
 
   std::mutex mutex_;

@@ -14,7 +14,7 @@ using Request = struct OpaqueRequest*;
 
 struct Status {
   int source, tag, error;
-  /// MPI's own. `get_count` reads them.
+  /// MPI's private fields. `get_count` reads them.
   int is_cancelled;
   size_t bytes;
 };
@@ -23,9 +23,9 @@ inline constexpr int any_source = -1, any_tag = -1;
 inline const void* const in_place = reinterpret_cast<void*>(1);
 
 struct Api {
-  /// Of all ranks. Duplicate it to send anything, since the host program may use it too.
+  /// The communicator of all ranks. Duplicate it to send anything, since the host program may use it too.
   Comm world;
-  /// This process in `world`.
+  /// This process's rank in `world`, and the number of ranks.
   int rank, size;
   Datatype byte, int32, int64, float32, float64;
   Reduction sum, bitwise_or;
@@ -47,10 +47,10 @@ struct Api {
 /// The first call loads MPI and starts it for any number of threads, which waits for all ranks. It ends with the
 /// process, after the handlers that `atexit` has got since. Refuses a rank or size that is not the launcher's.
 const Api& api();
-/// A host program that has started MPI ends it too.
+/// Whether MPI has been finalized. A host program that has started MPI ends it too.
 bool has_ended();
-/// For when a rank has stopped answering. MPI's end would wait for it, so this process will exit without that, and
-/// mpirun then ends the others.
+/// Skips MPI's end, for when a rank has stopped answering. That end would wait for the rank, so this process will exit
+/// without that, and mpirun then ends the others.
 void give_up();
 
 }  // namespace lamina::mpi

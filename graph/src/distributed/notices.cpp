@@ -24,7 +24,7 @@ struct NoticeChannel {
   std::list<Notice> received;
 };
 
-// It outlives the handlers of `atexit`.
+// The channel is never destroyed, so it outlives the handlers of `atexit`.
 NoticeChannel& notice_channel() {
   static auto* const one = new NoticeChannel;
   return *one;

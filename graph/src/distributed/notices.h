@@ -7,7 +7,7 @@
 
 namespace lamina::detail {
 
-/// A rank's word that it takes no further part.
+/// A rank's message that it takes no further part.
 struct Notice {
   enum class Kind : uint8_t { bad_input, failure, exit };
   struct Head {
@@ -20,10 +20,10 @@ struct Notice {
   std::string text;
 };
 
-/// Waits for all ranks.
+/// Opens the channel for notices, which waits for all ranks.
 void open_notices();
 void send_to_others(const Notice& notice);
-/// One by which this call can never complete, or null.
+/// A notice that shows that this collective call can never complete, or null.
 const Notice* notice_against(uint64_t session, uint64_t call);
 
 }  // namespace lamina::detail

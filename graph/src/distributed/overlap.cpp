@@ -73,7 +73,8 @@ class Scheduler {
     if (const auto found = makers.find(key); found != makers.end()) order(found->second, after);
   }
 
-  /// Of a node that has all its inputs. One to combine does not wait for its place, which is with the optimizer.
+  /// Schedules a node that has all its inputs. A Combine joins its bucket at once, and does not wait for its place
+  /// beside the optimizer.
   void take(size_t index) {
     const Node& node = graph_.nodes[index];
     if (as_combine(node) == nullptr) return ready_.push(index);

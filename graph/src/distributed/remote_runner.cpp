@@ -22,7 +22,7 @@ bool is_shared(const Variable& variable) { return variable.identity()->options.s
 /// What one rank has got from this one.
 struct Sent {
   uint64_t session = 0;
-  /// By name.
+  /// The functions that were sent, by name.
   std::map<std::string, std::weak_ptr<const Body>> functions;
   /// By a shared variable's id, how often it had been made when its value went.
   std::map<uint64_t, uint64_t> construction_counts;

@@ -8,7 +8,7 @@
 namespace lamina::detail {
 
 inline constexpr auto runner_service = "runner";
-/// The target's side.
+/// The service that runs on the target, and answers its remote runners.
 Service make_runner_service();
 
 /// The caller's side of a runner that the target keeps.
@@ -27,7 +27,8 @@ class RemoteRunner final : public CallTarget {
   int64_t id_;
 };
 
-/// False if calls still run at the end of `timeout`. Throws DeadlineExceededError if the rank does not answer.
+/// Resets containers on another rank. Gives false if calls still run at the end of `timeout`. Throws
+/// DeadlineExceededError if the rank does not answer.
 bool reset_remotely(const Connection& target, const std::vector<std::string>& containers,
                     std::chrono::milliseconds timeout);
 

@@ -8,7 +8,7 @@
 namespace lamina {
 namespace {
 
-/// A variable, so that one plan serves all shares. Only one thread at a time works with the other ranks.
+/// The share is a variable, so that one plan serves all shares. Only one thread at a time works with the other ranks.
 const Variable& share_variable() {
   static const auto* const share = new Variable(
       tensor(1), {.name = "share_of_batch", .role = Role::carried_state, .container = "lamina's replicas"});

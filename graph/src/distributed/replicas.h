@@ -23,9 +23,9 @@ class ReplicaScope {
   ContextScope<Replica, &Context::replica> scope_;
 };
 
-/// Both give `x` outside a replica. A sum over the replica's rows, scaled up to stand for the whole batch's:
+/// Scales a sum over the replica's rows up to stand for the whole batch's. Outside a replica it gives `x`.
 Tensor per_share(const Tensor& x);
-/// Its part of a value that counts once for the whole batch:
+/// The replica's part of a value that counts once for the whole batch. Outside a replica it gives `x`.
 Tensor times_share(const Tensor& x);
 
 /// Records `step(batch)`. In a replica, it adds what keeps the variables equal on all ranks, and lets the transfers run

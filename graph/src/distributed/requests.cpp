@@ -18,7 +18,7 @@ struct Present {
   std::shared_ptr<Server> server;
 };
 
-// It outlives the handlers of `atexit`.
+// This state is never destroyed, so it outlives the handlers of `atexit`.
 Present& present() {
   static auto* const one = new Present;
   return *one;
@@ -56,7 +56,7 @@ void serve_together(Serving serving, const std::function<void()>& work) {
   server->end_services();
   set_present_server(nullptr);
   if (error) std::rethrow_exception(error);
-  // Of a rank that has failed or ended, `together` knows.
+  // `together` itself reports a rank that has failed or ended.
   server->require_none_lost();
 }
 

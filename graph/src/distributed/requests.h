@@ -39,9 +39,9 @@ using Service = std::function<Config(int caller, const Config& request)>;
 
 struct Serving {
   std::map<std::string, Service> services;
-  /// Beside those of error.h and of the standard library. The same on all ranks.
+  /// The error classes that can cross ranks, beside those of error.h and the standard library. All ranks list the same.
   std::vector<ErrorClass> errors;
-  /// Of a rank's silence.
+  /// How long a rank may be silent before it counts as lost.
   std::chrono::milliseconds timeout;
 };
 
@@ -90,7 +90,7 @@ class Connection {
   uint64_t session() const;
 
   Reply ask(const std::string& service, Config request, Load load = Load::light) const;
-  /// Without an answer. It does nothing once the rank is gone.
+  /// Sends a request that gets no answer. It does nothing once the rank is gone.
   void tell(const std::string& service, Config request) const;
 
  private:

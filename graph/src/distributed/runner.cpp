@@ -12,17 +12,17 @@ using detail::RemoteRunner;
 using detail::WaitMonitor;
 
 struct Runner::State {
-  /// 0 while it is open.
+  /// How often the runner was closed; 0 while it is open.
   std::atomic<uint64_t> closings = 0;
   /// Guarded by the wait monitor.
   int running_calls = 0;
-  /// Null for the local target.
+  /// The runner on another rank; null for the local target.
   std::unique_ptr<RemoteRunner> remote;
 };
 
 namespace {
 
-/// Guarded by the wait monitor.
+/// The runners of the local target. The wait monitor guards the list.
 std::vector<std::weak_ptr<Runner::State>>& local_runners() {
   static std::vector<std::weak_ptr<Runner::State>> runners;
   return runners;

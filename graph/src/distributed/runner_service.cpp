@@ -8,7 +8,8 @@
 namespace lamina::detail {
 namespace {
 
-/// If it is not initialized, it takes the description's value, or else stays so.
+/// The shared variable that `description` names. If it is not initialized, it takes the description's value, if there
+/// is one.
 Variable shared_variable(const Config& description) {
   const auto fresh = std::make_shared<VariableState>();
   fresh->spec = read_spec(description);
@@ -29,7 +30,7 @@ Variable shared_variable(const Config& description) {
   return variable;
 }
 
-/// With the caller's own variables as its last arguments and results.
+/// The described function, with the caller's own variables as its last arguments and results.
 BodyPtr bound_function(const Config& description) {
   const BodyPtr plain = ConcreteFunction::from_config(description.at("graph")).body();
   const std::vector<Config>& variables = description.at("variables").items();
@@ -43,7 +44,7 @@ BodyPtr bound_function(const Config& description) {
   Graph& graph = program.graph;
   graph.inputs = part(inputs, 0, first_read - captures.size());
   graph.outputs = part(outputs, 0, first_write);
-  // By their ages on this rank, since a run locks them in that order.
+  // The shared variables are sorted by their ages on this rank, since a run locks them in that order.
   std::map<uint64_t, std::pair<Variable, size_t>> shared;
   for (size_t i = 0; i < variables.size(); ++i) {
     if (variables[i].is_null()) {
@@ -135,7 +136,7 @@ class RunnerService {
   std::mutex mutex_;
   int64_t last_runner_ = 0;
   std::map<int64_t, Runner> runners_;
-  /// By the caller's rank, and their names there.
+  /// The loaded functions, by the caller's rank and their names there.
   std::map<std::pair<int, std::string>, BodyPtr> functions_;
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 std::atomic<uint64_t> last_session = 0;
 
-/// Each comes before its base classes.
+/// Each error class must come before its base classes.
 template <class... Classes>
 void add_classes(std::vector<ErrorClass>& classes) {
   (classes.push_back(ErrorClass::of<Classes>()), ...);
@@ -29,7 +29,7 @@ void settle(Reply::State& reply, Config answer) {
   WaitMonitor::get().changed.notify_all();
 }
 
-/// With `id` 0, it gets no answer.
+/// Encodes a request. One with the `id` 0 gets no answer.
 std::string request_message(int64_t id, const std::string& service, Config request, Load load) {
   Config message = Config::map({{"kind", "request"}, {"id", id}, {"service", service}, {"heavy", load == Load::heavy}});
   message.set("request", std::move(request));

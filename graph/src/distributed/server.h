@@ -13,7 +13,7 @@ namespace lamina::detail {
 struct Reply::State {
   int rank;
   int64_t id;
-  /// Has "result" or "error". The wait monitor guards it until it is set, and then it stays as it is.
+  /// A map with "result" or "error". The wait monitor guards it until it is set, and then it stays as it is.
   std::optional<Config> answer = {};
 };
 
@@ -37,7 +37,8 @@ class Server final : private MessageLoop::Listener {
   void tell(int rank, const std::string& service, Config request);
   void cancel(const Reply::State& reply);
   [[noreturn]] void raise(const Config& error) const;
-  /// Of threads that wait for an answer. Each makes room for one more heavy request, which may be what it waits for.
+  /// Changes the count of threads that wait for an answer. Each makes room for one more heavy request, which may be
+  /// what it waits for.
   void add_waiters(int count);
 
  private:
@@ -69,7 +70,7 @@ class Server final : private MessageLoop::Listener {
 
   Serving serving_;
   uint64_t session_;
-  /// Of the thread that serves.
+  /// The device and container of the thread that serves, which requests run with too.
   std::string device_, container_;
   MessageLoop message_loop_;
 
@@ -80,7 +81,7 @@ class Server final : private MessageLoop::Listener {
   std::optional<Config> silence_;
   int64_t last_id_ = 0;
   Jobs queued_, running_;
-  /// That of the job which has ended last. The next to end joins it.
+  /// The thread of the job which has ended last. The next to end joins it.
   std::thread finished_;
   int room_for_heavy_;
 };

@@ -28,17 +28,17 @@ struct Sessions {
   std::atomic<bool> is_open = false;
   mpi::Comm comm = nullptr;
   uint64_t started_calls = 0;
-  /// The oldest first.
+  /// The calls that are not complete, the oldest first.
   std::vector<Pending> pending;
-  /// MPI cannot cancel a collective call.
+  /// The calls of failed sessions. They are kept, since MPI cannot cancel a collective call.
   std::vector<Pending> abandoned;
-  /// Another rank's, which has ended a wait.
+  /// Another rank's notice, which has ended a wait.
   const Notice* heeded = nullptr;
 
   uint64_t settled_calls() const { return pending.empty() ? started_calls : pending[0].number - 1; }
 };
 
-// It outlives the handlers of `atexit`.
+// This state is never destroyed, so it outlives the handlers of `atexit`.
 Sessions& sessions() {
   static auto* const all = new Sessions;
   return *all;
@@ -82,7 +82,7 @@ void abandon_session(Notice::Kind kind, const char* cause) {
   all.abandoned.insert(all.abandoned.end(), all.pending.begin(), all.pending.end());
   all.pending.clear();
   send_to_others(notice);
-  // Anew, without the ops and files of this rank that it has passed on its way.
+  // The error is thrown anew, without the ops and files of this rank that it has passed on its way.
   throw_heeded_error();
 }
 

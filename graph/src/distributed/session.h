@@ -30,7 +30,7 @@ class Collective {
   uint64_t number_ = 0;
 };
 
-/// Starts one, and waits for it.
+/// Starts a collective call, and waits for it.
 template <class Begin>
 void run_collective(const std::shared_ptr<void>& memory, const Begin& begin) {
   Collective collective;
@@ -38,7 +38,7 @@ void run_collective(const std::shared_ptr<void>& memory, const Begin& begin) {
   collective.wait();
 }
 
-/// MPI moves data only while it is called.
+/// Lets the pending calls progress, since MPI moves data only while it is called.
 void advance_collectives();
 
 }  // namespace lamina::detail

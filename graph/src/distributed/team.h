@@ -18,7 +18,7 @@ bool has_mpi();
 /// all: the others get that error from their next wait, with the rank's number in front. Calls may nest.
 void together(const std::function<void()>& work);
 
-/// Inside `together`. Both give the same on all ranks.
+/// A broadcast and an all-gather, for use inside `together`. Each gives the same on all ranks.
 std::string from_first_rank(const std::string& bytes);
 std::vector<std::string> from_all_ranks(const std::string& bytes);
 /// The bits that are set on any rank. It allocates nothing.

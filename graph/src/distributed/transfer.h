@@ -15,7 +15,7 @@ class Transfer {
 
   /// Where the caller puts its values before `start`, in the backend's memory.
   virtual std::byte* outbox() = 0;
-  /// Returns at once.
+  /// Starts the sum, and returns at once.
   virtual void start() = 0;
   /// Gives the sums, for all work that comes after it.
   virtual const std::byte* finish() = 0;
@@ -23,7 +23,7 @@ class Transfer {
 
 /// `array` has one axis, and is not boolean. `accelerator` is null for the host.
 std::unique_ptr<Transfer> make_transfer(const Spec& array, Accelerator* accelerator);
-/// For a device that has no way of its own to the others.
+/// A transfer through the host's memory, for a device that has no link of its own to the others.
 std::unique_ptr<Transfer> make_transfer_through_host(const Spec& array, Accelerator& device);
 
 }  // namespace lamina::detail

@@ -7,12 +7,12 @@ namespace lamina::detail {
 /// Runs compiled functions somewhere else, such as on another rank.
 class CallTarget {
  public:
-  /// As `call_function`.
+  /// Does what `call_function` does, on the target.
   virtual Tensors call(const BodyPtr& body, const Tensors& arguments) const = 0;
 
   /// Sends this thread's next call of a compiled function to `target`; null takes that back.
   static void divert_next_call(const CallTarget* target) { next_target = target; }
-  /// The target is usually null. It is taken before tracing, which may call other functions.
+  /// Takes the target of this call, which is usually null. It is taken before tracing, which may call other functions.
   static const CallTarget* take_for_call() { return std::exchange(next_target, nullptr); }
 
  protected:

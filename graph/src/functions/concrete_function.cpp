@@ -8,7 +8,7 @@ namespace {
 
 using detail::Body;
 
-/// Names as given where they can be; the others are numbered.
+/// A port for each value. Given names are kept where they can be; the others are numbered.
 std::vector<ConcreteFunction::Port> ports(const Tensors& values, const std::vector<std::string>& names,
                                           const char* stem) {
   const std::set<std::string> given(names.begin(), names.end());

@@ -18,7 +18,7 @@ constexpr size_t traces_before_relaxing = 2;
 /// The arguments as a trace takes them.
 struct Arguments {
   const std::string& structure;
-  /// With each sparse one as its parts.
+  /// The tensors, with each sparse one as its parts.
   const Tensors& tensors;
   const SparseLayout& layout;
 };
@@ -61,7 +61,7 @@ struct Recorded {
   BodyPtr body;
   SparseLayout result_layout;
   std::shared_ptr<const void> result_tree;
-  /// The first that it made; empty if none.
+  /// The first variable that it made; empty if none.
   std::string new_variable;
 };
 

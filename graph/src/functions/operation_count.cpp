@@ -26,7 +26,7 @@ double conv_terms(const Spec& y, const Spec& kernel) {
   return elements(y) * elements(kernel) / std::max(1.0, count_of(kernel.shape.back()));
 }
 
-/// Nothing for an op that is no product.
+/// The terms of a matrix product or convolution; nothing for an op that is no product.
 std::optional<double> product_terms(const Op& op, const Specs& inputs, const Specs& outputs) {
   if (const auto* matmul = op.as<prim::MatMul>())
     return elements(outputs[0]) * count_of(inputs[0].shape[inputs[0].rank() - (matmul->transpose_a ? 2 : 1)]);
@@ -58,7 +58,7 @@ double count_bodies(const BodyOp& op, const Specs& inputs, const Specs& outputs)
   return most;
 }
 
-/// For an op without a decomposition.
+/// Counts the operations of an op without a decomposition.
 double count_primitive(const Op& op, const Specs& inputs, const Specs& outputs) {
   if (const std::optional<double> terms = product_terms(op, inputs, outputs)) return 2 * *terms;
   if (const BodyOp* with_bodies = as_body_op(op)) return count_bodies(*with_bodies, inputs, outputs);

@@ -1,5 +1,5 @@
-// Every op enters here. Outside a trace it runs at once, which takes all the rooms below, so this function is the one
-// that lower rooms declare and call, and a higher one defines.
+// Every op enters here. Outside a trace it runs at once, which needs the compiler and the ops. So the lower folders
+// declare and call `record_op`, and this one defines it.
 
 #include <lamina/graph/device.h>
 #include <lamina/graph/ops.h>

@@ -6,7 +6,7 @@
 
 namespace lamina::detail {
 
-/// Those among `function.variables()` that it writes.
+/// The variables among `function.variables()` that it writes.
 Variables written_variables(const ConcreteFunction& function);
 
 /// Runs the function in eager code, with one of `stand_ins` in the place of each of its `variables()`. Calls on

@@ -8,18 +8,18 @@
 
 namespace lamina::detail {
 
-/// Symbols are negative lengths.
+/// A stored spec has its symbols as negative lengths.
 Config write_spec(const Spec& spec);
 Spec read_spec(const Config& config);
 
-/// A spec, with the exact bytes.
+/// A stored tensor is its spec, with the exact bytes.
 Config write_tensor(const Tensor& tensor);
 Tensor read_tensor(const Config& config);
 
 Config write_variable(const Variable& variable);
 Variable read_variable(const Config& config);
 
-/// From the outside in.
+/// A stored origin lists its layers and functions from the outside in.
 Config write_origin(const OriginPtr& origin);
 OriginPtr read_origin(const Config& config);
 

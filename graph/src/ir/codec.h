@@ -11,16 +11,16 @@ namespace lamina::detail {
 class Encoder {
  public:
   void raw(std::string_view bytes);
-  /// Takes an enum too.
+  /// Writes an integer or an enum.
   template <class Number>
   void number(Number value) {
     write_number(static_cast<uint64_t>(value));
   }
   void text(std::string_view value);
   void spec(const Spec& value);
-  /// Leaves out a mask.
+  /// Writes a tensor, without its mask.
   void tensor(const Tensor& value);
-  /// Leaves out places and families.
+  /// Writes a config, without its places and families.
   void config(const Config& value);
 
   const std::string& bytes() const { return bytes_; }
@@ -38,7 +38,7 @@ class Decoder {
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   uint64_t number();
-  /// An enum or a number from 0 to `last`.
+  /// Reads an enum or a number from 0 to `last`.
   template <class Choice>
   Choice choice(Choice last) {
     return static_cast<Choice>(number_up_to(static_cast<uint64_t>(last)));

@@ -14,7 +14,8 @@ struct Container {
   std::vector<std::weak_ptr<Resource>> members;
   /// `members` is swept when it has doubled.
   size_t swept_size = 0;
-  /// By kind and name. After a reset only handles keep these alive, and the name still finds them.
+  /// The shared resources, by kind and name. After a reset only handles keep these alive, and the name still finds
+  /// them.
   std::map<std::pair<std::string, std::string>, std::weak_ptr<Resource>> shared;
   std::map<const Resource*, std::shared_ptr<Resource>> kept;
 

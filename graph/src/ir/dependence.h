@@ -16,7 +16,7 @@ namespace lamina::detail {
 struct Sources {
   /// The values that the pass was given as inputs, or their open lengths.
   bool inputs = false;
-  /// A random state.
+  /// A random generator's state.
   bool random = false;
   /// What only this replica has: its carried state, the result of an outside effect, or another open length.
   bool replica = false;
@@ -29,7 +29,7 @@ struct Sources {
 /// The sources that a variable has of itself, whatever was written to it.
 Sources sources_of(const Variable& variable);
 
-/// Is shown the nodes of a graph in program order. The graph must keep its values alive.
+/// Visits the nodes of a graph in program order. The graph must keep its values alive.
 class Dependence {
  public:
   explicit Dependence(const Tensors& inputs);

@@ -10,9 +10,9 @@
 namespace lamina::detail {
 
 struct Derivation {
-  /// Undefined if it would hold too much memory.
+  /// The result as a value of a symbolic graph; undefined if that would hold too much memory.
   Tensor node = {};
-  /// About what the node and those before it hold.
+  /// Roughly the memory that the node and those before it hold.
   size_t bytes = 0;
   /// A layer whose weights it follows from.
   std::string trainable_layer;

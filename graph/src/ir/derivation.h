@@ -10,7 +10,8 @@
 
 namespace lamina::detail {
 
-/// False in a trace, under a tape and inside a layer's call, where no model is being built.
+/// Whether eager results keep derivations now. They do not in a trace, under a tape and inside a layer's call, where no
+/// model is being built.
 bool keeps_derivations();
 bool any_derived(const Tensors& tensors);
 

@@ -13,7 +13,7 @@ class DeviceMemory {
   class Readback {
    public:
     virtual ~Readback() = default;
-    /// At most 8 bytes.
+    /// Queues the copy of at most 8 bytes.
     virtual void request(const void* from, size_t bytes) = 0;
     virtual const void* receive() = 0;
   };
@@ -23,7 +23,7 @@ class DeviceMemory {
   virtual Buffer allocate(size_t bytes) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
   virtual void clear(void* to, size_t bytes) = 0;
-  /// The host's memory is free again when it returns.
+  /// Copies to the device. The caller may reuse `host` as soon as this returns.
   virtual void upload(void* to, const void* host, size_t bytes) = 0;
   /// Both wait for all queued work, and refuse a bad index or label that it has met.
   virtual void download(void* host, const void* from, size_t bytes) = 0;

@@ -11,14 +11,14 @@ namespace lamina::detail {
 struct DeviceValues {
   DeviceMemory& device;
   Buffer buffer;
-  /// A copy, made when the values are first read.
+  /// A copy on the host, made when the values are first read.
   Buffer on_host = {};
   std::once_flag is_fetched = {};
 };
 
-/// `on_host` is null, or has the same values.
+/// A tensor over an accelerator's buffer. `on_host` is null, or has the same values.
 Tensor device_tensor(Spec spec, DeviceMemory& device, Buffer buffer, Buffer on_host = {});
-/// Null for any other tensor.
+/// The tensor's values on an accelerator; null for any other tensor.
 const DeviceValues* device_values(const Tensor& tensor);
 const Buffer& fetched_buffer(const Tensor& device_tensor);
 /// A new handle to the memory of a concrete tensor, wherever that is.

@@ -53,7 +53,7 @@ void prune(Graph& graph, size_t first_effect = 0);
 /// picks.
 Tensors free_values(const Graph& graph, const std::function<bool(const Tensor&)>& also = nullptr);
 
-/// One line a node.
+/// The graph as text, with a line for each node.
 std::string listing(const Graph& graph);
 
 }  // namespace lamina::detail

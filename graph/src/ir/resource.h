@@ -12,7 +12,7 @@ struct Resource {
   virtual ~Resource() = default;
   virtual void release() = 0;
 
-  /// "variable", "queue" or "iterator"
+  /// The kind of state: "variable", "queue" or "iterator".
   const char* kind = "";
   std::string name, container;
   /// Grows with each resource. Whoever takes several `writer` locks takes them in this order.
@@ -20,7 +20,7 @@ struct Resource {
   /// Held for as long as a change takes, which is a compiled function's whole run, so that no update is lost.
   std::recursive_timed_mutex writer;
 
-  /// "the queue 'q' in the container 'default'"
+  /// Names it for an error: "the queue 'q' in the container 'default'".
   std::string description() const;
   [[noreturn]] void throw_not_initialized() const;
 };

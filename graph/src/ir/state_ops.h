@@ -6,7 +6,8 @@
 
 namespace lamina::detail {
 
-/// Both ops have no kernels: the compiler turns variables into values, and eager code goes to the storage.
+/// Reads a variable. Neither this op nor AssignVariables has a kernel: the compiler turns variables into values, and
+/// eager code goes to the storage.
 class ReadVariable final : public Op {
  public:
   explicit ReadVariable(Variable variable) : variable(std::move(variable)) {}

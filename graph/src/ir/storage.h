@@ -12,7 +12,7 @@
 
 namespace lamina::detail {
 
-/// Of every buffer: a cache line, and the widest vector.
+/// The alignment of every buffer: a cache line, and the widest vector.
 inline constexpr size_t alignment = 64;
 
 using Buffer = std::shared_ptr<std::byte>;

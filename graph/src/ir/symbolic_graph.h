@@ -1,7 +1,8 @@
 #pragma once
 
-// A functional model is built outside any trace, from `Input` tensors. Such a symbolic graph has no list of nodes: each
-// tensor holds the node that made it, and the model finds its nodes by walking back from its outputs.
+// A functional model is built outside any trace, from `Input` tensors. These tensors form a symbolic graph. Unlike a
+// trace, it has no list of nodes: each tensor holds the node that made it, and the model finds its nodes by walking
+// back from its outputs.
 
 #include <lamina/graph/op.h>
 
@@ -18,7 +19,7 @@ struct SymbolicGraphNode {
 };
 
 struct SymbolicGraphValue {
-  /// Null if the tensor is no part of a symbolic graph.
+  /// The node that made the tensor; null if the tensor is no part of a symbolic graph.
   const SymbolicGraphNode* node;
   size_t output;
 };

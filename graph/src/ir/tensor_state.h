@@ -42,11 +42,11 @@ struct TensorState {
   Tensor mask = {};
   /// The arguments of the `sparse_rows` that made it.
   Tensor row_values = {}, row_slots = {};
-  /// For a concrete tensor that follows from a layer's trainable weights.
+  /// How a concrete tensor was computed, if it follows from a layer's trainable weights.
   std::shared_ptr<const Derivation> derivation = {};
 };
 
-/// 0 for an undefined tensor.
+/// The tensor's serial; 0 for an undefined tensor.
 inline uint64_t serial_of(const Tensor& tensor) { return tensor.defined() ? tensor.identity()->serial : 0; }
 
 }  // namespace lamina::detail

@@ -39,7 +39,7 @@ class Frame {
   Frame& operator=(const Frame&) = delete;
 
   static Frame& current();
-  /// Null in eager code.
+  /// The trace that this frame is; null in eager code.
   Trace* trace() const { return trace_; }
   Frame* outer() const { return outer_; }
   bool is_recorded() const { return !recordings_.empty(); }
@@ -71,7 +71,7 @@ class Trace : public Frame {
   explicit Trace(Kind kind = Kind::user);
   ~Trace();
 
-  /// Null in eager code.
+  /// The trace that ops go to now; null in eager code.
   static Trace* active() { return Frame::current().trace(); }
 
   Tensor add_input(Spec spec);
@@ -97,10 +97,10 @@ class Trace : public Frame {
 
   /// Tells the open traces that code in them made a variable.
   static void note_new_variable(const std::string& description);
-  /// The first one noted; empty if there is none.
+  /// The first new variable that was noted; empty if there is none.
   const std::string& new_variable() const { return new_variable_; }
 
-  /// For the library above to keep its own records with the trace.
+  /// A place for the library above to keep its own records with the trace.
   std::shared_ptr<void> user_data;
 
  private:
@@ -136,7 +136,7 @@ class Recording {
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
 
-  /// A deque, because differentiation appends while it holds on to earlier nodes.
+  /// The nodes are in a deque, because differentiation appends while it holds on to earlier nodes.
   std::deque<Node> nodes;
 
  private:
@@ -156,7 +156,7 @@ class OriginScope {
   OriginPtr outer_;
 };
 const OriginPtr& current_origin();
-/// Null outside layers' calls.
+/// The origin of the innermost layer call; null outside layers' calls.
 const Origin* innermost_layer();
 inline bool inside_layer_call() { return innermost_layer() != nullptr; }
 

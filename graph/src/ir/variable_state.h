@@ -13,7 +13,7 @@ namespace lamina::detail {
 struct VariableState : Resource {
   Spec spec;
   VariableOptions options;
-  /// Empty outside layers.
+  /// The variable's `weight_path`; empty outside layers.
   std::string path;
   TracedFlag frozen{false};
   /// How often a constructor has given it. Each time offers a shared one's first value to other ranks again.
@@ -21,26 +21,26 @@ struct VariableState : Resource {
 
   /// Guards the members below, and is taken after `writer`. A run that writes in place holds it throughout.
   std::recursive_mutex mutex;
-  /// Shared with snapshots: it is written in place only while nothing else holds it. Null after a reset, and while
-  /// only the accelerator has the value.
+  /// The value on the host. Snapshots share it, so it is written in place only while nothing else holds it. Null after
+  /// a reset, and while only the accelerator has the value.
   Buffer buffer;
-  /// No snapshot shares it, so its address lasts, as a captured step needs.
+  /// The value's memory on the accelerator. No snapshot shares it, so its address lasts, as a captured step needs.
   Buffer device_buffer;
-  /// Null unless `device_buffer` has the value.
+  /// The accelerator that has the value in `device_buffer`; null if none has.
   DeviceMemory* device = nullptr;
 
   bool has_value() const { return buffer != nullptr || device != nullptr; }
   void release() override;
-  /// On the host.
+  /// Gives the value on the host, and downloads it first if need be.
   Buffer load();
   void store(Buffer value);
 
-  /// On the accelerator, unless that is null.
+  /// The present value as a tensor: on the accelerator, or on the host if that is null.
   Tensor snapshot(DeviceMemory* accelerator);
   void store(const Tensor& value);
   /// Brings the value, if there is one, to `device_buffer`. The caller holds `mutex`.
   const Buffer& device_buffer_on(DeviceMemory& accelerator);
-  /// The caller holds `mutex`, and has queued a write to `device_buffer`.
+  /// Marks the host's copy as stale. The caller holds `mutex`, and has queued a write to `device_buffer`.
   void note_write_on(DeviceMemory& accelerator);
 };
 

@@ -11,7 +11,7 @@ Tensor gelu(const Tensor& x);
 
 /// The input of the `activation` ("softmax" over the last axis, or "sigmoid") that made `y`; undefined if none did.
 Tensor logits_of(const Tensor& y, std::string_view activation);
-/// Notes them on a `y` that was just made. `activation` is a literal.
+/// Notes the logits on a `y` that was just made. `activation` is a literal.
 Tensor with_logits(Tensor y, const Tensor& logits, std::string_view activation);
 
 /// A graph has no other way to fail than by an index out of range. This one says that a lookup did not find a value.

@@ -26,7 +26,7 @@ void require_output(const Shape& dy, const Shape& expected) {
   require(compatible(dy, expected), "conv's output has shape {}, but its gradient has {}.", expected, dy);
 }
 
-/// Without padding.
+/// The window of a convolution with this kernel, without padding.
 Window window_of(const Tensor& kernel, const Ints& strides, const Ints& dilations) {
   const int rank = kernel.rank() - 2;
   require(rank > 0, "conv needs a kernel of shape (sizes…, channels / groups, filters), got {}.", kernel.shape());

@@ -15,7 +15,7 @@ struct Pure {
   static constexpr auto effect = Effect::pure;
 };
 
-/// Any numeric type.
+/// An op on one operand of any numeric type.
 struct Unary : Pure {
   static Spec infer(const Specs& inputs);
 };
@@ -86,7 +86,7 @@ struct Where : Pure {
   static Tensors vjp(const Backward& backward);
 };
 
-/// As detail::convert_elements.
+/// Converts to `dtype`, by the rules of detail::convert_elements.
 struct Cast {
   static constexpr auto name = "cast";
   static constexpr auto effect = Effect::pure;
@@ -96,7 +96,7 @@ struct Cast {
   static Tensors vjp(const Backward& backward);
 };
 
-/// Needs no kernel.
+/// Passes its input on, and no gradient back. It needs no kernel.
 struct StopGradient : Pure {
   static constexpr auto name = "stop_gradient";
   static constexpr bool takes_storage_types = true;

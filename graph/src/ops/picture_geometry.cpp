@@ -51,7 +51,7 @@ Filter filter_named(const std::string& name) {
   return {name == "lanczos3" ? 3.0 : 5.0, lanczos};
 }
 
-/// For one position of an axis that goes from `from` pixels to `to`. The weights do not yet add up to 1.
+/// The shares for one position of an axis that goes from `from` pixels to `to`. The weights do not yet add up to 1.
 std::vector<Share> raw_shares(const Resampling& how, int64_t from, int64_t to, int64_t position) {
   if (from == to) return {{position, 1}};
   if (how.interpolation == "nearest") {

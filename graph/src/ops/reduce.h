@@ -6,7 +6,7 @@
 
 namespace lamina::prim {
 
-/// Any numeric type.
+/// The sum over `axes`, in any numeric type.
 struct Sum {
   static constexpr auto name = "sum";
   static constexpr auto effect = Effect::pure;
@@ -15,7 +15,7 @@ struct Sum {
   Tensors vjp(const Backward& backward) const;
 };
 
-/// Any type. NaN wins.
+/// The maximum over `axes`, in any type. It is NaN if any value is.
 struct Max {
   static constexpr auto name = "max";
   static constexpr auto effect = Effect::pure;
@@ -24,7 +24,7 @@ struct Max {
   Tensors vjp(const Backward& backward) const;
 };
 
-/// Over the last axis, as int32: the first NaN, or else the first of the largest values.
+/// An int32 index along the last axis: that of the first NaN, or else of the first of the largest values.
 struct ArgMax {
   static constexpr auto name = "argmax";
   static constexpr auto effect = Effect::pure;

@@ -5,8 +5,8 @@
 
 namespace lamina::prim {
 
-/// As detail::rounded. It decomposes into two casts, so a backend that multiplies 16-bit values finds them in the
-/// graph.
+/// Rounds float32 values to a 16-bit format, for detail::rounded. It decomposes into two casts, so a backend that
+/// multiplies 16-bit values finds them in the graph.
 struct RoundTo {
   static constexpr auto name = "round_to";
   static constexpr auto effect = Effect::pure;

@@ -22,7 +22,7 @@ Tensor below_max(const Tensor& x, int axis) {
   return x - ops::stop_gradient(ops::max(x, {.axis = axis, .keepdims = true}));
 }
 
-/// Undefined if `dy` is.
+/// The gradient of a softmax's input, from its output `y`; undefined if `dy` is.
 Tensor softmax_gradient(const Tensor& y, const Tensor& dy) {
   return dy.defined() ? y * (dy - ops::sum(dy * y, last_axis_kept())) : Tensor();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// All over the last axis.
+// All these ops work over the last axis.
 
 #include <lamina/graph/op.h>
 

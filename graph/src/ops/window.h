@@ -15,14 +15,14 @@ struct Window {
   LAMINA_OPTIONS((Ints, sizes, {}, positive), (Ints, strides, {}, positive), (Ints, dilations, {}, positive),
                  (bool, same, false), (Ints, padding, {}, non_negative))
 
-  /// From the first tap to the last.
+  /// The positions that the window spans, from its first tap to its last.
   int64_t extent(size_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
-  /// Both sides of `padding`.
+  /// The sum of `padding` on both sides of an axis.
   int64_t given_padding(size_t axis) const { return padding.empty() ? 0 : padding[2 * axis] + padding[2 * axis + 1]; }
   void check_rank(const Shape& input, std::string_view op) const;
   /// Refuses an input that the window does not fit. `op` is for the error.
   Shape output_shape(const Shape& input, Dim channels, std::string_view op) const;
-  /// For an input whose shape is known. `same` puts the odd pad at the end.
+  /// The geometry of each axis, for an input whose shape is known. `same` puts the odd pad at the end.
   std::vector<WindowAxis> axes(const Shape& input) const;
 };
 

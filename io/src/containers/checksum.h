@@ -9,7 +9,7 @@ namespace lamina::io {
 
 /// CRC-32, as in zip and zlib. `before` is that of the bytes that come before these.
 uint32_t checksum(std::string_view bytes, uint32_t before = 0);
-/// Of the values in row-major order.
+/// The CRC-32 of the array's values in row-major order.
 uint32_t checksum(const Tensor& array, uint32_t before = 0);
 
 }  // namespace lamina::io

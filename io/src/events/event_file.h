@@ -17,7 +17,7 @@ class EventFile {
   explicit EventFile(std::filesystem::path path, uint64_t kept_bytes = 0);
 
   void add_scalar(const std::string& tag, int64_t step, float value);
-  /// Of the finite values.
+  /// Adds a histogram of the values that are finite.
   void add_histogram(const std::string& tag, int64_t step, std::span<const float> values);
   /// For the tab "Graphs". `architecture` is as in a ModelFile.
   void add_keras_model(const Config& architecture, LayerClasses classes);

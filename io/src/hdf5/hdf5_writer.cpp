@@ -137,7 +137,7 @@ void Hdf5Writer::add_bytes(const std::string& path, const std::string& bytes) {
 }
 
 void Hdf5Writer::add_attribute(const std::string& path, const std::string& name, const std::string& text) {
-  // Of variable length, which h5py gives to Keras as a str.
+  // The text has a variable length, which h5py gives to Keras as a str.
   const Handle type = text_type(H5T_VARIABLE);
   const Handle object = created(H5Oopen(state_->file, path.c_str(), H5P_DEFAULT));
   const Handle attribute = created(H5Acreate2(object, name.c_str(), type, space_of({}), H5P_DEFAULT, H5P_DEFAULT));

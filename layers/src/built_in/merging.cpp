@@ -28,7 +28,7 @@ int highest_rank(const Tensors& tensors) {
   return rank;
 }
 
-/// Of the inputs that have one; undefined if none has.
+/// Combines the masks of the inputs that have one; undefined if none has.
 Tensor combined_masks(const Tensors& inputs, Tensor (*combine)(const Tensor&, const Tensor&)) {
   Tensors masks;
   for (const Tensor& input : inputs) {

@@ -98,7 +98,7 @@ class Folding {
 struct HeadLayout {
   int query_heads, key_heads, key_dim, value_dim;
   Ints output_shape, attention_axes;
-  /// Of the sublayers' paths in Keras's files.
+  /// The prefix of the sublayers' paths in Keras's files.
   std::string path_prefix;
 };
 

@@ -16,7 +16,7 @@ class NetworkExtent {
  private:
   struct Extent {
     int64_t calls = 0;
-    /// Of models and wrappers within each other.
+    /// How deeply models and wrappers are nested in each other.
     int depth = 0;
   };
   Extent extent_of(const Layer& layer);

@@ -254,7 +254,7 @@ class Builder {
 
   /// Notes the keywords that the call cannot take among all other refusals. `called` is no layer if it was refused.
   void check_keywords(const Entry& entry, const Layer& called) {
-    // Of an unknown class, the keywords are unknown too.
+    // An unknown class's keywords are unknown too.
     if (entry.call.is_null() || (called == Layer() && !layer_registry().contains(entry.class_name))) return;
     const LayerTraits traits = called != Layer() ? called.traits() : layer_traits(entry.class_name);
     refusals_.attempt(entry.given_name(), entry.where, entry.call, [&](const Config& call) {

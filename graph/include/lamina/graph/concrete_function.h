@@ -27,23 +27,23 @@ class ConcreteFunction {
 
   TensorList operator()(const TensorList& arguments) const;
 
-  /// No other function of this process has it.
+  /// A name that no other function of this process has.
   const std::string& name() const;
   std::vector<Port> inputs() const;
   std::vector<Port> outputs() const;
-  /// Those that it reads or writes, the oldest first.
+  /// The variables that it reads or writes, the oldest first.
   const Variables& variables() const;
-  /// In program order, as "assign to 'mean' in layer 'bn'".
+  /// The ops that write state or have an outside effect, in program order, as "assign to 'mean' in layer 'bn'".
   const std::vector<std::string>& stateful_ops() const;
   /// The functions, branches and loop bodies that its own ops call, each once.
   std::vector<ConcreteFunction> callees() const;
-  /// One line an op, and then the same for each function that it reaches.
+  /// The graph as text, with a line for each op, followed by each function that it reaches.
   std::string listing() const;
 
   std::map<std::string, Attribute> attributes() const;
   void set_attribute(const std::string& name, Attribute value) const;
 
-  /// All of it, with its constants and its variables' present values. `save_function` writes this to a file.
+  /// The whole function, with its constants and its variables' present values. `save_function` writes this to a file.
   Config config() const;
   /// The function gets a new name and new variables; a shared variable is found by its name. Users' ops must be in
   /// `op_registry`.
@@ -56,10 +56,10 @@ class ConcreteFunction {
   std::shared_ptr<const detail::Body> body_;
 };
 
-/// `callback` sees each trace of a compiled function, and each forward and backward function made for one. The number
-/// is for removing it.
+/// `callback` sees each trace of a compiled function, and each forward and backward function made for one. Returns the
+/// number that `remove_function_callback` takes.
 uint64_t add_function_callback(std::function<void(const ConcreteFunction&)> callback);
-/// Throws NotFoundError if there is none with this number.
+/// Throws NotFoundError if no callback has this number.
 void remove_function_callback(uint64_t number);
 
 }  // namespace lamina

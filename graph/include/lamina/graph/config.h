@@ -48,7 +48,7 @@ class Config {
   bool is_number() const { return kind_ == Kind::integer || kind_ == Kind::real; }
 
   bool as_bool() const;
-  /// Takes 2.0 and 1e3 too.
+  /// Also accepts a real number that is whole, such as 2.0 or 1e3.
   int64_t as_integer() const;
   double as_real() const;
   const std::string& as_text() const;
@@ -81,7 +81,7 @@ class Config {
   /// The parts of `Name` or `{Name: {argument: value}}`.
   const std::string& class_name() const;
   Config arguments() const;
-  /// Empty unless made by `object`.
+  /// The family that `object` was given; empty for any other value.
   const std::string& family() const;
 
   const Location& where() const { return where_; }
@@ -104,7 +104,7 @@ class Config {
   Location where_;
 };
 
-/// On one line, in YAML's flow style.
+/// The value on one line, in YAML's flow style.
 std::string to_text(const Config& config);
 
 }  // namespace lamina

@@ -50,8 +50,8 @@ class Runner {
   /// Throws NotFoundError for an unknown target.
   explicit Runner(const std::string& target = local_target);
 
-  /// `function(arguments…)`. Throws AbortedError if the runner is closed, before the call or during it.
-  /// A rank runs only compiled functions. Their shared variables are the rank's, and the others stay the caller's.
+  /// Calls `function(arguments…)` on the target. Throws AbortedError if the runner is closed, before the call or during
+  /// it. A rank runs only compiled functions. Their shared variables are the rank's, and the others stay the caller's.
   template <class Callable, class... Arguments>
   decltype(auto) run(const Callable& function, const Arguments&... arguments) const {
     const std::shared_ptr<void> call = begin_call(detail::is_compiled<Callable>);

@@ -21,7 +21,8 @@ Tensors flat_scan(const FlatBody& body, const Tensors& state, const Tensors& xs,
 Tensors flat_remat(const FlatBody& body, const Tensors& inputs);
 void require_same_structure(const std::string& a, const std::string& b, const char* what);
 
-/// Remembers the first tree that it takes apart, to put tensors back into. All others must be like it.
+/// The structure of the first tree that it takes apart, which `fill` puts tensors back into. Later trees must have the
+/// same structure.
 template <class Tree>
 class TreeDef {
  public:

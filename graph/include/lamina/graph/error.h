@@ -20,7 +20,7 @@ class Error : public std::exception {
  public:
   explicit Error(std::string cause, Location where = {});
 
-  /// "file:line: cause"
+  /// The message, as "file:line: cause".
   const char* what() const noexcept override { return text_.c_str(); }
   const std::string& cause() const { return cause_; }
   const Location& where() const { return where_; }
@@ -75,7 +75,7 @@ class DeadlineExceededError : public Error {
 };
 
 namespace detail {
-/// `where` may be null.
+/// Throws an InputError with the formatted message. `where` may be null.
 [[noreturn]] void throw_refusal(const Location* where, std::string_view pattern,
                                 std::initializer_list<Printable> values);
 }  // namespace detail

@@ -95,7 +95,7 @@ class Function<Result(Parameters...)> {
   void cancel() const { core_.cancel(); }
 
   size_t trace_count() const { return core_.trace_count(); }
-  /// Empty until there is a second trace.
+  /// Why the function was last traced again; empty until there is a second trace.
   std::string last_retrace_reason() const { return core_.last_retrace_reason(); }
 
  private:

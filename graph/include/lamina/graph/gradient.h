@@ -27,7 +27,7 @@ class GradientTape {
   GradientTape(const GradientTape&) = delete;
   GradientTape& operator=(const GradientTape&) = delete;
 
-  /// One for each source. A variable's gradient sums over its reads. Integer tensors carry none.
+  /// Gives the gradient for each source. A variable's gradient sums over its reads. Integer tensors carry none.
   Tensors gradients(const TensorList& targets, const Variables& sources, const GradientOptions& options = {}) const;
   Tensors gradients(const TensorList& targets, const Tensors& sources, const GradientOptions& options = {}) const;
   Tensors gradients(const TensorList& targets, std::initializer_list<Variable> sources,
@@ -68,7 +68,8 @@ TensorFunction custom_gradient(TensorFunction function, GradientFunction gradien
 struct SparseRows {
   Tensor rows, indices;
 };
-/// Such a gradient is a Tensor like any other, but its dense values are built only if an op reads them.
+/// The parts of a sparse gradient; nothing for a dense one. A sparse gradient is a Tensor like any other, but its dense
+/// values are built only if an op reads them.
 std::optional<SparseRows> sparse_rows(const Tensor& gradient);
 
 struct GradientRule {

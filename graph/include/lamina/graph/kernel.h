@@ -42,13 +42,13 @@ struct Kernel {
   std::vector<InPlace> in_place = {};
 };
 
-/// All shapes are known, and at least one output has elements, unless the op is stateful.
+/// What a planner is asked for. All shapes are known, and at least one output has elements, unless the op is stateful.
 struct KernelRequest {
   const Op& op;
   const Specs& inputs;
   const Specs& outputs;
   const std::string& backend;
-  /// Empty, or one for each input. A concrete one has the value that the input has in every run.
+  /// Either empty, or a tensor for each input. A concrete one has the value that the input has in every run.
   std::span<const Tensor> values = {};
 };
 
@@ -56,7 +56,7 @@ struct KernelRequest {
 /// reference backend.
 using KernelPlanner = std::function<std::optional<Kernel>(const KernelRequest&)>;
 
-/// Both run with the registry locked.
+/// A kernel's set-up and clean-up. Both run with the registry locked.
 struct KernelHooks {
   /// Called when the kernel's backend starts, which is at its first use; at once if it has started.
   std::function<void()> set_up = {};
@@ -73,7 +73,7 @@ class KernelTable {
   /// Replaces all the op's kernels, with a warning if it has any. A graph is not fused if one of its ops has lost a
   /// built-in kernel.
   void add(const std::string& op, KernelPlanner planner, KernelHooks hooks = {});
-  /// Throws NotFoundError if there is none.
+  /// Throws NotFoundError if the op has no kernel.
   void remove(const std::string& op);
   /// Makes a new backend with the same kernels and fusions.
   KernelTable copy_to(const std::string& new_backend) const;
@@ -85,14 +85,14 @@ class KernelTable {
   void add(Planner plan) {
     add(Definition::name, planner_of<Definition>(plan));
   }
-  /// The same, but only where the first input has this dtype. It replaces only a kernel for that dtype, and is asked
-  /// before the op's other kernels, which get what it declines.
+  /// Adds a planner that is asked only where the first input has this dtype. It replaces only a kernel for that dtype,
+  /// and is asked before the op's other kernels, which get what it declines.
   template <class Definition, class Planner>
   void add(DType dtype, Planner plan) {
     add(Definition::name, dtype, planner_of<Definition>(plan), {});
   }
 
-  /// A planner that asks each of the op's own in turn; empty if the backend has none.
+  /// A planner that asks each of the op's planners in turn; empty if the backend has none.
   KernelPlanner find(std::string_view op) const;
   /// The names of the ops that have a kernel, sorted.
   std::vector<std::string> ops() const;

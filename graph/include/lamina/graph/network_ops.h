@@ -13,8 +13,8 @@ Tensor erf(const Tensor& x);
 /// exp(x) - 1, accurate near 0.
 Tensor expm1(const Tensor& x);
 
-/// NumPy's, for two operands and a written result: "...ij,jk->...ik". No operand may have a letter twice, and lengths
-/// do not broadcast.
+/// NumPy's einsum, for two operands and a written result: "...ij,jk->...ik". No operand may have a letter twice, and
+/// lengths do not broadcast.
 Tensor einsum(std::string_view equation, const Tensor& a, const Tensor& b);
 
 /// Gives each row along the last axis the mean 0 and the variance 1, then scales by `gamma` and adds `beta`.
@@ -23,9 +23,9 @@ Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, doub
 Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon);
 
 struct DotProductAttentionOptions {
-  /// Each broadcasts to (batch, heads, queries, keys). A query sees a key where all are true.
+  /// Each mask broadcasts to (batch, heads, queries, keys). A query sees a key where all are true.
   Tensors masks = {};
-  /// Default: 1 / sqrt(depth).
+  /// The factor of the scores. Default: 1 / sqrt(depth).
   std::optional<double> scale = {};
   /// A query sees no key after its own position.
   bool is_causal = false;
@@ -43,7 +43,8 @@ Tensor dot_product_attention(const Tensor& query, const Tensor& key, const Tenso
 
 namespace detail {
 
-/// Makes one axis of those from `first` up to `end`, whose lengths may be unknown. Of none it makes a length of 1.
+/// Merges the axes from `first` up to `end`, whose lengths may be unknown, into one. An empty range gives an axis of
+/// length 1.
 Tensor merge_axes(const Tensor& x, int first, int end);
 
 // The halves of `dot_product_attention`, for those who need the weights: (batch, heads, queries, keys).

@@ -23,7 +23,7 @@ enum class Effect : uint8_t {
 struct Backward {
   const Tensors& inputs;
   const Tensors& outputs;
-  /// One for each output. At least one is defined; an unused output has none.
+  /// The gradient of each output. At least one is defined; an unused output has none.
   const Tensors& gradients;
   /// Whether each input's gradient is needed.
   const std::vector<bool>& needs;
@@ -37,7 +37,7 @@ struct Backward {
 struct Forward {
   const Tensors& inputs;
   const Tensors& outputs;
-  /// One for each input. At least one is defined.
+  /// The tangent of each input. At least one is defined.
   const Tensors& tangents;
 };
 
@@ -70,7 +70,7 @@ class Op {
   virtual std::optional<Tensors> decompose(const Tensors& /*inputs*/) const { return {}; }
   /// A copy with the symbolic dimensions among its attributes resolved; null if that changes nothing.
   virtual OpPtr resolve(const DimResolver& /*resolver*/) const { return nullptr; }
-  /// Whether both give the same outputs for the same inputs.
+  /// Whether both ops give the same outputs for the same inputs.
   virtual bool same_as(const Op& other) const { return this == &other; }
 
   /// The struct that this op was made from, if it is a `Definition`.

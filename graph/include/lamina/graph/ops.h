@@ -88,11 +88,11 @@ Tensor logical_not(const Tensor& x);
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 
 // Arranging
-/// One length may be -1.
+/// One length of `shape` may be -1, and is then inferred.
 Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor expand_dims(const Tensor& x, int axis);
 Tensor squeeze(const Tensor& x, int axis);
-/// Without `axes`, reverses them.
+/// Permutes the axes. Without `axes`, it reverses their order.
 Tensor transpose(const Tensor& x, const Ints& axes = {});
 /// Moves one axis and keeps the order of the others.
 Tensor moveaxis(const Tensor& x, int from, int to);
@@ -110,7 +110,7 @@ Tensor gather(const Tensor& x, const Tensor& indices);
 
 // Reducing
 struct ReduceOptions {
-  /// Default: all axes.
+  /// The axes to reduce. Default: all.
   IntList axis = {};
   bool keepdims = false;
 };
@@ -120,7 +120,7 @@ Tensor mean(const Tensor& x, const ReduceOptions& options = {});
 Tensor var(const Tensor& x, const ReduceOptions& options = {});
 Tensor max(const Tensor& x, const ReduceOptions& options = {});
 Tensor min(const Tensor& x, const ReduceOptions& options = {});
-/// The first of the largest values, as int32. NaN counts as the largest.
+/// The index of the first of the largest values, as int32. NaN counts as the largest.
 Tensor argmax(const Tensor& x, int axis = -1);
 
 // Networks. Channels come last.
@@ -150,9 +150,9 @@ struct Normalized {
 Normalized batch_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon);
 Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
-/// Over the last axis. `labels` has the shape of `logits`.
+/// The cross-entropy over the last axis. `labels` has the shape of `logits`.
 Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels);
-/// Over the last axis, which `labels` lacks. A label that is no class is an error.
+/// The cross-entropy over the last axis, which `labels` lacks. A label that is no class is an error.
 Tensor sparse_softmax_cross_entropy(const Tensor& logits, const Tensor& labels);
 
 }  // namespace ops

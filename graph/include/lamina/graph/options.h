@@ -147,14 +147,14 @@ struct RowType {
   Config (*write)(const void* value) = nullptr;
   /// Writes the type's `{}`.
   Config (*write_unset)() = nullptr;
-  /// Of the value, or of a list's items.
+  /// The type of the value, or of a list's items.
   const std::type_info* item = nullptr;
   bool is_optional = false, is_list = false;
   /// Set if the value is a struct of options itself.
   const OptionsType* members = nullptr;
 };
 
-/// Is shown each row of a struct of options.
+/// Visits each row of a struct of options.
 class RowVisitor {
  public:
   template <class Value>
@@ -167,7 +167,7 @@ class RowVisitor {
 
 /// A struct of options.
 struct OptionsType {
-  /// Null stands for the defaults.
+  /// Visits the rows of `options`, or of the defaults if that is null.
   void (*visit_rows)(void* options, RowVisitor& visitor);
   Config (*unsupported)();
 };
@@ -218,7 +218,7 @@ void RowVisitor::operator()(const char* name, Value& value, Notes notes) {
 }
 
 void check_row(const char* name, const void* value, const RowType& type, Notes notes, std::string_view owner);
-/// For a rule that only holds with some of the other options.
+/// Checks one value against a rule that holds only with some of the other options.
 template <class Value>
 void check_option(const Value& value, std::string_view owner, const char* name, const Rule& rule) {
   check_row(name, &value, row_type<Value>, {rule}, owner);

@@ -6,7 +6,7 @@
 
 namespace lamina {
 
-/// 0 and 1 in a process that was started alone.
+/// This process's rank, and the number of ranks: 0 and 1 in a process that was started alone.
 int process_rank();
 int process_count();
 

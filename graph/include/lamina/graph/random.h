@@ -19,7 +19,7 @@ class SeedGenerator {
 
   /// The key of one draw.
   Tensor next() const;
-  /// Seed and counter.
+  /// The variable that holds the seed and the counter.
   const Variable& state() const { return state_; }
 
  private:
@@ -28,7 +28,7 @@ class SeedGenerator {
 
 namespace random {
 
-/// In [low, high), as float32.
+/// Uniform numbers in [low, high), as float32.
 Tensor uniform(const Shape& shape, const SeedGenerator& seed, double low = 0, double high = 1);
 Tensor normal(const Shape& shape, const SeedGenerator& seed, double mean = 0, double stddev = 1);
 /// Zeroes each value with probability `rate` and scales up the rest. The mask has `noise_shape`, if that is given.

@@ -26,7 +26,7 @@ class RegistryCore {
   /// Refuses an unknown name.
   Factory factory(const std::string& name) const;
   void set_traits(const std::string& name, std::shared_ptr<const void> traits) const;
-  /// Null for an unknown name, and for a class that was given none.
+  /// The class's traits; null for an unknown name, and for a class that was given none.
   std::shared_ptr<const void> traits(const std::string& name) const;
 
  private:
@@ -56,7 +56,7 @@ class Registry {
     };
     add(name, factory, detail::arguments_of<ClassOptions>);
   }
-  /// The same for a factory that reads the arguments by itself.
+  /// Adds a class whose factory reads the arguments by itself.
   void add(const std::string& name, Factory factory) { add(name, std::move(factory), nullptr); }
   void add(const std::string& name, Factory factory, detail::RegistryCore::Describe describe) {
     core_.add(name, std::make_shared<const Factory>(std::move(factory)), describe);

@@ -55,7 +55,7 @@ class Shape : public std::vector<Dim> {
   int axis(int64_t axis) const;
 };
 
-/// Whether the two can turn out equal.
+/// Whether the two lengths can turn out equal.
 constexpr bool compatible(Dim a, Dim b) { return !a.known() || !b.known() || a == b; }
 bool compatible(const Shape& a, const Shape& b);
 

@@ -27,11 +27,11 @@ class FifoQueue {
   void enqueue(const TensorList& item) const;
   /// Waits while the queue is empty. Throws OutOfRangeError if it is closed as well.
   TensorList dequeue() const;
-  /// An int64 scalar.
+  /// The number of items, as an int64 scalar.
   Tensor size() const;
-  /// Wakes all who wait. What is in the queue can still be taken.
+  /// Closes the queue, and wakes the threads that wait on it. What is in the queue can still be taken.
   void close() const;
-  /// Makes it empty and open, at once. After a reset, it needs this.
+  /// Makes the queue empty and open, at once. A queue needs this after a reset.
   void initialize() const;
 
   struct State;
@@ -41,7 +41,7 @@ class FifoQueue {
 };
 
 struct IteratorOptions {
-  /// As for a queue.
+  /// The name and the container work as in `QueueOptions`.
   std::string name = {};
   std::optional<std::string> container = {};
 };
@@ -53,7 +53,7 @@ class OneShotIterator {
 
   /// The next row of each array. Throws OutOfRangeError at the end.
   TensorList next() const;
-  /// Starts a pass over arrays with rows of the same shapes, at once. After a reset, it needs this.
+  /// Starts a pass over arrays with rows of the same shapes, at once. An iterator needs this after a reset.
   void initialize(const TensorList& arrays) const;
 
   struct State;

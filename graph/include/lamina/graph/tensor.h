@@ -17,7 +17,7 @@ struct TensorState;
 /// for a value in a trace or in a model under construction).
 class Tensor {
  public:
-  /// No tensor: an absent gradient, for one.
+  /// An undefined tensor, such as an absent gradient.
   Tensor() = default;
   explicit Tensor(std::shared_ptr<detail::TensorState> state) : state_(std::move(state)) {}
 
@@ -53,7 +53,7 @@ class Tensor {
   /// The same values with this mask, or with none.
   Tensor with_mask(const Tensor& mask) const;
 
-  /// Equal for copies of one handle, and for nothing else.
+  /// An address that copies of one handle share, and no other tensor has.
   detail::TensorState* identity() const { return state_.get(); }
 
  private:

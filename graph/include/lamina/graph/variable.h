@@ -22,14 +22,14 @@ struct VariableOptions {
   bool trainable = true;
   std::string name = "variable";
   Role role = Role::weight;
-  /// Default: the sum for a metric, else the mean.
+  /// How replicas combine its writes. Default: the sum for a metric, else the mean.
   std::optional<Aggregation> aggregation = {};
   /// Default: the current container.
   std::optional<std::string> container = {};
   /// Makes `name` a key in the container, which then keeps the variable until it is reset. If the container has one by
   /// that name, this is another handle to it, and the first value counts only if it is not initialized.
   bool shared = false;
-  /// What optimizers make of its value after each step.
+  /// A function that optimizers apply to the value after each step.
   std::function<Tensor(const Tensor&)> constraint = {};
 };
 
@@ -50,7 +50,7 @@ class Variable {
   const std::string& container() const;
   /// False from a reset of its container until the next `assign`.
   bool initialized() const;
-  /// False too while its layer is frozen.
+  /// Whether optimizers update it. It is false while the variable's layer is frozen.
   bool trainable() const;
 
   /// A snapshot: later writes do not change it. No gradient passes from it into the value that was assigned.

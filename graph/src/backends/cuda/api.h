@@ -102,7 +102,7 @@ const Api& api();
 /// Whether this machine has a driver that finds a GPU, usable or not.
 bool has_gpu();
 
-/// Each throws unless the call has succeeded. `what` is the work that it was for.
+/// Each overload throws unless the call has succeeded. `what` is the work that it was for.
 void check(CUresult result, const char* what);
 void check(nvrtcResult result, const char* what);
 void check(cublasStatus_t status, const char* what);

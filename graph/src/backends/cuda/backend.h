@@ -8,7 +8,7 @@ detail::Backend backend();
 
 inline constexpr std::string_view name = "cuda";
 detail::Accelerator& open();
-/// Where there is a GPU that cannot be used, it warns.
+/// Whether the backend can start. It warns if there is a GPU that cannot be used.
 bool is_usable();
 void add_kernels(KernelTable& table);
 

@@ -19,10 +19,11 @@ constexpr std::string_view kernel_text =
 
 // Starting NVRTC costs about as much as two kernels, and a module is compiled by one thread.
 constexpr size_t functions_of_module = 8;
-// Beyond those that plans hold. An op outside a function makes a new plan each time.
+// The cache keeps this many functions beyond those that plans hold. An op outside a function makes a new plan each
+// time.
 constexpr size_t most_kept_functions = 1024;
 
-/// It needs a turn.
+/// The process's cache of functions. Device::Lock guards it.
 struct Functions {
   std::unordered_map<std::string, std::weak_ptr<Function>> by_text;
   std::vector<std::weak_ptr<Function>> waiting;
@@ -116,7 +117,7 @@ void Function::load_waiting() {
     modules.back() += fmt::format("\n#define LAMINA_NAME {0}\nnamespace of_{0} {{\n{1}}}\n#undef LAMINA_NAME\n",
                                   name_of(i), functions[i]->text_);
   }
-  // Isolated, so that this thread takes up no other work while it has the turn.
+  // Isolated, so that this thread takes up no other work while it holds the device's lock.
   tbb::this_task_arena::isolate([&, architecture = Device::get().architecture()] {
     tbb::parallel_for(size_t{0}, modules.size(), [&](size_t i) { modules[i] = code_of(modules[i], architecture); });
   });

@@ -10,10 +10,10 @@ namespace lamina::cuda {
 /// A kernel's text and, once it is needed, its code on the device.
 class Function {
  public:
-  /// `source` defines `run(Pointers)`. Equal ones are one function. Profilers show the `label`.
+  /// `source` defines `run(Pointers)`. Equal sources are one function. Profilers show the `label`.
   static std::shared_ptr<Function> of(const std::string& label, const std::string& source, int threads, size_t slots);
 
-  /// The first call compiles this and all other waiting functions, in parallel. It needs a turn.
+  /// The first call compiles this and all other waiting functions, in parallel. The caller holds a Device::Lock.
   CUfunction loaded();
 
  private:

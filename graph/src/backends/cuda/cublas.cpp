@@ -8,10 +8,10 @@ namespace lamina::cuda {
 namespace {
 
 constexpr auto product_work = "a matrix product";
-// NVIDIA's advice for Hopper, and more than older GPUs need.
+// This workspace is what NVIDIA advises for Hopper, and more than older GPUs need.
 constexpr uint64_t workspace_bytes = 32 << 20;
 
-/// It needs a turn. One stream needs only one workspace.
+/// The process's cuBLASLt handle, which Device::Lock guards. One stream needs only one workspace.
 struct Cublas {
   cublasLtHandle_t handle = nullptr;
   detail::Buffer workspace = Device::get().allocate(workspace_bytes);
@@ -32,7 +32,7 @@ cudaDataType type_of(const Product& product) {
   return product.dtype == DType::float64 ? CUDA_R_64F : CUDA_R_32F;
 }
 
-/// Of `count` row-major matrices, each seen as its transpose.
+/// The layout of `count` row-major matrices, each seen as its transpose.
 Owned<cublasLtMatrixLayout_t> layout_of(cudaDataType type, int32_t count, int64_t rows, int64_t columns) {
   cublasLtMatrixLayout_t made = nullptr;
   check(api().cublasLtMatrixLayoutCreate(&made, type, columns, rows, columns), product_work);
@@ -73,7 +73,7 @@ Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // The other ways to join a split sum round early, or add in no fixed order.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  // Each matrix of a batch must have it.
+  // Each matrix of a batch must have the alignment.
   const auto bytes = static_cast<int64_t>(size_of(product.dtype));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(bytes * product.depth() * product.columns()));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(bytes * product.rows() * product.depth()));

@@ -18,7 +18,7 @@ constexpr int64_t most_extent = 1 << 14;
 constexpr int64_t most_engines = 32;
 enum Uid : uint8_t { x_uid = 1, kernel_uid, y_uid };
 
-/// It needs a turn.
+/// The process's cuDNN handle. The caller holds a Device::Lock.
 cudnnHandle_t handle() {
   static cudnnHandle_t made = [] {
     cudnnHandle_t fresh = nullptr;
@@ -50,21 +50,21 @@ class Descriptor {
   Descriptor& set(cudnnBackendAttributeName_t name, const Ints& values) {
     return set_all<int64_t>(name, CUDNN_TYPE_INT64, values);
   }
-  /// It keeps the part alive.
+  /// Sets an attribute to another descriptor, and keeps that one alive.
   Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& part) {
     parts_.push_back(part);
     return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, part.get());
   }
   void keep(const Descriptor& part) { parts_.push_back(part); }
 
-  /// Whether cuDNN supports it.
+  /// Whether cuDNN supports the descriptor.
   bool try_finalize() const { return api().cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS; }
   Descriptor& finalize() {
     check(api().cudnnBackendFinalize(get()), work);
     return *this;
   }
 
-  /// Fills the first of `values`, and drops the rest.
+  /// Reads an attribute into the first of `values`, and drops the rest.
   template <class Value>
   std::vector<Value> read(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                           std::vector<Value> values) const {
@@ -122,7 +122,7 @@ Descriptor sliding_of(std::vector<prim::WindowAxis> axes) {
 struct DirectionNames {
   cudnnBackendDescriptorType_t operation;
   cudnnBackendAttributeName_t x, kernel, y, sliding, alpha, beta;
-  /// Of the op's two inputs and its output.
+  /// The ids of the op's two inputs and its output.
   std::array<int64_t, 3> uids;
 };
 
@@ -164,7 +164,7 @@ std::optional<Descriptor> graph_of(const Convolution& convolution, DType dtype) 
   return graph.try_finalize() ? std::optional(graph) : std::nullopt;
 }
 
-/// The best first, by cuDNN's own estimate and never by timing.
+/// The graph's engine configurations, the best first, by cuDNN's own estimate and never by timing.
 std::vector<Descriptor> engine_configs(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)

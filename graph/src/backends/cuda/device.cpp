@@ -16,7 +16,7 @@ namespace {
 
 using detail::Buffer;
 
-// The oldest that CUDA 13 compiles for.
+// The oldest architecture that CUDA 13 compiles for.
 constexpr int least_architecture = 75;
 constexpr size_t faults_of_page = 512;
 
@@ -91,7 +91,7 @@ Device& Device::get() {
   return *device;
 }
 
-// A failure shows in the next call, and destructors take turns too.
+// The result is not checked, since destructors take this lock too. A failure shows in the next call.
 Device::Lock::Lock() : lock_(get().mutex_) { api().cuCtxSetCurrent(get().context_); }
 
 std::string Device::name() const { return std::string(cuda::name); }

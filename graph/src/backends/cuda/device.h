@@ -14,7 +14,7 @@ class Device final : public detail::Accelerator {
  public:
   static Device& get();
 
-  /// Keeps other threads off the device, and makes its context this thread's. It can be taken again inside.
+  /// Keeps other threads off the device, and makes its context this thread's. A thread may nest these locks.
   class Lock {
    public:
     Lock();
@@ -24,11 +24,11 @@ class Device final : public detail::Accelerator {
   };
 
   CUstream stream() const { return stream_; }
-  /// 90 for sm_90.
+  /// The compute capability: 90 for sm_90.
   int architecture() const { return architecture_; }
-  /// Bytes that no other GPU has.
+  /// The GPU's UUID, as bytes.
   const std::string& identity() const { return identity_; }
-  /// How often the host has waited for the stream. What makes it wait cannot be captured. It needs a turn.
+  /// How often the host has waited for the stream. What makes it wait cannot be captured. The caller holds a Lock.
   uint64_t waits() const { return waits_; }
   /// Memory of the host that the GPU can reach.
   detail::Buffer allocate_pinned(size_t bytes);
@@ -71,7 +71,7 @@ class Event {
   Event& operator=(const Event&) = delete;
 
   void record(CUstream stream) const;
-  /// Until the work before its last recording is done.
+  /// Makes `stream` wait until the work before the event's last recording is done.
   void hold_up(CUstream stream) const;
   void wait() const;
 

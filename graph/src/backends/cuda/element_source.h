@@ -29,7 +29,7 @@ class ElementSource {
   int64_t reach() const { return reach_; }
 
  private:
-  /// `formula` under a name. Equal formulas share one.
+  /// Gives `formula` a name, and returns that. Equal formulas share one.
   std::string named(const std::string& type, const std::string& formula);
   std::string position(const std::string& formula);
   std::string computed(const detail::Node& node, const std::string& index);
@@ -41,7 +41,7 @@ class ElementSource {
     Tensor input;
     int64_t first, step;
   };
-  /// Zero outside the pieces.
+  /// The element of an output that is made of `pieces`, and is zero outside them.
   std::string pieced(const Tensor& output, int axis, const std::vector<Piece>& pieces, const std::string& index);
 
   const Expressions& expressions_;

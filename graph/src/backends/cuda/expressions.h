@@ -18,7 +18,7 @@ struct Leaf {
   /// Whether each element of the expression reads just the leaf's element at its own position.
   bool is_aligned;
 };
-/// A leaf that is there already stays aligned only if both are.
+/// Adds a leaf to the list. One that is there already stays aligned only if both are.
 void add_leaf(std::vector<Leaf>& leaves, const Leaf& leaf);
 
 class Expressions {
@@ -28,21 +28,21 @@ class Expressions {
     /// The elements that it computes: its output's or, for a reduction, its input's.
     int64_t elements;
     std::vector<Leaf> leaves = {};
-    /// About the instructions for an element.
+    /// Roughly how many instructions an element takes.
     int cost = 0;
     bool is_stored = false;
   };
 
-  /// The graph must outlive it.
+  /// The graph must outlive this object.
   explicit Expressions(const detail::Graph& graph);
 
   /// The value that this is a reshape of, or else itself.
   const Tensor& source_of(const Tensor& value) const;
-  /// Null unless a fusible op makes the value's source.
+  /// The expression that computes the value's source; null unless a fusible op makes that.
   const Expression* find(const Tensor& value) const;
   bool is_graph_output(const Tensor& value) const { return uses_of(value).is_output; }
   bool has_readers(const Tensor& value) const { return !uses_of(value).readers.empty(); }
-  /// Whether it goes into the text.
+  /// Whether the value is written into the kernel's source text.
   static bool is_literal(const Tensor& source) { return source.concrete() && source.shape().elements() == 1; }
 
  private:

@@ -13,7 +13,7 @@ using detail::Node;
 
 /// Where the terms of a reduction lie.
 struct Terms {
-  /// Of the kept axes, and then of the reduced ones.
+  /// The lengths and strides of the kept axes, and then of the reduced ones.
   std::array<Ints, 2> lengths, strides;
   std::array<int64_t, 2> counts = {1, 1};
   bool is_kept_fast = false;

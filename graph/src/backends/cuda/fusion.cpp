@@ -23,7 +23,7 @@ constexpr size_t window = 6;
 constexpr size_t most_values_of_pass = 6, most_leaves_of_pass = 24, most_passes = 16;
 constexpr size_t small_bytes = 64 << 10;
 
-/// A node that stays as it is, or the passes of one launch.
+/// One step of the schedule: a node that stays as it is, or the passes of one launch.
 struct Stage {
   const Node* node = nullptr;
   std::vector<Pass> passes = {};

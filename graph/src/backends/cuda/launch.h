@@ -31,7 +31,8 @@ struct Launches {
 Kernel launching(const Launches& launches, const KernelRequest& request);
 
 enum class Checked : uint8_t { row, label };
-/// For `checked` in kernels/prelude.h. The host refuses what it finds there when it next waits for the device.
+/// The address at which `checked` in kernels/prelude.h reports a bad index. The host refuses what it finds there when
+/// it next waits for the device.
 uint64_t fault_address(Checked what, int64_t limit);
 
 }  // namespace lamina::cuda

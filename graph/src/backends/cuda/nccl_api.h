@@ -10,9 +10,9 @@ struct ncclComm;
 namespace lamina::cuda::nccl {
 
 void load();
-/// One rank makes it, and all join with it.
+/// Makes a communicator's id. One rank makes it, and all join with it.
 std::string make_id();
-/// With the GPU of this thread's context. Waits for all ranks.
+/// Joins the communicator with the GPU of this thread's context. Waits for all ranks.
 ncclComm* join(const std::string& id, int rank, int count);
 /// Queues the sum over all ranks, in place.
 void sum(ncclComm* ranks, void* values, const Spec& array, CUstream stream);

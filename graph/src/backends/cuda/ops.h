@@ -46,7 +46,7 @@ struct Product {
   int64_t depth() const { return a.end()[op.transpose_a ? -2 : -1]; }
   int64_t columns() const { return b.end()[op.transpose_b ? -2 : -1]; }
 };
-/// Nothing where the library is turned off or declines.
+/// Plans the product through cuBLASLt. Gives nothing where that library is turned off or declines.
 std::optional<Kernel> plan_with_cublas(const Product& product);
 
 /// One of the three directions of a convolution. Its inputs are in the order of that direction's op.
@@ -56,11 +56,12 @@ struct Convolution {
   prim::Window window;
   Shape x, kernel, y;
 
-  /// Nothing for any other op.
+  /// Describes the op; nothing if it is no convolution.
   static std::optional<Convolution> of(const Op& op, const Specs& inputs, const Spec& output);
   int64_t group_channels() const { return kernel.end()[-2]; }
 };
-/// Gives nothing in the same cases. It takes and gives the kernel with its filters first: (filters, sizes…, channels).
+/// Plans the convolution through cuDNN. Gives nothing where that library is turned off or declines. It takes and gives
+/// the kernel with its filters first: (filters, sizes…, channels).
 std::optional<Kernel> plan_with_cudnn(const Convolution& convolution, DType dtype);
 
 /// What an array of this many bytes is aligned to, even where it is a slice that a loop takes.
@@ -70,7 +71,7 @@ void add_picture_kernels(KernelTable& table);
 void add_recurrence_kernels(KernelTable& table);
 void add_window_kernels(KernelTable& table);
 
-/// Whether it is a recurrent pass or its gradient, and whether one kernel should run that. Else it is decomposed.
+/// Whether the op is a recurrent pass or its gradient, and whether one kernel should run that. Else it is decomposed.
 bool is_recurrence(const Op& op);
 bool fits_one_block(const Specs& inputs);
 

@@ -14,15 +14,16 @@
 
 namespace lamina::cuda {
 
-/// It lives until the process ends, since NCCL cannot end while a graph holds one of its sums. Its methods need a turn.
+/// The NCCL communicator of all ranks. It lives until the process ends, since NCCL cannot end while a graph holds one
+/// of its sums. Callers of its methods hold a Device::Lock.
 class Peers {
  public:
-  /// The first call connects them, and all ranks must make it. Null if they cannot be connected, with one warning.
+  /// The first call connects the GPUs, and all ranks must make it. Null if they cannot be connected, with one warning.
   static Peers* connect();
-  /// Null until then.
+  /// The peers, or null if `connect` has not connected them.
   static Peers* connected();
 
-  /// Beside the device's, so that sums overlap its kernels.
+  /// A stream beside the device's, so that sums overlap its kernels.
   CUstream stream() const { return stream_; }
   void sum(void* values, const Spec& array);
   uint64_t sum_count() const { return sum_count_; }
@@ -44,7 +45,7 @@ class Peers {
   bool is_capturing_ = false;
 };
 
-/// Through NCCL if the ranks' GPUs can be connected, and else through the host.
+/// A transfer through NCCL if the ranks' GPUs can be connected, and else through the host.
 std::unique_ptr<detail::Transfer> make_transfer(const Spec& array);
 
 }  // namespace lamina::cuda

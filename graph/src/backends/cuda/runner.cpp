@@ -79,7 +79,7 @@ class InputStager {
   size_t deliveries_ = 0;
 };
 
-/// With one stream, no two runs overlap, so all plans share these. They need a turn.
+/// With one stream, no two runs overlap, so all plans share these. Device::Lock guards them.
 struct Shared {
   InputStager stager;
   Buffer arena;
@@ -104,7 +104,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
  public:
   PlanRunner(const detail::Plan& plan, const Specs& arguments, bool may_wait)
       : plan_(plan), arguments_(arguments, 0), results_(plan.results, arguments_.end), may_wait_(may_wait) {
-    // So that a plan which is too large is refused when it is made.
+    // The arena is reserved now, so that a plan which is too large is refused when it is made.
     const Device::Lock lock;
     if (!may_wait) Shared::get().arena_of(arena_bytes());
   }
@@ -155,7 +155,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
     has_sums_ = sum_count() != sums;
   }
 
-  /// False if this run cannot be a graph's.
+  /// Captures a CUDA graph if none fits. Gives false if this run must go kernel by kernel.
   bool prepare_graph(std::span<void* const> state, std::byte* arena) {
     detail::CancelWatch::check();
     const bool fits = graph_ != nullptr && arena == captured_arena_ && std::ranges::equal(state, captured_state_);
@@ -208,7 +208,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
   const detail::Plan& plan_;
   Block arguments_, results_;
   bool may_wait_, can_capture_ = false, has_sums_ = false;
-  /// Among the captures that all ranks have made together.
+  /// The number of `graph_` among the captures that all ranks have made together.
   uint64_t capture_number_ = 0;
   std::shared_ptr<CUgraphExec_st> graph_;
   /// A graph holds its kernels' addresses.

@@ -8,9 +8,10 @@
 namespace lamina::cuda {
 
 const char* type_name(DType dtype);
-/// Whether it is a 16-bit float, which kernels hold as its bits.
+/// Whether the type is a 16-bit float, which kernels hold as its bits.
 inline bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
-/// 32 bits where they do for all counts up to `largest`, with room for a sign and a step too far.
+/// The type of a kernel's indices: 32 bits where those hold all counts up to `largest`, with room for a sign and a step
+/// too far.
 const char* index_type(int64_t largest);
 /// The exact value of a tensor of one element.
 std::string literal(const Tensor& value);
@@ -47,11 +48,11 @@ struct Loop {
 Launch loop_launch(const std::string& definitions, const std::vector<Loop>& loops, size_t first_extra,
                    std::vector<uint64_t> extras = {});
 inline size_t scratch_slot(const KernelRequest& request) { return request.inputs.size() + request.outputs.size(); }
-/// For an op that is one loop over its output.
+/// The launch of an op that is one loop over its output.
 Launches one_loop(const KernelRequest& request, const Shapes& shapes, const std::string& part,
                   std::vector<uint64_t> extras = {});
 
-/// As `Layout` in kernels/reduce.h.
+/// The host's counterpart of `Layout` in kernels/reduce.h.
 struct Layout {
   int64_t kept, reduced;
   bool is_kept_fast;
@@ -59,7 +60,7 @@ struct Layout {
 
   Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split);
   std::string text() const;
-  /// `run` makes this call.
+  /// A launch whose `run` makes `call`.
   Launch launch(const std::string& definitions, const std::string& call, std::vector<uint64_t> extras) const;
 };
 /// A run of `reduce`, and of its second stage if it has one. `totals` is the part's `count`.

@@ -46,9 +46,9 @@ struct Walk {
   Ints lengths, strides;
   int64_t start = 0;
 
-  /// Through an array of `shape`, in its own order.
+  /// A walk through an array of `shape`, in its own order.
   static Walk through(const Shape& shape);
-  /// Through an array of shape `from` that is broadcast to `to`.
+  /// A walk through an array of shape `from` that is broadcast to `to`.
   static Walk broadcast(const Shape& from, const Shape& to);
 
   int64_t count() const;

@@ -61,7 +61,7 @@ struct Traced {
   std::string new_variable;
 };
 
-/// Symbols in `inputs` stay what they are around it.
+/// Traces `callable`. Symbols in `inputs` keep the meaning that they have outside it.
 Traced trace_body(const Specs& inputs, const FlatBody& callable);
 
 /// Bodies of which one will run. They all take the same captures and variables.
@@ -79,7 +79,7 @@ Tensors store_writes(const Body& body, const Tensors& outputs, std::string_view 
 /// As `ConcreteFunction::config`, but captures and variables are plain inputs, and writes plain outputs.
 Config write_without_variables(const BodyPtr& body);
 
-/// Tells the callbacks, if it is a function.
+/// Tells the function callbacks of the body, if it is a function.
 void announce(const BodyPtr& body);
 
 }  // namespace lamina::detail

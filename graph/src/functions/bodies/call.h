@@ -29,7 +29,7 @@ inline const Call* as_call(const Op& op) { return dynamic_cast<const Call*>(&op)
 Tensors call_on_values(const BodyPtr& body, const Tensors& inputs);
 /// Records a call with its reads and writes, and gives the results.
 Tensors call_body(const BodyPtr& body, const Tensors& arguments, const CallSettings& settings = {});
-/// The same, but by the fastest way where nothing needs to see the call.
+/// Does what `call_body` does, but by the fastest way where nothing needs to see the call.
 Tensors call_function(const BodyPtr& body, const Tensors& arguments);
 
 }  // namespace lamina::detail

@@ -4,7 +4,7 @@
 
 namespace lamina::detail {
 
-/// Requires one bool.
+/// Requires that the predicate is a single bool.
 void check_predicate(const Spec& predicate, std::string_view op);
 /// Requires the same types, and shapes that can turn out equal.
 void check_alike(const Specs& a, const Specs& b, std::string_view what);

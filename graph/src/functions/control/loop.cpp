@@ -42,7 +42,7 @@ class LoopKernel {
  private:
   LoopSettings settings_;
   Round round_;
-  /// Of one round.
+  /// The size of each input and result of one round.
   std::vector<size_t> input_bytes_, result_bytes_;
   size_t length_;
 };

@@ -6,8 +6,8 @@
 
 namespace lamina::detail {
 
-/// One round of a loop, planned. Its graph takes the carries first, and gives their next values first. These replace
-/// the old ones in place.
+/// One round (iteration) of a loop, planned. Its graph takes the carries first, and gives their next values first.
+/// These replace the old ones in place.
 class Round {
  public:
   Round(const Graph& graph, const Specs& inputs, size_t carry_count, const std::string& backend);
@@ -26,11 +26,11 @@ class Round {
    private:
     const Round& round_;
     std::byte* arena_;
-    /// In place of the start of `scratch`, where that is on an accelerator.
+    /// The table of pointers, in place of the start of `scratch` where that is on an accelerator.
     std::vector<void*> table_;
   };
 
-  /// A multiple of the alignment.
+  /// The scratch memory that a Frame needs, a multiple of the alignment.
   size_t scratch_bytes() const { return table_bytes_ + aligned(plan_.arena_bytes); }
   bool reads(size_t input) const { return plan_.reads_input[input]; }
   BackendMemory memory() const { return BackendMemory(plan_.accelerator); }

@@ -8,7 +8,7 @@
 namespace lamina::detail {
 namespace {
 
-// What a GPU's libraries are promised.
+// The alignment that a GPU's libraries are promised.
 constexpr size_t carry_alignment = 16;
 
 class WhileGradientKernel {

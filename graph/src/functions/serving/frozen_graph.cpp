@@ -53,7 +53,7 @@ struct PlannedGraph final : FrozenGraph::Planned {
   const std::string* device = nullptr;
   uint64_t registry_version = 0;
   std::unique_ptr<const Plan> plan;
-  /// Null on the host.
+  /// What runs the plan on an accelerator; null on the host.
   std::unique_ptr<DeviceServer> server;
 
   const Specs& outputs() const override { return plan->results; }

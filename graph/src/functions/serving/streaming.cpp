@@ -108,7 +108,7 @@ class Streamer {
     return outputs;
   }
 
-  /// The ops that look back, and so keep state, and the last step.
+  /// Handles the ops that look back, and so keep state, and those that take the last step.
   std::optional<Tensors> along_time(const OpPtr& op, const Tensors& inputs, const TimeAxes& times) {
     if (const auto* loop = dynamic_cast<const Loop*>(op.get())) return scanned(op, *loop, inputs, times);
     const std::optional<TimeAxis> time = times[0];
@@ -231,7 +231,7 @@ class Streamer {
     return run(graph, inputs);
   }
 
-  /// Zeros, if `start` is undefined.
+  /// A state variable that begins as `start`, or as zeros if `start` is undefined.
   Variable new_state(const Spec& spec, const Tensor& start) {
     has_state_ = true;
     const EagerScope outside;
@@ -243,9 +243,9 @@ class Streamer {
   bool has_state_ = false;
   std::unordered_map<const TensorState*, TimeAxis> times_;
   std::unordered_set<const TensorState*> summaries_;
-  /// Keeps the addresses in those two from being used again.
+  /// Keeps the addresses of the values in the two tables above from being used again.
   Tensors held_;
-  /// By the symbol of each length that holds the time.
+  /// The time axis, by the symbol of each length that holds the time.
   std::unordered_map<int64_t, TimeAxis> lengths_;
 };
 

@@ -76,7 +76,7 @@ const prim::Window* window_in(const Op& op) {
   return pool != nullptr ? &pool->window : nullptr;
 }
 
-/// For an op of which only the first input has steps.
+/// The output's time axis, for an op of which only the first input has steps.
 MaybeTime after_first_input(const Op& op, const Specs& inputs, TimeAxis time, const Spec& output) {
   if (op.as<prim::Reshape>() != nullptr) return after_reshape(inputs[0].shape, time, output.shape);
   if (const auto* transpose = op.as<prim::Transpose>())

@@ -15,7 +15,7 @@ struct TimeAxis {
   TimeAxis at(int other) const { return {other, outer, inner}; }
   bool operator==(const TimeAxis&) const = default;
 };
-/// For each input of an op; nothing for one that is the same at all steps.
+/// The time axis of each input of an op; nothing for one that is the same at all steps.
 using TimeAxes = std::vector<std::optional<TimeAxis>>;
 
 /// The time axis of the op's outputs, if each of their steps follows from the same step of its inputs alone. Nothing

@@ -46,7 +46,7 @@ class Computation {
 
   Kind kind() const;
   const Type& type() const;
-  /// Of a host function or a reference, or of a lambda's parameter. Otherwise it is empty.
+  /// The name of a host function or a reference, or of a lambda's parameter. Otherwise it is empty.
   const std::string& name() const;
   /// A lambda's body; a block's locals and then its result; a call's function and argument; a struct's items; or what
   /// is selected from.

@@ -38,7 +38,7 @@ class Type {
   size_t index_of(std::string_view name) const;
   const Type& parameter() const;
   const Type& result() const;
-  /// Of a sequence or a placed type.
+  /// The type of a sequence's items, or of a placed type's members.
   const Type& member() const;
   Placement placement() const;
   /// True at the server.

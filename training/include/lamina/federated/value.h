@@ -32,14 +32,14 @@ class Value {
 
   // Each of these refuses a value of another kind.
   const Tensor& tensor() const;
-  /// Of a struct or a sequence, or the members of a placed value: just one if they are all equal.
+  /// The items of a struct or a sequence, or the members of a placed value: just one if they are all equal.
   const std::vector<Value>& items() const;
   const std::vector<std::string>& names() const;
   const Value& operator[](size_t index) const;
   const Value& operator[](std::string_view name) const;
-  /// Of a value at the server, or one that is equal at all clients.
+  /// The one member of a value at the server, or of one that is equal at all clients.
   const Value& member() const;
-  /// Of a placed value, or the placement that this value is.
+  /// The placement of a placed value, or the placement that this value is.
   Placement placement() const;
   bool all_equal() const;
   const Computation& computation() const;

@@ -9,7 +9,7 @@ namespace lamina::detail {
 struct Argument {
   std::string name;
   std::string description = {};
-  /// Of the value, or of a list's items. Null for one of Keras's arguments that works only at its default.
+  /// The type of the value, or of a list's items. Null for one of Keras's arguments that works only at its default.
   const std::type_info* type = nullptr;
   /// Set if that type is a struct of options itself.
   const OptionsType* members = nullptr;
@@ -22,7 +22,7 @@ using ArgumentList = std::vector<Argument>;
 struct ClassInfo {
   std::string name;
   std::vector<std::string> aliases = {};
-  /// Unset if its factory reads them by itself.
+  /// The class's arguments; unset if its factory reads them by itself.
   std::optional<ArgumentList> arguments = {};
 };
 
@@ -32,7 +32,7 @@ ArgumentList arguments_of() {
   return arguments_of(options_type<T>);
 }
 
-/// "at least 0 and less than 1"
+/// A range rule in words: "at least 0 and less than 1".
 std::string range_text(const Rule& rule);
 
 }  // namespace lamina::detail

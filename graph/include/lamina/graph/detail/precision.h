@@ -9,7 +9,8 @@ namespace lamina::detail {
 
 enum class Precision : uint8_t { full, float16, bfloat16 };
 
-/// The nearest values of that format, ties to even. The gradient is rounded too. Only float32 tensors change.
+/// Rounds `x` to the nearest values of that format, ties to even. The gradient is rounded too. Only float32 tensors
+/// change.
 Tensor rounded(const Tensor& x, Precision precision);
 
 }  // namespace lamina::detail

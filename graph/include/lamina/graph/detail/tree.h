@@ -74,7 +74,7 @@ void walk_tree(Value& value, Leaf&& leaf) {
 struct Flattened {
   /// The tensors that are defined, each followed by its mask if it has one.
   Tensors tensors;
-  /// All the rest, as bytes that are equal for equal trees.
+  /// Everything but the tensors, as bytes that are equal for equal trees.
   std::string structure;
 
   template <class Tree>

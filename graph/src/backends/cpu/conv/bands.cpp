@@ -6,7 +6,7 @@
 namespace lamina::cpu {
 namespace {
 
-/// Long enough for the prefetcher to follow.
+/// A depthwise panel is wide enough for the prefetcher to follow.
 constexpr int64_t depthwise_panel_width = 128;
 
 int64_t extent(const Reach& reach, int64_t points) { return (points - 1) * reach.step + reach.last - reach.first + 1; }

@@ -22,7 +22,7 @@ struct LiveTaps {
 struct Reach {
   int64_t length, points, step, first, last;
 
-  /// That of the live taps.
+  /// The reach of the axis's live taps.
   static Reach of(const prim::WindowAxis& axis);
 };
 
@@ -38,7 +38,7 @@ class Bands {
   Bands(int64_t batch, int64_t channels, Reach z, Reach y, Reach x, int64_t target_points);
 
   int64_t count() const { return divide_up(batch_, images_) * per_image_; }
-  /// The first one is the largest. The others are as large as that or as the last.
+  /// The first band is the largest. The others are as large as that or as the last.
   Band operator[](int64_t index) const;
   int64_t buffer_floats() const { return padded_ ? images_ * depth_ * height_ * width_ * channels_ : 0; }
   /// A band's points are consecutive, counted through the batch.
@@ -51,7 +51,7 @@ class Bands {
   const float* fetch(const float* source, const Band& band, float* buffer) const;
   /// Lists the source's floats that `fetch` and the offsets reach, or about those.
   void announce(const float* source, const Band& band, Prefetcher& upcoming) const;
-  /// Of the points of a band, in row-major order, if the grid is cut to this many layers, rows and columns.
+  /// The offsets of a band's points, in row-major order, if the grid is cut to this many layers, rows and columns.
   std::vector<int64_t> point_offsets(const Band& band, int64_t layers, int64_t rows, int64_t columns) const;
   int64_t tap_offset(int64_t z, int64_t y, int64_t x) const {
     return (((z - z_.first) * height_ + y - y_.first) * width_ + x - x_.first) * channels_;
@@ -64,7 +64,7 @@ class Bands {
   Reach z_, y_, x_;
   int64_t images_, layers_, rows_, per_layer_, per_image_;
   bool padded_;
-  /// Of one image where `fetch` finds it.
+  /// The size of one image where `fetch` finds it.
   int64_t depth_, height_, width_;
 };
 
@@ -92,7 +92,7 @@ struct ChannelGroups {
   }
 
   bool depthwise;
-  /// Groups, and the source channels that a result channel reads.
+  /// The number of groups, and of the source channels that a result channel reads.
   int64_t count, depth;
   Panels panels;
   void (*multiply)(const GemmBlock& block);

@@ -7,7 +7,7 @@
 namespace lamina::cpu {
 namespace {
 
-/// Null where no method applies.
+/// Chooses the method for a convolution; null where none applies.
 ConvolverPtr plan_convolver(Direction direction, const prim::Window& window, const EpilogueSteps& steps,
                             const KernelRequest& request, ScratchLayout& layout) {
   const Spec& source = request.inputs[0];

@@ -23,13 +23,14 @@ class Convolver {
 
   virtual ~Convolver() = default;
 
-  /// Forward, the first point of each band, counted through the batch. The bands follow from the shapes alone.
+  /// In the forward direction, the first point of each band, counted through the batch. The bands follow from the
+  /// shapes alone.
   virtual std::vector<int64_t> band_starts() const = 0;
   virtual void run(const Arrays& arrays) const = 0;
 };
 using ConvolverPtr = std::shared_ptr<const Convolver>;
 
-/// For a fused op. The other one of its first two inputs is the kernel.
+/// The kernel of a fused op. Its first two inputs are the source, at `source_input`, and the weights.
 Kernel kernel_of(ConvolverPtr convolver, const EpilogueSteps& steps, const ScratchLayout& layout,
                  size_t source_input = 0);
 Kernel kernel_of(ConvolverPtr convolver, const ConvWithStatistics& op, const KernelRequest& request,

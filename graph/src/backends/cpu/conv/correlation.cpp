@@ -5,7 +5,7 @@
 namespace lamina::cpu {
 namespace {
 
-/// Enough to pay for fetching the kernel from L3, and few enough for a band to stay in L2.
+/// A band has enough points to pay for fetching the kernel from L3, and few enough for a band to stay in L2.
 constexpr int64_t band_points = 256;
 /// The part of a panel that all of a band's tiles use in turn stays in L2.
 constexpr int64_t max_piece_floats = 32768;

@@ -40,7 +40,7 @@ class Correlation final : public Convolver {
   };
   struct Phase {
     int64_t layers, rows, columns;
-    /// Its first row in a packed panel.
+    /// The phase's first row in a packed panel.
     int64_t first_step;
     Runs steps;
     std::vector<int64_t> source_offsets, result_offsets;

@@ -39,7 +39,7 @@ struct Patch {
   }
   HWY_INLINE Floats area() const { return splat(static_cast<float>(depth * height * width)); }
 
-  /// Where it starts in the input, and its place in the output.
+  /// Where the patch starts in the input, and its place in the output.
   int64_t input, output;
   int64_t depth, height, width, layer_stride, row_stride, channels;
 };

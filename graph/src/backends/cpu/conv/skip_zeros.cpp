@@ -28,7 +28,7 @@ bool is_rectified(const GraphEditor& editor, const Tensor& value) {
   return op.as<prim::Relu>() != nullptr || op.as<prim::ReluGrad>() != nullptr || steps_of(op).has_ending();
 }
 
-/// Whether it reads each point once, and all channels for each filter.
+/// Whether the convolution reads each point once, and all channels for each filter.
 bool is_pointwise(const prim::Window& window, const Shape& x, const Shape& kernel) {
   const auto is_plain = [](const prim::WindowAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.output == axis.input;
@@ -37,7 +37,7 @@ bool is_pointwise(const prim::Window& window, const Shape& x, const Shape& kerne
   return std::all_of(axes.begin(), axes.end(), is_plain) && kernel[kernel.size() - 2] == x.back();
 }
 
-/// Empty if the op is no such product.
+/// The op as a matrix product; nothing if it cannot be written as one.
 std::optional<SparseProduct::Form> form_of(const SkipZeros& op, const Specs& inputs) {
   const Op& product = *op.product;
   const bool has_epilogue = steps_of(product).any();

@@ -18,7 +18,7 @@ struct SkipZeros {
   size_t sparse_input = 0;
 };
 
-/// The rewrite rule that records it.
+/// The rewrite rule that records SkipZeros.
 void skip_zeros(detail::GraphEditor& editor, const detail::Node& node);
 
 }  // namespace lamina::cpu

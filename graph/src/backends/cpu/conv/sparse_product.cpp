@@ -5,9 +5,9 @@
 namespace lamina::cpu {
 namespace {
 
-/// Enough to pay for packing a piece of the kernel.
+/// A band has enough rows to pay for packing a piece of the kernel.
 constexpr int64_t max_band_rows = 128;
-/// This much of a transposed source is turned round at a time, and stays in L2.
+/// This much of a transposed source is transposed back at a time, and stays in L2.
 constexpr int64_t max_chunk_depth = 256, max_unchunked_depth = 1024;
 /// With more of its values other than 0, a piece is faster as a dense product.
 constexpr int64_t max_percent_nonzero = 65;

@@ -24,7 +24,7 @@ class Winograd final : public Convolver {
   WinogradTiles tiles_;
   Panels panels_;
   int64_t band_tiles_, block_tiles_, panels_per_task_, tasks_per_band_;
-  /// From one position to the next, in a block and in the transformed kernel.
+  /// The strides from one position to the next, in a block and in the transformed kernel.
   int64_t block_stride_, weight_stride_;
   int64_t source_stride_, product_stride_;
   std::vector<int64_t> source_rows_, product_rows_;

@@ -104,7 +104,7 @@ class WinogradGradPlan {
   WinogradTiles tiles_;
   int64_t channels_, filters_;
   int64_t slice_tiles_, block_tiles_, part_channels_, part_filters_;
-  /// From one position to the next.
+  /// The strides from one of a tile's positions to the next.
   int64_t input_stride_, gradient_stride_, sum_stride_;
   std::vector<int64_t> input_rows_, sum_rows_;
   std::vector<float> blank_;

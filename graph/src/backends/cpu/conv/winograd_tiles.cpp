@@ -3,7 +3,7 @@
 namespace lamina::cpu {
 namespace {
 
-/// For one vector of channels of one tile.
+/// The cycles to transform one vector of channels of one tile.
 constexpr int64_t source_transform_cycles = 130, result_transform_cycles = 110;
 /// To fetch a weight from beyond the core's own caches takes about this long for each 3 floats.
 constexpr int64_t weight_cycles = 2;

@@ -10,14 +10,14 @@ namespace lamina::cpu {
 
 /// A convolution's pictures, tiled. Backward, the source is the output's gradient and the result the input's.
 struct WinogradTiles {
-  /// Empty unless the kernel is 3×3 or 5×5, without strides, dilation or groups, and the tiles are clearly faster than
-  /// direct sums. That follows from the shapes alone.
+  /// Gives nothing unless the kernel is 3×3 or 5×5, without strides, dilation or groups, and the tiles are clearly
+  /// faster than direct sums. That follows from the shapes alone.
   static std::optional<WinogradTiles> of(Direction direction, const Volume& volume, const Shape& kernel);
 
   int64_t count() const { return batch * result.tiles_down * result.tiles_across; }
-  /// An estimate for all tiles.
+  /// An estimate of the processor cycles for all tiles.
   int64_t cycles() const;
-  /// Lists the rows of `array` that hold some tiles' inputs or, for the `result`, outputs.
+  /// Asks to prefetch the rows of `array` that hold some tiles' inputs or, for the `result`, outputs.
   void announce(const TiledPictures& pictures, const float* array, int64_t first_tile, int64_t tiles,
                 Prefetcher& upcoming) const;
   /// A row of a tile's inputs or outputs, all zeros.
@@ -25,7 +25,7 @@ struct WinogradTiles {
     return std::vector<float>(tile_side * std::max(source.channels, result.channels));
   }
 
-  /// Of the kernel along one axis.
+  /// The size of the kernel along one axis.
   int64_t taps;
   int64_t batch;
   TiledPictures source, result;

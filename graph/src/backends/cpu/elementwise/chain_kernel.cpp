@@ -62,7 +62,7 @@ class Reader {
   }
 
   bool is_bool_;
-  /// Innermost first. There are at least two.
+  /// The axes, innermost first. There are at least two.
   std::vector<Axis> axes_;
 };
 
@@ -121,7 +121,7 @@ class ChainPlan {
   };
   struct Step {
     StripFunction function;
-    /// The result's, then the operands'.
+    /// The result's place, then the operands'.
     std::vector<Place> places;
   };
   struct Load {

@@ -11,7 +11,7 @@
 namespace lamina::cpu {
 namespace {
 
-/// For 16 elements.
+/// The rough cost of 16 elements of a math function that runs as a scalar loop.
 constexpr int64_t scalar_math_cycles = 320;
 
 std::optional<Kernel> plan_strips(const KernelRequest& request, StripFunction function, int64_t vector_cycles) {

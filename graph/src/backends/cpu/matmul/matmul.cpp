@@ -175,7 +175,7 @@ class MatMulPlan {
     }
   }
 
-  /// Lists what the first piece of `next` reads and that of `now` does not.
+  /// Asks to prefetch what the first piece of `next` reads and that of `now` does not.
   void announce(const KernelArgs& args, const float* b, const Part& next, const Part& now, Prefetcher& upcoming) const {
     const int64_t depth = std::min(piece_depth_, next.end_step - next.step), panels = next.end_panel - next.first_panel;
     if (a_offset(next) != a_offset(now)) {

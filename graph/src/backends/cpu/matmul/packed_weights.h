@@ -13,7 +13,7 @@ namespace lamina::cpu {
 /// plans that want the same layout.
 class PackedWeights {
  public:
-  /// Two layouts of one array are the same if these are.
+  /// Identifies a layout: two packed copies of one array are the same if their forms are.
   struct Form {
     std::string_view name;
     Ints parameters;
@@ -23,7 +23,7 @@ class PackedWeights {
   };
 
   PackedWeights() = default;
-  /// `constant` may be undefined.
+  /// `constant` is undefined for an input that can change between runs.
   PackedWeights(const Tensor& constant, Form form, int64_t floats, ScratchLayout& layout);
 
   /// For a kernel that can do without a lasting copy: whether one more copy under this name is worth its memory.

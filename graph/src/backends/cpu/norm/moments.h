@@ -27,7 +27,7 @@ class Moments {
   int64_t slices() const { return std::ssize(bounds_) - 1; }
   /// Reads some channels of a slice of `x`.
   void measure(const float* x, int64_t slice, int64_t first_channel, int64_t channels, std::byte* scratch) const;
-  /// Once all is measured.
+  /// Merges the slices into the outputs, once all of them are measured.
   void finish(const float* gamma, const Outputs& outputs, std::byte* scratch) const;
 
  private:

@@ -21,7 +21,7 @@ struct Normalizer {
   float largest, sum;
 };
 
-/// `y` may be `x`.
+/// Writes the softmax of one row to `y`, which may be `x`.
 HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
   const Floats lowest = hn::Neg(hn::Inf(float_tag));
   Floats best = lowest;

@@ -4,7 +4,7 @@
 
 namespace lamina::cpu {
 
-/// Tall enough for whole register tiles; the scores for a thousand keys stay in L2.
+/// A tile of scores is tall enough for whole register tiles, and its scores for a thousand keys stay in L2.
 inline constexpr int64_t max_tile_rows = 48;
 
 /// Rows in scratch memory. Each has room up to a whole number of vectors, which may be overwritten.

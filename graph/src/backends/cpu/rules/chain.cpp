@@ -56,7 +56,7 @@ class Group {
 
   size_t size() const { return nodes_.size(); }
 
-  /// Undefined if there is nothing but broadcasts.
+  /// Records the group as one Chain. Gives an undefined tensor if the group has nothing but broadcasts.
   Tensor record_chain() {
     const Tensors arguments = inputs();
     const Tensor& result = nodes_[0]->outputs[0];

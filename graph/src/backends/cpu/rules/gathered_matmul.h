@@ -25,7 +25,7 @@ struct GatheredMatMulGrad {
   static Tensors decompose(const Tensors& inputs);
 };
 
-// The rewrite rules that record them.
+// The rewrite rules that record these two ops.
 void fuse_gather(detail::GraphEditor& editor, const detail::Node& node);
 void fuse_gather_grad(detail::GraphEditor& editor, const detail::Node& node);
 

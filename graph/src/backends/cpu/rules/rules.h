@@ -1,6 +1,6 @@
 #pragma once
 
-// The rewrite rules that rewrite_rules.cpp puts in order, and what they share.
+// The rewrite rules that the backend puts in order, and what they share.
 
 #include "backends/cpu/rules/fused_ops.h"
 #include "compiler/editor.h"
@@ -34,7 +34,7 @@ const Definition* float_op(const Node& node) {
   return op != nullptr && node.outputs[0].dtype() == DType::float32 ? op : nullptr;
 }
 
-/// A plain product counts as one without steps.
+/// The op as a fused product. A plain product counts as one without steps.
 template <class Product>
 std::optional<Fused<Product>> as_fused(const Op& op) {
   if (const auto* plain = op.as<Product>()) return Fused<Product>{.product = *plain};
@@ -42,7 +42,7 @@ std::optional<Fused<Product>> as_fused(const Op& op) {
   return {};
 }
 
-/// With a second reader, a fused producer would be computed twice.
+/// The value's producer, if the value has one use. With a second reader, a fused producer would be computed twice.
 template <class Definition>
 const Node* sole_producer(const GraphEditor& editor, const Tensor& value) {
   return editor.use_count(value) == 1 ? editor.producer<Definition>(value) : nullptr;

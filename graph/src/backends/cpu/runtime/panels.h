@@ -43,7 +43,7 @@ inline int64_t shareable_piece(int64_t count, int64_t limit) {
   return divide_up(count, pieces == 1 ? 1 : round_up(pieces, 2));
 }
 
-/// At two vector multiply-adds a cycle, plus the stores.
+/// Estimates a product's cycles, at two vector multiply-adds a cycle, plus the stores.
 inline int64_t product_cycles(const Gemm& gemm, int64_t rows, int64_t columns, int64_t depth) {
   return std::max<int64_t>(rows, 4) * divide_up(columns, gemm.lanes) * (depth + 8) / 2;
 }

@@ -11,7 +11,7 @@ namespace lamina::cpu {
 template <class Element>
 struct ScratchArray {
   size_t offset = 0;
-  /// From one copy to the next, in elements.
+  /// The distance from one copy to the next, in elements.
   int64_t stride = 0;
 
   Element* in(std::byte* scratch, int64_t copy = 0) const {

@@ -75,7 +75,7 @@ struct Pool {
   tbb::task_arena arena;
 };
 
-/// Shared, so that a change of the thread count leaves running kernels their pool.
+/// The pool is shared, so that a change of the thread count leaves running kernels their pool.
 std::shared_ptr<Pool> pool_of(int threads) {
   static std::mutex mutex;
   static std::shared_ptr<Pool> pool;

@@ -15,7 +15,7 @@ class Walk {
   struct Layout {
     Ints strides;
     int64_t element_bytes;
-    /// Of the first element, in elements.
+    /// The offset of the first element, in elements.
     int64_t offset = 0;
   };
   /// A dense array, as seen when it is broadcast to `rank` axes.
@@ -35,7 +35,7 @@ class Walk {
 
   int arrays_;
   std::array<int64_t, Strip::max_arrays> element_bytes_{}, offsets_{};
-  /// Innermost first, with neighbours merged where all arrays allow it. There are at least two.
+  /// The axes, innermost first, with neighbours merged where all arrays allow it. There are at least two.
   std::vector<Axis> axes_;
   /// A task takes a strip of this size from each of `sheets_per_task_` positions of the outer axes.
   int64_t strip_columns_, strip_rows_, sheets_per_task_;

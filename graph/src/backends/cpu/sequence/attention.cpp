@@ -113,7 +113,7 @@ class AttentionPlan {
     return {to, layout.depth, keys_, score_stride_};
   }
 
-  /// Transposed, and times the scale of the scores.
+  /// Packs the keys transposed, and multiplied by the scale of the scores.
   Packed pack_scaled_keys(const float* from, float* to) const {
     const Packed packed = pack_transposed(from, key_, to);
     const auto scale = static_cast<float>(op_.scale);
@@ -249,11 +249,11 @@ class AttentionPlan {
   Heads query_, key_, value_, output_;
   bool is_gradient_;
   int64_t keys_;
-  /// The heads of the query that share one of the key.
+  /// How many query heads share one key head.
   int64_t group_;
   int64_t tile_queries_, runs_, score_stride_;
   std::vector<int64_t> score_rows_, score_columns_;
-  /// For each mask; 0 where it is broadcast.
+  /// The strides of each mask; 0 along an axis that is broadcast.
   std::vector<std::array<int64_t, 4>> mask_strides_;
   Schedule schedule_;
   ScratchLayout layout_;

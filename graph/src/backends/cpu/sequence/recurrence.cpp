@@ -16,7 +16,7 @@ namespace {
 using prim::Recurrence;
 using prim::RecurrenceGrad;
 
-/// With more, a task's states and products would leave L2.
+/// With more rows, a task's states and products would leave L2.
 constexpr int64_t max_task_rows = 96;
 constexpr int64_t gate_cycles_per_unit = 8;
 
@@ -77,7 +77,7 @@ class TimeLoop {
     }
   }
 
-  /// Lists some rows of one step of an array of (batch, time, floats).
+  /// Asks to prefetch some rows of one step of an array of (batch, time, floats).
   void announce(const float* array, int64_t floats, int64_t first, int64_t rows, int64_t time,
                 Prefetcher& upcoming) const {
     upcoming.add(array, (first * length + time) * floats, floats, rows, length * floats);

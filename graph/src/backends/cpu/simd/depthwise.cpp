@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Their vectors, five taps and an input fit the registers of AVX2.
+/// The vectors of a group's points, five taps and an input fit the registers of AVX2.
 constexpr int group_points = lanes > 4 ? 8 : 2;
 
 /// How a group of the result's points meets the columns of the source.
@@ -24,7 +24,7 @@ struct Geometry {
   /// The source's floats that come into reach with each vector of a group.
   static constexpr int64_t new_floats = lanes * (Backward ? columns - reach_back : group_points * Stride * Stride);
 
-  /// May be outside the kernel.
+  /// The tap that links a point with a column. It may lie outside the kernel.
   static constexpr int tap(int point, int column) {
     return Backward ? point - (column - reach_back) * Stride : column - point * Stride;
   }
@@ -43,7 +43,7 @@ HWY_INLINE uint32_t inside(int64_t first, int64_t length) {
 
 /// Some points side by side, in one vector of channels.
 struct Group {
-  /// Of the first point and the first column, which may lie before their rows.
+  /// The offsets of the first point and the first column, which may lie before their rows.
   int64_t result_offset, source_offset;
   uint32_t points, columns;
   int64_t channel;
@@ -124,8 +124,8 @@ HWY_FLATTEN void convolve(const DepthwiseRow& given, const float* kernel, const 
   });
 }
 
-/// For the group at the end of a row. Zeros in place of its missing gradients would carry a NaN to taps that never met
-/// it.
+/// Adds the terms of the group at the end of a row. Zeros in place of its missing gradients would carry a NaN to taps
+/// that never met it.
 template <class Layout, class Access>
 HWY_INLINE void add_last_terms(const float* source, const float* dy, int64_t channels, const Group& group,
                                Access access, Floats (&sums)[Layout::taps]) {

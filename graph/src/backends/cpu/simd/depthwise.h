@@ -14,11 +14,11 @@ struct DepthwiseRow {
   /// The first pair of rows, how many there are, and the distances from one to the next.
   const float* source;
   int64_t kernel_offset, rows, source_stride, kernel_stride;
-  /// From `source` to what the next row of the result reads first and this one does not.
+  /// The distance from `source` to what the next row of the result reads first and this one does not.
   int64_t source_ahead;
 };
 
-/// For one width of the kernel, stride and instruction set.
+/// The functions for one kernel width, stride and instruction set.
 struct DepthwiseKernels {
   /// Of the epilogue, only the bias and the ReLU count.
   using Convolve = void (*)(const DepthwiseRow& row, const float* kernel, const Epilogue& epilogue, float* result);
@@ -27,7 +27,7 @@ struct DepthwiseKernels {
   void (*add_kernel_gradient)(const DepthwiseRow& row, const float* dy, float* dkernel);
 };
 
-/// Null unless the width is 3 or 5, and the stride 1 or 2.
+/// Gives null unless the width is 3 or 5, and the stride 1 or 2.
 const DepthwiseKernels* best_depthwise_kernels(int64_t width, int64_t stride);
 
 }  // namespace lamina::cpu

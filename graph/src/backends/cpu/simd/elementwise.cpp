@@ -42,7 +42,7 @@ HWY_INLINE Floats erf(Floats x) {
                         hn::CopySign(hn::NegMulAdd(tail, Decay(hn::Neg(square)).exp(), splat(1)), x));
 }
 
-/// The normal distribution at x: its share below, and its density times the root of 2 pi.
+/// The normal distribution at x: its CDF, and its density times the root of 2 pi.
 struct Normal {
   HWY_INLINE explicit Normal(Floats x) : bell(Decay(hn::Mul(hn::Mul(x, splat(-0.5F)), x)).exp()) {
     // A minimax fit of the tail over the bell, with an error of 7e-9 in the tail.

@@ -23,7 +23,7 @@ HWY_INLINE Floats keeping_nan(Floats x, Floats result) { return hn::IfThenElse(h
 
 /// At these bounds the result is already 0 or infinite.
 HWY_INLINE Floats exp(Floats x) { return keeping_nan(x, hn::Exp(float_tag, confined(x, -105, 104))); }
-/// The highest power comes first.
+/// Evaluates a polynomial by Horner's rule. The coefficient of the highest power comes first.
 template <size_t Count>
 HWY_INLINE Floats polynomial(Floats x, const float (&coefficients)[Count]) {
   Floats sum = splat(coefficients[0]);

@@ -6,7 +6,7 @@
 
 namespace lamina::cpu {
 
-/// `gates` may be `projected`. `carry` is unused by a GRU.
+/// The arrays of a forward step. `gates` may be the same memory as `projected`. `carry` is unused by a GRU.
 struct GateStep {
   int64_t units;
   /// Whether the mask lets the step change `state` and `carry`.
@@ -18,15 +18,16 @@ struct GateStep {
 void lstm_step(const GateStep& step);
 void gru_step(const GateStep& step);
 
-/// It leaves in `state_gradient` what does not pass through the recurrent kernel. `projected_gradient` may be `gates`.
+/// The arrays of a backward step. The step leaves in `state_gradient` what does not pass through the recurrent kernel.
+/// `projected_gradient` may be `gates`.
 struct GateGradientStep {
   int64_t units;
   bool is_active;
   const float *gates, *inner, *earlier_state;
-  /// Null for zeros.
+  /// The gradient of the step's output; null stands for zeros.
   const float* output_gradient;
   float *state_gradient, *carry_gradient;
-  /// For an LSTM these are one.
+  /// For an LSTM these two are the same array.
   float *projected_gradient, *product_gradient;
 };
 void lstm_gradient_step(const GateGradientStep& step);

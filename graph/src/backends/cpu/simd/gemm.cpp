@@ -164,7 +164,8 @@ struct TilePlace {
   HWY_INLINE WholeOrPart access(int vector) const { return {columns - vector * lanes}; }
 };
 
-/// About as many as arrive from memory during a tile, and not many more than the processor can wait for at once.
+/// The cache lines to prefetch for a tile: about as many as arrive from memory during a tile, and not many more than
+/// the processor can wait for at once.
 HWY_INLINE int64_t lines_per_tile(const GemmBlock& block, int vectors) {
   return std::min<int64_t>(std::ssize(block.a_segments) * block.depth * std::max(vectors, 2) / 8 + 2, 24);
 }

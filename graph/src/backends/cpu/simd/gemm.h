@@ -12,24 +12,24 @@ namespace lamina::cpu {
 
 /// What happens to sums while they are in registers, in this order.
 struct Epilogue {
-  /// One for each column, or null.
+  /// A value to add to each column, or null.
   const float* bias = nullptr;
-  /// Laid out like the result, which it may be; or null.
+  /// An array to add, or null. It is laid out like the result, and may be the result itself.
   const float* addend = nullptr;
   bool relu = false;
   /// The most that the ReLU gives.
   float ceiling = std::numeric_limits<float>::infinity();
-  /// Laid out like the result, or null. The result is 0 where this is at most 0: ReLU's gradient.
+  /// An array that is laid out like the result, or null. The result is 0 where this is at most 0: ReLU's gradient.
   const float* gate = nullptr;
 
   /// Whether anything follows the additions.
   bool has_ending() const { return relu || gate != nullptr; }
-  /// For the part of the result that starts at this column and element.
+  /// The epilogue for the part of the result that starts at this column and element.
   Epilogue at(int64_t column, int64_t element) const {
     const auto moved = [](const float* array, int64_t by) { return array != nullptr ? array + by : nullptr; };
     return {moved(bias, column), moved(addend, element), relu, ceiling, moved(gate, element)};
   }
-  /// For one of several products that add up to the result.
+  /// The epilogue for one of several products that add up to the result.
   Epilogue during(bool first, bool last) const {
     return {first ? bias : nullptr, first ? addend : nullptr, last && relu, ceiling, last ? gate : nullptr};
   }
@@ -41,7 +41,7 @@ struct Epilogue {
 /// the rows are cut into blocks.
 struct GemmBlock {
   int64_t rows;
-  /// At most a panel.
+  /// A block has at most a panel's columns.
   int64_t columns;
 
   const float* a;
@@ -49,7 +49,7 @@ struct GemmBlock {
   std::span<const int64_t> a_segments;
   int64_t depth, a_step;
 
-  /// Its rows are read in whole vectors.
+  /// The rows of `b` are read in whole vectors.
   const float* b;
   int64_t b_stride;
 
@@ -61,7 +61,7 @@ struct GemmBlock {
 
   Prefetcher* upcoming = nullptr;
 
-  /// With one segment. The arrays and the numbers of rows and columns are still to be set.
+  /// A block with one segment. The arrays and the numbers of rows and columns are still to be set.
   static GemmBlock dense(std::span<const int64_t> a_rows, int64_t depth, int64_t a_step, int64_t b_stride,
                          std::span<const int64_t> c_rows) {
     static constexpr int64_t only_segment[] = {0};
@@ -78,8 +78,8 @@ struct Gemm {
   /// The most columns of a block of one row, which needs more of them to keep the processor busy.
   int64_t row_panel_width;
   void (*multiply)(const GemmBlock& block);
-  /// The same, faster where the depth is small. It needs evenly spaced rows, one segment, whole vectors and no
-  /// epilogue, and does not prefetch `c`.
+  /// A `multiply` that is faster where the depth is small. It needs evenly spaced rows, one segment, whole vectors and
+  /// no epilogue, and does not prefetch `c`.
   void (*multiply_plain)(const GemmBlock& block);
   /// For depthwise convolution: column j reads `a` at j further on. A panel may have any width.
   void (*multiply_lanewise)(const GemmBlock& block);
@@ -87,7 +87,7 @@ struct Gemm {
   int64_t panel_width_for(int64_t all_rows) const { return all_rows == 1 ? row_panel_width : panel_width; }
 };
 
-/// For the best instruction set of this machine.
+/// The products for the best instruction set of this machine.
 const Gemm& best_gemm();
 
 }  // namespace lamina::cpu

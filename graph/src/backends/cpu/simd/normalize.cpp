@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Enough to pay for loading the constants of a vector of channels, and few enough to stay in L1.
+/// A patch has enough rows to pay for loading the constants of a vector of channels, and few enough to stay in L1.
 constexpr int64_t patch_rows = 16;
 
 /// Calls `body(first, end, channel, access)` for a few rows at a time. The processor's prefetcher follows this order
@@ -46,7 +46,7 @@ struct Window {
       : height(cells.height), width(cells.width), row_stride(cells.row_stride), channels(channel_count) {}
 
   HWY_INLINE int64_t start(int64_t cell) const { return cell * (Side > 0 ? Side : width) * channels; }
-  /// To the same place in the next row of windows, or in the next patch.
+  /// The distance to the same place in the next row of windows, or in the next patch.
   HWY_INLINE int64_t lookahead() const { return Side == 1 ? patch_rows * channels : height * row_stride; }
   /// Calls `body(tap, offset)` in row-major order.
   template <class Body>

@@ -29,14 +29,14 @@ struct Cells {
   bool pooled = false;
   /// A window's size, and the distance between its rows in floats.
   int64_t height = 1, width = 1, row_stride = 0;
-  /// Unless it is 0, the most that the ReLU gives. Not with a pool.
+  /// Unless it is 0, the most that the ReLU gives. It must be 0 with a pool.
   float ceiling = 0;
 };
 
 /// For each column: a `shift` near its mean, and the sums of x - shift and of their squares.
 void shifted_sums(const Rows<float>& x, float* shift, float* sum, float* sum_of_squares);
 
-/// `residual` may be null, and must be with a pool.
+/// Applies `affine`, and then the steps of `cells`. `residual` may be null, and must be null with a pool.
 void normalize(const Affine& affine, const Cells& cells, const float* x, const float* residual, float* y);
 
 // These two first take dy back through the pool and the ReLU. Without ReLU they need no offset. A null `dy`

@@ -13,7 +13,7 @@ namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
 #if HWY_TARGET == HWY_AVX2
-/// A whole square. Loading halves does the part that would cross lanes.
+/// Transposes a whole square. Loading halves does the part that would cross lanes.
 HWY_INLINE void copy_square_transposed(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
   const hn::Half<FloatTag> half_tag;
   const hn::Repartition<double, FloatTag> pair_tag;

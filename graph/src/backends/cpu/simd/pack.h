@@ -18,7 +18,7 @@ struct MatrixCopy {
 void pack_panel(const MatrixCopy& copy);
 /// Makes panels that are `to_stride` wide, a whole number of vectors, and `panel_stride` apart.
 void pack_panels(const MatrixCopy& copy, int64_t panel_stride);
-/// Writes nothing but the matrix.
+/// Copies the matrix without padding its rows.
 void copy_matrix(const MatrixCopy& copy);
 
 }  // namespace lamina::cpu

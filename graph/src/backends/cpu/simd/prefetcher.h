@@ -17,7 +17,7 @@ class Prefetcher {
     left_in_row_ = 0;
   }
 
-  /// Rows of floats, which may reach past their array: a prefetch does no harm anywhere. A null array is left out.
+  /// Adds rows of floats, which may reach past their array: a prefetch does no harm anywhere. A null array is left out.
   void add(const float* array, int64_t first, int64_t floats, int64_t rows = 1, int64_t stride = 0) {
     if (array == nullptr || floats <= 0 || rows <= 0 || count_ == regions_.size()) return;
     const uintptr_t start = reinterpret_cast<uintptr_t>(array) + first * sizeof(float);

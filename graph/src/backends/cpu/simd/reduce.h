@@ -11,10 +11,10 @@ struct Rows {
   int64_t rows, columns, stride;
 };
 
-/// One result for each row.
+/// These two write one result for each row.
 void sum_each_row(const Rows<float>& from, float* to);
 void max_of_each_row(const Rows<float>& from, float* to);
-/// One result for each column.
+/// These two write one result for each column.
 void sum_each_column(const Rows<float>& from, float* to);
 void max_of_each_column(const Rows<float>& from, float* to);
 

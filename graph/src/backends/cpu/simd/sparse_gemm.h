@@ -23,12 +23,12 @@ struct SparseBlock {
   Prefetcher* upcoming;
 };
 
-/// For one instruction set.
+/// One instruction set's sparse product.
 struct SparseGemm {
   /// Whether it is known to beat the dense product at half zeros. That takes a load for each multiply-add, and a panel
   /// in L1; it has been measured only on AVX2.
   bool pays;
-  /// Of `b` and `sums`.
+  /// The floats in a row of `b` and of `sums`.
   int64_t width;
   /// Writes each row's mask, and gives the number of bits in all of them.
   int64_t (*find_nonzeros)(const float* a, int64_t a_stride, int64_t rows, int64_t depth, uint64_t* masks);

@@ -31,9 +31,9 @@ struct KernelRun {
   int64_t count, tap_stride, position_stride;
 };
 
-/// For one kernel size and instruction set.
+/// The transforms for one kernel size and instruction set.
 struct WinogradTransforms {
-  /// Of a tile's outputs.
+  /// The side of a tile's square of outputs.
   int64_t side;
   /// `blank` is a row of a tile, all zeros.
   void (*from_inputs)(const TiledPictures& pictures, const TileRun& run, const float* x, const float* blank, float* to);

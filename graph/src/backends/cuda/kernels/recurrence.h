@@ -1,7 +1,7 @@
 #pragma once
 
-// A whole pass of an LSTM or a GRU in one kernel: a block takes a row of the batch through time, with a thread for
-// each column of the recurrent kernel. graph/detail/recurrence.h says what the inputs and outputs are.
+// A whole pass of an LSTM or a GRU in one kernel: a block takes a row of the batch through time, with a thread for each
+// column of the recurrent kernel. ops/recurrence.h says what the inputs and outputs are.
 
 #include "elementwise.h"
 #include "loop.h"

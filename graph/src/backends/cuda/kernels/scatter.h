@@ -44,7 +44,7 @@ inline void sort_in_tiles(Pointers p) {
   for (unsigned i = thread(); i < tile; i += threads) all[i] = keys[i];
 }
 
-/// One step, for a size and a stride.
+/// One step of the sort, for a size and a stride.
 template <unsigned threads>
 inline void sort_across_tiles(Pointers p) {
   order_pair(at<Uint64>(p, keys_slot), block() * threads + thread(), 0, number(p, 4), number(p, 5));
