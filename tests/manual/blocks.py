@@ -36,6 +36,16 @@ def require_shown(block: Block, output: str) -> None:
     assert re.search(pattern, squeezed(output)), f"this is not in the output:\n{output[:2000]}"
 
 
+def require_rooms(block: Block) -> None:
+    """Each subgraph of the diagram is a library, and must name exactly its rooms."""
+    libraries = re.findall(r"subgraph (?:\w+\[)?(\w+)\]?\n(.*?)\bend\b", block.text, re.S)
+    assert libraries, "the diagram has no library."
+    for library, arrows in libraries:
+        drawn = set(re.findall(r"\w+", re.sub(r"\w+\[", "", arrows)))
+        rooms = {path.name for path in (CHECKOUT / library / "src").iterdir() if path.is_dir()}
+        assert drawn == rooms, f"{library} and its diagram differ in {sorted(drawn ^ rooms)}."
+
+
 class Blocks(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
@@ -70,6 +80,8 @@ class Blocks(unittest.TestCase):
                                 require_shown(block, output)
                         case "text", setting if setting in MESSAGES:
                             require_shown(block, MESSAGES[setting](self.new_bench(configs.NET)))
+                        case "mermaid", "":
+                            require_rooms(block)
                         case _:
                             raise AssertionError("nothing checks this block. See docs/contributing.md.")
                 except AssertionError as error:
@@ -99,6 +111,7 @@ class Blocks(unittest.TestCase):
             ("sh", "meson test -C build --suite gpu", "'gpu'"),
             ("sh", "ninja -C build examples/worm.so", "no such target"),
             ("sh", "g++ $(pkg-config --cflags lamina", "unexpected"),
+            ("mermaid", "subgraph layers\nnetwork --> attic\nend", "'attic'"),
             ("text", "loss 0.00", "not in the output"),
             ("text summary", "bn moving_mean unconditional", "not in the output"),
         ]
