@@ -4,11 +4,13 @@
 #include <lamina/graph/function.h>
 #include <lamina/graph/internal/compiler.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/kernel.h>
 
 #include "../support/catch.h"
 #include "compiler/lower.h"
 #include "compiler/verify.h"
+#include "ops/arrange.h"
 #include "ops/elementwise.h"
 
 namespace lamina::test {
@@ -55,6 +57,19 @@ TEST_CASE("what a planner declines goes to the op's next one", "[registry]") {
   CHECK(exp(tensor(0)).item<double>() == 5);
   CHECK(exp(tensor({0, 0})).to_vector<double>() == std::vector<double>{1, 1});
   CHECK(log.fallbacks().empty());
+}
+
+TEST_CASE("a sparse step on a user's backend runs that backend's kernels", "[registry]") {
+  KernelTable("only exp").add<prim::Exp>([](const prim::Exp& /*op*/, const KernelRequest& request) {
+    return Kernel{[count = int64_t{request.outputs[0].shape.elements()}](const KernelArgs& args) {
+      std::fill_n(args.out<float>(), count, 7.0F);
+    }};
+  });
+  const DeviceScope device("only exp");
+  const Tensor gradient = record(prim::ScatterAdd{{2, 1}}, {tensor({{0}}), tensor({1}, DType::int32)});
+  const auto step = [](const Tensor& rows, const Tensors& state) { return Tensors{state[0] + ops::exp(rows)}; };
+  const Tensors stepped = prim::step_by_rows(step, gradient, {ops::zeros({2, 1})}, true);
+  CHECK(stepped.at(0).to_vector<double>() == std::vector<double>{0, 7});
 }
 
 TEST_CASE("a plan's fallbacks are noted once for each op and dtype", "[registry]") {

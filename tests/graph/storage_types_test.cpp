@@ -1,11 +1,6 @@
 // uint8, int8, float16 and bfloat16: casts, ops that move values, and widening for all others.
 
-#include <lamina/graph/device.h>
-#include <lamina/graph/function.h>
-#include <lamina/graph/gradient.h>
-#include <lamina/io/arrays.h>
-#include <lamina/layers/dense.h>
-#include <lamina/layers/network.h>
+#include <lamina/lamina.h>
 
 #include <cmath>
 
@@ -96,6 +91,35 @@ TEST_CASE("files of arrays hold a storage type's values in its arithmetic type",
   for (const char* source : {"x.npy", "x.h5:/output_0"})
     CHECK(mismatch(load_array(folder / source, arithmetic_type(dtype)), ops::cast(x, arithmetic_type(dtype))) == "");
   CHECK_THROWS_WITH(load_array(folder / "x.npy", dtype), Says("Cast the tensor afterwards"));
+}
+
+TEST_CASE("training refuses a weight or an output of a storage type, which would round its steps or targets",
+          "[dtypes]") {
+  const Variable weight(tensor({1}, DType::float16), {.name = "half"});
+  CHECK_THROWS_WITH(Adam().apply({tensor({1}, DType::float16)}, {weight}), Says("the weight 'half' is float16"));
+  const Tensor x = Input({.shape = {1}});
+  Model model(x, ops::cast(Dense({.units = 1})(x), DType::bfloat16));
+  model.compile({.optimizer = "sgd", .loss = "mse"});
+  CHECK_THROWS_WITH(model.fit(tensor({{1}}), tensor({{1001}}), {.verbose = false}), Says("would round its targets"));
+}
+
+TEST_CASE("a model with a cast to 16 bits names a row with NaN, and is saved; one to 8 bits is not", "[dtypes]") {
+  const Scratch folder;
+  const auto model_with = [](DType dtype) {
+    const Tensor x = Input({.shape = {1}});
+    return Model(x, Dense({.units = 1, .kernel_initializer = "ones"})(ops::cast(x, dtype)));
+  };
+  const Model model = model_with(DType::bfloat16);
+  CHECK_THROWS_WITH(model.predict(tensor({{1}, {NAN}})), Says("NaN"));
+  model.save(folder / "half.keras");
+  CHECK(mismatch(Tensor(load_model(folder / "half.keras").predict(tensor({{259}}))), tensor({{260}})) == "");
+  CHECK_THROWS_WITH(model_with(DType::uint8).save(folder / "byte.keras"), Says("in a layer"));
+}
+
+TEST_CASE("a federated sum of a storage type is refused by its type", "[dtypes]") {
+  using namespace federated;
+  const Computation halves = Computation::reference("x", Type::at_clients(Type::tensor({}, DType::float16)));
+  CHECK_THROWS_WITH(federated_sum(halves), Says("federated_sum") && Says("float16"));
 }
 
 TEST_CASE("inputs and layers refuse a storage type by name", "[dtypes]") {

@@ -20,11 +20,21 @@ struct Entry {
 };
 /// An op's planners, in the order in which they are asked.
 using Entries = std::vector<Entry>;
+/// A list is replaced and never changed, so that its planners can run without the registry's lock.
+using EntriesPtr = std::shared_ptr<const Entries>;
+
+std::optional<Kernel> ask_in_turn(const Entries& entries, const KernelRequest& request) {
+  for (const Entry& entry : entries) {
+    if (!entry.takes(request.inputs)) continue;
+    if (std::optional<Kernel> kernel = entry.planner(request)) return kernel;
+  }
+  return {};
+}
 
 /// One backend's kernels.
 struct Table {
   detail::Backend traits;
-  std::map<std::string, Entries, std::less<>> kernels;
+  std::map<std::string, EntriesPtr, std::less<>> kernels;
   /// For each op that came with the backend, the dtypes at which users have changed it. No dtype stands for all.
   std::map<std::string, std::vector<std::optional<DType>>, std::less<>> built_in_changes;
   bool is_started = false;
@@ -36,7 +46,7 @@ struct Table {
   }
   void run_hooks(std::function<void()> KernelHooks::*hook) const {
     for (const auto& [op, entries] : kernels) {
-      for (const Entry& entry : entries) {
+      for (const Entry& entry : *entries) {
         if (entry.hooks.*hook) (entry.hooks.*hook)();
       }
     }
@@ -51,10 +61,11 @@ struct Table {
   bool remove(const std::string& op, std::optional<DType> dtype) {
     if (const auto changes = built_in_changes.find(op); changes != built_in_changes.end())
       changes->second.push_back(dtype);
+    const auto old = kernels.extract(op);
+    if (old.empty()) return false;
     Entries kept, removed;
-    for (Entry& entry : kernels[op]) (!dtype || entry.dtype == dtype ? removed : kept).push_back(std::move(entry));
-    kernels.erase(op);
-    if (!kept.empty()) kernels[op] = std::move(kept);
+    for (const Entry& entry : *old.mapped()) (!dtype || entry.dtype == dtype ? removed : kept).push_back(entry);
+    if (!kept.empty()) kernels[op] = std::make_shared<Entries>(std::move(kept));
     for (const Entry& entry : removed) {
       if (is_started && entry.hooks.dispose) entry.hooks.dispose();
     }
@@ -86,11 +97,11 @@ class Backends {
     const auto found = all().find(backend);
     return found == all().end() ? nullptr : &found->second;
   }
-  const Entries* find(const std::string& backend, std::string_view op) const {
+  EntriesPtr find(const std::string& backend, std::string_view op) const {
     const Table* found = find(backend);
     if (found == nullptr) return nullptr;
     const auto kernel = found->kernels.find(op);
-    return kernel == found->kernels.end() ? nullptr : &kernel->second;
+    return kernel == found->kernels.end() ? nullptr : kernel->second;
   }
 
  private:
@@ -112,6 +123,12 @@ class Backends {
   std::lock_guard<std::recursive_mutex> lock_;
 };
 
+std::optional<Kernel> plan_with(const std::string& backend, const KernelRequest& request) {
+  Backends().all().at(backend).start();
+  const EntriesPtr entries = Backends().find(backend, request.op.name());
+  return entries != nullptr ? ask_in_turn(*entries, request) : std::nullopt;
+}
+
 void require_backend_name(const std::string& name) {
   require(!name.empty() && name != "auto", "a backend cannot be named '{}'.", name);
 }
@@ -131,8 +148,10 @@ void KernelTable::add(const std::string& op, std::optional<DType> dtype, KernelP
   ++version;
   if (table.remove(op, dtype)) warn(format_text("the kernel for '{}' on '{}' is replaced.", op, backend_));
   if (table.is_started && hooks.set_up) hooks.set_up();
-  Entries& entries = table.kernels[op];
-  entries.insert(entries.begin(), {std::move(planner), std::move(hooks), dtype});
+  Entries entries = {{std::move(planner), std::move(hooks), dtype}};
+  if (const EntriesPtr others = backends.find(backend_, op))
+    entries.insert(entries.end(), others->begin(), others->end());
+  table.kernels[op] = std::make_shared<Entries>(std::move(entries));
 }
 
 void KernelTable::remove(const std::string& op) {
@@ -163,16 +182,9 @@ void KernelTable::shut_down() {
 }
 
 KernelPlanner KernelTable::find(std::string_view op) const {
-  const Backends backends;
-  const Entries* found = backends.find(backend_, op);
-  if (found == nullptr) return nullptr;
-  return [entries = *found](const KernelRequest& request) -> std::optional<Kernel> {
-    for (const Entry& entry : entries) {
-      if (!entry.takes(request.inputs)) continue;
-      if (std::optional<Kernel> kernel = entry.planner(request)) return kernel;
-    }
-    return {};
-  };
+  const EntriesPtr entries = Backends().find(backend_, op);
+  if (entries == nullptr) return nullptr;
+  return [entries](const KernelRequest& request) { return ask_in_turn(*entries, request); };
 }
 
 std::vector<std::string> KernelTable::ops() const {
@@ -220,16 +232,16 @@ std::optional<Kernel> plan_kernel(const KernelRequest& request) {
     return on_host(own->plan({request.op, request.inputs, request.outputs, known_backend("cpu")}), request,
                    *accelerator);
   }
-  Backends().all().at(request.backend).start();
-  const KernelPlanner planner = KernelTable(request.backend).find(request.op.name());
-  return planner ? planner(request) : std::nullopt;
+  return plan_with(request.backend, request);
 }
 
 FallbackKernel plan_fallback_kernel(const KernelRequest& request) {
   Accelerator* const accelerator = accelerator_of(request.backend);
   for (const char* backend : {"cpu", "reference"}) {
     if (accelerator == nullptr && backend == std::string_view("cpu")) continue;
-    std::optional<Kernel> kernel = plan_kernel({request.op, request.inputs, request.outputs, known_backend(backend)});
+    // Plans inside the kernel stay on the backend that asks, if that works in the host's memory.
+    const std::string& inner = accelerator != nullptr ? known_backend(backend) : request.backend;
+    std::optional<Kernel> kernel = plan_with(backend, {request.op, request.inputs, request.outputs, inner});
     if (!kernel) continue;
     return {accelerator != nullptr ? on_host(std::move(*kernel), request, *accelerator) : std::move(*kernel), backend};
   }

@@ -9,16 +9,6 @@
 namespace lamina::detail {
 namespace {
 
-const KerasOps& keras_ops() {
-  static const KerasOps table = [] {
-    KerasOps all;
-    add_math_ops(all);
-    add_arranging_ops(all);
-    return all;
-  }();
-  return table;
-}
-
 std::string family_of(const KerasOp& op) { return format_text("src.ops.{}", op.module); }
 
 struct KerasOpBody : LayerBase {
@@ -90,6 +80,16 @@ std::string op_argument_description(const std::string& op, const std::string& ar
 }
 
 }  // namespace
+
+const KerasOps& keras_ops() {
+  static const KerasOps table = [] {
+    KerasOps all;
+    add_math_ops(all);
+    add_arranging_ops(all);
+    return all;
+  }();
+  return table;
+}
 
 int OpCall::integer(const char* name) const { return read_as<int>(at(name)); }
 Ints OpCall::integers(const char* name) const { return at(name).is_null() ? Ints() : read_as<Ints>(at(name)); }

@@ -1,6 +1,8 @@
 // lamina's own ops, applied between the layers of a C++ model, as Keras's. One becomes exactly one, since Keras orders
 // a model's layers by how many nodes lie between them and the outputs.
 
+#include <lamina/graph/internal/ops.h>
+
 #include <algorithm>
 
 #include "core/inspect.h"
@@ -51,12 +53,13 @@ Config keras_op_for(const SymbolicGraphNode& node) {
   const Spec& output = node.outputs.at(0);
   if (output.dtype == DType::boolean && (name == "minimum" || name == "maximum"))
     return keras_op_config(name == "minimum" ? "LogicalAnd" : "LogicalOr");
-  for (const char* plain :
-       {"Abs",       "Add",      "Cos",     "Divide",       "Equal",    "Exp",     "Floor",   "Less",
-        "LessEqual", "Log",      "Log1p",   "Power",        "Relu",     "Maximum", "Minimum", "Multiply",
-        "Negative",  "Rsqrt",    "Sigmoid", "Sign",         "Softplus", "Sin",     "Sqrt",    "Softmax",
-        "Tanh",      "Subtract", "Where",   "StopGradient", "Erf",      "Expm1"}) {
-    if (name == snake_case(plain)) return keras_op_config(plain);
+  // Keras would do the arithmetic after this cast in 8 bits, where lamina widens them.
+  if (name == "cast" && size_of(output.dtype) == 1 && output.dtype != DType::boolean) return {};
+  if ((prim::elementwise_facts(*node.op) != nullptr && name != "cast") || name == "softmax" ||
+      name == "stop_gradient") {
+    for (const auto& entry : keras_ops()) {
+      if (name == snake_case(entry.first)) return keras_op_config(entry.first);
+    }
   }
   if (name == "sum" || name == "max") {
     const bool keepdims = output.rank() == node.inputs.at(0).rank();

@@ -36,6 +36,8 @@ struct KerasOp {
 /// By Keras's class name.
 using KerasOps = std::map<std::string, KerasOp>;
 
+const KerasOps& keras_ops();
+
 void add_math_ops(KerasOps& table);
 void add_arranging_ops(KerasOps& table);
 

@@ -3,6 +3,7 @@
 #include <lamina/graph/container.h>
 #include <lamina/graph/device.h>
 #include <lamina/graph/internal/functions.h>
+#include <lamina/graph/internal/ir.h>
 
 #include <unordered_map>
 #include <unordered_set>
@@ -69,8 +70,8 @@ RoundPlan::RoundPlan(const Model& model, const ConcreteFunction& step, const Cli
     }
   }
   for (const Variable& variable : written) {
-    const Role role = variable.role();
-    if (role == Role::rng || role == Role::carried_state || role == Role::optimizer_slot) continue;
+    // As on ranks, state that is a source of its own stays where it is.
+    if (sources_of(variable).any() || variable.role() == Role::optimizer_slot) continue;
     const Aggregation aggregation = metrics.contains(variable.identity()) ? Aggregation::sum : variable.aggregation();
     if (aggregation == Aggregation::mean) averaged.push_back(variable);
     if (aggregation == Aggregation::sum) summed.push_back(variable);

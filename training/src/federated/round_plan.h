@@ -48,7 +48,7 @@ inline constexpr auto client_function_name = "train";
 
 /// Whole numbers are averaged as float64, which is also the type of all sums.
 inline DType averaged_dtype(const Variable& variable) {
-  return is_floating(variable.dtype()) ? variable.dtype() : DType::float64;
+  return is_floating(variable.dtype()) ? arithmetic_type(variable.dtype()) : DType::float64;
 }
 
 }  // namespace lamina::detail

@@ -104,6 +104,9 @@ std::vector<Target> targets_of(const Model& model, const Specs& x, const NamedDa
   std::vector<Target> targets;
   for (size_t i = 0; i < y.size(); ++i) {
     const Spec& prediction = trial.prediction(i);
+    require(arithmetic_type(prediction.dtype) == prediction.dtype,
+            "the output '{}' is {}, a storage type, which would round its targets. Cast it to {}.", outputs[i].name,
+            prediction.dtype, arithmetic_type(prediction.dtype));
     const std::optional<Loss>& loss = outputs[i].loss;
     const bool has_labels = loss && loss->traits().class_axis;
     Target& target = targets.emplace_back(Target{outputs[i].name, has_labels ? DType::int32 : prediction.dtype});

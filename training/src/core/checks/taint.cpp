@@ -13,8 +13,9 @@ namespace {
 bool holds_nan(const Tensor& values) {
   if (!is_floating(values.dtype())) return false;
   const auto is_nan = [](auto value) { return std::isnan(value); };
-  return values.dtype() == DType::float32 ? std::ranges::any_of(values.values<float>(), is_nan)
-                                          : std::ranges::any_of(values.values<double>(), is_nan);
+  const Tensor wide = widened(values);
+  return wide.dtype() == DType::float32 ? std::ranges::any_of(wide.values<float>(), is_nan)
+                                        : std::ranges::any_of(wide.values<double>(), is_nan);
 }
 
 /// In a Predictor's graph the weights are constants, so only these ops show where they come in.

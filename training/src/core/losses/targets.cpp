@@ -26,7 +26,7 @@ void match_ranks(Tensor& shorter, Tensor& longer) {
 }  // namespace
 
 std::pair<Tensor, Tensor> aligned(const Tensor& y_true, const Tensor& y_pred) {
-  Tensor targets = ops::cast(y_true, y_pred.dtype()), predictions = y_pred;
+  Tensor targets = ops::cast(y_true, arithmetic_type(y_pred.dtype())), predictions = y_pred;
   if (lacks_last_axis(targets, predictions)) match_ranks(targets, predictions);
   if (lacks_last_axis(predictions, targets)) match_ranks(predictions, targets);
   require(compatible(targets.shape(), predictions.shape()), "the targets have shape {}, but the output has {}.",

@@ -87,6 +87,11 @@ const OptimizerState::WeightState* OptimizerState::find(const Variable& weight) 
 
 const OptimizerState::WeightState& OptimizerState::of(const Variable& weight) {
   if (const WeightState* known = find(weight)) return *known;
+  require(
+      arithmetic_type(weight.dtype()) == weight.dtype(),
+      "the weight '{}' is {}, a storage type, in which an optimizer's small steps would be lost. Make it {}, or not "
+      "trainable.",
+      weight.name(), weight.dtype(), arithmetic_type(weight.dtype()));
   const EagerScope outside_traces;
   const ContainerScope container(weight.container());
   const auto variable = [&](const Tensor& value, const std::string& name) {

@@ -37,7 +37,11 @@ bool is_struct_of(const Type& type, size_t count) {
 bool is_number(DType dtype) { return dtype != DType::boolean; }
 
 bool has_only(const Type& type, bool (*wanted)(DType)) {
-  if (type.kind() == Type::Kind::tensor) return wanted(type.spec().dtype);
+  if (type.kind() == Type::Kind::tensor) {
+    const DType dtype = type.spec().dtype;
+    // A sum would not fit a storage type.
+    return wanted(dtype) && arithmetic_type(dtype) == dtype;
+  }
   return type.kind() == Type::Kind::structure && std::all_of(type.items().begin(), type.items().end(),
                                                              [&](const Type& item) { return has_only(item, wanted); });
 }
