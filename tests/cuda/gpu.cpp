@@ -38,7 +38,7 @@ bool lacks_double() {
 
 size_t share(size_t on_gpu, size_t on_double, size_t sanitized) {
   if (has_real_gpu()) return on_gpu;
-  return is_sanitized() ? sanitized : on_double;
+  return test::is_sanitized() ? sanitized : on_double;
 }
 
 std::string program_path() { return own_folder().parent_path() / "lamina"; }

@@ -5,9 +5,9 @@
 
 #include <deque>
 
-#include "autodiff/sparse.h"
 #include "base/lists.h"
 #include "ir/graph.h"
+#include "ops/sparse_gradients.h"
 #include "ops/undefined.h"
 
 namespace lamina::detail {

@@ -1,12 +1,12 @@
 #include <lamina/graph/function.h>
 
 #include "autodiff/gradient_registry.h"
-#include "autodiff/sparse.h"
 #include "base/cancellation.h"
 #include "functions/bodies/call.h"
 #include "functions/call_target.h"
 #include "ir/context.h"
 #include "ir/variable_state.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina::detail {
 namespace {

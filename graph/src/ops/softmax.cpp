@@ -3,6 +3,7 @@
 #include "ops/checks.h"
 #include "ops/composites.h"
 #include "ops/promote.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina {
 namespace prim {

@@ -73,7 +73,7 @@ std::string op_argument_description(const std::string& op, const std::string& ar
       {"Stack.axis", "The place of the new axis that the inputs are stacked along."},
       {"Tile.repeats", "How many copies of the whole input are made along each axis."},
   };
-  for (const std::string& key : {op + "." + argument, argument}) {
+  for (const std::string& key : {format_text("{}.{}", op, argument), argument}) {
     if (const auto found = descriptions.find(key); found != descriptions.end()) return found->second;
   }
   return {};

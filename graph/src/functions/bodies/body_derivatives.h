@@ -3,8 +3,8 @@
 // The bodies that are made from a body in order to differentiate it. Each is made at its first need, and kept. They
 // work on the values of the body's graph, and repeat none of its effects.
 
-#include "autodiff/sparse.h"
 #include "functions/bodies/body.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina::detail {
 

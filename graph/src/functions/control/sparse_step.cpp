@@ -5,10 +5,10 @@
 
 #include <lamina/graph/device.h>
 
-#include "autodiff/sparse.h"
 #include "compiler/accelerator.h"
 #include "ops/arrange.h"
 #include "ops/optimizer_steps.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina {
 namespace detail {

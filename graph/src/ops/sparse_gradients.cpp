@@ -1,4 +1,4 @@
-#include "autodiff/sparse.h"
+#include "ops/sparse_gradients.h"
 
 #include <algorithm>
 
