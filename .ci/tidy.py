@@ -1,7 +1,7 @@
 """Runs clang-tidy on sources, several at a time: tidy.py BUILD JOBS FILE...
 
-clang-tidy spends some 10 s of each run in the standard library's headers, and far less in the source. So sources
-with the same flags are included into one translation unit, as far as their private names do not clash.
+clang-tidy spends some 10 s of each run in the standard library's headers, and far less in the source. So each batch
+of a library is one translation unit, and other sources with the same flags are joined unless their names clash.
 """
 
 import json
@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-# Larger units save little more, and leave cores idle at the end.
-MOST_SOURCES = 16
+# In larger units, names clash too often.
+MOST_SOURCES = 20
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,14 @@ class Unit:
     build: Path
     flags: tuple[str, ...]
     sources: list[Path]
+    # The build compiles these sources as one, so their names cannot clash.
+    is_batch: bool
 
     def tidy(self, *options: str) -> subprocess.CompletedProcess[str]:
         # Under the build folder, where clang-tidy finds the project's settings.
         with tempfile.NamedTemporaryFile("w", dir=self.build, prefix="tidy-", suffix=".cpp") as joined:
-            joined.writelines(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in self.sources)
+            for index, path in enumerate(self.sources):
+                joined.write(f'#define main main_{index}  // NOLINT\n#include "{path}"  // NOLINT\n#undef main\n')
             joined.flush()
             main_file = joined.name if len(self.sources) > 1 else str(self.sources[0])
             command = ["clang-tidy", "--quiet", *options, main_file, "--", *self.flags, "-Wno-unknown-warning-option"]
@@ -36,7 +39,7 @@ class Unit:
 
     def parts(self) -> list["Unit"]:
         """Units that compile, or else have one source."""
-        if len(self.sources) == 1:
+        if self.is_batch or len(self.sources) == 1:
             return [self]
         # Parsing alone is quick, but clang-tidy wants a check to run.
         parsed = self.tidy("--checks=-*,misc-static-assert", "--extra-arg=-ferror-limit=0")
@@ -50,35 +53,42 @@ class Unit:
         return replace(self, sources=rest).parts() + replace(self, sources=apart).parts()
 
 
-def compile_flags(build: Path) -> dict[Path, tuple[str, ...]]:
-    flags = {}
+def whole_units(build: Path) -> list[Unit]:
+    """One for each file that the build compiles."""
+    units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         # Meson writes the compiler, then the flags, and from -MD on the names of this one source's files.
         first = next(i for i, word in enumerate(words) if word.startswith("-"))
-        # clang cannot read the header that g++ has precompiled, and has none of its parameters.
-        only_for_gcc = r"-fpch-preprocess|-include \S+|--param=\S+"
-        kept = shlex.split(re.sub(only_for_gcc, "", shlex.join(words[first : words.index("-MD")])))
+        # Some flags are only for g++, and others would keep sources apart for no reason.
+        dropped = r"-fpch-preprocess|-include \S+|--param=\S+|-I\S+\.p\b|-O\w|-fPIC"
+        flags = shlex.split(re.sub(dropped, "", shlex.join(words[first : words.index("-MD")])))
         file = build / entry["file"]
-        batch = re.findall(r"^#include<(.*)>$", file.read_text(), re.M) if "-unity" in file.name else [file]
-        flags.update({Path(source).resolve(): tuple(kept) for source in batch})
-    return flags
+        is_batch = "-unity" in file.name
+        sources = re.findall(r"^#include<(.*)>$", file.read_text(), re.M) if is_batch else [file]
+        units.append(Unit(build, tuple(flags), [Path(source).resolve() for source in sources], is_batch))
+    return units
 
 
 def units_of(build: Path, sources: list[Path]) -> list[Unit]:
-    flags = compile_flags(build)
-    groups = defaultdict(list)
-    for path in sorted(sources):
-        if path not in flags:
-            sys.exit(f"{path} is in no meson.build, so it cannot be checked.")
+    units, left = [], set(sources)
+    groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for whole in whole_units(build):
+        unit = replace(whole, sources=[path for path in whole.sources if path in left])
+        left -= set(unit.sources)
+        if not unit.sources:
+            continue
         # A macro could change what the other sources mean, as Highway's and Catch2's do.
-        alone = re.search(r"^#\s*define", path.read_text(), re.M)
-        groups[flags[path], path if alone else None].append(path)
-    units = []
-    for (shared_flags, _), paths in groups.items():
+        if unit.is_batch or re.search(r"^#\s*define", unit.sources[0].read_text(), re.M):
+            units.append(unit)
+        else:
+            groups[unit.flags] += unit.sources
+    if left:
+        sys.exit(f"{min(left)} is in no meson.build, so it cannot be checked.")
+    for flags, paths in groups.items():
         count = -(-len(paths) // MOST_SOURCES)
         for i in range(count):
-            units.append(Unit(build, shared_flags, paths[len(paths) * i // count : len(paths) * (i + 1) // count]))
+            units.append(Unit(build, flags, paths[len(paths) * i // count : len(paths) * (i + 1) // count], False))
     return sorted(units, key=lambda unit: -len(unit.sources))
 
 

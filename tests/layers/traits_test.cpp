@@ -73,6 +73,7 @@ struct LengthsBody : LastInputBody, detail::TextReader {
   int32_t padding_number() const override { return 0; }
   Tensor ids(const std::vector<std::string>& texts) const override {
     std::vector<int32_t> lengths;
+    lengths.reserve(texts.size());
     for (const std::string& text : texts) lengths.push_back(static_cast<int32_t>(text.size()));
     return tensor(lengths, {texts.size(), 1});
   }

@@ -63,7 +63,7 @@ RegistryCore::Factory RegistryCore::factory(const std::string& name) const {
   return state_->at(name).factory;
 }
 
-void RegistryCore::set_traits(const std::string& name, std::shared_ptr<const void> traits) const {
+void RegistryCore::set_traits(const std::string& name, const std::shared_ptr<const void>& traits) const {
   const std::lock_guard lock(state_->mutex);
   const std::string class_name = state_->at(name).class_name;
   for (auto& [alias, entry] : state_->entries) {

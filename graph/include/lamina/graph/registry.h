@@ -25,7 +25,7 @@ class RegistryCore {
   std::vector<ClassInfo> classes() const;
   /// Refuses an unknown name.
   Factory factory(const std::string& name) const;
-  void set_traits(const std::string& name, std::shared_ptr<const void> traits) const;
+  void set_traits(const std::string& name, const std::shared_ptr<const void>& traits) const;
   /// The class's traits; null for an unknown name, and for a class that was given none.
   std::shared_ptr<const void> traits(const std::string& name) const;
 

@@ -71,6 +71,7 @@ foreach name, sources : cpu_batches
     # A multiply-add is fused only where the code says so, which keeps the bits alike on all paths through a kernel.
     # The other flags let plain loops be vectorized at -O2.
     cpp_args: ['-ffp-contract=off', '-fno-math-errno', '-ftree-vectorize', library_args],
+    cpp_pch: name == 'simd' and get_option('batches') ? 'pch/simd_pch.h' : [],
     pic: true,
     override_options: cpu_options.get(name, hot_options),
   ).extract_all_objects(recursive: false)
