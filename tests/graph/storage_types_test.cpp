@@ -110,7 +110,7 @@ TEST_CASE("a model with a cast to 16 bits names a row with NaN, and is saved; on
     return Model(x, Dense({.units = 1, .kernel_initializer = "ones"})(ops::cast(x, dtype)));
   };
   const Model model = model_with(DType::bfloat16);
-  CHECK_THROWS_WITH(model.predict(tensor({{1}, {NAN}})), Says("NaN"));
+  CHECK_THROWS_WITH(model.predict(tensor({{1}, {NAN}})), Says("row 1 of x holds nan"));
   model.save(folder / "half.keras");
   CHECK(mismatch(Tensor(load_model(folder / "half.keras").predict(tensor({{259}}))), tensor({{260}})) == "");
   CHECK_THROWS_WITH(model_with(DType::uint8).save(folder / "byte.keras"), Says("in a layer"));
