@@ -59,6 +59,8 @@ lamina_program = executable(
   # A plugin may use any part of lamina, also one that the program itself does not.
   link_whole: lamina_libraries,
   export_dynamic: true,
+  # The sanitizers' tables need over a million relocations at each start of a position-independent program.
+  link_args: get_option('b_sanitize').contains('address') ? ['-no-pie'] : [],
   install: true,
   # It only parses arguments, and CLI11 takes long to optimize.
   override_options: ['optimization=0'],
