@@ -90,6 +90,7 @@ io_private_deps = [
   zip_dep,
   zlib_dep,
   dependency('icu-uc', include_type: 'system'),
+  dependency('libdeflate', include_type: 'system'),
   dependency('libjpeg', include_type: 'system'),
   dependency('liblzf', include_type: 'system'),
   dependency('libpng', include_type: 'system'),

@@ -1,13 +1,13 @@
 #include "containers/checksum.h"
 
 #include <lamina/graph/internal/ir.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 namespace lamina::io {
 
 uint32_t checksum(std::string_view bytes, uint32_t before) {
-  // zlib starts afresh when it is given a null pointer.
-  return bytes.empty() ? before : crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  // A run sums all its data before step 1, which zlib does several times slower. A null pointer would start afresh.
+  return bytes.empty() ? before : libdeflate_crc32(before, bytes.data(), bytes.size());
 }
 
 uint32_t checksum(const Tensor& array, uint32_t before) {

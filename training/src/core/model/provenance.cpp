@@ -5,6 +5,8 @@
 #include <lamina/layers/internal/network.h>
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <set>
 
 #include "core/model/model_state.h"
@@ -14,6 +16,18 @@ namespace lamina::detail {
 namespace {
 
 constexpr auto trained_rows_key = "trained_rows";
+
+/// Every run sorts its rows' fingerprints before step 1, and std::sort would delay that step.
+void radix_sort(Fingerprints& rows) {
+  Fingerprints sorted(rows.size());
+  for (int shift = 0; shift < 32; shift += 8) {
+    std::array<size_t, 257> starts{};
+    for (const uint32_t row : rows) ++starts[(row >> shift & 255) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (const uint32_t row : rows) sorted[starts[row >> shift & 255]++] = row;
+    rows.swap(sorted);
+  }
+}
 
 /// The encodings under which the model's first weights were trained. Before it is built, all its layers count.
 std::vector<const Provenance*> input_origins(const Model& model) {
@@ -102,7 +116,7 @@ std::shared_ptr<const Fingerprints> joined(const Fingerprints& one, const Finger
 }
 
 void add_trained_rows(const Model& model, Fingerprints rows) {
-  std::ranges::sort(rows);
+  radix_sort(rows);
   const Provenance& old = provenance_of(model);
   if (std::ranges::includes(*old.trained_rows(), rows)) return;
   set_provenance(model, std::make_shared<Provenance>(old.attachments(), joined(*old.trained_rows(), rows)));
