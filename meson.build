@@ -50,20 +50,25 @@ if meson.is_subproject()
   subdir_done()
 endif
 
+program_objects = static_library(
+  'program',
+  ['tools/low_memory.cpp', 'tools/main.cpp', 'tools/streams.cpp', 'tools/version.cpp'],
+  dependencies: [lamina_plugin_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
+  cpp_args: ['-DLAMINA_VERSION="@0@"'.format(meson.project_version()), library_args],
+  # It only parses arguments, and CLI11 takes long to optimize.
+  override_options: ['optimization=0'],
+)
 # Declared here, so that it is build/lamina.
 lamina_program = executable(
   'lamina',
-  ['tools/low_memory.cpp', 'tools/main.cpp', 'tools/streams.cpp', 'tools/version.cpp'],
-  dependencies: [lamina_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
-  cpp_args: ['-DLAMINA_VERSION="@0@"'.format(meson.project_version()), library_args],
-  # A plugin may use any part of lamina, also one that the program itself does not.
-  link_whole: lamina_libraries,
+  # A plugin may use any part of lamina, also one that the program itself does not. The linker keeps the first copy of
+  # each inline function, so the unoptimized objects come last.
+  link_whole: lamina_libraries + program_objects,
+  link_language: 'cpp',
   export_dynamic: true,
   # The sanitizers' tables need over a million relocations at each start of a position-independent program.
   link_args: get_option('b_sanitize').contains('address') ? ['-no-pie'] : [],
   install: true,
-  # It only parses arguments, and CLI11 takes long to optimize.
-  override_options: ['optimization=0'],
 )
 
 package_targets = []

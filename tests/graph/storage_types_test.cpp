@@ -26,6 +26,19 @@ struct ElementBytes {
   static Tensors decompose(const Tensors& inputs) { return {tensor(static_cast<double>(size_of(inputs[0].dtype())))}; }
 };
 
+struct StoredTableOptions {
+  LAMINA_LAYER_OPTIONS((DType, stored, DType::int8))
+};
+struct StoredTableBody : LayerBody<StoredTableOptions> {
+  static constexpr auto class_name = "StoredTable";
+  Variable table;
+
+  void build(const Shape& /*input*/) override {
+    table = add_weight({.shape = {2}, .initializer = "ones", .dtype = options.stored, .trainable = false});
+  }
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return x * table; }
+};
+
 TEST_CASE("a cast to a storage type saturates, truncates or rounds to even", "[dtypes]") {
   const DeviceScope device(GENERATE(from_range(devices)));
   const Tensor x = tensor({-300, -1.9, 1.9, 127, 200, 300, NAN});
@@ -114,6 +127,28 @@ TEST_CASE("a model with a cast to 16 bits names a row with NaN, and is saved; on
   model.save(folder / "half.keras");
   CHECK(mismatch(Tensor(load_model(folder / "half.keras").predict(tensor({{259}}))), tensor({{260}})) == "");
   CHECK_THROWS_WITH(model_with(DType::uint8).save(folder / "byte.keras"), Says("in a layer"));
+}
+
+TEST_CASE("a run with a frozen weight and labels of a storage type is saved, loaded and resumed", "[dtypes]") {
+  register_layer<LayerOf<StoredTableBody>>();
+  const Scratch folder;
+  const DType dtype = GENERATE(from_range(storage_types));
+  const Tensor x = tensor({{1, 0}, {0, 1}}), y = tensor({0, 1}, dtype);
+  const auto trained = [&](int epochs, const char* run, bool resume) {
+    set_random_seed(1);
+    Sequential model({Input({.shape = {2}}), LayerOf<StoredTableBody>({.stored = dtype, .name = "table"}),
+                      Dense({.units = 2, .activation = "softmax", .name = "head"})},
+                     {.name = "model"});
+    model.compile({.optimizer = "sgd", .loss = "sparse_categorical_crossentropy"});
+    model.fit(x, y, {.epochs = epochs, .verbose = false, .output = folder / run, .resume = resume});
+    return Tensor(model.predict(x));
+  };
+  trained(1, "cut", false);
+  const Tensor whole = trained(2, "whole", false);
+  CHECK(mismatch(trained(2, "cut", true), whole) == "");
+  const Model loaded = load_model(folder / "cut/model.keras");
+  CHECK(mismatch(loaded.weights().at(0).read(), tensor({1, 1}, dtype)) == "");
+  CHECK(mismatch(Tensor(loaded.predict(x)), whole) == "");
 }
 
 TEST_CASE("a federated sum of a storage type is refused by its type", "[dtypes]") {

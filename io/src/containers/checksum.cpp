@@ -11,7 +11,9 @@ uint32_t checksum(std::string_view bytes, uint32_t before) {
 }
 
 uint32_t checksum(const Tensor& array, uint32_t before) {
-  return checksum(std::string_view(detail::elements_of<char>(array), array.spec().bytes()), before);
+  // Files hold a storage type's values widened.
+  const Tensor stored = detail::widened(array);
+  return checksum(std::string_view(detail::elements_of<char>(stored), stored.spec().bytes()), before);
 }
 
 }  // namespace lamina::io

@@ -19,8 +19,9 @@ Spec of_any_batch(Spec spec) {
 void require_whole_numbers(const NamedArray& array, double low, double high, const std::string& complaint,
                            std::optional<int> also_allowed = {}) {
   const int64_t count = array.values.shape().elements();
-  with_element_type(array.values.dtype(), [&]<class Element>(Element) {
-    const std::span<const Element> values = array.values.values<Element>();
+  const Tensor numbers = widened(array.values);
+  with_element_type(numbers.dtype(), [&]<class Element>(Element) {
+    const std::span<const Element> values = numbers.values<Element>();
     for (int64_t i = 0; i < count; ++i) {
       const auto value = static_cast<double>(values[i]);
       if ((value >= low && value <= high && value == std::trunc(value)) || value == also_allowed) continue;

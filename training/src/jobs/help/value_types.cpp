@@ -52,7 +52,7 @@ std::map<std::type_index, KnownType> known_types() {
       {typeid(GivenList<std::string>), given_list("list of texts", "string")},
       {typeid(GivenList<int64_t>), given_list("list of integers", "integer")},
       {typeid(GivenList<double>), given_list("list of numbers", "number")},
-      {typeid(DType), {type("dtype", "[{enum: [" + dtypes + "]}]"), false, true}},
+      {typeid(DType), {type("dtype", "[{enum: [" + dtypes + ", uint8, int8, float16, bfloat16]}]"), false, true}},
       {typeid(DTypePolicy),
        {type("dtype, mixed_float16 or mixed_bfloat16", "[{enum: [" + dtypes + ", mixed_float16, mixed_bfloat16]}]"),
         false, true}},
