@@ -2,12 +2,13 @@
 python = find_program('/usr/bin/python3', 'python3')
 check = [files('check.py'), meson.project_build_root() / 'lamina']
 
-foreach device : ['cpu', 'reference']
+# Under the sanitizers the cpu takes all cases, and the C++ tests take each of the reference backend's kernels.
+foreach device, choice : {'cpu': [], 'reference': get_option('b_sanitize') == 'none' ? [] : ['--spread', '4']}
   foreach group : ['core', 'layers', 'legacy', 'sequence', 'training', 'updates']
     test(
       '@0@ on @1@'.format(group, device),
       python,
-      args: check + ['--group', group, '--device', device],
+      args: check + ['--group', group, '--device', device] + choice,
       env: {'LAMINA_VERIFY_GRAPHS': '1'},
       suite: 'conformance',
       timeout: 900,
