@@ -1,3 +1,4 @@
+#include <lamina/graph/device.h>
 #include <lamina/io/pictures.h>
 #include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
@@ -55,7 +56,10 @@ TEST_CASE("threads encode requests as the training table was, and outlive bad on
   const Sequential model(
       {Input({.shape = {3}, .dtype = DType::float64}), Dense({.units = 1, .kernel_initializer = "ones"})});
   model.compile({.optimizer = SGD(), .loss = "mse"});
+  // ThreadSanitizer does not see oneTBB join its workers, so the table is learned without them.
+  set_thread_count(1);
   TrainingSource({.csv = folder.write("t.csv", "size,town,y\n1,a,0\n9,b,0\n"), .target = "y"}).prepare(model);
+  set_thread_count(0);
   CHECK(mismatch(encode_inputs(model, "Town;Size\r\nb;7,0\r\n")[0], ops::cast(tensor({{0.5, 0, 1}}), DType::float64)) ==
         "");
 
