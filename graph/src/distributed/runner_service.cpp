@@ -3,6 +3,7 @@
 #include "distributed/remote_runner.h"
 #include "functions/bodies/call.h"
 #include "functions/stored_values.h"
+#include "ir/codec.h"
 #include "ir/variable_state.h"
 
 namespace lamina::detail {
