@@ -1,5 +1,6 @@
 #include "core/checks/data_check.h"
 
+#include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/ir.h>
 
 #include <cmath>
@@ -105,7 +106,7 @@ std::vector<Target> targets_of(const Model& model, const Specs& x, const NamedDa
   std::vector<Target> targets;
   for (size_t i = 0; i < y.size(); ++i) {
     const Spec& prediction = trial.prediction(i);
-    require(arithmetic_type(prediction.dtype) == prediction.dtype,
+    require(!is_storage_type(prediction.dtype),
             "the output '{}' is {}, a storage type, which would round its targets. Cast it to {}.", outputs[i].name,
             prediction.dtype, arithmetic_type(prediction.dtype));
     const std::optional<Loss>& loss = outputs[i].loss;

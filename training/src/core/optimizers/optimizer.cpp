@@ -1,6 +1,7 @@
 // An optimizer's settings and variables. step.cpp has what it does with them.
 
 #include <lamina/graph/container.h>
+#include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/ir.h>
 
 #include <algorithm>
@@ -88,7 +89,7 @@ const OptimizerState::WeightState* OptimizerState::find(const Variable& weight) 
 const OptimizerState::WeightState& OptimizerState::of(const Variable& weight) {
   if (const WeightState* known = find(weight)) return *known;
   require(
-      arithmetic_type(weight.dtype()) == weight.dtype(),
+      !is_storage_type(weight.dtype()),
       "the weight '{}' is {}, a storage type, in which an optimizer's small steps would be lost. Make it {}, or not "
       "trainable.",
       weight.name(), weight.dtype(), arithmetic_type(weight.dtype()));

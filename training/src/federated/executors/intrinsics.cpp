@@ -2,6 +2,8 @@
 
 #include "federated/executors/intrinsics.h"
 
+#include <lamina/graph/internal/base.h>
+
 #include <array>
 
 #include "federated/executors/nodes.h"
@@ -40,7 +42,7 @@ bool has_only(const Type& type, bool (*wanted)(DType)) {
   if (type.kind() == Type::Kind::tensor) {
     const DType dtype = type.spec().dtype;
     // A sum would not fit a storage type.
-    return wanted(dtype) && arithmetic_type(dtype) == dtype;
+    return wanted(dtype) && !detail::is_storage_type(dtype);
   }
   return type.kind() == Type::Kind::structure && std::all_of(type.items().begin(), type.items().end(),
                                                              [&](const Type& item) { return has_only(item, wanted); });
