@@ -63,6 +63,7 @@ if cuda_dep.found()
       'compiler.cpp',
       'cublas.cpp',
       'cudnn.cpp',
+      'declined.cpp',
       'device.cpp',
       'disk_cache.cpp',
       'element_source.cpp',
