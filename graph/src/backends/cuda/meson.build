@@ -79,6 +79,7 @@ if cuda_dep.found()
       'picture.cpp',
       'recurrence.cpp',
       'runner.cpp',
+      'scatter.cpp',
       'settings.cpp',
       'source.cpp',
       'window.cpp',
