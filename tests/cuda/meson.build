@@ -14,6 +14,7 @@ if has_cuda_tests
     'ops_test.cpp',
     'program_test.cpp',
     'ranks_test.cpp',
+    'scatter_test.cpp',
   )
 endif
 test_sources += cuda_test_sources

@@ -18,6 +18,7 @@
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/round_to.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina::cuda_test {
 namespace {
@@ -55,6 +56,8 @@ Cases own_cases() {
   for (const int64_t count : {1, 2049, 9000})
     cases.add(prim::ScatterAdd{{37, 3}},
               {dice.integers({count, 3}, -9, 9, DType::float32), dice.integers({count}, 0, 36)});
+  const Tensor places = dice.integers({2, 50}, 0, 36);
+  cases.add(prim::SetRows{}, {dice.floats({37, 3}), places, ops::gather(dice.floats({37, 3}), places)});
   for (const auto& [shape, axes] : {std::pair(Shape{200003}, Ints{0}),
                                     {Shape{40001, 3}, {0}},
                                     {Shape{3, 40001}, {1}},

@@ -14,9 +14,9 @@
 namespace lamina::detail {
 namespace {
 
-constexpr std::array<std::string_view, 11> ops_without_arithmetic = {
-    "argmax", "barrier", "broadcast_to", "concatenate", "copy",   "equal",
-    "gather", "reshape", "slice",        "transpose",   "unslice"};
+constexpr std::array<std::string_view, 12> ops_without_arithmetic = {
+    "argmax", "barrier", "broadcast_to", "concatenate", "copy",      "equal",
+    "gather", "reshape", "set_rows",     "slice",       "transpose", "unslice"};
 
 double count_of(Dim length) { return static_cast<double>(int64_t{length}); }
 double elements(const Spec& spec) { return count_of(spec.shape.elements()); }

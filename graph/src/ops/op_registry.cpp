@@ -15,6 +15,7 @@
 #include "ops/reduce.h"
 #include "ops/round_to.h"
 #include "ops/softmax.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina {
 namespace {
@@ -34,6 +35,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_recurrence_ops(registry);
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
+  prim::add_sparse_gradient_ops(registry);
   register_ops<prim::Gelu, prim::GeluGrad, prim::RoundTo, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }
 

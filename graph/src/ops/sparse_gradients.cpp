@@ -4,6 +4,7 @@
 
 #include "ir/tensor_state.h"
 #include "ops/arrange.h"
+#include "ops/checks.h"
 
 namespace lamina {
 namespace {
@@ -24,6 +25,17 @@ SparseRows flattened(const Tensor& sparse) {
 std::optional<SparseRows> sparse_rows(const Tensor& gradient) {
   return is_sparse(gradient) ? std::optional(flattened(gradient)) : std::nullopt;
 }
+
+Spec prim::SetRows::infer(const Specs& inputs) {
+  require_count(inputs, 3, name);
+  const Spec& table = inputs[0];
+  require(is_floating(table.dtype) && inputs[2].dtype == table.dtype &&
+              compatible(Gather::infer({table, inputs[1]}).shape, inputs[2].shape),
+          "set_rows needs a table of floats, indices, and a row for each index, got {}.", inputs);
+  return table;
+}
+
+void prim::add_sparse_gradient_ops(Registry<OpPtr>& registry) { register_ops<SetRows>(registry); }
 
 namespace detail {
 

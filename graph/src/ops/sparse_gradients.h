@@ -1,6 +1,21 @@
 #pragma once
 
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/op.h>
+
+namespace lamina::prim {
+
+/// (table, int32 indices, rows) -> the table with these rows at the indices. Equal indices must have equal rows, so a
+/// kernel may write them in any order.
+struct SetRows {
+  static constexpr auto name = "set_rows";
+  static constexpr auto effect = Effect::pure;
+  static Spec infer(const Specs& inputs);
+};
+
+void add_sparse_gradient_ops(Registry<OpPtr>& registry);
+
+}  // namespace lamina::prim
 
 namespace lamina::detail {
 

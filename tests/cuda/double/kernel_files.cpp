@@ -12,4 +12,5 @@
 #include "backends/cuda/kernels/reduce.h"
 #include "backends/cuda/kernels/scatter.h"
 #include "backends/cuda/kernels/softmax.h"
+#include "backends/cuda/kernels/sort.h"
 #include "backends/cuda/kernels/window.h"

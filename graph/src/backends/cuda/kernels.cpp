@@ -2,6 +2,7 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/ops.h"
+#include "backends/cuda/scatter.h"
 #include "backends/cuda/source.h"
 #include "ops/softmax.h"
 

@@ -6,6 +6,7 @@
 #include "backends/cuda/expressions.h"
 #include "backends/cuda/fusion.h"
 #include "backends/cuda/ops.h"
+#include "backends/cuda/scatter.h"
 #include "backends/cuda/source.h"
 #include "base/lists.h"
 #include "compiler/kernel_registry.h"
@@ -100,9 +101,8 @@ void convolve_with_cudnn(GraphEditor& editor, const Node& node) {
 }
 
 constexpr std::array rules = {
-    RewriteRule{"zeros_for_empty_sums", zeros_for_empty_sums},
-    RewriteRule{"concatenate_in_groups", concatenate_in_groups},
-    RewriteRule{"multiply_halves", multiply_halves},
+    RewriteRule{"zeros_for_empty_sums", zeros_for_empty_sums},   RewriteRule{"keep_sums_sparse", keep_sums_sparse},
+    RewriteRule{"concatenate_in_groups", concatenate_in_groups}, RewriteRule{"multiply_halves", multiply_halves},
     RewriteRule{"convolve_with_cudnn", convolve_with_cudnn},
 };
 

@@ -47,6 +47,7 @@ if cuda_dep.found()
     'kernels/matmul.h',
     'kernels/picture.h',
     'kernels/recurrence.h',
+    'kernels/sort.h',
     'kernels/scatter.h',
     'kernels/softmax.h',
     'kernels/window.h',

@@ -69,7 +69,6 @@ constexpr uint32_t alignment_of(int64_t bytes) { return bytes % 16 == 0 ? 16 : s
 
 void add_picture_kernels(KernelTable& table);
 void add_recurrence_kernels(KernelTable& table);
-void add_scatter_kernels(KernelTable& table);
 void add_window_kernels(KernelTable& table);
 
 /// Whether the op is a recurrent pass or its gradient, and whether one kernel should run that. Else it is decomposed.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/reference/reference.h"
+#include "ops/sparse_gradients.h"
 
 namespace lamina::reference {
 namespace {
@@ -113,6 +114,16 @@ Kernel plan_scatter_add(const prim::ScatterAdd& op, const KernelRequest& request
   });
 }
 
+Kernel plan_set_rows(const prim::SetRows& /*op*/, const KernelRequest& request) {
+  return for_float_type(request.inputs[0].dtype, [&]<class T>(T) {
+    return [table = Rows(request.inputs[0].shape, request.inputs[1].shape)](const KernelArgs& args) {
+      std::copy_n(args.in<T>(0), table.rows * table.width, args.out<T>());
+      for (int64_t i = 0; i < table.indices; ++i)
+        std::copy_n(args.in<T>(2) + i * table.width, table.width, args.out<T>() + table.offset(args, i));
+    };
+  });
+}
+
 }  // namespace
 
 void add_arrange_kernels(KernelTable& table) {
@@ -123,6 +134,7 @@ void add_arrange_kernels(KernelTable& table) {
   table.add<prim::Concatenate>(plan_concatenate);
   table.add<prim::Gather>(plan_gather);
   table.add<prim::ScatterAdd>(plan_scatter_add);
+  table.add<prim::SetRows>(plan_set_rows);
 }
 
 }  // namespace lamina::reference

@@ -4,6 +4,7 @@
 #include "functions/control/sparse_step.h"
 
 #include <lamina/graph/device.h>
+#include <lamina/graph/ops.h>
 
 #include "compiler/accelerator.h"
 #include "ops/arrange.h"
@@ -16,6 +17,8 @@ namespace {
 
 // With its weights and slots, a block stays in the second-level cache.
 constexpr size_t most_block_bytes = 32 << 10;
+// A GPU passes over a smaller table in about the time of the launches that would write single rows back.
+constexpr size_t least_skipped_table_bytes = 8 << 20;
 
 Spec with_rows(Spec spec, int64_t count) {
   require(spec.rank() > 0, "sparse_step needs tensors with rows.");
@@ -24,6 +27,21 @@ Spec with_rows(Spec spec, int64_t count) {
 }
 
 int64_t last_block_rows(int64_t row_count, int64_t block_rows) { return (row_count - 1) % block_rows + 1; }
+
+bool touches_little(const SparseRows& sparse, const Spec& table) {
+  const Dim count = sparse.indices.shape()[0];
+  return table.bytes() >= least_skipped_table_bytes &&
+         (!count.known() || 2 * int64_t{count} <= int64_t{table.shape[0]});
+}
+
+/// Steps one row for each index. An index that repeats gives the same row each time, so no shape depends on the values.
+Tensors step_touched_rows(const prim::RowStep& step, const Tensor& gradient, const Tensor& indices, Tensors state) {
+  Tensors rows;
+  for (const Tensor& table : state) rows.push_back(ops::gather(table, indices));
+  rows = step(ops::gather(gradient, indices), rows);
+  for (size_t i = 0; i < state.size(); ++i) state[i] = record(prim::SetRows{}, {state[i], indices, rows.at(i)});
+  return state;
+}
 
 }  // namespace
 
@@ -62,8 +80,12 @@ Tensors prim::step_by_rows(const RowStep& step, const Tensor& gradient, const Te
   using namespace detail;
   const std::optional<SparseRows> sparse = sparse_rows(gradient);
   if (!sparse || !gradient.shape().known() || gradient.shape().elements() == 0) return step(gradient, state);
-  // An accelerator is better served by one dense pass than by many small ones.
-  if (accelerator_of(current_device()) != nullptr) return step(gradient, state);
+  // An accelerator is better served by one pass than by many small ones. Its lowering keeps the gradient sparse in it.
+  if (accelerator_of(current_device()) != nullptr) {
+    return skips_untouched && touches_little(*sparse, gradient.spec())
+               ? step_touched_rows(step, gradient, sparse->indices, state)
+               : step(gradient, state);
+  }
 
   const int64_t row_count = gradient.shape()[0];
   const auto fitting = static_cast<int64_t>(most_block_bytes * row_count / gradient.spec().bytes());
