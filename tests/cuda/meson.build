@@ -7,6 +7,7 @@ if has_cuda_tests
   static_library('cuda_absent_test', cuda_test_sources, dependencies: catch2_dep, build_by_default: false)
   subdir('double')
   cuda_test_sources = files(
+    'attention_test.cpp',
     'functions_test.cpp',
     'fusion_test.cpp',
     'gpu.cpp',

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ir/context.h"
 #include "ops/checks.h"
 #include "ops/matmul.h"
 #include "ops/promote.h"
@@ -36,9 +37,8 @@ Tensor seen_keys(const Shape& scores, const AttentionOptions& options) {
   Tensors masks = options.masks;
   for (const Tensor& mask : masks) require_mask_for(mask.shape(), scores);
   if (options.is_causal || options.window > 0) {
-    const Tensor distance = ops::expand_dims(ops::arange(scores.end()[-2]), -1) - ops::arange(scores.back());
-    if (options.is_causal) masks.push_back(distance >= 0);
-    if (options.window > 0) masks.push_back(ops::abs(distance) < static_cast<double>(options.window));
+    const prim::DotProductAttention op{.is_causal = options.is_causal, .window = options.window};
+    masks.push_back(op.band(ops::arange(scores.end()[-2]), scores.back()));
   }
   Tensor seen;
   for (const Tensor& mask : masks) seen = seen.defined() ? ops::logical_and(seen, mask) : mask;
@@ -73,6 +73,13 @@ Tensor product(const Tensor& a, const Tensor& b, const prim::MatMul& transposes 
   return record(transposes, {a, b});
 }
 
+/// The product in the 16-bit `format`, if it is one.
+Tensor product_in(DType format, const Tensor& a, const Tensor& b, const prim::MatMul& transposes = {}) {
+  if (!detail::is_storage_type(format)) return product(a, b, transposes);
+  const auto rounded = [&](const Tensor& x) { return ops::cast(ops::cast(x, format), DType::float32); };
+  return rounded(product(rounded(a), rounded(b), transposes));
+}
+
 }  // namespace
 
 namespace prim {
@@ -103,9 +110,18 @@ Tensors DotProductAttention::vjp(const Backward& backward) const {
   return record(DotProductAttentionGrad{*this}, inputs);
 }
 
-Tensors DotProductAttention::decompose(const Tensors& inputs) const {
+Tensors DotProductAttention::decompose(const Tensors& inputs, DType products) const {
   const AttentionOptions options = options_of(*this, {inputs.begin() + 3, inputs.end()});
-  return {detail::weigh_values(detail::attention_weights(inputs[0], inputs[1], options), inputs[2])};
+  const Tensor weights = detail::attention_weights(inputs[0], inputs[1], options);
+  return {swap_positions_and_heads(product_in(products, weights, by_head(inputs[2], weights.shape()[1])))};
+}
+
+Tensor DotProductAttention::band(const Tensor& positions, Dim keys) const {
+  if (!is_causal && window == 0) return {};
+  const Tensor distance = ops::expand_dims(positions, -1) - ops::arange(keys);
+  if (window == 0) return distance >= 0;
+  const Tensor is_near = ops::abs(distance) < static_cast<double>(window);
+  return is_causal ? ops::logical_and(distance >= 0, is_near) : is_near;
 }
 
 Specs DotProductAttentionGrad::infer(const Specs& inputs) {
@@ -116,7 +132,7 @@ Specs DotProductAttentionGrad::infer(const Specs& inputs) {
   return {inputs[0], inputs[1], inputs[2]};
 }
 
-Tensors DotProductAttentionGrad::decompose(const Tensors& inputs) const {
+Tensors DotProductAttentionGrad::decompose(const Tensors& inputs, DType products) const {
   const Tensor &query = inputs[0], &key = inputs[1], &value = inputs[2];
   const AttentionOptions options = options_of(attention, {inputs.begin() + 3, inputs.end() - 1});
   const Dim heads = query.shape()[2];
@@ -124,9 +140,9 @@ Tensors DotProductAttentionGrad::decompose(const Tensors& inputs) const {
   const Tensor terms = weights * product(doutput, by_head(value, heads), {.transpose_b = true});
   const Tensor of_all = (terms - weights * ops::sum(terms, {.axis = -1, .keepdims = true})) * attention.scale;
   const Tensor dscores = where_seen(seen_keys(weights.shape(), options), of_all, 0);
-  return {swap_positions_and_heads(product(dscores, by_head(key, heads))),
-          summed_by_head(product(dscores, by_head(query, heads), {.transpose_a = true}), key.shape()),
-          summed_by_head(product(weights, doutput, {.transpose_a = true}), value.shape())};
+  return {swap_positions_and_heads(product_in(products, dscores, by_head(key, heads))),
+          summed_by_head(product_in(products, dscores, by_head(query, heads), {.transpose_a = true}), key.shape()),
+          summed_by_head(product_in(products, weights, doutput, {.transpose_a = true}), value.shape())};
 }
 
 void add_attention_ops(Registry<OpPtr>& registry) {
@@ -158,11 +174,14 @@ Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const 
                                      options.zeroes_blind_queries};
   check_options(op, "attention");
   Tensors inputs = prim::promote_to_float({query, key, value});
+  // As with a matrix product, a backend tells from these roundings that it may multiply in 16 bits.
+  const detail::Precision precision = detail::current_precision();
+  for (Tensor& input : inputs) input = detail::rounded(input, precision);
   for (Tensor mask : options.masks) {
     while (mask.rank() < 4) mask = expand_dims(mask, 0);
     inputs.push_back(cast(mask, DType::boolean));
   }
-  return record(op, inputs);
+  return detail::rounded(record(op, inputs), precision);
 }
 
 }  // namespace lamina

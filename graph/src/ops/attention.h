@@ -17,7 +17,11 @@ struct DotProductAttention {
                  (bool, zeroes_blind_queries, false))
   static Spec infer(const Specs& inputs);
   Tensors vjp(const Backward& backward) const;
-  Tensors decompose(const Tensors& inputs) const;
+  /// The products that read the weights round their operands and results to `products`, if that is a 16-bit type.
+  Tensors decompose(const Tensors& inputs, DType products = DType::float32) const;
+
+  /// Which keys the queries at these int32 `positions` see by `is_causal` and `window`; undefined if each sees all.
+  Tensor band(const Tensor& positions, Dim keys) const;
 };
 
 /// (query, key, value, masks…, doutput) -> (dquery, dkey, dvalue). It works out the weights again.
@@ -26,7 +30,7 @@ struct DotProductAttentionGrad {
   static constexpr auto effect = Effect::pure;
   LAMINA_OPTIONS((DotProductAttention, attention, {}))
   static Specs infer(const Specs& inputs);
-  Tensors decompose(const Tensors& inputs) const;
+  Tensors decompose(const Tensors& inputs, DType products = DType::float32) const;
 };
 
 void add_attention_ops(Registry<OpPtr>& registry);

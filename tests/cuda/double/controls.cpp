@@ -19,7 +19,8 @@ Options read_options() {
                                                {"swapped_pads", Fault::swapped_pads},
                                                {"filter_layout", Fault::filter_layout},
                                                {"missing_barrier", Fault::missing_barrier},
-                                               {"no_connection", Fault::no_connection}};
+                                               {"no_connection", Fault::no_connection},
+                                               {"no_plan", Fault::no_plan}};
   return {.driver_version = std::stoi(variable("DRIVER", "13000")),
           .has_device = variable("NO_DEVICE", "0") != "1",
           .device_count = std::stoi(variable("DEVICES", "1")),

@@ -8,7 +8,7 @@
 namespace lamina::gpu_double {
 
 /// Planted, to show that the checks can fail.
-enum class Fault : uint8_t { none, swapped_pads, filter_layout, missing_barrier, no_connection };
+enum class Fault : uint8_t { none, swapped_pads, filter_layout, missing_barrier, no_connection, no_plan };
 
 struct Options {
   /// LAMINA_DOUBLE_DRIVER: 12080 is CUDA 12.8.
@@ -31,7 +31,7 @@ struct Options {
 
 /// Of the host's calls. Those that a capture records are left out.
 struct Counts {
-  int64_t graph_launches = 0, kernel_launches = 0, products = 0, convolutions = 0;
+  int64_t graph_launches = 0, kernel_launches = 0, products = 0, convolutions = 0, attentions = 0;
   int64_t stream_waits = 0, event_waits = 0, downloads = 0, allocations = 0;
 };
 

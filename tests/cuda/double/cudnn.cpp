@@ -1,5 +1,6 @@
 // cuDNN's functions. The real library builds the descriptors and plans, for a GPU that is described to it. A plan is
-// then computed from what its operation reads back, which is not always what was set.
+// then computed from what its operation reads back, which is not always what was set. Engines for attention
+// cannot be built without a GPU: the real library checks only their graphs, and the double is their one engine.
 
 #include <cudnn.h>
 
@@ -9,6 +10,7 @@
 #include <map>
 #include <memory>
 
+#include "attention.h"
 #include "convolution.h"
 
 using namespace lamina::gpu_double;
@@ -66,6 +68,9 @@ struct Notes {
   bool has_handle = false;
   /// Handed on from an operation to all that is made of it.
   std::optional<Convolution> convolution = {};
+  /// Handed on from a graph of several operations.
+  std::shared_ptr<const AttentionGraph> attention = {};
+  Attributes attributes = {type};
 };
 
 std::map<Descriptor, Notes>& all_notes() {
@@ -188,6 +193,44 @@ std::array<void*, 3> addresses_in(const Notes& pack, const Convolution& convolut
   return addresses;
 }
 
+void note_numbers(Attributes& attributes, Name name, cudnnBackendAttributeType_t type, int64_t count,
+                  const void* values) {
+  const auto note = [&](const auto* first) { attributes.numbers[name].assign(first, first + count); };
+  if (type == CUDNN_TYPE_INT64) note(static_cast<const int64_t*>(values));
+  if (type == CUDNN_TYPE_BOOLEAN) note(static_cast<const bool*>(values));
+  if (type == CUDNN_TYPE_DATA_TYPE || type == CUDNN_TYPE_POINTWISE_MODE || type == CUDNN_TYPE_REDUCTION_OPERATOR_TYPE)
+    note(static_cast<const int32_t*>(values));
+}
+
+/// Answers for the one engine of an attention, and for what is made of that engine.
+void read_attention(const Notes& notes, Name name, int64_t* count, void* values) {
+  *count = 1;
+  if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS || name == CUDNN_ATTR_ENGINECFG_ENGINE) {
+    notes_of(*static_cast<Descriptor*>(values)).attention = notes.attention;
+  } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    *static_cast<cudnnBackendNumericalNote_t*>(values) = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+  } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {
+    *static_cast<cudnnBackendBehaviorNote_t*>(values) = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
+  } else {
+    expect(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, "it does not know this attribute of an attention");
+    *static_cast<int64_t*>(values) = notes.attention->workspace_bytes();
+  }
+}
+
+/// The work of a plan on the tensors of a variant pack.
+Work work_of(const Notes& plan, const Notes& pack) {
+  if (plan.convolution) {
+    return {"cuDNN convolution", [convolution = *plan.convolution, addresses = addresses_in(pack, *plan.convolution)] {
+              convolution.compute(addresses);
+            }};
+  }
+  expect(plan.attention != nullptr, "it computes only convolutions and attention");
+  expect(pack.uids.size() == pack.addresses.size(), "a variant pack has an address for each id");
+  std::map<int64_t, void*> addresses;
+  for (size_t i = 0; i < pack.uids.size(); ++i) addresses[pack.uids[i]] = pack.addresses[i];
+  return {"cuDNN attention", plan.attention->bind(addresses, pack.workspace)};
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -202,6 +245,8 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
   return CUDNN_STATUS_SUCCESS;
 }
+
+size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
   const char* text = "the double has refused a call";
@@ -246,11 +291,15 @@ cudnnStatus_t cudnnBackendSetAttribute(Descriptor descriptor, Name name, cudnnBa
     if (name == CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) notes.alignment = *ints;
     if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS) notes.addresses.assign(pointers, pointers + count);
     if (name == CUDNN_ATTR_VARIANT_PACK_WORKSPACE) notes.workspace = *pointers;
-    if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-      expect(count == 1, "it computes only graphs of one operation");
-      const Notes& part = notes_of(notes.parts[name] = *static_cast<const Descriptor*>(values));
+    note_numbers(notes.attributes, name, type, count, values);
+    for (int64_t i = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && i < count; ++i) {
+      const Notes& part = notes_of(notes.parts[name] = static_cast<const Descriptor*>(values)[i]);
+      expect(count == 1 || !part.convolution, "it computes a convolution only by itself");
       if (part.convolution) notes.convolution = part.convolution;
+      if (part.attention) notes.attention = part.attention;
+      notes.attributes.parts.emplace(name, part.attributes);
     }
+    if (notes.attention) return CUDNN_STATUS_SUCCESS;
     return real().set(descriptor, name, type, count, values);
   });
 }
@@ -258,6 +307,10 @@ cudnnStatus_t cudnnBackendSetAttribute(Descriptor descriptor, Name name, cudnnBa
 cudnnStatus_t cudnnBackendGetAttribute(Descriptor descriptor, Name name, cudnnBackendAttributeType_t type,
                                        int64_t wanted, int64_t* count, void* values) {
   return guarded(refused, [&] {
+    if (notes_of(descriptor).attention) {
+      read_attention(notes_of(descriptor), name, count, values);
+      return CUDNN_STATUS_SUCCESS;
+    }
     for (int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < wanted; ++i)
       notes_of(static_cast<Descriptor*>(values)[i]).convolution = notes_of(descriptor).convolution;
     return forgiving_leaks([&] { return real().get(descriptor, name, type, wanted, count, values); });
@@ -272,8 +325,12 @@ cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
     const bool is_plan = notes.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
     expect(notes.has_handle || (!is_plan && notes.type != CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR),
            "a graph or a plan has no handle");
+    if (is_plan && options().fault == Fault::no_plan) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (notes.attention) return CUDNN_STATUS_SUCCESS;
     const cudnnStatus_t status = forgiving_leaks([&] { return real().finalize(descriptor); });
     if (status != CUDNN_STATUS_SUCCESS) return status;
+    if (notes.attributes.parts.count(CUDNN_ATTR_OPERATIONGRAPH_OPS) > 1)
+      notes.attention = std::make_shared<AttentionGraph>(notes.attributes);
     if (const Direction* direction = direction_of(notes.type))
       notes.convolution = read_convolution(descriptor, *direction);
     if (is_plan && notes.convolution)
@@ -286,21 +343,23 @@ cudnnStatus_t cudnnBackendFinalize(Descriptor descriptor) {
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
   return guarded(refused, [&] {
-    const std::optional<Convolution>& known = notes_of(plan).convolution;
-    if (!known) throw Misuse("it computes only convolutions");
-    const auto workspace_bytes = read(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, Ints(1)).at(0);
+    const Notes& notes = notes_of(plan);
+    const Work work = work_of(notes, notes_of(pack));
+    const int64_t workspace_bytes =
+        notes.attention ? notes.attention->workspace_bytes()
+                        : read(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, Ints(1)).at(0);
     void* const workspace = notes_of(pack).workspace;
-    expect(is_aligned(workspace, 128), "a convolution's workspace is not aligned");
-    const auto run = [=, convolution = *known, addresses = addresses_in(notes_of(pack), *known)] {
+    expect(is_aligned(workspace, 128), "cuDNN's workspace is not aligned");
+    const auto run = [=] {
       // Before and after, to spoil an operand or a result that lies in it.
       const auto spoil_workspace = [&] {
         if (workspace_bytes > 0) std::memset(reach(workspace, workspace_bytes), 0xFF, workspace_bytes);
       };
       spoil_workspace();
-      convolution.compute(addresses);
+      work.run();
       spoil_workspace();
     };
-    Stream::of(handle->stream).launch(counts().convolutions, {"cuDNN convolution", run});
+    Stream::of(handle->stream).launch(notes.attention ? counts().attentions : counts().convolutions, {work.name, run});
   });
 }
 // NOLINTEND(readability-identifier-naming)

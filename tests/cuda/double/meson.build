@@ -1,5 +1,6 @@
 cuda_double = shared_module(
   'cuda_double',
+  'attention.cpp',
   'controls.cpp',
   'convolution.cpp',
   'cublas.cpp',

@@ -81,6 +81,7 @@
   X(cudnnBackendSetAttribute);      \
   X(cudnnCreate);                   \
   X(cudnnGetErrorString);           \
+  X(cudnnGetVersion);               \
   X(cudnnSetStream)
 
 namespace lamina::cuda {

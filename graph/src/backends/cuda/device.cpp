@@ -1,11 +1,13 @@
 #include "backends/cuda/device.h"
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/peers.h"
 #include "backends/cuda/runner.h"
+#include "backends/cuda/workspace.h"
 #include "distributed/team.h"
 #include "distributed/transfer.h"
 #include "ops/arrange.h"
@@ -201,6 +203,17 @@ void Event::hold_up(CUstream stream) const {
   check(api().cuStreamWaitEvent(stream, event_, 0), "ordering its streams");
 }
 void Event::wait() const { check(api().cuEventSynchronize(event_), "its queued work"); }
+
+int64_t& workspace_limit() {
+  static int64_t bytes = [] {
+    const Device::Lock lock;
+    size_t free = 0, total = 0;
+    check(api().cuMemGetInfo(&free, &total), "finding its size");
+    // A card reports a little less than its nominal size, by an amount that depends on the driver.
+    return static_cast<int64_t>(std::bit_ceil(total) / 32);
+  }();
+  return bytes;
+}
 
 detail::Accelerator& open() { return Device::get(); }
 

@@ -13,8 +13,9 @@ namespace lamina::cuda {
 /// An op whose kernel was planned when it was recorded: a fusion, or a call of one of NVIDIA's libraries.
 class PlannedOp final : public Op {
  public:
-  static constexpr std::array names = {"fusion", "half_matmul", "cudnn_conv", "cudnn_conv_input_grad",
-                                       "cudnn_conv_kernel_grad"};
+  static constexpr std::array names = {
+      "fusion",          "half_matmul",         "cudnn_conv", "cudnn_conv_input_grad", "cudnn_conv_kernel_grad",
+      "cudnn_attention", "cudnn_attention_grad"};
   using Planner = std::function<Kernel(const KernelRequest&)>;
 
   /// `name` is one of `names`. `attributes` are for profiles.
