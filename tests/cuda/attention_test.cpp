@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "../cpu/oracle.h"
 #include "../support/catch.h"
@@ -91,12 +92,13 @@ struct AttentionCase {
 };
 using AttentionCases = std::vector<AttentionCase>;
 
+detail::Graph traced(const TensorFunction& body, const Specs& specs) {
+  detail::Trace trace;
+  return trace.finish(body(trace.add_inputs(specs)));
+}
+
 detail::Graph lowered_for_gpu(const TensorFunction& body, const Specs& specs) {
-  const detail::Graph graph = [&] {
-    detail::Trace trace;
-    return trace.finish(body(trace.add_inputs(specs)));
-  }();
-  return detail::lower(graph, specs, "cuda");
+  return detail::lower(traced(body, specs), specs, "cuda");
 }
 
 std::map<std::string, int> op_counts(const TensorFunction& body, const Specs& specs) {
@@ -231,6 +233,22 @@ TEST_CASE_METHOD(AttentionOnGpu, "attention's memory grows with the length, and 
   CHECK(longer.steps.size() == shorter.steps.size());
 }
 
+TEST_CASE_METHOD(AttentionOnGpu, "attention that cuDNN declines gives the same results in tiles", "[cuda]") {
+  // cuDNN takes neither this depth, nor a window with more queries than keys.
+  const AttentionCase call =
+      GENERATE(AttentionCase{2, 9, 7, 2, 2, 20, 20}, AttentionCase{2, 9, 4, 2, 2, 8, 8, Masking::none, false, 3});
+  CHECK(check(call, Precision::float16)["cudnn_attention"] == 0);
+}
+
+TEST_CASE_METHOD(AttentionOnGpu, "a forward pass through cuDNN goes with a gradient in tiles if one head is too large",
+                 "[cuda]") {
+  cuda::workspace_limit() = 8 << 10;
+  std::map<std::string, int> ops = check({1, 130, 6, 2, 2, 8, 8}, Precision::bfloat16);
+  CHECK(ops["cudnn_attention"] == 1);
+  CHECK(ops["cudnn_attention_grad"] == 0);
+  CHECK(ops["scan"] == 1);
+}
+
 TEST_CASE_METHOD(AttentionOnGpu, "attention whose result is not rounded stays in float32", "[cuda]") {
   const auto body = [](const Tensors& in) {
     const Tensor x = detail::rounded(in[0], Precision::bfloat16);
@@ -238,6 +256,11 @@ TEST_CASE_METHOD(AttentionOnGpu, "attention whose result is not rounded stays in
   };
   const Tensors inputs = {test::seeded({2, 9, 2, 8}, 1)};
   check_results(run_compiled(body, inputs), run_reference(body, inputs), Precision::full);
+}
+
+TEST_CASE_METHOD(OnGpu, "the workspace limit is a 32nd of the GPU's memory", "[cuda]") {
+  if (lacks_double()) return;
+  CHECK(std::cmp_equal(32 * cuda::workspace_limit(), double_options().memory_bytes));
 }
 
 TEST_CASE_METHOD(OnGpu, "cuDNN plans common convolutions in all three directions", "[cuda]") {

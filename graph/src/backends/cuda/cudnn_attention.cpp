@@ -15,10 +15,12 @@
 namespace lamina::cuda {
 namespace {
 
-// Up to 9.15.0, the backward pass is wrong unless the keys are a multiple of 128 or come with their lengths.
+// Up to 9.15.0, NVIDIA's frontend works around a fault of the backward pass where the keys are no multiple of 128.
 constexpr size_t least_attention_version = 91501;
 // Runs of this size fill the largest GPU, so more would only take memory.
 constexpr int64_t most_run_bytes = int64_t{1} << 30;
+// A kernel may lay the batch along an axis of its grid, which is no longer than this.
+constexpr int64_t most_run_items = 65535;
 
 /// The part of the batch and of the keys' heads that one call of cuDNN takes.
 struct Run {
@@ -28,9 +30,10 @@ struct Run {
 /// The length of the fewest equal runs that cover `count`, if none may be longer than `most`.
 int64_t even_run(int64_t count, int64_t most) { return divide_up(count, divide_up(count, std::max<int64_t>(most, 1))); }
 
-/// The backward pass keeps the gradient of all of a run's scores in its workspace, in 16 bits and in blocks of 128.
-Run backward_run(const FusedAttention& attention) {
+Run run_of(const FusedAttention& attention, bool is_backward) {
   const int64_t batch = attention.query[0], heads = attention.key[2], group = attention.query[2] / attention.key[2];
+  if (!is_backward) return {even_run(batch, most_run_items), heads};
+  // The workspace holds the gradient of all of a run's scores, in 16 bits and in blocks of 128.
   const int64_t bytes_of_head = 2 * group * round_up(attention.query[1], 128) * round_up(attention.key[1], 128);
   // Half of the limit is left for the rest of the workspace.
   const int64_t fitting = std::min(workspace_limit() / 2, most_run_bytes) / bytes_of_head;
@@ -150,7 +153,7 @@ OpPtr plan_attention(const FusedAttention& attention, bool is_backward) {
     return nullptr;
   }
   const DType dtype = attention.dtype;
-  RunLayout layout(attention, is_backward ? backward_run(attention) : Run{attention.key[0], attention.key[2]});
+  RunLayout layout(attention, run_of(attention, is_backward));
   const AttentionGraph::Operands operands = add_operands(layout, attention);
   Specs outputs = {{attention.output(), dtype}, {attention.statistics(), DType::float32}};
   AttentionGraph::Gradients gradients{};

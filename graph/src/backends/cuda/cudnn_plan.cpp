@@ -99,7 +99,8 @@ std::optional<CudnnPlan> CudnnPlan::of(const std::vector<Descriptor>& operations
       if (!builds(plan)) continue;
       const int64_t bytes = plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, Ints(1)).at(0);
       if (bytes <= filter.most_workspace_bytes) return CudnnPlan(plan, bytes);
-      cause = format_text("its last engine needs a workspace of {} MiB", bytes >> 20);
+      cause = format_text("its last engine needs a workspace of {} bytes, and the limit is {}", bytes,
+                          filter.most_workspace_bytes);
     }
   }
   warn_of_decline("cuDNN", work, cause);

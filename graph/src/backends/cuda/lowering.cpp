@@ -11,7 +11,6 @@
 #include "backends/cuda/source.h"
 #include "base/lists.h"
 #include "compiler/kernel_registry.h"
-#include "compiler/specialize.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
@@ -102,15 +101,6 @@ void convolve_with_cudnn(GraphEditor& editor, const Node& node) {
   if (const Tensor y = through_library(node, node.inputs); y.defined()) editor.replace(node.outputs[0], y);
 }
 
-/// The rules leave no attention, but they do not run on a graph in which a user has replaced a kernel.
-detail::Graph finished(const detail::Graph& graph) {
-  const auto stays = [](const Op& op) { return !is_attention(op) || detail::has_kernel(std::string(name), op.name()); };
-  if (std::ranges::all_of(graph.nodes, [&](const Node& node) { return stays(*node.op); })) return fused(graph);
-  return fused(detail::specialize(graph, specs_of(graph.inputs), [&](const Op& op, const Specs& in, const Specs&) {
-    return stays(op) && keeps_whole(op, in);
-  }));
-}
-
 constexpr std::array rules = {
     RewriteRule{"lower_attention", lower_attention},   RewriteRule{"zeros_for_empty_sums", zeros_for_empty_sums},
     RewriteRule{"keep_sums_sparse", keep_sums_sparse}, RewriteRule{"concatenate_in_groups", concatenate_in_groups},
@@ -119,6 +109,6 @@ constexpr std::array rules = {
 
 }  // namespace
 
-detail::Backend backend() { return {name, add_kernels, rules, keeps_whole, finished, open, is_usable}; }
+detail::Backend backend() { return {name, add_kernels, rules, keeps_whole, fused, open, is_usable}; }
 
 }  // namespace lamina::cuda
