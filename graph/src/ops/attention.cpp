@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "base/storage_types.h"
 #include "ir/context.h"
 #include "ops/checks.h"
 #include "ops/matmul.h"

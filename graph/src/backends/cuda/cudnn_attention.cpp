@@ -186,7 +186,7 @@ OpPtr plan_attention(const FusedAttention& attention, bool is_backward) {
     layout.for_each_run(arrays,
                         [&](const auto& addresses) { plan.run(uids, addresses, args.scratch + row_sum_bytes); });
   };
-  const Kernel kernel{run, static_cast<size_t>(row_sum_bytes) + plan->scratch_bytes()};
+  Kernel kernel{run, static_cast<size_t>(row_sum_bytes) + plan->scratch_bytes()};
   return std::make_shared<PlannedOp>(is_backward ? "cudnn_attention_grad" : "cudnn_attention",
                                      write_options(attention.op), outputs,
                                      [kernel](const KernelRequest&) { return kernel; });

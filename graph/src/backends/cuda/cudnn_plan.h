@@ -42,6 +42,7 @@ class Descriptor {
   }
   Descriptor& set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& parts) {
     std::vector<cudnnBackendDescriptor_t> handles;
+    handles.reserve(parts.size());
     for (const Descriptor& part : parts) handles.push_back(parts_.emplace_back(part).get());
     return set_all<cudnnBackendDescriptor_t>(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
   }
