@@ -125,6 +125,7 @@ graph_batches = {
     'src/distributed/runner_service.cpp',
     'src/distributed/server.cpp',
     'src/distributed/session.cpp',
+    'src/distributed/sparse_exchange.cpp',
     'src/distributed/team.cpp',
     'src/distributed/transfer.cpp',
   ),

@@ -3,6 +3,8 @@
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/ops.h>
+#include <lamina/io/arrays.h>
+#include <lamina/training/model.h>
 #include <lamina/training/optimizers.h>
 
 #include <random>
@@ -12,6 +14,7 @@
 #include "../support/tensors.h"
 #include "gpu.h"
 #include "ops/arrange.h"
+#include "program.h"
 
 namespace lamina::cuda_test {
 namespace {
@@ -141,8 +144,9 @@ Tensor trained_table(const ScatterSizes& sizes, const std::string& kind, const s
   const DeviceScope scope(device);
   const Variable table(test::seeded({sizes.rows, sizes.width}, 4));
   const auto step = embedding_step(table, sparse_optimizer(kind));
-  for (uint32_t seed = 0; seed < 4; ++seed)
-    step(scatter_indices(sizes, seed == 1 ? Spread::padded : Spread::even, seed));
+  // In the second step each index repeats. It does so only a few times, since the cpu's long sums are the less exact.
+  for (const int64_t rows : {sizes.rows, sizes.indices / 8, sizes.rows - 1, sizes.rows - 2})
+    step(scatter_indices({sizes.indices, rows, 1}, Spread::even, static_cast<uint32_t>(rows)));
   return to_host(table.read());
 }
 
@@ -173,6 +177,44 @@ TEST_CASE_METHOD(OnGpu, "an embedding's step on cuda has no room for a dense gra
   const Variable table(ops::zeros({sizes.rows, sizes.width}));
   CHECK(embedding_step(table, sparse_optimizer(kind)).prepare(scatter_indices(sizes, Spread::even)) <
         table.spec().bytes() / 10);
+}
+
+TEST_CASE_METHOD(Program, "two ranks on cuda exchange an embedding's rows, and match one process", "[cuda]") {
+  if (lacks_double()) return;
+  // A batch's shares have 3 and 2 rows, and the last one's 1 and 0.
+  save_arrays(folder / "x.npy", ops::reshape(scatter_indices({48, 4096, 1}, Spread::padded), {16, 3}));
+  save_arrays(folder / "y.npy", test::seeded({16, 1}, 5));
+  folder.write("train.yaml", R"(
+model:
+  input: {shape: [3], dtype: int32}
+  layers: [Embedding: {input_dim: 4096, output_dim: 16}, Flatten, Dense: {units: 1}]
+compile: {optimizer: {SGD: {learning_rate: 0.2}}, loss: mse}
+data: {train: {x: x.npy, y: y.npy}}
+fit: {batch_size: 5, epochs: 2}
+seed: 1
+)");
+  std::string log;
+  const auto predictions = [&](const char* ranks, const std::string& turned_off) {
+    fs::remove_all(folder / "run");
+    const Outcome outcome = run({"LAMINA_TF32=0", "LAMINA_DOUBLE_LOG=1", "LAMINA_DOUBLE_DEVICES=2",
+                                 "LAMINA_CUDA_OFF=" + turned_off, "LAMINA_CUDA_CACHE=" + double_folder() + "/cache"},
+                                {"timeout", "600", test::source_path("tests/processes/on-ranks"), ranks, program_path(),
+                                 "train", "train.yaml", "--output", "run", "--device", "cuda"});
+    log = outcome.err;
+    INFO(log.substr(log.size() - std::min<size_t>(log.size(), 2000)));
+    REQUIRE(outcome.status == 0);
+    return load_model(folder / "run/model.keras").predict(load_array(folder / "x.npy"))[0];
+  };
+  const Tensor expected = predictions("1", "");
+  CHECK(test::mismatch(predictions("2", "nccl"), expected, 1e-5) == "");
+#if __has_include(<nccl.h>)
+  CHECK(test::mismatch(predictions("2", ""), expected, 1e-5) == "");
+  CHECK_THAT(log, Says("captured sum over the ranks"));
+  // The table has 262,144 bytes, and two slots of 9 indices and rows have 1,224.
+  const std::string before_bytes = "sum over the ranks of ";
+  for (size_t place = log.find(before_bytes); place != std::string::npos; place = log.find(before_bytes, place + 1))
+    CHECK(std::stoi(log.substr(place + before_bytes.size(), 9)) < 2000);
+#endif
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ rank_tests = executable(
     'data_parallel_test.cpp',
     'replicas_test.cpp',
     'silence_test.cpp',
+    'sparse_test.cpp',
     'team_test.cpp',
   ),
   objects: lamina_tests.extract_objects(support_sources + remote_test_sources),

@@ -3,6 +3,7 @@
 #include "distributed/combine.h"
 #include "distributed/mirror.h"
 #include "distributed/overlap.h"
+#include "distributed/sparse_exchange.h"
 #include "functions/bodies/call.h"
 
 namespace lamina {
@@ -24,7 +25,9 @@ Tensor share_like(const Tensor& x) {
 Tensor replica_mean(const Tensor& x) {
   if (!detail::is_in_replica()) return x;
   require(is_floating(x.dtype()), "replica_mean needs floats, got {}.", x.dtype());
-  return record(prim::Combine{}, {x, share_variable()});
+  const Tensor share = share_variable();
+  if (const std::optional<Tensor> sparse = detail::SparseExchange::mean(x, share)) return *sparse;
+  return record(prim::Combine{}, {x, share});
 }
 
 namespace detail {

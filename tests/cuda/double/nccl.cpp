@@ -125,7 +125,8 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
       (type == ncclFloat32 || type == ncclFloat64 ? floats : integers)(parts, count, reach(to, bytes));
     };
     stream.add({"offer to the ranks", offer, true});
-    stream.add({capture != 0 ? "captured sum over the ranks" : "sum over the ranks", sum});
+    stream.add(
+        {(capture != 0 ? "captured " : "") + ("sum over the ranks of " + std::to_string(bytes) + " bytes"), sum});
   });
 }
 // NOLINTEND(readability-identifier-naming)

@@ -6,7 +6,21 @@
 
 namespace lamina::detail {
 
-using StepFunction = Function<void(const Tensors& x, const Tensors& y, const Tensors& sample_weight)>;
+/// A compiled step, with the methods of a Function. As a replica, it also chooses the slots in which the ranks exchange
+/// sparse gradients.
+class StepFunction {
+ public:
+  struct State;
+  explicit StepFunction(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  void operator()(const Tensors& x, const Tensors& y, const Tensors& sample_weight) const;
+  /// Waits for no other rank, so it plans for the slots that this one needs.
+  size_t prepare(const Tensors& x, const Tensors& y, const Tensors& sample_weight) const;
+  ConcreteFunction concrete(const Tensors& x, const Tensors& y, const Tensors& sample_weight) const;
+
+ private:
+  std::shared_ptr<State> state_;
+};
 
 /// Compiles a step, which is a replica wherever it is called in a ReplicaScope. `inputs` are a model's, which may have
 /// fixed the batch's size.

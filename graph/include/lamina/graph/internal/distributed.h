@@ -4,4 +4,5 @@
 
 #include "../../../../src/distributed/replicas.h"
 #include "../../../../src/distributed/requests.h"
+#include "../../../../src/distributed/sparse_exchange.h"
 #include "../../../../src/distributed/team.h"
