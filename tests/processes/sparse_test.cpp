@@ -146,7 +146,7 @@ TEST_CASE("a first step with a sparse gradient still sets up the variables that 
   const int64_t bytes = bytes_sent_by([] {
     check_like_one_process([] {
       LateTrainer trainer;
-      const Result result = trainer.fitted(token_data(2), 8);
+      Result result = trainer.fitted(token_data(2), 8);
       CHECK(trainer.late.item<double>() == 5);
       return result;
     });
