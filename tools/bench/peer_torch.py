@@ -102,27 +102,6 @@ def prepare(workload: Workload, device: str) -> tuple[torch.Tensor, torch.Tensor
     return x, y.long(), net, optimizer
 
 
-def gpu_epoch_seconds(workload: Workload, epochs: int, bfloat16: bool) -> list[float]:
-    """Batches are copied from pinned memory, in order. The host waits only at the end of an epoch."""
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
-    x, y, net, optimizer = prepare(workload, "cuda")
-    batches = list(zip(*(array.pin_memory().split(workload.batch_size) for array in (x, y)), strict=True))
-    seconds = []
-    for _ in range(epochs):
-        start = time.perf_counter()
-        for samples, labels in batches:
-            optimizer.zero_grad()
-            with torch.autocast("cuda", torch.bfloat16, enabled=bfloat16):
-                logits = net(samples.cuda(non_blocking=True))
-                loss = nn.functional.cross_entropy(logits, labels.cuda(non_blocking=True))
-            loss.backward()
-            optimizer.step()
-        torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - start)
-    torch.cuda.empty_cache()
-    return seconds
-
-
 def main() -> None:
     workload = Workload(Path(sys.argv[1]))
     x, y, net, optimizer = prepare(workload, "cpu")

@@ -1,4 +1,4 @@
-"""The benchmark's workloads, and two that are large enough to fill a GPU."""
+"""The benchmark's workloads, and three that are large enough to fill a GPU."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from workload import Workload
 Layers = list[Any]
 # The wait at the end of a shorter epoch would count too much.
 LEAST_STEPS = 50
-LARGE_STEPS = 8
+LARGE_STEPS = 16
 
 
 def normalized_conv(filters: int, size: int, strides: int = 1, source: str = "", name: str = "") -> Layers:
@@ -39,7 +39,7 @@ def resnet50() -> dict[str, Any]:
     return config({"shape": [128, 128, 3]}, layers, {"SGD": {"learning_rate": 0.01, "momentum": 0.9}}, 128)
 
 
-def wide_transformer() -> dict[str, Any]:
+def wide_transformer(tokens: int) -> dict[str, Any]:
     width, heads = 1024, 16
     layers: Layers = [{"Embedding": {"input_dim": 10000, "output_dim": width, "name": "x0"}}]
     for i in range(4):
@@ -54,7 +54,7 @@ def wide_transformer() -> dict[str, Any]:
             {"LayerNormalization": {"name": f"x{i + 1}"}},
         ]
     layers += ["GlobalAveragePooling1D", {"Dense": {"units": 2}}]
-    return config({"shape": [256], "dtype": "int32"}, layers, "adam", 64)
+    return config({"shape": [tokens], "dtype": "int32"}, layers, "adam", 16384 // tokens)
 
 
 def config(model_input: dict[str, Any], layers: Layers, optimizer: Any, batch_size: int) -> dict[str, Any]:
@@ -65,11 +65,14 @@ def config(model_input: dict[str, Any], layers: Layers, optimizer: Any, batch_si
     }
 
 
+LARGE = {"resnet50": resnet50(), "wide_256": wide_transformer(256), "wide_2048": wide_transformer(2048)}
+
+
 def write_workloads(bench: Path, folder: Path, steps: int | None = None) -> dict[str, Path]:
     """Writes each to a file in `folder`, with an epoch that suits a GPU unless `steps` is given."""
     small = {path.stem: Workload(path) for path in sorted((bench / "workloads").glob("*.yaml"))}
-    configs = {name: (workload.config, max(workload.steps, LEAST_STEPS)) for name, workload in small.items()}
-    configs |= {make.__name__: (make(), LARGE_STEPS) for make in (resnet50, wide_transformer)}
+    configs = {name: (content, LARGE_STEPS) for name, content in LARGE.items()}
+    configs |= {name: (workload.config, max(workload.steps, LEAST_STEPS)) for name, workload in small.items()}
     paths = {name: folder / f"{name}.yaml" for name in configs}
     for name, (content, usual_steps) in configs.items():
         paths[name].write_text(f"# steps: {steps or usual_steps}\n{yaml.safe_dump(content)}")
