@@ -103,6 +103,14 @@ if get_option('tests')
       override_options: caller_options + ['optimization=2'],
     )
   endforeach
+  # For tools/cuda/pack-check.
+  executable(
+    'lamina-commands',
+    'tools/cuda/commands.cpp',
+    link_whole: lamina_libraries + program_objects,
+    link_args: '-Wl,--wrap=main',
+    build_by_default: false,
+  )
   keras_table = executable('keras-table', 'tools/keras_table.cpp', kwargs: example_settings)
   # tools/fuzz/run builds the fuzzer itself, with clang. This keeps its source compiling.
   static_library(

@@ -1,31 +1,42 @@
 """Runs the pack's programs on this machine, within a section's time."""
 
-import ctypes
 import os
+import re
+import select
 import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 PACK = Path(__file__).resolve().parents[2]
-LIBRARIES = ("libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9")
+CORES = len(os.sched_getaffinity(0))
 Command = Sequence[str | Path | int]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def folders_in(variable: str) -> list[Path]:
+    return [Path(folder) for folder in os.environ.get(variable, "").split(":") if folder]
 
 
 def nvidia_folders() -> list[Path]:
-    """Those of the toolkit and of NVIDIA's Python packages, unless the system finds all libraries itself."""
-    try:
-        for name in LIBRARIES:
-            ctypes.CDLL(name)
-    except OSError:
-        packages = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
-        return [*Path("/usr/local").glob("cuda/lib64"), *packages]
-    return []
+    """NVIDIA's Python packages come before the toolkit, so that lamina and PyTorch have the same libraries."""
+    packages = [folder for entry in sys.path for folder in sorted(Path(entry).glob("nvidia/*/lib"))]
+    return [*folders_in("LAMINA_CUDA_PATH"), *packages, *Path("/usr/local").glob("cuda/lib64")]
+
+
+def on_all_cores(work: Callable[[Key], Value], keys: Iterable[Key]) -> dict[Key, Value]:
+    listed = list(keys)
+    with ThreadPoolExecutor(CORES) as pool:
+        return dict(zip(listed, pool.map(work, listed), strict=True))
 
 
 @dataclass
@@ -53,16 +64,18 @@ class Machine:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self.deadline = 0.0
-        self.folders = [*nvidia_folders(), *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))]
+        self.folders = nvidia_folders()
         os.environ.setdefault("LAMINA_CUDA_CACHE", str(scratch / "kernels"))
         os.environ.setdefault("LAMINA_TEST_GPU", "1")
         self.lamina, self.tests = self.launcher("lamina"), self.launcher("tests/lamina-cuda-tests")
+        self.commands = self.launcher("lamina-commands")
 
     def launcher(self, program: str) -> Path:
         """A script that gives the pack's libraries to this program alone. Python has its own."""
         path = self.scratch / Path(program).name
-        folders = shlex.quote(":".join(map(str, [PACK / "lib", *self.folders])))
-        path.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={folders} exec {shlex.quote(str(PACK / program))} "$@"\n')
+        variables = {"LD_LIBRARY_PATH": [PACK / "lib", *self.folders, *folders_in("LD_LIBRARY_PATH")]}
+        settings = " ".join(f"{name}={shlex.quote(':'.join(map(str, value)))}" for name, value in variables.items())
+        path.write_text(f'#!/bin/sh\n{settings} exec {shlex.quote(str(PACK / program))} "$@"\n')
         path.chmod(0o755)
         return path
 
@@ -91,5 +104,61 @@ class Machine:
         return Outcome(status, output, time.monotonic() - start)
 
     def run_all(self, commands: dict[str, Command]) -> dict[str, Outcome]:
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return dict(zip(commands, pool.map(self.run, commands.values()), strict=True))
+        return on_all_cores(lambda name: self.run(commands[name]), commands)
+
+
+class NoAnswerError(Exception):
+    """A worker has ended, or the time has run out."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(f"{outcome.verdict}: {outcome.output}")
+        self.outcome = outcome
+
+
+class Worker:
+    """A long-lived process that takes a request on each line, and ends its output for each with `answer: TEXT`."""
+
+    def __init__(self, machine: Machine, command: Command) -> None:
+        self.machine = machine
+        self.unread = b""
+        descriptor, name = tempfile.mkstemp(dir=machine.scratch)
+        self.log, self.log_start = Path(name), 0
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=descriptor,
+            start_new_session=True,
+        )
+        os.close(descriptor)
+
+    def tell(self, request: str) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # `hear` reports the end
+            self.process.stdin.write(f"{request}\n".encode())
+
+    def hear(self) -> tuple[str, str]:
+        """What the worker has printed for its oldest open request, and its answer."""
+        assert self.process.stdout
+        while not (found := re.search(rb"^answer: (.*)\n", self.unread, re.M)):
+            if not select.select([self.process.stdout], [], [], max(self.machine.seconds_left(), 0))[0]:
+                self.end()
+                raise NoAnswerError(Outcome(None, "", 0))
+            if not (more := self.process.stdout.read(1 << 16)):
+                self.end()
+                raise NoAnswerError(Outcome(self.process.returncode or 1, self.messages(), 0))
+            self.unread += more
+        printed, self.unread = self.unread[: found.start()], self.unread[found.end() :]
+        return printed.decode(errors="replace"), found[1].decode()
+
+    def messages(self) -> str:
+        """What the worker has written to its standard error since the last call."""
+        written = self.log.read_bytes()[self.log_start :]
+        self.log_start += len(written)
+        return written.decode(errors="replace")
+
+    def end(self) -> None:
+        if self.process.returncode is None:
+            with self.process:
+                os.killpg(self.process.pid, signal.SIGKILL)

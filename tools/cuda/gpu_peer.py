@@ -1,7 +1,7 @@
 """Trains a workload with PyTorch on the GPU: gpu_peer.py WORKLOAD POLICY.
 
-Each line of its input, `eager EPOCHS` or `compiled EPOCHS`, is answered by one with the epochs' seconds. So several
-peers can start and compile side by side, and then be timed one at a time.
+Its first answer says that it is ready. Each line of its input, `eager EPOCHS` or `compiled EPOCHS`, is then answered
+with the epochs' seconds. So several peers can start and compile side by side, and be timed one at a time.
 """
 
 import sys
@@ -25,7 +25,7 @@ class Training:
         self.batches = list(zip(*(array.pin_memory().split(workload.batch_size) for array in (x, y)), strict=True))
         self.is_mixed = policy == "mixed_bfloat16"
         # A second stream costs the host more than a small batch's copy costs the GPU.
-        self.copies = torch.cuda.Stream() if self.batches[0][0].nbytes > 4 << 20 else None  # type: ignore[no-untyped-call]
+        self.copies = torch.cuda.Stream() if self.batches[0][0].nbytes > 4 << 20 else None
 
     def loss(self, samples: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=self.is_mixed):
@@ -44,7 +44,7 @@ class Training:
         start = time.perf_counter()
         for samples, labels in self.batches:
             self.optimizer.zero_grad()
-            loss(self.on_gpu(samples), self.on_gpu(labels)).backward()  # type: ignore[no-untyped-call]
+            loss(self.on_gpu(samples), self.on_gpu(labels)).backward()
             self.optimizer.step()
         torch.cuda.synchronize()
         return time.perf_counter() - start
@@ -54,9 +54,16 @@ def main() -> None:
     training = Training(Workload(Path(sys.argv[1])), sys.argv[2])
     # This mode replays CUDA graphs, as lamina does.
     losses = {"eager": training.loss, "compiled": torch.compile(training.loss, mode="reduce-overhead")}
+    print(
+        f"\nanswer: PyTorch {torch.__version__} with cuDNN {torch.backends.cudnn.version()} has cudnn.benchmark,"
+        " fused optimizers and autocast, and copies its batches from pinned memory.",
+        flush=True,
+    )
     for line in sys.stdin:
         mode, epochs = line.split()
-        print(*(training.epoch_seconds(losses[mode]) for _ in range(int(epochs))), flush=True)
+        seconds = [training.epoch_seconds(losses[mode]) for _ in range(int(epochs))]
+        torch.cuda.empty_cache()  # other processes need the GPU's memory now
+        print("\nanswer:", *seconds, flush=True)
 
 
 if __name__ == "__main__":

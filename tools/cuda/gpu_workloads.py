@@ -68,12 +68,15 @@ def config(model_input: dict[str, Any], layers: Layers, optimizer: Any, batch_si
 LARGE = {"resnet50": resnet50(), "wide_256": wide_transformer(256), "wide_2048": wide_transformer(2048)}
 
 
-def write_workloads(bench: Path, folder: Path, steps: int | None = None) -> dict[str, Path]:
+def write_workloads(
+    bench: Path, folder: Path, steps: int | None = None, batch_size: int | None = None
+) -> dict[str, Path]:
     """Writes each to a file in `folder`, with an epoch that suits a GPU unless `steps` is given."""
     small = {path.stem: Workload(path) for path in sorted((bench / "workloads").glob("*.yaml"))}
     configs = {name: (content, LARGE_STEPS) for name, content in LARGE.items()}
     configs |= {name: (workload.config, max(workload.steps, LEAST_STEPS)) for name, workload in small.items()}
     paths = {name: folder / f"{name}.yaml" for name in configs}
     for name, (content, usual_steps) in configs.items():
-        paths[name].write_text(f"# steps: {steps or usual_steps}\n{yaml.safe_dump(content)}")
+        fit = content["fit"] | ({"batch_size": batch_size} if batch_size else {})
+        paths[name].write_text(f"# steps: {steps or usual_steps}\n{yaml.safe_dump(content | {'fit': fit})}")
     return paths
