@@ -17,6 +17,7 @@ TEST_CASE_METHOD(Program, "a machine that cannot run cuda gets status 2 with the
   const Lack lack = GENERATE(Lack{"libcuda.so.1", "no NVIDIA driver", "Install the driver"},
                              Lack{"LAMINA_DOUBLE_NO_DEVICE=1", "NVIDIA driver offers no GPU", "nvidia-smi"},
                              Lack{"LAMINA_DOUBLE_DRIVER=12080", "too old: it runs CUDA 12.8", "Update the driver"},
+                             Lack{"LAMINA_DOUBLE_CUDNN=91402", "cuDNN 9.14 is too old", "LAMINA_CUDA_OFF=cudnn"},
                              Lack{"libnvrtc.so.13", "NVRTC 13 is missing", "LAMINA_CUDA_PATH"},
                              Lack{"libcublasLt.so.13", "cuBLAS 13 is missing", "LAMINA_CUDA_PATH"},
                              Lack{"libcudnn.so.9", "cuDNN 9 is missing", "LAMINA_CUDA_PATH"},
@@ -29,6 +30,12 @@ TEST_CASE_METHOD(Program, "a machine that cannot run cuda gets status 2 with the
   const Outcome fallen_back = train("auto", variables);
   CHECK(fallen_back.status == 0);
   CHECK_THAT(fallen_back.err, Says("cpu"));
+}
+
+TEST_CASE_METHOD(Program, "cuDNN 9.15 is taken, and so is an older one that is turned off", "[cuda]") {
+  if (lacks_double()) return;
+  CHECK(train("cuda", {"LAMINA_DOUBLE_CUDNN=91500"}).status == 0);
+  CHECK(train("cuda", {"LAMINA_DOUBLE_CUDNN=91402", "LAMINA_CUDA_OFF=cudnn"}).status == 0);
 }
 
 TEST_CASE_METHOD(Program, "auto takes a GPU and says so", "[cuda]") {

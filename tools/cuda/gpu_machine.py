@@ -73,7 +73,10 @@ class Machine:
     def launcher(self, program: str) -> Path:
         """A script that gives the pack's libraries to this program alone. Python has its own."""
         path = self.scratch / Path(program).name
-        variables = {"LD_LIBRARY_PATH": [PACK / "lib", *self.folders, *folders_in("LD_LIBRARY_PATH")]}
+        variables = {
+            "LD_LIBRARY_PATH": [PACK / "lib", *folders_in("LD_LIBRARY_PATH")],
+            "LAMINA_CUDA_PATH": self.folders,
+        }
         settings = " ".join(f"{name}={shlex.quote(':'.join(map(str, value)))}" for name, value in variables.items())
         path.write_text(f'#!/bin/sh\n{settings} exec {shlex.quote(str(PACK / program))} "$@"\n')
         path.chmod(0o755)

@@ -22,6 +22,7 @@ Options read_options() {
                                                {"no_connection", Fault::no_connection},
                                                {"no_plan", Fault::no_plan}};
   return {.driver_version = std::stoi(variable("DRIVER", "13000")),
+          .cudnn_version = std::stoul(variable("CUDNN", "91900")),
           .has_device = variable("NO_DEVICE", "0") != "1",
           .device_count = std::stoi(variable("DEVICES", "1")),
           .memory_bytes = std::stoul(variable("MEMORY_MIB", "4096")) << 20,

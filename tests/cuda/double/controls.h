@@ -13,6 +13,8 @@ enum class Fault : uint8_t { none, swapped_pads, filter_layout, missing_barrier,
 struct Options {
   /// LAMINA_DOUBLE_DRIVER: 12080 is CUDA 12.8.
   int driver_version = 13000;
+  /// LAMINA_DOUBLE_CUDNN: 91402 is cuDNN 9.14.2.
+  size_t cudnn_version = 91900;
   /// LAMINA_DOUBLE_NO_DEVICE=1.
   bool has_device = true;
   /// LAMINA_DOUBLE_DEVICES. A process can use one of them.

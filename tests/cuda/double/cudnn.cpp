@@ -246,7 +246,7 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-size_t cudnnGetVersion() { return CUDNN_VERSION; }
+size_t cudnnGetVersion() { return options().cudnn_version; }
 
 const char* cudnnGetErrorString(cudnnStatus_t status) {
   const char* text = "the double has refused a call";

@@ -3,11 +3,14 @@
 #include <lamina/graph/error.h>
 
 #include "backends/cuda/library.h"
+#include "backends/cuda/settings.h"
 
 namespace lamina::cuda {
 namespace {
 
 constexpr int cuda_major = CUDA_VERSION / 1000;
+// In versions 9.8 to 9.14 some 3-D convolutions are wrong, and NVIDIA has not said which (PyTorch's issue 163539).
+constexpr size_t least_cudnn = 91500;
 constexpr auto driver_file = "libcuda.so.1";
 constexpr auto memory_remedy = "Use a smaller batch_size, or end other programs on the GPU.";
 
@@ -45,15 +48,34 @@ void start_driver(Api& table) {
           cause != nullptr ? cause : format_text("error {}", static_cast<int>(started)));
 }
 
+/// NVRTC opens this part of itself by name, and in NVIDIA's Python packages it does not search its own folder. The
+/// loader then finds it among the loaded libraries. If it is missing here too, NVRTC says so when it compiles.
+void load_nvrtc_builtins(const Api& table) {
+  int major = 0, minor = 0;
+  if (table.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS) return;
+  const Library builtins(format_text("libnvrtc-builtins.so.{}.{}", major, minor));
+}
+
+void require_recent_cudnn(size_t found) {
+  const auto dotted = [](size_t version) { return format_text("{}.{}", version / 10000, version / 100 % 100); };
+  require(!settings().cudnn || found >= least_cudnn,
+          "cuDNN {} is too old: versions before {} give wrong results for some convolutions. Install a newer one and "
+          "name its folder in LAMINA_CUDA_PATH, or do without it, more slowly, with LAMINA_CUDA_OFF=cudnn.",
+          dotted(found), dotted(least_cudnn));
+}
+
 Api load() {
   Api table;
   start_driver(table);
   Library library = toolkit_library("libnvrtc", cuda_major, "NVRTC");
   LAMINA_NVRTC_FUNCTIONS(LAMINA_FIND);
+  load_nvrtc_builtins(table);
   library = toolkit_library("libcublasLt", CUBLAS_VER_MAJOR, "cuBLAS");
   LAMINA_CUBLAS_FUNCTIONS(LAMINA_FIND);
+  // It comes last, because it opens NVRTC and cuBLASLt by name, and so gets the ones that are loaded.
   library = toolkit_library("libcudnn", CUDNN_MAJOR, "cuDNN");
   LAMINA_CUDNN_FUNCTIONS(LAMINA_FIND);
+  require_recent_cudnn(table.cudnnGetVersion());
   return table;
 }
 
