@@ -13,6 +13,7 @@ if has_cuda_tests
     'gpu.cpp',
     'models_test.cpp',
     'ops_test.cpp',
+    'profile_test.cpp',
     'program_test.cpp',
     'ranks_test.cpp',
     'scatter_test.cpp',

@@ -53,9 +53,9 @@ TEST_CASE_METHOD(Program, "a profile speaks of threads and cores only on the cpu
       run({}, {program_path(), "train", "train.yaml", "--output", "run", "--device", device, "--profile"});
   INFO(outcome.err);
   REQUIRE(outcome.status == 0);
-  CHECK_THAT(outcome.out, Says("GB/s") && Says("Outside kernels"));
+  CHECK_THAT(outcome.out, Says("GB/s") && Says("A step: "));
   const std::string all = outcome.out + folder.read("run/trace.json");
-  for (const char* words : {"threads", "ms on 64", "serial share", "modelled_cores"})
+  for (const char* words : {"threads", "Outside kernels", "ms on 64", "serial share", "modelled_cores"})
     CHECK((all.find(words) != std::string::npos) == (device == "cpu"));
 }
 

@@ -4,6 +4,7 @@
 
 #include <lamina/graph/kernel.h>
 
+#include <functional>
 #include <span>
 
 #include "ir/device_memory.h"
@@ -36,6 +37,8 @@ class Accelerator : public DeviceMemory {
   /// With `may_wait`, a kernel may wait for another thread that uses the device.
   virtual std::unique_ptr<Runner> runner_for(const Plan& plan, const Specs& arguments, bool may_wait) = 0;
   virtual std::unique_ptr<Transfer> transfer(const Spec& array) = 0;
+  /// Waits for the work that the function queues, and gives its time by the accelerator's own clock.
+  virtual double seconds_of(const std::function<void()>& queue_work) = 0;
 
  protected:
   ~Accelerator() = default;

@@ -10,18 +10,16 @@ namespace {
 
 thread_local void (*between_kernels)() = nullptr;
 
-template <class AfterKernel>
-void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std::byte* arena,
-               AfterKernel after_kernel) {
+template <class RunKernel>
+void run_steps(const std::vector<Plan::Step>& steps, void* const* pointers, std::byte* arena, RunKernel run_kernel) {
   for (const Plan::Step& step : steps) {
     void* const* inputs = pointers + step.first_place;
     try {
-      step.kernel.run({inputs, inputs + step.input_count, arena + step.scratch_offset});
+      run_kernel(step.kernel, {inputs, inputs + step.input_count, arena + step.scratch_offset});
     } catch (Error& error) {
       add_node_context(error, *step.op, step.origin);
       throw;
     }
-    after_kernel();
     if (between_kernels != nullptr) between_kernels();
     // What has run to its end is not cancelled.
     if (&step != &steps.back()) CancelWatch::check();
@@ -44,10 +42,12 @@ void Plan::run(std::span<void* const> input_data, std::span<void* const> result_
     pointers[i] = static_cast<std::byte*>(bases[places[i].base]) + places[i].offset;
 
   CancelWatch::check();
-  if (!PlanTimer::is_wanted()) return run_steps(steps, pointers, arena, [] {});
+  if (!PlanTimer::is_wanted())
+    return run_steps(steps, pointers, arena, [](const Kernel& kernel, const KernelArgs& args) { kernel.run(args); });
   PlanTimer timer(*this);
-  run_steps(steps, pointers, arena, [&] {
-    if (accelerator != nullptr) accelerator->wait();
+  run_steps(steps, pointers, arena, [&](const Kernel& kernel, const KernelArgs& args) {
+    if (accelerator != nullptr) return timer.add_kernel(accelerator->seconds_of([&] { kernel.run(args); }));
+    kernel.run(args);
     timer.end_kernel();
   });
 }

@@ -16,9 +16,13 @@ class PlanTimer {
 
   /// One kernel's end is the next one's start, which halves the readings of the clock.
   void end_kernel();
+  /// For a kernel that has just ended, and that an accelerator has timed.
+  void add_kernel(double seconds);
 
  private:
   friend class ProfiledStep;
+
+  void record(double start, double end, const Times& times);
 
   /// Set in a profiled step, outside its plans.
   static inline thread_local Profile* waiting_profile = nullptr;

@@ -96,13 +96,22 @@ PlanTimer::~PlanTimer() {
 
 void PlanTimer::end_kernel() {
   const double end = now();
+  Times times = Times::all_serial(end - start_ - shared_.measured);
+  times += std::exchange(shared_, {});
+  record(std::exchange(start_, end), end, times);
+}
+
+void PlanTimer::add_kernel(double seconds) {
+  const double end = now();
+  record(end - seconds, end, Times::all_serial(seconds));
+}
+
+void PlanTimer::record(double start, double end, const Times& times) {
   KernelProfile& kernel = profile_.kernels_[kernel_];
   ++kernel.calls;
-  kernel.times += Times::all_serial(end - start_ - shared_.measured);
-  kernel.times += std::exchange(shared_, {});
-  if (profile_.extends_timeline_) profile_.timeline_.push_back({start_, end, kernel_});
+  kernel.times += times;
+  if (profile_.extends_timeline_) profile_.timeline_.push_back({start, end, kernel_});
   ++kernel_;
-  start_ = end;
 }
 
 void SharedWorkTimer::start(int64_t tasks, int64_t useful_threads, int running_threads) {

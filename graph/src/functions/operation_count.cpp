@@ -5,6 +5,7 @@
 
 #include "compiler/profile.h"
 #include "compiler/specialize.h"
+#include "compiler/substitute_op.h"
 #include "functions/control/loop.h"
 #include "functions/control/sparse_step.h"
 #include "ir/trace.h"
@@ -81,6 +82,11 @@ double count_graph(const Graph& graph, const Specs& inputs) {
 }  // namespace
 
 double operation_count(const OpPtr& op, const Specs& inputs) {
+  if (const auto* substitute = dynamic_cast<const SubstituteOp*>(op.get())) {
+    double total = 0;
+    for (const OpCall& call : substitute->replaced) total += operation_count(call.op, call.inputs);
+    return total;
+  }
   const EagerScope apart;
   const Graph graph = [&] {
     Trace trace(Trace::Kind::compiler);

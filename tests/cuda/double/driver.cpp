@@ -16,6 +16,7 @@ struct CUctx_st {
 };
 struct CUevent_st {
   Stream::Mark mark;
+  bool has_timing = false;
 };
 struct CUfunc_st {
   std::weak_ptr<Module> module;
@@ -240,8 +241,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   return in_context([&] { Stream::of(stream).wait_for(event->mark); });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
-  return in_context([&] { *event = new CUevent_st; });
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return in_context([&] { *event = new CUevent_st{{}, (flags & CU_EVENT_DISABLE_TIMING) == 0}; });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -250,6 +251,19 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return in_context([&] { event->mark = Stream::of(stream).mark(); });
+}
+
+// Each piece of a stream's work takes a second, so that tests can tell this clock from the host's.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return in_context([&] {
+    expect(start->has_timing && end->has_timing, "an event without timing was timed");
+    expect(start->mark.is_reached() && end->mark.is_reached(), "an event was timed before the GPU had reached it");
+    *milliseconds = 1000 * static_cast<float>(end->mark.count - start->mark.count);
+  });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return in_context([&] { Stream::of(stream).add({"a function of the host", [=] { function(data); }}); });
 }
 
 // An event knows its context.

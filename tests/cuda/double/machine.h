@@ -117,6 +117,7 @@ class Stream {
     uint64_t capture = 0;
 
     void reach() const;
+    bool is_reached() const { return stream != nullptr && stream->started_ >= count; }
   };
   Mark mark();
   void wait_for(const Mark& mark);

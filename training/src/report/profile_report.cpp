@@ -90,7 +90,8 @@ ProfileReport::ProfileReport(const Profile& profile)
     entries_.push_back({std::string(kernel.op->name()), kernel_name(kernel), layer_name(kernel.origin), cost});
     all_kernels_ += cost;
   }
-  whole_ = Times::all_serial(profile.seconds() - all_kernels_.times.measured);
+  // On a GPU the host's time is mostly that of waiting for each kernel, which a step without a profile does not do.
+  if (!is_on_gpu_) whole_ = Times::all_serial(profile.seconds() - all_kernels_.times.measured);
   whole_ += all_kernels_.times;
 }
 
@@ -126,14 +127,14 @@ std::string ProfileReport::table(const char* heading, std::string Entry::*name) 
 
 std::string ProfileReport::totals() const {
   const Times& kernels = all_kernels_.times;
-  const double outside = whole_.measured - kernels.measured;
-  std::string text = fmt::format(
-      "A step: {:.4f} ms, {:.4g} GFLOP, {:.1f} GFLOP/s (steps: {}, {}).\n"
-      "Outside kernels: {:.4f} ms, {:.1f}%.\n",
-      ms_a_step(whole_.measured), operations_a_step() / 1e9, ratio(all_kernels_.operations, whole_.measured) / 1e9,
-      steps_, is_on_gpu_ ? "on the GPU" : format_text("threads: {}", running_threads_), ms_a_step(outside),
-      100 * ratio(outside, whole_.measured));
+  std::string text =
+      fmt::format("A step: {:.4f} ms, {:.4g} GFLOP, {:.1f} GFLOP/s (steps: {}, {}).\n", ms_a_step(whole_.measured),
+                  operations_a_step() / 1e9, ratio(all_kernels_.operations, whole_.measured) / 1e9, steps_,
+                  is_on_gpu_ ? "only the kernels' time on the GPU" : format_text("threads: {}", running_threads_));
   if (is_on_gpu_) return text;
+  const double outside = whole_.measured - kernels.measured;
+  text +=
+      fmt::format("Outside kernels: {:.4f} ms, {:.1f}%.\n", ms_a_step(outside), 100 * ratio(outside, whole_.measured));
   text += fmt::format(
       "A model of {} cores: the serial share is {:.2f}% of the plan and {:.2f}% of the step, which would take "
       "{:.4f} ms, a speed-up of {:.1f} over one core.\n",

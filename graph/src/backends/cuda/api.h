@@ -18,6 +18,7 @@
   X(cuDevicePrimaryCtxRetain);     \
   X(cuEventCreate);                \
   X(cuEventDestroy);               \
+  X(cuEventElapsedTime);           \
   X(cuEventRecord);                \
   X(cuEventSynchronize);           \
   X(cuGetErrorString);             \
@@ -26,6 +27,7 @@
   X(cuGraphInstantiate);           \
   X(cuGraphLaunch);                \
   X(cuInit);                       \
+  X(cuLaunchHostFunc);             \
   X(cuLaunchKernel);               \
   X(cuMemAllocAsync);              \
   X(cuMemFreeAsync);               \

@@ -146,6 +146,14 @@ std::string description_of(const FusedAttention& attention, bool is_backward) {
                      attention.dtype, attention.bias ? format_text(" with the mask {}", *attention.bias) : "");
 }
 
+detail::OpCall replaced_call(const FusedAttention& attention, bool is_backward) {
+  Specs inputs = {
+      {attention.query, DType::float32}, {attention.key, DType::float32}, {attention.value, DType::float32}};
+  if (!is_backward) return {std::make_shared<OpOf<prim::DotProductAttention>>(attention.op), inputs};
+  inputs.push_back({attention.output(), DType::float32});
+  return {std::make_shared<OpOf<prim::DotProductAttentionGrad>>(prim::DotProductAttentionGrad{attention.op}), inputs};
+}
+
 OpPtr plan_attention(const FusedAttention& attention, bool is_backward) {
   const std::string work = description_of(attention, is_backward);
   if (const std::string obstacle = obstacle_to(attention, is_backward); !obstacle.empty()) {
@@ -187,9 +195,9 @@ OpPtr plan_attention(const FusedAttention& attention, bool is_backward) {
                         [&](const auto& addresses) { plan.run(uids, addresses, args.scratch + row_sum_bytes); });
   };
   Kernel kernel{run, static_cast<size_t>(row_sum_bytes) + plan->scratch_bytes()};
-  return std::make_shared<PlannedOp>(is_backward ? "cudnn_attention_grad" : "cudnn_attention",
-                                     write_options(attention.op), outputs,
-                                     [kernel](const KernelRequest&) { return kernel; });
+  return std::make_shared<PlannedOp>(
+      is_backward ? "cudnn_attention_grad" : "cudnn_attention", write_options(attention.op), outputs,
+      [kernel](const KernelRequest&) { return kernel; }, std::vector{replaced_call(attention, is_backward)});
 }
 
 OpPtr known_attention(const FusedAttention& attention, bool is_backward) {

@@ -188,9 +188,9 @@ void Device::refuse_faults() {
   prim::check_row(value, limit);
 }
 
-Event::Event() {
+Event::Event(CUevent_flags flags) {
   const Device::Lock lock;
-  check(api().cuEventCreate(&event_, CU_EVENT_DISABLE_TIMING), "making an event");
+  check(api().cuEventCreate(&event_, flags), "making an event");
 }
 
 Event::~Event() {
@@ -213,6 +213,13 @@ int64_t& workspace_limit() {
     return static_cast<int64_t>(std::bit_ceil(total) / 32);
   }();
   return bytes;
+}
+
+double Event::seconds_since(const Event& start) const {
+  const Device::Lock lock;
+  float milliseconds = 0;
+  check(api().cuEventElapsedTime(&milliseconds, start.event_, event_), "timing a kernel");
+  return milliseconds / 1e3;
 }
 
 detail::Accelerator& open() { return Device::get(); }

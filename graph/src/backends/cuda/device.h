@@ -41,6 +41,7 @@ class Device final : public detail::Accelerator {
   std::unique_ptr<Runner> runner_for(const detail::Plan& plan, const Specs& arguments, bool may_wait) override;
   std::unique_ptr<Readback> readback() override;
   std::unique_ptr<detail::Transfer> transfer(const Spec& array) override;
+  double seconds_of(const std::function<void()>& queue_work) override;
   detail::Buffer allocate(size_t bytes) override;
   void copy(void* to, const void* from, size_t bytes) override;
   void clear(void* to, size_t bytes) override;
@@ -65,7 +66,8 @@ inline CUdeviceptr address_of(const void* data) { return reinterpret_cast<CUdevi
 
 class Event {
  public:
-  Event();
+  Event() : Event(CU_EVENT_DISABLE_TIMING) {}
+  explicit Event(CUevent_flags flags);
   ~Event();
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;
@@ -74,6 +76,8 @@ class Event {
   /// Makes `stream` wait until the work before the event's last recording is done.
   void hold_up(CUstream stream) const;
   void wait() const;
+  /// Both events must have timing, and the GPU must have reached them.
+  double seconds_since(const Event& start) const;
 
  private:
   CUevent event_ = nullptr;

@@ -1,6 +1,7 @@
 #include "backends/cuda/fused_source.h"
 
 #include "backends/cuda/element_source.h"
+#include "backends/cuda/fused_calls.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/source.h"
 #include "base/lists.h"
@@ -145,7 +146,8 @@ Node fusion_of(const std::vector<Pass>& passes, const Expressions& expressions) 
   }
   launches.in_place = in_place_pairs(passes, slots);
   const auto plan = [launches](const KernelRequest& request) { return launching(launches, request); };
-  return {std::make_shared<PlannedOp>("fusion", Config::map({{"ends_in", made}}), specs_of(slots.outputs), plan),
+  return {std::make_shared<PlannedOp>("fusion", Config::map({{"ends_in", made}}), specs_of(slots.outputs), plan,
+                                      fused_calls(slots.outputs, expressions)),
           slots.inputs, slots.outputs, origin};
 }
 

@@ -63,9 +63,11 @@ Tensor through_library(const Node& node, const Tensors& operands) {
   const DType dtype = operands[0].dtype();
   const auto call = [&](const std::string& op_name, const Kernel& kernel, const Tensors& inputs,
                         const Shape& shape) -> Tensor {
-    return record_op(std::make_shared<PlannedOp>(op_name, node.op->attributes(), Specs{{shape, dtype}},
-                                                 [kernel](const KernelRequest&) { return kernel; }),
-                     inputs);
+    return record_op(
+        std::make_shared<PlannedOp>(
+            op_name, node.op->attributes(), Specs{{shape, dtype}}, [kernel](const KernelRequest&) { return kernel; },
+            std::vector<detail::OpCall>{{node.op, specs_of(node.inputs)}}),
+        inputs);
   };
   if (const auto* matmul = node.op->as<prim::MatMul>(); matmul != nullptr && dtype != DType::float32) {
     const auto kernel = plan_with_cublas({*matmul, operands[0].shape(), operands[1].shape(), dtype});

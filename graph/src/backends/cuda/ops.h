@@ -5,22 +5,24 @@
 #include <array>
 
 #include "backends/cuda/launch.h"
+#include "compiler/substitute_op.h"
 #include "ops/matmul.h"
 #include "ops/window.h"
 
 namespace lamina::cuda {
 
 /// An op whose kernel was planned when it was recorded: a fusion, or a call of one of NVIDIA's libraries.
-class PlannedOp final : public Op {
+class PlannedOp final : public detail::SubstituteOp {
  public:
   static constexpr std::array names = {
       "fusion",          "half_matmul",         "cudnn_conv", "cudnn_conv_input_grad", "cudnn_conv_kernel_grad",
       "cudnn_attention", "cudnn_attention_grad"};
   using Planner = std::function<Kernel(const KernelRequest&)>;
 
-  /// `name` is one of `names`. `attributes` are for profiles.
-  PlannedOp(std::string name, Config attributes, Specs outputs, Planner plan)
-      : plan(std::move(plan)),
+  /// `name` is one of `names`. `attributes` and `replaced` are for profiles.
+  PlannedOp(std::string name, Config attributes, Specs outputs, Planner plan, std::vector<detail::OpCall> replaced)
+      : SubstituteOp(std::move(replaced)),
+        plan(std::move(plan)),
         name_(std::move(name)),
         attributes_(std::move(attributes)),
         outputs_(std::move(outputs)) {}
