@@ -2,6 +2,7 @@
 
 #include "program.h"
 
+#include <dlfcn.h>
 #include <lamina/graph/error.h>
 
 #include "../support/catch.h"
@@ -36,6 +37,21 @@ TEST_CASE_METHOD(Program, "cuDNN 9.15 is taken, and so is an older one that is t
   if (lacks_double()) return;
   CHECK(train("cuda", {"LAMINA_DOUBLE_CUDNN=91500"}).status == 0);
   CHECK(train("cuda", {"LAMINA_DOUBLE_CUDNN=91402", "LAMINA_CUDA_OFF=cudnn"}).status == 0);
+}
+
+TEST_CASE_METHOD(Program, "NVRTC's builtins are loaded from LAMINA_CUDA_PATH too", "[cuda]") {
+  if (lacks_double()) return;
+  Dl_info nvrtc = {};
+  REQUIRE(dladdr(dlsym(dlopen("libnvrtc.so.13", RTLD_NOW), "nvrtcVersion"), &nvrtc) != 0);
+  fs::create_directory(folder / "package");
+  for (const fs::directory_entry& file : fs::directory_iterator(fs::path(nvrtc.dli_fname).parent_path())) {
+    const std::string name = file.path().filename();
+    if (name.starts_with("libnvrtc")) fs::create_symlink(file, folder / ("package/" + name));
+  }
+  const Outcome outcome = run({"LAMINA_CUDA_PATH=" + folder / "package:" + double_folder(), "LD_DEBUG=libs"},
+                              {program_path(), "--version"});
+  CHECK_THAT(outcome.out, Says("cuda: found"));
+  CHECK_THAT(outcome.err, Says("calling init: " + folder / "package/libnvrtc-builtins.so.13."));
 }
 
 TEST_CASE_METHOD(Program, "auto takes a GPU and says so", "[cuda]") {
