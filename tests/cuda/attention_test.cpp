@@ -15,7 +15,6 @@
 #include "../support/catch.h"
 #include "../support/tensors.h"
 #include "backends/cuda/workspace.h"
-#include "compiler/lower.h"
 #include "compiler/plan.h"
 #include "ir/trace.h"
 #include "program.h"
@@ -92,18 +91,12 @@ struct AttentionCase {
 };
 using AttentionCases = std::vector<AttentionCase>;
 
-detail::Graph traced(const TensorFunction& body, const Specs& specs) {
-  detail::Trace trace;
-  return trace.finish(body(trace.add_inputs(specs)));
-}
-
-detail::Graph lowered_for_gpu(const TensorFunction& body, const Specs& specs) {
-  return detail::lower(traced(body, specs), specs, "cuda");
-}
-
 std::map<std::string, int> op_counts(const TensorFunction& body, const Specs& specs) {
   std::map<std::string, int> found;
-  for (const detail::Node& node : lowered_for_gpu(body, specs).nodes) ++found[std::string(node.op->name())];
+  for (const detail::Node& node : lowered_for_gpu(body, specs).nodes) {
+    ++found[std::string(node.op->name())];
+    found["half_matmul"] += node.op->name() == "cublas_matmul" && size_of(node.inputs[0].dtype()) == 2 ? 1 : 0;
+  }
   return found;
 }
 
@@ -159,7 +152,7 @@ struct AttentionOnGpu : OnGpu {
       std::map<std::string, int> ops = check(calls[i], i % 2 == 0 ? Precision::bfloat16 : Precision::float16, oracle);
       CHECK(ops["cudnn_attention"] == 1);
       CHECK(ops["cudnn_attention_grad"] == 1);
-      CHECK(ops["matmul"] + ops["half_matmul"] == 0);
+      CHECK(ops["matmul"] + ops["cublas_matmul"] == 0);
     }
   }
 };
@@ -224,8 +217,9 @@ TEST_CASE_METHOD(AttentionOnGpu, "short attention without cuDNN is one tile, and
 TEST_CASE_METHOD(AttentionOnGpu, "attention's memory grows with the length, and its graph does not", "[cuda]") {
   const Precision precision = GENERATE(Precision::full, Precision::bfloat16);
   cuda::workspace_limit() = 64 << 20;
+  cuda::settings().overlap = false;
   const auto plan_at = [&](int64_t length) {
-    const AttentionCase call = {2, length, length, 8, 8, 64, 64, Masking::none, true};
+    const AttentionCase call = {4, length, length, 8, 8, 64, 64, Masking::none, true};
     return detail::make_plan(lowered_for_gpu(call.body(precision), call.specs()), {}, "cuda");
   };
   const detail::Plan shorter = plan_at(2048), longer = plan_at(4096);
@@ -266,7 +260,7 @@ TEST_CASE_METHOD(OnGpu, "the workspace limit is a 32nd of the GPU's memory", "[c
 TEST_CASE_METHOD(OnGpu, "cuDNN plans common convolutions in all three directions", "[cuda]") {
   const Precision precision = GENERATE(Precision::full, Precision::float16, Precision::bfloat16);
   cuda::settings().tf32 = GENERATE(false, true);
-  for (const auto& [size, channels, filters, stride] : {std::array{7, 3, 64, 2}, {1, 64, 256, 1}, {3, 128, 128, 2}}) {
+  for (const auto& [size, channels, filters, stride] : {std::array{7, 3, 64, 2}, {1, 64, 256, 2}, {3, 128, 128, 2}}) {
     const auto body = [&, step = stride](const Tensors& in) {
       const detail::PrecisionScope scope(precision);
       const GradientTape tape;
@@ -288,7 +282,7 @@ model:
   input: {shape: [2]}
   layers:
     - Reshape: {target_shape: [2, 1]}
-    - Conv1D: {filters: 8, kernel_size: 1, name: x}
+    - Conv1D: {filters: 8, kernel_size: 2, padding: same, name: x}
     - MultiHeadAttention: {num_heads: 1, key_dim: 8, inputs: [x, x], name: y}
     - MultiHeadAttention: {num_heads: 1, key_dim: 8, inputs: [y, y]}
     - Flatten
@@ -302,7 +296,7 @@ fit: {batch_size: 4}
   CHECK_THAT(planned.err, Says("cuDNN attention") && Says("cuDNN convolution") && !Says("has no plan"));
   const Outcome declined = train("cuda", {"LAMINA_DOUBLE_FAULT=no_plan"});
   CHECK(declined.status == 0);
-  for (const char* work : {"for the convolution of (4, 2, 1) with the kernel (1, 1, 8) in bfloat16",
+  for (const char* work : {"for the convolution of (4, 2, 1) with the kernel (2, 1, 8) in bfloat16",
                            "for attention of the query (4, 2, 1, 8)"}) {
     CHECK_THAT(declined.err, Says(work) && Says("CUDNN_STATUS_NOT_SUPPORTED"));
     CHECK(declined.err.find(work) == declined.err.rfind(work));

@@ -166,8 +166,9 @@ TEST_CASE_METHOD(OnGpu, "random graphs of small tensors fuse to the reference ba
 }
 
 TEST_CASE_METHOD(OnGpu, "random graphs of large tensors fuse to the reference backend's values", "[cuda]") {
-  const std::vector<Shape> shapes = {{26, 26, 26}, {3, 700, 9}, {1100, 4, 4}, {2, 3, 3001}};
-  for (uint32_t seed = 0; seed < share(60, 16, 1); ++seed) check_graph(seed + 500, shapes[seed % shapes.size()]);
+  const std::vector<Shape> shapes = {{26, 26, 26}, {3, 700, 9}, {1100, 4, 4}, {2, 3, 3001},
+                                     {16, 32, 40}, {520, 4, 8}, {2, 6, 1404}, {130, 65, 2}};
+  for (uint32_t seed = 0; seed < share(96, 32, 5); ++seed) check_graph(seed + 500, shapes[seed % shapes.size()]);
 }
 
 TEST_CASE_METHOD(OnGpu, "random graphs give the reference backend's values without fusion", "[cuda]") {

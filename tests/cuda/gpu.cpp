@@ -7,6 +7,8 @@
 #include <iostream>
 
 #include "../support/heap.h"
+#include "compiler/lower.h"
+#include "ir/trace.h"
 
 namespace lamina::cuda_test {
 namespace {
@@ -68,6 +70,15 @@ Tensors on_host(const Tensors& tensors) {
 }
 
 Tensors run_compiled(const TensorFunction& body, const Tensors& inputs) { return on_host(function(body)(inputs)); }
+
+detail::Graph traced(const TensorFunction& body, const Specs& specs) {
+  detail::Trace trace;
+  return trace.finish(body(trace.add_inputs(specs)));
+}
+
+detail::Graph lowered_for_gpu(const TensorFunction& body, const Specs& specs) {
+  return detail::lower(traced(body, specs), specs, "cuda");
+}
 
 Tensors run_reference(const TensorFunction& body, const Tensors& inputs) {
   const DeviceScope device("reference");

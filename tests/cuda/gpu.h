@@ -10,6 +10,7 @@
 
 #include "backends/cuda/settings.h"
 #include "double/controls.h"
+#include "ir/graph.h"
 
 namespace lamina::cuda_test {
 
@@ -46,6 +47,9 @@ class OnGpu {
 Tensors on_host(const Tensors& tensors);
 /// As one compiled function, since an op outside one stays on the host if its inputs are there.
 Tensors run_compiled(const TensorFunction& body, const Tensors& inputs);
+detail::Graph traced(const TensorFunction& body, const Specs& specs);
+/// The nodes that would run, one for each launch or call of a library.
+detail::Graph lowered_for_gpu(const TensorFunction& body, const Specs& specs);
 /// Op by op, on the reference backend.
 Tensors run_reference(const TensorFunction& body, const Tensors& inputs);
 

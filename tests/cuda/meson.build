@@ -11,6 +11,7 @@ if has_cuda_tests
     'functions_test.cpp',
     'fusion_test.cpp',
     'gpu.cpp',
+    'layouts_test.cpp',
     'models_test.cpp',
     'ops_test.cpp',
     'profile_test.cpp',

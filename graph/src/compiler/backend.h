@@ -17,6 +17,8 @@ struct Backend {
   std::span<const RewriteRule> rules = {};
   /// Whether an op stays whole, where that is not simply whether a kernel takes it.
   bool (*keeps_whole)(const Op& op, const Specs& inputs) = nullptr;
+  /// Its own decomposition of an op that does not stay whole, if it has one.
+  std::optional<Tensors> (*decompose)(const Op& op, const Tensors& inputs) = nullptr;
   /// The last pass, for a backend that generates kernels for the ops that remain.
   Graph (*fuse)(const Graph& graph) = nullptr;
 

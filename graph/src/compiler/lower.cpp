@@ -37,7 +37,7 @@ Graph lower(const Graph& graph, const Specs& inputs, const std::string& backend,
     };
   };
 
-  Graph lowered = specialize(graph, inputs, keeps_whole(false));
+  Graph lowered = specialize(graph, inputs, keeps_whole(false), traits.decompose);
   const Specs results = specs_of(lowered.outputs);
   const auto checked = [&](Graph after, std::string_view pass) {
     if (verifies_graphs()) verify(after, results, pass);
@@ -54,7 +54,7 @@ Graph lower(const Graph& graph, const Specs& inputs, const std::string& backend,
   }
 
   // This also removes the common subexpressions that the rules have made.
-  lowered = checked(specialize(std::move(editor).finish(), inputs, keeps_whole(true)), "specialize");
+  lowered = checked(specialize(std::move(editor).finish(), inputs, keeps_whole(true), traits.decompose), "specialize");
   return traits.fuse != nullptr ? checked(traits.fuse(lowered), "fuse") : std::move(lowered);
 }
 

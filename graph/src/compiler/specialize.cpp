@@ -19,7 +19,7 @@ constexpr size_t most_merged_bytes = 16;
 
 class Specializer {
  public:
-  explicit Specializer(const KeepsWhole& keeps_whole) : keeps_whole_(keeps_whole) {}
+  Specializer(const KeepsWhole& keeps_whole, Decompose preferred) : keeps_whole_(keeps_whole), preferred_(preferred) {}
 
   Graph run(const Graph& graph, const Specs& inputs) {
     Replay replay;
@@ -77,9 +77,10 @@ class Specializer {
     }
   }
 
-  static std::optional<Graph> decomposed(const Op& op, const Tensors& inputs) {
+  std::optional<Graph> decomposed(const Op& op, const Tensors& inputs) const {
     Trace parts(Trace::Kind::compiler);
-    std::optional<Tensors> outputs = op.decompose(inputs);
+    std::optional<Tensors> outputs = preferred_ != nullptr ? preferred_(op, inputs) : std::nullopt;
+    if (!outputs) outputs = op.decompose(inputs);
     return outputs ? std::optional(parts.finish(std::move(*outputs))) : std::nullopt;
   }
 
@@ -104,6 +105,7 @@ class Specializer {
   }
 
   const KeepsWhole& keeps_whole_;
+  Decompose preferred_;
   Trace trace_{Trace::Kind::compiler};
   std::unordered_map<std::string, std::vector<size_t>> pure_nodes_;
   std::unordered_map<std::string, Tensor> constants_;
@@ -111,8 +113,8 @@ class Specializer {
 
 }  // namespace
 
-Graph specialize(const Graph& graph, const Specs& inputs, const KeepsWhole& keeps_whole) {
-  return Specializer(keeps_whole).run(graph, inputs);
+Graph specialize(const Graph& graph, const Specs& inputs, const KeepsWhole& keeps_whole, Decompose preferred) {
+  return Specializer(keeps_whole, preferred).run(graph, inputs);
 }
 
 }  // namespace lamina::detail

@@ -27,6 +27,8 @@ struct Options {
   bool checks_with_nvrtc = false;
   /// LAMINA_DOUBLE_LOG=1: names all work on standard error as it runs.
   bool logs = false;
+  /// cuBLASLt finds no algorithm. Only tests set it.
+  bool declines_products = false;
   /// LAMINA_DOUBLE_FAULT.
   Fault fault = Fault::none;
 };

@@ -14,7 +14,7 @@ using namespace lamina::gpu_double;
 namespace {
 
 constexpr auto refused = CUBLAS_STATUS_INVALID_VALUE;
-// So much of the workspace is overwritten, as if it had been used.
+// The workspace that each product asks for. It is overwritten, as if it had been used.
 constexpr size_t spoiled_bytes = 4096;
 
 struct Layout {
@@ -39,6 +39,8 @@ struct Description {
   cublasComputeType_t arithmetic;
   cudaDataType scale;
   int32_t transposes_a = CUBLAS_OP_N, transposes_b = CUBLAS_OP_N;
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
 };
 
 /// An algorithm is the preference that it was chosen for.
@@ -72,6 +74,8 @@ struct Product {
     expect(a.count == d.count && b.count == d.count, "the batches of a product disagree");
     expect(a.type == b.type && (d.type == a.type || (size_of(a.format()) == 2 && d.type == CUDA_R_32F)),
            "the types of a product disagree");
+    expect(description.epilogue == CUBLASLT_EPILOGUE_DEFAULT || description.epilogue == CUBLASLT_EPILOGUE_BIAS,
+           "it does not know this epilogue");
     const bool is_double = a.type == CUDA_R_64F;
     expect(is_double == (description.arithmetic == CUBLAS_COMPUTE_64F) &&
                description.scale == (is_double ? CUDA_R_64F : CUDA_R_32F),
@@ -94,14 +98,16 @@ struct Product {
   void compute(const void* a_address, const void* b_address, void* d_address) const {
     const Numbers result(d_address, d.format(), d.extent());
     const int64_t terms = depth();
+    std::optional<Numbers> bias;
+    if (description.epilogue == CUBLASLT_EPILOGUE_BIAS) bias.emplace(description.bias, d.format(), d.rows);
     for (int64_t matrix = 0; matrix < d.count; ++matrix) {
       const std::vector<double> rows = lines_of(a, a_address, matrix, description.transposes_a == CUBLAS_OP_T);
       const std::vector<double> columns = lines_of(b, b_address, matrix, description.transposes_b == CUBLAS_OP_N);
       for (int64_t column = 0; column < d.columns; ++column) {
         for (int64_t row = 0; row < d.rows; ++row) {
           const double* const first = &rows[row * terms];
-          result.set(d.place(matrix, row, column),
-                     std::transform_reduce(first, first + terms, &columns[column * terms], 0.0));
+          result.set(d.place(matrix, row, column), std::transform_reduce(first, first + terms, &columns[column * terms],
+                                                                         bias ? bias->get(row) : 0.0));
         }
       }
     }
@@ -152,6 +158,8 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description, cubla
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t name,
                                               const void* value, size_t bytes) {
   return guarded(refused, [&] {
+    if (name == CUBLASLT_MATMUL_DESC_EPILOGUE) return assign(own(description).epilogue, value, bytes);
+    if (name == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return assign(own(description).bias, value, bytes);
     expect(name == CUBLASLT_MATMUL_DESC_TRANSA || name == CUBLASLT_MATMUL_DESC_TRANSB,
            "it does not know this attribute of a product");
     assign(name == CUBLASLT_MATMUL_DESC_TRANSA ? own(description).transposes_a : own(description).transposes_b, value,
@@ -192,10 +200,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cubla
     Product{own(description), own(a), own(b), own(d)}.check();
     expect((own(preference).schemes & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
            "the product's bits might not repeat");
+    *found = 0;
+    if (options().declines_products) return;
     *choices = {};
     static_assert(sizeof(Preference) <= sizeof choices->algo);
     std::memcpy(&choices->algo, &own(preference), sizeof(Preference));
-    choices->workspaceSize = own(preference).workspace_bytes;
+    choices->workspaceSize = std::min(own(preference).workspace_bytes, spoiled_bytes);
     *found = 1;
   });
 }
@@ -219,7 +229,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     const std::array<const void*, 4> operands = {a, b, c, d};
     for (size_t i = 0; i < operands.size(); ++i)
       expect(is_aligned(operands[i], promised.alignments[i]), "a matrix is less aligned than its preference promised");
-    expect(workspace_bytes >= promised.workspace_bytes && is_aligned(workspace, 256),
+    expect(is_aligned(product.description.bias, 16), "a bias is not aligned");
+    expect(workspace_bytes >= std::min(promised.workspace_bytes, spoiled_bytes) && is_aligned(workspace, 256),
            "a product's workspace is too small or not aligned");
     expect(!overlap(d, product.d.bytes(), a, product.a.bytes()) && !overlap(d, product.d.bytes(), b, product.b.bytes()),
            "a product overwrites an operand");

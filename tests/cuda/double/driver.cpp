@@ -299,11 +299,12 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters,
-                        void** extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* launch, CUfunction function, void** parameters, void** extra) {
   return in_context([&] {
-    expect(grid_y * grid_z * block_y * block_z == 1 && shared_bytes == 0 && parameters == nullptr,
+    const unsigned blocks = launch->gridDimX, threads = launch->blockDimX;
+    CUstream stream = launch->hStream;
+    expect(launch->gridDimY * launch->gridDimZ * launch->blockDimY * launch->blockDimZ == 1 &&
+               launch->sharedMemBytes == 0 && parameters == nullptr,
            "it runs only launches along one axis");
     expect(blocks > 0 && blocks <= INT32_MAX, "a grid has 1 to 2^31 - 1 blocks");
     expect(threads > 0 && threads <= std::min(1024U, function->kernel->most_threads), "a block has too many threads");

@@ -20,10 +20,11 @@ struct _nvrtcProgram {  // NOLINT(readability-identifier-naming)
 namespace {
 
 constexpr auto real_library = "libnvrtc.so.13";
-// Unique symbols would keep a module from being unloaded.
+// Unique symbols would keep a module from being unloaded. A GPU faults at a pack that is not aligned.
 constexpr auto host_flags =
     " -std=c++17 -O0 -pipe -w -fPIC -shared -nostdlib -fno-exceptions -fno-rtti -fno-gnu-unique "
-    "-fno-asynchronous-unwind-tables -fvisibility=hidden -ffp-contract=off -fno-math-errno -Werror=return-type"
+    "-fno-asynchronous-unwind-tables -fvisibility=hidden -ffp-contract=off -fno-math-errno -Werror=return-type "
+    "-fsanitize=alignment -fsanitize-undefined-trap-on-error"
 #ifdef __SANITIZE_ADDRESS__
     " -fsanitize=address"
 #endif
@@ -42,7 +43,7 @@ std::string read_file(const std::string& path) {
 /// Without the barrier between a reduction's writes to shared memory and its first reads.
 std::string without_a_barrier(std::string source) {
   const std::string barrier = "barrier();";
-  const size_t place = source.find(barrier, source.find("across_lanes("));
+  const size_t place = source.find(barrier, source.find("across_warps("));
   expect(place != std::string::npos, "the barrier that it should remove is not there");
   return source.erase(place, barrier.size());
 }

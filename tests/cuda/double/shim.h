@@ -51,12 +51,23 @@ inline double rsqrt(double x) { return 1 / sqrt(x); }
 #define __shared__ static  // NOLINT(readability-identifier-naming)
 #define LAMINA_UNROLL
 #define LAMINA_UNROLL_BY_16
+#define LAMINA_UNROLL_NEVER
 #define LAMINA_KERNEL(name, threads, count, run) \
   extern "C" __attribute__((visibility("default"))) const LaminaKernel name = {run, threads, count};
 
 inline unsigned thread() { return lamina_place.thread; }
 inline unsigned block() { return lamina_place.block; }
 inline void barrier() { lamina_place.barrier(); }
+template <class T>
+inline T shuffled(const T& own, unsigned mask) {
+  __shared__ T values[1024];
+  values[thread()] = own;
+  barrier();
+  const T other = values[thread() ^ mask];
+  barrier();
+  return other;
+}
+inline float rough_quotient(float a, float b) { return a * (1 / b); }
 inline unsigned bits_of(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float float_of(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double double_of(unsigned long long bits) { return __builtin_bit_cast(double, bits); }

@@ -28,7 +28,7 @@
   X(cuGraphLaunch);                \
   X(cuInit);                       \
   X(cuLaunchHostFunc);             \
-  X(cuLaunchKernel);               \
+  X(cuLaunchKernelEx);             \
   X(cuMemAllocAsync);              \
   X(cuMemFreeAsync);               \
   X(cuMemFreeHost);                \

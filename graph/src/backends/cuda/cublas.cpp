@@ -1,5 +1,8 @@
 // Matrix products through cuBLASLt. It is column-major, so it is asked for transpose(b) times transpose(a).
 
+#include <algorithm>
+
+#include "backends/cuda/declined.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/settings.h"
@@ -9,19 +12,17 @@ namespace {
 
 constexpr auto product_work = "a matrix product";
 // This workspace is what NVIDIA advises for Hopper, and more than older GPUs need.
-constexpr uint64_t workspace_bytes = 32 << 20;
+constexpr uint64_t product_workspace_bytes = 32 << 20, product_workspace_alignment = 256;
 
-/// The process's cuBLASLt handle, which Device::Lock guards. One stream needs only one workspace.
-struct Cublas {
-  cublasLtHandle_t handle = nullptr;
-  detail::Buffer workspace = Device::get().allocate(workspace_bytes);
-
-  Cublas() { check(api().cublasLtCreate(&handle), "starting"); }
-  static const Cublas& get() {
-    static const auto* const library = new Cublas;
-    return *library;
-  }
-};
+/// The process's cuBLASLt handle. The caller holds a Device::Lock.
+cublasLtHandle_t cublas_handle() {
+  static cublasLtHandle_t made = [] {
+    cublasLtHandle_t fresh = nullptr;
+    check(api().cublasLtCreate(&fresh), "starting");
+    return fresh;
+  }();
+  return made;
+}
 
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
@@ -60,6 +61,11 @@ Owned<cublasLtMatmulDesc_t> description_of(const Product& product) {
     const int32_t operation = transposes ? CUBLAS_OP_T : CUBLAS_OP_N;
     check(api().cublasLtMatmulDescSetAttribute(made, attribute, &operation, sizeof operation), product_work);
   }
+  if (product.adds_bias) {
+    const uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    check(api().cublasLtMatmulDescSetAttribute(made, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue),
+          product_work);
+  }
   return description;
 }
 
@@ -70,7 +76,7 @@ Owned<cublasLtMatmulPreference_t> preference_of(const Product& product) {
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     check(api().cublasLtMatmulPreferenceSetAttribute(made, attribute, &value, sizeof value), product_work);
   };
-  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, product_workspace_bytes);
   // The other ways to join a split sum round early, or add in no fixed order.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   // Each matrix of a batch must have the alignment.
@@ -88,34 +94,51 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
   const int64_t count = Shape(product.a.begin(), product.a.end() - 2).elements();
   if (!settings().cublaslt || std::max({count, product.rows(), product.columns(), product.depth()}) > INT32_MAX)
     return {};
+  // No preference tells the library of a bias that is less aligned.
+  if (product.adds_bias && alignment_of(product.columns() * static_cast<int64_t>(size_of(product.dtype))) < 16)
+    return {};
   const Device::Lock lock;
-  const Cublas& library = Cublas::get();
   const auto layout = [&](int64_t rows, int64_t columns) {
     return layout_of(type_of(product), static_cast<int32_t>(count), rows, columns);
   };
   const auto description = description_of(product);
   const auto a = layout(product.a.end()[-2], product.a.back()), b = layout(product.b.end()[-2], product.b.back());
   const auto c = layout(product.rows(), product.columns());
-  cublasLtMatmulHeuristicResult_t choice{};
+  std::array<cublasLtMatmulHeuristicResult_t, 4> choices{};
   int found = 0;
   const cublasStatus_t status =
-      api().cublasLtMatmulAlgoGetHeuristic(library.handle, description.get(), b.get(), a.get(), c.get(), c.get(),
-                                           preference_of(product).get(), 1, &choice, &found);
+      api().cublasLtMatmulAlgoGetHeuristic(cublas_handle(), description.get(), b.get(), a.get(), c.get(), c.get(),
+                                           preference_of(product).get(), choices.size(), choices.data(), &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, product_work);
-  if (found == 0) return {};
+  const auto* const best = std::find_if(choices.data(), choices.data() + found,
+                                        [](const auto& each) { return each.state == CUBLAS_STATUS_SUCCESS; });
+  if (best == choices.data() + found) {
+    // Without the bias, it is asked again.
+    if (!product.adds_bias)
+      warn_of_decline("cuBLASLt", format_text("the {} product of {} and {}", product.dtype, product.a, product.b),
+                      api().cublasLtGetStatusString(found > 0 ? choices[0].state : CUBLAS_STATUS_NOT_SUPPORTED));
+    return {};
+  }
 
-  return Kernel{[=, &library, is_double = product.dtype == DType::float64](const KernelArgs& args) {
+  const auto run = [=, choice = *best, is_double = product.dtype == DType::float64,
+                    adds_bias = product.adds_bias](const KernelArgs& args) {
     static constexpr std::array<float, 2> floats = {0, 1};
     static constexpr std::array<double, 2> doubles = {0, 1};
     const auto factor = [&](size_t value) {
       return is_double ? static_cast<const void*>(&doubles[value]) : &floats[value];
     };
     const Device::Lock running;
-    check(api().cublasLtMatmul(library.handle, description.get(), factor(1), args.inputs[1], b.get(), args.inputs[0],
+    if (adds_bias)
+      check(api().cublasLtMatmulDescSetAttribute(description.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, &args.inputs[2],
+                                                 sizeof(void*)),
+            product_work);
+    void* const workspace = args.scratch + -address_of(args.scratch) % product_workspace_alignment;
+    check(api().cublasLtMatmul(cublas_handle(), description.get(), factor(1), args.inputs[1], b.get(), args.inputs[0],
                                a.get(), factor(0), args.outputs[0], c.get(), args.outputs[0], c.get(), &choice.algo,
-                               library.workspace.get(), workspace_bytes, Device::get().stream()),
+                               workspace, choice.workspaceSize, Device::get().stream()),
           product_work);
-  }};
+  };
+  return Kernel{run, best->workspaceSize + product_workspace_alignment};
 }
 
 }  // namespace lamina::cuda

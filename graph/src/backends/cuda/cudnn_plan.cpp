@@ -10,14 +10,14 @@ namespace {
 
 constexpr int64_t workspace_alignment = 256, most_engines = 32;
 
-/// The process's cuDNN handle. The caller holds a Device::Lock.
+/// The process's cuDNN handle, set to the device's current stream. The caller holds a Device::Lock.
 cudnnHandle_t cudnn_handle() {
   static cudnnHandle_t made = [] {
     cudnnHandle_t fresh = nullptr;
     check(api().cudnnCreate(&fresh), "starting");
-    check(api().cudnnSetStream(fresh, Device::get().stream()), "starting");
     return fresh;
   }();
+  check(api().cudnnSetStream(made, Device::get().stream()), "choosing its stream");
   return made;
 }
 

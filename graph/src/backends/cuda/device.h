@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "backends/cuda/api.h"
 #include "backends/cuda/launch.h"
@@ -9,7 +10,7 @@
 
 namespace lamina::cuda {
 
-/// This process's GPU, with the one stream that all work goes to. It lives until the process ends.
+/// This process's GPU, with the stream that its work goes to. It lives until the process ends.
 class Device final : public detail::Accelerator {
  public:
   static Device& get();
@@ -21,6 +22,18 @@ class Device final : public detail::Accelerator {
 
    private:
     std::lock_guard<std::recursive_mutex> lock_;
+  };
+
+  /// Sends work to another stream for a while. Its owner holds a Lock.
+  class StreamScope {
+   public:
+    explicit StreamScope(CUstream stream) : outer_(std::exchange(get().stream_, stream)) {}
+    ~StreamScope() { get().stream_ = outer_; }
+    StreamScope(const StreamScope&) = delete;
+    StreamScope& operator=(const StreamScope&) = delete;
+
+   private:
+    CUstream outer_;
   };
 
   CUstream stream() const { return stream_; }

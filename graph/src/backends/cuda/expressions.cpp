@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "backends/cuda/fusible_ops.h"
 #include "backends/cuda/settings.h"
+#include "backends/cuda/source.h"
+#include "backends/cuda/window.h"
 #include "ops/arrange.h"
+#include "ops/elementwise.h"
 #include "ops/elementwise_facts.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
@@ -25,6 +29,8 @@ struct Traits {
   int cost;
   /// Whether an element comes from elsewhere than its own position.
   bool moves = false;
+  /// How many of an input's elements it takes for one of its own.
+  int64_t reads = 1;
 };
 
 std::optional<Traits> traits_of(const Op& op) {
@@ -34,6 +40,8 @@ std::optional<Traits> traits_of(const Op& op) {
       op.as<prim::Gather>())
     return Traits{8, true};
   if (op.as<prim::RandomUniform>()) return Traits{70, true};
+  if (const auto* over = op.as<OverWindow>())
+    return Traits{2 * most_repeated_cost, true, over->is_backward() ? readers_of(over->window) : taps_of(over->window)};
   return {};
 }
 
@@ -45,16 +53,36 @@ int64_t computed_elements(const Node& node) {
 
 bool can_fuse(const Node& node) { return is_fusible(*node.op) && elements_of(node.outputs[0]) > 0; }
 
+/// Whether the node makes float32 of 16-bit values, which costs nothing and doubles their size.
+bool widens(const Node& node) { return node.op->as<prim::Cast>() != nullptr && is_half(node.inputs[0].dtype()); }
+
+/// The access of a leaf that is reached through an input with the access `outer`.
+std::string chained(const std::string& outer, const std::string& inner) {
+  if (outer == "i" || inner == "0") return inner;
+  return inner == "i" ? outer : "";
+}
+
+std::string access_of(const Node& node, size_t input, const Traits& traits) {
+  const Shape &from = node.inputs[input].shape(), &to = node.outputs[0].shape();
+  const auto* over = node.op->as<OverWindow>();
+  if (over != nullptr && over->job == "select" && input == 1) return "i";
+  if (traits.moves) return "";
+  return from.elements() == computed_elements(node) ? "i"
+                                                    : offset_text("i", lengths_of(to), broadcast_strides(from, to));
+}
+
 }  // namespace
 
 bool is_fusible(const Op& op) { return traits_of(op).has_value(); }
-bool is_reduction(const Op& op) { return op.as<prim::Sum>() || op.as<prim::Max>() || op.as<prim::ArgMax>(); }
+bool is_reduction(const Op& op) {
+  return op.as<prim::Sum>() || op.as<prim::Max>() || op.as<prim::ArgMax>() || op.as<ChannelMoment>();
+}
 
 void add_leaf(std::vector<Leaf>& leaves, const Leaf& leaf) {
   const auto known =
       std::ranges::find(leaves, leaf.value.identity(), [](const Leaf& each) { return each.value.identity(); });
   if (known == leaves.end()) return leaves.push_back(leaf);
-  known->is_aligned &= leaf.is_aligned;
+  if (known->access != leaf.access) known->access.clear();
 }
 
 Expressions::Expressions(const detail::Graph& graph) {
@@ -93,41 +121,64 @@ const Expressions::Uses& Expressions::uses_of(const Tensor& value) const {
 void Expressions::add(const Node& node) {
   const Traits traits = *traits_of(*node.op);
   Expression made{.node = &node, .elements = computed_elements(node), .cost = traits.cost};
-  for (const Tensor& input : node.inputs) {
-    const Tensor& source = source_of(input);
-    if (is_literal(source) || elements_of(input) == 0) continue;
-    const bool is_aligned = !traits.moves && elements_of(input) == made.elements;
-    const Expression* inner = find(input);
+  made.follows_reduction = is_reduction(*node.op);
+  made.is_masked = node.op->as<prim::ReluGrad>() != nullptr;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Tensor& source = source_of(node.inputs[i]);
+    if (is_literal(source) || elements_of(source) == 0) continue;
+    const std::string access = access_of(node, i, traits);
+    const Expression* inner = find(source);
+    made.follows_reduction |= access == "i" && inner != nullptr && inner->follows_reduction;
     if (inner == nullptr || inner->is_stored) {
-      add_leaf(made.leaves, {source, is_aligned});
-      made.cost += is_aligned ? 1 : 3;
+      add_leaf(made.leaves, {source, access});
+      made.cost += access == "i" ? 1 : 2;
       continue;
     }
-    for (const Leaf& leaf : inner->leaves) add_leaf(made.leaves, {leaf.value, leaf.is_aligned && is_aligned});
+    for (const Leaf& leaf : inner->leaves) add_leaf(made.leaves, {leaf.value, chained(access, leaf.access)});
     made.cost += inner->cost;
+    made.is_masked |= inner->is_masked;
   }
   made.is_stored = is_worth_storing(made);
   expressions_.emplace(node.outputs[0].identity(), std::move(made));
 }
 
+// What reads a widened value reads the narrow one, which is the one to store.
+void Expressions::add_readers(const Tensor& value, std::vector<const Node*>& readers) const {
+  for (const Node* reader : uses_of(value).readers) {
+    const Uses& further = uses_of(reader->outputs.empty() ? value : reader->outputs[0]);
+    const bool is_seen_through = widens(*reader) && !further.is_output &&
+                                 std::ranges::all_of(further.readers, [](const Node* next) { return can_fuse(*next); });
+    is_seen_through ? add_readers(reader->outputs[0], readers) : readers.push_back(reader);
+  }
+}
+
 bool Expressions::is_worth_storing(const Expression& expression) const {
   const Tensor& value = expression.node->outputs[0];
-  const Uses& uses = uses_of(value);
-  if (uses.is_output || is_reduction(*expression.node->op) || !settings().fusion) return true;
+  if (uses_of(value).is_output || is_reduction(*expression.node->op) || !settings().fusion) return true;
   if (expression.cost > most_cost || expression.leaves.size() > most_leaves) return true;
+  std::vector<const Node*> readers;
+  add_readers(value, readers);
   int64_t most_computed = 0;
-  for (const Node* reader : uses.readers) {
+  for (const Node* reader : readers) {
     if (!can_fuse(*reader)) return true;
-    most_computed = std::max(most_computed, computed_elements(*reader));
+    most_computed = std::max(most_computed, computed_elements(*reader) * traits_of(*reader->op)->reads);
   }
-  const bool is_shared = uses.readers.size() > 1, is_spread = most_computed > 2 * expression.elements;
+  if (widens(*expression.node)) return false;
+  const bool is_shared = readers.size() > 1, is_spread = most_computed > 2 * expression.elements;
   if (most_computed <= few_elements) return is_shared && expression.cost > 2 * most_repeated_cost;
-  if (is_spread) return expression.cost > most_repeated_cost / 2 || expression.leaves.size() > 3;
+  if (is_spread)
+    return expression.follows_reduction || expression.cost > most_repeated_cost / 2 || expression.leaves.size() > 3;
   if (!is_shared) return false;
+  // Storing it takes a write and a read, and computing it again a second reading of its large leaves.
+  const auto elements = static_cast<size_t>(expression.elements);
   size_t read_bytes = 0;
-  for (const Leaf& leaf : expression.leaves)
-    read_bytes += std::min(leaf.value.spec().bytes(), static_cast<size_t>(expression.elements) * sizeof(double));
-  return expression.cost > most_repeated_cost || 2 * read_bytes > 3 * value.spec().bytes();
+  for (const Leaf& leaf : expression.leaves) {
+    if (16 * elements_of(leaf.value) > expression.elements)
+      read_bytes += std::min(leaf.value.spec().bytes(), elements * sizeof(double));
+  }
+  const bool is_widened = read_bytes < value.spec().bytes();
+  return expression.cost > (is_widened ? 2 : 1) * most_repeated_cost ||
+         2 * read_bytes > (expression.is_masked ? 4 : 3) * value.spec().bytes();
 }
 
 }  // namespace lamina::cuda

@@ -15,10 +15,12 @@ bool is_reduction(const Op& op);
 /// A stored value that an expression reads.
 struct Leaf {
   Tensor value;
-  /// Whether each element of the expression reads just the leaf's element at its own position.
-  bool is_aligned;
+  /// The leaf's element that the expression's element `i` reads, as `offset_text` writes it; empty if unknown.
+  std::string access;
+
+  bool is_aligned() const { return access == "i"; }
 };
-/// Adds a leaf to the list. One that is there already stays aligned only if both are.
+/// Adds a leaf to the list. If it is there already with another access, that becomes unknown.
 void add_leaf(std::vector<Leaf>& leaves, const Leaf& leaf);
 
 class Expressions {
@@ -31,6 +33,10 @@ class Expressions {
     /// Roughly how many instructions an element takes.
     int cost = 0;
     bool is_stored = false;
+    /// Whether it is a reduction, or computed from one, result by result. The reduction's kernel can then store it.
+    bool follows_reduction = false;
+    /// Whether it has a ReLU's gradient in it. Its readers then tend to read the source of that mask anyway.
+    bool is_masked = false;
   };
 
   /// The graph must outlive this object.
@@ -53,6 +59,7 @@ class Expressions {
 
   const Uses& uses_of(const Tensor& value) const;
   void add(const detail::Node& node);
+  void add_readers(const Tensor& value, std::vector<const detail::Node*>& readers) const;
   bool is_worth_storing(const Expression& expression) const;
 
   std::unordered_map<const detail::TensorState*, Tensor> sources_;

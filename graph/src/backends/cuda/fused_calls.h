@@ -6,6 +6,6 @@
 namespace lamina::cuda {
 
 /// The calls that a fusion with these outputs computes, each once: all back to the stored values that it reads.
-std::vector<detail::OpCall> fused_calls(const Tensors& outputs, const Expressions& expressions);
+std::vector<detail::OpCall> fused_calls(const Tensors& inputs, const Tensors& outputs, const Expressions& expressions);
 
 }  // namespace lamina::cuda

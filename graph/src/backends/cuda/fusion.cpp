@@ -1,5 +1,6 @@
 // Deals the stored values out to kernels. A value joins a recent pass that makes or reads its inputs, or else gets a
-// pass of its own, which may still share a launch with others.
+// pass of its own, which may still share a launch with others. A reduction's kernel also takes what follows from its
+// results, as far as each block has all that it needs.
 
 #include "backends/cuda/fusion.h"
 
@@ -8,6 +9,7 @@
 
 #include "backends/cuda/fused_source.h"
 #include "backends/cuda/settings.h"
+#include "backends/cuda/terms.h"
 #include "ops/arrange.h"
 
 namespace lamina::cuda {
@@ -20,13 +22,25 @@ using Expression = Expressions::Expression;
 // How many kernels a value may move forward. The further it moves, the longer it takes up memory.
 constexpr size_t window = 6;
 // Registers bound a pass, and the time to compile it and its 4 KiB of arguments bound a launch.
-constexpr size_t most_values_of_pass = 6, most_leaves_of_pass = 24, most_passes = 16;
+constexpr size_t most_values_of_pass = 6, most_leaves_of_pass = 24, most_passes = 16, most_passes_in_turn = 4;
 constexpr size_t small_bytes = 64 << 10;
+// A pass of this size gains nothing from sharing a launch, and would get the registers of its neighbours.
+constexpr int64_t many_elements = 1 << 22;
 
 /// One step of the schedule: a node that stays as it is, or the passes of one launch.
 struct Stage {
   const Node* node = nullptr;
   std::vector<Pass> passes = {};
+  /// Whether all its large values follow from the function's inputs alone.
+  bool is_prologue = true;
+
+  bool reduces() const { return !passes.empty() && !passes[0].reductions.empty(); }
+};
+
+/// Where in a stage a value goes. The pass after the last is a new one.
+struct Seat {
+  size_t pass;
+  bool is_epilogue = false;
 };
 
 bool makes(const std::vector<const Node*>& nodes, const Tensor& value) {
@@ -61,7 +75,8 @@ class Scheduler {
 
   detail::Graph finish() && {
     detail::Graph result{graph_.inputs, {}, graph_.outputs};
-    for (const Stage& stage : stages_) {
+    for (Stage& stage : stages_) {
+      for (Pass& pass : stage.passes) keep_in_registers(pass, stage);
       Node node = stage.node != nullptr ? *stage.node : fusion_of(stage.passes, expressions_);
       for (const Tensor& input : node.inputs) add_reshapes(input, result);
       result.nodes.push_back(std::move(node));
@@ -71,6 +86,20 @@ class Scheduler {
   }
 
  private:
+  /// A shared value need not be stored after all if its readers have all joined its pass.
+  void keep_in_registers(Pass& pass, const Stage& stage) const {
+    std::erase_if(pass.elementwise, [&](const Node* node) {
+      const Tensor& value = node->outputs[0];
+      const auto last = last_read_in_.find(value.identity());
+      const auto reads_it = [&](const Pass& other) { return &other != &pass && leaf_of(other, value) != nullptr; };
+      if (last == last_read_in_.end() || &stages_[last->second] != &stage || expressions_.is_graph_output(value) ||
+          std::ranges::any_of(stage.passes, reads_it))
+        return false;
+      std::erase_if(pass.leaves, [&](const Leaf& leaf) { return leaf.value.identity() == value.identity(); });
+      return true;
+    });
+  }
+
   void add_reshapes(const Tensor& value, detail::Graph& result) {
     const auto entry = reshapes_.extract(value.identity());
     if (entry.empty()) return;
@@ -96,37 +125,48 @@ class Scheduler {
   /// old one, or the planner could not write it in place.
   bool may_replace(const Expression& expression, const Leaf& leaf) const {
     const Tensor& value = expression.node->outputs[0];
-    return leaf.is_aligned && inputs_.contains(leaf.value.identity()) && expressions_.is_graph_output(value) &&
+    return leaf.is_aligned() && inputs_.contains(leaf.value.identity()) && expressions_.is_graph_output(value) &&
            leaf.value.spec().bytes() == value.spec().bytes();
   }
 
-  size_t earliest_stage(const Expression& expression) const {
-    size_t earliest = 0;
+  /// The first stage at which the value has its inputs.
+  size_t ready_stage(const Expression& expression) const {
+    size_t ready = 0;
     for (const Leaf& leaf : expression.leaves) {
       const auto& stages = may_replace(expression, leaf) ? last_read_in_ : made_in_;
       if (const auto found = stages.find(leaf.value.identity()); found != stages.end())
-        earliest = std::max(earliest, found->second);
+        ready = std::max(ready, found->second);
     }
-    // What follows from the weights alone, such as cuDNN's layout of them, can all be made at the start.
-    const bool is_prologue =
-        !expression.leaves.empty() && std::ranges::all_of(expression.leaves, [&](const Leaf& leaf) {
-          return inputs_.contains(leaf.value.identity()) && leaf.value.shape().elements() == expression.elements;
-        });
-    return is_prologue ? earliest : std::max(earliest, stages_.size() - std::min(window, stages_.size()));
+    return ready;
+  }
+
+  /// What follows from the weights alone, such as cuDNN's layout of them, can all be made at the start.
+  bool is_prologue(const Expression& expression) const {
+    return !expression.leaves.empty() && std::ranges::all_of(expression.leaves, [&](const Leaf& leaf) {
+      return inputs_.contains(leaf.value.identity()) && leaf.value.shape().elements() == expression.elements;
+    });
+  }
+
+  size_t earliest_stage(const Expression& expression) const {
+    const bool is_small_result = expression.follows_reduction && !is_reduction(*expression.node->op) &&
+                                 expression.node->outputs[0].spec().bytes() <= 4 * small_bytes;
+    const size_t ready = ready_stage(expression);
+    return is_prologue(expression) || is_small_result
+               ? ready
+               : std::max(ready, stages_.size() - std::min(window, stages_.size()));
   }
 
   enum class Relation : uint8_t { unrelated, shares_inputs, inside_or_after, after };
 
-  /// Where the value can be computed, as far as this pass goes.
+  /// Where the value can be computed, as far as this pass goes, apart from its reductions.
   Relation relation(const Expression& expression, const Pass& pass) const {
     Relation found = Relation::unrelated;
     for (const Leaf& leaf : expression.leaves) {
       const Leaf* shared = leaf_of(pass, leaf.value);
-      if (makes(pass.reductions, leaf.value)) return Relation::after;
       if (makes(pass.elementwise, leaf.value)) {
-        found = std::max(found, leaf.is_aligned ? Relation::inside_or_after : Relation::after);
+        found = std::max(found, leaf.is_aligned() ? Relation::inside_or_after : Relation::after);
       } else if (shared != nullptr && may_replace(expression, leaf)) {
-        found = std::max(found, shared->is_aligned ? Relation::inside_or_after : Relation::after);
+        found = std::max(found, shared->is_aligned() ? Relation::inside_or_after : Relation::after);
       } else if (shared != nullptr && leaf.value.shape().elements() >= expression.elements) {
         found = std::max(found, Relation::shares_inputs);
       }
@@ -134,54 +174,109 @@ class Scheduler {
     return found;
   }
 
-  static bool fits(const Expression& expression, const Pass& pass, const Stage& stage) {
-    if (pass.elements != expression.elements ||
-        pass.elementwise.size() + pass.reductions.size() >= most_values_of_pass ||
-        pass.leaves.size() + expression.leaves.size() > most_leaves_of_pass)
-      return false;
-    if (!is_reduction(*expression.node->op)) return true;
-    return pass.reductions.empty() ? stage.passes.size() == 1 : reduce_alike(*pass.reductions[0], *expression.node);
+  static bool has_room(const Pass& pass, const Expression& expression) {
+    return pass.elements == expression.elements &&
+           pass.elementwise.size() + pass.reductions.size() < most_values_of_pass &&
+           pass.leaves.size() + expression.leaves.size() <= most_leaves_of_pass;
   }
 
-  struct Chances {
-    Pass* inside = nullptr;
-    bool beside = false;
-  };
-  Chances chances_in(Stage& stage, const Expression& expression) const {
-    if (stage.node != nullptr) return {};
-    Chances chances{.beside = !is_reduction(*expression.node->op) && stage.passes[0].reductions.empty() &&
-                              stage.passes.size() < most_passes};
+  bool goes_beside(const Expression& expression, const Stage& stage) const {
+    if (stage.passes.size() >= most_passes) return false;
+    if (is_prologue(expression) && expression.node->outputs[0].spec().bytes() > small_bytes) return stage.is_prologue;
+    const auto is_large = [](const Pass& pass) { return pass.elements >= many_elements; };
+    return expression.elements < many_elements && (stage.is_prologue || std::ranges::none_of(stage.passes, is_large));
+  }
+
+  /// A seat among passes without reductions: one that the value has to do with, or else a new one beside them.
+  std::optional<Seat> seat_in_loops(const Expression& expression, const Stage& stage) const {
+    const bool reduces = is_reduction(*expression.node->op);
+    if (reduces && stage.passes.size() > 1) return {};
+    std::optional<Seat> seat;
+    if (!reduces && goes_beside(expression, stage)) seat = Seat{stage.passes.size()};
     bool is_bound = false;
-    for (Pass& pass : stage.passes) {
+    for (size_t i = 0; i < stage.passes.size(); ++i) {
+      const Relation found = relation(expression, stage.passes[i]);
+      const bool fits = has_room(stage.passes[i], expression);
+      if (found == Relation::after) return {};
+      if (found == Relation::inside_or_after && (std::exchange(is_bound, true) || !fits)) return {};
+      if (found == Relation::inside_or_after || (found == Relation::shares_inputs && !is_bound && fits)) seat = Seat{i};
+    }
+    return seat;
+  }
+
+  std::optional<Seat> seat_in_epilogue(const Expression& expression, const Stage& stage) const {
+    std::optional<Seat> seat;
+    for (size_t i = 0; i < stage.passes.size(); ++i) {
+      const Pass& pass = stage.passes[i];
+      for (const Leaf& leaf : expression.leaves) {
+        if (makes(pass.elementwise, leaf.value) || may_replace(expression, leaf)) return {};
+        if (!makes(pass.reductions, leaf.value) && !makes(pass.epilogue, leaf.value)) continue;
+        if (!leaf.is_aligned() || pass.epilogue.size() >= most_values_of_pass) return {};
+        seat = Seat{i, true};
+      }
+    }
+    return seat;
+  }
+
+  /// A seat in the first pass that has room, once the results that the value reads are there.
+  std::optional<Seat> seat_in_reductions(const Expression& expression, const Stage& stage) const {
+    const Terms terms(*stage.passes[0].reductions[0]);
+    const bool reduces = is_reduction(*expression.node->op);
+    if (expression.elements != stage.passes[0].elements)
+      return !reduces && expression.elements == terms.results() ? seat_in_epilogue(expression, stage) : std::nullopt;
+    if (reduces && Terms(*expression.node) != terms) return {};
+    size_t first = 0;
+    bool is_related = false;
+    for (size_t i = 0; i < stage.passes.size(); ++i) {
+      const Pass& pass = stage.passes[i];
       const Relation found = relation(expression, pass);
       if (found == Relation::after) return {};
-      if (found == Relation::inside_or_after) {
-        if (std::exchange(is_bound, true) || !fits(expression, pass, stage)) return {};
-        chances = {&pass, false};
+      if (found == Relation::inside_or_after) first = std::max(first, i);
+      is_related |= found != Relation::unrelated;
+      for (const Leaf& leaf : expression.leaves) {
+        if (!makes(pass.reductions, leaf.value) && !makes(pass.epilogue, leaf.value)) continue;
+        if (leaf.access != terms.result_of_term()) return {};
+        first = i + 1;
+        is_related = true;
       }
-      if (found == Relation::shares_inputs && !is_bound && fits(expression, pass, stage)) chances.inside = &pass;
     }
-    return chances;
+    if (!is_related) return {};
+    if (first == stage.passes.size())
+      return first < most_passes_in_turn && terms.suits_one_block() ? std::optional(Seat{first}) : std::nullopt;
+    for (size_t i = first; i < stage.passes.size(); ++i) {
+      const Pass& pass = stage.passes[i];
+      const bool is_alike = !reduces || pass.reductions.empty() || reduce_alike(*pass.reductions[0], *expression.node);
+      if (is_alike && has_room(pass, expression)) return Seat{i};
+    }
+    return {};
   }
 
   void place(const Expression& expression) {
     const size_t earliest = settings().fusion ? earliest_stage(expression) : stages_.size();
     size_t beside = stages_.size();
-    for (size_t stage = stages_.size(); stage-- > earliest;) {
-      const Chances chances = chances_in(stages_[stage], expression);
-      if (chances.inside != nullptr) return add(expression, *chances.inside, stage);
+    for (size_t number = stages_.size(); number-- > earliest;) {
+      const Stage& stage = stages_[number];
+      if (stage.node != nullptr) continue;
+      const auto seat = stage.reduces() ? seat_in_reductions(expression, stage) : seat_in_loops(expression, stage);
+      if (!seat) continue;
+      if (stage.reduces() || seat->pass < stage.passes.size()) return add(expression, number, *seat);
       // The latest, unless the value is free to go to the start.
-      if (chances.beside && (beside == stages_.size() || earliest == 0)) beside = stage;
+      if (beside == stages_.size() || earliest == 0) beside = number;
     }
     if (beside == stages_.size()) stages_.emplace_back();
-    add(expression, stages_[beside].passes.emplace_back(Pass{expression.elements}), beside);
+    add(expression, beside, {stages_[beside].passes.size()});
   }
 
-  void add(const Expression& expression, Pass& pass, size_t stage) {
-    (is_reduction(*expression.node->op) ? pass.reductions : pass.elementwise).push_back(expression.node);
+  void add(const Expression& expression, size_t stage, Seat seat) {
+    std::vector<Pass>& passes = stages_[stage].passes;
+    if (seat.pass == passes.size() && expression.node->outputs[0].spec().bytes() > small_bytes)
+      stages_[stage].is_prologue &= is_prologue(expression);
+    Pass& pass = seat.pass < passes.size() ? passes[seat.pass] : passes.emplace_back(Pass{expression.elements});
+    (seat.is_epilogue ? pass.epilogue : (is_reduction(*expression.node->op) ? pass.reductions : pass.elementwise))
+        .push_back(expression.node);
     made_in_[expression.node->outputs[0].identity()] = stage;
     for (const Leaf& leaf : expression.leaves) {
-      add_leaf(pass.leaves, leaf);
+      add_leaf(pass.leaves, seat.is_epilogue ? Leaf{leaf.value, ""} : leaf);
       size_t& last = last_read_in_[leaf.value.identity()];
       last = std::max(last, stage);
     }

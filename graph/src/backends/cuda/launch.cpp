@@ -2,6 +2,7 @@
 
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/device.h"
+#include "backends/cuda/settings.h"
 
 namespace lamina::cuda {
 namespace {
@@ -17,9 +18,13 @@ struct Prepared {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     std::array<void*, 5> arguments = {CU_LAUNCH_PARAM_BUFFER_POINTER, slots.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
                                       CU_LAUNCH_PARAM_END};
-    check(api().cuLaunchKernel(function->loaded(), blocks, 1, 1, threads, 1, 1, 0, Device::get().stream(), nullptr,
-                               arguments.data()),
-          "launching a kernel");
+    CUlaunchAttribute early_start{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .pad = {}, .value = {}};
+    early_start.value.programmaticStreamSerializationAllowed = 1;
+    // There each kernel begins with `wait_for_last_kernel`.
+    const bool can_start_early = Device::get().architecture() >= 90 && settings().overlap;
+    const CUlaunchConfig launch{
+        blocks, 1, 1, threads, 1, 1, 0, Device::get().stream(), &early_start, can_start_early ? 1U : 0U};
+    check(api().cuLaunchKernelEx(&launch, function->loaded(), nullptr, arguments.data()), "launching a kernel");
   }
 };
 

@@ -4,9 +4,12 @@
 
 #include "backends/cuda/attention.h"
 #include "backends/cuda/backend.h"
+#include "backends/cuda/decompositions.h"
 #include "backends/cuda/expressions.h"
 #include "backends/cuda/fusion.h"
 #include "backends/cuda/ops.h"
+#include "backends/cuda/overlap.h"
+#include "backends/cuda/products.h"
 #include "backends/cuda/scatter.h"
 #include "backends/cuda/source.h"
 #include "base/lists.h"
@@ -54,63 +57,17 @@ void concatenate_in_groups(GraphEditor& editor, const Node& node) {
   editor.replace(node.outputs[0], parts[0]);
 }
 
-/// The node's product of `operands` through a library, in their type; or no tensor.
-Tensor through_library(const Node& node, const Tensors& operands) {
-  if (node.outputs.size() != 1 || node.outputs[0].dtype() != DType::float32 ||
-      node.outputs[0].shape().elements() == 0 || operands.empty())
-    return {};
-  const Tensor& y = node.outputs[0];
-  const DType dtype = operands[0].dtype();
-  const auto call = [&](const std::string& op_name, const Kernel& kernel, const Tensors& inputs,
-                        const Shape& shape) -> Tensor {
-    return record_op(
-        std::make_shared<PlannedOp>(
-            op_name, node.op->attributes(), Specs{{shape, dtype}}, [kernel](const KernelRequest&) { return kernel; },
-            std::vector<detail::OpCall>{{node.op, specs_of(node.inputs)}}),
-        inputs);
-  };
-  if (const auto* matmul = node.op->as<prim::MatMul>(); matmul != nullptr && dtype != DType::float32) {
-    const auto kernel = plan_with_cublas({*matmul, operands[0].shape(), operands[1].shape(), dtype});
-    return kernel ? call("half_matmul", *kernel, operands, y.shape()) : Tensor();
-  }
-  const std::optional<Convolution> convolution = Convolution::of(*node.op, specs_of(node.inputs), y.spec());
-  const std::optional<Kernel> kernel = convolution ? plan_with_cudnn(*convolution, dtype) : std::nullopt;
-  if (!kernel) return {};
-  const std::string op_name = "cudnn_" + std::string(node.op->name());
-  if (convolution->direction != Convolution::Direction::kernel_grad)
-    return call(op_name, *kernel, {operands[0], ops::moveaxis(operands[1], -1, 0)}, y.shape());
-  Shape filters_first = y.shape();
-  std::rotate(filters_first.begin(), filters_first.end() - 1, filters_first.end());
-  return ops::moveaxis(call(op_name, *kernel, operands, filters_first), 0, -1);
-}
-
-// cast(product(cast(a), cast(b))) -> product(a, b), where a, b and the result are 16-bit floats of one format
-void multiply_halves(GraphEditor& editor, const Node& node) {
-  if (node.op->as<prim::Cast>() == nullptr) return;
-  const DType half = node.outputs[0].dtype();
-  const Node* product = editor.producer(node.inputs[0]);
-  if (!is_half(half) || product == nullptr || editor.use_count(node.inputs[0]) != 1) return;
-  Tensors operands;
-  for (const Tensor& operand : product->inputs) {
-    const Node* widening = editor.producer<prim::Cast>(operand);
-    if (widening == nullptr || widening->inputs[0].dtype() != half) return;
-    operands.push_back(widening->inputs[0]);
-  }
-  if (const Tensor y = through_library(*product, operands); y.defined()) editor.replace(node.outputs[0], y);
-}
-
-void convolve_with_cudnn(GraphEditor& editor, const Node& node) {
-  if (const Tensor y = through_library(node, node.inputs); y.defined()) editor.replace(node.outputs[0], y);
-}
+detail::Graph finished(const detail::Graph& graph) { return overlapped(fused(graph)); }
 
 constexpr std::array rules = {
     RewriteRule{"lower_attention", lower_attention},   RewriteRule{"zeros_for_empty_sums", zeros_for_empty_sums},
     RewriteRule{"keep_sums_sparse", keep_sums_sparse}, RewriteRule{"concatenate_in_groups", concatenate_in_groups},
-    RewriteRule{"multiply_halves", multiply_halves},   RewriteRule{"convolve_with_cudnn", convolve_with_cudnn},
+    RewriteRule{"fuse_depthwise", fuse_depthwise},     RewriteRule{"multiply_with_bias", multiply_with_bias},
+    RewriteRule{"multiply_halves", multiply_halves},   RewriteRule{"multiply_floats", multiply_floats},
 };
 
 }  // namespace
 
-detail::Backend backend() { return {name, add_kernels, rules, keeps_whole, fused, open, is_usable}; }
+detail::Backend backend() { return {name, add_kernels, rules, keeps_whole, decomposed, finished, open, is_usable}; }
 
 }  // namespace lamina::cuda

@@ -14,9 +14,15 @@ namespace lamina::cuda {
 /// An op whose kernel was planned when it was recorded: a fusion, or a call of one of NVIDIA's libraries.
 class PlannedOp final : public detail::SubstituteOp {
  public:
-  static constexpr std::array names = {
-      "fusion",          "half_matmul",         "cudnn_conv", "cudnn_conv_input_grad", "cudnn_conv_kernel_grad",
-      "cudnn_attention", "cudnn_attention_grad"};
+  static constexpr std::array names = {"fusion",
+                                       "join",
+                                       "cublas_matmul",
+                                       "plain_conv_kernel_grad",
+                                       "cudnn_conv",
+                                       "cudnn_conv_input_grad",
+                                       "cudnn_conv_kernel_grad",
+                                       "cudnn_attention",
+                                       "cudnn_attention_grad"};
   using Planner = std::function<Kernel(const KernelRequest&)>;
 
   /// `name` is one of `names`. `attributes` and `replaced` are for profiles.
@@ -44,6 +50,8 @@ struct Product {
   prim::MatMul op;
   Shape a, b;
   DType dtype;
+  /// Whether a third input, of the same type, is added to each row.
+  bool adds_bias = false;
 
   int64_t rows() const { return a.end()[op.transpose_a ? -1 : -2]; }
   int64_t depth() const { return a.end()[op.transpose_a ? -2 : -1]; }

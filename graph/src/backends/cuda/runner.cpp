@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cuda/device.h"
+#include "backends/cuda/overlap.h"
 #include "backends/cuda/peers.h"
 #include "backends/cuda/settings.h"
 #include "base/cancellation.h"
@@ -185,6 +186,7 @@ class PlanRunner final : public detail::Accelerator::Runner {
     CUstream stream = Device::get().stream();
     graph_ = nullptr;
     CUgraph recorded = nullptr;
+    const OverlapScope overlap;
     check(api().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "capturing a step");
     try {
       run_kernels(state, arena);

@@ -34,13 +34,12 @@ Settings read_settings() {
   const std::string tf32 = variable("LAMINA_TF32");
   require(tf32.empty() || tf32 == "0" || tf32 == "1", "LAMINA_TF32 must be 0 or 1, got '{}'.", tf32);
   read.tf32 = tf32 != "0";
-  const std::map<std::string, bool*> parts = {{"capture", &read.capture},
-                                              {"cublaslt", &read.cublaslt},
-                                              {"cudnn", &read.cudnn},
-                                              {"fusion", &read.fusion},
-                                              {"nccl", &read.nccl}};
+  const std::map<std::string, bool*> parts = {{"capture", &read.capture}, {"cublaslt", &read.cublaslt},
+                                              {"cudnn", &read.cudnn},     {"fusion", &read.fusion},
+                                              {"nccl", &read.nccl},       {"overlap", &read.overlap}};
   for (const std::string& name : list_in("LAMINA_CUDA_OFF", ',')) {
-    require(parts.contains(name), "LAMINA_CUDA_OFF takes capture, cublaslt, cudnn, fusion and nccl, got '{}'.", name);
+    require(parts.contains(name), "LAMINA_CUDA_OFF takes capture, cublaslt, cudnn, fusion, nccl and overlap, got '{}'.",
+            name);
     *parts.at(name) = false;
   }
   return read;

@@ -7,7 +7,7 @@ namespace lamina::cuda {
 
 /// What the environment asks for. docs/devices.md has the variables.
 struct Settings {
-  bool tf32 = true, cudnn = true, cublaslt = true, fusion = true, capture = true, nccl = true;
+  bool tf32 = true, cudnn = true, cublaslt = true, fusion = true, capture = true, nccl = true, overlap = true;
   /// Folders that are searched for NVIDIA's libraries before the system's.
   std::vector<std::string> library_folders;
   /// Where compiled kernels are kept; empty turns that cache off.

@@ -7,7 +7,7 @@
 namespace lamina::cuda {
 namespace {
 
-constexpr int64_t block_threads = 256;
+constexpr int64_t block_threads = 256, warp_threads = 32;
 // About what the largest GPUs run at once. It is a constant so that sums have the same order on all.
 constexpr int64_t wanted_blocks = 1024;
 // The largest `Item` of a reducer.
@@ -38,17 +38,21 @@ std::string literal(const Tensor& value) {
   }
 }
 
-std::string offset_text(const std::string& position, const Ints& lengths, const Ints& strides) {
-  // From the innermost axis outwards, with axes merged where they run on.
-  std::vector<std::pair<int64_t, int64_t>> axes;
+std::vector<AxisRun> runs_of(const Ints& lengths, const Ints& strides) {
+  std::vector<AxisRun> runs;
   for (size_t i = lengths.size(); i-- > 0;) {
     if (lengths[i] == 1) continue;
-    if (!axes.empty() && strides[i] == axes.back().first * axes.back().second) {
-      axes.back().first *= lengths[i];
+    if (!runs.empty() && strides[i] == runs.back().length * runs.back().stride) {
+      runs.back().length *= lengths[i];
     } else {
-      axes.emplace_back(lengths[i], strides[i]);
+      runs.push_back({lengths[i], strides[i]});
     }
   }
+  return runs;
+}
+
+std::string offset_text(const std::string& position, const Ints& lengths, const Ints& strides) {
+  const std::vector<AxisRun> axes = runs_of(lengths, strides);
   std::string text;
   int64_t inner = 1;
   for (const auto& axis : axes) {
@@ -69,6 +73,13 @@ Ints lengths_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 Ints strides_of(const Shape& shape) {
   Ints strides(shape.size(), 1);
   for (size_t i = shape.size(); i-- > 1;) strides[i - 1] = strides[i] * shape[i];
+  return strides;
+}
+
+Ints broadcast_strides(const Shape& from, const Shape& to) {
+  Ints strides = strides_of(from);
+  for (size_t axis = 0; axis < from.size(); ++axis) strides[axis] *= from[axis] == 1 ? 0 : 1;
+  strides.insert(strides.begin(), to.size() - from.size(), 0);
   return strides;
 }
 
@@ -99,14 +110,14 @@ Launch loop_launch(const std::string& definitions, const std::vector<Loop>& loop
   std::string source = definitions + "inline void run(Pointers p) {\n";
   int64_t blocks = 0;
   for (const Loop& loop : loops) {
-    const int64_t each = loop.is_light && loop.count >= wanted_blocks * block_threads ? 4 : 1;
+    const int64_t each = loop.count >= wanted_blocks * block_threads ? loop.each : 1;
     const int64_t first = std::exchange(blocks, blocks + divide_up(loop.count, threads * each));
     // As an argument, the count lets one kernel serve many sizes.
     const std::string count =
         loops.size() > 1 ? to_text(loop.count) : format_text("number(p, {})", first_extra + extras.size());
     if (&loop != &loops.back()) source += format_text("  if (block() < {})", blocks);
-    source += format_text("  return for_each_element<{}, {}, {}>(p, block() - {}, {});\n", loop.part, threads, each,
-                          first, count);
+    source += format_text("  return for_each_element<{}, {}, {}, {}>(p, block() - {}, {});\n", loop.part, threads, each,
+                          each > 1 && loop.count % (threads * each) == 0, first, count);
   }
   if (loops.size() == 1) extras.push_back(largest);
   return {source + "}\n", blocks, static_cast<int>(threads), std::move(extras)};
@@ -118,20 +129,24 @@ Launches one_loop(const KernelRequest& request, const Shapes& shapes, const std:
                        std::move(extras))}};
 }
 
-Layout::Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split)
-    : kept(kept), reduced(reduced), is_kept_fast(is_kept_fast) {
-  // Eight floats are the least that memory delivers. A large tensor is better read in whole lines.
-  const int64_t side_by_side = kept * reduced > 1 << 20 ? 32 : 8;
+Layout::Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split, int64_t width)
+    : kept(kept), reduced(reduced), is_kept_fast(is_kept_fast), width(width) {
+  // Memory delivers 32 bytes at least. A large tensor is better read in whole lines.
+  const bool is_large = kept * width * reduced > 1 << 20;
+  const int64_t side_by_side = width > 1 ? (is_large ? 16 : 2) : (is_large ? 32 : 8);
   reduced_lanes = is_kept_fast ? lanes_for(divide_up(reduced, 4), block_threads / lanes_for(kept, side_by_side))
                                : std::max(lanes_for(divide_up(reduced, 4), block_threads), lanes_for(reduced, 8));
-  kept_lanes = lanes_for(kept, block_threads / reduced_lanes);
-  const int64_t terms_of_thread = divide_up(reduced, reduced_lanes);
-  if (may_split && terms_of_thread > 32)
-    splits = std::min(divide_up(terms_of_thread, 8), divide_up(wanted_blocks, divide_up(kept, kept_lanes)));
+  if (reduced_lanes < width) reduced_lanes = 1;
+  kept_lanes = std::max(lanes_for(kept, block_threads / reduced_lanes), divide_up(warp_threads, reduced_lanes));
+  const int64_t turns = divide_up(reduced, reduced_lanes);
+  if (!may_split || turns <= 16) return;
+  const int64_t wanted = divide_up(wanted_blocks, divide_up(kept, kept_lanes));
+  if (wanted > 1) splits = divide_up(turns, round_up(divide_up(turns, wanted), 4));
 }
 
 std::string Layout::text() const {
-  return format_text("Layout<{}, {}, {}, {}, {}, {}>", kept, reduced, kept_lanes, reduced_lanes, splits, is_kept_fast);
+  return format_text("Layout<{}, {}, {}, {}, {}, {}, {}>", kept, reduced, kept_lanes, reduced_lanes, splits,
+                     is_kept_fast, width);
 }
 
 Launch Layout::launch(const std::string& definitions, const std::string& call, std::vector<uint64_t> extras) const {
@@ -140,14 +155,15 @@ Launch Layout::launch(const std::string& definitions, const std::string& call, s
 }
 
 Launches reduction(const std::string& definitions, const std::string& part, const Layout& layout, size_t totals,
-                   size_t scratch_slot, const std::vector<uint64_t>& extras) {
-  const auto stage = [&](const std::string& of, const Layout& how) {
-    return how.launch(definitions, format_text("reduce<{}, {}, {}>", of, how.text(), scratch_slot), extras);
+                   size_t scratch_slot, const std::vector<uint64_t>& extras, int64_t each) {
+  const auto stage = [&](const std::string& of, const Layout& how, int64_t turns) {
+    return how.launch(definitions, format_text("reduce<{}, {}, {}, {}>", of, how.text(), scratch_slot, turns), extras);
   };
-  if (layout.splits == 1) return {{stage(part, layout)}};
+  if (layout.splits == 1) return {{stage(part, layout, each)}};
   const std::string partials = format_text("Partials<{}, {}, {}>", part, layout.text(), scratch_slot);
-  return {{stage(part, layout), stage(partials, Layout(layout.kept, layout.splits, false, false))},
-          totals * layout.kept * layout.splits * most_item_bytes};
+  const int64_t results = layout.kept * layout.width;
+  return {{stage(part, layout, each), stage(partials, Layout(results, layout.splits, false, false), 4)},
+          totals * results * layout.splits * most_item_bytes};
 }
 
 }  // namespace lamina::cuda

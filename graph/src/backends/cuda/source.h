@@ -16,11 +16,18 @@ const char* index_type(int64_t largest);
 /// The exact value of a tensor of one element.
 std::string literal(const Tensor& value);
 
+struct AxisRun {
+  int64_t length, stride;
+};
+/// The axes from the innermost outwards, merged where they run on, and without those of one element.
+std::vector<AxisRun> runs_of(const Ints& lengths, const Ints& strides);
 /// Where a position in an array of `lengths` lies in another array. `position` is a name, and the result is that name
 /// if the two agree.
 std::string offset_text(const std::string& position, const Ints& lengths, const Ints& strides);
 Ints lengths_of(const Shape& shape);
 Ints strides_of(const Shape& shape);
+/// The strides with which the positions of `to` find their elements in `from`.
+Ints broadcast_strides(const Shape& from, const Shape& to);
 
 /// The struct `Shapes` that the templates in kernels/ take. Its `T` is the type of the first output.
 class Shapes {
@@ -41,8 +48,8 @@ class Shapes {
 struct Loop {
   std::string part;
   int64_t count;
-  /// Whether an element is so little work that a thread should take several.
-  bool is_light = false;
+  /// The turns that a thread takes if there are enough for all.
+  int64_t each = 1;
 };
 /// One launch for loops that do not depend on each other. Its extras start at the slot `first_extra`.
 Launch loop_launch(const std::string& definitions, const std::vector<Loop>& loops, size_t first_extra,
@@ -56,15 +63,17 @@ Launches one_loop(const KernelRequest& request, const Shapes& shapes, const std:
 struct Layout {
   int64_t kept, reduced;
   bool is_kept_fast;
-  int64_t kept_lanes = 1, reduced_lanes = 1, splits = 1;
+  int64_t width, kept_lanes = 1, reduced_lanes = 1, splits = 1;
 
-  Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split);
+  /// `kept` counts packs of `width` results.
+  Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split, int64_t width = 1);
   std::string text() const;
   /// A launch whose `run` makes `call`.
   Launch launch(const std::string& definitions, const std::string& call, std::vector<uint64_t> extras) const;
 };
-/// A run of `reduce`, and of its second stage if it has one. `totals` is the part's `count`.
+/// A run of `reduce`, and of its second stage if it has one. `totals` is the part's `count`, and a thread
+/// takes `each` turns at a time.
 Launches reduction(const std::string& definitions, const std::string& part, const Layout& layout, size_t totals,
-                   size_t scratch_slot, const std::vector<uint64_t>& extras = {});
+                   size_t scratch_slot, const std::vector<uint64_t>& extras = {}, int64_t each = 4);
 
 }  // namespace lamina::cuda

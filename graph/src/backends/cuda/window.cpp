@@ -1,5 +1,7 @@
 // Plans the kernels of kernels/window.h.
 
+#include "backends/cuda/window.h"
+
 #include "backends/cuda/ops.h"
 #include "backends/cuda/source.h"
 #include "ops/conv.h"
@@ -11,21 +13,8 @@ namespace {
 // Each tap of a group takes registers.
 constexpr int64_t most_grouped_taps = 9;
 
-int64_t taps_of(const prim::Window& window) { return Shape(window.sizes.begin(), window.sizes.end()).elements(); }
-
 Shapes window_shapes(const KernelRequest& request, const prim::Window& window, const Shape& input) {
-  int64_t reach = taps_of(window);
-  std::vector<std::string> axes;
-  for (const prim::WindowAxis& axis : window.axes(input)) {
-    reach = std::max(reach, axis.output * axis.stride + axis.size * axis.dilation + axis.pad_before);
-    axes.push_back(
-        format_text("{{{}}}", Ints{axis.input, axis.output, axis.size, axis.stride, axis.dilation, axis.pad_before}));
-  }
-  return Shapes(request, reach)
-      .count("taps", taps_of(window))
-      .count("channels", input.back())
-      .member(format_text("static constexpr int rank = {};", axes.size()))
-      .member(format_text("static Axis axis(int i) {{ constexpr Axis all[] = {{{}}}; return all[i]; }}", axes));
+  return Shapes(request, reach_of(window, input)).count("channels", input.back()).member(window_members(window, input));
 }
 
 Kernel plan_convolution(const KernelRequest& request) {
@@ -57,6 +46,34 @@ void add_pool(KernelTable& table, const char* part) {
 
 }  // namespace
 
+int64_t taps_of(const prim::Window& window) { return Shape(window.sizes.begin(), window.sizes.end()).elements(); }
+
+int64_t readers_of(const prim::Window& window) {
+  int64_t readers = 1;
+  for (size_t i = 0; i < window.sizes.size(); ++i)
+    readers *= divide_up(window.sizes[i], window.dilations[i] == 1 ? window.strides[i] : 1);
+  return readers;
+}
+
+int64_t reach_of(const prim::Window& window, const Shape& input) {
+  int64_t reach = taps_of(window);
+  for (const prim::WindowAxis& axis : window.axes(input))
+    reach = std::max(reach, (axis.output + 1) * axis.stride + axis.size * axis.dilation + axis.pad_before);
+  return reach;
+}
+
+std::string window_members(const prim::Window& window, const Shape& input) {
+  std::vector<std::string> axes;
+  for (const prim::WindowAxis& axis : window.axes(input)) {
+    axes.push_back(
+        format_text("{{{}}}", Ints{axis.input, axis.output, axis.size, axis.stride, axis.dilation, axis.pad_before}));
+  }
+  return format_text(
+      "enum : int {{ rank = {} }}; enum : Index {{ taps = {}, readers = {} }}; "
+      "static Axis axis(int i) {{ constexpr Axis all[] = {{{}}}; return all[i]; }}",
+      axes.size(), taps_of(window), readers_of(window), axes);
+}
+
 std::optional<Convolution> Convolution::of(const Op& op, const Specs& inputs, const Spec& output) {
   if (const auto* conv = op.as<prim::Conv>())
     return Convolution{Direction::forward, conv->window, inputs[0].shape, inputs[1].shape, output.shape};
@@ -70,9 +87,6 @@ std::optional<Convolution> Convolution::of(const Op& op, const Specs& inputs, co
 void add_window_kernels(KernelTable& table) {
   for (const char* name : {prim::Conv::name, prim::ConvInputGrad::name, prim::ConvKernelGrad::name})
     table.add(name, plan_convolution);
-  add_pool<prim::MaxPool>(table, "MaxPool<Shapes, 0>");
-  add_pool<prim::MaxPoolSelect>(table, "MaxPool<Shapes, 1>");
-  add_pool<prim::MaxPoolGrad>(table, "MaxPoolGrad<Shapes>");
   add_pool<prim::AveragePool>(table, "AveragePool<Shapes, false>");
   add_pool<prim::AveragePoolGrad>(table, "AveragePool<Shapes, true>");
 }

@@ -109,7 +109,7 @@ inline Byte truncate_to_byte(From x) {
 
 inline Half pack_float16(float x) { return to_float16(x); }
 inline float unpack_float16(Half bits) { return from_float16(bits); }
-inline Half pack_bfloat16(float x) { return is_nan(x) ? 0x7FFF : (bits_of(x) + 0x7FFF + (bits_of(x) >> 16 & 1)) >> 16; }
+inline Half pack_bfloat16(float x) { return bits_of(nearest_bfloat16(x)) >> 16; }
 inline float unpack_bfloat16(Half bits) { return float_of(static_cast<unsigned>(bits) << 16); }
 
 /// The number that philox.h gives an element.

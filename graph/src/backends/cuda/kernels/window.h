@@ -1,7 +1,8 @@
 #pragma once
 
-// Pooling, and the plain convolution that serves where cuDNN does not. `Shapes` has `rank`, `axis(i)`, `taps` and
-// `channels`; for a convolution also `filters`, `group_channels` and `group_filters`. Pixels count through the batch.
+// Windows: the plain convolution that serves where cuDNN does not, average pooling, and what generated code needs for
+// its own loops over taps. `Shapes` has `rank`, `axis(i)`, `taps`, `readers` and `channels`; for a convolution also
+// `filters`, `group_channels` and `group_filters`. Pixels count through the batch.
 
 #include "loop.h"
 #include "reduce.h"
@@ -10,50 +11,75 @@ struct Axis {
   Uint64 input, output, size, stride, dilation, pad_before;
 };
 
-/// Padding makes a position wrap around to a large one.
 template <class Index>
 struct Pixel {
-  Index index;
+  /// 0 unless the pixel exists, so that it can be read without a branch.
+  Index index, tap;
   bool exists;
 };
 
-/// The pixel that a tap of an output pixel reads or, `backward`, the output pixel whose tap reads an input pixel.
+/// The pixel that the tap `turn` of an output pixel reads. Or, `backward`, one of the `readers` output pixels that may
+/// read an input pixel. Padding makes a position wrap around to a large one.
 template <class Shapes, bool backward, class Index = typename Shapes::Index>
-inline Pixel<Index> through_tap(Index pixel, Index tap) {
-  Pixel<Index> found{0, true};
-  Index step = 1;
+inline Pixel<Index> through_tap(Index pixel, Index turn) {
+  Pixel<Index> found{0, 0, true};
+  Index step = 1, tap_step = 1;
   LAMINA_UNROLL
   for (int i = Shapes::rank - 1; i >= 0; --i) {
     const Axis axis = Shapes::axis(i);
     const Index from = backward ? axis.input : axis.output, to = backward ? axis.output : axis.input;
-    const Index size = axis.size, stride = axis.stride;
-    const Index offset = tap % size * static_cast<Index>(axis.dilation) - static_cast<Index>(axis.pad_before);
-    const Index shifted = pixel % from - offset;
-    const Index place = backward ? shifted / stride : pixel % from * stride + offset;
-    found.exists &= backward ? shifted < to * stride && shifted % stride == 0 : place < to;
+    const Index size = axis.size, stride = axis.stride, padded = pixel % from + static_cast<Index>(axis.pad_before);
+    // Without dilation, only every stride-th tap can meet the pixel.
+    const Index skip = backward && axis.dilation == 1 ? stride : 1, turns = (size + skip - 1) / skip;
+    const Index tap = turn % turns * skip + padded % skip, offset = tap * static_cast<Index>(axis.dilation);
+    const Index place =
+        backward ? (padded - offset) / stride : pixel % from * stride + offset - static_cast<Index>(axis.pad_before);
+    found.exists &=
+        backward ? tap < size && padded - offset < to * stride && (padded - offset) % stride == 0 : place < to;
     found.index += place * step;
+    found.tap += tap * tap_step;
     step *= to;
+    tap_step *= size;
     pixel /= from;
-    tap /= size;
+    turn /= turns;
   }
-  found.index += pixel * step;
-  return found;
+  return {found.exists ? found.index + pixel * step : 0, smaller<Index>(found.tap, tap_step - 1), found.exists};
+}
+
+/// Calls `visit(other pixel)` for each turn, also where that pixel does not exist.
+template <class Shapes, bool backward, class Visit>
+inline void for_each_pixel(typename Shapes::Index pixel, const Visit& visit) {
+  constexpr typename Shapes::Index turns = backward ? Shapes::readers : Shapes::taps;
+  if constexpr (turns <= 9) {
+    LAMINA_UNROLL
+    for (typename Shapes::Index turn = 0; turn < turns; ++turn) visit(through_tap<Shapes, backward>(pixel, turn));
+  } else {
+    LAMINA_UNROLL_NEVER
+    for (typename Shapes::Index turn = 0; turn < turns; ++turn) visit(through_tap<Shapes, backward>(pixel, turn));
+  }
 }
 
 /// Calls `visit(tap, other pixel)` for each tap that does not fall on padding.
 template <class Shapes, bool backward, class Visit>
 inline void for_each_tap(typename Shapes::Index pixel, const Visit& visit) {
-  const auto one = [&](typename Shapes::Index tap) {
-    const auto other = through_tap<Shapes, backward>(pixel, tap);
-    if (other.exists) visit(tap, other.index);
-  };
-  if constexpr (Shapes::taps <= 9) {
-    LAMINA_UNROLL
-    for (unsigned tap = 0; tap < Shapes::taps; ++tap) one(tap);
-  } else {
-    for (typename Shapes::Index tap = 0; tap < Shapes::taps; ++tap) one(tap);
-  }
+  for_each_pixel<Shapes, backward>(pixel, [&](const auto& other) {
+    if (other.exists) visit(other.tap, other.index);
+  });
 }
+
+/// The first NaN of a window, or else the first of its largest values.
+template <class T>
+struct Winner {
+  T value = 0;
+  int tap = -1;
+
+  template <class Index>
+  void meet(const Pixel<Index>& pixel, T other) {
+    const bool wins = pixel.exists && (tap < 0 || !(op::is_nan(value) || other <= value));
+    value = wins ? other : value;
+    tap = wins ? static_cast<int>(pixel.tap) : tap;
+  }
+};
 
 template <class Shapes>
 struct Conv : WritesTo<Shapes, 2> {
@@ -112,7 +138,7 @@ struct ConvKernelGrad {
     LAMINA_UNROLL
     for (int n = 0; n < count; ++n) {
       const auto input = through_tap<Shapes, false, Index>(pixel, kept / weights_of_tap * count + n);
-      values.items[n] = input.exists ? at<T>(p, 0)[input.index * Shapes::channels + channel] * dy : 0;
+      values.items[n] = op::where<T>(input.exists, at<T>(p, 0)[input.index * Shapes::channels + channel] * dy, 0);
     }
     return values;
   }
@@ -120,45 +146,6 @@ struct ConvKernelGrad {
   static void finish(Pointers p, Index kept, const T* totals) {
     for (int n = 0; n < count; ++n)
       at<T>(p, 2)[(kept / weights_of_tap * count + n) * weights_of_tap + kept % weights_of_tap] = totals[n];
-  }
-};
-
-/// The index in x of the winner of an output pixel's window.
-template <class Shapes, class Index = typename Shapes::Index>
-inline Index winner_of(Pointers p, Index pixel, Index channel) {
-  using T = typename Shapes::T;
-  Pixel<Index> winner{0, false};
-  T best = 0;
-  for_each_tap<Shapes, false>(pixel, [&](Index /*tap*/, Index input) {
-    const Index index = input * Shapes::channels + channel;
-    const T value = at<T>(p, 0)[index];
-    if (winner.exists && (op::is_nan(best) || value <= best)) return;
-    winner = {index, true};
-    best = value;
-  });
-  return winner.index;
-}
-
-/// Takes the values from the input `values`: 0 for max_pool, 1 for max_pool_select.
-template <class Shapes, int values>
-struct MaxPool : WritesTo<Shapes, values + 1> {
-  static typename Shapes::T compute(Pointers p, typename Shapes::Index i) {
-    return at<typename Shapes::T>(p, values)[winner_of<Shapes>(p, i / Shapes::channels, i % Shapes::channels)];
-  }
-};
-
-template <class Shapes>
-struct MaxPoolGrad : WritesTo<Shapes, 2> {
-  using T = typename Shapes::T;
-  using Index = typename Shapes::Index;
-
-  static T compute(Pointers p, Index i) {
-    const Index channel = i % Shapes::channels;
-    T sum = 0;
-    for_each_tap<Shapes, true>(i / Shapes::channels, [&](Index /*tap*/, Index pixel) {
-      if (winner_of<Shapes>(p, pixel, channel) == i) sum += at<T>(p, 1)[pixel * Shapes::channels + channel];
-    });
-    return sum;
   }
 };
 
