@@ -166,7 +166,6 @@ void without_causal(detail::ArgumentList& arguments) {
 
 }  // namespace
 
-Config ConvOptions::unsupported() { return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}}); }
 Config ConvTransposeOptions::unsupported() { return Config::map({{"groups", 1}}); }
 
 Conv1D::Conv1D(ConvOptions options) : Layer(detail::make_built_in<Conv1DBody>(std::move(options))) {}

@@ -25,8 +25,11 @@ struct ConvOptions {
       (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
       (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
       (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
-      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
-  static Config unsupported();
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."),
+      (std::optional<int>, lora_rank, {}, positive,
+       "Freezes the kernel, and trains a LoRA adapter of this rank instead."),
+      (std::optional<double>, lora_alpha, {}, positive,
+       "Scales the adapter by lora_alpha / lora_rank; null is the rank."))
 };
 /// Computes activation(conv(x, kernel) + bias).
 struct Conv1D : Layer {

@@ -12,7 +12,11 @@ struct EmbeddingOptions {
       (Regularizer, embeddings_regularizer, {}, "Adds a penalty on the vectors to the loss."),
       (Constraint, embeddings_constraint, {}, "Restricts the vectors after each optimizer step."),
       (bool, mask_zero, false, "Treats the id 0 as padding, and masks its steps for later layers."),
-      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."))
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (std::optional<int>, lora_rank, {}, positive,
+       "Freezes the vectors, and trains a LoRA adapter of this rank instead."),
+      (std::optional<double>, lora_alpha, {}, positive,
+       "Scales the adapter by lora_alpha / lora_rank; null is the rank."))
   static Config unsupported();
 };
 /// Looks up a learned vector for each id.

@@ -15,7 +15,11 @@ struct DenseOptions {
       (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
       (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
       (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
-      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
+      (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."),
+      (std::optional<int>, lora_rank, {}, positive,
+       "Freezes the kernel, and trains a LoRA adapter of this rank instead."),
+      (std::optional<double>, lora_alpha, {}, positive,
+       "Scales the adapter by lora_alpha / lora_rank; null is the rank."))
   static Config unsupported();
 };
 
@@ -37,7 +41,11 @@ struct EinsumDenseOptions {
       (Regularizer, bias_regularizer, {}, "Adds a penalty on the bias to the loss."),
       (Constraint, kernel_constraint, {}, "Restricts the kernel after each optimizer step."),
       (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."),
-      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."))
+      (Regularizer, activity_regularizer, {}, "Adds a penalty on the layer's output to the loss."),
+      (std::optional<int>, lora_rank, {}, positive,
+       "Freezes the kernel, and trains a LoRA adapter of this rank instead."),
+      (std::optional<double>, lora_alpha, {}, positive,
+       "Scales the adapter by lora_alpha / lora_rank; null is the rank."))
   static Config unsupported();
 };
 

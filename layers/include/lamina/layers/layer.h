@@ -26,6 +26,14 @@ namespace lamina {
 /// As a default argument, the caller's own line.
 inline Location call_site(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
 
+struct LoraOptions {
+  LAMINA_OPTIONS(  //
+      (int, rank, {}, required, positive, "The rank of the change that each adapter can make to its kernel."),
+      (std::optional<double>, alpha, {}, positive, "Scales each adapter by alpha / rank; null is the rank."),
+      (std::vector<std::string>, layers, {},
+       "The names, paths or classes of the layers to adapt; without any, attention's query and value products."))
+};
+
 /// A handle to a layer: a copy is the same layer.
 class Layer {
  public:
@@ -53,6 +61,9 @@ class Layer {
   bool trainable() const;
   /// Freezes or thaws it with all its sublayers. It takes effect at the next call or step.
   void set_trainable(bool trainable) const;
+  /// Adds low-rank adapters (LoRA), which files get merged into their kernels. A built Dense, EinsumDense, Embedding or
+  /// convolution becomes as if it had `lora_rank`. A model is frozen, but for the adapters of its `layers`.
+  void enable_lora(const LoraOptions& options) const;
 
   /// Its direct sublayers. For a model these are its layers, in Keras's order.
   std::vector<Layer> layers() const;

@@ -82,6 +82,8 @@ struct FitOptions {
   SaveFrequency checkpoint_every = {};
   /// Goes on from the folder's checkpoint, if it has one. Else a folder that holds a run is refused.
   bool resume = false;
+  /// Computes what frozen layers give for each row only once, where that is safe, fits into memory and saves time.
+  bool cache_frozen = true;
 };
 
 /// A signal has ended `fit`, whose run is saved.

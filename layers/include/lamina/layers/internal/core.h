@@ -7,3 +7,4 @@
 #include "../../../../src/core/inspect.h"
 #include "../../../../src/core/layer_precision.h"
 #include "../../../../src/core/lookup_state.h"
+#include "../../../../src/core/lora.h"
