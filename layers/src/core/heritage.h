@@ -5,10 +5,13 @@
 namespace lamina::detail {
 
 class Provenance;
+struct Pretrained;
 
 /// What a layer keeps of the model that it was loaded or trained in, for the next model that is made of it.
 struct Heritage {
   std::shared_ptr<const Provenance> provenance;
+  /// The published model that it is a part of, or null.
+  std::shared_ptr<const Pretrained> pretrained;
   /// No other weights lay between that model's inputs and this layer's.
   bool was_first = false;
   /// The output that it gave.

@@ -17,8 +17,8 @@ struct LayerVariables {
 /// `root` and all layers in it, each once.
 std::vector<LayerVariables> variables_by_path(const Layer& root);
 
-/// Gives the model, with its weights, in the file that a `Model` entry names.
-using ModelLoader = std::function<Network(const Config& file)>;
+/// Gives the model, with its weights, that the arguments of a `Model` entry name.
+using ModelLoader = std::function<Network(const Config& arguments)>;
 /// `Network::from_config`, which alone refuses `Model` entries, since it reads no files.
 Network network_from_config(const Config& config, const ModelLoader& load);
 /// Applies the `output`, `name` and `trainable` that stand beside a saved model's `file`.

@@ -75,6 +75,7 @@ Network detail::adapted(const Network& saved, const Config& arguments) {
     }
     network = located(output->where(), [&] { return Network(saved.inputs(), outputs, {.name = saved.name()}); });
     state_of(network).trainable.set(saved.trainable());
+    heritage_of(network).pretrained = heritage_of(saved).pretrained;
   }
   if (const Config* name = arguments.find("name"))
     state_of(network).name = located(name->where(), [&] { return layer_name(name->as_text(), "Model"); });

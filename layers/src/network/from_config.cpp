@@ -234,7 +234,7 @@ class Builder {
             "call load_model and use the result as a layer.");
     arguments.allow_only({"file", "output", "trainable", "name"}, "Model", "argument");
     require(arguments.find("file") != nullptr, "Model needs 'file', the path of a saved model.");
-    return detail::adapted(load_(arguments.at("file")), arguments);
+    return detail::adapted(load_(arguments), arguments);
   }
 
   std::vector<Layer> layers_of(const std::vector<Entry>& entries) {

@@ -33,6 +33,7 @@
 #include <lamina/layers/recurrent.h>
 #include <lamina/layers/reshaping.h>
 #include <lamina/layers/resizing.h>
+#include <lamina/layers/transformer.h>
 #include <lamina/training/built_in_callbacks.h>
 #include <lamina/training/confusion_metrics.h>
 #include <lamina/training/convert.h>

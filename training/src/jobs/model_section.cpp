@@ -16,8 +16,8 @@ Model saved_model(const Config& file, bool with_compile) {
 }
 
 Network network_of(const Config& section) {
-  return network_from_config(section, [](const Config& file) {
-    return reading(file, [](const std::string& path) { return read_model(path, false); });
+  return network_from_config(section, [](const Config& arguments) {
+    return reading(arguments.at("file"), [](const std::string& path) { return read_model(path, false); });
   });
 }
 

@@ -163,7 +163,7 @@ class Sequential : public Model {
   void add(const Layer& layer, const Location& where = call_site()) const;
 };
 
-/// Reads a `.keras` file, a checkpoint or a Keras 2 model.
+/// Reads a `.keras` file, a checkpoint, a Keras 2 model, or a pretrained model: `hf://OWNER/NAME` or its folder.
 /// Compile settings that lamina lacks stop only `fit` and `evaluate`.
 Model load_model(const std::string& path);
 

@@ -118,6 +118,8 @@ struct PredictFileOptions {
   std::vector<std::string> keep = {};
   /// Says that arrays for a table's model hold its encoded numbers. Without this they are refused.
   bool encoded = false;
+  /// With `labels`, writes the probabilities too.
+  bool probabilities = false;
 };
 /// What `lamina predict` does. `x` has an array source for each input, or else one table, folder or picture.
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
