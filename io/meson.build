@@ -53,6 +53,13 @@ io_batches = {
     'src/hdf5/hdf5_writer.cpp',
     'src/text/unicode.cpp',
   ),
+  'hub': files(
+    'src/hub/names.cpp',
+    'src/hub/published_files.cpp',
+    'src/hub/published_folder.cpp',
+    'src/hub/published_weights.cpp',
+    'src/hub/safetensors.cpp',
+  ),
   'keras': files(
     'src/keras/config/calls.cpp',
     'src/keras/config/config_reader.cpp',
