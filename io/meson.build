@@ -60,6 +60,15 @@ io_batches = {
     'src/hub/published_weights.cpp',
     'src/hub/safetensors.cpp',
   ),
+  'tokenizers': files(
+    'src/tokenizers/added_tokens.cpp',
+    'src/tokenizers/characters.cpp',
+    'src/tokenizers/description.cpp',
+    'src/tokenizers/steps.cpp',
+    'src/tokenizers/subwords.cpp',
+    'src/tokenizers/templates.cpp',
+    'src/tokenizers/tokenizer.cpp',
+  ),
   'keras': files(
     'src/keras/config/calls.cpp',
     'src/keras/config/config_reader.cpp',

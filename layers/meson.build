@@ -39,6 +39,7 @@ layers_batches = {
     'src/network/target_scale.cpp',
     'src/network/text_inputs.cpp',
     'src/network/to_config.cpp',
+    'src/network/tokenizers.cpp',
     'src/network/update_report.cpp',
     'src/options/data_format.cpp',
     'src/options/dtype_policy.cpp',

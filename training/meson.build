@@ -33,6 +33,7 @@ training_batches = {
   'data': files(
     'src/core/encoding/categories.cpp',
     'src/core/encoding/encoding.cpp',
+    'src/core/encoding/tokenizers.cpp',
     'src/data/column_learning.cpp',
     'src/data/encoded_file.cpp',
     'src/data/feature_rows.cpp',

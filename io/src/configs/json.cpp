@@ -49,8 +49,8 @@ struct StrictJson {
 
 class ConfigBuilder : public Json::json_sax_t {
  public:
-  ConfigBuilder(const StrictJson& json, const std::string& origin, size_t most_values)
-      : json_(json), where_{origin}, most_values_(most_values) {}
+  ConfigBuilder(const StrictJson& json, const std::string& origin, size_t most_values, const JsonTaker& taker)
+      : json_(json), taker_(taker), where_{origin}, most_values_(most_values) {}
 
   Config take_result() { return std::move(result_); }
 
@@ -65,7 +65,7 @@ class ConfigBuilder : public Json::json_sax_t {
   bool binary(binary_t& /*value*/) override { return false; }  // JSON text has none
   bool start_object(size_t /*size*/) override { return open(Config::map()); }
   bool key(string_t& key) override {
-    open_.back().key = key;
+    keys_.back() = key;
     return true;
   }
   bool end_object() override { return close(); }
@@ -84,39 +84,41 @@ class ConfigBuilder : public Json::json_sax_t {
   }
 
  private:
-  struct Collection {
-    Config value;
-    std::string key = {};
-  };
-
   bool add(Config value) {
     if (++values_ > most_values_) refuse_at(where_, "the JSON has more values than the limit of {}.", most_values_);
     value.set_where(where_);
     if (open_.empty()) {
       result_ = std::move(value);
-    } else if (open_.back().value.is_list()) {
-      open_.back().value.push_back(std::move(value));
+    } else if (taker_ && taker_(keys_, value)) {
+      return true;
+    } else if (open_.back().is_list()) {
+      open_.back().push_back(std::move(value));
     } else {
-      open_.back().value.set(open_.back().key, std::move(value));
-      require_few_keys(open_.back().value, where_);
+      open_.back().set(keys_.back(), std::move(value));
+      require_few_keys(open_.back(), where_);
     }
     return true;
   }
   bool open(Config collection) {
     if (open_.size() == deepest_nesting) refuse_at(where_, "the JSON is nested more than {} deep.", deepest_nesting);
-    open_.push_back({std::move(collection)});
+    open_.push_back(std::move(collection));
+    keys_.emplace_back();
     return true;
   }
   bool close() {
-    Config value = std::move(open_.back().value);
+    Config value = std::move(open_.back());
     open_.pop_back();
+    keys_.pop_back();
     return add(std::move(value));
   }
 
   const StrictJson& json_;
+  const JsonTaker& taker_;
   Location where_;
   size_t most_values_;
-  std::vector<Collection> open_;
+  /// The lists and maps that have begun, and the latest key of each.
+  std::vector<Config> open_;
+  std::vector<std::string> keys_;
   size_t nulls_seen_ = 0, values_ = 0;
   Config result_;
 };
@@ -166,9 +168,9 @@ std::string to_json(const Config& config) {
   return json;
 }
 
-Config parse_json(std::string_view text, const std::string& origin, size_t most_values) {
+Config parse_json(std::string_view text, const std::string& origin, size_t most_values, const JsonTaker& taker) {
   const StrictJson json(text);
-  ConfigBuilder builder(json, origin, most_values);
+  ConfigBuilder builder(json, origin, most_values, taker);
   Json::sax_parse(json.text, &builder);
   return builder.take_result();
 }

@@ -2,7 +2,10 @@
 
 #include <lamina/layers/lookup.h>
 
+#include <algorithm>
+
 #include "core/adaptation.h"
+#include "network/tokenizers.h"
 
 namespace lamina {
 namespace detail {
@@ -52,6 +55,17 @@ std::optional<Layer> text_layer_in(const NetworkBody& network, size_t input) {
   return found;
 }
 
+Tensor padded_token_ids(const TextTokenizer& tokenizer, const std::vector<std::string>& texts, size_t length) {
+  std::vector<std::vector<int32_t>> rows;
+  for (const std::string& text : texts) length = std::max(length, rows.emplace_back(tokenizer.ids(text, {})).size());
+  std::vector<int32_t> ids;
+  for (const std::vector<int32_t>& row : rows) {
+    ids.insert(ids.end(), row.begin(), row.end());
+    ids.insert(ids.end(), length - row.size(), tokenizer.pad_id());
+  }
+  return tensor(ids, {rows.size(), length});
+}
+
 }  // namespace
 
 std::optional<Layer> text_layer_of(const Layer& network, size_t input) { return text_layer_at(network, input); }
@@ -98,6 +112,8 @@ Config as_strings(const NetworkBody& network, size_t position, Config input) {
 }  // namespace detail
 
 Tensor text_ids(const Network& model, const std::vector<std::string>& texts, size_t input) {
+  if (const auto tokenizer = detail::input_tokenizer_of(model, input))
+    return detail::padded_token_ids(*tokenizer, texts, detail::fixed_token_count(model, input).value_or(1));
   const std::optional<Layer> layer = detail::text_layer_of(model, input);
   if (!layer) refuse("text needs a TextVectorization or a StringLookup as the layer that reads the model's input.");
   const Tensor ids = detail::as_text_reader(*layer)->ids(texts);

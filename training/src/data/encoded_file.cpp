@@ -46,7 +46,7 @@ void encode_file(const Model& model, const std::vector<std::string>& x, const st
   std::vector<std::vector<std::string>> names(count);
   for (size_t i = 0; i < count; ++i) {
     if (i + 1 == count && !encoding.features.empty()) names[i] = encoded_names(encoding);
-    const std::string input = i < encoding.texts.size() ? encoding.texts[i] : model.input_names()[i];
+    const std::string input = i < text_input_count(encoding, model) ? encoding.texts[i] : model.input_names()[i];
     for (int64_t place = std::ssize(names[i]); place < inputs[i].shape().elements() / rows.rows(); ++place)
       names[i].push_back(format_text("{}_{}", input, place));
   }

@@ -6,6 +6,7 @@
 #include <lamina/io/internal/text.h>
 #include <lamina/io/yaml.h>
 #include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/network.h>
 #include <lamina/layers/lookup.h>
 
 #include <algorithm>
@@ -39,13 +40,17 @@ bool looks_up_ids(const Layer& layer) {
 }
 
 void check_inputs(const Model& model, const Encoding& encoding) {
-  const size_t texts = encoding.texts.size(), count = texts + (encoding.shape().empty() ? 0 : 1);
+  const size_t texts = text_input_count(encoding, model), count = texts + (encoding.shape().empty() ? 0 : 1);
   require(!model.built() || model.inputs().size() == count,
           "the model has {} inputs, but the data gives {}: one for each 'text', and one for all else.",
           model.inputs().size(), count);
   for (size_t i = 0; i < count; ++i) {
     const std::optional<Layer> reader = text_layer_of(model, i);
-    require(reader || i >= texts, "text needs a TextVectorization or a StringLookup as the layer that reads it.");
+    const bool has_tokenizer = input_tokenizer_of(model, i) != nullptr;
+    require(reader || has_tokenizer || i >= texts,
+            "text needs a TextVectorization or a StringLookup as the layer that reads it, or a pretrained model with "
+            "a tokenizer.");
+    require(!has_tokenizer || i < texts, "the pretrained model needs text. Name its column, as `text: COLUMN`.");
     if (reader && i >= texts)
       refuse("{} '{}' needs text. Name its column, as `text: COLUMN`.", reader->class_name(), reader->name());
   }
@@ -139,6 +144,8 @@ bool was_trained_on_columns(const Model& model) {
 /// For a model that was not trained on such a source, as far as it needs no statistics.
 Encoding encoding_from(const Model& model, Source source) {
   check_source(source);
+  require(source.csv.empty() || !source.text.empty() || !input_tokenizer_of(model, 0),
+          "the model reads text. Name the column that holds it: {{csv: FILE, text: COLUMN}}.");
   require(source.csv.empty() || (!source.text.empty() && source.features.empty()),
           "the model was not trained on a table, so it knows neither its columns nor their statistics.");
   const bool has_pictures = !source.images.empty();
@@ -157,7 +164,10 @@ Encoding encoding_from(const Model& model, Source source) {
 }
 
 Encoding encoding_for(const Model& model, const Source& source) {
-  const std::optional<Encoding> saved = encoding_of(model);
+  std::optional<Encoding> saved = encoding_of(model);
+  // A published model does not say whether it was trained on single texts or on pairs.
+  if (saved && saved->source.text.empty() && source.text.size() == 2 && input_tokenizer_of(model, 0))
+    saved->texts = source.text;
   return saved ? adjusted(*saved, source) : encoding_from(model, source);
 }
 
@@ -165,7 +175,7 @@ Encoding encoding_for(const Model& model, const Source& source) {
 Source source_for_content(const Model& model, const std::string& name) {
   const std::optional<Encoding> saved = encoding_of(model);
   if (saved && (!saved->features.empty() || !saved->source.text.empty())) return {.csv = name};
-  if (text_layer_of(model, 0)) return {.texts = name};
+  if (takes_text(model, 0)) return {.texts = name};
   require(saved || model.inputs().at(0).rank() == 4,
           "the model was not trained on a table and reads neither text nor pictures, so it takes only numbers.");
   return {.images = name};
@@ -193,7 +203,7 @@ std::optional<Source> source_of(const Model& model, const std::string& name) {
   };
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(name, ignored);
-  const bool reads_text = text_layer_of(model, 0).has_value();
+  const bool reads_text = takes_text(model, 0);
   if (name.starts_with('{'))
     return located({"--x"}, [&] { return read_source(parse_yaml(name, "--x"), "the source"); });
   if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && !was_trained_on_columns(model))
@@ -208,6 +218,7 @@ std::optional<Source> source_of(const Model& model, const std::string& name) {
 void build_for(const Model& model, const Encoding& encoding) {
   check_inputs(model, encoding);
   if (model.built()) return;
+  if (input_tokenizer_of(model, 0)) return void(model(Input({.shape = {unknown}, .dtype = DType::int32})));
   const std::optional<Layer> reader = text_layer_of(model, 0);
   if (!reader) {
     const DType dtype = encoding.gives_whole_numbers() && looks_up_ids(model) ? DType::int64 : DType::float32;
@@ -304,7 +315,11 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
     const Examples examples = table->examples(table->items(), {});
     advice.insert(advice.end(), table->notes.begin(), table->notes.end());
     Tensors encoded;
-    for (size_t i = 0; i < examples.texts.size(); ++i) {
+    for (size_t i = 0; i < text_input_count(encoding, model); ++i) {
+      if (const std::shared_ptr<const RaggedTexts> ids = tokenized(model, i, encoding, examples)) {
+        encoded.push_back(ids->padded(numbers_below(examples.rows), false));
+        continue;
+      }
       require(
           examples.rows == 1 || encoding.version == 1 || !has_open_length(model, i) ||
               RaggedTexts(model, i, examples.texts[i]).has_equal_lengths() || !is_changed_by_padding(model, i),
@@ -346,7 +361,7 @@ std::unique_ptr<Samples> open_named(const Model& model, const std::vector<std::s
   };
   // One such file may be a table, but a model takes only one table.
   const bool are_texts =
-      are_all(&Source::texts) || (text_layer_of(model, 0) && std::ranges::all_of(x, [](const std::string& name) {
+      are_all(&Source::texts) || (takes_text(model, 0) && std::ranges::all_of(x, [](const std::string& name) {
                                     return io::is_of_kind(name, io::FileKind::text);
                                   }));
   if (x.size() > 1 && (are_all(&Source::images) || are_texts)) {

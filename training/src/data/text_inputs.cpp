@@ -2,6 +2,7 @@
 
 #include <lamina/graph/internal/base.h>
 #include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/network.h>
 #include <lamina/layers/lookup.h>
 
 #include <algorithm>
@@ -36,9 +37,24 @@ bool has_output_for_each_token(const Model& model) {
 
 }  // namespace
 
+bool takes_text(const Model& model, size_t input) {
+  return text_layer_of(model, input) || input_tokenizer_of(model, input);
+}
+
+std::shared_ptr<const RaggedTexts> tokenized(const Model& model, size_t input, const Encoding& encoding,
+                                             const Examples& examples) {
+  if (!input_tokenizer_of(model, input)) return nullptr;
+  const bool is_pair = text_input_count(encoding, model) < examples.texts.size();
+  return std::make_shared<RaggedTexts>(model, input, examples.texts[input], is_pair ? &examples.texts[1] : nullptr);
+}
+
 TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examples& examples) {
-  for (size_t i = 0; i < examples.texts.size(); ++i) {
-    std::shared_ptr<const RaggedTexts>& ragged = ragged_.emplace_back();
+  for (size_t i = 0; i < text_input_count(encoding, model); ++i) {
+    std::shared_ptr<const RaggedTexts>& ragged = ragged_.emplace_back(tokenized(model, i, encoding, examples));
+    if (ragged != nullptr) {
+      add_tokenized(ragged, examples.rows, has_output_for_each_token(model));
+      continue;
+    }
     if (has_open_length(model, i) && !FirstDefaults::apply() && !has_output_for_each_token(model))
       ragged = std::make_shared<RaggedTexts>(model, i, examples.texts[i]);
     if (ragged != nullptr && !ragged->has_equal_lengths() && is_changed_by_padding(model, i)) {
@@ -51,6 +67,16 @@ TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examp
     held_.push_back(ragged != nullptr ? ragged->checksums() : text_ids(model, examples.texts[i], i));
     check_embeddings(model, i);
   }
+}
+
+void TextInputs::add_tokenized(std::shared_ptr<const RaggedTexts>& ragged, int64_t rows, bool needs_one_length) {
+  if (needs_one_length || ragged->has_equal_lengths()) {
+    held_.push_back(ragged->padded(numbers_below(rows), false));
+    return ragged.reset();
+  }
+  held_.push_back(ragged->checksums());
+  if (row_lengths_ == nullptr) row_lengths_ = std::make_shared<Ints>(rows);
+  for (int64_t row = 0; row < rows; ++row) (*row_lengths_)[row] += ragged->length_of(row);
 }
 
 Dataset TextInputs::with_texts(const Dataset& rows) const {
@@ -67,6 +93,7 @@ Dataset TextInputs::with_texts(const Dataset& rows) const {
   };
   state.arrays.reset();
   state.names.reset();
+  state.row_lengths = row_lengths_;
   state.has_rows_alone = has_rows_alone_;
   return Dataset(std::move(state));
 }

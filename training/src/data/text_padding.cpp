@@ -3,10 +3,13 @@
 #include <lamina/graph/internal/ir.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/network.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
+
+#include "data/parallel.h"
 
 namespace lamina::detail {
 namespace {
@@ -102,6 +105,14 @@ bool is_changed_by_padding(const Model& model, size_t input) {
 }
 
 void fix_text_length(const Model& model, size_t input, const std::vector<std::string>& texts, Advice& advice) {
+  if (input_tokenizer_of(model, input) && !model.inputs()[input].shape().back().known()) {
+    if (const std::optional<int64_t> length = fixed_token_count(model, input)) {
+      advice.push_back(format_text(
+          "layers outside the pretrained model see each token, so every text is padded to {} tokens. For another "
+          "length, set 'max_length'.",
+          *length));
+    }
+  }
   if (!has_open_length(model, input) || !is_changed_once_trained(model, input)) return;
   const Layer layer = text_layer_of(model, input).value_or(Layer());
   TextReader& reader = *as_text_reader(layer);
@@ -128,18 +139,36 @@ RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std
   }
 }
 
+RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts,
+                         const std::vector<std::string>* seconds)
+    : least_(fixed_token_count(model, input).value_or(1)), longest_(least_) {
+  const std::shared_ptr<const TextTokenizer> tokenizer = input_tokenizer_of(model, input);
+  padding_ = tokenizer->pad_id();
+  std::vector<std::vector<int32_t>> rows(texts.size());
+  for_each_in_parallel(std::ssize(rows), [&](int64_t row) {
+    rows[row] = tokenizer->ids(texts[row],
+                               seconds != nullptr ? std::optional<std::string_view>((*seconds)[row]) : std::nullopt);
+  });
+  for (const std::vector<int32_t>& ids : rows) {
+    tokens_.insert(tokens_.end(), ids.begin(), ids.end());
+    longest_ = std::max<int64_t>(longest_, std::ssize(ids));
+    starts_.push_back(std::ssize(tokens_));
+  }
+}
+
 Tensor RaggedTexts::checksums() const {
   std::vector<int32_t> sums;
   for (int64_t row = 0; row < rows(); ++row) {
-    const size_t bytes = (starts_[row + 1] - starts_[row]) * sizeof(int32_t);
-    sums.push_back(static_cast<int32_t>(io::checksum({reinterpret_cast<const char*>(&tokens_[starts_[row]]), bytes})));
+    const size_t bytes = length_of(row) * sizeof(int32_t);
+    sums.push_back(
+        static_cast<int32_t>(io::checksum({reinterpret_cast<const char*>(tokens_.data() + starts_[row]), bytes})));
   }
   return tensor(sums, {rows(), 1});
 }
 
 Tensor RaggedTexts::padded(std::span<const int64_t> rows, bool rounds_up) const {
-  int64_t length = 1;
-  for (const int64_t row : rows) length = std::max(length, starts_[row + 1] - starts_[row]);
+  int64_t length = least_;
+  for (const int64_t row : rows) length = std::max(length, length_of(row));
   if (rounds_up) {
     // 8, 12, 16, 24, 32, 48, …
     const auto power = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(length, 8)));

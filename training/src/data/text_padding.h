@@ -15,13 +15,18 @@ bool has_open_length(const Model& model, size_t input);
 bool is_changed_by_padding(const Model& model, size_t input);
 
 /// Gives such an input a length that covers nearly all of these texts, if padding changes the model's results.
+/// An input with a tokenizer has its `max_length` for that, so it only gets the advice.
 void fix_text_length(const Model& model, size_t input, const std::vector<std::string>& texts, Advice& advice);
 
 /// The token numbers of texts, without padding.
 class RaggedTexts {
  public:
   RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts);
+  /// For an input with a tokenizer. `seconds` has the other text of each pair, or is null.
+  RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts,
+              const std::vector<std::string>* seconds);
 
+  int64_t length_of(int64_t row) const { return starts_[row + 1] - starts_[row]; }
   bool has_equal_lengths() const { return longest_ * rows() == std::ssize(tokens_); }
   /// Whether padding all to the longest would at most double them.
   bool is_cheap_to_pad() const { return longest_ * rows() <= 2 * std::ssize(tokens_); }
@@ -35,7 +40,8 @@ class RaggedTexts {
 
   std::vector<int32_t> tokens_;
   Ints starts_ = {0};
-  int64_t longest_ = 0;
+  /// No batch is padded to fewer tokens than `least_`.
+  int64_t least_ = 1, longest_ = 0;
   int32_t padding_;
 };
 

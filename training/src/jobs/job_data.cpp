@@ -1,12 +1,14 @@
 #include "jobs/job_data.h"
 
 #include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/hub.h>
 #include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 
 #include "core/base/layer_classes.h"
 #include "core/datasets/dataset_state.h"
+#include "core/encoding/tokenizers.h"
 #include "core/fit/array_split.h"
 #include "jobs/job_config.h"
 #include "run/saving/data_meaning.h"
@@ -130,8 +132,23 @@ io::ModelFile base_of(const Config& model) {
   });
   for (auto& entry : base.weights) entry.second.values.clear();
   base.legacy_layers.reset();
-  base.extra_arrays.clear();
+  // Their names show whether it has a tokenizer.
+  for (auto& entry : base.extra_arrays) entry.second = {};
   return base;
+}
+
+/// Whether two texts are a pair for one input: the base has a tokenizer, and nothing reads the last of the inputs that
+/// the data would give otherwise.
+bool takes_text_pair(const Config& model, const io::ModelFile& base, size_t inputs) {
+  bool is_published = false;
+  for (const Config& entry : entries_of(model)) {
+    const Config &arguments = part_of(entry, entry.class_name()), &file = part_of(part_of(entry, "Model"), "file");
+    if (std::ranges::count(part_of(arguments, "inputs").one_or_more(), Config(format_text("input_{}", inputs - 1))) > 0)
+      return false;
+    is_published |= file.is_text() && io::is_published_model(path_in(file));
+  }
+  if (is_published || !has_tokenizer(base)) return is_published;
+  return base.architecture.is_null() || input_names(base.architecture.arguments()).size() < inputs;
 }
 
 /// The loss of the first output, for what only the config can tell.
@@ -263,6 +280,8 @@ std::vector<Config> JobData::inputs() const {
     found.assign(encoding.texts.size(), input_of({1}, "string"));
     const bool holds_ids = encoding.gives_whole_numbers() && has_id_lookup(config_.at("model"));
     if (!encoding.shape().empty()) found.push_back(input_of(encoding.shape(), holds_ids ? "int64" : "float32"));
+    if (encoding.texts.size() == 2 && takes_text_pair(config_.at("model"), base_, found.size()))
+      found.erase(found.begin());
     return found;
   }
   for (size_t i = 0; i < train_.at("x").one_or_more().size(); ++i) {

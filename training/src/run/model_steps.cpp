@@ -116,6 +116,13 @@ void store_outputs(const Tensors& outputs, int64_t first, Dim batch_rows, int64_
   }
 }
 
+/// Puts each row of the results at the place that `order` has for it.
+void restore_order(Tensors& results, const Ints& order) {
+  Ints places(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) places[order[i]] = i;
+  for (Tensor& result : results) result = ops::gather(result, tensor(places, {places.size()}));
+}
+
 }  // namespace
 
 std::unique_ptr<detail::Steps> detail::steps_for(const Model& model) { return std::make_unique<ModelSteps>(model); }
@@ -151,7 +158,9 @@ TensorList Model::predict(const TensorList& x, const BatchOptions& options) cons
 TensorList Model::predict(const Dataset& data, const BatchOptions& options) const {
   detail::require_callbacks(options.callbacks);
   detail::require_fitting(data, options.batch_size);
-  Batches batches(detail::checked_dataset(*this, data, {.has_targets = false}), options.batch_size, inputs());
+  const Dataset checked = detail::checked_dataset(*this, data, {.has_targets = false});
+  const Ints order = checked.state().drops_remainder ? Ints() : detail::rows_by_length(checked);
+  Batches batches(order.empty() ? checked : checked.select(order), options.batch_size, inputs());
   batches.allow_sparse_input();
   batches.start({});
   const ModelSteps trainee(*this);
@@ -169,6 +178,7 @@ TensorList Model::predict(const Dataset& data, const BatchOptions& options) cons
     progress.step = index + 1;
     announce(&Callback::on_predict_batch_end);
   }
+  if (!order.empty()) restore_order(results, order);
   announce(&Callback::on_predict_end);
   return results;
 }

@@ -8,6 +8,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "core/encoding/tokenizers.h"
 #include "core/optimizers/saved_state.h"
 #include "core/optimizers/state.h"
 #include "run/saving/data_meaning.h"
@@ -107,7 +108,10 @@ io::ModelFile TrackedState::snapshot() const {
     file.weights[key] = {group.kind, {group.variables.begin(), group.variables.end()}};
   require(!file.weights.empty(), "the trainer tracks no variable, so there is nothing to save.{}",
           advice_on_building(*this));
-  for (const auto& [name, root] : layers) add_vocabularies_to(file, root, format_text("layers/{}/", name));
+  for (const auto& [name, root] : layers) {
+    add_vocabularies_to(file, root, format_text("layers/{}/", name));
+    add_tokenizers_to(file, root, format_text("layers/{}/", name));
+  }
   return file;
 }
 

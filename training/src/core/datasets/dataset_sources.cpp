@@ -154,6 +154,14 @@ void require_rows(const Dataset& dataset, const std::string& prefix) {
   }
 }
 
+Ints rows_by_length(const Dataset& dataset) {
+  const DatasetState& state = dataset.state();
+  if (state.row_lengths == nullptr) return {};
+  Ints rows = numbers_below(state.rows);
+  std::ranges::stable_sort(rows, {}, [&](int64_t row) { return (*state.row_lengths)[state.source_row(row)]; });
+  return rows;
+}
+
 void for_each_piece(const Dataset& dataset, const std::function<void(const Data&)>& use, bool needs_inputs) {
   require_rows(dataset);
   const DatasetState& state = dataset.state();

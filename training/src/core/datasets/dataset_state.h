@@ -61,6 +61,8 @@ struct DatasetState {
   std::function<Tensors(std::span<const int64_t> rows)> sparse_input = {};
   /// Each batch has one row, whatever its size should be, since rows would change each other's results.
   bool has_rows_alone = false;
+  /// The tokens in each row of the source, if a batch is padded to its longest. Null for any other source.
+  std::shared_ptr<const Ints> row_lengths = {};
 
   /// The dataset has `rows` rows: from `first` on in `picks`, or without those in the source.
   int64_t first = 0, rows = source_rows;
@@ -80,6 +82,10 @@ Dataset dataset_of(const NamedData& arrays);
 Dataset with_arrays(const Dataset& dataset, Data arrays);
 /// Refuses arrays that are no rows. `prefix` goes before their names.
 void require_rows(const Dataset& dataset, const std::string& prefix = "");
+
+/// The dataset's rows from the shortest to the longest, which is the order that needs the least padding. Empty if it
+/// has no `row_lengths`.
+Ints rows_by_length(const Dataset& dataset);
 
 /// Goes through the rows in order, some megabytes at a time, or all at once where they are in memory.
 void for_each_piece(const Dataset& dataset, const std::function<void(const Data& piece)>& use,

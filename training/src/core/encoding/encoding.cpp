@@ -2,6 +2,7 @@
 
 #include <lamina/graph/internal/base.h>
 #include <lamina/io/internal/text.h>
+#include <lamina/layers/internal/network.h>
 
 #include <algorithm>
 #include <set>
@@ -153,8 +154,13 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   return encoding;
 }
 
+size_t text_input_count(const Encoding& encoding, const Model& model) {
+  const bool has_one_place = !model.built() || model.inputs().size() == (encoding.shape().empty() ? 1 : 2);
+  return encoding.texts.size() == 2 && has_one_place && input_tokenizer_of(model, 0) ? 1 : encoding.texts.size();
+}
+
 bool fit_to_inputs(Encoding& encoding, const Model& model) {
-  if (model.inputs().size() != encoding.texts.size() + (encoding.shape().empty() ? 0 : 1)) return false;
+  if (model.inputs().size() != text_input_count(encoding, model) + (encoding.shape().empty() ? 0 : 1)) return false;
   if (encoding.shape().empty()) return true;
   const Shape& batch = model.inputs().back().shape();
   const Shape row(batch.begin() + 1, batch.end());

@@ -42,6 +42,9 @@ void check_source(const Source& source);
 /// The encoding for another file, with what `source` says of that file. Refuses what would change the encoding.
 Encoding adjusted(Encoding encoding, const Source& source);
 
+/// How many of the model's inputs the encoding's texts go to. Two texts for one input with a tokenizer are a pair.
+size_t text_input_count(const Encoding& encoding, const Model& model);
+
 /// Adjusts the encoding to a model that takes pictures of another size, or longer windows, with the same weights. False
 /// if its inputs differ in another way.
 bool fit_to_inputs(Encoding& encoding, const Model& model);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/encoding/tokenizers.h"
 #include "core/model/provenance.h"
 #include "core/model/weight_flow.h"
 #include "data/saved_encoding.h"
@@ -128,6 +129,16 @@ void add_vocabularies(Restoration& restoration, const Model& model, const std::v
   }
 }
 
+/// A layer that has the same tokenizer already keeps its own `max_length`.
+void add_loaded_tokenizer(Restoration& restoration, const Layer& layer, const io::ModelFile& file,
+                          const LoadedLayers& loaded) {
+  const auto path = loaded.paths.find(&layer.body());
+  if (path == loaded.paths.end() || !loaded.has(layer)) return;
+  const SharedTokenizer saved = tokenizer_in(file, path->second), own = own_tokenizer(layer);
+  if (saved != nullptr && (own == nullptr || own->source().files != saved->source().files))
+    restoration.add_last([layer, saved] { set_tokenizer(layer, saved); });
+}
+
 /// The file's encoding, as far as it holds for the model after the loading.
 std::optional<Encoding> loaded_encoding(const Model& model, const Provenance& saved, const LoadedLayers& loaded,
                                         const WeightFlow& flow) {
@@ -195,6 +206,7 @@ void add_data_meaning(Restoration& restoration, const Model& model, const io::Mo
   std::vector<Layer> lookups;
   for (const LayerVariables& each : variables_by_path(model)) {
     if (as_lookup(each.layer) != nullptr) lookups.push_back(each.layer);
+    add_loaded_tokenizer(restoration, each.layer, file, loaded);
     if (loaded.has(each.layer)) restoration.add_last([layer = each.layer] { heritage_of(layer).is_loaded = true; });
     if (Adaptable* statistics = as_adaptable(each.layer); statistics != nullptr && loaded.has(each.layer))
       restoration.add_last([statistics] { statistics->is_from_file = true; });

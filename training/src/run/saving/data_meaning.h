@@ -16,8 +16,8 @@ void add_vocabularies_from(Restoration& restoration, const io::ModelFile& file, 
 /// The arguments of the file's one lookup layer of this name, or else of this class. Null if it has no such vocabulary.
 const Config* saved_lookup_for(const Layer& lookup, const io::ModelFile& file);
 
-/// Adds what belongs to the weights that are `loaded`: vocabularies, and the file's attachments. Refuses weights for
-/// tokens whose numbers are not known.
+/// Adds what belongs to the weights that are `loaded`: vocabularies, tokenizers, and the file's attachments. Refuses
+/// weights for tokens whose numbers are not known.
 void add_data_meaning(Restoration& restoration, const Model& model, const io::ModelFile& file,
                       const LoadedLayers& loaded);
 

@@ -5,6 +5,7 @@
 #include <lamina/layers/internal/core.h>
 
 #include "core/base/layer_classes.h"
+#include "core/encoding/tokenizers.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
 #include "core/optimizers/saved_state.h"
@@ -97,6 +98,9 @@ Config numbering_of(const Model& model) {
   for (const detail::LayerVariables& each : detail::variables_by_path(model)) {
     if (detail::as_text_reader(each.layer) != nullptr)
       all.push_back(each.layer.config().arguments().take("vocabulary"));
+    if (const detail::SharedTokenizer tokenizer = detail::own_tokenizer(each.layer)) {
+      for (const auto& entry : tokenizer->source().files) all.push_back(entry.second);
+    }
   }
   return all;
 }
@@ -183,6 +187,8 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
     Restoration restoration;
     add_layer_weights(restoration, model, with_final_weights(file, &model), Matching::own_file, false);
     add_optimizer(restoration, model, file, path, true);
+    for (const LayerVariables& each : variables_by_path(model))
+      set_tokenizer(each.layer, tokenizer_in(file, each.path));
     add_picture_reading(restoration, model, file);
     if (model.model_state().had_old_hard_sigmoid) match_hard_sigmoid(restoration, model, file);
     restoration.commit();

@@ -7,6 +7,7 @@
 #include "core/base/layer_classes.h"
 #include "core/base/numbered_arrays.h"
 #include "core/base/restoration.h"
+#include "core/encoding/tokenizers.h"
 #include "core/model/compile_config.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
@@ -48,6 +49,7 @@ io::ModelFile weights_of(const Model& model) {
   if (const Optimizer* optimizer = optimizer_of(model))
     detail::write_optimizer_state(file.weights, *optimizer, model.trainable_weights(), false);
   detail::write_picture_reading(model, file);
+  detail::add_tokenizers_to(file, model);
   return file;
 }
 

@@ -4,3 +4,4 @@
 
 #include "../../../../src/core/model_entries.h"
 #include "../../../../src/network/target_scale.h"
+#include "../../../../src/network/tokenizers.h"

@@ -1,0 +1,66 @@
+#pragma once
+
+// The tokenizer of a pretrained model, as Hugging Face's files describe it. docs/tokenizers.md says what is read.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lamina::io {
+
+inline constexpr std::array<const char*, 7> tokenizer_file_names = {"tokenizer.json",
+                                                                    "tokenizer_config.json",
+                                                                    "special_tokens_map.json",
+                                                                    "added_tokens.json",
+                                                                    "vocab.txt",
+                                                                    "vocab.json",
+                                                                    "merges.txt"};
+inline constexpr size_t largest_tokenizer_file = size_t{64} << 20;
+
+/// All that a tokenizer is made from, and so all that a model file stores of it.
+struct TokenizerSource {
+  /// The content of those of `tokenizer_file_names` that the checkpoint has.
+  std::map<std::string, std::string> files = {};
+  /// The `tokenizer_class` or else the `model_type` of config.json, for files that do not name their class.
+  std::string model_type = {};
+  /// The most tokens that the model has positions for.
+  int most_tokens = INT32_MAX;
+  /// Where texts are cut. Without it, at the files' own limit.
+  std::optional<int> max_length = {};
+  /// sentence-transformers may lower a text's case before its tokenizer sees it.
+  bool lower_case = false;
+
+  bool operator==(const TokenizerSource&) const = default;
+};
+
+/// It never changes, and any number of threads may use it.
+class Tokenizer {
+ public:
+  /// `origin` stands for the folder of the files in errors.
+  Tokenizer(TokenizerSource source, const std::string& origin);
+  ~Tokenizer();
+
+  const TokenizerSource& source() const { return source_; }
+  /// All ids are less than this.
+  int32_t id_count() const;
+  int32_t pad_id() const;
+  /// The token after which those of a pair have type 1. Nothing if all have type 0.
+  std::optional<int32_t> separator_id() const;
+  /// The most ids that `encode` gives, special tokens included.
+  int max_length() const;
+
+  /// The ids of a text or of a pair in UTF-8, with the template's special tokens, cut to `max_length`.
+  std::vector<int32_t> encode(std::string_view text, std::optional<std::string_view> second = {}) const;
+
+ private:
+  struct Parts;
+  TokenizerSource source_;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace lamina::io
