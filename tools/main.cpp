@@ -9,6 +9,7 @@
 #include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/configs.h>
 #include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/hub.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/data_parallel.h>
 #include <lamina/training/internal/data.h>
@@ -212,6 +213,7 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char*
     for (const std::string& plugin : flags.plugins) located({"--plugin"}, [&] { load_plugin(plugin); });
     located({"--device"}, [&] { set_device(flags.device); });
     located({"--threads"}, [&] { set_thread_count(flags.threads); });
+    io::show_download_progress(!flags.quiet);
     const DataParallel all_ranks;
     located({flags.file}, [&] { run(flags); });
   });

@@ -6,14 +6,14 @@
 {
   # Without dpkg-dev, meson installs into lib64, where Debian's pkg-config and CMake do not look.
   build_packages=(
-    g++ ccache meson ninja-build pkg-config catch2 libcli11-dev libdeflate-dev libeigen3-dev libfmt-dev libhdf5-dev
-    libhwy-dev libicu-dev libjpeg-dev liblzf-dev libpng-dev libprotozero-dev libtbb-dev libyaml-cpp-dev libzip-dev
-    nlohmann-json3-dev zlib1g-dev dpkg-dev dataset-fashion-mnist
+    g++ ccache meson ninja-build pkg-config catch2 libcli11-dev libcurl4-openssl-dev libdeflate-dev libeigen3-dev
+    libfmt-dev libhdf5-dev libhwy-dev libicu-dev libjpeg-dev liblzf-dev libpng-dev libprotozero-dev libssl-dev
+    libtbb-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev zlib1g-dev ca-certificates dpkg-dev dataset-fashion-mnist
   )
   example_packages=(fortunes python3 python3-pil python3-vega-datasets)
   test_packages=(
-    "${example_packages[@]}" cmake openmpi-bin python3-h5py python3-jsonschema python3-markdown-it python3-numpy
-    python3-ruamel.yaml
+    "${example_packages[@]}" cmake openmpi-bin openssl python3-h5py python3-jsonschema python3-markdown-it
+    python3-numpy python3-ruamel.yaml
   )
   bench_packages=(openmpi-bin python3 python3-numpy python3-yaml time)
 }

@@ -5,6 +5,15 @@ endforeach
 test('help', python, args: [files('help.py'), lamina_program], depends: snake_plugin, suite: 'files', timeout: 900)
 test('rooms', python, args: files('rooms.py', '../../.ci/rooms.py'), suite: 'files')
 
+fetch = executable(
+  'fetch',
+  'fetch.cpp',
+  dependencies: io_dep,
+  link_args: caller_link_args,
+  kwargs: caller_settings,
+)
+test('downloads', python, args: [files('downloads.py'), fetch], suite: 'files', timeout: 900)
+
 faults = shared_module('faults', 'faults.cpp', override_options: ['b_sanitize=none'])
 foreach name : ['hdf5', 'overwriting', 'resume', 'streaming']
   test(

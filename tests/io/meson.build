@@ -4,6 +4,7 @@ test_sources += files(
   'json_test.cpp',
   'keras_config_test.cpp',
   'model_file_test.cpp',
+  'published_test.cpp',
   'table_test.cpp',
   'yaml_test.cpp',
 )

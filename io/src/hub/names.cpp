@@ -29,7 +29,7 @@ bool is_hexadecimal(std::string_view text) {
 
 HubName parse_hub_name(std::string_view text) {
   text.remove_prefix(hub_scheme.size());
-  if (text.ends_with('/')) text.remove_suffix(1);
+  if (text.ends_with('/') && std::ranges::count(text, '/') > 1) text.remove_suffix(1);
   const size_t at = text.find('@');
   const std::string_view repository = text.substr(0, at);
   const std::string_view revision = at == std::string_view::npos ? "main" : text.substr(at + 1);
