@@ -173,7 +173,7 @@ class Offline(HubTest):
 
     def test_a_hub_that_fails_leaves_the_cache_usable(self) -> None:
         self.fetch(MODEL, *FILES)
-        for answer in [Answer(503), Answer(429), Answer(401), Answer(200, {}, b"a hotel's login page")]:
+        for answer in [Answer(503), Answer(429), Answer(401), Answer(404), Answer(200, {}, b"a hotel's login page")]:
             self.hub.front.fault = always(answer)
             self.check_weights()
             self.assertIn(f"Using the cached commit {COMMIT}", self.messages)

@@ -169,6 +169,15 @@ TEST_CASE("a folder that holds anything needs force, which replaces only the mod
   CHECK(!fs::exists(folder / "tokenizer.json"));
 }
 
+TEST_CASE("what a killed conversion has left is cleared without force", "[io][published]") {
+  const Folder folder;
+  fs::create_directory(folder / "1_Pooling");
+  const std::string left = folder.add("1_Pooling/.lamina-999999999-0.tmp", "half");
+  io::write_published_folder(folder / "", small_model(), false);
+  CHECK(!fs::exists(left));
+  CHECK(content_of(folder / "config.json") == "{}");
+}
+
 TEST_CASE("a folder that cannot be written whole stays as it was", "[io][published]") {
   const Folder folder, cache;
   folder.add("vocab.txt", "old");

@@ -8,11 +8,14 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <random>
 #include <stdexcept>
 
 #include "arrays/formats.h"
+#include "hub/names.h"
+#include "hub/safetensors.h"
 #include "keras/legacy/legacy.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -65,6 +68,32 @@ void read_idx(const std::string& bytes) {
     require(is_idx(magic), "this is not IDX.");
     return read_idx_header(magic, source);
   });
+}
+
+/// An input that begins with `{` is a header, a line break and data. It gets the length that changes would else spoil.
+void read_safetensors(const std::string& bytes) {
+  std::string content = bytes;
+  if (const uint64_t length = bytes.find('\n'); bytes.starts_with('{') && length != std::string::npos)
+    content.erase(length, 1).insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
+  const auto read = [&](uint64_t offset, void* destination, size_t count) {
+    expect(offset <= content.size() && count <= content.size() - offset, "a read stays within the file");
+    content.copy(static_cast<char*>(destination), count, offset);
+  };
+  const SafetensorsFile file({content.size(), read}, "input");
+  for (const auto& [name, entry] : file.entries())
+    expect(file.read(name).shape() == entry.shape, "a tensor has its header's shape");
+}
+
+/// The input is tried as a file's name, as in an index of shards, and as what follows hf://.
+void read_hub_name(const std::string& text) {
+  const auto expect_inside = [](const std::string& name) {
+    const std::string path = (std::filesystem::path("/cache") / name).lexically_normal();
+    expect(path == "/cache/" + name && name.find('\0') == std::string::npos, "a name stays inside its folder");
+  };
+  if (stays_inside(text)) expect_inside(text);
+  const HubName name = parse_hub_name(std::string(hub_scheme) + text);
+  expect_inside(name.repository);
+  expect_inside(name.revision);
 }
 
 /// Compares as JSON, where NaN equals itself.
@@ -136,8 +165,10 @@ using Reader = void (*)(const std::string&);
 Reader chosen_reader() {
   static const Reader reader = [] {
     const std::map<std::string, Reader> readers = {
-        {"csv", read_csv},       {"idx", read_idx}, {"json", read_json},         {"keras2", read_keras2},
-        {"keras3", read_keras3}, {"npy", read_npy}, {"override", read_override}, {"yaml", read_yaml_text}};
+        {"csv", read_csv},       {"hub_name", read_hub_name}, {"idx", read_idx},
+        {"json", read_json},     {"keras2", read_keras2},     {"keras3", read_keras3},
+        {"npy", read_npy},       {"override", read_override}, {"safetensors", read_safetensors},
+        {"yaml", read_yaml_text}};
     const char* name = std::getenv("LAMINA_READER");
     return readers.at(name != nullptr ? name : "");
   }();

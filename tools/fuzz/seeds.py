@@ -17,6 +17,7 @@ TEXTS = {
         "sep=|\na|when\n1e-3|01/02/2024 3:04 PM\n-|12/31/24\n",
         "a\tb\n1\ttrue\n",
     ],
+    "hub_name": ["owner/na-me.1@refs/pr/3", "1_Pooling/config.json"],
     "json": ['{"a": [1, -2.5e3, NaN, -Infinity, null, true], "b\\"": "\\u00e9\\ud83d\\ude00"}'],
     "override": ["seed=0x1f", "a.Adam.rate=1e-3", "b.1.Dense.units=[1, {a: &x b, c: *x}]", "c.d.e='=\\n'"],
     "yaml": [
@@ -31,6 +32,13 @@ def seeds() -> Iterator[tuple[str, bytes]]:
         yield from ((reader, text.encode()) for text in texts)
     yield from ((reader, TEXTS[reader][0].encode("utf-16")) for reader in ("csv", "yaml"))
     yield from (("yaml", path.read_bytes()) for path in ROOT.glob("examples/*.yaml"))
+
+    for dtype, size in {"F32": 4, "F16": 2, "BF16": 2, "F64": 8, "I64": 8, "U32": 4, "I8": 1, "BOOL": 1}.items():
+        first = {"dtype": dtype, "shape": [2, 1], "data_offsets": [0, 2 * size]}
+        empty = {"dtype": dtype, "shape": [0, 9], "data_offsets": [2 * size, 2 * size]}
+        header = json.dumps({"__metadata__": {"format": "pt"}, "a": first, "b": empty}).encode()
+        yield "safetensors", header + b"\n" + bytes(2 * size)
+        yield "safetensors", len(header).to_bytes(8, "little") + header + bytes(2 * size)
 
     # An array's first byte picks the type to convert it to.
     fixtures = ROOT / "tests/io/fixtures"

@@ -34,12 +34,13 @@ constexpr std::array describing_files = {
     "config_sentence_transformers.json",
 };
 
-/// What a conversion that was killed has left does not count.
+/// Empty folders and unfinished files, which a conversion that was killed leaves, do not count.
 bool holds_anything(const fs::path& folder) {
   std::error_code error;
   const fs::directory_iterator entries(folder, error);
   require(!error, "the folder cannot be read: {}.", error.message());
   return std::any_of(begin(entries), end(entries), [](const fs::directory_entry& entry) {
+    if (std::error_code ignored; fs::is_directory(entry.symlink_status(ignored))) return holds_anything(entry.path());
     const std::string name = entry.path().filename();
     return !name.starts_with(".lamina-") || !name.ends_with(".tmp");
   });
@@ -101,6 +102,9 @@ void check_published_folder(const fs::path& folder, bool force) {
 void write_published_folder(const fs::path& folder, const PublishedContents& contents, bool force) {
   check_published_folder(folder, force);
   remove_unfinished_files(folder);
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored))
+    remove_unfinished_files(entry.path());
   NewFolders folders;
   // The config gets its name last, since it is what makes a folder a model.
   std::list<AtomicFile> files;

@@ -48,9 +48,6 @@ void Snapshot::settle_commit() {
   if (commit_ == name_.revision) return;
   const std::optional<RemoteFile> answer = ask(name_.revision, first_file);
   if (!answer) return;
-  require(answer->state != RemoteFile::State::not_found,
-          "{} has no such model{}, or it lacks {} (HTTP 404). Check the name.", client_.origin(),
-          name_.revision == "main" ? "" : " or revision", first_file);
   commit_ = answer->commit;
   remember(first_file, *answer);
   if (cache_.holds(commit_, first_file)) cache_.record_commit(name_.revision, commit_);
@@ -64,7 +61,11 @@ std::optional<RemoteFile> Snapshot::ask(const std::string& revision, const std::
   const bool can_do_without = answers_.empty() && !commit_.empty();
   try {
     DownloadProgress progress(shown_name(file), settings_);
-    return client_.describe(revision, file, /*retries=*/!can_do_without, progress);
+    RemoteFile answer = client_.describe(revision, file, /*retries=*/!can_do_without, progress);
+    require(answer.state != RemoteFile::State::not_found || file != first_file,
+            "{} has no such model{}, or it lacks {} (HTTP 404). Check the name.", client_.origin(),
+            name_.revision == "main" ? "" : " or revision", first_file);
+    return answer;
   } catch (const NotFoundError&) {
     throw;
   } catch (const Error& error) {
