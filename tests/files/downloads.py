@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from harness import PROGRAM, ProgramTest, main
 from mock_hub import COMMIT, Answer, Fault, MockHub, Request, Server, etag_of
 from published import safetensors_bytes
+
+from harness import PROGRAM, ProgramTest, main
 
 MODEL = "hf://owner/name"
 NAME = "model.safetensors"
@@ -221,7 +222,11 @@ class Access(HubTest):
     def test_the_token_file_comes_second(self) -> None:
         self.cache.mkdir(parents=True)
         (self.cache.parent / "token").write_text("stored\r\n")
-        cases = [({}, "Bearer stored"), ({"HF_TOKEN": "set"}, "Bearer set"), ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None)]
+        cases = [
+            ({}, "Bearer stored"),
+            ({"HF_TOKEN": "set"}, "Bearer set"),
+            ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+        ]
         for variables, expected in cases:
             self.hub.front.requests.clear()
             self.fetch(MODEL, **variables)
