@@ -21,6 +21,8 @@ layers_batches = {
     'src/keras_ops/primitives.cpp',
   ),
   'core': files(
+    'src/blocks/encoder_block.cpp',
+    'src/blocks/transformer.cpp',
     'src/core/call_args.cpp',
     'src/core/layer.cpp',
     'src/core/layer_call.cpp',

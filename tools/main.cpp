@@ -42,7 +42,7 @@ struct Flags {
   std::optional<int> folds;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
   bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false, force = false,
-       encoded = false;
+       encoded = false, probabilities = false;
 };
 
 JobOptions job_options(const Flags& flags) {
@@ -162,7 +162,11 @@ void predict(const Flags& flags) {
   if (!is_first_rank()) return;
   io::require_not_input(flags.output, inputs_of(flags));
   predict_file(load_model(flags.file), flags.x, flags.output,
-               {.batch_size = flags.batch_size, .labels = flags.labels, .keep = flags.keep, .encoded = flags.encoded});
+               {.batch_size = flags.batch_size,
+                .labels = flags.labels,
+                .keep = flags.keep,
+                .encoded = flags.encoded,
+                .probabilities = flags.probabilities});
 }
 
 void encode(const Flags& flags) {
@@ -234,7 +238,8 @@ void add_commands(CLI::App& app, Flags& flags) {
       add_command(app, flags, "check", "Try all that can fail before step 1; write nothing", "CONFIG", check);
   CLI::App* conversion =
       add_command(app, flags, "convert", "Write a model or config in another format", "IN", convert_file);
-  conversion->add_option("OUT", flags.output, "A .keras, .weights.h5 or .yaml file")->required();
+  conversion->add_option("OUT", flags.output, "A .keras, .weights.h5 or .yaml file, or FOLDER/ for the hub's layout")
+      ->required();
   conversion->add_option("--weights", flags.weights, "A weights or model file to load first");
   conversion->add_flag("--force", flags.force, "Replace OUT if it exists");
   CLI::App* help = add_command(app, flags, "help", "Print the arguments and defaults of a class or a config's section",
@@ -274,6 +279,7 @@ void add_commands(CLI::App& app, Flags& flags) {
                          "Weights by row or by step: one array, or one for each output");
   prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
   prediction->add_flag("--labels", flags.labels, "Write classes in the place of probabilities");
+  prediction->add_flag("--probabilities", flags.probabilities, "With --labels, write the probabilities too");
   prediction->add_option("--keep", flags.keep, "A column of the table to carry over")->allow_extra_args(false);
   summary->add_option_function<std::string>(
       "--plot", [&flags](const std::string& path) { flags.plot = path; }, "Draw the graph into this .svg file");

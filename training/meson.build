@@ -91,6 +91,20 @@ training_batches = {
     'src/core/metrics/per_class_metrics.cpp',
     'src/core/metrics/threshold_metrics.cpp',
   ),
+  'pretrained': files(
+    'src/pretrained/assembly.cpp',
+    'src/pretrained/bert.cpp',
+    'src/pretrained/blueprint.cpp',
+    'src/pretrained/distilbert.cpp',
+    'src/pretrained/family.cpp',
+    'src/pretrained/new_head.cpp',
+    'src/pretrained/published_model.cpp',
+    'src/pretrained/record.cpp',
+    'src/pretrained/roberta.cpp',
+    'src/pretrained/sentence_modules.cpp',
+    'src/pretrained/text_encoder.cpp',
+    'src/pretrained/way_back.cpp',
+  ),
   'run': files(
     'src/run/callbacks/built_in.cpp',
     'src/run/callbacks/csv_logger.cpp',
@@ -187,7 +201,7 @@ training_private_deps = [
   dependency('threads'),
 ]
 # The first two run for each row, batch or step.
-training_options = {'data': hot_options, 'fit': hot_options, 'jobs': cold_options}
+training_options = {'data': hot_options, 'fit': hot_options, 'jobs': cold_options, 'pretrained': cold_options}
 training_objects = []
 foreach name, sources : training_batches
   training_objects += static_library(

@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 /// Readers would take these files of an earlier model for parts of the new one.
 constexpr std::array describing_files = {
     "added_tokens.json",
+    "head.safetensors",
     "merges.txt",
     "modules.json",
     "preprocessor_config.json",
@@ -112,10 +113,12 @@ void write_published_folder(const fs::path& folder, const PublishedContents& con
     files.emplace(name == "config.json" ? files.end() : files.begin(), prepare_place(folder, name, folders))
         ->write(bytes);
   write_safetensors(files.emplace_front(prepare_place(folder, "model.safetensors", folders)), contents.weights);
+  for (const auto& [name, tensors] : contents.other_weights)
+    write_safetensors(files.emplace_front(prepare_place(folder, name, folders)), tensors);
   for (AtomicFile& file : files) file.commit();
   for (const char* name : describing_files) {
     std::error_code error;
-    if (!contents.files.contains(name)) fs::remove(folder / name, error);
+    if (!contents.files.contains(name) && !contents.other_weights.contains(name)) fs::remove(folder / name, error);
     if (error) throw Error(format_text("cannot be removed: {}.", error.message()), {(folder / name).string()});
   }
 }

@@ -14,6 +14,8 @@ struct PublishedContents {
   std::map<std::string, Tensor> weights;
   /// config.json and the others, by names such as `1_Pooling/config.json`.
   std::map<std::string, std::string> files;
+  /// Further safetensors files, by names such as `2_Dense/model.safetensors`.
+  std::map<std::string, std::map<std::string, Tensor>> other_weights = {};
 };
 
 /// Whether `convert` takes this output for a folder: its name ends in `/`, or it is one.

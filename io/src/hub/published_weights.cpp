@@ -54,9 +54,12 @@ std::map<std::string, SharedSafetensors> open_shards(const PublishedFiles& files
 
 }  // namespace
 
-PublishedWeights::PublishedWeights(const PublishedFiles& files) : source_(files.source()) {
-  if (const SharedSafetensors whole = open_safetensors(files, "model.safetensors")) {
+PublishedWeights::PublishedWeights(const PublishedFiles& files, const std::string& folder) : source_(files.source()) {
+  if (const SharedSafetensors whole = open_safetensors(files, folder + "model.safetensors")) {
     for (const auto& [name, entry] : whole->entries()) files_[name] = whole;
+  } else if (!folder.empty()) {
+    files.require_known(folder + "model.safetensors");
+    refuse_at({source_}, "it lacks {}model.safetensors. lamina reads only safetensors, and no .bin weights.", folder);
   } else if (const std::optional<Config> index = files.read_json("model.safetensors.index.json")) {
     files_ = open_shards(files, *index);
   } else {

@@ -16,8 +16,9 @@ class SafetensorsFile;
 /// The tensors of model.safetensors, or of the shards that model.safetensors.index.json lists. Only headers are held.
 class PublishedWeights {
  public:
-  /// Refuses a model without safetensors, and says what it has in their place.
-  explicit PublishedWeights(const PublishedFiles& files);
+  /// Refuses a model without safetensors, and says what it has in their place. `folder`, such as "2_Dense/", names a
+  /// module that has one file of its own.
+  explicit PublishedWeights(const PublishedFiles& files, const std::string& folder = "");
 
   /// Sorted.
   std::vector<std::string> names() const;

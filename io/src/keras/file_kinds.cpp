@@ -40,6 +40,7 @@ bool holds_file(const fs::path& folder, const char* name) {
 
 constexpr auto from_tensorflow = "Load it with tf_keras, and save it as a .keras or .h5 file.";
 constexpr auto from_elsewhere = "lamina reads the files of Keras, such as .keras and .h5.";
+constexpr auto needs_config = "As a model, name a folder that has both the weights and their config.json.";
 
 struct ForeignKind {
   const char* name = nullptr;
@@ -49,7 +50,7 @@ struct ForeignKind {
 ForeignKind foreign_folder(const fs::path& folder) {
   if (holds_file(folder, "saved_model.pb")) return {"a TensorFlow SavedModel", from_tensorflow};
   if (holds_file(folder, "model.weights.h5")) return {};
-  if (holds_file(folder, "model.safetensors")) return {"a folder with a safetensors model"};
+  if (holds_file(folder, "model.safetensors")) return {"a folder with safetensors", needs_config};
   if (holds_file(folder, "pytorch_model.bin")) return {"a folder with a PyTorch model"};
   return {};
 }
@@ -89,7 +90,7 @@ ForeignKind foreign_binary(std::string_view start, const fs::path& path) {
   };
   const std::string ending = lower_case(path.extension().string());
   // The length of its JSON header comes first, in 8 bytes.
-  if (has_at(4, std::string_view("\0\0\0\0{", 5))) return {"a safetensors file"};
+  if (has_at(4, std::string_view("\0\0\0\0{", 5))) return {"a safetensors file", needs_config};
   if (has_at(4, "TFL3")) return {"a TensorFlow Lite model"};
   if (has_at(0, "GGUF")) return {"a GGUF model"};
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)

@@ -25,6 +25,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_sample_normalization_layers(registry);
   add_spectral_normalization_layers(registry);
   add_text_layers(registry);
+  add_transformer_layers(registry);
 }
 
 Config without_adapters() {

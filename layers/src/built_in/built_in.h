@@ -51,6 +51,7 @@ void add_resizing_layers(Registry<Layer>& registry);
 void add_sample_normalization_layers(Registry<Layer>& registry);
 void add_spectral_normalization_layers(Registry<Layer>& registry);
 void add_text_layers(Registry<Layer>& registry);
+void add_transformer_layers(Registry<Layer>& registry);
 
 /// For `unsupported`: LoRA and quantization.
 Config without_adapters();

@@ -181,6 +181,20 @@ Tensor normalize(const OpCall& call) {
   return call.x() * ops::rsqrt(ops::maximum(ops::sum(ops::square(call.x()), over), epsilon * epsilon));
 }
 
+/// Each place sums those up to it, which takes time in the square of the length and allows a length that is open.
+Tensor cumulative_sum(const OpCall& call) {
+  const bool is_flat = call.at("axis").is_null();
+  const int axis = is_flat ? 0 : call.integer("axis");
+  const Tensor x = is_flat ? ops::reshape(call.x(), {-1}) : ops::moveaxis(call.x(), axis, -1);
+  const Tensor places = ops::arange(x.shape().back()), counts = ops::expand_dims(places, -1) <= places;
+  // A product is much faster, and for counts it is exact.
+  const Tensor sums =
+      x.dtype() == DType::boolean && x.rank() > 1
+          ? ops::cast(ops::matmul(ops::cast(x, DType::float32), ops::cast(counts, DType::float32)), DType::int32)
+          : ops::sum(ops::where(counts, ops::expand_dims(x, -1), 0), {.axis = -2});
+  return ops::moveaxis(sums, -1, axis);
+}
+
 void add_reductions(KerasOps& table) {
   const std::vector<Config::Entry> over = {{"axis", {}}, {"keepdims", false}};
   const auto add = [&](const char* name, Reduction apply) -> KerasOp& {
@@ -202,6 +216,7 @@ void add_reductions(KerasOps& table) {
   }
   table["Argmax"] = {"numpy", 1, over, [](const OpCall& call) { return index_of_largest(call.x(), call); }};
   table["Argmin"] = {"numpy", 1, over, [](const OpCall& call) { return index_of_largest(-call.x(), call); }};
+  table["Cumsum"] = {"numpy", 1, {{"axis", {}}, {"dtype", {}}}, cumulative_sum, {"dtype"}};
   table["Norm"] = {"linalg", 1, {{"ord", {}}, over[0], over[1]}, [](const OpCall& call) {
                      return vector_norm(call.x(), call.at("ord"), call.reduction());
                    }};

@@ -65,18 +65,29 @@ std::string beside(const std::vector<io::TextColumn>& kept, const std::string& n
   return is_taken ? "predicted_" + name : name;
 }
 
+/// A cross-entropy with `from_logits` says how its output becomes probabilities.
+Tensor probabilities_of(const Model& model, size_t output, const Tensor& values) {
+  const Config loss = loss_of(model, output), arguments = loss.is_map() ? loss.arguments() : Config();
+  if (detail::kind_of(model, output).is_probability()) return values;
+  const Config* from_logits = arguments.find("from_logits");
+  require(from_logits != nullptr && from_logits->as_bool(),
+          "--probabilities needs an output that gives them, or one whose loss has `from_logits`.");
+  return io::folded(loss.class_name()).starts_with("binary") ? ops::sigmoid(values) : ops::softmax(values);
+}
+
 void write_table(const Model& model, const std::string& path, std::vector<io::TextColumn> texts, const Tensors& outputs,
-                 bool labels) {
+                 const PredictFileOptions& options) {
   Tensors arrays;
   std::vector<std::vector<std::string>> names;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (labels && predicts_classes(model, i)) {
+    const bool has_classes = predicts_classes(model, i);
+    if (options.labels && has_classes) {
       const std::vector<ColumnEncoding> targets = targets_of(model, i);
       const std::string unnamed = outputs.size() > 1 ? format_text("label_{}", i) : "label";
       texts.push_back({beside(texts, targets.empty() ? unnamed : targets[0].name), labels_of(model, outputs[i], i)});
-      continue;
+      if (!options.probabilities) continue;
     }
-    arrays.push_back(outputs[i]);
+    arrays.push_back(options.probabilities && has_classes ? probabilities_of(model, i, outputs[i]) : outputs[i]);
     for (std::string& name : names.emplace_back(column_names(model, i, outputs[i]))) name = beside(texts, name);
   }
   located({path}, [&] { io::write_csv(path, texts, arrays, names); });
@@ -110,6 +121,8 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
   const bool is_table = io::folded(output).ends_with(".csv");
   if (!is_table && (options.labels || !options.keep.empty()))
     refuse_at({output}, "{} writes text, so the name must end in .csv.", options.labels ? "--labels" : "--keep");
+  require(options.labels || !options.probabilities,
+          "--probabilities goes with --labels. Without both, the model's outputs are written.");
   bool has_classes = false;
   for (size_t i = 0; options.labels && i < model.outputs().size(); ++i) has_classes |= predicts_classes(model, i);
   require(!options.labels || has_classes,
@@ -135,7 +148,7 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
   };
   const Tensors outputs = model.predict(inputs(), {.batch_size = options.batch_size});
   if (!is_table) return save_arrays(output, outputs);
-  write_table(model, output, std::move(kept), outputs, options.labels);
+  write_table(model, output, std::move(kept), outputs, options);
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/hub.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/convert.h>
@@ -9,6 +10,7 @@
 #include "core/model/model_state.h"
 #include "jobs/job_config.h"
 #include "jobs/model_section.h"
+#include "pretrained/way_back.h"
 #include "report/as_written.h"
 #include "run/saving/saving.h"
 
@@ -41,13 +43,31 @@ void require_replaceable(const std::string& from, const std::string& to, const s
     io::require_not_input(to, detail::files_read_by(detail::read_config(from, {})));
 }
 
+void convert_to_folder(const std::string& from, const std::string& to, const std::string& weights, bool force) {
+  std::vector<std::string> inputs = {from, weights};
+  if (names_yaml(from) && !io::is_model_file(from)) {
+    for (const std::string& file : detail::files_read_by(detail::read_config(from, {}))) inputs.push_back(file);
+  }
+  for (const std::string& input : inputs) {
+    if (std::error_code ignored; std::filesystem::equivalent(input, to, ignored))
+      refuse_at({to}, "this is also the folder to read, whose model would be lost. Give the output another name.");
+  }
+  io::check_published_folder(to, force);
+  const Model model = open_model(from);
+  if (!weights.empty()) model.load_weights(weights);
+  located({from}, [&] { detail::write_published_model(model, to, force); });
+}
+
 }  // namespace
 
 void convert(const std::string& from, const std::string& to, const std::string& weights,
              const ConvertOptions& options) {
   const bool is_yaml = names_yaml(to);
-  if (!is_yaml && !to.ends_with(".keras") && !to.ends_with(".weights.h5"))
-    refuse_at({to}, "the name must end with .keras, .weights.h5 or .yaml, which says what to write.");
+  if (!is_yaml && !to.ends_with(".keras") && !to.ends_with(".weights.h5")) {
+    if (io::names_a_folder(to)) return convert_to_folder(from, to, weights, options.force);
+    refuse_at({to},
+              "the name must end with .keras, .weights.h5 or .yaml, or with / for a folder, which says what to write.");
+  }
   if (is_yaml && !weights.empty())
     refuse_at({to}, "a .yaml file holds no weights, so those of {} would be lost.", weights);
   require_replaceable(from, to, weights, options.force);

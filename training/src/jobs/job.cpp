@@ -2,6 +2,7 @@
 #include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/hub.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/training/job.h>
 
@@ -18,6 +19,7 @@
 #include "jobs/federated_section.h"
 #include "jobs/model_section.h"
 #include "jobs/moved_targets.h"
+#include "pretrained/published_model.h"
 #include "report/run_report.h"
 #include "run/fit.h"
 #include "run/folder/run_folder.h"
@@ -65,6 +67,10 @@ void require_step_memory(size_t bytes) {
   }
 }
 
+detail::ResumedSources sources_of_run(const std::string& output, bool resumes) {
+  return detail::ResumedSources([=] { return detail::RunFolder::checkpoint_to_resume(output, resumes); });
+}
+
 Model model_of_run(const detail::JobData& training) {
   const detail::FirstDefaults first(training.has_first_defaults());
   return detail::model_of(training.completed_for_training());
@@ -79,14 +85,18 @@ Job::Job(const std::string& config_path, const JobOptions& options)
         // The config and the data both depend on the checkpoint, which is read once for the two.
         std::optional<Config> first_attachments = detail::RunFolder::first_attachments_in(output, options.resume);
         const Config config = first_attachments ? detail::with_first_defaults(given, config_path, options) : given;
+        const detail::ResumedSources sources = sources_of_run(output, options.resume);
         return Job(config, output, options, nullptr, detail::JobData(config, nullptr, std::move(first_attachments)));
       }()) {
   for (const std::string& message : advice_) warn(message);
 }
 
 Job::Job(const Config& config, const std::string& output, const JobOptions& options, const detail::Fold* fold)
-    : Job(config, output, options, fold,
-          detail::JobData(config, fold, detail::RunFolder::first_attachments_in(output, options.resume))) {}
+    : Job([&] {
+        const detail::ResumedSources sources = sources_of_run(output, options.resume);
+        return Job(config, output, options, fold,
+                   detail::JobData(config, fold, detail::RunFolder::first_attachments_in(output, options.resume)));
+      }()) {}
 
 Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
          const detail::JobData& training)
@@ -168,7 +178,7 @@ History Job::train() const {
 }
 
 Model open_model(const std::string& path) {
-  if (io::is_model_file(path)) return detail::read_model_or_architecture(path, true);
+  if (io::is_model_file(path) || io::is_published_model(path)) return detail::read_model_or_architecture(path, true);
   // The YAML reader's complaint about such a file would only mislead.
   if (path.ends_with(".keras") || path.ends_with(".h5")) {
     std::error_code ignored;

@@ -2,6 +2,7 @@
 
 #include <lamina/graph/internal/base.h>
 #include <lamina/io/internal/configs.h>
+#include <lamina/io/internal/hub.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/io/yaml.h>
 
@@ -29,6 +30,8 @@ void add_texts_as_paths(const Config& value, std::vector<std::string>& paths) {
 }  // namespace
 
 Config read_config(const std::string& path, const std::vector<std::string>& overrides) {
+  if (io::is_published_model(path))
+    refuse_at({path}, "this is a pretrained model, not a config. Name it in one, as `Model: {{file: …}}`.");
   io::refuse_foreign_model(path);
   if (io::is_model_file(path))
     refuse_at({path}, "this is a model file, not a config. Name it in one, as `model: FILE`.");
@@ -42,7 +45,9 @@ Config read_config(const std::string& path, const std::vector<std::string>& over
 std::string path_in(const Config& value) {
   const Location& where = value.where();
   if (value.as_text().empty()) refuse_at(where, "expected a path, got empty text.");
-  return where.line > 0 ? (fs::path(where.file).parent_path() / value.as_text()).string() : value.as_text();
+  return where.line > 0 && !io::is_hub_name(value.as_text())
+             ? (fs::path(where.file).parent_path() / value.as_text()).string()
+             : value.as_text();
 }
 
 std::vector<std::string> files_read_by(const Config& config) {

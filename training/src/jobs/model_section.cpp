@@ -2,6 +2,7 @@
 
 #include <lamina/layers/internal/core.h>
 
+#include "core/encoding/tokenizers.h"
 #include "core/model/provenance.h"
 #include "jobs/job_config.h"
 #include "jobs/job_data.h"
@@ -15,9 +16,23 @@ Model saved_model(const Config& file, bool with_compile) {
   return reading(file, [&](const std::string& path) { return read_model_or_architecture(path, with_compile); });
 }
 
+/// Applies the `max_length` beside a model's `file`.
+Model with_max_length(const Model& model, const Config& arguments) {
+  const Config* given = arguments.find("max_length");
+  if (given == nullptr || given->is_null()) return model;
+  int length = 0;
+  read_value(*given, length);
+  located(given->where(), [&] {
+    require(length > 0, "'max_length' must be positive, got {}.", length);
+    set_max_length(model, length);
+  });
+  return model;
+}
+
 Network network_of(const Config& section) {
   return network_from_config(section, [](const Config& arguments) {
-    return reading(arguments.at("file"), [](const std::string& path) { return read_model(path, false); });
+    return with_max_length(
+        reading(arguments.at("file"), [](const std::string& path) { return read_model(path, false); }), arguments);
   });
 }
 
@@ -25,10 +40,10 @@ Network network_of(const Config& section) {
 Model without_weights(const Config& section, bool with_compile) {
   if (!section.is_map()) return saved_model(section, with_compile);
   if (section.find("file") == nullptr) return with_new_hard_sigmoid(section, network_of);
-  section.allow_only({"file", "output", "trainable", "weights"}, "a model from a file");
+  section.allow_only({"file", "output", "max_length", "trainable", "weights"}, "a model from a file");
   // The file's losses and metrics belong to its own outputs.
   const bool is_cut = section.find("output") != nullptr;
-  const Model saved = saved_model(section.at("file"), with_compile && !is_cut);
+  const Model saved = with_max_length(saved_model(section.at("file"), with_compile && !is_cut), section);
   const Network network = adapted(saved, section);
   Model model = is_cut ? Model(network) : saved;
   if (is_cut) copy_input_encoding(saved, model);

@@ -89,10 +89,14 @@ Keys network_keys() {
 }
 
 Keys saved_model_keys() {
-  return {required_key("file", "The saved model or checkpoint to read.", "path", text),
-          key("output", "Cuts the model at these layers, whose results become its outputs.",
-              "name of a layer, or a list of such", texts),
-          trainable_key()};
+  return {
+      required_key("file", "The saved model, checkpoint, or pretrained model (hf://OWNER/NAME or a folder) to read.",
+                   "path", text),
+      key("output", "Cuts the model at these layers; a pretrained one has features and tokens.",
+          "name of a layer, or a list of such", texts),
+      key("max_length", "Cuts texts at this many tokens, for a model that has a tokenizer.", "integer > 0",
+          "[{type: integer, minimum: 1}]"),
+      trainable_key()};
 }
 
 Keys weights_keys() {

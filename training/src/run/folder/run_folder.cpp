@@ -165,8 +165,12 @@ std::vector<std::string> RunFolder::files_in(const fs::path& folder) {
   return {folder / checkpoint_name, folder / model_name, folder / history_name, folder / report_file_name};
 }
 
+std::optional<io::ModelFile> RunFolder::checkpoint_to_resume(const fs::path& folder, bool resumes) {
+  return resumes && !folder.empty() ? checkpoint_in(folder) : std::nullopt;
+}
+
 std::optional<Config> RunFolder::first_attachments_in(const fs::path& folder, bool resumes) {
-  const std::optional<io::ModelFile> file = resumes && !folder.empty() ? checkpoint_in(folder) : std::nullopt;
+  const std::optional<io::ModelFile> file = checkpoint_to_resume(folder, resumes);
   if (!file || located({folder / checkpoint_name}, [&] { return run_state_of(*file).defaults; }) > 1) return {};
   return file->attachments;
 }

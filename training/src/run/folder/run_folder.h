@@ -25,6 +25,8 @@ class RunFolder final : public RunRecorder {
   static std::vector<std::string> files_in(const std::filesystem::path& folder);
   /// RunState's `defaults` of the run that is to be resumed, or of a new one. All ranks must call it.
   static int defaults_of(const std::filesystem::path& folder, bool resumes);
+  /// The checkpoint of the run that is to be resumed, if there is one. All ranks must call it.
+  static std::optional<io::ModelFile> checkpoint_to_resume(const std::filesystem::path& folder, bool resumes);
   /// The model's attachments, if lamina 0.1.0 began the run that is to be resumed. All ranks must call it.
   static std::optional<Config> first_attachments_in(const std::filesystem::path& folder, bool resumes);
   /// Whether a run that is to be resumed has a checkpoint to go on from. With `resumes`, all ranks must call it.

@@ -2,6 +2,7 @@
 
 #include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/hub.h>
 #include <lamina/layers/internal/core.h>
 
 #include "core/base/layer_classes.h"
@@ -11,6 +12,8 @@
 #include "core/optimizers/saved_state.h"
 #include "core/optimizers/state.h"
 #include "data/picture_reading.h"
+#include "pretrained/published_model.h"
+#include "pretrained/record.h"
 #include "run/saving/data_meaning.h"
 #include "run/saving/final_weights.h"
 #include "run/saving/layer_weights.h"
@@ -123,8 +126,11 @@ Matching matching_for(const Model& model, const io::ModelFile& file, const LoadW
 }  // namespace
 
 void Model::load_weights(const std::string& path, const LoadWeightsOptions& options) const {
-  const io::ModelFile file = io::read_model_file(path, detail::registered_layer_class,
-                                                 {.defers_training_state = detail::optimizer_of(*this) == nullptr});
+  const io::ModelFile file =
+      io::is_published_model(path)
+          ? detail::checkpoint_of(detail::published_model(path, false))
+          : io::read_model_file(path, detail::registered_layer_class,
+                                {.defers_training_state = detail::optimizer_of(*this) == nullptr});
   located({path}, [&] {
     require(built(), "the model '{}' has no weights to load into yet. Start it with an Input, or call it once.",
             name());
@@ -141,6 +147,7 @@ void Model::load_weights(const std::string& path, const LoadWeightsOptions& opti
       if (file.is_from_theano) detail::refuse_theano_padding(*this);
       match_hard_sigmoid(restoration, *this, file);
       add_data_meaning(restoration, *this, file, loaded);
+      add_pretrained(restoration, *this, file, loaded.paths);
       add_picture_reading(restoration, *this, file);
     }
     commit_weights(restoration, *this);
@@ -151,10 +158,12 @@ void Model::load_weights(const std::string& path, const LoadWeightsOptions& opti
 }
 
 Model detail::read_model(const std::string& path, bool with_compile) {
+  if (io::is_published_model(path)) return published_model(path, with_compile);
   return model_from(read_for_model(path), path, with_compile);
 }
 
 Model detail::read_model_or_architecture(const std::string& path, bool with_compile) {
+  if (io::is_published_model(path)) return published_model(path, with_compile);
   const io::ModelFile file = read_for_model(path);
   if (file.has_weights) return model_from(file, path, with_compile);
   Model model = built_from(file);
@@ -185,7 +194,9 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
   located({path}, [&] {
     if (file.is_from_theano && !FirstDefaults::apply()) refuse_theano_padding(model);
     Restoration restoration;
-    add_layer_weights(restoration, model, with_final_weights(file, &model), Matching::own_file, false);
+    const LoadedLayers loaded =
+        add_layer_weights(restoration, model, with_final_weights(file, &model), Matching::own_file, false);
+    add_pretrained(restoration, model, file, loaded.paths);
     add_optimizer(restoration, model, file, path, true);
     for (const LayerVariables& each : variables_by_path(model))
       set_tokenizer(each.layer, tokenizer_in(file, each.path));
@@ -197,6 +208,7 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
 }
 
 Model load_model(const std::string& path) {
+  if (io::is_published_model(path)) return detail::published_model(path, true);
   const io::ModelFile file = read_for_model(path);
   // A run's checkpoint gives the model as the run has it, so that `fit` can resume the run with it.
   const detail::FirstDefaults as_stored(detail::FirstDefaults::apply() || detail::is_run_with_old_hard_sigmoid(file));

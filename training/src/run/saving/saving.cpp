@@ -14,6 +14,7 @@
 #include "core/optimizers/saved_state.h"
 #include "core/optimizers/state.h"
 #include "data/picture_reading.h"
+#include "pretrained/record.h"
 #include "run/saving/data_meaning.h"
 #include "run/saving/layer_weights.h"
 #include "run/saving/old_hard_sigmoid.h"
@@ -50,6 +51,7 @@ io::ModelFile weights_of(const Model& model) {
     detail::write_optimizer_state(file.weights, *optimizer, model.trainable_weights(), false);
   detail::write_picture_reading(model, file);
   detail::add_tokenizers_to(file, model);
+  detail::write_pretrained(model, file);
   return file;
 }
 
@@ -127,7 +129,8 @@ io::ModelFile detail::snapshot_of(const Model& model) {
 
 Restoration detail::restoration_of(const Model& model, const io::ModelFile& snapshot) {
   Restoration restoration;
-  add_layer_weights(restoration, model, snapshot, Matching::by_position, false);
+  const LoadedLayers loaded = add_layer_weights(restoration, model, snapshot, Matching::by_position, false);
+  add_pretrained(restoration, model, snapshot, loaded.paths);
   add_picture_reading(restoration, model, snapshot);
   require(has_optimizer_state(snapshot.weights) &&
               add_optimizer_state(restoration, model.optimizer(), model.trainable_weights(), snapshot.weights),

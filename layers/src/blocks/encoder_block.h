@@ -1,0 +1,36 @@
+#pragma once
+
+#include <lamina/layers/transformer.h>
+
+namespace lamina::detail {
+
+/// The layers of one transformer block, whose names begin with that in the options. TransformerEncoder calls them in a
+/// model of their own, and a pretrained model among its others. A member may be replaced or emptied before the call.
+struct EncoderBlock {
+  EncoderBlock(const TransformerEncoderOptions& options, int64_t width);
+
+  /// Its result is named NAME_output. `attention_mask` may be undefined.
+  Tensor operator()(const Tensor& x, const Tensor& attention_mask = {}) const;
+
+  /// Attention or the feed-forward part, with the residual connection around it.
+  struct Part {
+    /// Follow the part's result, in this order. Both may be empty.
+    Layer scale, dropout;
+    Layer sum, norm;
+  };
+
+  bool normalizes_first;
+  Layer attention, up, down;
+  /// Between `up` and `down`, for a function that no Dense has. It may be empty.
+  Layer activation;
+  Part around_attention, around_feed_forward;
+};
+
+/// A call of `ops.NAME`, which unlike lamina's own ops is sure to have a form in Keras's files.
+Tensor keras_op(const std::string& op, const std::string& name, const Tensors& inputs,
+                const std::vector<Config::Entry>& arguments = {});
+
+/// 0, 1, 2, … for each row of `steps`, which is (batch, steps).
+Tensor positions_of(const Tensor& steps, const std::string& name);
+
+}  // namespace lamina::detail

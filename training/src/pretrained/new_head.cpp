@@ -1,0 +1,86 @@
+#include "pretrained/new_head.h"
+
+#include <lamina/io/internal/text.h>
+#include <lamina/layers/internal/core.h>
+
+#include <algorithm>
+
+#include "core/model/compile_config.h"
+#include "core/model/provenance.h"
+
+namespace lamina::detail {
+namespace {
+
+NewHead::Product product_of(const Layer& dense) {
+  const Variables weights = dense.weights();
+  const Tensor kernel = weights.at(0);
+  const Config arguments = dense.config().arguments();
+  return {dense.name(), to_text(arguments.at("activation")), kernel,
+          arguments.at("use_bias").as_bool() ? Tensor(weights.at(1)) : ops::zeros({kernel.shape()[1]})};
+}
+
+void fold_scale(NewHead::Product& last, const Layer& rescaling) {
+  const auto numbers = [&](const char* key) {
+    std::vector<float> values;
+    for (const Config& each : rescaling.config().arguments().take(key).one_or_more())
+      values.push_back(static_cast<float>(each.as_real()));
+    return tensor(values, {values.size()});
+  };
+  last.kernel = last.kernel * numbers("scale");
+  last.bias = last.bias * numbers("scale") + numbers("offset");
+}
+
+}  // namespace
+
+std::optional<NewHead> new_head_of(const Model& model) {
+  if (model.outputs().size() != 1) return {};
+  const std::vector<CallSummary> calls = calls_of(model);
+  const CallSummary* call = &*std::ranges::find_if(calls, &CallSummary::is_output);
+  const auto is_new = [](const CallSummary& each) {
+    return each.layer && each.sources.size() == 1 && heritage_of(*each.layer).pretrained == nullptr;
+  };
+  std::optional<Layer> scale;
+  if (is_new(*call) && call->class_name == "Rescaling") {
+    scale = call->layer;
+    call = &calls[call->sources[0]];
+  }
+  NewHead head;
+  for (; is_new(*call) && (call->class_name == "Dense" || call->class_name == "Dropout");
+       call = &calls[call->sources[0]]) {
+    if (call->layer && call->class_name == "Dense")
+      head.products.insert(head.products.begin(), product_of(*call->layer));
+  }
+  if (head.products.empty() || !call->layer || heritage_of(*call->layer).pretrained == nullptr) return {};
+  if (scale && head.products.back().activation != "linear") return {};
+  if (scale) fold_scale(head.products.back(), *scale);
+  head.input = call->nested ? format_text("{}", call->nested->output_names()) : call->name;
+  return head;
+}
+
+std::optional<Task> task_of_last(const Model& model, int units, const std::string& activation) {
+  const std::vector<ColumnEncoding> targets = encoding_of(model).value_or(Encoding()).targets;
+  const bool has_classes = targets.size() == 1 && targets[0].is_category();
+  const std::string loss = model.compiled() ? io::folded(to_text(saved_compile_settings(model).take("loss"))) : "";
+  const bool is_cross_entropy = loss.find("crossentropy") != std::string::npos;
+  Task task = {.units = units};
+  if (activation == "sigmoid" ||
+      (activation == "linear" && is_cross_entropy && loss.find("binary") != std::string::npos)) {
+    task.kind = Task::Kind::multi_label;
+  } else if (activation == "linear" && !is_cross_entropy && !has_classes) {
+    task.kind = Task::Kind::regression;
+  } else if (activation != "softmax" && activation != "linear") {
+    return {};
+  }
+  for (const ColumnEncoding& target : targets) {
+    if (!target.is_category()) task.labels.push_back(target.name);
+    // One unit for two classes speaks of the second.
+    const bool is_one_of_two = units == 1 && target.categories.size() == 2;
+    task.labels.insert(task.labels.end(), target.categories.begin() + (is_one_of_two ? 1 : 0), target.categories.end());
+  }
+  if (!has_classes && std::ssize(task.labels) != units) task.labels.clear();
+  task.labels.resize(std::min<size_t>(task.labels.size(), units));
+  while (std::ssize(task.labels) < units) task.labels.push_back(format_text("LABEL_{}", task.labels.size()));
+  return task;
+}
+
+}  // namespace lamina::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+// The layers that a user has put after a pretrained model, seen as a head.
+
+#include "pretrained/blueprint.h"
+
+namespace lamina::detail {
+
+struct NewHead {
+  struct Product {
+    std::string name, activation;
+    Tensor kernel, bias;
+  };
+
+  /// The name of the pretrained model's result that it reads.
+  std::string input;
+  /// Its Dense layers in order. A target's scale is folded into the last.
+  std::vector<Product> products;
+};
+
+/// Nothing unless just Dense and Dropout layers lead from a pretrained layer to the model's one output.
+std::optional<NewHead> new_head_of(const Model& model);
+/// What a last Dense with these units and this function predicts. Nothing if no head ends in that function.
+std::optional<Task> task_of_last(const Model& model, int units, const std::string& activation);
+
+}  // namespace lamina::detail

@@ -1,0 +1,131 @@
+#include "pretrained/published_model.h"
+
+#include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/hub.h>
+#include <lamina/layers/internal/core.h>
+
+#include <algorithm>
+
+#include "core/encoding/tokenizers.h"
+#include "core/model/model_state.h"
+#include "pretrained/blueprint.h"
+#include "pretrained/record.h"
+
+namespace lamina::detail {
+namespace {
+
+thread_local ResumedSources* innermost_resumed = nullptr;
+
+/// The name under which the file has this tensor. TensorFlow's names for a LayerNorm's live on in BERT's checkpoints.
+std::optional<std::string> stored_name(const io::PublishedWeights& weights, const std::string& prefix,
+                                       const std::string& name) {
+  std::vector<std::string> spellings = {name};
+  for (const auto& [ending, old] : {std::pair<std::string, std::string>(".weight", ".gamma"), {".bias", ".beta"}}) {
+    if (name.ends_with(ending)) spellings.push_back(name.substr(0, name.size() - ending.size()) + old);
+  }
+  for (const std::string& spelling : spellings) {
+    if (weights.has(prefix + spelling)) return prefix + spelling;
+    if (weights.has(spelling)) return spelling;
+  }
+  return {};
+}
+
+void load_values(const io::PublishedFiles& files, const Assembly& net, const Family& family, Pretrained& record) {
+  std::map<std::string, io::PublishedWeights> by_folder;
+  std::vector<std::string> names;
+  // All names and shapes are checked before the first tensor is read.
+  for (const Binding& binding : net.bindings) {
+    const io::PublishedWeights& weights = by_folder.try_emplace(binding.folder, files, binding.folder).first->second;
+    const std::optional<std::string> name = stored_name(weights, binding.is_in_base ? family.prefix : "", binding.name);
+    if (!name) {
+      refuse_at({files.source()}, "its weights lack the tensor '{}{}', which its config.json calls for.",
+                binding.folder, binding.name);
+    }
+    if (weights.shape(*name) != binding.layout.shape) {
+      refuse_at({files.source()}, "its tensor '{}{}' has the shape {}, but its config.json calls for {}.",
+                binding.folder, *name, weights.shape(*name), binding.layout.shape);
+    }
+    names.push_back(*name);
+  }
+  const EagerScope outside_traces;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Binding& binding = net.bindings[i];
+    const Variable weight = binding.layer.weights().at(binding.index);
+    Tensor value = by_folder.at(binding.folder).read(names[i]);
+    if (!is_floating(value.dtype()))
+      refuse_at({files.source()}, "its tensor '{}' holds whole numbers, and only floats are supported.", names[i]);
+    if (!binding.layout.order.empty()) value = ops::transpose(value, binding.layout.order);
+    weight.assign(ops::reshape(value, weight.shape()));
+  }
+  for (const std::string& name : net.kept_names) {
+    const io::PublishedWeights& weights = by_folder.at("");
+    if (const auto stored = stored_name(weights, family.prefix, name)) record.kept[name] = weights.read(*stored);
+  }
+}
+
+/// A weight that a family forgot to name would keep a value that is no checkpoint's.
+void require_all_bound(const Assembly& net, const Model& model) {
+  if (net.bindings.size() != model.weights().size())
+    throw Error(format_text("the family names {} of its {} weights.", net.bindings.size(), model.weights().size()));
+}
+
+Model finished(const Blueprint& blueprint, const PretrainedPtr& record, bool with_compile) {
+  for (const LayerVariables& each : variables_by_path(blueprint.model)) {
+    heritage_of(each.layer).pretrained = record;
+    heritage_of(each.layer).is_loaded = true;
+  }
+  if (with_compile && blueprint.task) blueprint.model.compile(scoring_of(*blueprint.task));
+  return blueprint.model;
+}
+
+/// A model file holds no absolute path.
+std::string recorded_source(const std::string& source) {
+  if (io::is_hub_name(source)) return source;
+  return (std::filesystem::absolute(source) / "").lexically_normal().parent_path().filename().string();
+}
+
+Model resumed_model(const io::ModelFile& checkpoint, const std::string& source, bool with_compile) {
+  const std::vector<PretrainedPtr> records = pretrained_in(checkpoint);
+  std::vector<std::string> known;
+  for (size_t i = 0; i < records.size(); ++i) {
+    const std::string& own = known.emplace_back(records[i]->source);
+    if (source != own && source != format_text("{}@{}", own.substr(0, own.find('@')), records[i]->revision)) continue;
+    SharedTokenizer tokenizer;
+    for (const std::string& path : paths_of_pretrained(checkpoint, i)) {
+      if (tokenizer == nullptr) tokenizer = tokenizer_in(checkpoint, path);
+    }
+    Assembly net(source, recorded_files(records[i]->files, tokenizer));
+    return finished(assemble(net), records[i], with_compile);
+  }
+  refuse_at({source}, "the run began with {}, so it cannot go on with this model. Give another --output.",
+            known.empty() ? "no pretrained model" : format_text("{}", known));
+}
+
+}  // namespace
+
+Model published_model(const std::string& source, bool with_compile) {
+  if (const io::ModelFile* checkpoint = io::is_hub_name(source) ? ResumedSources::checkpoint() : nullptr)
+    return resumed_model(*checkpoint, source, with_compile);
+  const io::PublishedFiles files(source);
+  Assembly net(source, [&](const std::string& name) { return files.read(name); });
+  const Blueprint blueprint = assemble(net);
+  require_all_bound(net, blueprint.model);
+  Pretrained record = {recorded_source(source), files.commit(), net.files};
+  load_values(files, net, blueprint.family, record);
+  return finished(blueprint, std::make_shared<const Pretrained>(std::move(record)), with_compile);
+}
+
+ResumedSources::ResumedSources(std::function<std::optional<io::ModelFile>()> read)
+    : read_(std::move(read)), outer_(std::exchange(innermost_resumed, this)) {}
+ResumedSources::~ResumedSources() { innermost_resumed = outer_; }
+
+const io::ModelFile* ResumedSources::checkpoint() {
+  ResumedSources* scope = innermost_resumed;
+  if (scope == nullptr) return nullptr;
+  if (scope->read_) scope->checkpoint_ = std::exchange(scope->read_, nullptr)();
+  if (!scope->checkpoint_) return nullptr;
+  scope->checkpoint_->weights.clear();
+  return &*scope->checkpoint_;
+}
+
+}  // namespace lamina::detail
