@@ -9,6 +9,7 @@
 
 #include "backends/cuda/device.h"
 #include "backends/cuda/disk_cache.h"
+#include "backends/cuda/settings.h"
 
 namespace lamina::cuda {
 namespace {
@@ -62,8 +63,9 @@ std::string compile(const std::string& source, const std::vector<std::string>& o
 
 std::string code_of(const std::string& source, int architecture) {
   // With multiplies and adds fused at will, a value that two kernels compute could differ between them.
-  const std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}", architecture), "--std=c++17",
-                                            "--device-as-default-execution-space", "--fmad=false"};
+  std::vector<std::string> options = {fmt::format("--gpu-architecture=sm_{}", architecture), "--std=c++17",
+                                      "--device-as-default-execution-space", "--fmad=false"};
+  if (kernels_start_early()) options.emplace_back("-DLAMINA_STARTS_EARLY");
   int major = 0, minor = 0;
   check(api().nvrtcVersion(&major, &minor), "telling its version");
   const std::string key = fmt::format("{}.{} {}\n{}", major, minor, fmt::join(options, " "), source);
@@ -84,6 +86,11 @@ std::shared_ptr<CUmod_st> load_module(const std::string& code) {
 }
 
 }  // namespace
+
+bool kernels_start_early() {
+  static const bool starts_early = Device::get().architecture() >= 90 && settings().overlap;
+  return starts_early;
+}
 
 std::shared_ptr<Function> Function::of(const std::string& label, const std::string& source, int threads, size_t slots) {
   const std::string text = fmt::format("{}LAMINA_KERNEL(LAMINA_NAME, {}, {}, run)\n", source, threads, slots);

@@ -7,6 +7,9 @@
 
 namespace lamina::cuda {
 
+/// Whether kernels are launched while the one before them still runs. It is settled for the process at the first call.
+bool kernels_start_early();
+
 /// A kernel's text and, once it is needed, its code on the device.
 class Function {
  public:

@@ -65,6 +65,10 @@ Owned<cublasLtMatmulDesc_t> description_of(const Product& product) {
     const uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
     check(api().cublasLtMatmulDescSetAttribute(made, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue),
           product_work);
+    // The heuristic reads the bias's alignment from this address. Each run sets the real one.
+    const uintptr_t aligned = 16;
+    check(api().cublasLtMatmulDescSetAttribute(made, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &aligned, sizeof aligned),
+          product_work);
   }
   return description;
 }
@@ -94,7 +98,7 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
   const int64_t count = Shape(product.a.begin(), product.a.end() - 2).elements();
   if (!settings().cublaslt || std::max({count, product.rows(), product.columns(), product.depth()}) > INT32_MAX)
     return {};
-  // No preference tells the library of a bias that is less aligned.
+  // A bias that is less aligned would rule out the fast kernels.
   if (product.adds_bias && alignment_of(product.columns() * static_cast<int64_t>(size_of(product.dtype))) < 16)
     return {};
   const Device::Lock lock;

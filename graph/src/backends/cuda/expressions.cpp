@@ -165,7 +165,7 @@ bool Expressions::is_worth_storing(const Expression& expression) const {
   }
   if (widens(*expression.node)) return false;
   const bool is_shared = readers.size() > 1, is_spread = most_computed > 2 * expression.elements;
-  if (most_computed <= few_elements) return is_shared && expression.cost > 2 * most_repeated_cost;
+  if (most_computed <= few_elements) return (is_shared || is_spread) && expression.cost > 2 * most_repeated_cost;
   if (is_spread)
     return expression.follows_reduction || expression.cost > most_repeated_cost / 2 || expression.leaves.size() > 3;
   if (!is_shared) return false;

@@ -187,7 +187,9 @@ Launches side_by_side(const std::vector<Pass>& passes, const Expressions& expres
 
 Launches in_turn(const std::vector<Pass>& passes, const Expressions& expressions, Slots& slots) {
   const Terms terms(*passes[0].reductions[0]);
-  const int64_t width = width_for(passes, terms.fast_length());
+  // The shared memory of each pass's reducer grows with the results that a thread holds.
+  const int64_t most_width = passes.size() > 1 && terms.is_kept_fast() ? 4 : 8;
+  const int64_t width = std::min(most_width, width_for(passes, terms.fast_length()));
   const Layout layout = terms.layout(width, passes.size() == 1);
   std::string definitions, calls;
   Tensors finished;

@@ -2,7 +2,6 @@
 
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/device.h"
-#include "backends/cuda/settings.h"
 
 namespace lamina::cuda {
 namespace {
@@ -20,10 +19,8 @@ struct Prepared {
                                       CU_LAUNCH_PARAM_END};
     CUlaunchAttribute early_start{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .pad = {}, .value = {}};
     early_start.value.programmaticStreamSerializationAllowed = 1;
-    // There each kernel begins with `wait_for_last_kernel`.
-    const bool can_start_early = Device::get().architecture() >= 90 && settings().overlap;
     const CUlaunchConfig launch{
-        blocks, 1, 1, threads, 1, 1, 0, Device::get().stream(), &early_start, can_start_early ? 1U : 0U};
+        blocks, 1, 1, threads, 1, 1, 0, Device::get().stream(), &early_start, kernels_start_early() ? 1U : 0U};
     check(api().cuLaunchKernelEx(&launch, function->loaded(), nullptr, arguments.data()), "launching a kernel");
   }
 };

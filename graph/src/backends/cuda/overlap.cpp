@@ -160,7 +160,11 @@ class Overlapper {
 
 }  // namespace
 
-detail::Graph overlapped(const detail::Graph& graph) { return settings().overlap ? Overlapper(graph).finish() : graph; }
+detail::Graph overlapped(const detail::Graph& graph) {
+  // Before CUDA 13.2, cuBLASLt can be wrong beside another kernel that uses tensor memory, which these GPUs have.
+  const int generation = Device::get().architecture() / 10;
+  return settings().overlap && generation != 10 && generation != 11 ? Overlapper(graph).finish() : graph;
+}
 
 OverlapScope::OverlapScope() { SideStreams::get().are_in_use = true; }
 OverlapScope::~OverlapScope() { SideStreams::get().are_in_use = false; }

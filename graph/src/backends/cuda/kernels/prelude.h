@@ -14,7 +14,7 @@ struct Arguments {
 };
 /// From sm_90 on, a kernel is started while the one before it still runs, which hides the time that a launch takes.
 inline void wait_for_last_kernel() {
-#if __CUDA_ARCH__ >= 900
+#ifdef LAMINA_STARTS_EARLY
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
