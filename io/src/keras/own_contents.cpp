@@ -54,6 +54,12 @@ size_t expected_bytes(const ModelFile& model) {
   return bytes;
 }
 
+/// A string of bytes, such as a tokenizer's file, is not widened until it is read.
+void add_extra_array(Hdf5Writer& file, const std::string& path, const Tensor& array) {
+  if (array.dtype() != DType::uint8 || array.rank() != 1) return file.add_array(path, array);
+  file.add_bytes(path, std::string(detail::elements_of<char>(array), array.spec().bytes()));
+}
+
 bool has_additions(const ModelFile& model) {
   return !model.extra_arrays.empty() || !model.extra_state.is_null() || !model.attachments.is_null();
 }
@@ -123,7 +129,8 @@ std::string hdf5_image(const ModelFile& model, const Config& keras_json) {
   file.add_array("lamina/format_version", tensor(format_version, DType::int64));
   // Arrays are numbered, since not every name is a valid path in HDF5.
   size_t index = 0;
-  for (const auto& entry : model.extra_arrays) file.add_array(format_text("lamina/arrays/{}", index++), entry.second);
+  for (const auto& entry : model.extra_arrays)
+    add_extra_array(file, format_text("lamina/arrays/{}", index++), entry.second);
   lists.add_to(file);
   file.add_text("lamina/contents", text);
   file.add_array("lamina/contents_crc32", tensor(checksum(text), DType::int64));

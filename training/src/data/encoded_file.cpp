@@ -5,7 +5,6 @@
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/text.h>
 
-#include "core/model/provenance.h"
 #include "data/model_data.h"
 
 namespace lamina {
@@ -34,15 +33,22 @@ void encode_file(const Model& model, const std::vector<std::string>& x, const st
   const std::string lower = io::folded(output);
   const size_t count = lower.ends_with(".npy") ? 1 : model.inputs().size();
   io::check_array_target(output, count);
-  const std::optional<Source> source = detail::source_named(model, x);
-  if (!source) refuse_at({"--x"}, "encode takes a table, a folder or a picture. A model takes an array as it is.");
-  io::guard_output(output, {detail::path_of(*source)});
+  const std::vector<std::string> paths = detail::paths_named(model, x);
+  io::guard_output(output, paths);
+  const std::unique_ptr<detail::Samples> samples = detail::open_named(model, x);
+  if (samples == nullptr)
+    refuse_at({"--x"}, "encode takes a table, a folder, pictures or texts. A model takes an array as it is.");
 
-  const Dataset rows = load_inputs(model, *source);
+  const std::string place = paths.size() == 1 ? paths[0] : "--x";
+  const Dataset rows = located({place}, [&] {
+    const detail::Examples examples = samples->examples(samples->items(), {});
+    for (const std::string& note : samples->notes) warn(note);
+    return dataset_for(model, samples->encoding, examples, place, detail::Purpose::predicting);
+  });
   Tensors inputs = rows.read(detail::numbers_below(rows.rows())).x;
   inputs.resize(count);
   if (!lower.ends_with(".csv")) return save_arrays(output, inputs);
-  const detail::Encoding encoding = detail::encoding_of(model).value_or(detail::Encoding());
+  const detail::Encoding& encoding = samples->encoding;
   std::vector<std::vector<std::string>> names(count);
   for (size_t i = 0; i < count; ++i) {
     if (i + 1 == count && !encoding.features.empty()) names[i] = encoded_names(encoding);

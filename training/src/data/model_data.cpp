@@ -144,8 +144,6 @@ bool was_trained_on_columns(const Model& model) {
 /// For a model that was not trained on such a source, as far as it needs no statistics.
 Encoding encoding_from(const Model& model, Source source) {
   check_source(source);
-  require(source.csv.empty() || !source.text.empty() || !input_tokenizer_of(model, 0),
-          "the model reads text. Name the column that holds it: {{csv: FILE, text: COLUMN}}.");
   require(source.csv.empty() || (!source.text.empty() && source.features.empty()),
           "the model was not trained on a table, so it knows neither its columns nor their statistics.");
   const bool has_pictures = !source.images.empty();
@@ -169,6 +167,19 @@ Encoding encoding_for(const Model& model, const Source& source) {
   if (saved && saved->source.text.empty() && source.text.size() == 2 && input_tokenizer_of(model, 0))
     saved->texts = source.text;
   return saved ? adjusted(*saved, source) : encoding_from(model, source);
+}
+
+/// A model that was trained on a folder of texts, or elsewhere, reads a table's column `text` unless it is told
+/// another.
+std::unique_ptr<Samples> open_with_text_hint(const std::string& path, const Encoding& encoding, Purpose purpose) {
+  try {
+    return open_source(path, encoding, purpose);
+  } catch (const InputError& error) {
+    if (!encoding.source.text.empty() || encoding.texts.empty() ||
+        !error.cause().starts_with("the table has no column 'text'"))
+      throw;
+    refuse_at(error.where(), "{} Name the one with the texts: {{csv: FILE, text: COLUMN}}.", error.cause());
+  }
 }
 
 /// The kind of source that the model reads, with `name` for its path.
@@ -249,7 +260,7 @@ std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purp
   return located({path}, [&] {
     Encoding encoding = encoding_for(model, source);
     encoding.source.csv = source.csv;
-    if (purpose == Purpose::predicting || encoding_of(model)) return open_source(path, encoding, purpose);
+    if (purpose == Purpose::predicting || encoding_of(model)) return open_with_text_hint(path, encoding, purpose);
     // Then the classes are the source's own, in sorted order, as Keras numbers them.
     const std::optional<int64_t> classes = class_count_of(model);
     if (source.csv.empty() && classes && !FirstDefaults::apply())
@@ -266,7 +277,7 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
                     Purpose purpose) {
   const bool has_targets = purpose != Purpose::predicting;
   build_for(model, encoding);
-  const TextInputs texts = located({path}, [&] { return TextInputs(model, encoding, examples); });
+  const TextInputs texts = located({path}, [&] { return TextInputs(model, encoding, examples, purpose); });
   Data held = {texts.held()};
   if (has_targets) held.y = targets_for(model, encoding, examples.targets);
   if (examples.weights.defined()) held.sample_weight = examples.weights;
@@ -316,8 +327,9 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
     advice.insert(advice.end(), table->notes.begin(), table->notes.end());
     Tensors encoded;
     for (size_t i = 0; i < text_input_count(encoding, model); ++i) {
-      if (const std::shared_ptr<const RaggedTexts> ids = tokenized(model, i, encoding, examples)) {
-        encoded.push_back(ids->padded(numbers_below(examples.rows), false));
+      if (input_tokenizer_of(model, i)) {
+        const RaggedTexts ids = tokenized(model, i, encoding, examples, fixed_token_count(model, i));
+        encoded.push_back(ids.padded(numbers_below(examples.rows), false));
         continue;
       }
       require(

@@ -41,20 +41,21 @@ bool takes_text(const Model& model, size_t input) {
   return text_layer_of(model, input) || input_tokenizer_of(model, input);
 }
 
-std::shared_ptr<const RaggedTexts> tokenized(const Model& model, size_t input, const Encoding& encoding,
-                                             const Examples& examples) {
-  if (!input_tokenizer_of(model, input)) return nullptr;
+RaggedTexts tokenized(const Model& model, size_t input, const Encoding& encoding, const Examples& examples,
+                      std::optional<int64_t> length) {
   const bool is_pair = text_input_count(encoding, model) < examples.texts.size();
-  return std::make_shared<RaggedTexts>(model, input, examples.texts[input], is_pair ? &examples.texts[1] : nullptr);
+  return {*input_tokenizer_of(model, input), examples.texts[input], is_pair ? &examples.texts[1] : nullptr,
+          length.value_or(1)};
 }
 
-TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examples& examples) {
+TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examples& examples, Purpose purpose) {
   for (size_t i = 0; i < text_input_count(encoding, model); ++i) {
-    std::shared_ptr<const RaggedTexts>& ragged = ragged_.emplace_back(tokenized(model, i, encoding, examples));
-    if (ragged != nullptr) {
-      add_tokenized(ragged, examples.rows, has_output_for_each_token(model));
+    if (input_tokenizer_of(model, i)) {
+      const std::optional<int64_t> length = padded_token_count(model, i, purpose != Purpose::predicting);
+      add_tokenized(tokenized(model, i, encoding, examples, length), examples.rows, has_output_for_each_token(model));
       continue;
     }
+    std::shared_ptr<const RaggedTexts>& ragged = ragged_.emplace_back();
     if (has_open_length(model, i) && !FirstDefaults::apply() && !has_output_for_each_token(model))
       ragged = std::make_shared<RaggedTexts>(model, i, examples.texts[i]);
     if (ragged != nullptr && !ragged->has_equal_lengths() && is_changed_by_padding(model, i)) {
@@ -69,14 +70,15 @@ TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examp
   }
 }
 
-void TextInputs::add_tokenized(std::shared_ptr<const RaggedTexts>& ragged, int64_t rows, bool needs_one_length) {
-  if (needs_one_length || ragged->has_equal_lengths()) {
-    held_.push_back(ragged->padded(numbers_below(rows), false));
-    return ragged.reset();
+void TextInputs::add_tokenized(RaggedTexts texts, int64_t rows, bool needs_one_length) {
+  if (needs_one_length || texts.has_equal_lengths()) {
+    held_.push_back(texts.padded(numbers_below(rows), false));
+    return ragged_.push_back(nullptr);
   }
-  held_.push_back(ragged->checksums());
+  held_.push_back(texts.checksums());
   if (row_lengths_ == nullptr) row_lengths_ = std::make_shared<Ints>(rows);
-  for (int64_t row = 0; row < rows; ++row) (*row_lengths_)[row] += ragged->length_of(row);
+  for (int64_t row = 0; row < rows; ++row) (*row_lengths_)[row] += texts.length_of(row);
+  ragged_.push_back(std::make_shared<RaggedTexts>(std::move(texts)));
 }
 
 Dataset TextInputs::with_texts(const Dataset& rows) const {

@@ -7,14 +7,14 @@ namespace lamina::detail {
 
 /// Whether a text layer or a tokenizer reads this input.
 bool takes_text(const Model& model, size_t input);
-/// The ids that this input's tokenizer gives the source's texts, or its pairs. Null for an input without a tokenizer.
-std::shared_ptr<const RaggedTexts> tokenized(const Model& model, size_t input, const Encoding& encoding,
-                                             const Examples& examples);
+/// The ids that this input's tokenizer gives the source's texts, or its pairs. `length` is what all are padded to.
+RaggedTexts tokenized(const Model& model, size_t input, const Encoding& encoding, const Examples& examples,
+                      std::optional<int64_t> length);
 
 /// A source's texts as a model's first inputs.
 class TextInputs {
  public:
-  TextInputs(const Model& model, const Encoding& encoding, const Examples& examples);
+  TextInputs(const Model& model, const Encoding& encoding, const Examples& examples, Purpose purpose);
 
   /// An array for each input. Where texts are padded batch by batch, it only stands in for them.
   const Tensors& held() const { return held_; }
@@ -22,7 +22,7 @@ class TextInputs {
   Dataset with_texts(const Dataset& rows) const;
 
  private:
-  void add_tokenized(std::shared_ptr<const RaggedTexts>& ragged, int64_t rows, bool needs_one_length);
+  void add_tokenized(RaggedTexts texts, int64_t rows, bool needs_one_length);
 
   Tensors held_;
   /// Null for an input that is held.

@@ -3,12 +3,12 @@
 #include <lamina/graph/internal/ir.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/layers/internal/core.h>
-#include <lamina/layers/internal/network.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "core/encoding/tokenizers.h"
 #include "data/parallel.h"
 
 namespace lamina::detail {
@@ -34,19 +34,22 @@ Tensors pooled_results(const Model& model) {
 
 /// Rows of different tokens, each followed by `padding`. The other inputs are ones.
 Tensors probe_inputs(const Model& model, size_t input, int64_t tokens, int64_t padding) {
-  const TextReader& reader = reader_of(model, input);
+  const SharedTokenizer tokenizer = tokenizer_of(model, input);
+  const int32_t pad = tokenizer != nullptr ? tokenizer->pad_id() : reader_of(model, input).padding_number();
+  const int64_t count =
+      std::max(tokenizer != nullptr ? tokenizer->id_count() : reader_of(model, input).number_count(), 2);
   const Dim fixed = model.inputs()[input].shape()[0];
-  const int64_t rows = fixed.known() ? int64_t{fixed} : 8, choices = std::max<int64_t>(reader.number_count() - 1, 1);
+  const int64_t rows = fixed.known() ? int64_t{fixed} : 8;
   Tensors inputs;
   for (const Tensor& each : model.inputs()) {
     Shape shape = each.shape();
     for (Dim& length : shape) length = length.known() ? length : Dim(rows);
     inputs.push_back(ops::ones(shape, each.dtype()));
   }
-  std::vector<int32_t> ids(rows * (tokens + padding), reader.padding_number());
+  std::vector<int32_t> ids(rows * (tokens + padding), pad);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0; i < tokens; ++i)
-      ids[row * (tokens + padding) + i] = static_cast<int32_t>(1 + (row + i) % choices);
+      ids[row * (tokens + padding) + i] = static_cast<int32_t>((pad + 1 + (row + i) % (count - 1)) % count);
   }
   inputs[input] = converted(tensor(ids, {rows, tokens + padding}), inputs[input].dtype());
   return inputs;
@@ -104,12 +107,18 @@ bool is_changed_by_padding(const Model& model, size_t input) {
   return false;
 }
 
+std::optional<int64_t> padded_token_count(const Model& model, size_t input, bool may_train) {
+  const std::optional<int64_t> length = fixed_token_count(model, input);
+  if (!length || model.inputs()[input].shape()[1].known()) return length;
+  return (may_train ? is_changed_once_trained : is_changed_by_padding)(model, input) ? length : std::nullopt;
+}
+
 void fix_text_length(const Model& model, size_t input, const std::vector<std::string>& texts, Advice& advice) {
   if (input_tokenizer_of(model, input) && !model.inputs()[input].shape().back().known()) {
-    if (const std::optional<int64_t> length = fixed_token_count(model, input)) {
+    if (const std::optional<int64_t> length = padded_token_count(model, input, true)) {
       advice.push_back(format_text(
-          "layers outside the pretrained model see each token, so every text is padded to {} tokens. For another "
-          "length, set 'max_length'.",
+          "padding changes this model's results, so every text is padded to {} tokens. For another length, set the "
+          "pretrained model's 'max_length'.",
           *length));
     }
   }
@@ -139,15 +148,13 @@ RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std
   }
 }
 
-RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts,
-                         const std::vector<std::string>* seconds)
-    : least_(fixed_token_count(model, input).value_or(1)), longest_(least_) {
-  const std::shared_ptr<const TextTokenizer> tokenizer = input_tokenizer_of(model, input);
-  padding_ = tokenizer->pad_id();
+RaggedTexts::RaggedTexts(const TextTokenizer& tokenizer, const std::vector<std::string>& texts,
+                         const std::vector<std::string>* seconds, int64_t least)
+    : least_(least), longest_(least), padding_(tokenizer.pad_id()) {
   std::vector<std::vector<int32_t>> rows(texts.size());
   for_each_in_parallel(std::ssize(rows), [&](int64_t row) {
-    rows[row] = tokenizer->ids(texts[row],
-                               seconds != nullptr ? std::optional<std::string_view>((*seconds)[row]) : std::nullopt);
+    rows[row] =
+        tokenizer.ids(texts[row], seconds != nullptr ? std::optional<std::string_view>((*seconds)[row]) : std::nullopt);
   });
   for (const std::vector<int32_t>& ids : rows) {
     tokens_.insert(tokens_.end(), ids.begin(), ids.end());

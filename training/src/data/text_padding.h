@@ -2,6 +2,7 @@
 
 // Texts differ in length, and a batch's rows do not. No text may be changed by its neighbours, or pay for the longest.
 
+#include <lamina/layers/internal/network.h>
 #include <lamina/training/model.h>
 
 #include "core/base/advice.h"
@@ -15,16 +16,20 @@ bool has_open_length(const Model& model, size_t input);
 bool is_changed_by_padding(const Model& model, size_t input);
 
 /// Gives such an input a length that covers nearly all of these texts, if padding changes the model's results.
-/// An input with a tokenizer has its `max_length` for that, so it only gets the advice.
 void fix_text_length(const Model& model, size_t input, const std::vector<std::string>& texts, Advice& advice);
+
+/// For an input with a tokenizer: the length that every text is padded to, if padding changes the model's results, or
+/// with `may_train` might once it is trained.
+std::optional<int64_t> padded_token_count(const Model& model, size_t input, bool may_train);
 
 /// The token numbers of texts, without padding.
 class RaggedTexts {
  public:
   RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts);
-  /// For an input with a tokenizer. `seconds` has the other text of each pair, or is null.
-  RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts,
-              const std::vector<std::string>* seconds);
+  /// For an input with a tokenizer. `seconds` has the other text of each pair, or is null. No batch gets fewer than
+  /// `least` tokens.
+  RaggedTexts(const TextTokenizer& tokenizer, const std::vector<std::string>& texts,
+              const std::vector<std::string>* seconds, int64_t least);
 
   int64_t length_of(int64_t row) const { return starts_[row + 1] - starts_[row]; }
   bool has_equal_lengths() const { return longest_ * rows() == std::ssize(tokens_); }
@@ -40,7 +45,6 @@ class RaggedTexts {
 
   std::vector<int32_t> tokens_;
   Ints starts_ = {0};
-  /// No batch is padded to fewer tokens than `least_`.
   int64_t least_ = 1, longest_ = 0;
   int32_t padding_;
 };

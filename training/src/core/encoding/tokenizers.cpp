@@ -88,8 +88,8 @@ SharedTokenizer tokenizer_in(const io::ModelFile& file, const std::string& path)
   const auto bytes_in = [&](std::string_view name) -> std::optional<std::string> {
     const auto found = file.extra_arrays.find(tokenizer_key(path, name));
     if (found == file.extra_arrays.end()) return {};
-    require(found->second.dtype() == DType::uint8, "its '{}' is not uint8.", found->first);
-    return std::string(reinterpret_cast<const char*>(bytes_of(found->second)), found->second.spec().bytes());
+    const Tensor bytes = converted(found->second, DType::uint8);
+    return std::string(elements_of<char>(bytes), bytes.spec().bytes());
   };
   const std::optional<std::string> options = bytes_in(tokenizer_options_name);
   if (!options) return nullptr;
