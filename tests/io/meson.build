@@ -6,6 +6,7 @@ test_sources += files(
   'model_file_test.cpp',
   'published_test.cpp',
   'table_test.cpp',
+  'tokenizer_test.cpp',
   'yaml_test.cpp',
 )
 test_deps += [io_dep, declare_dependency(include_directories: io_private_include)]

@@ -4,6 +4,7 @@
 #include <lamina/io/internal/configs.h>
 #include <lamina/io/internal/tables.h>
 #include <lamina/io/internal/text.h>
+#include <lamina/io/internal/tokenizers.h>
 #include <lamina/io/yaml.h>
 
 #include <cstdlib>
@@ -160,15 +161,57 @@ void read_csv(const std::string& bytes) {
   }
 }
 
+/// The input is JSON: `files` has each file as text or as JSON, and `texts` what to encode.
+void read_tokenizer(const std::string& bytes) {
+  const Config input = parse_json(bytes, "input"), &files = input.at("files");
+  TokenizerSource source = {.model_type = input.at("model_type").as_text(), .most_tokens = 64};
+  for (const std::string& name : files.keys())
+    source.files[name] = files.at(name).is_text() ? files.at(name).as_text() : to_json(files.at(name));
+  const Tokenizer tokenizer(std::move(source), "input");
+  for (const Config& text : input.at("texts").items()) {
+    for (const auto& ids : {tokenizer.encode(text.as_text()), tokenizer.encode(text.as_text(), text.as_text())}) {
+      expect(std::ssize(ids) <= tokenizer.max_length(), "a text is cut to the limit");
+      for (const int32_t id : ids) expect(id >= 0 && id < tokenizer.id_count(), "an id is below the count");
+    }
+  }
+  expect(tokenizer.pad_id() < tokenizer.id_count(), "the pad id is below the count");
+}
+
+/// Any bytes, as a text for tokenizers that have all the steps between them.
+void read_tokenized_text(const std::string& bytes) {
+  const auto tokenizer_with = [](const std::string& steps) {
+    const std::string added = R"("added_tokens": [{"id": 7, "content": "<m>", "lstrip": true, "rstrip": true},
+        {"id": 8, "content": "é", "single_word": true, "normalized": false}])";
+    return Tokenizer({.files = {{"tokenizer.json", "{" + steps + ", " + added + "}"}}}, "input");
+  };
+  static const Tokenizer pieces = tokenizer_with(R"("normalizer": {"type": "BertNormalizer"},
+      "pre_tokenizer": {"type": "BertPreTokenizer"},
+      "model": {"type": "WordPiece", "vocab": {"[UNK]": 0, "a": 1, "##a": 2, "ab": 3, "##ß": 4}})");
+  static const Tokenizer pairs = tokenizer_with(R"("normalizer": {"type": "Sequence",
+        "normalizers": [{"type": "NFKC"}, {"type": "StripAccents"}, {"type": "Strip"}]},
+      "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Digits"}, {"type": "ByteLevel"}]},
+      "model": {"vocab": {"a": 0, "b": 1, "aa": 2, "aab": 3, "Ġ": 4, "Ġa": 5}, "merges": ["a a", "aa b", "Ġ a"]})");
+  for (const Tokenizer* tokenizer : {&pieces, &pairs}) {
+    for (const int32_t id : tokenizer->encode(bytes)) expect(id >= 0 && id < 9, "an id is below the count");
+  }
+}
+
 using Reader = void (*)(const std::string&);
 
 Reader chosen_reader() {
   static const Reader reader = [] {
-    const std::map<std::string, Reader> readers = {
-        {"csv", read_csv},       {"hub_name", read_hub_name}, {"idx", read_idx},
-        {"json", read_json},     {"keras2", read_keras2},     {"keras3", read_keras3},
-        {"npy", read_npy},       {"override", read_override}, {"safetensors", read_safetensors},
-        {"yaml", read_yaml_text}};
+    const std::map<std::string, Reader> readers = {{"csv", read_csv},
+                                                   {"hub_name", read_hub_name},
+                                                   {"idx", read_idx},
+                                                   {"json", read_json},
+                                                   {"keras2", read_keras2},
+                                                   {"keras3", read_keras3},
+                                                   {"npy", read_npy},
+                                                   {"override", read_override},
+                                                   {"safetensors", read_safetensors},
+                                                   {"texts", read_tokenized_text},
+                                                   {"tokenizer", read_tokenizer},
+                                                   {"yaml", read_yaml_text}};
     const char* name = std::getenv("LAMINA_READER");
     return readers.at(name != nullptr ? name : "");
   }();
@@ -242,7 +285,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most_size, unsigned seed) {
   using namespace lamina::io;
-  const bool reads_trees = chosen_reader() == read_keras2 || chosen_reader() == read_keras3;
+  const bool reads_trees =
+      chosen_reader() == read_keras2 || chosen_reader() == read_keras3 || chosen_reader() == read_tokenizer;
   if (!reads_trees || seed % 8 == 0) return LLVMFuzzerMutate(data, size, most_size);
   try {
     const lamina::Config tree = parse_json(std::string(data, data + size), "input");

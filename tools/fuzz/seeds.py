@@ -20,6 +20,7 @@ TEXTS = {
     "hub_name": ["owner/na-me.1@refs/pr/3", "1_Pooling/config.json"],
     "json": ['{"a": [1, -2.5e3, NaN, -Infinity, null, true], "b\\"": "\\u00e9\\ud83d\\ude00"}'],
     "override": ["seed=0x1f", "a.Adam.rate=1e-3", "b.1.Dense.units=[1, {a: &x b, c: *x}]", "c.d.e='=\\n'"],
+    "texts": ["aab a\u0301\u0323 é <m> 12 it's  \u4e2d\ufb01\uac01\n"],
     "yaml": [
         "%YAML 1.2\n---\na: &a {x: !!float 1, y: ~}\nb: {<<: [*a], z: .inf}\n? c\n: |\n  text\n...\n",
         'layers:\n\t- Dense:\n\t\t\tname: "\\xe9\\n"\r\n\t-\tReLU # note\n',
@@ -32,6 +33,9 @@ def seeds() -> Iterator[tuple[str, bytes]]:
         yield from ((reader, text.encode()) for text in texts)
     yield from ((reader, TEXTS[reader][0].encode("utf-16")) for reader in ("csv", "yaml"))
     yield from (("yaml", path.read_bytes()) for path in ROOT.glob("examples/*.yaml"))
+    for case in json.loads((ROOT / "tests/io/fixtures/tokenizers.json").read_text()):
+        parts = {"files": case["files"], "model_type": case["model_type"], "texts": case["texts"][:4]}
+        yield "tokenizer", json.dumps(parts).encode()
 
     for dtype, size in {"F32": 4, "F16": 2, "BF16": 2, "F64": 8, "I64": 8, "U32": 4, "I8": 1, "BOOL": 1}.items():
         first = {"dtype": dtype, "shape": [2, 1], "data_offsets": [0, 2 * size]}
