@@ -186,7 +186,7 @@ void add_classes(std::vector<Topic>& topics, const std::vector<ClassInfo>& class
 
 std::vector<TopicGroup> config_topics() {
   std::vector<TopicGroup> groups = {{"section", sections()}};
-  for (const Family& family : class_families()) {
+  for (const ClassFamily& family : class_families()) {
     std::vector<Topic> topics;
     add_classes(topics, family.classes);
     if (family.noun == "layer") {

@@ -8,7 +8,7 @@
 
 namespace lamina::detail {
 
-std::vector<Family> class_families() {
+std::vector<ClassFamily> class_families() {
   return {{"layer", layer_registry().classes()},
           {"activation", activation_registry().classes()},
           {"initializer", initializer_registry().classes()},
@@ -21,9 +21,9 @@ std::vector<Family> class_families() {
           {"callback", callback_registry().classes()}};
 }
 
-bool is_default_argument(const std::vector<Family>& families, const std::string& class_name, const std::string& name,
-                         const Config& value) {
-  return std::ranges::any_of(families, [&](const Family& family) {
+bool is_default_argument(const std::vector<ClassFamily>& families, const std::string& class_name,
+                         const std::string& name, const Config& value) {
+  return std::ranges::any_of(families, [&](const ClassFamily& family) {
     const auto info = std::ranges::find(family.classes, class_name, &ClassInfo::name);
     if (info == family.classes.end() || !info->arguments) return false;
     const ArgumentList& arguments = *info->arguments;

@@ -6,15 +6,15 @@
 
 namespace lamina::detail {
 
-struct Family {
+struct ClassFamily {
   /// "layer"
   std::string noun;
   std::vector<ClassInfo> classes;
 };
-std::vector<Family> class_families();
+std::vector<ClassFamily> class_families();
 
 /// Whether a class of this name has this argument, with this value as its default.
-bool is_default_argument(const std::vector<Family>& families, const std::string& class_name, const std::string& name,
-                         const Config& value);
+bool is_default_argument(const std::vector<ClassFamily>& families, const std::string& class_name,
+                         const std::string& name, const Config& value);
 
 }  // namespace lamina::detail

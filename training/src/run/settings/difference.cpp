@@ -122,7 +122,7 @@ class Comparison {
 
   bool ignores_learning_rates_, is_model_ = false;
   size_t most_ = 0;
-  std::vector<Family> families_;
+  std::vector<ClassFamily> families_;
   std::set<std::pair<std::string, std::string>> renamed_;
 };
 
