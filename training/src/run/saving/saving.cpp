@@ -72,6 +72,8 @@ io::ModelFile whole_model(const Model& model) {
 io::ModelFile for_keras(const Model& model) {
   io::ModelFile file = whole_model(model);
   file.architecture = detail::config_for_keras(model);
+  // Keras fails on an optimizer that is null, and takes its default for one that is absent.
+  if (model.compiled() && optimizer_of(model) == nullptr) file.compile.take("optimizer");
   detail::replace_old_hard_sigmoid(model, file);
   return file;
 }
