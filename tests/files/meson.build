@@ -32,6 +32,6 @@ endforeach
 foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
-foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights']
+foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'pretrained']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

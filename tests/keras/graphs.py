@@ -64,6 +64,7 @@ def functions(x: Any) -> list[Any]:
     outputs += [getattr(ops, name)(abs(x) + 0.5) for name in POSITIVE.split()]
     outputs += [getattr(ops, name)(x, ops.floor(x[:, :1]) + 0.5) for name in BINARY.split()]
     outputs += [getattr(ops, name)(x, axis=1, keepdims=True) for name in REDUCTIONS.split()]
+    outputs += [ops.cumsum(x, axis=1), ops.cumsum(x > 0, axis=-1)]
     whole = ops.cast(x * 5, "int32")
     return [*outputs, 2 - x, x**2, whole // 3, whole % 3, ops.clip(x, -0.5, 1), ops.where(x > 0, x, 0.25)]
 

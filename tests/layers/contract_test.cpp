@@ -74,6 +74,8 @@ TEST_CASE("the contract covers every built-in layer", "[layers]") {
   covered.insert({"GRUCell", "LSTMCell", "SimpleRNNCell", "StackedRNNCells"});
   // These take integers and have no gradient: see lookup_test.cpp.
   covered.insert({"IntegerLookup", "StringLookup", "TextVectorization"});
+  // These become nested models, which have no config before their first call: see transformer_test.cpp.
+  covered.insert({"PositionEmbedding", "TransformerEncoder"});
   for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());
   for (const std::string& name : std::set(covered)) covered.insert(spatial_alias(name));
   // Other tests add their own classes to the process's registry.

@@ -15,6 +15,7 @@ test_sources += files(
   'tracker_property_test.cpp',
   'tracker_rules_test.cpp',
   'traits_test.cpp',
+  'transformer_test.cpp',
   'updates_test.cpp',
 )
 test_deps += [lamina_dep, declare_dependency(include_directories: layers_private_include)]

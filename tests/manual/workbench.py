@@ -1,9 +1,11 @@
 """A folder with a tiny stand-in for each file that the manual names."""
 
 import gzip
+import os
 import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -12,6 +14,9 @@ from PIL import Image
 
 from configs import NET
 from pages import CHECKOUT
+
+sys.path.append(str(CHECKOUT / "tests/files"))
+from tiny_encoders import Tiny  # noqa: E402
 
 ROWS = 20
 BASE = """\
@@ -35,6 +40,11 @@ model: {layers: [Dense: {units: 2, activation: softmax}]}
 compile: {optimizer: adam, loss: sparse_categorical_crossentropy}
 data: {train: {csv: houses.csv, target: kind, drop: [id]}}
 """
+REVIEWS = """\
+model: {layers: [Model: {file: "hf://sentence-transformers/all-MiniLM-L6-v2"}, Dense: {units: 4, activation: softmax}]}
+compile: {optimizer: adam, loss: sparse_categorical_crossentropy}
+data: {train: {csv: reviews.csv, text: review, target: topic}}
+"""
 
 
 class Workbench:
@@ -43,7 +53,10 @@ class Workbench:
 
     def run(self, *command: str | Path, status: int = 0) -> str:
         """What it prints."""
-        done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        offline = os.environ | {"HF_HUB_CACHE": str(self.folder / "hub"), "HF_HUB_OFFLINE": "1"}
+        done = subprocess.run(
+            command, cwd=self.folder, env=offline, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         assert done.returncode == status, f"status {done.returncode} from {' '.join(map(str, command))}\n{done.stdout}"
         return done.stdout
 
@@ -71,6 +84,7 @@ class Workbench:
             self.write(str(path.relative_to(self.examples.parent)), text)
         (self.folder / "build").symlink_to(self.build)
         self.add_models()
+        self.add_pretrained()
 
     def add_arrays(self, random: np.random.Generator) -> None:
         pixels, labels = random.integers(256, size=(ROWS, 28, 28), dtype="u1"), np.arange(ROWS, dtype="u1") % 10
@@ -105,3 +119,18 @@ class Workbench:
         for config in ("head.yaml", "houses.yaml"):
             self.lamina("train", config)
         shutil.copytree(self.folder / "runs/head", self.folder / "runs/photos")
+
+    def add_hub_model(self, name: str) -> Path:
+        """Gives the folder in the cache for the model's files."""
+        repository, commit = f"hub/models--{name.replace('/', '--')}", "1" * 40
+        self.write(f"{repository}/refs/main", commit)
+        return self.folder / repository / "snapshots" / commit
+
+    def add_pretrained(self) -> None:
+        sentences = Tiny("bert", positions=512).with_modules("Normalize", pooling_mode="mean")
+        sentences.write(self.add_hub_model("sentence-transformers/all-MiniLM-L6-v2"))
+        moods = Tiny("distilbert", labels=2, positions=512)
+        moods.write(self.add_hub_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english"))
+        self.write("reviews.csv", "review,topic\n" + "".join(f"a {'bcde'[i % 4]} {i},t{i % 4}\n" for i in range(ROWS)))
+        self.write("reviews.yaml", REVIEWS)
+        self.lamina("train", "reviews.yaml")

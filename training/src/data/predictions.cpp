@@ -4,6 +4,7 @@
 #include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/text.h>
+#include <lamina/layers/internal/core.h>
 #include <lamina/training/job.h>
 
 #include <algorithm>
@@ -40,7 +41,8 @@ bool predicts_classes(const Model& model, size_t output) {
   if (targets.size() > 1) return false;
   if (!targets.empty() && targets[0].is_category()) return true;
   const Config loss = loss_of(model, output);
-  if (loss.is_null()) return targets.empty();
+  // A pretrained model that has a head comes with its loss.
+  if (loss.is_null()) return targets.empty() && detail::heritage_of(model).pretrained == nullptr;
   const std::string name = io::folded(loss.class_name());
   return name.find("crossentropy") != name.npos || name.find("hinge") != name.npos;
 }

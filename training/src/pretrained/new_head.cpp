@@ -15,7 +15,7 @@ NewHead::Product product_of(const Layer& dense) {
   const Variables weights = dense.weights();
   const Tensor kernel = weights.at(0);
   const Config arguments = dense.config().arguments();
-  return {dense.name(), to_text(arguments.at("activation")), kernel,
+  return {dense.name(), arguments.at("activation"), kernel,
           arguments.at("use_bias").as_bool() ? Tensor(weights.at(1)) : ops::zeros({kernel.shape()[1]})};
 }
 
@@ -57,7 +57,7 @@ std::optional<NewHead> new_head_of(const Model& model) {
   return head;
 }
 
-std::optional<Task> task_of_last(const Model& model, int units, const std::string& activation) {
+std::optional<Task> task_of_last(const Model& model, int units, const Config& activation) {
   const std::vector<ColumnEncoding> targets = encoding_of(model).value_or(Encoding()).targets;
   const bool has_classes = targets.size() == 1 && targets[0].is_category();
   const std::string loss = model.compiled() ? io::folded(to_text(saved_compile_settings(model).take("loss"))) : "";

@@ -8,7 +8,8 @@ namespace lamina::detail {
 
 struct NewHead {
   struct Product {
-    std::string name, activation;
+    std::string name;
+    Config activation;
     Tensor kernel, bias;
   };
 
@@ -21,6 +22,6 @@ struct NewHead {
 /// Nothing unless just Dense and Dropout layers lead from a pretrained layer to the model's one output.
 std::optional<NewHead> new_head_of(const Model& model);
 /// What a last Dense with these units and this function predicts. Nothing if no head ends in that function.
-std::optional<Task> task_of_last(const Model& model, int units, const std::string& activation);
+std::optional<Task> task_of_last(const Model& model, int units, const Config& activation);
 
 }  // namespace lamina::detail

@@ -71,10 +71,13 @@ void describe_task(Config& config, const Family& family, const std::optional<Tas
 /// The checkpoint that some JSON files describe, without its values.
 struct Layout {
   Layout(const std::string& source, const FileContents& files, const SharedTokenizer& tokenizer)
-      : net(source, recorded_files(files, tokenizer)), blueprint(assemble(net)) {}
+      : net(source, recorded_files(files, tokenizer)),
+        blueprint(assemble(net)),
+        is_sentence_model(embeds_sentences(net)) {}
 
   Assembly net;
   Blueprint blueprint;
+  bool is_sentence_model;
 };
 
 class WayBack {
@@ -138,9 +141,7 @@ class WayBack {
     if (!head_) return {};
     const bool is_for_each_token = head_->input == "tokens" && original.blueprint.family.token_dropout != nullptr;
     // The features of a model that embeds sentences are not those that its family's head reads.
-    const bool is_pooled = std::ranges::any_of(original.blueprint.model.layers(),
-                                               [](const Layer& layer) { return layer.name().starts_with("pooled"); });
-    if (!is_for_each_token && (head_->input != "features" || is_pooled)) return {};
+    if (!is_for_each_token && (head_->input != "features" || original.is_sentence_model)) return {};
     const NewHead::Product& last = head_->products.back();
     std::optional<Task> task = task_of_last(model_, static_cast<int>(last.bias.shape().elements()), last.activation);
     if (!task) return {};
@@ -181,8 +182,7 @@ class WayBack {
   static bool fits(const NewHead::Product& product, const Layer& wanted) {
     return wanted.class_name() == "Dense" && wanted.weights().size() == 2 &&
            wanted.weights()[0].shape() == product.kernel.shape() &&
-           (wanted.name() == classifier_name ||
-            to_text(wanted.config().arguments().at("activation")) == product.activation);
+           (wanted.name() == classifier_name || wanted.config().arguments().at("activation") == product.activation);
   }
 
   static Tensor as_stored(const Tensor& value, const StoredLayout& layout) {
