@@ -161,6 +161,7 @@ class Offline(HubTest):
         self.assertEqual(self.fetch(MODEL, "config.json", "missing.json", HF_HUB_OFFLINE="True"), first)
         self.assertEqual(self.messages, "")
         self.fails([MODEL, "--weights"], 2, "model.safetensors: this file is not in the cache", HF_HUB_OFFLINE="1")
+        self.assertNotIn("warning", self.messages)
         self.assertEqual(self.hub.front.requests, [])
 
     def test_a_file_that_was_never_asked_for_gets_a_warning_unless_pythons_list_lacks_it(self) -> None:

@@ -15,7 +15,7 @@ fetch = executable(
 test('downloads', python, args: [files('downloads.py'), fetch], suite: 'files', timeout: 900)
 
 faults = shared_module('faults', 'faults.cpp', override_options: ['b_sanitize=none'])
-foreach name : ['hdf5', 'overwriting', 'resume', 'streaming']
+foreach name : ['hdf5', 'hub_commands', 'overwriting', 'resume', 'streaming']
   test(
     name,
     python,

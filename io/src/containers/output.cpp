@@ -83,10 +83,14 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
-void AtomicFile::commit() {
+void AtomicFile::finish() {
   // EINVAL: the file system has no way to sync.
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail();
   if (::close(std::exchange(descriptor_, -1)) != 0) fail();
+}
+
+void AtomicFile::commit() {
+  if (descriptor_ >= 0) finish();
   if (::rename(temporary_.c_str(), target_.c_str()) != 0) fail();
   temporary_.clear();
   sync_folder(target_.parent_path());

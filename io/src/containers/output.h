@@ -14,6 +14,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  /// Ends the writing, which is where a full disk may show. Files that belong together all do this before any `commit`.
+  void finish();
   void commit();
 
  private:

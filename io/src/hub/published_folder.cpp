@@ -115,6 +115,7 @@ void write_published_folder(const fs::path& folder, const PublishedContents& con
   write_safetensors(files.emplace_front(prepare_place(folder, "model.safetensors", folders)), contents.weights);
   for (const auto& [name, tensors] : contents.other_weights)
     write_safetensors(files.emplace_front(prepare_place(folder, name, folders)), tensors);
+  for (AtomicFile& file : files) file.finish();
   for (AtomicFile& file : files) file.commit();
   for (const char* name : describing_files) {
     std::error_code error;

@@ -39,6 +39,7 @@ std::map<std::string, SharedSafetensors> open_shards(const PublishedFiles& files
 
 [[noreturn]] void refuse_without_safetensors(const PublishedFiles& files) {
   files.require_known("model.safetensors");
+  files.require_known("model.safetensors.index.json");
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json", "model.pt", "model.pth",
                            "pytorch_model.pt", "tf_model.h5", "model.h5", "flax_model.msgpack"}) {
     if (!files.has(name)) continue;

@@ -95,7 +95,9 @@ bool Snapshot::has(const std::string& file) {
     if (const std::optional<RemoteFile> answer = ask(commit_, file)) remember(file, *answer);
   }
   if (answers_.contains(file)) return answers_.at(file).state == RemoteFile::State::present;
-  if (is_unknown(file) && !std::exchange(has_warned_, true)) {
+  // Weights are never optional, so their reader refuses, through `require_known`.
+  const bool is_optional = file.find(".safetensors") == std::string::npos;
+  if (is_optional && is_unknown(file) && !std::exchange(has_warned_, true)) {
     warn(
         format_text("{}{}: {}, so files that the cache lacks, such as {}, count as absent. One run with the hub "
                     "settles them.",
