@@ -228,6 +228,20 @@ class WayBackTest(PretrainedTest):
         self.assertEqual(self.back(model, tiny)["id2label"], {"0": "z", "1": "y", "2": "x"})
         self.check(model, softmax(np.array([tiny.logits(text) for text in TEXTS])))
 
+    def test_a_head_of_its_own_takes_the_names_of_new_targets(self) -> None:
+        tiny = Tiny("bert", labels=1)
+        model = self.train(TRAIN | {"target": "price"}, {"file": self.publish(tiny)}, REGRESSOR)
+        self.assertEqual(self.back(model, tiny)["id2label"], {"0": "price"})
+
+    def test_a_new_last_layer_keeps_the_rest_of_the_head(self) -> None:
+        tiny = Tiny("bert", labels=2)
+        self.publish(tiny)
+        model = self.train(TRAIN, [base(output="pooler"), dense(3, "softmax")], CLASSIFIER)
+        self.assertEqual(len(self.back(model, tiny)["id2label"]), 3)
+        self.check(model, softmax(np.array([tiny.logits(text) for text in TEXTS])))
+        self.back(self.converted({"file": "tiny", "output": "pooler"}), tiny)
+        self.assertIn("left out: pooler.", self.warnings)
+
     def test_a_new_head_of_the_familys_form_becomes_its_class(self) -> None:
         for family, name in zip(FAMILIES, ["Bert", "DistilBert", "Roberta"], strict=True):
             tiny = Tiny(family)

@@ -16,7 +16,7 @@ TEXTS = [
     "A gripping film, though it drags near the end.",
     "Angela Merkel visited São Paulo — twice! 東京 🙂",
     "no",
-    "How many people live in Berlin? " * 5,
+    " ".join(["How many people live in Berlin?"] * 5),
 ]
 
 

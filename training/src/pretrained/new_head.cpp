@@ -30,6 +30,10 @@ void fold_scale(NewHead::Product& last, const Layer& rescaling) {
   last.bias = last.bias * numbers("scale") + numbers("offset");
 }
 
+void add_default_labels(std::vector<std::string>& labels, int units) {
+  while (std::ssize(labels) < units) labels.push_back(format_text("LABEL_{}", labels.size()));
+}
+
 }  // namespace
 
 std::optional<NewHead> new_head_of(const Model& model) {
@@ -57,6 +61,20 @@ std::optional<NewHead> new_head_of(const Model& model) {
   return head;
 }
 
+std::vector<std::string> target_labels(const Model& model, int units) {
+  const std::vector<ColumnEncoding> targets = encoding_of(model).value_or(Encoding()).targets;
+  std::vector<std::string> labels;
+  for (const ColumnEncoding& target : targets) {
+    if (!target.is_category()) labels.push_back(target.name);
+    // One unit for two classes speaks of the second.
+    const bool is_one_of_two = units == 1 && target.categories.size() == 2;
+    labels.insert(labels.end(), target.categories.begin() + (is_one_of_two ? 1 : 0), target.categories.end());
+  }
+  // A sparse loss allows more units than classes.
+  if (targets.size() == 1 && targets[0].is_category()) add_default_labels(labels, units);
+  return std::ssize(labels) == units ? labels : std::vector<std::string>();
+}
+
 std::optional<Task> task_of_last(const Model& model, int units, const Config& activation) {
   const std::vector<ColumnEncoding> targets = encoding_of(model).value_or(Encoding()).targets;
   const bool has_classes = targets.size() == 1 && targets[0].is_category();
@@ -71,15 +89,8 @@ std::optional<Task> task_of_last(const Model& model, int units, const Config& ac
   } else if (activation != "softmax" && activation != "linear") {
     return {};
   }
-  for (const ColumnEncoding& target : targets) {
-    if (!target.is_category()) task.labels.push_back(target.name);
-    // One unit for two classes speaks of the second.
-    const bool is_one_of_two = units == 1 && target.categories.size() == 2;
-    task.labels.insert(task.labels.end(), target.categories.begin() + (is_one_of_two ? 1 : 0), target.categories.end());
-  }
-  if (!has_classes && std::ssize(task.labels) != units) task.labels.clear();
-  task.labels.resize(std::min<size_t>(task.labels.size(), units));
-  while (std::ssize(task.labels) < units) task.labels.push_back(format_text("LABEL_{}", task.labels.size()));
+  task.labels = target_labels(model, units);
+  add_default_labels(task.labels, units);
   return task;
 }
 

@@ -21,6 +21,8 @@ struct NewHead {
 
 /// Nothing unless just Dense and Dropout layers lead from a pretrained layer to the model's one output.
 std::optional<NewHead> new_head_of(const Model& model);
+/// A name for each unit of the output, from the targets that the model was trained on. None if those do not fit.
+std::vector<std::string> target_labels(const Model& model, int units);
 /// What a last Dense with these units and this function predicts. Nothing if no head ends in that function.
 std::optional<Task> task_of_last(const Model& model, int units, const Config& activation);
 

@@ -5,6 +5,7 @@
 #include <lamina/layers/internal/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/encoding/tokenizers.h"
 #include "pretrained/new_head.h"
@@ -80,6 +81,11 @@ struct Layout {
   bool is_sentence_model;
 };
 
+struct Contents : io::PublishedContents {
+  /// The names of the layers whose weights it has.
+  std::set<std::string> layers;
+};
+
 class WayBack {
  public:
   WayBack(const Model& model, const Pretrained& record) : model_(model), record_(record), head_(new_head_of(model)) {
@@ -88,7 +94,7 @@ class WayBack {
 
   void write(const std::string& folder, bool force) const {
     const Layout original(record_.source, record_.files, layers_.tokenizer);
-    std::optional<io::PublishedContents> contents = with_new_head(original);
+    std::optional<Contents> contents = with_new_head(original);
     const bool has_new_head = contents.has_value();
     if (!contents) contents = contents_of(with_own_head(original), {});
     if (!contents) contents = contents_of(changed(original, {}, true), {});
@@ -97,6 +103,9 @@ class WayBack {
       refuse("only a part of {} is left in this model, and Transformers has no class for that.", record_.source);
 
     std::vector<std::string> left_out = layers_.added;
+    for (const auto& [name, layer] : layers_.pretrained) {
+      if (!layer.weights().empty() && !contents->layers.contains(name)) left_out.push_back(name);
+    }
     const std::vector<NewHead::Product> products = head_ ? head_->products : std::vector<NewHead::Product>();
     std::vector<std::string> apart;
     for (const NewHead::Product& product : products) {
@@ -107,11 +116,11 @@ class WayBack {
       contents->other_weights[head_file_name][product.name + ".bias"] = product.bias;
     }
     io::write_published_folder(folder, *contents, force);
-    if (!apart.empty()) {
+    if (head_ && !has_new_head) {
       warn(
           format_text("{}: no class of Transformers has this model's head, so the model there ends before it. The "
-                      "weights of its Dense layers ({}) are in {}, as torch.nn.Linear holds them.",
-                      folder, apart, head_file_name));
+                      "weights of its Dense layers ({}) are in {}, as torch.nn.Linear holds them. They read '{}'.",
+                      folder, apart, head_file_name, head_->input));
     }
     if (!left_out.empty())
       warn(format_text("{}: only the pretrained model is written. These layers are left out: {}.", folder, left_out));
@@ -127,21 +136,24 @@ class WayBack {
     return {record_.source, files, layers_.tokenizer};
   }
 
-  /// Training may have given the head's units other classes.
+  /// Training may have given the head's units other classes or targets.
   Layout with_own_head(const Layout& original) const {
     std::optional<Task> task = original.blueprint.task;
-    const Names classes = class_names(model_);
-    if (!task || !layers_.added.empty() || classes.empty() || classes == task->labels)
-      return task ? Layout(record_.source, record_.files, layers_.tokenizer) : changed(original, {}, true);
-    task->labels = task_of_last(model_, task->units, "softmax").value().labels;
+    if (!task) return changed(original, {}, true);
+    const std::vector<std::string> labels = target_labels(model_, task->units);
+    if (!layers_.added.empty() || labels.empty() || labels == task->labels)
+      return {record_.source, record_.files, layers_.tokenizer};
+    task->labels = labels;
     return changed(original, task, true);
   }
 
-  std::optional<io::PublishedContents> with_new_head(const Layout& original) const {
+  std::optional<Contents> with_new_head(const Layout& original) const {
     if (!head_) return {};
     const bool is_for_each_token = head_->input == "tokens" && original.blueprint.family.token_dropout != nullptr;
     // The features of a model that embeds sentences are not those that its family's head reads.
-    if (!is_for_each_token && (head_->input != "features" || original.is_sentence_model)) return {};
+    const bool reads_features = head_->input == "features" && !original.is_sentence_model;
+    const bool reads_own_head = head_->input == "pooler" || head_->input == "pre_classifier";
+    if (!is_for_each_token && !reads_features && !reads_own_head) return {};
     const NewHead::Product& last = head_->products.back();
     std::optional<Task> task = task_of_last(model_, static_cast<int>(last.bias.shape().elements()), last.activation);
     if (!task) return {};
@@ -150,10 +162,9 @@ class WayBack {
   }
 
   /// Nothing unless the model has every weight of the layout. `products` must be the layout's other layers.
-  std::optional<io::PublishedContents> contents_of(const Layout& layout,
-                                                   const std::vector<NewHead::Product>& products) const {
+  std::optional<Contents> contents_of(const Layout& layout, const std::vector<NewHead::Product>& products) const {
     const std::string prefix = layout.blueprint.task ? layout.blueprint.family.prefix : "";
-    io::PublishedContents contents;
+    Contents contents;
     size_t used = 0;
     for (const Binding& binding : layout.net.bindings) {
       const auto own = layers_.pretrained.find(binding.layer.name());
@@ -166,6 +177,7 @@ class WayBack {
       } else {
         return {};
       }
+      contents.layers.insert(binding.layer.name());
       auto& tensors =
           binding.folder.empty() ? contents.weights : contents.other_weights[binding.folder + "model.safetensors"];
       tensors[(binding.is_in_base ? prefix : "") + binding.name] = as_stored(value, binding.layout);
