@@ -125,7 +125,7 @@ void train(const Flags& flags) {
   } else {
     job.train();
   }
-  if (reports) say("The run is in " + job.output());
+  if (reports) say("The run is in " + job.output() + detail::on_machine_of(0));
 }
 
 void check(const Flags& flags) {
@@ -309,7 +309,7 @@ std::string complaint_about_extras(const CLI::App& app) {
 bool has_joined_ranks = false;
 
 int fail(int status, std::string_view message) {
-  if (has_joined_ranks && !is_first_rank()) return status;
+  if (detail::has_lost_rank() || (has_joined_ranks && !is_first_rank())) return status;
   // A message may quote a value of any length. A list, whose items are indented lines, keeps all of them.
   constexpr size_t kept = 8000;
   std::string text;

@@ -9,6 +9,7 @@ rank_tests = executable(
     'silence_test.cpp',
     'sparse_test.cpp',
     'team_test.cpp',
+    'transfer_test.cpp',
   ),
   objects: lamina_tests.extract_objects(support_sources + remote_test_sources),
   include_directories: [graph_private_include, include_directories('..')],
@@ -20,5 +21,5 @@ rank_tests = executable(
 
 on_ranks = find_program('on-ranks')
 test('C++ on 3 ranks', on_ranks, args: ['3', rank_tests], suite: 'processes', timeout: 900)
-test('ranks that end', find_program('endings'), args: rank_tests, suite: 'processes', timeout: 200)
+test('ranks that end', find_program('endings'), args: rank_tests, suite: 'processes', timeout: 400)
 test('an early exit', on_ranks, args: ['3', rank_tests, '[exit]'], suite: 'processes', timeout: 300)

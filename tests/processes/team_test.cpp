@@ -1,7 +1,14 @@
+#include <dlfcn.h>
 #include <lamina/graph/error.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/processes.h>
+#include <unistd.h>
 
+#include <csignal>
+#include <thread>
+
+#include "base/launch.h"
+#include "distributed/heartbeats.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 
@@ -52,3 +59,51 @@ TEST_CASE("a rank that exits ends the wait of the others", "[.exit]") {
   for (int attempt = 0; attempt < 2; ++attempt)
     CHECK_THROWS_WITH(together([] {}), "rank 2 has ended, while the others need it.");
 }
+
+// The script `endings` runs each of these by itself, on two ranks with a time-out of 2 s.
+
+TEST_CASE("a rank is slow", "[.]") {
+  together([] {
+    if (process_rank() == 1) std::this_thread::sleep_for(std::chrono::seconds(4));
+    CHECK(detail::on_any_rank(1U << process_rank()) == 3);
+  });
+}
+
+TEST_CASE("the first rank freezes while the other waits", "[.]") {
+  CHECK_THROWS_AS(together([] {
+                    if (process_rank() == 0) std::raise(SIGSTOP);
+                  }),
+                  DeadlineExceededError);
+  CHECK_THROWS_AS(together([] {}), DeadlineExceededError);
+}
+
+TEST_CASE("a rank freezes while the other waits outside MPI as for NCCL", "[.]") {
+  together([] {
+    detail::on_any_rank(0);
+    if (process_rank() == 1) std::raise(SIGSTOP);
+    for (;;) pause();
+  });
+}
+
+TEST_CASE("a link beside MPI fails while all ranks wait for it", "[.]") {
+  together([] {
+    if (process_rank() == 1) detail::watch_link([] { return std::string("the link is down."); });
+    for (;;) pause();
+  });
+}
+
+TEST_CASE("a host program starts and ends MPI itself", "[.]") {
+  void* const library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
+  REQUIRE(library != nullptr);
+  constexpr int thread_multiple = 3;
+  int level = 0;
+  reinterpret_cast<int (*)(int*, char***, int, int*)>(dlsym(library, "MPI_Init_thread"))(nullptr, nullptr,
+                                                                                         thread_multiple, &level);
+  together([] { CHECK(detail::on_any_rank(1U << process_rank()) == 3); });
+  reinterpret_cast<int (*)()>(dlsym(library, "MPI_Finalize"))();
+  // A heartbeat after MPI's end would abort the process.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
+}
+
+TEST_CASE("a rank is bound to a core", "[.]") { CHECK(detail::launch().is_bound); }
+TEST_CASE("a rank is not bound", "[.]") { CHECK_FALSE(detail::launch().is_bound); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 namespace lamina::detail {
 
 /// What mpirun or srun tells its processes through the environment.
@@ -13,5 +15,14 @@ struct Launch {
   const char* obstacle = nullptr;
 };
 const Launch& launch();
+
+/// The process of Open MPI that has started this one, perhaps through scripts.
+struct Launcher {
+  /// 0 if there is none.
+  pid_t id = 0;
+  /// Whether it is mpirun itself, and not its daemon on another machine.
+  bool is_mpirun = false;
+};
+Launcher find_launcher();
 
 }  // namespace lamina::detail

@@ -13,6 +13,8 @@ namespace lamina::detail {
 
 struct Bucket::State {
   Specs values;
+  std::vector<bool> is_weighted;
+  bool has_share = false;
   /// The transfer for each backend. The plans for all batch sizes share one.
   std::map<std::string, std::shared_ptr<Transfer>> transfers = {};
 
@@ -20,6 +22,10 @@ struct Bucket::State {
     int64_t elements = 0;
     for (const Spec& value : values) elements += value.shape.elements();
     return {{elements}, values.at(0).dtype};
+  }
+  /// `inputs` are a kernel's: the token, the values, and any share.
+  Terms terms_in(void* const* inputs) const {
+    return {values, inputs + 1, is_weighted, has_share ? *static_cast<const float*>(inputs[1 + values.size()]) : 1};
   }
   std::shared_ptr<Transfer> transfer_on(const std::string& backend) {
     std::shared_ptr<Transfer>& transfer = transfers[backend];
@@ -43,7 +49,7 @@ class BucketOp : public Op, public HostKernel {
   const std::shared_ptr<Bucket::State> bucket;
 };
 
-/// (token, values…) -> token
+/// (token, values…, the share if any value is weighted) -> token
 class StartSum final : public BucketOp {
  public:
   using BucketOp::BucketOp;
@@ -51,44 +57,44 @@ class StartSum final : public BucketOp {
   std::string_view name() const override { return "start_sum_over_ranks"; }
   Specs infer(const Specs& inputs) const override { return {inputs.at(0)}; }
   Kernel plan(const KernelRequest& request) const override {
-    return {[values = bucket->values, transfer = bucket->transfer_on(request.backend),
+    return {[state = bucket, bytes = bucket->array().bytes(), transfer = bucket->transfer_on(request.backend),
              memory = BackendMemory(accelerator_of(request.backend))](const KernelArgs& args) {
-      std::byte* const first = transfer->outbox();
-      std::byte* place = first;
-      for (size_t i = 0; i < values.size(); place += values[i++].bytes())
-        memory.copy(place, args.inputs[1 + i], values[i].bytes());
-      transfer->start();
+      transfer->start_with(state->terms_in(args.inputs), memory);
       ++transfer_count;
-      transferred_bytes += place - first;
+      transferred_bytes += static_cast<int64_t>(bytes);
     }};
   }
 };
 
-/// token -> (token, sums…)
+/// (token, and the values and the share if any value is weighted) -> (token, sums…)
 class FinishSum final : public BucketOp {
  public:
   using BucketOp::BucketOp;
 
   std::string_view name() const override { return "finish_sum_over_ranks"; }
-  Specs infer(const Specs& inputs) const override { return joined(inputs, bucket->values); }
+  Specs infer(const Specs& inputs) const override { return joined(Specs{inputs.at(0)}, bucket->values); }
   Kernel plan(const KernelRequest& request) const override {
-    return {[values = bucket->values, transfer = bucket->transfer_on(request.backend),
-             memory = BackendMemory(accelerator_of(request.backend))](const KernelArgs& args) {
-      const std::byte* place = transfer->finish();
-      for (size_t i = 0; i < values.size(); place += values[i++].bytes())
-        memory.copy(args.outputs[1 + i], place, values[i].bytes());
+    Kernel kernel = {[state = bucket, transfer = bucket->transfer_on(request.backend),
+                      memory = BackendMemory(accelerator_of(request.backend))](const KernelArgs& args) {
+      transfer->finish_into(args.outputs + 1, state->terms_in(args.inputs), memory);
     }};
+    for (size_t i = 1; bucket->has_share && i <= bucket->values.size(); ++i) kernel.in_place.push_back({i, i});
+    return kernel;
   }
 };
 
 }  // namespace
 
-Bucket::Bucket(const Tensors& values, Tensor& token) : state_(std::make_shared<State>(State{specs_of(values)})) {
-  token = record_op(std::make_shared<StartSum>(state_), joined(Tensors{token}, values));
+Bucket::Bucket(const Tensors& values, Tensor& token, const Weighting& weighting)
+    : state_(std::make_shared<State>(State{specs_of(values), weighting.applies, weighting.share.defined()})) {
+  state_->is_weighted.resize(values.size());
+  if (state_->has_share) weighted_inputs_ = joined(values, Tensors{weighting.share});
+  token = record_op(std::make_shared<StartSum>(state_),
+                    joined(Tensors{token}, state_->has_share ? weighted_inputs_ : values));
 }
 
 Tensors Bucket::finish(Tensor& token) const {
-  const Tensors outputs = record_op(std::make_shared<FinishSum>(state_), {token});
+  const Tensors outputs = record_op(std::make_shared<FinishSum>(state_), joined(Tensors{token}, weighted_inputs_));
   token = outputs[0];
   return part(outputs, 1);
 }

@@ -10,8 +10,16 @@ namespace lamina::detail {
 /// the same in all ranks' plans, whatever their rows.
 class Bucket {
  public:
+  /// Values in the host's memory can be multiplied on their way out, which saves a pass over them.
+  struct Weighting {
+    /// A float32 scalar. Where it is 0, so are the products, even of NaN.
+    Tensor share;
+    /// Empty, or for each value whether it is multiplied. Such a value is float32.
+    std::vector<bool> applies;
+  };
+
   /// Records the start of the transfer.
-  Bucket(const Tensors& values, Tensor& token);
+  Bucket(const Tensors& values, Tensor& token, const Weighting& weighting = {});
   /// Records the wait, and gives the sums.
   Tensors finish(Tensor& token) const;
 
@@ -21,6 +29,8 @@ class Bucket {
 
  private:
   std::shared_ptr<State> state_;
+  /// The values and the share, if there is one. The finish reads them again.
+  Tensors weighted_inputs_;
 };
 
 }  // namespace lamina::detail

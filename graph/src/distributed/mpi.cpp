@@ -8,6 +8,7 @@
 
 #include "base/launch.h"
 #include "base/machine.h"
+#include "distributed/stuck_mpirun.h"
 #include "distributed/team.h"
 
 namespace lamina::mpi {
@@ -107,7 +108,25 @@ bool has_ended() {
   return ended != 0;
 }
 
-void give_up() { has_given_up = true; }
+void call_before_end(void (*action)()) {
+  // The first thing that MPI_Finalize does is to delete the attributes of MPI_COMM_SELF.
+  using Copy = int (*)(Comm, int, void*, void*, void*, int*);
+  using Delete = int (*)(Comm, int, void*, void*);
+  const Copy never_copy = [](Comm, int, void*, void*, void*, int* is_copied) { return *is_copied = 0; };
+  const Delete call = [](Comm, int, void* value, void*) {
+    reinterpret_cast<void (*)()>(value)();
+    return 0;
+  };
+  int key = 0;
+  symbol<int (*)(Copy, Delete, int*, void*)>("MPI_Comm_create_keyval")(never_copy, call, &key, nullptr);
+  symbol<int (*)(Comm, int, void*)>("MPI_Comm_set_attr")(symbol<Comm>("ompi_mpi_comm_self"), key,
+                                                         reinterpret_cast<void*>(action));
+  std::atexit(action);
+}
+
+void give_up() {
+  if (!has_given_up.exchange(true)) detail::end_mpirun_if_it_hangs();
+}
 
 }  // namespace lamina::mpi
 

@@ -49,6 +49,8 @@ struct Api {
 const Api& api();
 /// Whether MPI has been finalized. A host program that has started MPI ends it too.
 bool has_ended();
+/// Calls `action` before MPI ends, whoever ends it, and also when the process exits.
+void call_before_end(void (*action)());
 /// Skips MPI's end, for when a rank has stopped answering. That end would wait for the rank, so this process will exit
 /// without that, and mpirun then ends the others.
 void give_up();

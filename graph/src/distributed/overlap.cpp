@@ -1,9 +1,12 @@
 #include "distributed/overlap.h"
 
+#include <lamina/graph/device.h>
+
 #include <algorithm>
 #include <map>
 #include <queue>
 
+#include "compiler/accelerator.h"
 #include "distributed/bucket.h"
 #include "distributed/combine.h"
 #include "ir/replay.h"
@@ -57,6 +60,7 @@ class Scheduler {
   struct Filling {
     std::vector<size_t> nodes;
     Tensors terms;
+    Bucket::Weighting weighting;
     size_t bytes = 0;
   };
   struct InFlight {
@@ -82,7 +86,13 @@ class Scheduler {
     const Spec& spec = node.outputs[0].spec();
     Filling& filling = filling_[spec.dtype];
     filling.nodes.push_back(index);
-    filling.terms.push_back(as_combine(node)->term(replay_.values(node.inputs)));
+    const Tensors inputs = replay_.values(node.inputs);
+    const bool is_weighted_later =
+        is_on_host_ && spec.dtype == DType::float32 && as_combine(node)->aggregation == Aggregation::mean;
+    filling.terms.push_back(is_weighted_later ? inputs[0] : as_combine(node)->term(inputs));
+    filling.weighting.applies.push_back(is_weighted_later);
+    // Every Combine reads the one share of this step.
+    if (is_weighted_later) filling.weighting.share = inputs[1];
     filling.bytes += spec.bytes();
     if (filling.bytes >= bucket_bytes_) start(spec.dtype);
   }
@@ -105,7 +115,7 @@ class Scheduler {
   void start(DType dtype) {
     const OriginScope origin(origin_);
     const Filling filling = std::move(filling_.extract(dtype).mapped());
-    in_flight_.push({filling.nodes, Bucket(filling.terms, token_)});
+    in_flight_.push({filling.nodes, Bucket(filling.terms, token_, filling.weighting)});
   }
 
   void finish_oldest() {
@@ -121,6 +131,8 @@ class Scheduler {
   std::vector<size_t> missing_;
   std::vector<std::vector<size_t>> followers_;
   size_t bucket_bytes_;
+  /// A trace serves one device.
+  const bool is_on_host_ = accelerator_of(current_device()) == nullptr;
   const OriginPtr origin_ = std::make_shared<Origin>(Origin{Origin::Kind::function, "ranks", nullptr});
 
   Trace trace_{Trace::Kind::compiler};

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/cancellation.h"
+#include "distributed/heartbeats.h"
 #include "distributed/remote_runner.h"
 #include "distributed/server.h"
 #include "distributed/team.h"
@@ -88,7 +89,10 @@ void serve_requests(Serving serving, const std::function<void()>& work) {
   require(!present().is_taken.exchange(true), "this process serves already. One call of serve takes all executors.");
   const std::unique_ptr<Present, void (*)(Present*)> taken(&present(), [](Present* one) { one->is_taken = false; });
   serving.services[runner_service] = make_runner_service();
-  together([&] { serve_together(std::move(serving), work); });
+  together([&] {
+    const SilenceScope with_own_timeout(Silence::is_ignored);
+    serve_together(std::move(serving), work);
+  });
 }
 
 const Config& Reply::get() const {

@@ -9,6 +9,8 @@
 #include <thread>
 
 #include "compiler/plan.h"
+#include "distributed/heartbeats.h"
+#include "distributed/machines.h"
 #include "distributed/notices.h"
 #include "distributed/team.h"
 
@@ -47,7 +49,7 @@ Sessions& sessions() {
 thread_local bool is_in_session = false;
 
 void announce_exit() {
-  if (mpi::has_ended()) return;
+  if (mpi::has_ended() || has_lost_rank()) return;
   const Sessions& all = sessions();
   send_to_others({{Notice::Kind::exit, all.number + (all.is_open ? 0 : 1), all.is_open ? all.settled_calls() : 0},
                   format_text("rank {} has ended, while the others need it.", process_rank())});
@@ -66,6 +68,9 @@ void open_session() {
   run_collective(fresh,
                  [&](mpi::Comm, mpi::Request* call) { mpi::api().comm_idup(mpi::api().world, fresh.get(), call); });
   all.comm = *fresh;
+  if (all.number > 1) return;
+  find_machines();
+  start_heartbeats();
 }
 
 void throw_heeded_error() {
@@ -81,7 +86,8 @@ void abandon_session(Notice::Kind kind, const char* cause) {
   if (all.heeded != nullptr) notice.text = all.heeded->text;
   all.abandoned.insert(all.abandoned.end(), all.pending.begin(), all.pending.end());
   all.pending.clear();
-  send_to_others(notice);
+  // The heartbeats have told the others, who must not wait for MPI's end either.
+  if (!has_lost_rank()) send_to_others(notice);
   // The error is thrown anew, without the ops and files of this rank that it has passed on its way.
   throw_heeded_error();
 }
@@ -103,9 +109,16 @@ void Collective::wait() const {
     if (waited < 50us) continue;
     all.heeded = notice_against(all.number, number_);
     throw_heeded_error();
+    require_no_rank_lost();
     // Ranks may share a core, and a long wait is for one that loads or saves.
     waited < 100ms ? std::this_thread::yield() : std::this_thread::sleep_for(100us);
   }
+}
+
+CallNumber next_call() { return {sessions().number, sessions().started_calls + 1}; }
+
+bool is_complete(const CallNumber& call) {
+  return call.session < sessions().number || call.number <= sessions().settled_calls();
 }
 
 void advance_collectives() {
@@ -129,7 +142,9 @@ void together(const std::function<void()>& work) {
     call_between_kernels(nullptr);
     all->is_open = false;
   });
+  const SilenceScope needing_all(Silence::ends_job);
   try {
+    require_no_rank_lost();
     open_session();
     work();
     on_any_rank(0);

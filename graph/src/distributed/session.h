@@ -38,6 +38,14 @@ void run_collective(const std::shared_ptr<void>& memory, const Begin& begin) {
   collective.wait();
 }
 
+/// A collective call's place among all that the ranks make.
+struct CallNumber {
+  uint64_t session = 0, number = 0;
+};
+CallNumber next_call();
+/// Whether that call or a later one is complete here. If it needs all ranks, they have then all come as far as it.
+bool is_complete(const CallNumber& call);
+
 /// Lets the pending calls progress, since MPI moves data only while it is called.
 void advance_collectives();
 

@@ -8,8 +8,8 @@
 namespace lamina::detail {
 namespace {
 
-// MPI counts in an int.
-constexpr size_t most_bytes_a_call = size_t{1} << 30;
+// MPI counts in an int, and heartbeats must not queue for long behind one message.
+constexpr size_t most_bytes_a_call = size_t{16} << 20;
 
 std::vector<int64_t> sizes_of(const std::string& bytes) {
   const auto sizes = std::make_shared<std::vector<int64_t>>(process_count(), std::ssize(bytes));

@@ -18,6 +18,9 @@ bool has_mpi();
 /// all: the others get that error from their next wait, with the rank's number in front. Calls may nest.
 void together(const std::function<void()>& work);
 
+/// Whether a rank has fallen silent. The message has been printed then, and the ranks can do no more together.
+bool has_lost_rank();
+
 /// A broadcast and an all-gather, for use inside `together`. Each gives the same on all ranks.
 std::string from_first_rank(const std::string& bytes);
 std::vector<std::string> from_all_ranks(const std::string& bytes);

@@ -1,7 +1,9 @@
 #include "distributed/transfer.h"
 
 #include "compiler/accelerator.h"
+#include "distributed/host_sums.h"
 #include "distributed/session.h"
+#include "distributed/shared_transfer.h"
 
 namespace lamina::detail {
 namespace {
@@ -64,9 +66,28 @@ class TransferThroughHost final : public Transfer {
 
 }  // namespace
 
+void Transfer::start_with(const Terms& terms, const BackendMemory& memory) {
+  std::byte* place = outbox();
+  for (size_t i = 0; i < terms.specs.size(); place += terms.specs[i++].bytes()) {
+    if (terms.is_weighted[i]) {
+      copy_weighted(reinterpret_cast<float*>(place), static_cast<const float*>(terms.values[i]),
+                    terms.specs[i].shape.elements(), terms.share);
+    } else {
+      memory.copy(place, terms.values[i], terms.specs[i].bytes());
+    }
+  }
+  start();
+}
+
+void Transfer::finish_into(void* const* outputs, const Terms& terms, const BackendMemory& memory) {
+  const Specs& specs = terms.specs;
+  const std::byte* place = finish();
+  for (size_t i = 0; i < specs.size(); place += specs[i++].bytes()) memory.copy(outputs[i], place, specs[i].bytes());
+}
+
 std::unique_ptr<Transfer> make_transfer(const Spec& array, Accelerator* accelerator) {
-  if (accelerator == nullptr) return std::make_unique<HostTransfer>(array);
-  return accelerator->transfer(array);
+  if (accelerator != nullptr) return accelerator->transfer(array);
+  return can_share_memory() ? make_shared_transfer(array) : std::make_unique<HostTransfer>(array);
 }
 
 std::unique_ptr<Transfer> make_transfer_through_host(const Spec& array, Accelerator& device) {

@@ -10,6 +10,7 @@ namespace {
 
 struct Api {
   decltype(&ncclAllReduce) all_reduce;
+  decltype(&ncclCommGetAsyncError) comm_get_async_error;
   decltype(&ncclCommInitRank) comm_init_rank;
   decltype(&ncclGetErrorString) get_error_string;
   decltype(&ncclGetUniqueId) get_unique_id;
@@ -22,6 +23,7 @@ const Api& api() {
             library.failure());
     Api found = {};
     library.find(found.all_reduce, "ncclAllReduce");
+    library.find(found.comm_get_async_error, "ncclCommGetAsyncError");
     library.find(found.comm_init_rank, "ncclCommInitRank");
     library.find(found.get_error_string, "ncclGetErrorString");
     library.find(found.get_unique_id, "ncclGetUniqueId");
@@ -30,9 +32,12 @@ const Api& api() {
   return table;
 }
 
+std::string message_for(ncclResult_t result, const char* what) {
+  return format_text("NCCL failed in {}: {}. NCCL_DEBUG=WARN says more.", what, api().get_error_string(result));
+}
+
 void check(ncclResult_t result, const char* what) {
-  if (result == ncclSuccess) return;
-  throw Error(format_text("NCCL failed in {}: {}. NCCL_DEBUG=WARN says more.", what, api().get_error_string(result)));
+  if (result != ncclSuccess) throw Error(message_for(result, what));
 }
 
 ncclDataType_t type_of(DType dtype) {
@@ -63,6 +68,13 @@ void sum(ncclComm* ranks, void* values, const Spec& array, CUstream stream) {
         "a sum over the ranks");
 }
 
+std::string failure_of(ncclComm* ranks) {
+  ncclResult_t state = ncclSuccess;
+  if (api().comm_get_async_error(ranks, &state) != ncclSuccess || state == ncclSuccess || state == ncclInProgress)
+    return "";
+  return message_for(state, "a sum over the ranks");
+}
+
 }  // namespace lamina::cuda::nccl
 
 #else
@@ -73,6 +85,7 @@ void load() { refuse("this lamina was built without nccl.h. Install NCCL, and bu
 std::string make_id() { return load(), ""; }
 ncclComm* join(const std::string& /*id*/, int /*rank*/, int /*count*/) { return load(), nullptr; }
 void sum(ncclComm* /*ranks*/, void* /*values*/, const Spec& /*array*/, CUstream /*stream*/) { load(); }
+std::string failure_of(ncclComm* /*ranks*/) { return ""; }
 
 }  // namespace lamina::cuda::nccl
 

@@ -16,5 +16,7 @@ std::string make_id();
 ncclComm* join(const std::string& id, int rank, int count);
 /// Queues the sum over all ranks, in place.
 void sum(ncclComm* ranks, void* values, const Spec& array, CUstream stream);
+/// Why the queued sums will never finish, or nothing. It does not throw, and any thread may ask.
+std::string failure_of(ncclComm* ranks);
 
 }  // namespace lamina::cuda::nccl

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cuda/settings.h"
+#include "distributed/heartbeats.h"
 #include "distributed/session.h"
 #include "distributed/team.h"
 #include "distributed/transfer.h"
@@ -141,6 +142,9 @@ class ChosenTransfer final : public Transfer {
 
 Peers::Peers(ncclComm* ranks) : ranks_(ranks) {
   check(api().cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "making a stream");
+  // There is only one communicator, and it is never freed.
+  static ncclComm* const watched = ranks;
+  detail::watch_link([] { return nccl::failure_of(watched); });
 }
 
 Peers* Peers::connect() {

@@ -2,6 +2,7 @@
 
 // For lamina's own code outside this library: ranks, replicas and requests.
 
+#include "../../../../src/distributed/machines.h"
 #include "../../../../src/distributed/replicas.h"
 #include "../../../../src/distributed/requests.h"
 #include "../../../../src/distributed/sparse_exchange.h"
