@@ -146,6 +146,7 @@ void check(const Flags& flags) {
 void evaluate(const Flags& flags) {
   const Model model = load_model(flags.file);
   if (!flags.encoded) detail::require_no_raw_arrays(model, flags.x, "--encoded");
+  const detail::SharedReading shared(Config::list({write_value(flags.x), write_value(flags.y)}));
   const Dataset data = load_data(model, flags.x, flags.y, flags.sample_weight);
   const Logs results = model.evaluate(data, {.batch_size = flags.batch_size});
   if (!is_first_rank()) return;

@@ -37,6 +37,7 @@ training_batches = {
     'src/data/column_learning.cpp',
     'src/data/encoded_file.cpp',
     'src/data/feature_rows.cpp',
+    'src/data/first_rank_table.cpp',
     'src/data/folder_samples.cpp',
     'src/data/model_data.cpp',
     'src/data/parallel.cpp',
@@ -45,6 +46,7 @@ training_batches = {
     'src/data/predictions.cpp',
     'src/data/row_names.cpp',
     'src/data/saved_encoding.cpp',
+    'src/data/shared_reading.cpp',
     'src/data/sources.cpp',
     'src/data/sparse_features.cpp',
     'src/data/table_file.cpp',
@@ -56,6 +58,7 @@ training_batches = {
     'src/data/text_padding.cpp',
     'src/data/time_order.cpp',
     'src/data/training_samples.cpp',
+    'src/data/working_copy.cpp',
   ),
   'model': files(
     'src/core/model/compile_config.cpp',

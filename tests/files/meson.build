@@ -26,7 +26,7 @@ foreach name : ['hdf5', 'hub_commands', 'overwriting', 'resume', 'streaming']
     timeout: 900,
   )
 endforeach
-foreach name : ['data_parallel', 'federated', 'folders', 'kept_runs', 'table_columns', 'tables']
+foreach name : ['data_parallel', 'federated', 'folders', 'kept_runs', 'shares', 'table_columns', 'tables']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts']

@@ -176,16 +176,6 @@ std::optional<Found> find_array(const Source& source) {
   }
 }
 
-std::optional<uint64_t> chosen_largest_loaded() {
-  const char* setting = std::getenv("LAMINA_STREAM_ABOVE_MIB");
-  if (setting == nullptr || *setting == '\0') return {};
-  uint32_t mib = 0;
-  const auto [end, error] = std::from_chars(setting, setting + std::strlen(setting), mib);
-  if (error != std::errc() || *end != '\0')
-    refuse_at({"LAMINA_STREAM_ABOVE_MIB"}, "expected a whole number of MiB, got '{}'.", setting);
-  return uint64_t{mib} << 20;
-}
-
 bool is_large(const Found& array, std::optional<DType> dtype) {
   if (array.layout.shape.empty() || array.layout.shape.elements() == 0) return false;
   const double loaded_bytes = static_cast<double>(array.layout.shape.elements().code()) *
@@ -248,6 +238,16 @@ class StreamedArray final : public ArrayRows {
 };
 
 }  // namespace
+
+std::optional<uint64_t> chosen_largest_loaded() {
+  const char* setting = std::getenv("LAMINA_STREAM_ABOVE_MIB");
+  if (setting == nullptr || *setting == '\0') return {};
+  uint32_t mib = 0;
+  const auto [end, error] = std::from_chars(setting, setting + std::strlen(setting), mib);
+  if (error != std::errc() || *end != '\0')
+    refuse_at({"LAMINA_STREAM_ABOVE_MIB"}, "expected a whole number of MiB, got '{}'.", setting);
+  return uint64_t{mib} << 20;
+}
 
 std::shared_ptr<const ArrayRows> stream_if_large(const std::string& source, std::optional<DType> dtype) {
   const std::optional<Found> array = find_array(split(source));

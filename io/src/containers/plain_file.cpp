@@ -76,6 +76,15 @@ void PlainFile::append(const void* source, size_t bytes) const {
   }
 }
 
+void PlainFile::write(uint64_t offset, const void* source, size_t bytes) const {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = ::pwrite(descriptor_, static_cast<const std::byte*>(source) + done, bytes - done,
+                                   static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) fail_to_write();
+    if (count > 0) done += count;
+  }
+}
+
 int above_standard_streams(int descriptor) {
   if (descriptor < 0 || descriptor > STDERR_FILENO) return descriptor;
   const int moved = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);

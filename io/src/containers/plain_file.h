@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "containers/file_stamp.h"
+#include "file_stamp.h"
 
 namespace lamina::io {
 
@@ -28,6 +28,8 @@ class PlainFile {
   Lock try_lock() const;
   void read(uint64_t offset, void* destination, size_t bytes) const;
   void append(const void* source, size_t bytes) const;
+  void write(uint64_t offset, const void* source, size_t bytes) const;
+  int descriptor() const { return descriptor_; }
 
  private:
   int descriptor_ = -1;

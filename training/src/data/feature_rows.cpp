@@ -69,7 +69,7 @@ int64_t id_at(const TableColumn& column, int64_t row) {
 }  // namespace
 
 float* FeatureRows::spread(int64_t row, float* target) const {
-  const float* value = values.data() + row * categories.size();
+  const float* value = values.read(row * categories.size(), categories.size()).data();
   for (const int64_t count : categories) {
     if (count == 0) *target++ = *value;
     std::fill_n(target, count, 0.0F);
@@ -81,7 +81,7 @@ float* FeatureRows::spread(int64_t row, float* target) const {
 }
 
 void FeatureRows::list(int64_t row, float* numbers, int32_t* places) const {
-  const float* value = values.data() + row * categories.size();
+  const float* value = values.read(row * categories.size(), categories.size()).data();
   int64_t first = 0;
   for (const int64_t count : categories) {
     const bool has_slot = count > 0 && *value >= 0;
@@ -100,8 +100,8 @@ FeatureRows features_of(const std::vector<ColumnEncoding>& encodings, const std:
                              encoding.is_category() ? encoding.width() : 0);
   }
   const size_t stride = result.categories.size();
-  result.values.resize(rows.size() * stride);
-  float* target = result.values.data();
+  std::vector<float> values(rows.size() * stride);
+  float* target = values.data();
   for (size_t i = 0; i < encodings.size() && !rows.empty(); ++i) {
     if (encodings[i].is_category()) {
       write_slots(encodings[i], columns[i], rows, target++, stride, notes);
@@ -110,7 +110,25 @@ FeatureRows features_of(const std::vector<ColumnEncoding>& encodings, const std:
       target += encodings[i].width();
     }
   }
+  result.values = HeldValues(std::move(values));
   return result;
+}
+
+void add_feature_rows(Examples& examples, FeatureRows features) {
+  const auto rows = std::make_shared<const FeatureRows>(std::move(features));
+  examples.features = rows;
+  examples.fill = [rows](int64_t example, float* values) {
+    const auto& [starts, length, rate] = rows->windows;
+    const int64_t first = starts != nullptr ? (*starts)[example] : example;
+    for (int64_t step = 0; step < length; ++step) values = rows->spread(first + step * rate, values);
+  };
+  examples.checksum = [rows] {
+    uint32_t sum = 0;
+    rows->values.for_each_piece([&](size_t /*first*/, std::span<const float> piece) {
+      sum = io::checksum({reinterpret_cast<const char*>(piece.data()), piece.size_bytes()}, sum);
+    });
+    return sum;
+  };
 }
 
 Ints ids_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns, const Ints& rows,

@@ -52,9 +52,14 @@ class FolderSamples final : public Samples {
   Ints items() const override { return numbers_below(std::ssize(files_)); }
 
   std::vector<Ints> items_by_class() const override { return members_; }
-  uint32_t fingerprint(int64_t item) const override {
-    if (encoding.has_pictures) return io::checksum(io::read_file(files_[item].path));
-    return fingerprint_of_text(plain_text(io::read_decoded(files_[item].path, largest_text_bytes)));
+  std::vector<uint32_t> fingerprints(const Ints& items) const override {
+    std::vector<uint32_t> sums(items.size());
+    for_each_in_parallel(std::ssize(items), [&](int64_t i) {
+      const std::filesystem::path& path = files_[items[i]].path;
+      sums[i] = encoding.has_pictures ? io::checksum(io::read_file(path))
+                                      : fingerprint_of_text(plain_text(io::read_decoded(path, largest_text_bytes)));
+    });
+    return sums;
   }
   Location where(int64_t item) const override { return {files_[item].path}; }
 

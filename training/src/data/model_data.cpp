@@ -18,8 +18,10 @@
 #include "data/parallel.h"
 #include "data/picture_reading.h"
 #include "data/picture_rows.h"
+#include "data/shared_reading.h"
 #include "data/sparse_features.h"
 #include "data/text_inputs.h"
+#include "data/working_copy.h"
 
 namespace lamina::detail {
 namespace {
@@ -99,8 +101,10 @@ struct InputMaker {
     if (examples.id_fill && (!is_floating(dtype) || looks_up_ids(model))) id_fill = examples.id_fill(dtype);
   }
 
+  Spec spec_of(Dim rows) const { return {with_rows(rows, shape), id_fill ? DType::int64 : DType::float32}; }
+
   Tensor operator()(std::span<const int64_t> rows) const {
-    Tensor input = allocate_tensor({with_rows(rows.size(), shape), id_fill ? DType::int64 : DType::float32});
+    Tensor input = allocate_tensor(spec_of(rows.size()));
     const auto make = [&, bytes = bytes_of(input), width = int64_t{shape.elements()}](int64_t i) {
       if (id_fill) return id_fill(rows[i], reinterpret_cast<int64_t*>(bytes) + i * width);
       fill(rows[i], reinterpret_cast<float*>(bytes) + i * width);
@@ -111,26 +115,52 @@ struct InputMaker {
   }
 };
 
-/// `held` has all arrays but the last input.
-Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples& examples) {
-  uint32_t checksum = examples.checksum();
-  for (const TensorList* arrays : {&held.x, &held.y, &held.sample_weight}) {
-    for (const Tensor& array : *arrays) checksum = io::checksum(array, checksum);
+uint32_t checksum_with(const Data& arrays, uint32_t checksum) {
+  for (const TensorList* list : {&arrays.x, &arrays.y, &arrays.sample_weight}) {
+    for (const Tensor& array : *list) checksum = io::checksum(array, checksum);
   }
-  const auto read = [held, maker](const RowRequest& request, Data& batch) {
-    batch = held;
-    if (!request.needs_inputs) batch.x.clear();
-    for (TensorList* arrays : {&batch.x, &batch.y, &batch.sample_weight}) {
-      for (Tensor& array : *arrays) {
-        Tensor picked = allocate_tensor(
-            {with_rows(request.rows.size(), {array.shape().begin() + 1, array.shape().end()}), array.dtype()});
-        const size_t bytes = picked.spec().bytes() / request.rows.size();
-        for (size_t i = 0; i < request.rows.size(); ++i)
-          std::copy_n(bytes_of(array) + request.rows[i] * bytes, bytes, bytes_of(picked) + i * bytes);
-        array = picked;
-      }
+  return checksum;
+}
+
+Tensor rows_in(const Tensor& array, std::span<const int64_t> rows) {
+  Tensor picked =
+      allocate_tensor({with_rows(rows.size(), {array.shape().begin() + 1, array.shape().end()}), array.dtype()});
+  const size_t bytes = picked.spec().bytes() / rows.size();
+  for (size_t i = 0; i < rows.size(); ++i)
+    std::copy_n(bytes_of(array) + rows[i] * bytes, bytes, bytes_of(picked) + i * bytes);
+  return picked;
+}
+
+/// The ranks that read together keep a large one in a working copy.
+NamedArray held_input(const Spec& spec, const RowMaker& make) {
+  if (needs_working_copy(spec.bytes())) return {.values = {}, .name = {}, .stream = rows_in_working_copy(spec, make)};
+  return {make(numbers_below(spec.shape[0])), {}};
+}
+
+NamedArrays held_inputs(const Tensors& arrays) {
+  NamedArrays inputs;
+  for (const Tensor& array : arrays) {
+    inputs.push_back(held_input(array.spec(), [&](std::span<const int64_t> rows) {
+      return std::ssize(rows) == array.shape()[0] ? array : rows_in(array, rows);
+    }));
+  }
+  return inputs;
+}
+
+/// `held` has all arrays but the last input.
+Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples& examples, const std::string& path) {
+  const uint32_t checksum = checksum_with(held, examples.checksum());
+  require_same_data(checksum, path);
+  const auto read = [texts = held_inputs(held.x), rest = Data{{}, held.y, held.sample_weight}, maker](
+                        const RowRequest& request, Data& batch) {
+    batch = rest;
+    for (TensorList* arrays : {&batch.y, &batch.sample_weight}) {
+      for (Tensor& array : *arrays) array = rows_in(array, request.rows);
     }
-    if (request.needs_inputs) batch.x.push_back(maker(request.rows));
+    if (!request.needs_inputs) return;
+    for (const NamedArray& text : texts)
+      batch.x.push_back(text.stream != nullptr ? text.stream->read(request.rows) : rows_in(text.values, request.rows));
+    batch.x.push_back(maker(request.rows));
   };
   const auto identity = [checksum] { return Config::map({{"checksum", checksum}}); };
   return Dataset(DatasetState{read, examples.rows, identity}).prefetch(maker.is_costly ? 2 : 0);
@@ -247,8 +277,9 @@ bool has_units_for(int64_t classes, Dim units, const Loss& loss) {
 std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& encoding, Purpose purpose) {
   return located({path}, [&] {
     try {
-      const bool is_table = !encoding.source.csv.empty();
-      return is_table ? open_table(path, encoding, purpose) : open_folder(path, encoding, purpose);
+      if (encoding.source.csv.empty()) return open_folder(path, encoding, purpose);
+      return is_reading_shared() ? open_table_on_first_rank(path, encoding, purpose)
+                                 : open_table(path, encoding, purpose);
     } catch (const std::bad_alloc&) {
       refuse("there is not enough memory to read it.");
     }
@@ -281,7 +312,10 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
   Data held = {texts.held()};
   if (has_targets) held.y = targets_for(model, encoding, examples.targets);
   if (examples.weights.defined()) held.sample_weight = examples.weights;
+  if (is_reading_shared()) require_same_data(checksum_with(held, 0), path);
+  texts.share();
 
+  std::optional<NamedArray> last_input;
   if (examples.fill) {
     const InputMaker maker(model, encoding, examples);
     const double bytes = static_cast<double>(examples.rows) * static_cast<double>(Spec{maker.shape}.bytes());
@@ -289,15 +323,17 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
     const bool needs_decoding = maker.is_costly && !encoding.rounds_pixels;
     const uint64_t most = std::min(needs_decoding ? most_held_picture_bytes : most_held_row_bytes, memory_limit() / 8);
     const bool is_sparse = pays_to_be_sparse(model, encoding, examples);
-    if (is_sparse || bytes > static_cast<double>(most)) {
-      const Dataset rows =
-          checked_dataset(model, texts.with_texts(made_on_demand(held, maker, examples)), {.has_targets = has_targets});
+    if (for_any_reader(is_sparse || bytes > static_cast<double>(most))) {
+      const Dataset rows = checked_dataset(model, texts.with_texts(made_on_demand(held, maker, examples, path)),
+                                           {.has_targets = has_targets});
       return is_sparse ? with_sparse_input(rows, examples) : rows;
     }
-    held.x.push_back(maker(numbers_below(examples.rows)));
+    last_input = held_input(maker.spec_of(examples.rows), std::cref(maker));
   }
-  NamedData arrays = {named(held.x, "the encoded input"), named(held.y, "the target"),
-                      named(held.sample_weight, "the weights")};
+  NamedData arrays = {held_inputs(held.x), named(held.y, "the target"), named(held.sample_weight, "the weights")};
+  if (last_input) arrays.x.push_back(*last_input);
+  const NamedArrays names = named(Tensors(arrays.x.size()), "the encoded input");
+  for (size_t i = 0; i < names.size(); ++i) arrays.x[i].name = names[i].name;
   return checked_dataset(model, texts.with_texts(dataset_of(arrays)), {.has_targets = has_targets});
 }
 

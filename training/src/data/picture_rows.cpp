@@ -10,6 +10,8 @@
 #include <mutex>
 
 #include "data/parallel.h"
+#include "data/shared_reading.h"
+#include "data/working_copy.h"
 
 namespace lamina::detail {
 namespace {
@@ -62,6 +64,18 @@ class PackedRow {
   }
   size_t bytes() const { return values_.size() * sizeof(Value); }
 
+  /// Leaves it empty.
+  void move_to(const WorkingCopy& copy, uint64_t offset) {
+    copy.write(offset, values_.data(), bytes());
+    values_ = std::vector<Value>();
+  }
+  static PackedRow read_from(const WorkingCopy& copy, uint64_t offset, size_t size) {
+    PackedRow row;
+    row.values_.resize(size);
+    copy.read(offset, row.values_.data(), row.bytes());
+    return row;
+  }
+
  private:
   static constexpr float steps = sizeof(Value) == 1 ? 1 : io::steps_per_level;
   static float unpacked(Value value) { return static_cast<float>(value) / steps; }
@@ -79,14 +93,19 @@ class PictureRows {
     const Seen& seen = seen_[row];
     if (seen.shallow.bytes() > 0) return seen.shallow.unpack(values);
     if (seen.deep.bytes() > 0) return seen.deep.unpack(values);
+    if (copy_ && seen.copied_value_bytes == 1)
+      return PackedRow<uint8_t>::read_from(*copy_, place_of(row, 1), format_.size()).unpack(values);
+    if (copy_ && seen.copied_value_bytes == 2)
+      return PackedRow<uint16_t>::read_from(*copy_, place_of(row, 2), format_.size()).unpack(values);
     format_.write(read(path_at(row)), values);
     io::require_unchanged(seen.stamp, io::stamp_of(path_at(row)), path_at(row));
   }
 
-  /// The first call decodes all pictures, and holds as many rows as there is room for.
+  /// The first call decodes all pictures, and holds as many rows as there is room for. Ranks that read together all
+  /// make it: those of a machine each decode a share of the pictures, into one working copy.
   uint32_t checksum() {
     const std::lock_guard lock(survey_mutex_);
-    if (!is_surveyed_) naming_all_bad([&] { survey(); });
+    if (!is_surveyed_) among_readers([&] { naming_all_bad([&] { survey(); }); });
     return checksum_;
   }
 
@@ -95,7 +114,18 @@ class PictureRows {
     io::FileStamp stamp;
     PackedRow<uint8_t> shallow;
     PackedRow<uint16_t> deep;
+    /// 0 unless the row is in the working copy.
+    uint32_t copied_value_bytes = 0;
   };
+  /// What a rank tells the others of a picture that it has decoded.
+  struct Entry {
+    uint32_t sum = 0, copied_value_bytes = 0;
+  };
+
+  /// The working copy has all entries, then a place for each row in 8 bits, and then one in 16. Most stay holes.
+  uint64_t place_of(int64_t row, uint32_t value_bytes) const {
+    return items_.size() * (sizeof(Entry) + (value_bytes - 1) * format_.size()) + row * value_bytes * format_.size();
+  }
 
   const std::filesystem::path& path_at(int64_t row) const { return (*paths_)[items_[row]]; }
   io::Picture read(const std::filesystem::path& path) const {
@@ -103,24 +133,45 @@ class PictureRows {
   }
 
   void survey() {
-    const uint64_t room = std::min(most_held_picture_bytes, memory_limit() / 8);
+    if (is_reading_shared()) copy_.emplace();
+    const uint64_t room = std::min(most_held_picture_bytes, memory_limit() / 8 / (copy_ ? copy_->writers() : 1));
     std::atomic<uint64_t> held = 0;
-    std::vector<uint32_t> sums(items_.size());
+    std::vector<Entry> entries(items_.size());
     seen_.assign(items_.size(), {});
     for_each_in_parallel(std::ssize(items_), [&](int64_t row) {
       Seen& seen = seen_[row];
       seen.stamp = io::stamp_of(path_at(row));
+      if (copy_ && !copy_->is_own(row)) return;
       const io::Picture picture = read(path_at(row));
-      sums[row] = io::checksum({reinterpret_cast<const char*>(picture.values.get()), picture.bytes()},
-                               static_cast<uint32_t>(8 * picture.width + picture.orientation));
-      if (held + format_.size() * picture.value_bytes > room) return;
-      std::vector<float> values(format_.size());
-      format_.write(picture, values.data());
-      picture.value_bytes == 1 ? seen.shallow.pack(values) : seen.deep.pack(values);
-      held += seen.shallow.bytes() + seen.deep.bytes();
+      entries[row].sum = io::checksum({reinterpret_cast<const char*>(picture.values.get()), picture.bytes()},
+                                      static_cast<uint32_t>(8 * picture.width + picture.orientation));
+      if (held + format_.size() * picture.value_bytes <= room) {
+        std::vector<float> values(format_.size());
+        format_.write(picture, values.data());
+        picture.value_bytes == 1 ? seen.shallow.pack(values) : seen.deep.pack(values);
+        held += seen.shallow.bytes() + seen.deep.bytes();
+      }
+      if (copy_) move_to_copy(*copy_, row, entries[row]);
     });
+    if (copy_) {
+      copy_->wait_for_writers();
+      copy_->read(0, entries.data(), entries.size() * sizeof(Entry));
+    }
+    std::vector<uint32_t> sums;
+    for (size_t row = 0; row < entries.size(); ++row) {
+      sums.push_back(entries[row].sum);
+      seen_[row].copied_value_bytes = entries[row].copied_value_bytes;
+    }
     checksum_ = io::checksum({reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof(uint32_t)});
     is_surveyed_ = true;
+  }
+
+  void move_to_copy(const WorkingCopy& copy, int64_t row, Entry entry) {
+    Seen& seen = seen_[row];
+    entry.copied_value_bytes = (seen.shallow.bytes() + seen.deep.bytes()) / format_.size();
+    seen.shallow.move_to(copy, place_of(row, 1));
+    seen.deep.move_to(copy, place_of(row, 2));
+    copy.write(row * sizeof entry, &entry, sizeof entry);
   }
 
   /// A refusal names all bad pictures, or a user would have to start the command again for each.
@@ -158,6 +209,7 @@ class PictureRows {
   std::mutex survey_mutex_;
   std::atomic<bool> is_surveyed_ = false;
   std::vector<Seen> seen_;
+  std::optional<WorkingCopy> copy_;
   uint32_t checksum_ = 0;
 
   std::mutex failures_mutex_;

@@ -25,7 +25,7 @@ struct Examples {
   /// For a model that takes ids in an input of this dtype: what to use in the place of `fill`, if that would round
   /// them. Refuses ids that would not arrive unchanged. It may be called only while the `Samples` live.
   std::function<IdFill(DType input)> id_fill = {};
-  /// What `fill` spreads, for a table without windows.
+  /// What `fill` spreads, for a table.
   std::shared_ptr<const FeatureRows> features = {};
   /// For each of the encoding's targets: float32 (rows, 1), or int32 class numbers (rows).
   Tensors targets = {};
@@ -47,8 +47,8 @@ class Samples {
   virtual std::vector<Ints> items_by_class() const = 0;
   /// Whether a column of dates, in use or not, only rises or only falls.
   virtual bool is_in_time_order() const { return false; }
-  /// A checksum of the item's inputs, which neither its place nor the file's spelling changes. Any thread may ask.
-  virtual uint32_t fingerprint(int64_t item) const = 0;
+  /// A checksum of each item's inputs, which neither its place nor the file's spelling changes.
+  virtual std::vector<uint32_t> fingerprints(const Ints& items) const = 0;
   virtual Location where(int64_t item) const = 0;
   /// Completes the encoding with the statistics and categories of these items.
   virtual void learn(const Ints& /*training*/) {}
@@ -61,6 +61,8 @@ class Samples {
 
 /// For learning, `encoding` has only its `source`.
 std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, Purpose purpose);
+/// Like `open_table`, but only the first rank reads the file. All ranks make the same calls of the result.
+std::unique_ptr<Samples> open_table_on_first_rank(const std::string& path, const Encoding& encoding, Purpose purpose);
 /// Like `open_table`, for a file's bytes. `origin` stands for its name.
 std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::string& origin, Encoding encoding,
                                             Purpose purpose);

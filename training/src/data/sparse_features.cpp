@@ -27,8 +27,15 @@ bool has_only_dense_readers(const Network& network) {
 /// The rows with the largest input, and with the extremes of each target.
 Ints extreme_rows(const Examples& examples) {
   const FeatureRows& features = *examples.features;
-  const auto largest = std::ranges::max_element(features.values, {}, [](float value) { return std::abs(value); });
-  Ints rows = {(largest - features.values.begin()) / std::ssize(features.categories)};
+  Ints rows = {0};
+  float largest = 0;
+  features.values.for_each_piece([&](size_t first, std::span<const float> piece) {
+    for (size_t i = 0; i < piece.size(); ++i) {
+      if (std::abs(piece[i]) <= largest) continue;
+      largest = std::abs(piece[i]);
+      rows[0] = static_cast<int64_t>((first + i) / features.categories.size());
+    }
+  });
   for (const Tensor& target : examples.targets) {
     const std::vector<double> values = target.to_vector<double>();
     const auto [low, high] = std::ranges::minmax_element(values);
@@ -43,7 +50,7 @@ bool pays_to_be_sparse(const Model& model, const Encoding& encoding, const Examp
   // A gathered row costs about as much as 32 columns of a dense product. The sums also round in another way, which a
   // run that lamina 0.1.0 began must not see.
   constexpr int64_t least_slots_for_each_cell = 32;
-  return examples.features != nullptr && !FirstDefaults::apply() &&
+  return examples.features != nullptr && !encoding.source.window && !FirstDefaults::apply() &&
          encoding.shape()[0] >= least_slots_for_each_cell * std::ssize(examples.features->categories) &&
          has_only_dense_readers(model);
 }

@@ -10,6 +10,7 @@
 
 #include "data/column_learning.h"
 #include "data/feature_rows.h"
+#include "data/parallel.h"
 #include "data/table_gaps.h"
 #include "data/table_layout.h"
 #include "data/time_order.h"
@@ -43,29 +44,10 @@ class TableSamples final : public Samples {
 
   bool is_in_time_order() const override { return has_sorted_dates(table_, columns_); }
 
-  uint32_t fingerprint(int64_t item) const override {
-    const int64_t row = row_of(item);
-    uint32_t sum = 0;
-    bool is_told_apart = false;
-    for (const size_t column : texts_) {
-      const std::string text = plain_text(table_.cell(row, column));
-      // A sentence is the same row beside any other columns, and in a folder of texts.
-      if (text.find(' ') != std::string::npos) return fingerprint_of_text(text);
-      sum = io::checksum(text, sum + 1);
-      is_told_apart |= features_.empty();
-    }
-    const auto add = [&](const TableColumn& column) {
-      // Adding 0 makes -0 and 0 alike.
-      const double number = column.is_missing[row] || column.values.empty() ? 0 : column.values[row] + 0.0;
-      sum = column.is_missing[row]  ? io::checksum("?", sum + 1)
-            : column.values.empty() ? io::checksum(io::folded(category_name(table_.cell(row, column.index))), sum + 1)
-                                    : io::checksum({reinterpret_cast<const char*>(&number), sizeof number}, sum + 1);
-      is_told_apart |= !column.values.empty();
-    };
-    std::ranges::for_each(features_, add);
-    // Categories alone come again in each new observation, whose number then tells it from the last.
-    if (!is_told_apart && !targets_.empty() && !targets_[0].values.empty()) add(targets_[0]);
-    return sum;
+  std::vector<uint32_t> fingerprints(const Ints& items) const override {
+    std::vector<uint32_t> sums(items.size());
+    for_each_in_parallel(std::ssize(items), [&](int64_t i) { sums[i] = fingerprint(items[i]); });
+    return sums;
   }
 
   Location where(int64_t item) const override { return table_.where(row_of(item)); }
@@ -118,16 +100,9 @@ class TableSamples final : public Samples {
       }
     }
     if (features_.empty()) return result;
-    const auto features = std::make_shared<const FeatureRows>(features_of(encoding.features, features_, rows, notes));
-    result.fill = [features, starts, window](int64_t row, float* values) {
-      for (int64_t step = 0; step < window.length; ++step)
-        values = features->spread((*starts)[row] + step * window.sampling_rate, values);
-    };
-    if (!encoding.source.window) result.features = features;
-    result.checksum = [features] {
-      return io::checksum(
-          {reinterpret_cast<const char*>(features->values.data()), features->values.size() * sizeof(float)});
-    };
+    FeatureRows features = features_of(encoding.features, features_, rows, notes);
+    if (encoding.source.window) features.windows = {starts, window.length, window.sampling_rate};
+    add_feature_rows(result, std::move(features));
     if (std::ranges::none_of(encoding.features, &ColumnEncoding::is_whole)) return result;
     result.id_fill = [this, rows, starts, window](DType input) -> IdFill {
       const auto ids =
@@ -143,6 +118,31 @@ class TableSamples final : public Samples {
 
  private:
   int64_t row_of(int64_t item) const { return is_reversed_ ? table_.rows() - 1 - item : item; }
+
+  uint32_t fingerprint(int64_t item) const {
+    const int64_t row = row_of(item);
+    uint32_t sum = 0;
+    bool is_told_apart = false;
+    for (const size_t column : texts_) {
+      const std::string text = plain_text(table_.cell(row, column));
+      // A sentence is the same row beside any other columns, and in a folder of texts.
+      if (text.find(' ') != std::string::npos) return fingerprint_of_text(text);
+      sum = io::checksum(text, sum + 1);
+      is_told_apart |= features_.empty();
+    }
+    const auto add = [&](const TableColumn& column) {
+      // Adding 0 makes -0 and 0 alike.
+      const double number = column.is_missing[row] || column.values.empty() ? 0 : column.values[row] + 0.0;
+      sum = column.is_missing[row]  ? io::checksum("?", sum + 1)
+            : column.values.empty() ? io::checksum(io::folded(category_name(table_.cell(row, column.index))), sum + 1)
+                                    : io::checksum({reinterpret_cast<const char*>(&number), sizeof number}, sum + 1);
+      is_told_apart |= !column.values.empty();
+    };
+    std::ranges::for_each(features_, add);
+    // Categories alone come again in each new observation, whose number then tells it from the last.
+    if (!is_told_apart && !targets_.empty() && !targets_[0].values.empty()) add(targets_[0]);
+    return sum;
+  }
 
   /// By the first target that has classes.
   std::vector<Ints> items_by_class() const override {

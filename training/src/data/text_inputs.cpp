@@ -55,7 +55,7 @@ TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examp
       add_tokenized(tokenized(model, i, encoding, examples, length), examples.rows, has_output_for_each_token(model));
       continue;
     }
-    std::shared_ptr<const RaggedTexts>& ragged = ragged_.emplace_back();
+    std::shared_ptr<RaggedTexts>& ragged = ragged_.emplace_back();
     if (has_open_length(model, i) && !FirstDefaults::apply() && !has_output_for_each_token(model))
       ragged = std::make_shared<RaggedTexts>(model, i, examples.texts[i]);
     if (ragged != nullptr && !ragged->has_equal_lengths() && is_changed_by_padding(model, i)) {
@@ -79,6 +79,12 @@ void TextInputs::add_tokenized(RaggedTexts texts, int64_t rows, bool needs_one_l
   if (row_lengths_ == nullptr) row_lengths_ = std::make_shared<Ints>(rows);
   for (int64_t row = 0; row < rows; ++row) (*row_lengths_)[row] += texts.length_of(row);
   ragged_.push_back(std::make_shared<RaggedTexts>(std::move(texts)));
+}
+
+void TextInputs::share() const {
+  for (const std::shared_ptr<RaggedTexts>& ragged : ragged_) {
+    if (ragged != nullptr) ragged->share();
+  }
 }
 
 Dataset TextInputs::with_texts(const Dataset& rows) const {

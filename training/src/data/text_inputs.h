@@ -18,6 +18,8 @@ class TextInputs {
 
   /// An array for each input. Where texts are padded batch by batch, it only stands in for them.
   const Tensors& held() const { return held_; }
+  /// See `HeldValues::share`. It is for the texts that are padded batch by batch.
+  void share() const;
   /// `rows` has the arrays of `held` as its first inputs.
   Dataset with_texts(const Dataset& rows) const;
 
@@ -26,7 +28,7 @@ class TextInputs {
 
   Tensors held_;
   /// Null for an input that is held.
-  std::vector<std::shared_ptr<const RaggedTexts>> ragged_;
+  std::vector<std::shared_ptr<RaggedTexts>> ragged_;
   std::shared_ptr<Ints> row_lengths_;
   bool has_rows_alone_ = false;
 };

@@ -140,12 +140,14 @@ void fix_text_length(const Model& model, size_t input, const std::vector<std::st
 RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts)
     : padding_(reader_of(model, input).padding_number()) {
   const TextReader& reader = reader_of(model, input);
+  std::vector<int32_t> tokens;
   for (const std::string& text : texts) {
     const Tensor ids = reader.ids({text});
-    std::ranges::copy(ids.values<int32_t>(), std::back_inserter(tokens_));
+    std::ranges::copy(ids.values<int32_t>(), std::back_inserter(tokens));
     longest_ = std::max<int64_t>(longest_, ids.shape()[1]);
-    starts_.push_back(std::ssize(tokens_));
+    starts_.push_back(std::ssize(tokens));
   }
+  tokens_ = HeldValues(std::move(tokens));
 }
 
 RaggedTexts::RaggedTexts(const TextTokenizer& tokenizer, const std::vector<std::string>& texts,
@@ -156,19 +158,21 @@ RaggedTexts::RaggedTexts(const TextTokenizer& tokenizer, const std::vector<std::
     rows[row] =
         tokenizer.ids(texts[row], seconds != nullptr ? std::optional<std::string_view>((*seconds)[row]) : std::nullopt);
   });
+  std::vector<int32_t> tokens;
   for (const std::vector<int32_t>& ids : rows) {
-    tokens_.insert(tokens_.end(), ids.begin(), ids.end());
+    tokens.insert(tokens.end(), ids.begin(), ids.end());
     longest_ = std::max<int64_t>(longest_, std::ssize(ids));
-    starts_.push_back(std::ssize(tokens_));
+    starts_.push_back(std::ssize(tokens));
   }
+  tokens_ = HeldValues(std::move(tokens));
 }
 
 Tensor RaggedTexts::checksums() const {
   std::vector<int32_t> sums;
   for (int64_t row = 0; row < rows(); ++row) {
-    const size_t bytes = length_of(row) * sizeof(int32_t);
+    const std::span<const int32_t> tokens = tokens_of(row);
     sums.push_back(
-        static_cast<int32_t>(io::checksum({reinterpret_cast<const char*>(tokens_.data() + starts_[row]), bytes})));
+        static_cast<int32_t>(io::checksum({reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()})));
   }
   return tensor(sums, {rows(), 1});
 }
@@ -184,8 +188,7 @@ Tensor RaggedTexts::padded(std::span<const int64_t> rows, bool rounds_up) const 
   Tensor ids = allocate_tensor({{rows.size(), length}, DType::int32});
   int32_t* first = elements_of<int32_t>(ids);
   for (const int64_t row : rows) {
-    std::fill(std::copy(tokens_.begin() + starts_[row], tokens_.begin() + starts_[row + 1], first), first + length,
-              padding_);
+    std::fill(std::ranges::copy(tokens_of(row), first).out, first + length, padding_);
     first += length;
   }
   return ids;

@@ -6,6 +6,7 @@
 #include <lamina/training/model.h>
 
 #include "core/base/advice.h"
+#include "data/working_copy.h"
 
 namespace lamina::detail {
 
@@ -39,11 +40,14 @@ class RaggedTexts {
   Tensor checksums() const;
   /// With `rounds_up`, to one of few lengths, since each length needs a plan of its own.
   Tensor padded(std::span<const int64_t> rows, bool rounds_up) const;
+  /// See `HeldValues::share`.
+  void share() { tokens_.share(); }
 
  private:
   int64_t rows() const { return std::ssize(starts_) - 1; }
+  std::span<const int32_t> tokens_of(int64_t row) const { return tokens_.read(starts_[row], length_of(row)); }
 
-  std::vector<int32_t> tokens_;
+  HeldValues<int32_t> tokens_;
   Ints starts_ = {0};
   int64_t least_ = 1, longest_ = 0;
   int32_t padding_;

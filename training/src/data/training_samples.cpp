@@ -13,9 +13,9 @@
 #include "core/losses/loss_facts.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
-#include "data/parallel.h"
 #include "data/picture_reading.h"
 #include "data/saved_encoding.h"
+#include "data/shared_reading.h"
 #include "data/target_scaling.h"
 #include "data/text_padding.h"
 
@@ -27,8 +27,7 @@ RowFacts facts_of(const Samples& samples, const Ints& items, const SplitRule& ru
   const Source& source = samples.encoding.source;
   const bool is_table = !source.csv.empty();
   RowFacts facts = {.count = std::ssize(items), .noun = is_table ? "rows" : "files"};
-  facts.fingerprints.resize(items.size());
-  for_each_in_parallel(facts.count, [&](int64_t i) { facts.fingerprints[i] = samples.fingerprint(items[i]); });
+  facts.fingerprints = samples.fingerprints(items);
   if (source.window) facts.order = Order::series;
   if (source.window || !rule.splits() || (is_table && rule.fold && rule.has_first_defaults)) return facts;
   if (!rule.fold && rule.way == "auto" && samples.is_in_time_order()) facts.order = Order::by_date;
@@ -228,6 +227,9 @@ PreparedData TrainingSamples::settled_for(const Model& model, Advice& advice) co
 
 PreparedData TrainingSamples::datasets_for(const Model& model, Advice& advice) const {
   advice.insert(advice.end(), samples_->notes.begin(), samples_->notes.end());
+  require_same_data(
+      io::checksum({reinterpret_cast<const char*>(fingerprints_->data()), fingerprints_->size() * sizeof(uint32_t)}),
+      path_of(source_));
   DatasetState train = dataset_for(model, encoding(), train_, path_of(source_), Purpose::scoring).state();
   train.items = fingerprints_;
   PreparedData data = {Dataset(std::move(train))};

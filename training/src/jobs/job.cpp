@@ -15,6 +15,7 @@
 #include "core/fit/hooks.h"
 #include "core/fit/plan.h"
 #include "core/model/model_state.h"
+#include "data/shared_reading.h"
 #include "jobs/data_section.h"
 #include "jobs/federated_section.h"
 #include "jobs/model_section.h"
@@ -86,6 +87,10 @@ Job::Job(const std::string& config_path, const JobOptions& options)
         std::optional<Config> first_attachments = detail::RunFolder::first_attachments_in(output, options.resume);
         const Config config = first_attachments ? detail::with_first_defaults(given, config_path, options) : given;
         const detail::ResumedSources sources = sources_of_run(output, options.resume);
+        // The ranks of a federated run each have data of their own.
+        std::optional<detail::SharedReading> shared;
+        if (const Config* federated = config.find("federated"); federated == nullptr || federated->is_null())
+          shared.emplace(config);
         return Job(config, output, options, nullptr, detail::JobData(config, nullptr, std::move(first_attachments)));
       }()) {
   for (const std::string& message : advice_) warn(message);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/processes.h>
 #include <lamina/io/arrays.h>
 #include <lamina/io/internal/containers.h>
 
@@ -82,6 +83,14 @@ DatasetState state_of_arrays(Data arrays) {
   return state;
 }
 
+/// Ranks stream even small arrays. Those stay in the system's cache, and a thread that reads ahead costs more than it
+/// saves.
+bool pays_to_read_ahead(const NamedData& arrays) {
+  constexpr int64_t most_cached_values = int64_t{64} << 20;
+  const auto is_large = [](const NamedArray& array) { return array.shape().elements() > most_cached_values; };
+  return process_count() == 1 || std::ranges::any_of(arrays.x, is_large) || std::ranges::any_of(arrays.y, is_large);
+}
+
 size_t bytes_in(const Data& data) {
   size_t bytes = 0;
   for (const TensorList* arrays : {&data.x, &data.y, &data.sample_weight}) {
@@ -133,7 +142,7 @@ Dataset dataset_of(const NamedData& arrays) {
   DatasetState state = streams ? DatasetState{reader_of(arrays), arrays.x[0].shape()[0]} : state_of_arrays(loaded);
   if (streams) {
     state.identity = identity_by_values(state);
-    state.prefetch = 1;
+    state.prefetch = pays_to_read_ahead(arrays) ? 1 : 0;
   }
   state.names = std::move(names);
   return Dataset(std::move(state));

@@ -181,9 +181,22 @@ int RunFolder::defaults_of(const fs::path& folder, bool resumes) {
 
 bool RunFolder::resumes_from_checkpoint(const fs::path& folder, bool resumes) {
   if (!resumes || folder.empty()) return false;
-  bool is_anywhere = false;
-  in_parallel([&] { is_anywhere = on_any_replica(is_there(folder / checkpoint_name) ? 1 : 0) != 0; });
-  return is_anywhere;
+  const bool is_here = is_there(folder / checkpoint_name);
+  if (!is_data_parallel()) return is_here;
+  bool is_found = false;
+  in_parallel([&] {
+    is_found = first_rank_sees(folder / checkpoint_name);
+    if (is_found || on_any_replica(is_here ? 1 : 0) == 0) return;
+    // The machines have come in another order, and do not share a disk. The run would start anew without a word.
+    const std::vector<std::string> seen = from_all_ranks(is_here ? "here" : "");
+    const auto holder = static_cast<int>(std::ranges::find(seen, "here") - seen.begin());
+    refuse_at(
+        {folder},
+        "rank {}{} has this run's checkpoint, but rank 0{}, which keeps the run folder, has none. Copy the folder "
+        "there, or make the machine that has it the first one.",
+        holder, on_machine_of(holder), on_machine_of(0));
+  });
+  return is_found;
 }
 
 std::optional<RunRecorder::Resumed> RunFolder::resume(const std::vector<std::string>& sources) {

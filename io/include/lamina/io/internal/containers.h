@@ -6,3 +6,4 @@
 #include "../../../../src/containers/file_stamp.h"
 #include "../../../../src/containers/files.h"
 #include "../../../../src/containers/folders.h"
+#include "../../../../src/containers/plain_file.h"
