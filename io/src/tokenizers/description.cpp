@@ -72,10 +72,8 @@ class DescriptionReader {
     const std::string class_name = entry_in(settings_, "tokenizer_class", source_.model_type).as_text();
     class_ = class_named(class_name);
     has("tokenizer.json") ? read_tokenizer_json() : read_vocabulary_files(class_name);
-    for (const auto& [key, token] : default_tokens(class_)) {
-      if (settings_.find(key) == nullptr && result_.vocabulary.contains(token.as_text())) settings_.set(key, token);
-    }
     lists_added_tokens ? read_added_tokens_decoder() : read_added_tokens_json();
+    add_default_tokens();
     add_tokens();
     if (!has("tokenizer.json") || has("tokenizer_config.json")) apply_settings();
     if (result_.post_processor.is_null() && class_ != TokenizerClass::other) add_template();
@@ -238,6 +236,16 @@ class DescriptionReader {
       if (keys.size() == 1) added_.emplace(token_id_from(id), added_token_from(keys[0], special.contains(keys[0])));
       return keys.size() == 1;
     });
+  }
+
+  /// Those of the class's special tokens that the files have an id for, since the model has no vector for any other.
+  void add_default_tokens() {
+    for (const Config::Entry& entry : default_tokens(class_)) {
+      const std::string& token = entry.second.as_text();
+      const bool has_id = result_.vocabulary.contains(token) ||
+                          std::ranges::any_of(added_, [&](const auto& added) { return added.second.content == token; });
+      if (has_id && settings_.find(entry.first) == nullptr) settings_.set(entry.first, token);
+    }
   }
 
   void add_tokens() {
