@@ -29,7 +29,7 @@ endforeach
 foreach name : ['data_parallel', 'federated', 'folders', 'kept_runs', 'shares', 'table_columns', 'tables']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
-foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts']
+foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts', 'tokenized']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'pretrained']

@@ -34,14 +34,35 @@ PUBLISHED = [
     ("FacebookAI/roberta-base", True),
 ]
 POSITIONS = 2048
-WORDS = (
-    "the of It's they'RE we'll 'd unaffable tokenization 1234567 3.14 e-mail U.S.A. ... !? $5 ##ing naïve Café Ångström "
-    "cafe\u0301 STRASSE Straße İstanbul ΟΔΟΣ ǅ ﬁn Привет שָׁלוֹם مَرْحَبًا हिन्दी ภาษาไทย 한국어 日本語のテキスト 中文，分词。 Ｆｕｌｌ ½ "
-    "😀 👩‍👩‍👧 🇩🇪 ❤️ 👍🏽 [CLS] [SEP] [PAD] [MASK] [mask] [UNK] <s> </s> <pad> <mask> <|endoftext|>"
-).split()
-SPACES = [" "] * 12 + ["", "", "  ", "   ", "\t", "\n", "\r\n", " \n ", "\u00a0", "\u3000", "\u2028", "\u0085", "\u200b"]
+SAMPLE = """
+    the of It's they'RE we'll 'd unaffable tokenization 1234567 3.14 e-mail U.S.A. ... !? $5 ##ing
+    naïve Café Ångström cafe\u0301 STRASSE Straße İstanbul ΟΔΟΣ ǅ ﬁn Привет שָׁלוֹם مَرْحَبًا हिन्दी ภาษาไทย
+    한국어 日本語のテキスト 中文，分词。 Ｆｕｌｌ ½ 😀 👩\u200d👩\u200d👧 🇩🇪 ❤\ufe0f 👍🏽
+    [CLS] [SEP] [PAD] [MASK] [mask] [UNK] <s> </s> <pad> <mask> <|endoftext|>
+"""
+WORDS = SAMPLE.split()
+SPACES = [" "] * 12 + [
+    "",
+    "",
+    "  ",
+    "   ",
+    "\t",
+    "\n",
+    "\r\n",
+    " \n ",
+    "\u00a0",
+    "\u3000",
+    "\u2028",
+    "\u0085",
+    "\u200b",
+]
 RANGES = [(1, 0x9F), (0xA0, 0x24F), (0x300, 0x36F), (0x370, 0x1FFF), (0x2000, 0x2BFF), (0x3000, 0xD7FF)]
 RANGES += [(0xE000, 0xFFFF), (0x1F300, 0x1FAFF), (0x10000, 0x323AF), (0xE0000, 0xE01EF)]
+
+
+def as_cell(text: str) -> str:
+    """A table's cell is read without the spaces around it, and with one kind of line break."""
+    return text.strip(" \t\n\v\f\r\u00a0").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def seeded_texts() -> list[str]:
@@ -54,17 +75,18 @@ def seeded_texts() -> list[str]:
         if kind < 0.99:
             first, last = draw.choice(RANGES)
             return "".join(chr(draw.randint(first, last)) for _ in range(draw.randint(1, 6)))
-        return "".join(draw.choices(draw.choice(["a", "ab", "etaoin", "é1", "=-"]), k=draw.choice([99, 100, 101, 3000])))
+        return "".join(
+            draw.choices(draw.choice(["a", "ab", "etaoin", "é1", "=-"]), k=draw.choice([99, 100, 101, 3000]))
+        )
 
     texts = ["".join(word() + draw.choice(SPACES) for _ in range(draw.randint(1, 40))) for _ in range(10_000)]
-    # A table's cell is read without the spaces around it.
-    return [text.strip(" \t\n\v\f\r\u00a0") for text in texts]
+    return [as_cell(text) for text in texts]
 
 
 def every_code_point(pattern: str) -> list[str]:
     """All but U+0000, which no table may hold."""
     parts = [pattern.replace("_", chr(code)) for code in range(1, 0x110000) if not 0xD800 <= code < 0xE000]
-    return [" ".join(["a", *parts[first : first + 50], "a"]) for first in range(0, len(parts), 50)]
+    return [as_cell(" ".join(["a", *parts[first : first + 50], "a"])) for first in range(0, len(parts), 50)]
 
 
 def add_model(folder: Path, tokenizer: Any, max_length: int) -> None:
@@ -121,7 +143,9 @@ def check_step(step: Any, pattern: str, folder: Path) -> Iterator[tuple[str, int
     elif step is not None:
         made.pre_tokenizer = pre_tokenizers.Sequence([step, made.pre_tokenizer])
     made.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"}')
+    (folder / "tokenizer_config.json").write_text(
+        '{"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"}'
+    )
     tokenizer = AutoTokenizer.from_pretrained(folder)
     yield "every code point", differences(folder, tokenizer, POSITIONS, every_code_point(pattern))
 

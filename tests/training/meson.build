@@ -1,6 +1,6 @@
 test_sources += files('cli_test.cpp', 'fit_test.cpp', 'progress_test.cpp', 'saving_test.cpp')
 test_deps += declare_dependency(include_directories: training_private_include)
-test_sources += files('callbacks_test.cpp', 'sweep_test.cpp', 'trainer_test.cpp')
+test_sources += files('callbacks_test.cpp', 'sweep_test.cpp', 'tokenized_test.cpp', 'trainer_test.cpp')
 test_sources += files('predictor_test.cpp', 'profile_test.cpp', 'steady_step_test.cpp', 'streaming_test.cpp')
 test_sources += files('output_kind_test.cpp', 'scores_test.cpp', 'value_check_test.cpp', 'weighting_test.cpp')
 test_sources += files('transfer_test.cpp')
