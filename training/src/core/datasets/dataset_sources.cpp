@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/datasets/dataset_state.h"
+#include "core/datasets/splits.h"
 
 namespace lamina {
 namespace detail {
