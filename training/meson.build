@@ -124,6 +124,7 @@ training_batches = {
     'src/run/folder/run_folder.cpp',
     'src/run/model_steps.cpp',
     'src/run/predictor.cpp',
+    'src/run/saving/adapters.cpp',
     'src/run/saving/data_meaning.cpp',
     'src/run/saving/final_weights.cpp',
     'src/run/saving/layer_weights.cpp',

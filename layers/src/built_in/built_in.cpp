@@ -28,9 +28,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_transformer_layers(registry);
 }
 
-Config without_adapters() {
-  return Config::map({{"lora_rank", nullptr}, {"lora_alpha", nullptr}, {"quantization_config", nullptr}});
-}
+Config without_quantization() { return Config::map({{"quantization_config", nullptr}}); }
 
 void spell_out(IntList& values, size_t rank, const char* class_name, const char* argument) {
   require(values.size() == 1 || values.size() == rank, "{}'s '{}' needs 1 or {} numbers, got {}.", class_name, argument,

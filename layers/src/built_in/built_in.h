@@ -53,8 +53,8 @@ void add_spectral_normalization_layers(Registry<Layer>& registry);
 void add_text_layers(Registry<Layer>& registry);
 void add_transformer_layers(Registry<Layer>& registry);
 
-/// For `unsupported`: LoRA and quantization.
-Config without_adapters();
+/// For `unsupported`.
+Config without_quantization();
 
 /// Repeats a single value for each of `rank` space axes, as Keras's files have it.
 void spell_out(IntList& values, size_t rank, const char* class_name, const char* argument);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "built_in/spatial.h"
+#include "core/lora.h"
 
 namespace lamina {
 namespace {
@@ -70,9 +71,7 @@ struct AnyConvBody : detail::SpatialBody<LayerOptions> {
   }
 };
 
-struct ConvBody : AnyConvBody<ConvOptions> {
-  Variable kernel;
-
+struct ConvBody : detail::WithLora<AnyConvBody<ConvOptions>> {
   void set_up() override {
     AnyConvBody::set_up();
     require(options.padding != "causal" || rank == 1, "{}'s 'padding' cannot be causal; only Conv1D's can.", own_class);
@@ -86,12 +85,23 @@ struct ConvBody : AnyConvBody<ConvOptions> {
             options.groups);
     kernel = add("kernel", kernel_shape(channels / options.groups, options.filters), options.kernel_initializer,
                  options.kernel_regularizer, options.kernel_constraint);
+    build_adapter(options.kernel_constraint);
     return options.filters;
   }
 
+  Tensor convolve_with(const Tensor& x, const Tensor& filters) const {
+    if (options.padding == "causal") return ops::causal_conv(x, filters, {options.strides, options.dilation_rate});
+    return ops::conv(x, filters, window());
+  }
+
   Tensor convolve(const Tensor& x) const override {
-    if (options.padding == "causal") return ops::causal_conv(x, kernel, {options.strides, options.dilation_rate});
-    return ops::conv(x, kernel, window());
+    const detail::AdapterBody* lora = adapter();
+    if (lora == nullptr) return convolve_with(x, kernel);
+    // Every group goes through all of `a`, and then through its own columns of `b`.
+    const Tensor reduced = convolve_with(x, ops::concatenate(Tensors(options.groups, lora->a), -1));
+    Shape pointwise(rank, 1);
+    pointwise.insert(pointwise.end(), {lora->settings.rank, options.filters});
+    return convolve_with(x, kernel) + ops::conv(reduced * lora->scale(), ops::reshape(lora->b, pointwise));
   }
 };
 

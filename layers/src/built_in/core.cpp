@@ -5,27 +5,30 @@
 #include "built_in/built_in.h"
 #include "built_in/masks.h"
 #include "core/layer_state.h"
+#include "core/lora.h"
 
 namespace lamina {
 namespace {
 
-struct EmbeddingBody : LayerBody<EmbeddingOptions> {
+struct EmbeddingBody : detail::WithLora<LayerBody<EmbeddingOptions>> {
   static constexpr auto class_name = "Embedding";
   static constexpr bool reads_ids = true;
-  Variable embeddings;
 
   void build(const Shape& /*input*/) override {
-    embeddings = add_weight({.shape = {options.input_dim, options.output_dim},
+    kernel = add_weight({.shape = {options.input_dim, options.output_dim},
                              .initializer = options.embeddings_initializer,
                              .regularizer = options.embeddings_regularizer,
                              .constraint = options.embeddings_constraint,
                              .name = "embeddings"});
+    build_adapter(options.embeddings_constraint);
   }
 
   Tensor call(const Tensor& ids, const CallArgs& /*args*/) override {
     // As in Keras, a float's fraction is cut off.
-    const Tensor vectors =
-        ops::gather(embeddings, is_floating(ids.dtype()) ? ops::sign(ids) * ops::floor(ops::abs(ids)) : ids);
+    const Tensor rows = is_floating(ids.dtype()) ? ops::sign(ids) * ops::floor(ops::abs(ids)) : ids;
+    Tensor vectors = ops::gather(kernel, rows);
+    if (const detail::AdapterBody* lora = adapter())
+      vectors = vectors + ops::matmul(ops::gather(lora->a, rows) * lora->scale(), lora->b);
     return options.mask_zero ? vectors.with_mask(ops::not_equal(ids, 0)) : vectors;
   }
 };
@@ -65,7 +68,7 @@ struct ActivityRegularizationBody : LayerBody<ActivityRegularizationOptions> {
 
 }  // namespace
 
-Config EmbeddingOptions::unsupported() { return detail::without_adapters(); }
+Config EmbeddingOptions::unsupported() { return detail::without_quantization(); }
 
 Embedding::Embedding(EmbeddingOptions options) : Layer(detail::make_built_in<EmbeddingBody>(std::move(options))) {}
 Masking::Masking(MaskingOptions options) : Layer(detail::make_built_in<MaskingBody>(std::move(options))) {}

@@ -1,14 +1,15 @@
 #include <lamina/layers/dense.h>
 
 #include "built_in/built_in.h"
+#include "core/lora.h"
 
 namespace lamina {
 namespace {
 
-struct DenseBody : LayerBody<DenseOptions> {
+struct DenseBody : detail::WithLora<LayerBody<DenseOptions>> {
   static constexpr auto class_name = "Dense";
   static constexpr bool passes_mask = true;
-  Variable kernel, bias;
+  Variable bias;
 
   void build(const Shape& input) override {
     require(input.rank() >= 2, "it needs inputs of shape (batch, …, features), got {}.", input);
@@ -17,6 +18,7 @@ struct DenseBody : LayerBody<DenseOptions> {
                          .regularizer = options.kernel_regularizer,
                          .constraint = options.kernel_constraint,
                          .name = "kernel"});
+    build_adapter(options.kernel_constraint);
     if (options.use_bias) {
       bias = add_weight({.shape = {options.units},
                          .initializer = options.bias_initializer,
@@ -27,14 +29,16 @@ struct DenseBody : LayerBody<DenseOptions> {
   }
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
-    const Tensor product = ops::matmul(x, kernel);
+    Tensor product = ops::matmul(x, kernel);
+    if (const detail::AdapterBody* lora = adapter())
+      product = product + ops::matmul(ops::matmul(x, lora->a) * lora->scale(), lora->b);
     return options.activation(options.use_bias ? product + bias : product);
   }
 };
 
 }  // namespace
 
-Config DenseOptions::unsupported() { return detail::without_adapters(); }
+Config DenseOptions::unsupported() { return detail::without_quantization(); }
 
 Dense::Dense(DenseOptions options) : Layer(detail::make_built_in<DenseBody>(std::move(options))) {}
 

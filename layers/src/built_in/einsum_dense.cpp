@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "built_in/built_in.h"
+#include "core/lora.h"
 
 namespace lamina {
 namespace {
@@ -34,9 +35,19 @@ struct Equation {
             "EinsumDense's 'equation' must be like 'ab,bc->ac', '...b,bc->...c' or 'ab...,bc->ac...', got '{}'.", text);
   }
 
+  std::string with_ellipsis(const std::string& term) const {
+    return format_text("{}{}{}", elides == Elides::front ? "..." : "", term, elides == Elides::back ? "..." : "");
+  }
+
   std::string input, kernel, output;
   Elides elides = Elides::nothing;
 };
+
+/// The result is empty if the equation has all.
+std::string unused_letter(const std::string& equation) {
+  const std::string letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  return letters.substr(std::min(letters.find_first_not_of(equation), letters.size()), 1);
+}
 
 /// The same initializer, told which of the kernel's axes are inputs and outputs if it scales by them.
 Initializer with_fan_axes(const Initializer& initializer, const Equation& equation) {
@@ -51,9 +62,9 @@ Initializer with_fan_axes(const Initializer& initializer, const Equation& equati
   return Initializer::from_config(Config::map({{initializer.config().class_name(), arguments}}));
 }
 
-struct EinsumDenseBody : LayerBody<EinsumDenseOptions> {
+struct EinsumDenseBody : detail::WithLora<LayerBody<EinsumDenseOptions>> {
   static constexpr auto class_name = "EinsumDense";
-  Variable kernel, bias;
+  Variable bias;
 
   void set_up() override {
     const Equation equation(options.equation);
@@ -87,6 +98,7 @@ struct EinsumDenseBody : LayerBody<EinsumDenseOptions> {
                          .regularizer = options.kernel_regularizer,
                          .constraint = options.kernel_constraint,
                          .name = "kernel"});
+    build_adapter(options.kernel_constraint);
     const std::string bias_axes = options.bias_axes.value_or("");
     if (bias_axes.empty()) return;
     shape.clear();
@@ -114,8 +126,37 @@ struct EinsumDenseBody : LayerBody<EinsumDenseOptions> {
     return output;
   }
 
+  int first_output_axis() const override {
+    const Equation equation(options.equation);
+    const size_t last_input = equation.kernel.find_last_of(equation.input);
+    return static_cast<int>(std::min(last_input + 1, equation.kernel.size() - 1));
+  }
+
+  /// Applies `a` and `b` one after the other, so that neither pass forms anything of the kernel's size.
+  Tensor adapted_product(const Tensor& x, const detail::AdapterBody& lora) const {
+    const Equation equation(options.equation);
+    const std::string of_a = equation.kernel.substr(0, lora.settings.split);
+    const std::string of_b = equation.kernel.substr(lora.settings.split);
+    const std::string rank = unused_letter(options.equation);
+    const std::string input = equation.with_ellipsis(equation.input), output = equation.with_ellipsis(equation.output);
+    const auto has_any = [&](const std::string& term) { return term.find_first_of(of_b) != std::string::npos; };
+    // An axis that passes through the kernel has an element of `b` for each of its own.
+    if (rank.empty() || has_any(input) == has_any(output))
+      return ops::einsum(options.equation, x, lora.merged(kernel, lora.a, lora.b));
+    const bool is_b_first = has_any(input);
+    std::string kept = is_b_first ? equation.input : equation.output;
+    std::erase_if(kept, [&](char letter) { return has(of_b, letter); });
+    const std::string narrow = equation.with_ellipsis(kept + rank), a = of_a + rank, b = rank + of_b;
+    const Tensor reduced =
+        ops::einsum(format_text("{},{}->{}", input, is_b_first ? b : a, narrow), x, is_b_first ? lora.b : lora.a);
+    return ops::einsum(options.equation, x, kernel) +
+           ops::einsum(format_text("{},{}->{}", narrow, is_b_first ? a : b, output), reduced * lora.scale(),
+                       is_b_first ? lora.a : lora.b);
+  }
+
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
-    const Tensor product = ops::einsum(options.equation, x, kernel);
+    const detail::AdapterBody* lora = adapter();
+    const Tensor product = lora != nullptr ? adapted_product(x, *lora) : ops::einsum(options.equation, x, kernel);
     return options.activation(bias.defined() ? product + bias : product);
   }
 };
@@ -123,7 +164,7 @@ struct EinsumDenseBody : LayerBody<EinsumDenseOptions> {
 }  // namespace
 
 Config EinsumDenseOptions::unsupported() {
-  Config unsupported = detail::without_adapters();
+  Config unsupported = detail::without_quantization();
   unsupported.set("gptq_unpacked_column_size", nullptr);
   return unsupported;
 }

@@ -6,6 +6,7 @@
 #include "built_in/built_in.h"
 #include "built_in/unit_norm.h"
 #include "core/layer_state.h"
+#include "core/lora.h"
 
 namespace lamina {
 namespace {
@@ -25,6 +26,7 @@ struct SpectralNormalizationBody : LayerBody<SpectralNormalizationOptions> {
 
   void build_many(const Specs& inputs) override {
     detail::build_once(options.layer, inputs);
+    require(detail::adapter_of(options.layer) == nullptr, "it cannot normalize a kernel that has a LoRA adapter.");
     const Variables& weights = detail::state_of(options.layer).trainable_weights;
     const auto found = std::find_if(weights.begin(), weights.end(), [](const Variable& weight) {
       return weight.name() == "kernel" || weight.name() == "embeddings";

@@ -21,7 +21,7 @@ std::vector<LayerVariables> variables_by_path(const Layer& root);
 using ModelLoader = std::function<Network(const Config& arguments)>;
 /// `Network::from_config`, which alone refuses `Model` entries, since it reads no files.
 Network network_from_config(const Config& config, const ModelLoader& load);
-/// Applies the `output`, `name` and `trainable` that stand beside a saved model's `file`.
+/// Applies the `output`, `name`, `lora` and `trainable` that stand beside a saved model's `file`.
 Network adapted(const Network& saved, const Config& arguments);
 
 /// `model.config()`, with the weightless calls added that make Keras 3 compute what lamina does.

@@ -7,6 +7,7 @@
 #include "core/inspect.h"
 #include "core/layer_precision.h"
 #include "core/layer_state.h"
+#include "core/lora.h"
 #include "core/names.h"
 #include "core/tracker.h"
 
@@ -119,6 +120,8 @@ void Layer::set_trainable(bool trainable) const {
   detail::for_each_layer(*this, [&](const Layer& layer) {
     state_of(layer).trainable.set(trainable);
     for (const Variable& variable : state_of(layer).saved_variables()) detail::set_frozen(variable, !trainable);
+    const detail::AdapterBody* adapter = detail::adapter_of(layer);
+    if (adapter != nullptr && adapter->settings.is_in_config) detail::set_frozen(adapter->kernel, true);
   });
 }
 

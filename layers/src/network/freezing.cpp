@@ -51,6 +51,14 @@ void set_matching(const Layer& network, const std::string& pattern, bool trainab
              : suggest(pattern, {freezer.known.begin(), freezer.known.end()}));
 }
 
+/// `lora` is a rank, or a map of the options.
+LoraOptions lora_options(Config lora) {
+  if (!lora.is_map()) lora = Config::map({{"rank", lora}});
+  if (const Config* layers = lora.find("layers"); layers != nullptr && layers->is_text())
+    lora.set("layers", Config::list({*layers}));
+  return read_options<LoraOptions>(lora, "lora");
+}
+
 }  // namespace
 
 void Network::set_trainable(const std::string& pattern, bool trainable) const {
@@ -79,7 +87,17 @@ Network detail::adapted(const Network& saved, const Config& arguments) {
   }
   if (const Config* name = arguments.find("name"))
     state_of(network).name = located(name->where(), [&] { return layer_name(name->as_text(), "Model"); });
-  if (const Config* trainable = arguments.find("trainable")) apply_trainable(network, *trainable);
+  const Config *lora = arguments.find("lora"), *trainable = arguments.find("trainable");
+  if (lora != nullptr && !lora->is_null()) {
+    located(lora->where(), [&] { network.enable_lora(lora_options(*lora)); });
+    // Patterns can thaw more, such as a head.
+    if (trainable != nullptr && !trainable->is_map()) {
+      if (trainable->as_bool())
+        refuse_at(trainable->where(), "'lora' freezes the model, so it cannot be trainable too. Leave one of them out.");
+      trainable = nullptr;
+    }
+  }
+  if (trainable != nullptr) apply_trainable(network, *trainable);
   return network;
 }
 

@@ -40,7 +40,7 @@ Network network_of(const Config& section) {
 Model without_weights(const Config& section, bool with_compile) {
   if (!section.is_map()) return saved_model(section, with_compile);
   if (section.find("file") == nullptr) return with_new_hard_sigmoid(section, network_of);
-  section.allow_only({"file", "output", "max_length", "trainable", "weights"}, "a model from a file");
+  section.allow_only({"file", "output", "max_length", "trainable", "lora", "weights"}, "a model from a file");
   // The file's losses and metrics belong to its own outputs.
   const bool is_cut = section.find("output") != nullptr;
   const Model saved = with_max_length(saved_model(section.at("file"), with_compile && !is_cut), section);

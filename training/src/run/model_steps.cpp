@@ -14,6 +14,7 @@
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
 #include "run/fit.h"
+#include "run/saving/adapters.h"
 #include "run/saving/saving.h"
 
 namespace lamina {
@@ -75,6 +76,7 @@ class ModelSteps final : public detail::Steps, public Trainee {
                               {"attachments", detail::provenance_of(model_).attachments()}});
     if (Config excluded = detail::decay_exclusions_of(model_); !excluded.is_null())
       all.set("exclude_from_weight_decay", std::move(excluded));
+    if (Config adapters = detail::adapter_settings_of(model_); !adapters.is_null()) all.set("lora", std::move(adapters));
     return all;
   }
   io::ModelFile snapshot() const override { return detail::snapshot_of(model_); }

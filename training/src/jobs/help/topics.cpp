@@ -96,6 +96,8 @@ Keys saved_model_keys() {
           "name of a layer, or a list of such", texts),
       key("max_length", "Cuts texts at this many tokens, for a model that has a tokenizer.", "integer > 0",
           "[{type: integer, minimum: 1}]"),
+      key("lora", "Trains low-rank adapters on attention's query and value products, and freezes the rest.",
+          "a rank, or lora", "[{type: integer, minimum: 1}, section.lora, {type: 'null'}]"),
       trainable_key()};
 }
 
@@ -168,6 +170,7 @@ std::vector<Topic> sections() {
       section("data", data_keys()),
       section("arrays", arrays_keys()),
       section("source", keys_from<Source>({key("window", as_declared, "window", "[section.window, {type: 'null'}]")})),
+      section("lora", keys_from<LoraOptions>({key("layers", as_declared, "pattern, or a list of such", texts)})),
       section("window", keys_from<WindowOptions>()),
       section("fit", keys_from<FitSection>({key("callbacks", as_declared, "list of callbacks",
                                                 "[{type: [array, 'null'], items: callback}, callback]")})),

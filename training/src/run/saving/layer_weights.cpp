@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "run/saving/adapters.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -122,6 +124,7 @@ void take_groups(Taker& taker, const Layer& model, const io::ModelFile& file, Ma
   for (size_t i = 0; i < layers.size(); ++i) {
     const LayerVariables& layer = layers[i];
     const std::optional<std::string>& path = paths[i];
+    if (is_adapter(layer.layer)) continue;
     if (!path) {
       if (!layer.saved.empty()) taker.absent(described(layer.layer));
       continue;
@@ -217,6 +220,14 @@ LoadedLayers add_layer_weights(Restoration& restoration, const Layer& model, con
     take_groups(taker, model, file, matching);
   }
   taker.require_any();
+  LoadedLayers& loaded = taker.loaded;
+  for (const LayerVariables& each : variables_by_path(model)) {
+    if (adapter_of(each.layer) == nullptr || !loaded.has(each.layer)) continue;
+    const auto path = loaded.paths.find(&each.layer.body());
+    for (const Variable& weight : restore_adapter(restoration, each.layer, file,
+                                                  path != loaded.paths.end() ? std::optional(path->second) : std::nullopt))
+      loaded.variables.insert(weight.identity());
+  }
   return std::move(taker.loaded);
 }
 

@@ -20,7 +20,9 @@ using Weights = std::vector<Weight>;
 /// Parents first, as `Layer::weights` has them.
 Weights weights_of(const Layer& root) {
   std::map<const LayerBase*, Variables> own;
-  for (const LayerVariables& layer : variables_by_path(root)) own[&layer.layer.body()] = layer.saved;
+  for (const LayerVariables& layer : variables_by_path(root)) {
+    if (!is_adapter(layer.layer)) own[&layer.layer.body()] = layer.saved;
+  }
   Weights weights;
   std::vector<Layer> pending = {root};
   while (!pending.empty()) {

@@ -14,6 +14,7 @@
 #include "data/picture_reading.h"
 #include "pretrained/published_model.h"
 #include "pretrained/record.h"
+#include "run/saving/adapters.h"
 #include "run/saving/data_meaning.h"
 #include "run/saving/final_weights.h"
 #include "run/saving/layer_weights.h"
@@ -49,7 +50,7 @@ void defer_slots(Restoration& restoration, const Optimizer& optimizer, const io:
 void add_optimizer(Restoration& restoration, const Model& model, const io::ModelFile& file, const std::string& path,
                    bool is_own) {
   const Optimizer* optimizer = detail::optimizer_of(model);
-  if (optimizer == nullptr || (file.legacy_layers && !is_own)) return;
+  if (optimizer == nullptr || (file.legacy_layers && !is_own) || !detail::has_adapters_of(file, model)) return;
   std::optional<detail::PlaceholderScope> without_slots;
   if (file.read_deferred) without_slots.emplace();
   const bool fits =
@@ -172,7 +173,7 @@ Model detail::read_model_or_architecture(const std::string& path, bool with_comp
   return model;
 }
 
-Model detail::model_from(const io::ModelFile& file, const std::string& path, bool with_compile) {
+Model detail::model_from(const io::ModelFile& file, const std::string& path, bool with_compile, bool with_adapters) {
   if (file.architecture.is_null()) {
     refuse_at(
         {path},
@@ -187,6 +188,7 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
         path);
   }
   Model model = built_from(file);
+  if (with_adapters) located({path}, [&] { add_adapters_of(file, model); });
   set_provenance(model, located({path}, [&] { return std::make_shared<Provenance>(file); }));
   for (const LayerVariables& each : variables_by_path(model)) heritage_of(each.layer).is_loaded = true;
   for (const AdaptableCall& call : adaptable_calls(model)) as_adaptable(call.layer)->is_from_file = true;
@@ -212,7 +214,7 @@ Model load_model(const std::string& path) {
   const io::ModelFile file = read_for_model(path);
   // A run's checkpoint gives the model as the run has it, so that `fit` can resume the run with it.
   const detail::FirstDefaults as_stored(detail::FirstDefaults::apply() || detail::is_run_with_old_hard_sigmoid(file));
-  return detail::model_from(file, path, true);
+  return detail::model_from(file, path, true, true);
 }
 
 }  // namespace lamina

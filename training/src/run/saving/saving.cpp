@@ -15,6 +15,7 @@
 #include "core/optimizers/state.h"
 #include "data/picture_reading.h"
 #include "pretrained/record.h"
+#include "run/saving/adapters.h"
 #include "run/saving/data_meaning.h"
 #include "run/saving/layer_weights.h"
 #include "run/saving/old_hard_sigmoid.h"
@@ -40,23 +41,28 @@ void for_each_snapshot_group(const Model& model,
   }
 }
 
-io::ModelFile weights_of(const Model& model) {
+/// The optimizer's state is that of the weights in `trained`.
+io::ModelFile weights_of(const Model& model, const Variables& trained) {
   require(model.built(), "the model '{}' has no weights yet. Start it with an Input, or call it once.", model.name());
   const detail::EagerScope outside_traces;
   io::ModelFile file;
+  const detail::WeightValues merged = detail::merged_kernels(model);
   for (const LayerVariables& layer : detail::variables_by_path(model)) {
-    file.weights[layer.path] = {layer.layer.name(), {layer.saved.begin(), layer.saved.end()}};
+    if (detail::is_adapter(layer.layer)) continue;
+    io::VariableGroup& group = file.weights[layer.path] = {layer.layer.name()};
+    for (const Variable& weight : layer.saved)
+      group.values.push_back(merged.contains(weight.identity()) ? merged.at(weight.identity()) : weight.read());
   }
   if (const Optimizer* optimizer = optimizer_of(model))
-    detail::write_optimizer_state(file.weights, *optimizer, model.trainable_weights(), false);
+    detail::write_optimizer_state(file.weights, *optimizer, trained, false);
   detail::write_picture_reading(model, file);
   detail::add_tokenizers_to(file, model);
   detail::write_pretrained(model, file);
   return file;
 }
 
-io::ModelFile whole_model(const Model& model) {
-  io::ModelFile file = weights_of(model);
+io::ModelFile whole_model(const Model& model, const Variables& trained) {
+  io::ModelFile file = weights_of(model, trained);
   file.architecture = model.config();
   file.compile = detail::saved_compile_settings(model);
   detail::provenance_of(model).add_to(file);
@@ -70,7 +76,7 @@ io::ModelFile whole_model(const Model& model) {
 }
 
 io::ModelFile for_keras(const Model& model) {
-  io::ModelFile file = whole_model(model);
+  io::ModelFile file = whole_model(model, detail::trainable_weights_in_config(model));
   file.architecture = detail::config_for_keras(model);
   // Keras fails on an optimizer that is null, and takes its default for one that is absent.
   if (model.compiled() && optimizer_of(model) == nullptr) file.compile.take("optimizer");
@@ -103,7 +109,7 @@ void Model::save(const std::string& path) const {
 void Model::save_weights(const std::string& path) const {
   require(path.ends_with(".weights.h5"),
           "weights are saved as a `.weights.h5` file, which is all that Keras opens; got '{}'.", path);
-  io::ModelFile file = weights_of(*this);
+  io::ModelFile file = weights_of(*this, detail::trainable_weights_in_config(*this));
   detail::provenance_of(*this).add_to(file);
   detail::add_vocabularies_to(file, *this);
   detail::settle_hard_sigmoid(*this, file);
@@ -111,7 +117,8 @@ void Model::save_weights(const std::string& path) const {
 }
 
 io::ModelFile detail::checkpoint_of(const Model& model) {
-  io::ModelFile file = whole_model(model);
+  io::ModelFile file = whole_model(model, model.trainable_weights());
+  write_adapters(model, file);
   for (const LayerVariables& layer : variables_by_path(model)) {
     for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer.path, i)] = layer.unsaved[i];
   }

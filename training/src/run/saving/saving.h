@@ -27,7 +27,7 @@ void for_each_exclusion_key(const Model& model, const std::function<void(const V
 Model read_model(const std::string& path, bool with_compile);
 /// Like `read_model`, but the JSON of an architecture gives a model with new weights.
 Model read_model_or_architecture(const std::string& path, bool with_compile);
-/// The model in a file that was read at `path`.
-Model model_from(const io::ModelFile& file, const std::string& path, bool with_compile);
+/// The model in a file that was read at `path`. Without `with_adapters`, it has a checkpoint's adapters merged.
+Model model_from(const io::ModelFile& file, const std::string& path, bool with_compile, bool with_adapters = false);
 
 }  // namespace lamina::detail
