@@ -101,6 +101,8 @@ graph_batches = {
     'src/functions/function.cpp',
     'src/functions/operation_count.cpp',
     'src/functions/record.cpp',
+    'src/functions/rows/frozen_split.cpp',
+    'src/functions/rows/row_analysis.cpp',
     'src/functions/serving/fold_weights.cpp',
     'src/functions/serving/frozen_graph.cpp',
     'src/functions/serving/streaming.cpp',

@@ -23,6 +23,7 @@ training_batches = {
     'src/core/fit/class_weights.cpp',
     'src/core/fit/divergence.cpp',
     'src/core/fit/fit_data.cpp',
+    'src/core/fit/frozen_cache.cpp',
     'src/core/fit/hooks.cpp',
     'src/core/fit/loops.cpp',
     'src/core/fit/plan.cpp',
@@ -63,6 +64,7 @@ training_batches = {
   'model': files(
     'src/core/model/compile_config.cpp',
     'src/core/model/flat_trace.cpp',
+    'src/core/model/forward_pass.cpp',
     'src/core/model/model.cpp',
     'src/core/model/objective.cpp',
     'src/core/model/output_kinds.cpp',

@@ -82,6 +82,7 @@ void* bind(VariableState& state, bool is_read, bool is_written, bool may_wait, W
   // Snapshots keep the old values.
   if (!is_sole_owner(state.buffer)) state.buffer = copy_of(state);
   state.device = nullptr;
+  ++state.write_count;
   workspace.locks.push_back(std::move(lock));
   return state.buffer.get();
 }

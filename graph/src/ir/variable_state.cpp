@@ -7,6 +7,7 @@ namespace lamina::detail {
 void VariableState::release() {
   const std::lock_guard writing(writer);
   const std::lock_guard lock(mutex);
+  ++write_count;
   buffer = device_buffer = nullptr;
   device = nullptr;
 }
@@ -25,6 +26,7 @@ Buffer VariableState::load() {
 void VariableState::store(Buffer value) {
   const std::lock_guard writing(writer);
   const std::lock_guard lock(mutex);
+  ++write_count;
   buffer = std::move(value);
   device = nullptr;
 }
@@ -58,6 +60,7 @@ const Buffer& VariableState::device_buffer_on(DeviceMemory& accelerator) {
 }
 
 void VariableState::note_write_on(DeviceMemory& accelerator) {
+  ++write_count;
   buffer = nullptr;
   device = &accelerator;
 }

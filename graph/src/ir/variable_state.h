@@ -18,6 +18,8 @@ struct VariableState : Resource {
   TracedFlag frozen{false};
   /// How often a constructor has given it. Each time offers a shared one's first value to other ranks again.
   std::atomic<uint64_t> construction_count = 0;
+  /// Grows with every write, so that what was computed from the value can tell that it is stale.
+  std::atomic<uint64_t> write_count = 0;
 
   /// Guards the members below, and is taken after `writer`. A run that writes in place holds it throughout.
   std::recursive_mutex mutex;

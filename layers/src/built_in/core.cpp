@@ -16,10 +16,10 @@ struct EmbeddingBody : detail::WithLora<LayerBody<EmbeddingOptions>> {
 
   void build(const Shape& /*input*/) override {
     kernel = add_weight({.shape = {options.input_dim, options.output_dim},
-                             .initializer = options.embeddings_initializer,
-                             .regularizer = options.embeddings_regularizer,
-                             .constraint = options.embeddings_constraint,
-                             .name = "embeddings"});
+                         .initializer = options.embeddings_initializer,
+                         .regularizer = options.embeddings_regularizer,
+                         .constraint = options.embeddings_constraint,
+                         .name = "embeddings"});
     build_adapter(options.embeddings_constraint);
   }
 

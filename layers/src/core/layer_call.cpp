@@ -150,11 +150,17 @@ Tensors call_past_mask(const Layer& layer, Tensors inputs, const CallArgs& args)
   return outputs;
 }
 
+/// A frozen layer of a published model has no dropout, so that a frozen base gives the same for a row each time.
+bool always_infers(const LayerState& state) {
+  return state.heritage.pretrained != nullptr && !state.traits.is_model && !state.trainable.get();
+}
+
 Tensors run_call(const Layer& layer, const Tensors& inputs, const CallArgs& args) {
   const LayerState& state = state_of(layer);
   const ActiveCall* caller = ActiveCall::current();
   const detail::Origin* around = detail::innermost_layer();
-  const bool training = args.training.is_set() ? bool{args.training} : around != nullptr && around->training;
+  const bool training =
+      args.training.is_set() ? bool{args.training} : around != nullptr && around->training && !always_infers(state);
   ActiveCall active(layer);
   const detail::OriginScope origin(detail::Origin::Kind::layer, state.name, training);
   const detail::UpdateScope updates;

@@ -93,7 +93,8 @@ Network detail::adapted(const Network& saved, const Config& arguments) {
     // Patterns can thaw more, such as a head.
     if (trainable != nullptr && !trainable->is_map()) {
       if (trainable->as_bool())
-        refuse_at(trainable->where(), "'lora' freezes the model, so it cannot be trainable too. Leave one of them out.");
+        refuse_at(trainable->where(),
+                  "'lora' freezes the model, so it cannot be trainable too. Leave one of them out.");
       trainable = nullptr;
     }
   }

@@ -43,8 +43,8 @@ std::vector<LoraCandidate> chosen_for_lora(const Layer& model, const std::vector
     if (std::ranges::any_of(all, [&](const LoraCandidate& each) { return has_label(each, pattern); })) continue;
     std::set<std::string> known;
     for (const LoraCandidate& each : all) known.insert(each.labels.begin(), each.labels.end());
-    refuse("LoRA's 'layers' has '{}', which matches no Dense, EinsumDense, Embedding or convolution in '{}'.{}", pattern,
-           model.name(), suggest(pattern, {known.begin(), known.end()}));
+    refuse("LoRA's 'layers' has '{}', which matches no Dense, EinsumDense, Embedding or convolution in '{}'.{}",
+           pattern, model.name(), suggest(pattern, {known.begin(), known.end()}));
   }
   std::set<const LayerBase*> seen;
   for (const LoraCandidate& each : all) {

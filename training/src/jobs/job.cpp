@@ -118,7 +118,8 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
           .steps_per_epoch = settings.steps_per_epoch,
           .output = output_,
           .checkpoint_every = settings.checkpoint_every,
-          .resume = options.resume};
+          .resume = options.resume,
+          .cache_frozen = settings.cache_frozen};
   sync_batch_norm_ = settings.sync_batch_norm;
   const detail::BatchNormSync sync(sync_batch_norm_);
   const Config* seed = config.find("seed");

@@ -17,7 +17,8 @@ struct FitSection {
        "Ends an epoch after this many steps, and the next goes on from there; null makes it one whole pass."),
       (SaveFrequency, checkpoint_every, {}, "How often the run is saved, so that it can be resumed."),
       (Config, callbacks, {}, "What else acts during training, such as EarlyStopping, in order."),
-      (bool, sync_batch_norm, false, "Makes every BatchNormalization take the statistics of all ranks."))
+      (bool, sync_batch_norm, false, "Makes every BatchNormalization take the statistics of all ranks."),
+      (bool, cache_frozen, true, "Computes what frozen layers give for each row only once, where that is safe."))
 };
 
 Config read_config(const std::string& path, const std::vector<std::string>& overrides);

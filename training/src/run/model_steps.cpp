@@ -76,7 +76,8 @@ class ModelSteps final : public detail::Steps, public Trainee {
                               {"attachments", detail::provenance_of(model_).attachments()}});
     if (Config excluded = detail::decay_exclusions_of(model_); !excluded.is_null())
       all.set("exclude_from_weight_decay", std::move(excluded));
-    if (Config adapters = detail::adapter_settings_of(model_); !adapters.is_null()) all.set("lora", std::move(adapters));
+    if (Config adapters = detail::adapter_settings_of(model_); !adapters.is_null())
+      all.set("lora", std::move(adapters));
     return all;
   }
   io::ModelFile snapshot() const override { return detail::snapshot_of(model_); }

@@ -54,12 +54,16 @@ void Batches::start(const Pass& pass) {
   order_ = pass.shuffles ? RowOrder(dataset_.rows(), pass_.seed, pass.number) : RowOrder();
 }
 
-void Batches::list_rows(int64_t index, Ints& rows) const {
-  const DatasetState& state = dataset_.state();
+void Batches::list_places(int64_t index, Ints& rows) const {
   const int64_t all = rows_in(index);
   int64_t place = index * batch_size_ + std::min(first_of_share(all, ranks_.own, ranks_.count), all - 1);
   rows.resize(std::max<int64_t>(own_rows(all, ranks_), 1));
-  for (int64_t& row : rows) row = state.source_row(order_[place++]);
+  for (int64_t& row : rows) row = order_[place++];
+}
+
+void Batches::list_rows(int64_t index, Ints& rows) const {
+  list_places(index, rows);
+  for (int64_t& row : rows) row = dataset_.state().source_row(row);
 }
 
 double Batches::share_of(int64_t index) const {

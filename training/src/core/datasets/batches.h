@@ -45,7 +45,9 @@ class Batches {
 
   /// Until then, the rows come in their own order, and none is read ahead.
   void start(const Pass& pass);
-  /// The numbers that a batch's rows have in the dataset's source.
+  /// The numbers that a batch's rows have in the dataset.
+  void list_places(int64_t index, Ints& rows) const;
+  /// The numbers that they have in the dataset's source.
   void list_rows(int64_t index, Ints& rows) const;
   /// The tensors may be filled again by the next call.
   const Data& get(int64_t index) { return filled(index); }

@@ -31,7 +31,9 @@ DatasetState state_of(int64_t rows, Dataset::Reader read, const std::string& ver
   const auto read_rows = [read = std::move(read)](const RowRequest& request, Data& batch) {
     batch = checked_rows(read(request.rows), request.rows.size(), "reader");
   };
-  return {read_rows, rows, [version] { return Config::map({{"version", version}}); }};
+  DatasetState state = {read_rows, rows, [version] { return Config::map({{"version", version}}); }};
+  state.runs_users_code = true;
+  return state;
 }
 
 DatasetState copy_of(const Dataset& dataset) {
@@ -91,6 +93,7 @@ Dataset Dataset::map(std::function<Data(const Data&, int64_t)> change) const {
   state.arrays.reset();
   state.names.reset();
   state.sparse_input = nullptr;
+  state.runs_users_code = true;
   return Dataset(std::move(state));
 }
 

@@ -63,6 +63,8 @@ struct DatasetState {
   bool has_rows_alone = false;
   /// The tokens in each row of the source, if a batch is padded to its longest. Null for any other source.
   std::shared_ptr<const Ints> row_lengths = {};
+  /// A user's reader or map makes the rows, so a row may differ between epochs, or with the others in its batch.
+  bool runs_users_code = false;
 
   /// The dataset has `rows` rows: from `first` on in `picks`, or without those in the source.
   int64_t first = 0, rows = source_rows;

@@ -117,6 +117,7 @@ Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight,
       batch = weighted(std::move(batch));
     };
   }
+  state.runs_users_code = data.state().runs_users_code;
   Config listed = Config::list();
   for (const auto& [label, weight] : by_class) listed.push_back(format_text("{}: {}", label, weight));
   // The same whether or not the rows are in memory.

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "core/fit/frozen_cache.h"
 #include "core/fit/hooks.h"
 #include "core/fit/plan.h"
 #include "core/fit/progress_display.h"
@@ -23,7 +24,7 @@ void run_step(Steps& steps, Phase phase, Batches& batches, int64_t index) {
 }
 
 Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Progress& progress,
-                  const std::function<void()>& before_batch = {}) {
+                  const std::function<void(int64_t index)>& run_batch, const std::function<void()>& before_batch = {}) {
   progress.step = 0;
   progress.steps = batches.count();
   progress.logs = [] { return Logs(); };
@@ -34,7 +35,7 @@ Logs test_batches(Steps& steps, Batches& batches, const Callbacks& callbacks, Pr
   for (int64_t index = 0; index < batches.count(); ++index) {
     if (before_batch) before_batch();
     notify(callbacks, &Callback::on_test_batch_begin, progress);
-    run_step(steps, Phase::test, batches, index);
+    run_batch(index);
     progress.step = index + 1;
     notify(callbacks, &Callback::on_test_batch_end, progress);
   }
@@ -76,6 +77,7 @@ class Fit {
                                            {"initial_epoch", options.initial_epoch},
                                            {"steps_per_epoch", write_value(options.steps_per_epoch)},
                                            {"shuffle", shuffles()},
+                                           {"cache_frozen", options.cache_frozen},
                                            {"the number of callbacks", callbacks_.size()},
                                            {"validation", data.validation.has_value()},
                                            {"having an output", !options.output.empty()},
@@ -96,7 +98,8 @@ class Fit {
     }
     require_inputs_kept(plan, callbacks_, sources_of(data_));
     position_ = {.epoch = options_.initial_epoch,
-                 .shuffle_seed = std::stoll(from_first_replica(std::to_string(next_random_seed())))};
+                 .shuffle_seed = std::stoll(from_first_replica(std::to_string(next_random_seed()))),
+                 .caches_frozen = options_.cache_frozen};
     if (!options_.output.empty()) open_recorder();
     if (!position_.finished) train(plan);
     History history;
@@ -140,8 +143,12 @@ class Fit {
     announce(&Callback::on_train_begin);
     agree_on_stopping();
     if (recorder_) recorder_->begin(position(), plan);
+    const auto has_epochs_left = [&] {
+      return position_.step > 0 || (position_.epoch < options_.epochs && !progress_.stop_training);
+    };
+    if (has_epochs_left()) fill_cache();
     try {
-      while (position_.step > 0 || (position_.epoch < options_.epochs && !progress_.stop_training)) {
+      while (has_epochs_left()) {
         train_epoch();
         end_epoch();
       }
@@ -154,6 +161,35 @@ class Fit {
     }
     if (!recorder_) return end_training();
     recorder_->finish(position(), [this] { end_training(); });
+  }
+
+  void fill_cache() {
+    const Model* model = steps_.trainee().as_model();
+    if (position_.caches_frozen && options_.cache_frozen && model != nullptr && !hooks_.has_rounds)
+      cache_ = FrozenCache::plan(*model, batches_, validation_ ? &*validation_ : nullptr, options_.steps_per_epoch);
+    position_.caches_frozen = cache_ != nullptr;
+    if (cache_ == nullptr) return;
+    ProgressDisplay display(stderr);
+    const auto show = [&, rows = cache_->rows(), bytes = cache_->bytes()](int64_t rows_done) {
+      if (options_.verbose && !is_follower()) display.on_caching(rows_done, rows, bytes);
+    };
+    cache_->fill([&](int64_t rows_done) {
+      show(rows_done);
+      if (recorder_ && recorder_->is_interrupted()) recorder_->interrupt(position());
+    });
+    show(cache_->rows());
+  }
+
+  /// Only a callback can change the frozen layers. This follows the hooks before each step and each checkpoint.
+  void drop_stale_cache() {
+    if (cache_ == nullptr || options_.callbacks.empty() || on_any_replica(cache_->is_current() ? 0 : 1) == 0) return;
+    cache_.reset();
+    position_.caches_frozen = false;
+  }
+
+  void step_on(Phase phase, Batches& batches, int64_t index) {
+    drop_stale_cache();
+    if (cache_ == nullptr || !cache_->run(phase, batches, index)) run_step(steps_, phase, batches, index);
   }
 
   void end_training() {
@@ -218,6 +254,7 @@ class Fit {
       ++position_.steps_done;
       train_step(part.first + position_.step - 1);
       announce(&Callback::on_train_batch_end);
+      drop_stale_cache();
       agree_on_stopping();
       if (recorder_ && has_steps_left()) save_within_epoch();
     }
@@ -256,7 +293,7 @@ class Fit {
 
   void train_step(int64_t batch) {
     const ProfiledStep profiled;
-    run_step(steps_, Phase::train, batches_, batch);
+    step_on(Phase::train, batches_, batch);
     steps_.show_losses(losses_);
     stop_at(losses_.end_step(progress_.step));
   }
@@ -268,6 +305,7 @@ class Fit {
     }
     progress_.logs = [logs] { return logs; };
     announce(&Callback::on_epoch_end);
+    drop_stale_cache();
     agree_on_stopping();
     history_.push_back({position_.epoch++, progress_.logs(), std::exchange(position_.seconds, 0)});
     position_.step = 0;
@@ -286,7 +324,8 @@ class Fit {
   Logs validate() {
     Progress progress = progress_;
     // Validation changes the metrics, so a signal during it saves the run as it was before.
-    Logs logs = test_batches(steps_, *validation_, callbacks_, progress,
+    const auto run_batch = [&](int64_t index) { step_on(Phase::test, *validation_, index); };
+    Logs logs = test_batches(steps_, *validation_, callbacks_, progress, run_batch,
                              recorder_ ? recorder_->interruption_point(position()) : nullptr);
     progress_.stop_training = progress.stop_training;
     return logs;
@@ -328,6 +367,8 @@ class Fit {
   int64_t steps_at_saving_ = 0;
   /// Null without an `output`.
   std::unique_ptr<RunRecorder> recorder_;
+  /// Null unless the steps use it.
+  std::unique_ptr<FrozenCache> cache_;
 };
 
 }  // namespace
@@ -338,7 +379,8 @@ History fit_loop(Steps& steps, const FitData& data, const FitOptions& options, c
 
 Logs evaluate_loop(Steps& steps, Batches& batches, const Callbacks& callbacks) {
   Progress progress = {.logs = {}, .trainee = &steps.trainee()};
-  return test_batches(steps, batches, callbacks, progress);
+  return test_batches(steps, batches, callbacks, progress,
+                      [&](int64_t index) { run_step(steps, Phase::test, batches, index); });
 }
 
 }  // namespace lamina::detail

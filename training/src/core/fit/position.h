@@ -20,6 +20,8 @@ struct Position {
   bool stopped = false;
   /// All of the run's files are written.
   bool finished = false;
+  /// The steps use a FrozenCache. Once they do not, they never do again, since its values may differ in the last bits.
+  bool caches_frozen = false;
 };
 
 struct EpochRecord {

@@ -78,6 +78,17 @@ void ProgressDisplay::on_epoch_end(Progress& progress) {
   show(fmt::format("{}  {}{}", place, duration_text(progress.seconds), logs_text(progress.logs())), true);
 }
 
+void ProgressDisplay::on_caching(int64_t rows_done, int64_t rows, uint64_t bytes) {
+  const Clock::time_point now = Clock::now();
+  if (rows_done == 0) epoch_start_ = last_shown_ = now;
+  if (rows_done < rows && now - last_shown_ < (is_terminal_ ? bar_interval : line_interval)) return;
+  last_shown_ = now;
+  show(fmt::format("Caching what the frozen layers give  {}/{} rows  {:.1f} MiB  {}", rows_done, rows,
+                   static_cast<double>(bytes) / (1 << 20),
+                   duration_text(std::chrono::duration<double>(now - epoch_start_).count())),
+       rows_done == rows);
+}
+
 void ProgressDisplay::show(const std::string& text, bool is_final) {
   line_is_open_ = is_terminal_ && !is_final;
   std::string line = text;

@@ -20,6 +20,8 @@ class ProgressDisplay : public Callback {
   void on_epoch_begin(Progress& progress) override;
   void on_train_batch_end(Progress& progress) override;
   void on_epoch_end(Progress& progress) override;
+  /// Shows how far a FrozenCache of this size is filled. The first call has no rows done, and the last has all.
+  void on_caching(int64_t rows_done, int64_t rows, uint64_t bytes);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -42,6 +42,25 @@ Tensors called_on(const Network& network, const Tensors& x, bool training) {
                  {.training = training}, {});
 }
 
+using ModelCall = std::function<detail::CallResults(const Tensors& x)>;
+
+/// Without an optimizer, it is a test step.
+detail::StepFunction step_of(const Network& network, const Objective* objective, std::optional<Optimizer> optimizer,
+                             ModelCall call) {
+  const auto score = [objective, call = std::move(call)](const Data& batch) {
+    const detail::CallResults results = call(batch.x);
+    return objective->score(batch, results.predictions, results.layer_losses);
+  };
+  if (!optimizer) return detail::compile_step("test_step", network.inputs(), score);
+  const auto train = [network, score, optimizer = *std::move(optimizer)](const Data& batch) {
+    const GradientTape tape;
+    const Tensor loss = score(batch);
+    const Variables weights = network.trainable_weights();
+    optimizer.apply(tape.gradients(optimizer.scale_loss(loss), weights), weights);
+  };
+  return detail::compile_step("train_step", network.inputs(), train);
+}
+
 // The steps hold the network, not the model, which holds them.
 std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptions& options) {
   const Network& network = model;
@@ -51,21 +70,13 @@ std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptio
     steps->objective.set_deviations(i, detail::target_scale_of(network, i).scale);
   const Objective* objective = &steps->objective;
   if (!objective->has_loss() && !adds_a_loss(network)) refuse_at(options.loss.where, "compile needs a 'loss'.");
-  const auto score = [network, objective](const Data& batch, bool training) {
-    const Tensors predictions = called_on(network, batch.x, training);
-    return objective->score(batch, predictions, network.losses());
+  const auto whole_call = [&network](bool training) {
+    return [network, training](const Tensors& x) {
+      return detail::CallResults{called_on(network, x, training), network.losses()};
+    };
   };
-  steps->test_step =
-      detail::compile_step("test_step", network.inputs(), [score](const Data& batch) { score(batch, false); });
-  if (!options.optimizer) return steps;
-
-  const auto train = [network, score, optimizer = *options.optimizer](const Data& batch) {
-    const GradientTape tape;
-    const Tensor loss = score(batch, true);
-    const Variables weights = network.trainable_weights();
-    optimizer.apply(tape.gradients(optimizer.scale_loss(loss), weights), weights);
-  };
-  steps->train_step = detail::compile_step("train_step", network.inputs(), train);
+  steps->test_step = step_of(network, objective, {}, whole_call(false));
+  if (options.optimizer) steps->train_step = step_of(network, objective, options.optimizer, whole_call(true));
   return steps;
 }
 
@@ -109,6 +120,11 @@ detail::OutputLosses detail::losses_of(const Model& model) {
 const detail::StepFunction& detail::train_step_of(const Model& model) {
   model.optimizer();
   return *steps_of(model).train_step;
+}
+
+detail::StepFunction detail::step_after(const Model& model, bool training, ModelCall call) {
+  return step_of(model, &steps_of(model).objective, training ? std::optional(model.optimizer()) : std::nullopt,
+                 std::move(call));
 }
 
 Model::Model(const TensorList& inputs, const TensorList& outputs, const NetworkOptions& options)

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "core/losses/output_losses.h"
+#include "core/model/forward_pass.h"
 #include "core/model/objective.h"
 #include "core/model/output_kinds.h"
 #include "core/model/provenance.h"
@@ -57,5 +58,7 @@ const CompiledSteps& steps_of(const Model& model);
 OutputLosses losses_of(const Model& model);
 /// This also refuses a model without an optimizer.
 const StepFunction& train_step_of(const Model& model);
+/// The model's training or test step, with `call` in the place of its own. It lasts until the model is compiled again.
+StepFunction step_after(const Model& model, bool training, std::function<CallResults(const Tensors& x)> call);
 
 }  // namespace lamina::detail

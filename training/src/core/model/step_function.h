@@ -17,6 +17,7 @@ class StepFunction {
   /// Waits for no other rank, so it plans for the slots that this one needs.
   size_t prepare(const Tensors& x, const Tensors& y, const Tensors& sample_weight) const;
   ConcreteFunction concrete(const Tensors& x, const Tensors& y, const Tensors& sample_weight) const;
+  bool operator==(const StepFunction&) const = default;
 
  private:
   std::shared_ptr<State> state_;

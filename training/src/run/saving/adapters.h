@@ -36,7 +36,8 @@ bool has_adapters_of(const io::ModelFile& file, const Layer& model);
 Variables restore_adapter(Restoration& restoration, const Layer& layer, const io::ModelFile& file,
                           const std::optional<std::string>& path);
 
-/// Puts `values` for kernels and adapters into a checkpoint of `model`, and changes those of the kernels to merged ones.
+/// Puts `values` for kernels and adapters into a checkpoint of `model`, and changes those of the kernels to merged
+/// ones.
 void replace_adapter_values(io::ModelFile& file, const Layer& model, WeightValues& values);
 
 }  // namespace lamina::detail

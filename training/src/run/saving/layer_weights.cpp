@@ -224,8 +224,8 @@ LoadedLayers add_layer_weights(Restoration& restoration, const Layer& model, con
   for (const LayerVariables& each : variables_by_path(model)) {
     if (adapter_of(each.layer) == nullptr || !loaded.has(each.layer)) continue;
     const auto path = loaded.paths.find(&each.layer.body());
-    for (const Variable& weight : restore_adapter(restoration, each.layer, file,
-                                                  path != loaded.paths.end() ? std::optional(path->second) : std::nullopt))
+    for (const Variable& weight : restore_adapter(
+             restoration, each.layer, file, path != loaded.paths.end() ? std::optional(path->second) : std::nullopt))
       loaded.variables.insert(weight.identity());
   }
   return std::move(taker.loaded);
