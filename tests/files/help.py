@@ -51,7 +51,7 @@ class Help(ProgramTest):
         self.assertEqual(self.rows_of("LearningRateScheduler")["schedule"], ["(required)", "schedule"])
         self.assertEqual(rows["kernel_initializer"], ["GlorotUniform", "initializer"])
         self.assertEqual(rows["kernel_regularizer"], ["(none)", "regularizer"])
-        self.assertEqual(rows["lora_rank"], ["(none)", "only null"])
+        self.assertEqual(rows["quantization_config"], ["(none)", "only null"])
         self.assertEqual(self.rows_of("adam")["beta_2"], ["0.999", "number, at least 0 and less than 1"])
         self.assertEqual(self.rows_of("fit")["batch_size"][0], "32")
 
@@ -160,7 +160,7 @@ class Schema(ProgramTest):
             MODEL % "Dense: {units: 1.5}",
             MODEL % "Dense: {units: 2, use_bais: true}",
             MODEL % "Dense: {units: 2, activation: rellu}",
-            MODEL % "Dense: {units: 2, lora_rank: 4}",
+            MODEL % "Dense: {units: 2, quantization_config: 4}",
             MODEL % "Dense: {units: 2, kernel_initializer: {RandomNormal: {stddev: -1}}}",
             MODEL % "Conv2D: {filters: 2, kernel_size: [1, 0]}",
             MODEL % "Conv2D: {filters: 2, kernel_size: 1, padding: full}",

@@ -105,7 +105,7 @@ TEST_CASE("arguments that cannot work are refused with their names", "[layers]")
            {"EinsumDense: {equation: 'abc,cd->abd', output_shape: [5, 2]}", "output_shape [5, 2] does not fit"},
            {"EinsumDense: {equation: 'abc,cd->abd', output_shape: [4, null]}", "the length of 'd'"},
            {"EinsumDense: {equation: 'abc,cd->abd', output_shape: [4, 2], bias_axes: c}", "'bias_axes'"},
-           {"Embedding: {input_dim: 3, output_dim: 2, lora_rank: 2}", "'lora_rank' is not supported"},
+           {"Embedding: {input_dim: 3, output_dim: 2, quantization_config: 2}", "'quantization_config' is not supported"},
            {"GroupNormalization: {groups: 2}", "2 groups do not divide the 3 channels"},
            {"GroupNormalization: {groups: 0}", "'groups' must be"},
            {"GroupQueryAttention: {head_dim: 2, num_query_heads: 3, num_key_value_heads: 2}", "must be a multiple"},
