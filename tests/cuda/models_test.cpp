@@ -99,6 +99,36 @@ TEST_CASE_METHOD(OnGpu, "models train on cuda as on the reference backend", "[cu
         "");
 }
 
+TEST_CASE_METHOD(OnGpu, "a head with LoRA trains on cuda from a cached frozen base, until the base is written",
+                 "[cuda][frozen_cache]") {
+  // The attention has much arithmetic for its few weights, and its result is pooled.
+  const std::string architecture = R"(
+input: {shape: [128, 64], name: x}
+layers:
+  - MultiHeadAttention: {num_heads: 2, key_dim: 32, inputs: [x, x], trainable: false, name: base}
+  - GlobalAveragePooling1D
+  - Dense: {units: 3, lora_rank: 2})";
+  struct Writer : Callback {
+    Variable weight;
+    void on_epoch_end(Progress& /*progress*/) override {
+      Function<void()>([this] { weight.assign_add(0.5); })();
+    }
+  };
+  const auto trained = [&](const std::string& name, bool caches) {
+    const DeviceScope device(name);
+    const Model model = new_model(architecture, momentum);
+    const auto writer = std::make_shared<Writer>();
+    writer->weight = model.get_layer("base").weights().back();
+    const std::string progress = test::standard_error_of([&] {
+      model.fit(samples_for(model), ops::cast(seeded({rows}, 2, 0, classes - 0.01), DType::int32),
+                {.batch_size = batch_size, .epochs = 2, .callbacks = {writer}, .cache_frozen = caches});
+    });
+    CHECK((progress.find("Caching") != std::string::npos) == caches);
+    return weights_of(model);
+  };
+  CHECK(mismatch(trained("cuda", true), trained("cpu", false), 1e-4) == "");
+}
+
 TEST_CASE_METHOD(OnGpu, "captured steps give the bits of steps that are launched kernel by kernel", "[cuda]") {
   const std::string architecture = GENERATE(from_range(some_architectures(3)));
   CAPTURE(architecture);
