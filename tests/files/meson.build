@@ -33,9 +33,8 @@ foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'target
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'pretrained']
-foreach name : ['frozen_cache', 'lora']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
-foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights']
+foreach name : ['frozen_cache', 'lora']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

@@ -7,16 +7,17 @@
 
 #include "core/model/compile_config.h"
 #include "core/model/provenance.h"
+#include "pretrained/merged_weights.h"
 
 namespace lamina::detail {
 namespace {
 
 NewHead::Product product_of(const Layer& dense) {
-  const Variables weights = dense.weights();
-  const Tensor kernel = weights.at(0);
+  const Tensors weights = merged_weights(dense);
+  const Tensor& kernel = weights.at(0);
   const Config arguments = dense.config().arguments();
   return {dense.name(), arguments.at("activation"), kernel,
-          arguments.at("use_bias").as_bool() ? Tensor(weights.at(1)) : ops::zeros({kernel.shape()[1]})};
+          arguments.at("use_bias").as_bool() ? weights.at(1) : ops::zeros({kernel.shape()[1]})};
 }
 
 void fold_scale(NewHead::Product& last, const Layer& rescaling) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/encoding/tokenizers.h"
+#include "pretrained/merged_weights.h"
 #include "pretrained/new_head.h"
 #include "pretrained/record.h"
 #include "pretrained/sentence_modules.h"
@@ -170,7 +171,7 @@ class WayBack {
       const auto own = layers_.pretrained.find(binding.layer.name());
       Tensor value;
       if (own != layers_.pretrained.end()) {
-        value = own->second.weights().at(binding.index);
+        value = merged_weights(own->second).at(binding.index);
       } else if (used < 2 * products.size() && fits(products[used / 2], binding.layer)) {
         value = binding.index == 0 ? products[used / 2].kernel : products[used / 2].bias;
         ++used;
