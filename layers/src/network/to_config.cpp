@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/call_args.h"
-#include "core/lora.h"
 #include "keras_ops/keras_ops.h"
 #include "network/constants.h"
 #include "network/keras_export.h"
@@ -39,22 +38,6 @@ Config specs_config(const Tensors& values, const CallArgs& args = {}) {
   return Config::list(std::move(specs));
 }
 
-/// Whether adapters that no config describes are all that trains in these layers.
-bool trains_only_adapters(const std::vector<Sublayer>& layers) {
-  bool has_adapter = false, trains_more = false;
-  for (const Sublayer& sublayer : layers) {
-    for_each_layer(sublayer.layer, [&](const Layer& layer) {
-      const auto* adapter = dynamic_cast<const AdapterBody*>(&layer.body());
-      if (adapter != nullptr && !adapter->settings.is_in_config) {
-        has_adapter = true;
-      } else {
-        trains_more |= layer.trainable() && !state_of(layer).trainable_weights.empty();
-      }
-    });
-  }
-  return has_adapter && !trains_more;
-}
-
 class Writer {
  public:
   explicit Writer(const NetworkBody& root) { count_holders(root); }
@@ -65,10 +48,7 @@ class Writer {
     const KerasExport* for_keras = network.is_sequential ? nullptr : KerasExport::current();
     const CallGraph graph = for_keras != nullptr ? for_keras->rewritten(network.graph) : network.graph;
     const ResultNames names(graph);
-    // Keras thaws all layers of a model that says it is trainable, and its files have no adapters that need that.
-    const bool trainable =
-        state.trainable.get() && (KerasExport::current() == nullptr || !trains_only_adapters(state.sublayers));
-    Config config = Config::map({{"name", state.name}, {"trainable", trainable}});
+    Config config = Config::map({{"name", state.name}, {"trainable", state.trainable.get()}});
     if (network.is_sequential) {
       config.set("input", input_config(network, 0)).set("name", names.inputs[0]);
     } else {
