@@ -1,6 +1,7 @@
 // Whole models on the device.
 
 #include <lamina/graph/detail/precision.h>
+#include <lamina/graph/function.h>
 #include <lamina/graph/random.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/model.h>

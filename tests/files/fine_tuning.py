@@ -41,7 +41,8 @@ class FineTuning(DataTest):
         start, saved, live = (
             read_safetensors(self.folder / name / "model.safetensors") for name in ("tiny", "saved", "live")
         )
-        changed = {name for name, value in start.items() if not np.array_equal(saved[f"bert.{name}"], value)}
+        ended = {name.removeprefix("bert."): value for name, value in saved.items()}
+        changed = {name for name in start.keys() & ended.keys() if not np.array_equal(ended[name], start[name])}
         self.assertEqual({name.split(".", 5)[5] for name in changed}, {"query.weight", "value.weight"})
         np.testing.assert_equal(live, saved)
 

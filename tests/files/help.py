@@ -51,7 +51,7 @@ class Help(ProgramTest):
         self.assertEqual(self.rows_of("LearningRateScheduler")["schedule"], ["(required)", "schedule"])
         self.assertEqual(rows["kernel_initializer"], ["GlorotUniform", "initializer"])
         self.assertEqual(rows["kernel_regularizer"], ["(none)", "regularizer"])
-        self.assertEqual(rows["quantization_config"], ["(none)", "only null"])
+        self.assertEqual(self.rows_of("Dense")["quantization_config"], ["(none)", "only null"])
         self.assertEqual(self.rows_of("adam")["beta_2"], ["0.999", "number, at least 0 and less than 1"])
         self.assertEqual(self.rows_of("fit")["batch_size"][0], "32")
 

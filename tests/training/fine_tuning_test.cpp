@@ -1,8 +1,8 @@
 // LoRA, and the cache of what frozen layers give, from C++.
 
+#include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/internal/ir.h>
-#include <lamina/graph/network_ops.h>
 #include <lamina/layers/attention.h>
 #include <lamina/layers/convolution.h>
 #include <lamina/layers/dense.h>
