@@ -149,6 +149,7 @@ TEST_CASE("a callback that changes the frozen base meets no stale value", "[trai
 
 TEST_CASE("a run with a cache resumes within an epoch to the same bits, also after the cache was dropped",
           "[training][frozen_cache]") {
+  std::signal(SIGTERM, SIG_DFL);  // Catch2 has a handler, which `fit` would leave alone
   const int stop = GENERATE(2, 6, 7);
   const Scratch folder;
   const auto train = [&](const std::string& output, int stop_at) {
@@ -157,7 +158,7 @@ TEST_CASE("a run with a cache resumes within an epoch to the same bits, also aft
     const Sequential model({Input({.shape = {1024}}), base, Dense({.units = 1})});
     model.compile({.optimizer = Adam(), .loss = "mse"});
     Callbacks callbacks = after_step(6, [&] { base.weights()[1].assign(0.5); });
-    callbacks.push_back(after_step(stop_at, [] { std::raise(SIGINT); })[0]);
+    callbacks.push_back(after_step(stop_at, [] { std::raise(SIGTERM); })[0]);
     model.fit(seeded({61, 1024}, 1), seeded({61, 1}, 2),
               {.batch_size = 20,
                .epochs = 3,

@@ -76,7 +76,9 @@ void add_confusions(Report& report, const Model& model, const FitData& data, int
   report.confusions = count_confusions(model, [&](const auto& use) {
     // A model with a fixed batch size takes only one rank's share.
     const Ranks ranks = model.inputs()[0].shape()[0].known() ? current_ranks() : Ranks();
-    Batches batches(data.validation ? all : sample_of(all, model, batch_size), batch_size, model.inputs(), ranks);
+    const Dataset shown = data.validation ? all : sample_of(all, model, batch_size);
+    const Ints order = shown.state().drops_remainder ? Ints() : rows_by_length(shown);
+    Batches batches(order.empty() ? shown : shown.select(order), batch_size, model.inputs(), ranks);
     rows = batches.rows() / ranks.count;
     for (int64_t index = 0; index < batches.count(); ++index) {
       if (!use(batches.get(index))) break;
