@@ -15,10 +15,11 @@ import h5py
 import numpy as np
 import peft
 import torch
-from compare import RATE, Comparison
 from huggingface_hub import snapshot_download
 from references import Array
 from text_models import TEXT_MODELS
+
+from compare import RATE, Comparison
 
 RANK, ALPHA = 4, 8
 # What each family calls the query and value products.

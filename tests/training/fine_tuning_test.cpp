@@ -190,7 +190,7 @@ TEST_CASE("the graph decides whether a row's value is its own", "[training][froz
        },
        false},
       {[count](const Tensor& x) {
-         const Tensor scaled = x * count.read();
+         Tensor scaled = x * count.read();
          count.assign_add(1);
          return scaled;
        },
