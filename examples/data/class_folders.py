@@ -1,4 +1,7 @@
-"""Writes FOLDER/fortunes/TOPIC/N.txt and FOLDER/clothes/CLASS/N.png from Debian's packages: class_folders.py FOLDER."""
+"""Writes FOLDER/fortunes/TOPIC/N.txt and FOLDER/clothes/CLASS/N.png from Debian's packages: class_folders.py FOLDER.
+
+FOLDER/few_fortunes has 32 of each topic, and FOLDER/other_fortunes all the others.
+"""
 
 import gzip
 import sys
@@ -8,6 +11,7 @@ from PIL import Image
 
 FORTUNES = Path("/usr/share/games/fortunes")
 TOPICS = ["computers", "politics", "science", "startrek"]
+FEW = 32
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLOTHES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
 PICTURES, SIDE = 3000, 28
@@ -20,9 +24,11 @@ def place(folder: Path, name: str) -> Path:
 
 def write_fortunes(folder: Path) -> None:
     for topic in TOPICS:
-        fortunes = (FORTUNES / topic).read_bytes().split(b"\n%\n")
-        for number, fortune in enumerate(filter(None, fortunes)):
-            place(folder / topic, f"{number:04}.txt").write_bytes(fortune)
+        fortunes = list(filter(None, (FORTUNES / topic).read_bytes().split(b"\n%\n")))
+        few = {i * len(fortunes) // FEW for i in range(FEW)}
+        for number, fortune in enumerate(fortunes):
+            for name in ["fortunes", "few_fortunes" if number in few else "other_fortunes"]:
+                place(folder / name / topic, f"{number:04}.txt").write_bytes(fortune)
 
 
 def write_clothes(folder: Path) -> None:
@@ -35,5 +41,5 @@ def write_clothes(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    write_fortunes(Path(sys.argv[1]) / "fortunes")
+    write_fortunes(Path(sys.argv[1]))
     write_clothes(Path(sys.argv[1]) / "clothes")
