@@ -14,6 +14,7 @@ io_batches = {
     'src/pictures/decode_jpeg.cpp',
     'src/pictures/decode_png.cpp',
     'src/pictures/read_picture.cpp',
+    'src/pictures/resample.cpp',
     'src/pictures/save_png.cpp',
     'src/tables/columns.cpp',
     'src/tables/csv_writer.cpp',

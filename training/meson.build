@@ -42,6 +42,7 @@ training_batches = {
     'src/data/folder_samples.cpp',
     'src/data/model_data.cpp',
     'src/data/parallel.cpp',
+    'src/data/picture_crop.cpp',
     'src/data/picture_reading.cpp',
     'src/data/picture_rows.cpp',
     'src/data/predictions.cpp',

@@ -20,6 +20,12 @@ struct Picture {
   std::unique_ptr<uint8_t[]> values = {};
 
   size_t bytes() const { return height * width * channels * value_bytes; }
+  /// To stand upright, the stored rows and columns are reversed, and then exchanged.
+  bool flips_rows() const { return orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7; }
+  bool flips_columns() const { return orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8; }
+  bool is_transposed() const { return orientation >= 5; }
+  int64_t upright_height() const { return is_transposed() ? width : height; }
+  int64_t upright_width() const { return is_transposed() ? height : width; }
   /// Refuses a size past the limit.
   void allocate();
 };

@@ -138,15 +138,14 @@ Picture read_picture(const std::filesystem::path& path, int channels, PictureRea
 }
 
 void resize_picture(const Picture& picture, int64_t height, int64_t width, float* target) {
-  const int turn = picture.orientation;
-  const bool is_transposed = turn >= 5;
+  const bool is_transposed = picture.is_transposed();
   const int64_t channels = picture.channels;
   const auto along_height = [&](int64_t outputs) {
     return places_along(outputs, picture.height, picture.width * channels,
-                        turn == 3 || turn == 4 || turn == 6 || turn == 7);
+                        picture.flips_rows());
   };
   const auto along_width = [&](int64_t outputs) {
-    return places_along(outputs, picture.width, channels, turn == 2 || turn == 3 || turn == 7 || turn == 8);
+    return places_along(outputs, picture.width, channels, picture.flips_columns());
   };
   const std::vector<Between> rows = is_transposed ? along_width(height) : along_height(height);
   const std::vector<Between> columns = is_transposed ? along_height(width) : along_width(width);

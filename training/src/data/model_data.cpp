@@ -291,7 +291,8 @@ std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purp
   return located({path}, [&] {
     Encoding encoding = encoding_for(model, source);
     encoding.source.csv = source.csv;
-    if (purpose == Purpose::predicting || encoding_of(model)) return open_with_text_hint(path, encoding, purpose);
+    const bool lacks_class_names = !encoding_of(model) || (encoding.resizing && encoding.targets.empty());
+    if (purpose == Purpose::predicting || !lacks_class_names) return open_with_text_hint(path, encoding, purpose);
     // Then the classes are the source's own, in sorted order, as Keras numbers them.
     const std::optional<int64_t> classes = class_count_of(model);
     if (source.csv.empty() && classes && !FirstDefaults::apply())

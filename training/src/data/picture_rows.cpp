@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "data/parallel.h"
+#include "data/picture_crop.h"
 #include "data/shared_reading.h"
 #include "data/working_copy.h"
 
@@ -21,12 +22,14 @@ struct PictureFormat {
   explicit PictureFormat(const Encoding& encoding)
       : shape(encoding.shape()),
         reading(encoding.pictures_as_shown ? io::PictureReading::as_shown : io::PictureReading::as_keras),
-        rounds(encoding.rounds_pixels) {}
+        rounds(encoding.rounds_pixels),
+ resizing(encoding.resizing) {}
 
   int channels() const { return static_cast<int>(shape[2]); }
   size_t size() const { return int64_t{shape.elements()}; }
 
   void write(const io::Picture& picture, float* values) const {
+    if (resizing) return resize_and_crop(picture, *resizing, shape[0], shape[1], values);
     io::resize_picture(picture, shape[0], shape[1], values);
     if (!rounds) return;
     const float steps = picture.value_bytes == 1 ? 1 : io::steps_per_level;
@@ -43,6 +46,7 @@ struct PictureFormat {
   Shape shape;
   io::PictureReading reading;
   bool rounds;
+  std::optional<PictureResizing> resizing;
 };
 
 /// A row in 8 or 16 bits a value, which gives back the very same floats.

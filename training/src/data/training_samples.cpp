@@ -84,6 +84,8 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
   rule_.check();
   rule_.way = source.csv.empty() ? "random" : source.split;
   if (source_.size.empty() && !source.images.empty() && saved && saved->has_pictures) source_.size = saved->source.size;
+  if (source.color == Source().color && !source.images.empty() && saved && saved->resizing)
+    source_.color = saved->source.color;
   require(source.images.empty() || !source_.size.empty(), "'images' needs a 'size', such as [64, 64].");
   Encoding fresh = {
       .version = FirstDefaults::apply() ? 1 : 2, .source = source_, .has_pictures = !source.images.empty()};

@@ -81,6 +81,7 @@ std::optional<Encoding> encoding_in(const Config& attachments) {
 Config with_encoding(Config attachments, const Encoding& encoding) {
   Config config = write_options(encoding);
   config.set("source", given_options(encoding.source));
+  if (!encoding.resizing) config.take("resizing");
   attachments.set(encoding_key, std::move(config));
   return attachments;
 }

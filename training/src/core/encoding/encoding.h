@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/encoding/column_encoding.h"
+#include "core/encoding/picture_resizing.h"
 
 namespace lamina::detail {
 
@@ -12,13 +13,14 @@ struct Encoding {
   /// a header.
   /// `pictures_as_shown`: on white and with all 16 bits, and not as Keras reads them.
   /// `rounds_pixels`: a resized picture is rounded to its own bit depth, so that it can be held in that.
+  /// `resizing`: a pretrained model's way to `source.size`. Without it, pictures are stretched as in Keras.
   /// `time_step`: from one row of a series to the next, in seconds if it is dated; 0 if there is no regular one.
   LAMINA_OPTIONS((int, version, 2, between(1, 2)), (Source, source, {}), (bool, has_pictures, false),
                  (Names, texts, {}), (std::vector<ColumnEncoding>, features, {}),
                  (std::vector<ColumnEncoding>, targets, {}), (Names, left_out, {}),
                  (int, numbered_columns, 0, non_negative), (SavedSpelling, time_spelling, {}),
                  (bool, pictures_as_shown, false), (bool, rounds_pixels, false), (double, time_step, 0),
-                 (bool, time_is_dated, false))
+                 (bool, time_is_dated, false), (std::optional<PictureResizing>, resizing, {}))
 
   /// The shape of one row of the input that is not text.
   Shape shape() const;
