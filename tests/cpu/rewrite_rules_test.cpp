@@ -123,6 +123,29 @@ const Program padded_block = {{{2, 5, 4, 3}, {3, 3, 3, 5}, {5}, {2, 4, 4, 5}},
                               },
                               30};
 
+/// Between zeros on both space axes, as ZeroPadding2D writes it.
+Tensor zero_padded(Tensor x, int64_t margin) {
+  for (const int axis : {1, 2}) {
+    Shape shape = x.shape();
+    shape[axis] = margin;
+    x = ops::concatenate({ops::zeros(shape, x.dtype()), x, ops::zeros(shape, x.dtype())}, axis);
+  }
+  return x;
+}
+
+/// A ResNet's stem, with PyTorch's padding.
+Program padded_stem(bool has_relu, int64_t pool_size, int64_t pool_margin, const Shape& output) {
+  return {{{2, 9, 12, 3}, {3, 3, 3, 5}, output},
+          [=](const Tensors& in) {
+            return with_gradients(in, [&] {
+              const Tensor y = ops::conv(zero_padded(in[0], 1), in[1], {.strides = 2});
+              return ops::max_pool(zero_padded(has_relu ? ops::relu(y) : y, pool_margin),
+                                   {.pool_size = pool_size, .strides = 2});
+            });
+          },
+          27 * 4};
+}
+
 const Program own_activation = {{{40, 33}, {33}, {40, 33}},
                                 [](const Tensors& in) {
                                   return with_gradients(in, [&] {
@@ -160,6 +183,18 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
     CHECK(with_rule != without);
     CHECK(with_rule.size() <= without.size());
   }
+}
+
+TEST_CASE("zero padding costs no pass of its own, also in training", "[cpu]") {
+  const auto copies = [](const Program& program) {
+    const Names names = lower_and_check(program);
+    return std::ranges::count(names, "concatenate") + std::ranges::count(names, "slice");
+  };
+  CHECK(copies(padded_stem(true, 3, 1, {2, 3, 3, 5})) == 0);
+  CHECK(copies(padded_stem(true, 2, 1, {2, 3, 4, 5})) == 0);
+  // Zeros that may win a window must stay.
+  CHECK(copies(padded_stem(false, 3, 1, {2, 3, 3, 5})) == 4);
+  CHECK(copies(padded_stem(true, 2, 2, {2, 4, 5, 5})) == 4);
 }
 
 TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {

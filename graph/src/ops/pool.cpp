@@ -1,5 +1,7 @@
 #include "ops/pool.h"
 
+#include <algorithm>
+
 #include "ops/checks.h"
 #include "ops/promote.h"
 
@@ -8,8 +10,8 @@ namespace prim {
 namespace {
 
 Shape pooled(const Window& window, const Shape& x) {
-  require(window.padding.empty() && window.dilations == Ints(window.sizes.size(), 1),
-          "pooling takes no dilation, and no padding but 'same'.");
+  require(has_input_in_each_window(window) && window.dilations == Ints(window.sizes.size(), 1),
+          "pooling takes no dilation, and no padding as wide as its window.");
   return window.output_shape(x, x.empty() ? unknown : x.back(), "pooling");
 }
 
@@ -27,6 +29,13 @@ Window pool_window(const Tensor& x, const ops::PoolOptions& options) {
 }
 
 }  // namespace
+
+bool has_input_in_each_window(const Window& window) {
+  for (size_t i = 0; i < std::min(window.padding.size(), 2 * window.sizes.size()); ++i) {
+    if (window.padding[i] >= window.sizes[i / 2]) return false;
+  }
+  return true;
+}
 
 Spec MaxPool::infer(const Specs& inputs) const {
   const DType dtype = common_float(inputs, 1, name);

@@ -52,6 +52,9 @@ struct AveragePoolGrad {
   Tensors vjp(const Backward& backward) const;
 };
 
+/// Whether no window lies wholly in the padding, where it would have nothing to pool.
+bool has_input_in_each_window(const Window& window);
+
 void add_pool_ops(Registry<OpPtr>& registry);
 
 }  // namespace lamina::prim

@@ -15,6 +15,7 @@ using detail::RewriteRule;
 
 // The backward rule comes first: it frees the forward values of all readers but one. Chains take what is left.
 constexpr std::array rules = {
+    RewriteRule{"fuse_padding", fuse_padding},
     RewriteRule{"fuse_batch_norm_relu_grad", fuse_batch_norm_relu_grad},
     RewriteRule{"split_batch_norm", split_batch_norm},
     RewriteRule{"fuse_scale_and_offset", fuse_scale_and_offset},
@@ -22,7 +23,6 @@ constexpr std::array rules = {
     RewriteRule{"fuse_normalize_relu", fuse_normalize_relu},
     RewriteRule{"fuse_normalize_ceiling", fuse_normalize_ceiling},
     RewriteRule{"fuse_normalize_pool", fuse_normalize_pool},
-    RewriteRule{"fuse_padding", fuse_padding},
     RewriteRule{"fuse_bias", fuse_bias},
     RewriteRule{"fuse_addend", fuse_addend},
     RewriteRule{"fuse_relu", fuse_relu},

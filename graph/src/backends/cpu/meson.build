@@ -40,6 +40,7 @@ cpu_batches = {
     'rules/fused_ops.cpp',
     'rules/gathered_matmul.cpp',
     'rules/normalization_rules.cpp',
+    'rules/padding_rules.cpp',
     'rules/product_rules.cpp',
   ),
   # Highway includes each of these once for each instruction set, so they cannot be joined.

@@ -90,7 +90,7 @@ Tensors BatchNormReluGrad::decompose(const Tensors& inputs) const {
 bool pool_tiles(const prim::Window& window, const Shape& input) {
   const std::vector<prim::WindowAxis> axes = window.axes(input);
   return (axes.size() == 1 || axes.size() == 2) && std::all_of(axes.begin(), axes.end(), [](const auto& axis) {
-           return axis.size == axis.stride && axis.dilation == 1 && axis.output > 0 &&
+           return axis.size == axis.stride && axis.dilation == 1 && axis.pad_before == 0 && axis.output > 0 &&
                   axis.output * axis.size <= axis.input;
          });
 }

@@ -48,42 +48,7 @@ bool repeats_along(const Shape& part, const Shape& whole) {
   return part.rank() <= whole.rank() && std::equal(first, part.end(), whole.end() - (part.end() - first));
 }
 
-bool is_zeros(const GraphEditor& editor, const Tensor& value) {
-  if (const Node* broadcast = editor.producer<prim::BroadcastTo>(value)) return is_zeros(editor, broadcast->inputs[0]);
-  if (!value.concrete()) return false;
-  const std::span<const float> values = value.values<float>();
-  return std::all_of(values.begin(), values.end(), [](float one) { return one == 0; });
-}
-
-/// If `x` is something between zeros along a space axis, makes it that and adds the zeros to `padding`.
-bool peel_padding(const GraphEditor& editor, Tensor& x, Ints& padding) {
-  const Node* joined = sole_producer<prim::Concatenate>(editor, x);
-  if (joined == nullptr) return false;
-  const int axis = joined->op->as<prim::Concatenate>()->axis;
-  const auto holds_values = [&](const Tensor& part) { return !is_zeros(editor, part); };
-  const Tensors& parts = joined->inputs;
-  if (axis == 0 || axis == x.rank() - 1 || std::count_if(parts.begin(), parts.end(), holds_values) != 1) return false;
-  const auto core = std::find_if(parts.begin(), parts.end(), holds_values);
-  if (core->shape()[axis] == 0) return false;
-  for (auto part = parts.begin(); part != parts.end(); ++part) {
-    if (part != core) padding[2 * (axis - 1) + (part < core ? 0 : 1)] += part->shape()[axis];
-  }
-  x = *core;
-  return true;
-}
-
 }  // namespace
-
-// conv(concatenate(zeros, x, zeros)) -> conv with padding
-void fuse_padding(GraphEditor& editor, const Node& node) {
-  const auto* op = float_op<prim::Conv>(node);
-  if (op == nullptr || op->window.same) return;
-  prim::Conv padded = *op;
-  padded.window.padding.resize(2 * padded.window.sizes.size());
-  Tensor x = node.inputs[0];
-  while (peel_padding(editor, x, padded.window.padding)) continue;
-  if (!same(x, node.inputs[0])) editor.replace(node.outputs[0], record(padded, {x, node.inputs[1]}));
-}
 
 // product + bias -> fused product
 void fuse_bias(GraphEditor& editor, const Node& node) {

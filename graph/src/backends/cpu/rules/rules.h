@@ -20,8 +20,10 @@ void fuse_normalize_ceiling(GraphEditor& editor, const Node& node);
 void fuse_normalize_pool(GraphEditor& editor, const Node& node);
 void fuse_conv_statistics(GraphEditor& editor, const Node& node);
 
-// In product_rules.cpp.
+// In padding_rules.cpp.
 void fuse_padding(GraphEditor& editor, const Node& node);
+
+// In product_rules.cpp.
 void fuse_bias(GraphEditor& editor, const Node& node);
 void fuse_addend(GraphEditor& editor, const Node& node);
 void fuse_relu(GraphEditor& editor, const Node& node);
