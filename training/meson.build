@@ -111,6 +111,15 @@ training_batches = {
     'src/pretrained/text_encoder.cpp',
     'src/pretrained/way_back.cpp',
   ),
+  'pretrained_pictures': files(
+    'src/pretrained/dinov2.cpp',
+    'src/pretrained/patch_encoder.cpp',
+    'src/pretrained/picture_processor.cpp',
+    'src/pretrained/residual_blocks.cpp',
+    'src/pretrained/resnet.cpp',
+    'src/pretrained/timm_resnet.cpp',
+    'src/pretrained/vit.cpp',
+  ),
   'run': files(
     'src/run/callbacks/built_in.cpp',
     'src/run/callbacks/csv_logger.cpp',
@@ -179,6 +188,7 @@ training_batches = {
     'src/jobs/job_data.cpp',
     'src/jobs/model_section.cpp',
     'src/jobs/moved_targets.cpp',
+    'src/jobs/picture_sizes.cpp',
     'src/jobs/sweep/sweep.cpp',
     'src/jobs/sweep/sweep_grid.cpp',
     'src/jobs/sweep/sweep_ranking.cpp',
@@ -208,7 +218,13 @@ training_private_deps = [
   dependency('threads'),
 ]
 # The first two run for each row, batch or step.
-training_options = {'data': hot_options, 'fit': hot_options, 'jobs': cold_options, 'pretrained': cold_options}
+training_options = {
+  'data': hot_options,
+  'fit': hot_options,
+  'jobs': cold_options,
+  'pretrained': cold_options,
+  'pretrained_pictures': cold_options,
+}
 training_objects = []
 foreach name, sources : training_batches
   training_objects += static_library(

@@ -32,7 +32,7 @@ endforeach
 foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts', 'tokenized']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
-foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'pretrained']
+foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'picture_families', 'pretrained']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 foreach name : ['fine_tuning', 'frozen_cache', 'lora']

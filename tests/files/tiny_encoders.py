@@ -25,11 +25,16 @@ HEAD_PARTS = {
 }
 
 
+TYPES = {"F32": "<f4", "I64": "<i8"}
+
+
 def read_safetensors(path: Path) -> dict[str, Array]:
     content = path.read_bytes()
     start = 8 + struct.unpack("<Q", content[:8])[0]
     return {
-        name: np.frombuffer(content[start:][slice(*entry["data_offsets"])], "<f4").reshape(entry["shape"])
+        name: np.frombuffer(content[start:][slice(*entry["data_offsets"])], TYPES[entry["dtype"]]).reshape(
+            entry["shape"]
+        )
         for name, entry in json.loads(content[8:start]).items()
         if name != "__metadata__"
     }

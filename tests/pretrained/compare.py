@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
+from picture_models import PICTURE_MODELS, ResNet
 from references import Array, Reference
 from text_models import TEXT_MODELS
 
-MODELS = TEXT_MODELS
+MODELS = TEXT_MODELS | PICTURE_MODELS
 # A large rate keeps the rounding of the weights out of their difference.
 RATE = 1024.0
 
@@ -53,10 +54,11 @@ class Comparison:
         (copy / "config.json").write_text(json.dumps(config | rates))
         return copy
 
-    def step(self, start: Path, x: Array, y: Array) -> None:
+    def step(self, start: Path, x: Array, y: Array, in_float64: bool) -> None:
         np.savez(self.folder / "step.npz", x=x, y=y)
+        wide = {"dtype": "float64", "input": {"shape": x.shape[1:]}, "layers": [{"Model": {"file": str(start)}}]}
         config: dict[str, Any] = {
-            "model": {"file": str(start)},
+            "model": wide if in_float64 else {"file": str(start)},
             "compile": {"optimizer": {"SGD": {"learning_rate": RATE}}, "loss": "mse"},
             "data": {"train": {"x": "step.npz:x", "y": "step.npz:y"}},
             "fit": {"batch_size": len(x), "shuffle": False},
@@ -82,7 +84,10 @@ class Comparison:
             self.report("in Keras", reference.difference(np.load(self.folder / "keras.npy"), wanted), 1e-4)
 
         targets = np.random.default_rng(0).normal(size=wanted.shape).astype("f4")
-        self.step(start, np.load(self.folder / "x.npy"), targets)
+        x = np.load(self.folder / "x.npy")
+        if isinstance(reference, ResNet):
+            x = reference.go_to_float64(x)
+        self.step(start, x, targets, in_float64=isinstance(reference, ResNet))
         reference.module.train()
         reference.loss(torch.from_numpy(targets)).backward()
         stepped = dict(kind(self.folder / "stepped", is_strict=True).module.named_parameters())

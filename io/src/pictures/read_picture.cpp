@@ -141,8 +141,7 @@ void resize_picture(const Picture& picture, int64_t height, int64_t width, float
   const bool is_transposed = picture.is_transposed();
   const int64_t channels = picture.channels;
   const auto along_height = [&](int64_t outputs) {
-    return places_along(outputs, picture.height, picture.width * channels,
-                        picture.flips_rows());
+    return places_along(outputs, picture.height, picture.width * channels, picture.flips_rows());
   };
   const auto along_width = [&](int64_t outputs) {
     return places_along(outputs, picture.width, channels, picture.flips_columns());

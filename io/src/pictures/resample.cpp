@@ -97,7 +97,8 @@ std::vector<uint8_t> filtered(const Levels& levels, const FixedAxis& rows, const
   const int64_t used = rows.end - rows.begin;
   const std::vector<uint8_t> half =
       filtered_rows<Channels>({levels.at(rows.begin, 0), levels.row_stride, levels.column_stride}, used, columns, 0);
-  return filtered_rows<Channels>({half.data(), used * Channels, Channels}, std::ssize(columns.places), rows, rows.begin);
+  return filtered_rows<Channels>({half.data(), used * Channels, Channels}, std::ssize(columns.places), rows,
+                                 rows.begin);
 }
 
 }  // namespace
@@ -136,7 +137,8 @@ void resample_picture(const Picture& picture, ResampleFilter filter, const Resam
   const Levels kept = is_vertical_first ? Levels{result.data(), channels, rows.count * channels}
                                         : Levels{result.data(), columns.count * channels, channels};
   for (int64_t row = 0; row < rows.count; ++row) {
-    for (int64_t column = 0; column < columns.count; ++column) target = std::copy_n(kept.at(row, column), channels, target);
+    for (int64_t column = 0; column < columns.count; ++column)
+      target = std::copy_n(kept.at(row, column), channels, target);
   }
 }
 

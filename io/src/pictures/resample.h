@@ -28,7 +28,8 @@ double keys_cubic(double distance, double slope);
 FilterTaps filter_taps(ResampleFilter filter, int64_t inputs, int64_t outputs, int64_t place);
 
 /// Turns the picture upright, resizes it, and writes the kept part as whole numbers from 0 to 255. Kept places outside
-/// the resized picture are 0. Only the kept part is computed, so a long, thin picture costs no more than its own pixels.
+/// the resized picture are 0. Only the kept part is computed, so a long, thin picture costs no more than its own
+/// pixels.
 void resample_picture(const Picture& picture, ResampleFilter filter, const ResampledAxis& rows,
                       const ResampledAxis& columns, float* target);
 

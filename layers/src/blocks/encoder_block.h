@@ -12,23 +12,30 @@ struct EncoderBlock {
   /// Its result is named NAME_output. `attention_mask` may be undefined.
   Tensor operator()(const Tensor& x, const Tensor& attention_mask = {}) const;
 
+  /// A layer, or several calls.
+  using Step = std::function<Tensor(const Tensor&)>;
+
   /// Attention or the feed-forward part, with the residual connection around it.
   struct Part {
-    /// Follow the part's result, in this order. Both may be empty.
-    Layer scale, dropout;
+    /// Follow the part's result, in this order. At first that is only any dropout.
+    std::vector<Step> steps;
     Layer sum, norm;
   };
 
   bool normalizes_first;
   Layer attention, up, down;
   /// Between `up` and `down`, for a function that no Dense has. It may be empty.
-  Layer activation;
+  Step activation;
   Part around_attention, around_feed_forward;
 };
 
 /// A call of `ops.NAME`, which unlike lamina's own ops is sure to have a form in Keras's files.
 Tensor keras_op(const std::string& op, const std::string& name, const Tensors& inputs,
                 const std::vector<Config::Entry>& arguments = {});
+
+/// ConvNeXt's layers in Keras: a learned factor for each channel, and dropout of whole rows.
+Layer layer_scale(int64_t channels, const std::string& name);
+Layer stochastic_depth(double rate, const std::string& name);
 
 /// 0, 1, 2, … for each row of `steps`, which is (batch, steps).
 Tensor positions_of(const Tensor& steps, const std::string& name);

@@ -23,7 +23,7 @@ struct PictureFormat {
       : shape(encoding.shape()),
         reading(encoding.pictures_as_shown ? io::PictureReading::as_shown : io::PictureReading::as_keras),
         rounds(encoding.rounds_pixels),
- resizing(encoding.resizing) {}
+        resizing(encoding.resizing) {}
 
   int channels() const { return static_cast<int>(shape[2]); }
   size_t size() const { return int64_t{shape.elements()}; }

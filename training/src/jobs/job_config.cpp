@@ -42,6 +42,12 @@ Config read_config(const std::string& path, const std::vector<std::string>& over
   return config;
 }
 
+const Config& part_of(const Config& config, const std::string& key) {
+  static const Config absent;
+  const Config* part = config.is_map() ? config.find(key) : nullptr;
+  return part != nullptr ? *part : absent;
+}
+
 std::string path_in(const Config& value) {
   const Location& where = value.where();
   if (value.as_text().empty()) refuse_at(where, "expected a path, got empty text.");

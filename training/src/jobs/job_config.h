@@ -27,6 +27,9 @@ void check_sections(const Config& config);
 const Config& required_section(const Config& parent, const char* key, std::string_view owner);
 std::string output_of(const Config& config, const std::string& config_path, const JobOptions& options);
 
+/// Null unless `config` is a map with this key.
+const Config& part_of(const Config& config, const std::string& key);
+
 /// A path in a config is relative to that file; one from a flag, which has no line, to the working folder.
 std::string path_in(const Config& value);
 

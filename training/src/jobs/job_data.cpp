@@ -11,17 +11,11 @@
 #include "core/encoding/tokenizers.h"
 #include "core/fit/array_split.h"
 #include "jobs/job_config.h"
+#include "jobs/picture_sizes.h"
 #include "run/saving/data_meaning.h"
 
 namespace lamina::detail {
 namespace {
-
-/// Null unless `config` is a map with this key.
-const Config& part_of(const Config& config, const std::string& key) {
-  static const Config absent;
-  const Config* part = config.is_map() ? config.find(key) : nullptr;
-  return part != nullptr ? *part : absent;
-}
 
 /// An error names the section's line, and then any file that it is about.
 template <class Action>
@@ -121,10 +115,18 @@ std::vector<std::string> input_names(const Config& model) {
 io::ModelFile base_of(const Config& model) {
   const Config& weights = part_of(model, "weights");
   const Config* file = weights.is_map() ? &part_of(weights, "file") : &weights;
+  Config size;
   for (const Config& entry : entries_of(model)) {
-    if (file->is_null()) file = &part_of(part_of(entry, "Model"), "file");
+    if (!file->is_null()) break;
+    file = &part_of(part_of(entry, "Model"), "file");
+    size = part_of(part_of(entry, "Model"), "size");
   }
   if (!file->is_text()) return {};
+  if (const std::optional<Encoding> encoding = picture_encoding_of(*file, size)) {
+    io::ModelFile published;
+    published.attachments = with_encoding({}, *encoding);
+    return published;
+  }
   io::ModelFile base = reading(*file, [](const std::string& path) {
     // Loading the model will say what is wrong with such a path.
     return io::is_model_file(path) ? io::read_model_file(path, registered_layer_class, {.defers_training_state = true})

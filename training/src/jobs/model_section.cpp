@@ -6,14 +6,25 @@
 #include "core/model/provenance.h"
 #include "jobs/job_config.h"
 #include "jobs/job_data.h"
+#include "jobs/picture_sizes.h"
+#include "pretrained/picture_processor.h"
+#include "pretrained/published_model.h"
 #include "run/saving/old_hard_sigmoid.h"
 #include "run/saving/saving.h"
 
 namespace lamina::detail {
 namespace {
 
-Model saved_model(const Config& file, bool with_compile) {
-  return reading(file, [&](const std::string& path) { return read_model_or_architecture(path, with_compile); });
+/// `read` opens a model file. A pretrained model of pictures is built for `size`, which may be null.
+Model opened(const Config& file, const Config& size, bool with_compile, Model (*read)(const std::string&, bool)) {
+  if (size.is_null()) return reading(file, [&](const std::string& path) { return read(path, with_compile); });
+  if (!picture_encoding_of(file)) {
+    refuse_at(size.where(),
+              "'size' is only for a pretrained model of pictures, from hf:// or a folder. A model file has "
+              "the size that it was saved with.");
+  }
+  const std::vector<int> sides = height_and_width(size, "size");
+  return reading(file, [&](const std::string& path) { return published_model(path, with_compile, sides); });
 }
 
 /// Applies the `max_length` beside a model's `file`.
@@ -31,19 +42,20 @@ Model with_max_length(const Model& model, const Config& arguments) {
 
 Network network_of(const Config& section) {
   return network_from_config(section, [](const Config& arguments) {
-    return with_max_length(
-        reading(arguments.at("file"), [](const std::string& path) { return read_model(path, false); }), arguments);
+    return with_max_length(opened(arguments.at("file"), Config(arguments).take("size"), false, read_model), arguments);
   });
 }
 
 /// The model of a `model` section, before its `weights`.
 Model without_weights(const Config& section, bool with_compile) {
-  if (!section.is_map()) return saved_model(section, with_compile);
+  if (!section.is_map()) return opened(section, {}, with_compile, read_model_or_architecture);
   if (section.find("file") == nullptr) return with_new_hard_sigmoid(section, network_of);
-  section.allow_only({"file", "output", "max_length", "trainable", "lora", "weights"}, "a model from a file");
+  section.allow_only({"file", "output", "max_length", "size", "trainable", "lora", "weights"}, "a model from a file");
   // The file's losses and metrics belong to its own outputs.
   const bool is_cut = section.find("output") != nullptr;
-  const Model saved = with_max_length(saved_model(section.at("file"), with_compile && !is_cut), section);
+  const Model saved = with_max_length(
+      opened(section.at("file"), Config(section).take("size"), with_compile && !is_cut, read_model_or_architecture),
+      section);
   const Network network = adapted(saved, section);
   Model model = is_cut ? Model(network) : saved;
   if (is_cut) copy_input_encoding(saved, model);
@@ -62,9 +74,9 @@ void load_weights(const Model& model, const Config& weights) {
 }  // namespace
 
 Model model_of(const Config& config) {
+  Config section = with_picture_sizes(required_section(config, "model", "a config"), config);
   if (const Config* seed = config.find("seed"); seed != nullptr && !seed->is_null())
     set_random_seed(seed->as_integer());
-  Config section = required_section(config, "model", "a config");
   const Config* compile = config.find("compile");
   const Config weights = section.is_map() ? section.take("weights") : Config();
   Model model = without_weights(section, compile == nullptr);

@@ -84,12 +84,17 @@ class Assembly {
   Tensor add(const Layer& layer, const std::string& module, const Tensor& x);
   /// A block with the function that the option `activation_key` names, by default GELU.
   EncoderBlock encoder_block(TransformerEncoderOptions options, int width, const char* activation_key) const;
-  /// Calls the block, and binds all but its scales.
+  /// Calls the block, and binds all but its `steps`.
   Tensor add(const EncoderBlock& block, const BlockNames& names, const Tensor& x, const Tensor& attention_mask = {});
   /// Notes a tensor of the base that is to be written back though no layer may use it, if the checkpoint has it.
   void keep(const std::string& name) { kept_names.push_back(name); }
 
+  /// The height and width of the pictures that the model is to take. Empty for the checkpoint's own.
+  std::vector<int> picture_size;
+
   std::map<std::string, std::string> files;
+  /// Warnings.
+  std::vector<std::string> notes;
   std::vector<Binding> bindings;
   std::vector<std::string> kept_names;
   /// That of the inputs. The labels of a head are added to it.

@@ -22,7 +22,7 @@ Encoded distilbert_encoder(Assembly& net) {
                                             .layer_norm_epsilon = epsilon,
                                             .name = format_text("block_{}", i)},
                                            width, "activation");
-    block.around_attention.dropout = {};
+    block.around_attention.steps.clear();
     const BlockNames names = {.prefix = format_text("transformer.layer.{}.", i),
                               .query = "attention.q_lin",
                               .key = "attention.k_lin",

@@ -30,6 +30,8 @@ struct Family {
   Head (*head)(Assembly& net, const Encoded& base);
   /// The rate in front of a head that classifies each token. Null if the family has no such head.
   double (*token_dropout)(const Assembly& net) = nullptr;
+  /// Its head reads the features and then as many other values, to which a new head gives no weight.
+  bool head_reads_more = false;
 };
 
 /// Refuses a config.json of another family, and lists these.
@@ -38,5 +40,10 @@ Family family_of(const Config& config);
 Family bert_family();
 Family distilbert_family();
 Family roberta_family();
+Family resnet_family();
+Family timm_family();
+Family vit_family();
+Family dinov2_family();
+Family dinov2_with_registers_family();
 
 }  // namespace lamina::detail

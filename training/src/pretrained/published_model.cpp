@@ -84,7 +84,14 @@ std::string recorded_source(const std::string& source) {
   return (std::filesystem::absolute(source) / "").lexically_normal().parent_path().filename().string();
 }
 
-Model resumed_model(const io::ModelFile& checkpoint, const std::string& source, bool with_compile) {
+/// Where the files that describe a model come from: a resumed run's record, or else the hub or a folder.
+struct Description {
+  Assembly net;
+  PretrainedPtr resumed = {};
+  std::optional<io::PublishedFiles> files = {};
+};
+
+Description resumed_description(const io::ModelFile& checkpoint, const std::string& source) {
   const std::vector<PretrainedPtr> records = pretrained_in(checkpoint);
   std::vector<std::string> known;
   for (size_t i = 0; i < records.size(); ++i) {
@@ -94,25 +101,41 @@ Model resumed_model(const io::ModelFile& checkpoint, const std::string& source, 
     for (const std::string& path : paths_of_pretrained(checkpoint, i)) {
       if (tokenizer == nullptr) tokenizer = tokenizer_in(checkpoint, path);
     }
-    Assembly net(source, recorded_files(records[i]->files, tokenizer));
-    return finished(assemble(net), records[i], with_compile);
+    return {Assembly(source, recorded_files(records[i]->files, tokenizer)), records[i]};
   }
   refuse_at({source}, "the run began with {}, so it cannot go on with this model. Give another --output.",
             known.empty() ? "no pretrained model" : format_text("{}", known));
 }
 
+Description description_of(const std::string& source) {
+  if (const io::ModelFile* checkpoint = io::is_hub_name(source) ? ResumedSources::checkpoint() : nullptr)
+    return resumed_description(*checkpoint, source);
+  const io::PublishedFiles files(source);
+  return {Assembly(source, [files](const std::string& name) { return files.read(name); }), nullptr, files};
+}
+
 }  // namespace
 
-Model published_model(const std::string& source, bool with_compile) {
-  if (const io::ModelFile* checkpoint = io::is_hub_name(source) ? ResumedSources::checkpoint() : nullptr)
-    return resumed_model(*checkpoint, source, with_compile);
-  const io::PublishedFiles files(source);
-  Assembly net(source, [&](const std::string& name) { return files.read(name); });
+Model published_model(const std::string& source, bool with_compile, const std::vector<int>& picture_size) {
+  auto [net, resumed, files] = description_of(source);
+  net.picture_size = picture_size;
   const Blueprint blueprint = assemble(net);
+  if (!files) return finished(blueprint, resumed, with_compile);
   require_all_bound(net, blueprint.model);
-  Pretrained record = {recorded_source(source), files.commit(), net.files};
-  load_values(files, net, blueprint.family, record);
+  Pretrained record = {recorded_source(source), files->commit(), net.files};
+  load_values(*files, net, blueprint.family, record);
+  for (const std::string& note : net.notes) warn(note);
   return finished(blueprint, std::make_shared<const Pretrained>(std::move(record)), with_compile);
+}
+
+std::optional<Encoding> published_picture_encoding(const std::string& source, const std::vector<int>& picture_size) {
+  Assembly net = description_of(source).net;
+  const Family family = family_of(net.config());
+  if (!family.takes_pictures) return {};
+  net.picture_size = picture_size;
+  const PlaceholderScope without_values;
+  located(net.config().where(), [&] { family.encoder(net); });
+  return net.encoding;
 }
 
 ResumedSources::ResumedSources(std::function<std::optional<io::ModelFile>()> read)

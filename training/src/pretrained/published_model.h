@@ -5,10 +5,16 @@
 #include <lamina/io/internal/keras.h>
 #include <lamina/training/model.h>
 
+#include "core/encoding/encoding.h"
+
 namespace lamina::detail {
 
 /// With `with_compile`, a model that has a head gets the loss and the metric to be evaluated with.
-Model published_model(const std::string& source, bool with_compile);
+/// A model of pictures is built for `picture_size`, their height and width, if that is given.
+Model published_model(const std::string& source, bool with_compile, const std::vector<int>& picture_size = {});
+/// How that model's inputs are encoded, if they are pictures. It reads no weights.
+std::optional<Encoding> published_picture_encoding(const std::string& source,
+                                                   const std::vector<int>& picture_size = {});
 
 /// While one lives, this thread builds the hub's models as the checkpoint of a run records them: at the revision that
 /// the run began with, with no network, and without values, which the run is about to restore.

@@ -159,7 +159,10 @@ class WayBack {
     std::optional<Task> task = task_of_last(model_, static_cast<int>(last.bias.shape().elements()), last.activation);
     if (!task) return {};
     task->is_for_each_token = is_for_each_token;
-    return contents_of(changed(original, task, false), head_->products);
+    std::vector<NewHead::Product> products = head_->products;
+    Tensor& first = products[0].kernel;
+    if (original.blueprint.family.head_reads_more) first = ops::concatenate({first, ops::zeros_like(first)}, 0);
+    return contents_of(changed(original, task, false), products);
   }
 
   /// Nothing unless the model has every weight of the layout. `products` must be the layout's other layers.
