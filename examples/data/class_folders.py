@@ -1,9 +1,11 @@
-"""Writes FOLDER/fortunes/TOPIC/N.txt and FOLDER/clothes/CLASS/N.png from Debian's packages: class_folders.py FOLDER.
+"""Writes class folders from Debian's packages: class_folders.py FOLDER [--stamps].
 
+They are FOLDER/fortunes/TOPIC/N.txt, FOLDER/clothes/CLASS/N.png and, if asked for, FOLDER/stamps/KIND/NAME.png.
 FOLDER/few_fortunes has 32 of each topic, and FOLDER/other_fortunes all the others.
 """
 
 import gzip
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,6 +17,8 @@ FEW = 32
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLOTHES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
 PICTURES, SIDE = 3000, 28
+STAMPS = Path("/usr/share/tuxpaint/stamps")
+KINDS = ["animals", "food", "household", "plants", "seasonal", "symbols", "town", "vehicles"]
 
 
 def place(folder: Path, name: str) -> Path:
@@ -40,6 +44,16 @@ def write_clothes(folder: Path) -> None:
         picture.save(place(folder / CLOTHES[labels[number]], f"{number:04}.png"))
 
 
+def write_stamps(folder: Path) -> None:
+    for kind in KINDS:
+        for stamp in (STAMPS / kind).rglob("*.png"):
+            # A mirrored or flipped copy could validate what its original has trained.
+            if not stamp.stem.endswith(("_mirror", "_flip")):
+                shutil.copyfile(stamp, place(folder / kind, "-".join(stamp.relative_to(STAMPS / kind).parts)))
+
+
 if __name__ == "__main__":
     write_fortunes(Path(sys.argv[1]))
     write_clothes(Path(sys.argv[1]) / "clothes")
+    if "--stamps" in sys.argv[2:]:
+        write_stamps(Path(sys.argv[1]) / "stamps")

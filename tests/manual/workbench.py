@@ -16,6 +16,7 @@ from configs import NET
 from pages import CHECKOUT
 
 sys.path.append(str(CHECKOUT / "tests/files"))
+from picture_checkpoints import TimmResNet, timm  # noqa: E402
 from tiny_encoders import Tiny  # noqa: E402
 
 ROWS = 20
@@ -131,6 +132,9 @@ class Workbench:
         sentences.write(self.add_hub_model("sentence-transformers/all-MiniLM-L6-v2"))
         moods = Tiny("distilbert", labels=2, positions=512)
         moods.write(self.add_hub_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english"))
+        resnet = TimmResNet(timm("resnet18"))
+        resnet(np.zeros((1, 28, 28, 3)))
+        resnet.save(self.add_hub_model("timm/resnet18.a1_in1k"))
         self.write("reviews.csv", "review,topic\n" + "".join(f"a {'bcde'[i % 4]} {i},t{i % 4}\n" for i in range(ROWS)))
         self.write("reviews.yaml", REVIEWS)
         self.lamina("train", "reviews.yaml")
