@@ -246,6 +246,7 @@ class Dinov2(ViT):
     def __call__(self, x: Array) -> dict[str, Array]:
         self.prefix = self.config["model_type"] + "."
         width, registers = self.config["hidden_size"], self.config.get("num_register_tokens", 0)
+        self.tensor("embeddings.mask_token", (1, width))
         x = self.embedded(x, antialias=registers > 0)
         if registers:
             more = self.tensor("embeddings.register_tokens", (1, registers, width)).repeat(len(x), 0)
