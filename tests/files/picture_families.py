@@ -210,6 +210,13 @@ class FineTuning(PictureTest):
         layers = [*front, {"Model": {"file": base, "output": "features", **options}}, dense(2, "softmax")]
         return self.train({"images": "photos", **(data or {})}, layers, CLASSIFIER, epochs=2)
 
+    def test_a_fault_of_the_split_is_not_taken_for_a_missing_size(self) -> None:
+        self.pictures[0].save(self.folder / self.save("one/a/0.png", ""))
+        layers = [{"Model": {"file": self.checkpoint(ViT(VIT), STRETCH), "output": "features"}}, dense(2, "softmax")]
+        config = {"model": {"layers": layers}, "compile": CLASSIFIER, "data": {"train": {"images": "one"}}}
+        path = self.save("c.yaml", json.dumps({**config, "fit": {"validation_split": 0.2}}))
+        self.refuses(["check", path], "validation_split")
+
     def test_the_way_back_holds_the_tuned_model(self) -> None:
         for network, processor in [
             (ResNet(with_head(RESNET)), CONVNEXT),

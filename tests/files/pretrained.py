@@ -189,6 +189,20 @@ class RefusalTest(PretrainedTest):
         headless = self.publish(Tiny("bert", architectures=["BertForSequenceClassification"]))
         self.refuses(["summary", headless], "lack the tensor 'pooler.dense.weight'")
 
+    def test_a_second_tokenizer_in_front_is_refused(self) -> None:
+        self.publish(Tiny("bert"))
+        config = {
+            "model": {"layers": [{"TextVectorization": {"max_tokens": 9}}, base(), dense(1)]},
+            "compile": {"optimizer": "adam", "loss": "mse"},
+            "data": {"train": {"csv": "t.csv", "text": "text", "target": "price"}},
+        }
+        self.refuses(["check", self.save("c.yaml", json.dumps(config))], "TextVectorization", "its own tokenizer")
+
+    def test_a_name_without_its_scheme_gets_a_hint(self) -> None:
+        for name in ["google-bert/bert-base-uncased", "timm/resnet18.a1_in1k"]:
+            config = self.save("c.yaml", json.dumps({"model": {"layers": [base(name)], "input": {"shape": [3]}}}))
+            self.refuses(["summary", config], "no such file", "hf://OWNER/NAME")
+
     def test_an_embedding_has_no_labels(self) -> None:
         words = ["predict", self.publish(Tiny("bert")), "--x", SOURCE, "--output", "y.csv"]
         self.refuses([*words, "--labels"], "predicts numbers")

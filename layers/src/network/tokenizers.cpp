@@ -4,6 +4,7 @@
 
 #include "core/heritage.h"
 #include "core/inspect.h"
+#include "network/text_inputs.h"
 
 namespace lamina::detail {
 namespace {
@@ -67,6 +68,10 @@ std::shared_ptr<const TextTokenizer> input_tokenizer_of(const Network& model, si
     }
   }
   if (found.empty()) return nullptr;
+  if (const std::optional<Layer> reader = text_layer_of(model, input)) {
+    refuse("{} '{}' reads the input of a pretrained model, which has its own tokenizer. Leave it out.",
+           reader->class_name(), reader->name());
+  }
   require(std::ranges::all_of(found, [&](const auto& other) { return other->is_like(*found[0]); }),
           "pretrained models with different tokenizers read the same input. Give each an input of its own.");
   return *std::ranges::min_element(found, {}, &TextTokenizer::max_length);

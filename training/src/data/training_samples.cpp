@@ -86,7 +86,8 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
   if (source_.size.empty() && !source.images.empty() && saved && saved->has_pictures) source_.size = saved->source.size;
   if (source.color == Source().color && !source.images.empty() && saved && saved->resizing)
     source_.color = saved->source.color;
-  require(source.images.empty() || !source_.size.empty(), "'images' needs a 'size', such as [64, 64].");
+  require(source.images.empty() || !source_.size.empty(),
+          "'images' needs a 'size', such as [64, 64], or a pretrained base that takes pictures.");
   Encoding fresh = {
       .version = FirstDefaults::apply() ? 1 : 2, .source = source_, .has_pictures = !source.images.empty()};
   fresh.pictures_as_shown = fresh.has_pictures && pictures_as_shown && fresh.version > 1;

@@ -204,6 +204,8 @@ JobData::JobData(const Config& config, const Fold* fold, std::optional<Config> f
     } catch (const InputError&) {
       // Only the built model shows whether weights that read the inputs are among those that it loads.
       if (base_.attachments.is_null() || part_of(config.at("model"), "weights").is_text()) throw;
+      // Without the base's size, the cause would be lost behind a plea for one.
+      if (!source.images.empty() && source.size.empty()) throw;
       samples_.emplace(source, rule_);
     }
   });

@@ -91,6 +91,9 @@ io::ModelFile read_for_model(const std::string& path) {
   std::error_code ignored;
   if (const auto inside = std::filesystem::path(path) / "model.keras"; std::filesystem::exists(inside, ignored))
     refuse_at({path}, "this is a folder. Name the model in it: {}", inside.string());
+  const bool names_a_file = path.ends_with(".keras") || path.ends_with(".h5") || path.ends_with(".json");
+  if (!names_a_file && !std::filesystem::exists(path, ignored) && !ignored)
+    refuse_at({path}, "there is no such file. A model on the hub is written hf://OWNER/NAME.");
   return io::read_model_file(path, detail::registered_layer_class, {.defers_training_state = true});
 }
 
