@@ -24,6 +24,7 @@ struct Position {
   /// Whether `base` is the first of a pack: a multiple of the width, with all of whose lanes the thread is concerned.
   bool is_packed = false;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the comparison with 0 in it for one with a pointer.
   auto operator<=>(const Position&) const = default;
 };
 

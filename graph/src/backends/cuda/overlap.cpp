@@ -143,9 +143,9 @@ class Overlapper {
         is_planned ? std::string(node.op->name()) : "plain_conv_kernel_grad", node.op->attributes(),
         specs_of(node.outputs), [run](const KernelRequest&) { return Kernel{run}; },
         std::vector<detail::OpCall>{{node.op, inputs}});
-    const Kernel join{[detour](const KernelArgs&) { detour->join(); }};
     return {std::make_shared<PlannedOp>(
-                "join", Config::map({}), Specs{fresh[1].spec()}, [join](const KernelRequest&) { return join; },
+                "join", Config::map({}), Specs{fresh[1].spec()},
+                [detour](const KernelRequest&) { return Kernel{[detour](const KernelArgs&) { detour->join(); }}; },
                 std::vector<detail::OpCall>{}),
             detail::joined(node.inputs, node.outputs),
             {fresh[1]},
