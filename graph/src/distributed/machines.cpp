@@ -1,6 +1,7 @@
 #include "distributed/machines.h"
 
 #include <fcntl.h>
+#include <lamina/graph/error.h>
 #include <lamina/graph/processes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

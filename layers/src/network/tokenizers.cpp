@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/adaptation.h"
 #include "core/heritage.h"
 #include "core/inspect.h"
-#include "network/text_inputs.h"
 
 namespace lamina::detail {
 namespace {
