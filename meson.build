@@ -94,7 +94,7 @@ if get_option('tests')
   }
   example_settings = caller_settings + {'dependencies': lamina_dep, 'link_args': caller_link_args}
   plugin_settings = caller_settings + {'dependencies': lamina_plugin_dep, 'name_prefix': ''}
-  foreach name : ['cliffs', 'inference', 'overheads']
+  foreach name : ['cliffs', 'inference', 'overheads', 'products']
     executable(
       name,
       'tools/bench/@0@.cpp'.format(name),

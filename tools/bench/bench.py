@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ranks import time_ranks
-
 import compare
 from inference import APPLICATIONS, compare_inference, print_inference_profiles
+from products import SHAPES, compare_products, shapes_named
+from ranks import time_ranks
 from running import HERE, run
 from scaling import print_profiles, time_startup, time_threads
 
@@ -22,6 +22,7 @@ PARTS = {
     "threads": "One thread against two",
     "ranks": "One process against two ranks",
     "inference": "Inference against ONNX Runtime",
+    "products": "The matrix product against MKL and OpenBLAS",
     "cliffs": "Single layers over many sizes",
 }
 EXTRA_PARTS = {"profile": "The kernels of a training step", "inference-profile": "The kernels of inference"}
@@ -55,12 +56,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-w", "--workloads", type=models_named, help=f"files, or some of {', '.join(MODELS)}")
     compare.add_options(parser)
     parser.add_argument("--layers", help="for cliffs, some of the table's layers: dense,conv3x3,…")
-    parser.add_argument("--threads", type=int, help="for inference, cliffs and profiles")
+    parser.add_argument("--shapes", type=shapes_named, help="for products, rows x inputs x outputs: 2048x384x1536,…")
+    parser.add_argument("--rounds", type=int, default=3, help="for products, each contender's turns; default: 3")
+    parser.add_argument("--threads", type=int, help="for inference, products, cliffs and profiles")
     parser.add_argument("--plan-threads", type=int, default=1, help="for profile, as in lamina train")
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build", help="the folder with the programs")
     args = parser.parse_args()
-    if args.threads is not None and args.threads < 1:
-        parser.error(f"--threads needs a number above 0, got {args.threads}.")
+    for name in ("threads", "rounds"):
+        if (number := getattr(args, name)) is not None and number < 1:
+            parser.error(f"--{name} needs a number above 0, got {number}.")
     return args
 
 
@@ -73,6 +77,13 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
         layers = args.layers.split(",") if args.layers else []
         command = [build / "cliffs", "--threads", threads, *layers]
         return (lambda: print(run(command), end="")) if args.parts or not args.workloads else None
+    if part == "products":
+        shapes = args.shapes or list(SHAPES)
+        return (
+            (lambda: compare_products(build, envs, shapes, threads, args.rounds))
+            if args.parts or not args.workloads
+            else None
+        )
     if part.startswith("inference"):
         report = compare_inference if part == "inference" else print_inference_profiles
         return lambda: report(build, envs, cache, args.workloads or [*STANDARD, *APPLICATIONS], threads)

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <chrono>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,14 +25,20 @@ inline int positive_number(const std::string& word) {
   return number;
 }
 
+/// Takes `NAME VALUE` out of the arguments, and gives the value.
+inline std::optional<std::string> take_option(Words& arguments, const std::string& name) {
+  const auto flag = std::ranges::find(arguments, name);
+  if (flag == arguments.end()) return {};
+  require(flag + 1 != arguments.end(), "{} needs a value.", name);
+  std::string value = flag[1];
+  arguments.erase(flag, flag + 2);
+  return value;
+}
+
 /// Obeys `--threads N`, passes the other arguments to `run`, and gives the exit status.
 inline int run_main(Words arguments, void (*run)(Words)) {
   try {
-    if (const auto flag = std::ranges::find(arguments, "--threads"); flag != arguments.end()) {
-      require(flag + 1 != arguments.end(), "--threads needs a number.");
-      set_thread_count(positive_number(flag[1]));
-      arguments.erase(flag, flag + 2);
-    }
+    if (const auto threads = take_option(arguments, "--threads")) set_thread_count(positive_number(*threads));
     run(std::move(arguments));
     return 0;
   } catch (const InputError& error) {

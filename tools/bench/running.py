@@ -40,11 +40,16 @@ def run_with_peak(command: Command, env: dict[str, str] | None = None) -> tuple[
         return output, int(memory.read()) / 1024
 
 
-def peer_script(envs: Path, env: str, script: str) -> Command:
-    """The command for a script of this folder in a peer's environment, which is installed if it is missing."""
+def install_peer(envs: Path, env: str) -> Path:
+    """The folder of a peer's environment, which is installed if it is missing."""
     if subprocess.run([HERE / "install-peers", envs, env], stdout=sys.stderr).returncode:
         sys.exit(f"the peer '{env}' could not be installed in {envs}.")
-    return [envs / env / "bin/python", "-B", HERE / script]
+    return envs / env
+
+
+def peer_script(envs: Path, env: str, script: str) -> Command:
+    """The command for a script of this folder in a peer's environment."""
+    return [install_peer(envs, env) / "bin/python", "-B", HERE / script]
 
 
 @dataclass
