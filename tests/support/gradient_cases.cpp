@@ -213,6 +213,11 @@ void add_transformer_parts(Cases& cases) {
   attention("masked attention", {{-1, 3, 1, 2}, {-1, 3, 1, 2}, {-1, 3, 1, 2}}, {.masks = masks});
   attention("masked attention with zeros", {{-1, 3, 1, 2}, {-1, 3, 1, 2}, {-1, 3, 1, 2}},
             {.masks = masks, .zeroes_blind_queries = true});
+  cases.push_back(
+      {"attention with dropout", {{-2, 3, 2, 2}, {-2, 3, 1, 2}, {-2, 3, 1, 2}}, [masks](X x) {
+         const Tensor mask = reshape(masks[1], {1, 1, 1, 3});
+         return by_name("attention", {x[0], x[1], x[2], mask, tensor({7, 0}, DType::int64)}, {{"dropout", 0.4}});
+       }});
   cases.push_back({"layer_norm", {{-2, 2, 3}, {3}, {3}}, [](X x) { return layer_norm(x[0], x[1], x[2], 0.1); }});
   cases.push_back({"rms_norm", {{-2, 3}, {3}}, [](X x) { return rms_norm(x[0], x[1], 0.1); }});
   cases.push_back(

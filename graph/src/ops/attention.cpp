@@ -9,14 +9,20 @@
 #include "ops/checks.h"
 #include "ops/matmul.h"
 #include "ops/promote.h"
+#include "ops/random.h"
 
 namespace lamina {
 namespace {
 
 using AttentionOptions = ops::DotProductAttentionOptions;
 
-AttentionOptions options_of(const prim::DotProductAttention& op, Tensors masks) {
-  return {std::move(masks), op.scale, op.is_causal, op.window, op.zeroes_blind_queries};
+AttentionOptions options_of(const prim::DotProductAttention& op, const Tensors& inputs) {
+  return {op.masks_of(inputs), op.scale, op.is_causal, op.window, op.zeroes_blind_queries};
+}
+
+/// The weights, or their gradient, after the op's dropout.
+Tensor after_dropout(const prim::DotProductAttention& op, const Tensors& inputs, const Tensor& weights) {
+  return op.dropout > 0 ? record(prim::Dropout{op.dropout}, {weights, inputs.back()})[0] : weights;
 }
 
 double scale_of(const Tensor& query, const AttentionOptions& options) {
@@ -85,8 +91,10 @@ Tensor product_in(DType format, const Tensor& a, const Tensor& b, const prim::Ma
 
 namespace prim {
 
-Spec DotProductAttention::infer(const Specs& inputs) {
+Spec DotProductAttention::infer(const Specs& inputs) const {
   require(inputs.size() >= 3, "attention takes a query, a key and a value, got {} tensors.", inputs.size());
+  require(dropout >= 0 && dropout < 1, "dropout's rate must be at least 0 and less than 1, got {}.", dropout);
+  if (dropout > 0) Dropout::infer({inputs[0], inputs.back()});
   const DType dtype = common_float({inputs.begin(), inputs.begin() + 3}, 3, name);
   const Shape &query = inputs[0].shape, &key = inputs[1].shape, &value = inputs[2].shape;
   const bool fits = query.rank() == 4 && key.rank() == 4 && value.rank() == 4 && compatible(query[0], key[0]) &&
@@ -97,10 +105,10 @@ Spec DotProductAttention::infer(const Specs& inputs) {
           "(batch, keys, heads, any), got {}, {} and {}.",
           query, key, value);
   require(key[1] != 0, "attention needs at least one key, got shape {}.", key);
-  for (auto mask = inputs.begin() + 3; mask != inputs.end(); ++mask) {
-    require(mask->dtype == DType::boolean && mask->rank() == 4, "attention needs masks of bool with 4 axes, got {}.",
-            *mask);
-    require_mask_for(mask->shape, {query[0], query[2], query[1], key[1]});
+  for (const Spec& mask : masks_of(inputs)) {
+    require(mask.dtype == DType::boolean && mask.rank() == 4, "attention needs masks of bool with 4 axes, got {}.",
+            mask);
+    require_mask_for(mask.shape, {query[0], query[2], query[1], key[1]});
   }
   return {{query[0], query[1], query[2], value[3]}, dtype};
 }
@@ -112,8 +120,8 @@ Tensors DotProductAttention::vjp(const Backward& backward) const {
 }
 
 Tensors DotProductAttention::decompose(const Tensors& inputs, DType products) const {
-  const AttentionOptions options = options_of(*this, {inputs.begin() + 3, inputs.end()});
-  const Tensor weights = detail::attention_weights(inputs[0], inputs[1], options);
+  const Tensor weights =
+      after_dropout(*this, inputs, detail::attention_weights(inputs[0], inputs[1], options_of(*this, inputs)));
   return {swap_positions_and_heads(product_in(products, weights, by_head(inputs[2], weights.shape()[1])))};
 }
 
@@ -125,9 +133,9 @@ Tensor DotProductAttention::band(const Tensor& positions, Dim keys) const {
   return is_causal ? ops::logical_and(distance >= 0, is_near) : is_near;
 }
 
-Specs DotProductAttentionGrad::infer(const Specs& inputs) {
+Specs DotProductAttentionGrad::infer(const Specs& inputs) const {
   require(!inputs.empty(), "attention's gradient needs inputs.");
-  const Spec output = DotProductAttention::infer({inputs.begin(), inputs.end() - 1});
+  const Spec output = attention.infer({inputs.begin(), inputs.end() - 1});
   require(output.dtype == inputs.back().dtype && compatible(output.shape, inputs.back().shape),
           "attention's gradient needs {}, got {}.", output, inputs.back());
   return {inputs[0], inputs[1], inputs[2]};
@@ -135,15 +143,17 @@ Specs DotProductAttentionGrad::infer(const Specs& inputs) {
 
 Tensors DotProductAttentionGrad::decompose(const Tensors& inputs, DType products) const {
   const Tensor &query = inputs[0], &key = inputs[1], &value = inputs[2];
-  const AttentionOptions options = options_of(attention, {inputs.begin() + 3, inputs.end() - 1});
+  const Tensors forward_inputs(inputs.begin(), inputs.end() - 1);
+  const AttentionOptions options = options_of(attention, forward_inputs);
+  const auto dropped = [&](const Tensor& x) { return after_dropout(attention, forward_inputs, x); };
   const Dim heads = query.shape()[2];
   const Tensor weights = detail::attention_weights(query, key, options), doutput = by_head(inputs.back(), heads);
-  const Tensor terms = weights * product(doutput, by_head(value, heads), {.transpose_b = true});
+  const Tensor terms = weights * dropped(product(doutput, by_head(value, heads), {.transpose_b = true}));
   const Tensor of_all = (terms - weights * ops::sum(terms, {.axis = -1, .keepdims = true})) * attention.scale;
   const Tensor dscores = where_seen(seen_keys(weights.shape(), options), of_all, 0);
   return {swap_positions_and_heads(product_in(products, dscores, by_head(key, heads))),
           summed_by_head(product_in(products, dscores, by_head(query, heads), {.transpose_a = true}), key.shape()),
-          summed_by_head(product_in(products, weights, doutput, {.transpose_a = true}), value.shape())};
+          summed_by_head(product_in(products, dropped(weights), doutput, {.transpose_a = true}), value.shape())};
 }
 
 void add_attention_ops(Registry<OpPtr>& registry) {
@@ -159,7 +169,7 @@ Tensor detail::softmax_of_seen(const Tensor& scores, const AttentionOptions& opt
 }
 
 Tensor detail::attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
-  prim::DotProductAttention::infer(specs_of({query, key, key}));
+  prim::DotProductAttention().infer(specs_of({query, key, key}));
   const Dim heads = query.shape()[2];
   const Tensor scores = product(by_head(query, heads), by_head(key, heads), {.transpose_b = true});
   return softmax_of_seen(scores * scale_of(query, options), options);
@@ -169,20 +179,27 @@ Tensor detail::weigh_values(const Tensor& weights, const Tensor& value) {
   return swap_positions_and_heads(product(weights, by_head(value, weights.shape()[1])));
 }
 
-Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                  const AttentionOptions& options) {
+Tensor detail::attention_with_dropout(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionOptions& options, double rate,
+                                      const std::optional<SeedGenerator>& generator) {
   const prim::DotProductAttention op{scale_of(query, options), options.is_causal, options.window,
-                                     options.zeroes_blind_queries};
+                                     options.zeroes_blind_queries, generator ? rate : 0};
   check_options(op, "attention");
   Tensors inputs = prim::promote_to_float({query, key, value});
   // As with a matrix product, a backend tells from these roundings that it may multiply in 16 bits.
   const detail::Precision precision = detail::current_precision();
   for (Tensor& input : inputs) input = detail::rounded(input, precision);
   for (Tensor mask : options.masks) {
-    while (mask.rank() < 4) mask = expand_dims(mask, 0);
-    inputs.push_back(cast(mask, DType::boolean));
+    while (mask.rank() < 4) mask = ops::expand_dims(mask, 0);
+    inputs.push_back(ops::cast(mask, DType::boolean));
   }
+  if (generator && rate > 0) inputs.push_back(generator->next());
   return detail::rounded(record(op, inputs), precision);
+}
+
+Tensor ops::dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                  const AttentionOptions& options) {
+  return detail::attention_with_dropout(query, key, value, options, 0, {});
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 // Attention and AdditiveAttention, which have one head and no projections.
 
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/network_ops.h>
 #include <lamina/layers/attention.h>
 
@@ -36,7 +37,8 @@ struct OneHeadBody : LayerBody<OneHeadOptions> {
   /// (…, queries, keys)
   virtual Tensor scores(const Inputs& inputs) const = 0;
   /// The output without the scores, if there is a way to it.
-  virtual Tensor attend_directly(const Inputs& /*inputs*/, const ops::DotProductAttentionOptions& /*seen*/) const {
+  virtual Tensor attend_directly(const Inputs& /*inputs*/, const ops::DotProductAttentionOptions& /*seen*/,
+                                 const std::optional<SeedGenerator>& /*dropping*/) const {
     return {};
   }
 
@@ -53,11 +55,11 @@ struct OneHeadBody : LayerBody<OneHeadOptions> {
     ops::DotProductAttentionOptions seen = {.is_causal = args.use_causal_mask};
     if (inputs.value.mask().defined()) seen.masks = {ops::moveaxis(detail::mask_over(inputs.value), -1, -2)};
 
-    const bool drops = args.training && generator;
-    Tensor output = drops || args.return_attention_scores ? Tensor() : attend_directly(inputs, seen), weights;
+    const std::optional<SeedGenerator> dropping = args.training ? generator : std::nullopt;
+    Tensor output = args.return_attention_scores ? Tensor() : attend_directly(inputs, seen, dropping), weights;
     if (!output.defined()) {
       weights = detail::softmax_of_seen(scores(inputs), seen);
-      if (drops && generator) weights = random::dropout(weights, this->options.dropout, *generator);
+      if (dropping) weights = random::dropout(weights, this->options.dropout, *dropping);
       output = ops::matmul(weights, inputs.value);
     }
     if (inputs.query.mask().defined()) output = ops::where(detail::mask_over(inputs.query), output, 0);
@@ -82,14 +84,15 @@ struct AttentionBody : OneHeadBody<AttentionOptions> {
     return concat_score_weight * ops::sum(ops::tanh(scaled(sums_of_pairs(inputs))), {.axis = -1});
   }
 
-  Tensor attend_directly(const Inputs& inputs, const ops::DotProductAttentionOptions& seen) const override {
+  Tensor attend_directly(const Inputs& inputs, const ops::DotProductAttentionOptions& seen,
+                         const std::optional<SeedGenerator>& dropping) const override {
     if (options.score_mode != "dot" || inputs.query.rank() != 3) return {};
     ops::DotProductAttentionOptions for_one_head = seen;
     for_one_head.scale = 1;
     for (Tensor& mask : for_one_head.masks) mask = ops::expand_dims(mask, 1);
     const auto one_head = [](const Tensor& x) { return ops::expand_dims(x, 2); };
-    return ops::squeeze(ops::dot_product_attention(one_head(scaled(inputs.query)), one_head(inputs.key),
-                                                   one_head(inputs.value), for_one_head),
+    return ops::squeeze(detail::attention_with_dropout(one_head(scaled(inputs.query)), one_head(inputs.key),
+                                                       one_head(inputs.value), for_one_head, options.dropout, dropping),
                         2);
   }
 };

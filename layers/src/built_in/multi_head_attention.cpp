@@ -1,5 +1,6 @@
 // MultiHeadAttention and GroupQueryAttention.
 
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/network_ops.h>
 #include <lamina/layers/attention.h>
 #include <lamina/layers/dense.h>
@@ -164,14 +165,13 @@ struct MultiHeadBody : LayerBody<HeadOptions> {
     const Tensor query = folding.fold(query_dense(inputs.query)), key = folding.fold(key_dense(inputs.key));
     const Tensor gate = options.use_gate ? gate_dense(inputs.query) : Tensor();
     const Tensor value = folding.fold(value_dense(inputs.value));
-    const bool drops = args.training && generator;
+    const std::optional<SeedGenerator> dropping = args.training ? generator : std::nullopt;
     Tensor weights, output;
-    if (drops || args.return_attention_scores) {
+    if (args.return_attention_scores) {
       weights = detail::attention_weights(query, key, seen);
-      output = detail::weigh_values(
-          drops && generator ? random::dropout(weights, options.dropout, *generator) : weights, value);
+      output = detail::weigh_values(dropping ? random::dropout(weights, options.dropout, *dropping) : weights, value);
     } else {
-      output = ops::dot_product_attention(query, key, value, seen);
+      output = detail::attention_with_dropout(query, key, value, seen, options.dropout, dropping);
     }
     output = folding.unfold(output, inputs.query.shape());
     output = output_dense(options.use_gate ? output * gate : output);

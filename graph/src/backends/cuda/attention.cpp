@@ -121,7 +121,12 @@ Tensors attend_with_cudnn(const AttentionCall& call) {
 
 }  // namespace
 
-bool is_attention(const Op& op) { return op.as<prim::DotProductAttention>() || op.as<prim::DotProductAttentionGrad>(); }
+bool is_attention(const Op& op) {
+  const auto* grad = op.as<prim::DotProductAttentionGrad>();
+  const auto* attention = grad != nullptr ? &grad->attention : op.as<prim::DotProductAttention>();
+  // cuDNN's dropout draws other bits, and a tile of queries would number its weights anew. So that op is decomposed.
+  return attention != nullptr && attention->dropout == 0;
+}
 
 void lower_attention(detail::GraphEditor& editor, const detail::Node& node) {
   if (!is_attention(*node.op)) return;

@@ -2,6 +2,7 @@
 
 // For lamina's own code outside this library: ops that users do not call.
 
+#include "../../../../src/ops/attention.h"
 #include "../../../../src/ops/composites.h"
 #include "../../../../src/ops/elementwise_facts.h"
 #include "../../../../src/ops/optimizer_steps.h"

@@ -263,7 +263,7 @@ class AttentionPlan {
 std::optional<Kernel> plan_attention(const prim::DotProductAttention& op, const KernelRequest& request,
                                      bool is_gradient) {
   const auto is_empty = [](const Spec& spec) { return elements(spec) == 0; };
-  if (std::any_of(request.inputs.begin(), request.inputs.end(), is_empty)) return {};
+  if (op.dropout > 0 || std::any_of(request.inputs.begin(), request.inputs.end(), is_empty)) return {};
   AttentionPlan plan(op, request, is_gradient);
   const size_t scratch_bytes = plan.scratch_bytes();
   return Kernel{.run = std::move(plan), .scratch_bytes = scratch_bytes};
