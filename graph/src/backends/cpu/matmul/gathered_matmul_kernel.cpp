@@ -57,8 +57,8 @@ class Repeats {
   ScratchArray<int64_t> slots_, lists_;
 };
 
-/// Multiplies rows with the weights, or with their transpose. It packs them as matmul.cpp does under the same name, so
-/// the two share a constant's copy, and must change together.
+/// Multiplies rows with the weights, or with their transpose. It packs them as direct_product.cpp does under the same
+/// name, so the two share a constant's copy, and must change together.
 class RowsTimesWeights {
  public:
   RowsTimesWeights(const KernelRequest& request, bool transposes, ScratchLayout& layout)

@@ -29,6 +29,8 @@ class PackedWeights {
   /// For a kernel that can do without a lasting copy: whether one more copy under this name is worth its memory.
   static bool has_room_for(const Tensor& constant, std::string_view form_name);
 
+  bool is_kept() const { return kept_ != nullptr; }
+
   /// `pack(to)` fills the layout.
   template <class Pack>
   const float* get(std::byte* scratch, const Pack& pack) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "backends/cpu/runtime/scratch.h"
 #include "backends/cpu/simd/reduce.h"
 
@@ -17,10 +19,13 @@ class PartialSums {
     return slices_ > 1 ? terms_.in(scratch, slice) : total;
   }
 
-  void add_up(std::byte* scratch, float* total) const {
+  /// Elements from `end` on are left alone.
+  void add_up(std::byte* scratch, float* total, int64_t end = std::numeric_limits<int64_t>::max()) const {
     if (slices_ <= 1) return;
     chunks_.run([&](int64_t first, int64_t count) {
-      sum_each_column({terms_.in(scratch) + first, slices_, count, terms_.stride}, total + first);
+      if (first >= end) return;
+      sum_each_column({terms_.in(scratch) + first, slices_, std::min(count, end - first), terms_.stride},
+                      total + first);
     });
   }
 

@@ -1,0 +1,34 @@
+#pragma once
+
+// What a dense matrix product is planned for, and what it runs on.
+
+#include <lamina/graph/tensor.h>
+
+#include <limits>
+
+#include "backends/cpu/simd/gemm.h"
+
+namespace lamina::cpu {
+
+/// c[rows, columns] = a[rows, depth] · b[depth, columns], for each of `batch` matrices. All are dense and row-major; a
+/// transposed operand is stored with its axes swapped.
+struct ProductForm {
+  int64_t rows, depth, columns;
+  bool transpose_a = false, transpose_b = false;
+  bool has_epilogue = false;
+  int64_t batch = 1;
+  /// The value of b if it never changes, so that it can be packed once.
+  Tensor constant_b = {};
+};
+
+struct ProductOperands {
+  const float *a, *b;
+  float* c;
+  std::byte* scratch;
+  Epilogue epilogue = {};
+  /// Only the first `rows` rows of c are written, with sums over the first `depth` steps. The rest of a and b is not
+  /// read. The strides stay those of the form.
+  int64_t rows = std::numeric_limits<int64_t>::max(), depth = std::numeric_limits<int64_t>::max();
+};
+
+}  // namespace lamina::cpu
