@@ -1,6 +1,7 @@
 """What lamina writes it reads, in memory that follows the weights: large_models.py LAMINA."""
 
 import json
+import resource
 import subprocess
 import sys
 import zipfile
@@ -87,10 +88,14 @@ class LongLists(ProgramTest):
 
 
 class Memory(ProgramTest):
-    def train(self, width: int, output: str, *flags: str) -> None:
+    def prepare(self, width: int) -> None:
         np.save(self.folder / "x.npy", np.random.default_rng(0).normal(size=(2, width)).astype("f4"))
         np.save(self.folder / "y.npy", np.ones(2, "f4"))
-        self.lamina("train", self.write("net.yaml", WIDE.replace("WIDTH", str(width))), "--output", output, *flags)
+        self.write("net.yaml", WIDE.replace("WIDTH", str(width)))
+
+    def train(self, width: int, output: str, *flags: str) -> None:
+        self.prepare(width)
+        self.lamina("train", "net.yaml", "--output", output, *flags)
 
     def peak_bytes(self, *words: str) -> int:
         # The kernel's figure for a child starts at its parent's, so a small program stands in between.
@@ -110,6 +115,44 @@ class Memory(ProgramTest):
         for (width, *rest), peak in peaks.items():
             if width == 3000:
                 self.assertLess(peak - peaks[8, *rest], 1.25 * 4 * 3000**2, rest)
+
+    def test_saving_and_resuming_take_no_second_copy(self) -> None:
+        if b"__asan_init" in PROGRAM.read_bytes():
+            self.skipTest("AddressSanitizer keeps freed memory")
+        peaks = {}
+        for width in 8, 2000:
+            self.prepare(width)
+            command = ["train", "net.yaml", "--output", str(width), "--resume"]
+            peaks[width] = [self.peak_bytes(*command, f"--set=fit.epochs={epochs}") for epochs in (2, 3)]
+        # The kernel, Adam's two slots and the gradient are four arrays of that size.
+        for small, large in zip(peaks[8], peaks[2000], strict=True):
+            self.assertLess(large - small, 4.5 * 4 * 2000**2)
+
+    def test_a_large_run_resumes_with_the_same_bits(self) -> None:
+        best = "--set=fit.callbacks=[EarlyStopping: {monitor: loss, patience: 9, restore_best_weights: true}]"
+        for output, epochs in ("whole", 3), ("run", 2), ("run", 3):
+            self.train(1300, output, "--resume", f"--set=fit.epochs={epochs}", best)
+        whole, resumed = (self.folder / name / "checkpoint.weights.h5" for name in ("whole", "run"))
+        self.assertTrue(whole.read_bytes() == resumed.read_bytes())
+        with zipfile.ZipFile(self.folder / "run/model.keras") as archive:
+            self.assertIsNone(archive.testzip())
+
+    def test_a_large_checkpoint_that_cannot_be_written_leaves_the_last(self) -> None:
+        self.train(1300, "run")
+        path = self.folder / "run/checkpoint.weights.h5"
+        good = path.read_bytes()
+        done = subprocess.run(
+            [PROGRAM, "train", "net.yaml", "--output=run", "--resume", "--set=fit.epochs=2"],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=False,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) // 2,) * 2),
+        )
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("File too large. The last checkpoint is kept.", done.stderr)
+        self.assertTrue(path.read_bytes() == good)
+        self.assertEqual(list(path.parent.glob(".*")), [])
 
     def test_training_goes_on_with_the_state_that_stayed_in_the_file(self) -> None:
         self.train(700, "two", "--set=fit.epochs=2")

@@ -6,6 +6,7 @@
 
 #include "architectures.h"
 #include "containers/zip_archive.h"
+#include "containers/zip_writer.h"
 #include "core/base/layer_classes.h"
 #include "hdf5/hdf5_file.h"
 #include "helpers.h"
@@ -163,7 +164,7 @@ TEST_CASE("a cut or damaged model file is refused", "[io]") {
   flipped[flipped.size() - 1000] ^= 1;
   CHECK_THAT(read_refusal(folder.add("flipped", flipped)), Says("'model.weights.h5' in the zip archive is damaged"));
 
-  io::write_zip(folder / "x.keras", {{"config.json", "{\n"}, {"model.weights.h5", ""}});
+  io::write_zip(folder / "x.keras", {{"config.json", {"{\n"}}, {"model.weights.h5", {}}});
   CHECK_THAT(read_refusal(folder / "x.keras"), Says("x.keras: config.json:2 is damaged"));
 }
 
@@ -219,7 +220,8 @@ TEST_CASE("other kinds and versions of files are told apart", "[io]") {
 
   io::Hdf5Writer newer;
   newer.add_array("lamina/format_version", tensor(3, DType::int64));
-  CHECK_THAT(read_refusal(folder.add("newer.h5", newer.finish())), Says("a newer lamina wrote this file"));
+  CHECK_THAT(read_refusal(folder.add("newer.h5", std::string(newer.finish().pieces().at(0)))),
+             Says("a newer lamina wrote this file"));
 }
 
 }  // namespace lamina::io_test

@@ -25,9 +25,11 @@ void write_npy(const fs::path& path, const Tensor& array) {
 }
 
 void write_hdf5(const fs::path& path, const Tensors& arrays) {
-  Hdf5Writer file;
-  for (size_t i = 0; i < arrays.size(); ++i) file.add_array(format_text("output_{}", i), arrays[i]);
-  write_file(path, file.finish());
+  Hdf5Writer writer;
+  for (size_t i = 0; i < arrays.size(); ++i) writer.add_array(format_text("output_{}", i), arrays[i]);
+  AtomicFile file(path);
+  file.write(writer.finish());
+  file.commit();
 }
 
 }  // namespace

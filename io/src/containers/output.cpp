@@ -14,6 +14,7 @@
 #include <system_error>
 #include <utility>
 
+#include "containers/file_image.h"
 #include "containers/files.h"
 #include "containers/plain_file.h"
 
@@ -81,6 +82,14 @@ void AtomicFile::write(std::string_view bytes) {
     if (count < 0 && errno != EINTR) fail();
     if (count > 0) bytes.remove_prefix(static_cast<size_t>(count));
   }
+}
+
+void AtomicFile::write(const FileImage& image) {
+  for (const std::string_view piece : image.pieces()) write(piece);
+}
+
+void AtomicFile::seek(uint64_t offset) {
+  if (::lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail();
 }
 
 void AtomicFile::finish() {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 
 namespace lamina::io {
+
+class FileImage;
 
 /// A file that takes the place of `path` on `commit`, and leaves no trace without it.
 class AtomicFile {
@@ -14,6 +17,9 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  void write(const FileImage& image);
+  /// Sets the place of the next `write`.
+  void seek(uint64_t offset);
   /// Ends the writing, which is where a full disk may show. Files that belong together all do this before any `commit`.
   void finish();
   void commit();

@@ -23,8 +23,10 @@ std::string seal_for(uint32_t sum) {
 
 }  // namespace
 
-std::string sealed(std::string image) {
-  image += seal_for(checksum(image));
+FileImage sealed(FileImage image) {
+  uint32_t sum = 0;
+  for (const std::string_view piece : image.pieces()) sum = checksum(piece, sum);
+  image.append(seal_for(sum));
   return image;
 }
 

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <new>
 
-#include "containers/output.h"
-
 namespace lamina::io {
 namespace {
 
@@ -130,39 +128,6 @@ ByteRange ZipReader::range(const std::string& name) const {
                      facts.crc};
   require(checksum_of(range, range.size) == facts.crc, "'{}' in the zip archive is damaged: CRC error.", name);
   return range;
-}
-
-void write_zip(const std::filesystem::path& path, const std::vector<ZipMember>& members) {
-  const auto check = [&](bool succeeded) {
-    if (!succeeded) throw Error("cannot be written: the zip archive could not be built in memory.", {path.string()});
-  };
-  // libzip would rename its own temporary file without syncing it, so it writes to memory.
-  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
-                                                                      zip_source_free);
-  check(memory != nullptr);
-  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr),
-                                                   zip_discard);
-  check(archive != nullptr);
-  zip_source_keep(memory.get());  // the archive frees it once too
-
-  for (const ZipMember& member : members) {
-    zip_source_t* content = zip_source_buffer(archive.get(), member.content.data(), member.content.size(), 0);
-    check(content != nullptr);
-    const zip_int64_t index = zip_file_add(archive.get(), member.name.c_str(), content, ZIP_FL_ENC_UTF_8);
-    if (index < 0) zip_source_free(content);
-    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
-  }
-  zip_t* closing = archive.release();
-  if (zip_close(closing) != 0) archive.reset(closing);
-  check(archive == nullptr && zip_source_open(memory.get()) == 0);
-
-  AtomicFile file(path);
-  std::string piece(size_t{1} << 20, '\0');
-  while (const zip_int64_t count = zip_source_read(memory.get(), piece.data(), piece.size())) {
-    check(count > 0);
-    file.write({piece.data(), static_cast<size_t>(count)});
-  }
-  file.commit();
 }
 
 }  // namespace lamina::io

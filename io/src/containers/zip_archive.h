@@ -38,11 +38,4 @@ class ZipReader {
   uint64_t file_bytes_ = 0;
 };
 
-struct ZipMember {
-  std::string name;
-  std::string_view content;
-};
-/// Without compression, as Keras does: weights hardly shrink.
-void write_zip(const std::filesystem::path& path, const std::vector<ZipMember>& members);
-
 }  // namespace lamina::io

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "containers/byte_range.h"
+#include "containers/file_image.h"
 #include "hdf5/stored_rows.h"
 
 namespace lamina::io {
@@ -54,11 +55,11 @@ class Hdf5Reader {
   std::unique_ptr<State> state_;
 };
 
-/// Builds a file in memory: HDF5 cannot recover from a failed write to disk. Groups on the way to a path are made.
+/// Builds a file's image, which shares the large arrays: HDF5 cannot recover from a failed write to disk. Groups on the
+/// way to a path are made.
 class Hdf5Writer {
  public:
-  /// A file of at most `expected_bytes` is never moved as it grows.
-  explicit Hdf5Writer(size_t expected_bytes = 0);
+  Hdf5Writer();
   ~Hdf5Writer();
 
   void add_group(const std::string& path);
@@ -68,7 +69,7 @@ class Hdf5Writer {
   void add_attribute(const std::string& path, const std::string& name, const std::string& text);
 
   /// The file's content. This ends the writer, and frees the lock.
-  std::string finish();
+  FileImage finish();
 
  private:
   struct State;

@@ -1,8 +1,7 @@
 #include <lamina/graph/error.h>
 #include <lamina/graph/internal/ir.h>
 
-#include <new>
-
+#include "hdf5/hdf5_driver.h"
 #include "hdf5/hdf5_file.h"
 #include "hdf5/hdf5_library.h"
 
@@ -10,6 +9,9 @@ namespace lamina::io {
 namespace {
 
 using hdf5::Handle;
+
+/// A shared array takes two more calls to write, each of which costs as much as copying a few pages.
+constexpr size_t least_shared_bytes = 16 << 10;
 
 template <class Result>
 Result written(Result result) {
@@ -52,29 +54,6 @@ Handle timeless(hid_t settings_class) {
   return settings;
 }
 
-/// Makes `image` the file's storage. HDF5 1.10's own copy of an open file has a wrong checksum.
-void keep_in(std::string& image, hid_t access) {
-  const auto resize = [](void*, size_t bytes, H5FD_file_image_op_t, void* text) -> void* {
-    try {
-      static_cast<std::string*>(text)->resize(bytes);
-      return static_cast<std::string*>(text)->data();
-    } catch (const std::bad_alloc&) {
-      return nullptr;
-    }
-  };
-  H5FD_file_image_callbacks_t callbacks = {
-      .image_malloc = nullptr,
-      .image_memcpy = nullptr,
-      .image_realloc = resize,
-      .image_free = [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; },
-      .udata_copy = [](void* text) { return text; },
-      .udata_free = [](void*) -> herr_t { return 0; },
-      .udata = &image,
-  };
-  written(H5Pset_fapl_core(access, /*increment=*/1, /*backing_store=*/false));
-  written(H5Pset_file_image_callbacks(access, &callbacks));
-}
-
 Handle space_of(const Shape& shape) {
   std::vector<hsize_t> lengths;
   for (const Dim dim : shape) lengths.push_back(static_cast<hsize_t>(int64_t{dim}));
@@ -85,7 +64,7 @@ Handle space_of(const Shape& shape) {
 
 struct Hdf5Writer::State {
   hdf5::LibraryLock lock;
-  std::string image;  // outlives `file`, which writes to it on closing
+  hdf5::ImageTarget target;  // outlives `file`, which writes to it on closing
   Handle file, group_settings, dataset_settings;
 
   /// HDF5 could make these itself, but would stamp them with the time.
@@ -105,12 +84,9 @@ struct Hdf5Writer::State {
   }
 };
 
-Hdf5Writer::Hdf5Writer(size_t expected_bytes) : state_(std::make_unique<State>()) {
-  state_->image.reserve(expected_bytes);
+Hdf5Writer::Hdf5Writer() : state_(std::make_unique<State>()) {
   const Handle access = created(H5Pcreate(H5P_FILE_ACCESS));
-  keep_in(state_->image, access);
-  // A buffer is of no use in memory, and HDF5 would keep a freed one for each size of dataset.
-  written(H5Pset_sieve_buf_size(access, 0));
+  written(hdf5::write_to(state_->target, access));
   // This format has checksums on its structure. Damage to the older one can crash a reader.
   written(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
   state_->file = created(H5Fcreate(hdf5::memory_file_name, H5F_ACC_TRUNC, timeless(H5P_FILE_CREATE), access));
@@ -125,6 +101,7 @@ void Hdf5Writer::add_group(const std::string& path) { state_->add_groups_above(p
 void Hdf5Writer::add_array(const std::string& path, const Tensor& array) {
   const Tensor wide = detail::widened(array);
   const std::byte* values = detail::bytes_of(wide);
+  state_->target.shared = wide.spec().bytes() >= least_shared_bytes ? wide : Tensor();
   state_->add_dataset(path, type_of(wide.dtype()), wide.shape(), values);
 }
 
@@ -145,10 +122,10 @@ void Hdf5Writer::add_attribute(const std::string& path, const std::string& name,
   written(H5Awrite(attribute, type, static_cast<const void*>(&characters)));
 }
 
-std::string Hdf5Writer::finish() {
+FileImage Hdf5Writer::finish() {
   written(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file = {};
-  std::string image = std::move(state_->image);
+  FileImage image = std::move(state_->target.image);
   state_.reset();
   return image;
 }

@@ -104,13 +104,6 @@ Config LongListWriter::add(const std::vector<Config>& items) {
   return Config::map({{list_mark, lists_.size() - 1}, {"kind", has_texts ? "text" : "number"}, {"crc32", sum}});
 }
 
-size_t LongListWriter::bytes() const {
-  size_t all = 0;
-  for (const List& list : lists_)
-    all += long_list_bytes + list.numbers.spec().bytes() + (list.characters ? list.characters->size() : 0);
-  return all;
-}
-
 void LongListWriter::add_to(Hdf5Writer& file) const {
   for (size_t number = 0; number < lists_.size(); ++number) {
     const List& list = lists_[number];

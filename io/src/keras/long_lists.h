@@ -13,7 +13,6 @@ class LongListWriter {
  public:
   /// `config` without its long lists, which the writer keeps.
   Config shortened(const Config& config);
-  size_t bytes() const;
   void add_to(Hdf5Writer& file) const;
 
  private:

@@ -4,11 +4,12 @@
 
 #include <array>
 #include <ctime>
+#include <memory>
 
 #include "configs/json.h"
 #include "containers/checksum.h"
-#include "containers/files.h"
-#include "containers/zip_archive.h"
+#include "containers/output.h"
+#include "containers/zip_writer.h"
 #include "keras/config/config.h"
 #include "keras/own_contents.h"
 
@@ -37,8 +38,9 @@ void write_archive(const fs::path& path, const ModelFile& model, const Config& k
   const bool has_copy = json.size() > 2 * most_json_values;
   if (has_copy) metadata.set(copied_config_mark, checksum(json));
   static const Config none;
-  const std::string image = hdf5_image(model, has_copy ? keras_json : none), about = to_json(metadata);
-  write_zip(path, {{"metadata.json", about}, {"config.json", json}, {"model.weights.h5", image}});
+  const FileImage image = hdf5_image(model, has_copy ? keras_json : none);
+  const std::string about = to_json(metadata);
+  write_zip(path, {{"metadata.json", {about}}, {"config.json", {json}}, {"model.weights.h5", image.pieces()}});
 }
 
 }  // namespace
@@ -54,12 +56,19 @@ void write_keras_file(const fs::path& path, const ModelFile& model, LayerClasses
   });
 }
 
-void write_weights_file(const fs::path& path, const ModelFile& model, LayerClasses classes) {
-  located({path.string()}, [&] {
+std::function<void()> stage_weights_file(const fs::path& path, const ModelFile& model, LayerClasses classes) {
+  return located({path.string()}, [&] {
     const Config json =
         model.architecture.is_null() ? Config() : to_keras_config(model.architecture, model.compile, classes).json;
-    write_file(path, hdf5_image(model, json));
+    const FileImage image = hdf5_image(model, json);
+    const auto file = std::make_shared<AtomicFile>(path);
+    file->write(image);
+    return std::function<void()>([file] { file->commit(); });
   });
+}
+
+void write_weights_file(const fs::path& path, const ModelFile& model, LayerClasses classes) {
+  stage_weights_file(path, model, classes)();
 }
 
 }  // namespace lamina::io

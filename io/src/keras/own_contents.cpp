@@ -42,18 +42,6 @@ Tensor checked_array(const VariableReader& file, const std::string& dataset, boo
   return array;
 }
 
-/// Generous, since memory that is never touched costs nothing.
-size_t expected_bytes(const ModelFile& model) {
-  constexpr size_t for_each_object = 2048;
-  size_t bytes = 16 * for_each_object;
-  for (const auto& entry : model.weights) {
-    bytes += for_each_object;
-    for (const Tensor& array : entry.second.values) bytes += array.spec().bytes() + for_each_object;
-  }
-  for (const auto& entry : model.extra_arrays) bytes += entry.second.spec().bytes() + for_each_object;
-  return bytes;
-}
-
 /// A string of bytes, such as a tokenizer's file, is not widened until it is read.
 void add_extra_array(Hdf5Writer& file, const std::string& path, const Tensor& array) {
   if (array.dtype() != DType::uint8 || array.rank() != 1) return file.add_array(path, array);
@@ -103,9 +91,9 @@ Config read_own_contents(const VariableReader& file, const std::string& origin, 
   return contents.take("model");
 }
 
-std::string hdf5_image(const ModelFile& model, const Config& keras_json) {
+FileImage hdf5_image(const ModelFile& model, const Config& keras_json) {
   if (keras_json.is_null() && !has_additions(model)) {
-    Hdf5Writer file(expected_bytes(model));
+    Hdf5Writer file;
     add_weights(file, model.weights);
     return sealed(file.finish());
   }
@@ -124,7 +112,7 @@ std::string hdf5_image(const ModelFile& model, const Config& keras_json) {
   contents.set("model", lists.shortened(keras_json));
   const std::string text = to_json(contents);
 
-  Hdf5Writer file(expected_bytes(model) + lists.bytes() + text.size());
+  Hdf5Writer file;
   add_weights(file, model.weights);
   file.add_array("lamina/format_version", tensor(format_version, DType::int64));
   // Arrays are numbered, since not every name is a valid path in HDF5.

@@ -11,7 +11,7 @@ namespace lamina::io {
 inline constexpr const char* copied_config_mark = "lamina_copied_config";
 
 /// The content of a weights file. `keras_json` is null unless that file has to hold the architecture itself.
-std::string hdf5_image(const ModelFile& model, const Config& keras_json);
+FileImage hdf5_image(const ModelFile& model, const Config& keras_json);
 
 bool has_own_contents(const VariableReader& file);
 /// Fills all of `model` but its architecture and compile settings, and returns Keras's JSON of those, or null. The file

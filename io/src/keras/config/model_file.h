@@ -84,5 +84,8 @@ void refuse_foreign_model(const std::filesystem::path& path);
 void write_keras_file(const std::filesystem::path& path, const ModelFile& model, LayerClasses classes);
 /// Keras 3's `.weights.h5` layout. With an architecture, this is a lamina checkpoint.
 void write_weights_file(const std::filesystem::path& path, const ModelFile& model, LayerClasses classes);
+/// Writes that file beside `path`. The result syncs it and puts it in its place, and needs nothing of `model`.
+std::function<void()> stage_weights_file(const std::filesystem::path& path, const ModelFile& model,
+                                         LayerClasses classes);
 
 }  // namespace lamina::io

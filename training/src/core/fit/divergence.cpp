@@ -11,7 +11,11 @@ namespace lamina::detail {
 
 std::optional<std::string> diverged_weight(const Trainee& trainee) {
   for (const Variable& weight : trainee.weights()) {
-    if (weight.trainable() && ops::sum(to_host(weight) * 0).item<double>() != 0) return weight.name();
+    if (!weight.trainable()) continue;
+    // The sum alone takes no memory, but may also have overflowed.
+    const Tensor values = to_host(weight);
+    if (!std::isfinite(ops::sum(values).item<double>()) && ops::sum(values * 0).item<double>() != 0)
+      return weight.name();
   }
   return {};
 }

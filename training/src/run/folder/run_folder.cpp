@@ -1,5 +1,6 @@
 #include "run/folder/run_folder.h"
 
+#include <lamina/graph/device.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
 #include <lamina/io/internal/containers.h>
@@ -27,6 +28,18 @@ constexpr auto checkpoint_name = "checkpoint.weights.h5", model_name = "model.ke
 /// The writer takes the checkpoint first, so an epoch that history.csv shows is saved.
 constexpr int checkpoint_order = 0, history_order = 1;
 
+/// While a checkpoint's snapshots live, a step has to copy each variable that it writes. Up to this size, which is half
+/// the program's own memory, that is better than waiting until the system has taken the bytes.
+constexpr size_t most_copied_bytes = 16 << 20;
+
+size_t weight_bytes_of(const io::ModelFile& file) {
+  size_t bytes = 0;
+  for (const auto& entry : file.weights) {
+    for (const Tensor& array : entry.second.values) bytes += array.spec().bytes();
+  }
+  return bytes;
+}
+
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
@@ -35,14 +48,14 @@ bool is_there(const fs::path& path) {
 /// Only the first rank needs to see the folder. All ranks must call it.
 bool first_rank_sees(const fs::path& path) { return on_any_replica(!is_follower() && is_there(path) ? 1 : 0) != 0; }
 
-/// The checkpoint in the folder, if it has one. All ranks must call it.
-std::optional<io::ModelFile> checkpoint_in(const fs::path& folder) {
+/// The checkpoint in the folder, if it has one. All ranks must call it, and several ranks defer nothing.
+std::optional<io::ModelFile> checkpoint_in(const fs::path& folder, const io::ModelReading& reading = {}) {
   const fs::path path = folder / checkpoint_name;
   std::optional<io::ModelFile> file;
   in_parallel([&] {
     if (!first_rank_sees(path)) return;
     if (!is_data_parallel()) {
-      file = io::read_model_file(path, registered_layer_class);
+      file = io::read_model_file(path, registered_layer_class, reading);
       return;
     }
     // The other ranks need not see the folder.
@@ -93,6 +106,32 @@ void add_final_weights(const RunState& saved, const Variables& weights, Restorat
     require(place < weights.size(), "it has a final value for weight {}, of only {}.", place, weights.size());
     restoration.add({weights[place]}, {value}, "the final weights");
   }
+}
+
+/// Leaves only the optimizer's slots in the file.
+void read_extra_arrays(io::ModelFile& file) {
+  Tensors arrays;
+  for (const auto& entry : file.extra_arrays) arrays.push_back(entry.second);
+  if (!file.read_deferred || std::ranges::none_of(arrays, is_placeholder)) return;
+  arrays = file.read_deferred(std::move(arrays));
+  auto next = arrays.begin();
+  for (auto& entry : file.extra_arrays) entry.second = *next++;
+}
+
+/// The slots' old values are freed before their new ones are read.
+void commit_with_slots(Restoration& restoration, const io::ModelFile& file) {
+  restoration.commit();
+  if (!file.read_deferred) return;
+  Variables slots;
+  Tensors values;
+  for (const auto& [variable, value] : restoration.assignments()) {
+    if (!is_placeholder(value)) continue;
+    slots.push_back(variable);
+    values.push_back(value);
+  }
+  values = file.read_deferred(std::move(values));
+  for (size_t i = 0; i < slots.size(); ++i) restoration.change(slots[i], [&](const Tensor&) { return values[i]; });
+  restoration.commit();
 }
 
 /// Removes what a killed run may have left of `files` half written in its own folder.
@@ -201,10 +240,11 @@ bool RunFolder::resumes_from_checkpoint(const fs::path& folder, bool resumes) {
 
 std::optional<RunRecorder::Resumed> RunFolder::resume(const std::vector<std::string>& sources) {
   const fs::path path = folder_ / checkpoint_name;
-  const std::optional<io::ModelFile> checkpoint = checkpoint_in(folder_);
+  std::optional<io::ModelFile> checkpoint = checkpoint_in(folder_, {.defers_training_state = true});
   if (!checkpoint) return {};
-  const io::ModelFile& file = *checkpoint;
+  io::ModelFile& file = *checkpoint;
   return located({path}, [&] {
+    read_extra_arrays(file);
     RunState saved = run_state_of(file);
     if (writes_) require_same_settings(saved, sources);
     Position& position = saved.position;
@@ -222,7 +262,7 @@ std::optional<RunRecorder::Resumed> RunFolder::resume(const std::vector<std::str
     } else {
       restore_callbacks(saved.callbacks);
     }
-    restoration.commit();
+    commit_with_slots(restoration, file);
     restoration_ = std::move(restoration);
     settings_ = saved.settings;
     defaults_ = saved.defaults;
@@ -305,11 +345,23 @@ void RunFolder::end_epoch(const EpochRecord& epoch, const Position& position, bo
 
 void RunFolder::submit(Checkpoint checkpoint) {
   if (!writes_) return;
-  writer_.submit(checkpoint_order, [this, checkpoint = std::move(checkpoint)]() mutable {
+  // On a GPU the snapshots are copies already, so waiting would save nothing.
+  const bool waits = current_device() != "cuda" && weight_bytes_of(checkpoint.file) > most_copied_bytes;
+  auto stage = [this, checkpoint = std::move(checkpoint)]() mutable {
     checkpoint.state.history = history(checkpoint.recorded_epochs);
     add_run_state(checkpoint.state, checkpoint.file);
-    writing([&] { io::write_weights_file(folder_ / checkpoint_name, checkpoint.file, registered_layer_class); });
-  });
+    return io::stage_weights_file(folder_ / checkpoint_name, checkpoint.file, registered_layer_class);
+  };
+  if (!waits) {
+    return writer_.submit(checkpoint_order,
+                          [this, stage = std::move(stage)]() mutable { writing([&] { stage()(); }); });
+  }
+  // This has a writer of its own, so that it need not wait while the last checkpoint is synced.
+  std::function<void()> commit;
+  BackgroundWriter stager;
+  stager.submit(checkpoint_order, [&] { writing([&] { commit = stage(); }); });
+  stager.flush();
+  writer_.submit(checkpoint_order, [this, commit = std::move(commit)] { writing(commit); });
 }
 
 void RunFolder::submit_history() {

@@ -55,7 +55,7 @@ class RunFolder final : public RunRecorder {
   Checkpoint capture(const Position& position) const;
   /// The records of the first so many epochs, resumed ones included.
   EpochRecords history(size_t epochs) const;
-  /// These two hand a file to the writer, and return at once.
+  /// These two hand a file to the writer, and do not wait for it to reach the disk.
   void submit(Checkpoint checkpoint);
   void submit_history();
   [[noreturn]] void stop_with(Checkpoint checkpoint);
