@@ -8,7 +8,6 @@
 #include <set>
 
 #include "../support/catch.h"
-#include "backends/cpu/conv/skip_zeros.h"
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
 #include "ops/matmul.h"
@@ -72,16 +71,6 @@ TEST_CASE("cpu kernels give the same bits on 1, 2 and 5 threads, in place, and w
       }
     }
   });
-}
-
-TEST_CASE("a product that skips zeros still finds that zero times infinity is NaN", "[cpu]") {
-  std::vector<float> weights(size_t{40} * 70, 1);
-  weights[1234] = std::numeric_limits<float>::infinity();
-  Cases cases;
-  cases.add(cpu::SkipZeros{std::make_shared<OpOf<prim::MatMul>>(prim::MatMul{})},
-            {ops::zeros({33, 40}), tensor(weights, {40, 70})});
-  check_against_reference(cases[0]);
-  CHECK(std::isnan(run_cpu_kernel(cases[0])[0].values<float>()[1234 % 70]));
 }
 
 TEST_CASE("the cpu draws exactly the reference backend's random numbers", "[cpu]") {

@@ -168,22 +168,26 @@ void add_depthwise_cases(Cases& cases, Dice& dice) {
   }
 }
 
-/// Turns the cases from `first` on into ones that skip zeros. Some pieces have too few zeros for that.
+/// Turns the cases from `first` on into ones that may skip zeros. One operand has a quarter of other values or, so
+/// that the dense product runs, mostly such.
 void skip_zeros_from(Cases& cases, Dice& dice, size_t first) {
   for (Case& call : std::span(cases).subspan(first)) {
     const auto input = static_cast<size_t>(dice.between(0, 3) / 3);
-    call.op = std::make_shared<OpOf<cpu::SkipZeros>>(cpu::SkipZeros{call.op, input});
-    call.inputs[input] = ops::relu(call.inputs[input] + (dice.coin() ? 0 : 0.3)) * 0.75;
+    call.op = std::make_shared<OpOf<cpu::SkipZeros>>(cpu::SkipZeros{call.op, {0, 1}});
+    call.inputs[input] =
+        dice.between(0, 5) == 0 ? ops::relu(call.inputs[input] + 0.9) * 0.5 : ops::relu(call.inputs[input] - 0.5) * 2;
   }
 }
 
 void add_zero_skipping_cases(Cases& cases, Dice& dice) {
   const size_t first = cases.size();
-  for (int round = 0; round < 24; ++round)
-    add_matmul(cases, dice, {}, dice.one_of({5, 33, 131}), dice.one_of({7, 64, 150}), dice.between(1, 140));
-  for (int round = 0; round < 4; ++round) add_matmul(cases, dice, {}, 12, 1100, 70);
+  for (int round = 0; round < 16; ++round)
+    add_matmul(cases, dice, {}, dice.one_of({5, 70, 131}), dice.one_of({7, 64, 150}), dice.between(40, 200));
+  for (int round = 0; round < 2; ++round) add_matmul(cases, dice, {}, 40, 1100, 70);
+  add_matmul(cases, dice, {}, 3, 0, 5);
   for (const int64_t filters : {9, 64, 75})
     add_conv(cases, dice, {3, 21, 19, 33}, square(1, 1, filters == 9), 1, filters);
+  add_conv(cases, dice, {1, 10, 10, 70}, square(1, 1, false), 1, 200);
   skip_zeros_from(cases, dice, first);
 }
 

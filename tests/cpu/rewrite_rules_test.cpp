@@ -8,7 +8,9 @@
 
 #include "../support/catch.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/simd/sparse_gemm.h"
 #include "compiler/lower.h"
+#include "ops/random.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {
@@ -67,13 +69,21 @@ const Program dense = {{{3, 5, 7}, {7, 20}, {20}},
                        [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1]) + in[2])}; },
                        8};
 
-const Program two_dense = {{{66, 70}, {70, 65}, {65, 67}, {66, 67}},
+const Program two_dense = {{{96, 70}, {70, 96}, {96, 88}, {96, 88}},
                            [](const Tensors& in) {
                              return with_gradients(in, [&] {
                                return ops::matmul(ops::relu(ops::matmul(in[0], in[1] * 0.125)), in[2] * 0.125);
                              });
                            },
-                           70};
+                           96};
+
+const Program dropped = {{{40, 33}, {40, 33}},
+                         [](const Tensors& in) {
+                           return with_gradients(in, [&] {
+                             return Tensor(record(prim::Dropout{0.25}, {ops::relu(in[0]), tensor(Ints{7, 9}, {2})}));
+                           });
+                         },
+                         2};
 
 Tensor tokens() { return Dice(6).integers({4, 70}, 0, 89); }
 
@@ -170,6 +180,7 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_ceiling", &padded_block},
       {"fuse_elementwise", &own_activation},
       {"fuse_relu", &dense},
+      {"gate_by_dropped", &dropped},
       {"skip_zeros", &two_dense},
       {"fuse_gather", &embedded},
       {"fuse_gather_grad", &embedded},
@@ -178,6 +189,7 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
   };
   for (const detail::RewriteRule& rule : cpu::backend().rules) {
     INFO(rule.name);
+    if (rule.name == std::string_view("skip_zeros") && cpu::best_sparse_gemm() == nullptr) continue;
     const Program& program = *programs.at(rule.name);
     const Names with_rule = lower_and_check(program), without = lower_and_check(program, rule.name);
     CHECK(with_rule != without);
@@ -211,8 +223,11 @@ TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
   };
   CHECK(lower_and_check({{{5, 4}, {4, 6}, {2, 3}}, heads, 5}) == Names{"fused_matmul"});
   CHECK(lower_and_check({{{5, 4}, {4, 6}, {3}}, heads, 5}) == Names{"matmul", "add"});
-  const Names products = lower_and_check(two_dense);
-  CHECK(std::count(products.begin(), products.end(), "product_skipping_zeros") == 4);
+  for_each_instruction_set([](const std::string& /*name*/) {
+    CHECK(std::ranges::count(lower_and_check(two_dense), "product_skipping_zeros") ==
+          (cpu::best_sparse_gemm() != nullptr ? 6 : 0));
+  });
+  CHECK(lower_and_check(dropped) == Names{"relu", "dropout", "elementwise_chain"});
   CHECK(lower_and_check(inference) == Names{"normalize"});
   CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});
   Names block = lower_and_check(conv_block);

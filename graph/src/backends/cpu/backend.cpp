@@ -31,6 +31,7 @@ constexpr std::array rules = {
     RewriteRule{"fuse_conv_statistics", fuse_conv_statistics},
     RewriteRule{"fuse_gather", fuse_gather},
     RewriteRule{"fuse_gather_grad", fuse_gather_grad},
+    RewriteRule{"gate_by_dropped", gate_by_dropped},
     RewriteRule{"skip_zeros", skip_zeros},
     RewriteRule{"fuse_elementwise", fuse_elementwise},
 };

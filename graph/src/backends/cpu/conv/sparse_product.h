@@ -7,49 +7,66 @@
 
 namespace lamina::cpu {
 
-/// source × kernel, for a source that is expected to hold many zeros. A task takes a band of rows and a slice of the
-/// depth, which follow from the shapes alone, and some panels. Each piece that turns out dense is multiplied as such.
+/// source × kernel, for a source with many zeros. A task takes a band of rows, some panels and a slice of the depth. It
+/// compresses the band chunk by chunk, and multiplies each chunk with all its panels. Only the slices change the bits.
 class SparseProduct final : public Convolver {
  public:
   struct Form {
     int64_t rows, depth, columns;
-    /// Which matrices lie in memory as their transposes.
+    /// Which matrices lie in memory as their transposes. A transposed result can have no epilogue.
     bool transposes_source = false, transposes_kernel = false, transposes_result = false;
-    bool has_epilogue = false;
-
-    /// Whether there is enough work for each value that has to be tested or packed.
-    bool is_large_enough() const;
+    bool has_epilogue = false, has_moments = false;
   };
 
-  /// A transposed result can have no epilogue.
-  SparseProduct(const Form& form, ScratchLayout& layout);
+  /// The time as a share of the dense product's, estimated from the shapes alone.
+  struct Cost {
+    double fixed, per_density;
+    /// `density` is the share of the source's values that are not 0.
+    double at(double density) const { return fixed + per_density * density; }
+  };
+  static Cost cost_of(const Form& form);
 
-  std::vector<int64_t> band_starts() const override { return multiples(bands_, band_rows_); }
+  SparseProduct(const Form& form, const SparseGemm& gemm, ScratchLayout& layout);
+
+  std::vector<int64_t> band_starts() const override { return multiples(split_.bands, split_.band_rows); }
   void run(const Arrays& arrays) const override;
 
- private:
-  /// Some rows over some of the depth, with their masks.
-  struct Chunk {
-    int64_t row, rows, step, depth;
-    const float* source;
-    uint64_t* masks;
-    int64_t* nonzeros;
+  /// How the result is cut into tasks.
+  struct Split {
+    int64_t band_rows, bands;
+    Panels panels;
+    int64_t task_panels, tasks_per_band;
   };
 
-  void run_task(const Arrays& arrays, int64_t task, int worker) const;
-  Chunk read_chunk(const Arrays& arrays, int64_t row, int64_t step, int64_t depth, int worker) const;
-  void sum_panel(const Arrays& arrays, const Chunk& chunk, int64_t panel, int worker) const;
-  void multiply_densely(const SparseBlock& sparse, int64_t depth) const;
+ private:
+  /// A task, from one chunk of its depth on.
+  struct Part {
+    int64_t band, row, rows, first_panel, end_panel, slice, step, depth;
+    bool is_first, is_last;
+  };
+  /// A worker's scratch memory.
+  struct Buffers;
+
+  Part part_of(int64_t task, int64_t chunk) const;
+  void run_task(const Arrays& arrays, int64_t task, const Buffers& buffers) const;
+  /// The place of a row and step in the source, and of a step and column in the kernel.
+  int64_t source_at(int64_t row, int64_t step) const;
+  int64_t kernel_at(int64_t step, int64_t column) const;
+  CompressedRows piece_of(const Buffers& buffers, int64_t piece) const;
+  void compress(const float* source, const Part& part, const Buffers& buffers) const;
+  void restore_zeros(const float* source, const Part& part, int64_t piece, const Buffers& buffers) const;
+  void multiply_panel(const Arrays& arrays, const Part& part, const Part& next, int64_t panel,
+                      const Buffers& buffers) const;
+  std::array<UpcomingRuns, 3> upcoming(const Arrays& arrays, const Part& part, const Part& next, int64_t panel,
+                                       int64_t piece) const;
 
   Form form_;
-  Gemm gemm_;
-  SparseGemm sparse_gemm_;
-  Panels panels_;
-  int64_t band_rows_, bands_, slice_depth_, chunk_depth_, source_stride_, panels_per_task_, tasks_per_band_;
-  std::vector<int64_t> source_rows_, sum_rows_;
-  ScratchArray<float> transposed_, packed_, sums_;
+  SparseGemm gemm_;
+  int64_t slice_depth_, slices_, chunk_depth_;
+  Split split_;
+  int64_t tasks_, piece_stride_;
+  ScratchArray<float> values_, packed_, sums_;
   ScratchArray<uint64_t> masks_;
-  ScratchArray<int64_t> nonzeros_;
   PartialSums partial_sums_;
   Schedule schedule_;
 };
