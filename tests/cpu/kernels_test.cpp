@@ -8,6 +8,8 @@
 #include <set>
 
 #include "../support/catch.h"
+#include "backends/cpu/elementwise/random.h"
+#include "backends/cpu/rules/packed_attention.h"
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
 #include "ops/matmul.h"
@@ -44,11 +46,19 @@ TEST_CASE("cpu kernels agree with the reference backend on each instruction set"
   for (const Case& call : all_cases()) check_against_reference(call);
 }
 
+/// Attention's gradient skips the keys that a query does not see, where the reference multiplies the query by 0.
+bool skips_terms_of_first_input(const Case& call) {
+  if (const auto* grad = call.op->as<prim::DotProductAttentionGrad>())
+    return grad->attention.is_causal || grad->attention.window > 0 || call.inputs[3].dtype() == DType::boolean;
+  return call.op->as<cpu::PackedAttentionGrad>() != nullptr;
+}
+
 TEST_CASE("a NaN reaches the same results on the cpu as on the reference backend", "[cpu]") {
   Dice dice(2);
   for (Case call : all_cases()) {
     Tensor& first = call.inputs[0];
     if (first.dtype() != DType::float32 || first.shape().elements() == 0 || input_elements(call) > 4000) continue;
+    if (skips_terms_of_first_input(call)) continue;
     std::vector<float> values = first.to_vector<float>();
     values[dice.between(0, std::ssize(values) - 1)] = std::numeric_limits<float>::quiet_NaN();
     first = tensor(values, first.shape());
@@ -78,6 +88,36 @@ TEST_CASE("the cpu draws exactly the reference backend's random numbers", "[cpu]
   cases.add(prim::RandomUniform{{1000}}, {tensor(Ints{-5, int64_t{3} << 35}, {2})});
   const Tensors expected = run_reference(cases[0]);
   for_each_instruction_set([&](const std::string&) { CHECK(same_bits(run_cpu_kernel(cases[0]), expected)); });
+}
+
+TEST_CASE("dropout of a run of elements draws their bits of the whole array", "[cpu]") {
+  const Tensor key = tensor(Ints{11, 4}, {2}), x = Dice(5).floats({300});
+  Cases cases;
+  cases.add(prim::Dropout{0.5}, {x, key});
+  const std::vector<float> whole = run_reference(cases[0])[0].to_vector<float>();
+  for_each_instruction_set([&](const std::string&) {
+    for (const int64_t first : {0, 5, 63, 64, 130}) {
+      std::vector<float> run(157);
+      cpu::drop_out(key.values<int64_t>().data(), first, std::ssize(run), 0.5, x.values<float>().data() + first,
+                    run.data());
+      CHECK(std::equal(run.begin(), run.end(), whole.begin() + first));
+    }
+  });
+}
+
+TEST_CASE("a query's NaN reaches the gradients of the keys that it sees, and padded keys are never read", "[cpu]") {
+  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+  const auto column = [](const Tensor& values) { return ops::reshape(values, {1, 3, 1, 1}); };
+  const Tensor mask = ops::reshape(tensor({1, 1, 0}, DType::boolean), {1, 1, 1, 3});
+  const Tensor padded = column(tensor({2, 2, nan})), ones = ops::ones({1, 3, 1, 1});
+  Cases cases;
+  cases.add(prim::DotProductAttention{}, {ones, padded, padded, mask});
+  cases.add(prim::DotProductAttentionGrad{}, {column(tensor({1, nan, 1})), padded, padded, mask, ones});
+  const Tensor of_keys = column(tensor({nan, nan, 0}));
+  for_each_instruction_set([&](const std::string&) {
+    CHECK(difference(run_cpu_kernel(cases[0]), {ones * 2}, 0) == "");
+    CHECK(difference(run_cpu_kernel(cases[1]), {column(tensor({0, nan, 0})), of_keys, of_keys}, 0) == "");
+  });
 }
 
 TEST_CASE("batch norm on the cpu keeps its variance when the mean dwarfs the deviation", "[cpu]") {

@@ -9,6 +9,7 @@
 #include <lamina/layers/merging.h>
 #include <lamina/training/model.h>
 
+#include "../cpu/oracle.h"
 #include "../support/catch.h"
 #include "../support/scratch.h"
 #include "../support/tensors.h"
@@ -51,7 +52,9 @@ TEST_CASE("attention averages the values that a query sees", "[attention]") {
 
 TEST_CASE("a training step of attention on the cpu never holds all scores", "[attention]") {
   const DeviceScope device("cpu");
-  const MultiHeadAttention layer({.num_heads = 2, .key_dim = 4});
+  // Each thread holds a tile of scores.
+  const cpu_test::ThreadCountScope threads(2);
+  const MultiHeadAttention layer({.num_heads = 2, .key_dim = 4, .dropout = GENERATE(0.0, 0.1)});
   const auto step = function([&](T x) {
     const GradientTape tape;
     const Tensor y = layer({x, x}, {.training = true, .use_causal_mask = true});

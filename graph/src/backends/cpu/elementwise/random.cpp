@@ -1,5 +1,8 @@
 #include "ops/random.h"
 
+#include <cmath>
+
+#include "backends/cpu/elementwise/random.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/threads.h"
 #include "ops/philox.h"
@@ -16,12 +19,25 @@ namespace {
 
 constexpr int64_t group_blocks = philox::group_blocks, group_elements = philox::group_elements;
 
+constexpr hn::RebindToSigned<FloatTag> draw_tag;
+/// Uniform numbers times 2^24.
+using Draws = hn::Vec<decltype(draw_tag)>;
+
 #if HWY_TARGET == HWY_SCALAR
 
-void draw_blocks(uint64_t seed, uint64_t counter, uint64_t number, float* uniform) {
-  const philox::Words words = philox::block(seed, counter, number);
-  for (int word = 0; word < 4; ++word) uniform[word * group_blocks] = philox::to_uniform(words[word]);
-}
+struct Generator {
+  explicit Generator(const int64_t* key) : seed(key[0]), counter(key[1]) {}
+
+  template <class Body>
+  void draw_group(uint64_t group, const Body& body) const {
+    for (int64_t block = 0; block < group_blocks; ++block) {
+      const philox::Words words = philox::block(seed, counter, group * group_blocks + block);
+      for (int word = 0; word < 4; ++word) body(word * group_blocks + block, hn::Set(draw_tag, words[word] >> 8));
+    }
+  }
+
+  uint64_t seed, counter;
+};
 
 #else
 
@@ -50,55 +66,91 @@ HWY_INLINE void mix(Words (&words)[4], Words key0, Words key1) {
   words[3] = product0;
 }
 
-/// philox::block in each lane, from `number` on, which is a multiple of the lanes.
-HWY_INLINE void draw_blocks(uint64_t seed, uint64_t counter, uint64_t number, float* uniform) {
-  Words even[] = {hn::Add(splat_word(number), hn::Iota(word_tag, 0)), splat_word(number >> 32), splat_word(counter),
-                  splat_word(counter >> 32)};
-  Words odd[] = {odd_to_even(even[0]), even[1], even[2], even[3]};
-  LAMINA_UNROLL
-  for (uint64_t round = 0; round < philox::rounds; ++round) {
-    const Words key0 = splat_word(seed + round * philox::key_step0);
-    const Words key1 = splat_word((seed >> 32) + round * philox::key_step1);
-    mix(even, key0, key1);
-    mix(odd, key0, key1);
+struct Generator {
+  HWY_INLINE explicit Generator(const int64_t* key) : counter(key[1]) {
+    const uint64_t seed = key[0];
+    for (uint64_t round = 0; round < philox::rounds; ++round) {
+      keys[round][0] = splat_word(seed + round * philox::key_step0);
+      keys[round][1] = splat_word((seed >> 32) + round * philox::key_step1);
+    }
   }
-  LAMINA_UNROLL
-  for (int word = 0; word < 4; ++word) {
-    const Words bits = hn::OddEven(even_to_odd(odd[word]), even[word]);
-    const auto top_bits = hn::BitCast(hn::RebindToSigned<FloatTag>(), hn::ShiftRight<8>(bits));
-    Whole::store(hn::Mul(hn::ConvertTo(float_tag, top_bits), splat(0x1p-24F)), uniform + word * group_blocks);
+
+  /// Calls `body(index, draws)` for the vectors of a group. Each lane works out one philox::block.
+  template <class Body>
+  HWY_INLINE void draw_group(uint64_t group, const Body& body) const {
+    for (int64_t block = 0; block < group_blocks; block += lanes) {
+      const uint64_t number = group * group_blocks + block;
+      Words even[] = {hn::Add(splat_word(number), hn::Iota(word_tag, 0)), splat_word(number >> 32), splat_word(counter),
+                      splat_word(counter >> 32)};
+      Words odd[] = {odd_to_even(even[0]), even[1], even[2], even[3]};
+      LAMINA_UNROLL
+      for (const auto& key : keys) {
+        mix(even, key[0], key[1]);
+        mix(odd, key[0], key[1]);
+      }
+      LAMINA_UNROLL
+      for (int word = 0; word < 4; ++word) {
+        const Words bits = hn::OddEven(even_to_odd(odd[word]), even[word]);
+        body(word * group_blocks + block, hn::BitCast(draw_tag, hn::ShiftRight<8>(bits)));
+      }
+    }
   }
-}
+
+  Words keys[philox::rounds][2];
+  uint64_t counter;
+};
 
 #endif
 
-/// Calls `body(index, uniform, access)` for the elements from `first` on, which starts a group.
+/// Calls `body(index, draws, access)` for `count` elements from `first` on. The index counts from there.
 template <class Body>
 HWY_INLINE void for_each_draw(const int64_t* key, int64_t first, int64_t count, const Body& body) {
-  const uint64_t seed = key[0];
-  const uint64_t counter = key[1];
-  for (int64_t start = first; start < first + count; start += group_elements) {
-    float uniform[group_elements];
-    for (int64_t block = 0; block < group_blocks; block += lanes) {
-      draw_blocks(seed, counter, start / group_elements * group_blocks + block, uniform + block);
-    }
-    for_each_vector(std::min(group_elements, first + count - start),
-                    [&](int64_t i, auto access) HWY_ATTR { body(start + i, Whole::load(uniform + i), access); });
+  const Generator generator(key);
+  for (int64_t done = 0; done < count;) {
+    const int64_t skipped = (first + done) % group_elements, length = std::min(group_elements - skipped, count - done);
+    int32_t draws[group_elements + lanes];
+    hn::StoreU(hn::Zero(draw_tag), draw_tag, draws + group_elements);
+    generator.draw_group((first + done) / group_elements,
+                         [&](int64_t i, Draws drawn) HWY_ATTR { hn::StoreU(drawn, draw_tag, draws + i); });
+    for_each_vector(length, [&](int64_t i, auto access)
+                                HWY_ATTR { body(done + i, hn::LoadU(draw_tag, draws + skipped + i), access); });
+    done += length;
   }
 }
 
-HWY_FLATTEN void draw_uniform(const int64_t* key, int64_t first, int64_t count, float* y) {
-  for_each_draw(key, first, count,
-                [&](int64_t i, Floats uniform, auto access) HWY_ATTR { access.store(uniform, y + i); });
+/// Dropout keeps the elements whose draws are above this.
+HWY_INLINE Draws last_dropped(double rate) {
+  return hn::Set(draw_tag, static_cast<int32_t>(std::ceil(static_cast<float>(rate) * 0x1p24F)) - 1);
 }
 
-HWY_FLATTEN void drop_out(const int64_t* key, int64_t first, int64_t count, double rate, const float* x, float* y) {
-  const auto threshold = static_cast<float>(rate);
-  const auto scale = static_cast<float>(1 / (1 - rate));
-  for_each_draw(key, first, count, [&](int64_t i, Floats uniform, auto access) HWY_ATTR {
-    const Floats factor = hn::IfThenElseZero(hn::Ge(uniform, splat(threshold)), splat(scale));
+HWY_FLATTEN void draw_uniform(const int64_t* key, int64_t first, int64_t count, float* y) {
+  for_each_draw(key, first, count, [&](int64_t i, Draws draws, auto access) HWY_ATTR {
+    access.store(hn::Mul(hn::ConvertTo(float_tag, draws), splat(0x1p-24F)), y + i);
+  });
+}
+
+HWY_FLATTEN void drop_elements(const int64_t* key, int64_t first, int64_t count, double rate, const float* x,
+                               float* y) {
+  const Draws bound = last_dropped(rate);
+  const Floats scale = splat(static_cast<float>(1 / (1 - rate)));
+  for_each_draw(key, first, count, [&](int64_t i, Draws draws, auto access) HWY_ATTR {
+    const Floats factor = hn::IfThenElseZero(hn::RebindMask(float_tag, hn::Gt(draws, bound)), scale);
     access.store(hn::Mul(access.load(x + i), factor), y + i);
   });
+}
+
+HWY_FLATTEN void draw_bits(const int64_t* key, double rate, int64_t first_group, std::span<uint64_t> bits) {
+  const Generator generator(key);
+  const Draws bound = last_dropped(rate);
+  for (uint64_t& word : bits) {
+    uint64_t kept = 0;
+    generator.draw_group(first_group++, [&](int64_t i, Draws draws) HWY_ATTR {
+      uint8_t bytes[8] = {};
+      hn::StoreMaskBits(draw_tag, hn::Gt(draws, bound), bytes);
+      kept |= (bytes[0] | uint64_t{bytes[1]} << 8) << i;
+    });
+    word = kept;
+  }
 }
 
 }  // namespace
@@ -110,14 +162,15 @@ namespace lamina::cpu {
 namespace {
 
 HWY_EXPORT(draw_uniform);
-HWY_EXPORT(drop_out);
+HWY_EXPORT(drop_elements);
+HWY_EXPORT(draw_bits);
 
 Chunks chunks_of(const KernelRequest& request) { return {elements(request.outputs[0]), 2, philox::group_elements}; }
 
 Kernel plan_uniform(const prim::RandomUniform& /*op*/, const KernelRequest& request) {
   return {.run = [chunks = chunks_of(request)](const KernelArgs& args) {
     chunks.run([&](int64_t first, int64_t count) {
-      HWY_DYNAMIC_DISPATCH(draw_uniform)(args.in<int64_t>(0), first, count, args.out<float>());
+      HWY_DYNAMIC_DISPATCH(draw_uniform)(args.in<int64_t>(0), first, count, args.out<float>() + first);
     });
   }};
 }
@@ -125,13 +178,21 @@ Kernel plan_uniform(const prim::RandomUniform& /*op*/, const KernelRequest& requ
 Kernel plan_dropout(const prim::Dropout& op, const KernelRequest& request) {
   auto run = [chunks = chunks_of(request), rate = op.rate](const KernelArgs& args) {
     chunks.run([&](int64_t first, int64_t count) {
-      HWY_DYNAMIC_DISPATCH(drop_out)(args.in<int64_t>(1), first, count, rate, args.in<float>(0), args.out<float>());
+      drop_out(args.in<int64_t>(1), first, count, rate, args.in<float>(0) + first, args.out<float>() + first);
     });
   };
   return {.run = run, .in_place = {{.output = 0, .input = 0}}};
 }
 
 }  // namespace
+
+void drop_out(const int64_t* key, int64_t first, int64_t count, double rate, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(drop_elements)(key, first, count, rate, x, y);
+}
+
+void draw_kept_bits(const int64_t* key, double rate, int64_t first_group, std::span<uint64_t> bits) {
+  HWY_DYNAMIC_DISPATCH(draw_bits)(key, rate, first_group, bits);
+}
 
 void add_random_kernels(KernelTable& table) {
   table.add<prim::RandomUniform>(plan_uniform);

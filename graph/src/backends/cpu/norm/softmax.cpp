@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "backends/cpu/norm/softmax.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/threads.h"
 
@@ -44,58 +43,6 @@ HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
     access.store(hn::Mul(std::same_as<decltype(access), Whole> ? access.load(y + i) : best, factor), y + i);
   });
   return {hn::GetLane(largest), sum};
-}
-
-/// Each pass covers all rows, so that none waits for the sum across the lanes of the pass before.
-HWY_FLATTEN void softmax_of_tile(const ScoreTile tile, float* scores) {
-  const Floats lowest = hn::Neg(hn::Inf(float_tag));
-  const int64_t padded = round_up(tile.columns, lanes);
-  float by_row[max_tile_rows];
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    float* x = scores + row * tile.stride;
-    Floats best = lowest;
-    for_each_vector(tile.columns, [&](int64_t i, auto access) HWY_ATTR {
-      const Floats score = access.pad(Whole::load(x + i), lowest);
-      if constexpr (std::same_as<decltype(access), Part>) Whole::store(score, x + i);
-      best = hn::Max(best, score);
-    });
-    by_row[row] = hn::GetLane(hn::MaxOfLanes(float_tag, best));
-  }
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    float* x = scores + row * tile.stride;
-    const Floats largest = splat(by_row[row]);
-    Floats sums = zeros();
-    for (int64_t i = 0; i < padded; i += lanes) {
-      const Floats power = Decay(hn::Sub(Whole::load(x + i), largest)).exp();
-      sums = hn::Add(sums, power);
-      Whole::store(power, x + i);
-    }
-    by_row[row] = 1 / sum_of_lanes(sums);
-  }
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    float* x = scores + row * tile.stride;
-    const Floats factor = splat(by_row[row]);
-    for (int64_t i = 0; i < padded; i += lanes) Whole::store(hn::Mul(Whole::load(x + i), factor), x + i);
-  }
-}
-
-HWY_FLATTEN void softmax_gradient_of_tile(const ScoreTile tile, const float* weights, float scale, float* gradients) {
-  float by_row[max_tile_rows];
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    const float *y = weights + row * tile.stride, *dy = gradients + row * tile.stride;
-    Floats sums = zeros();
-    for_each_vector(tile.columns, [&](int64_t i, auto access) HWY_ATTR {
-      sums = hn::Add(sums, hn::Mul(access.load(y + i), access.load(dy + i)));
-    });
-    by_row[row] = sum_of_lanes(sums);
-  }
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    const float* y = weights + row * tile.stride;
-    float* dy = gradients + row * tile.stride;
-    const Floats sum = splat(by_row[row]);
-    for (int64_t i = 0; i < tile.columns; i += lanes)
-      Whole::store(hn::Mul(hn::Mul(Whole::load(y + i), splat(scale)), hn::Sub(Whole::load(dy + i), sum)), dy + i);
-  }
 }
 
 void softmax_rows(const KernelArgs& args, int64_t classes, int64_t first, int64_t count) {
@@ -151,8 +98,6 @@ HWY_AFTER_NAMESPACE();
 namespace lamina::cpu {
 namespace {
 
-HWY_EXPORT(softmax_of_tile);
-HWY_EXPORT(softmax_gradient_of_tile);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(cross_entropy_rows);
 HWY_EXPORT(sparse_cross_entropy_rows);
@@ -169,12 +114,6 @@ Kernel plan_rows(const KernelRequest& request, RowsFunction function) {
 }
 
 }  // namespace
-
-void softmax_in_place(const ScoreTile& tile, float* scores) { HWY_DYNAMIC_DISPATCH(softmax_of_tile)(tile, scores); }
-
-void softmax_gradient_in_place(const ScoreTile& tile, const float* weights, float scale, float* gradients) {
-  HWY_DYNAMIC_DISPATCH(softmax_gradient_of_tile)(tile, weights, scale, gradients);
-}
 
 void add_softmax_kernels(KernelTable& table) {
   table.add<prim::Softmax>(DType::float32, [](const auto&, const KernelRequest& request) {

@@ -1,281 +1,306 @@
-// A worker holds the scores of one tile of one head's queries, and the gradient works them out again.
-
-#include "ops/attention.h"
+// A task of attention takes some tiles of the queries that share one head of the keys. It holds the scores of one tile,
+// and the gradient works them out again.
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numbers>
+#include <utility>
 
-#include "backends/cpu/norm/softmax.h"
+#include "backends/cpu/rules/packed_attention.h"
 #include "backends/cpu/runtime/kernels.h"
-#include "backends/cpu/runtime/panels.h"
-#include "backends/cpu/runtime/scratch.h"
-#include "backends/cpu/simd/pack.h"
+#include "backends/cpu/sequence/attention_plan.h"
 
 namespace lamina::cpu {
 namespace {
 
-/// Forward, this many tiles share one packed copy of a head's keys and values.
-constexpr int64_t tiles_per_task = 4;
-
-/// Where the matrices of the heads lie in (batch, positions, heads, depth).
-struct Heads {
-  explicit Heads(const Spec& spec)
-      : positions(spec.shape[1]),
-        heads(spec.shape[2]),
-        depth(spec.shape[3]),
-        stride(heads * depth),
-        rows(multiples(positions, stride)) {}
-  int64_t at(int64_t batch, int64_t head, int64_t position = 0) const {
-    return (batch * positions + position) * stride + head * depth;
-  }
-
-  void announce(const float* array, int64_t batch, int64_t head, Prefetcher& upcoming) const {
-    upcoming.add(array, at(batch, head), depth, positions, stride);
-  }
-
-  int64_t positions, heads, depth, stride;
-  std::vector<int64_t> rows;
-};
-
-/// A matrix whose element (r, c) is data[rows[r] + c * step].
-template <class Element>
-struct Strided {
-  Element* data;
-  const std::vector<int64_t>& rows;
-  int64_t step = 1;
-};
-
-/// The right side of a product: its rows are whole vectors.
-struct Packed {
-  const float* data;
-  int64_t rows, columns, stride;
-};
-
-struct Tile {
-  int64_t batch, head, first_query, queries;
-};
-
-class AttentionPlan {
+class AttentionTask {
  public:
-  AttentionPlan(const prim::DotProductAttention& op, const KernelRequest& request, bool is_gradient)
-      : op_(op),
-        gemm_(best_gemm()),
-        query_(request.inputs[0]),
-        key_(request.inputs[1]),
-        value_(request.inputs[2]),
-        output_(is_gradient ? request.inputs.back() : request.outputs[0]),
-        is_gradient_(is_gradient),
-        keys_(key_.positions),
-        group_(query_.heads / key_.heads),
-        tile_queries_(round_up(even_piece(query_.positions, max_tile_rows), 6)),
-        runs_(divide_up(query_.positions, tile_queries_ * tiles_per_task)),
-        score_stride_(odd_lines(keys_)),
-        score_rows_(multiples(tile_queries_, score_stride_)),
-        score_columns_(multiples(keys_, 1)) {
-    for (size_t input = 3; input < request.inputs.size() - (is_gradient ? 1 : 0); ++input) {
-      const Shape& shape = request.inputs[input].shape;
-      std::array<int64_t, 4>& strides = mask_strides_.emplace_back();
-      for (int axis = 0; axis < 4; ++axis) strides[axis] = shape[axis] == 1 ? 0 : elements_between(shape, axis + 1, 4);
-    }
-    const int64_t batch = request.inputs[0].shape[0], depth = std::max(key_.depth, value_.depth);
-    const int64_t cycles = batch * query_.heads *
-                           (2 * product_cycles(gemm_, query_.positions, keys_, depth) + 3 * query_.positions * keys_);
-    // One task sums all terms of a key's gradient, so their order is fixed.
-    schedule_ = is_gradient ? Schedule(batch * key_.heads, 3 * cycles) : Schedule(batch * query_.heads * runs_, cycles);
-
-    const auto for_each_worker = [&](int64_t floats) { return layout_.add(floats, schedule_.workers()); };
-    weights_ = for_each_worker(tile_queries_ * score_stride_);
-    transposed_keys_ = for_each_worker(key_.depth * score_stride_);
-    packed_values_ = for_each_worker(std::max(keys_ * padded(value_.depth), value_.depth * score_stride_));
-    if (!is_gradient) return;
-    dscores_ = for_each_worker(tile_queries_ * score_stride_);
-    packed_keys_ = for_each_worker(keys_ * padded(key_.depth));
-    packed_tile_ = for_each_worker(tile_queries_ * padded(depth));
+  AttentionTask(const AttentionPlan& plan, const KernelArgs& args, int64_t task, int worker)
+      : plan_(plan),
+        args_(args),
+        own_(plan.workers.in(args.scratch, worker)),
+        part_(task % plan.head_tasks),
+        key_head_(task / plan.head_tasks % plan.key.heads),
+        batch_(task / plan.head_tasks / plan.key.heads),
+        key_rows_(plan.key_rows(args, batch_)),
+        keys_(plan.key.dense(scratch(plan.keys))),
+        values_(plan.value.dense(scratch(plan.values))),
+        blind_(plan.value.dense(scratch(plan.blind))) {
+    std::fill_n(blind_.data, blind_.stride, 0.0F);
+    if (!plan.reads_in_place) return;
+    keys_ = plan.key.in_place(static_cast<float*>(args.inputs[1]), key_head_, *key_rows_);
+    values_ = plan.value.in_place(static_cast<float*>(args.inputs[2]), key_head_, *key_rows_);
+    end_key_ = plan.shape.keys;
   }
 
-  size_t scratch_bytes() const { return layout_.bytes(); }
+  void attend() { run_slice(part_); }
 
-  void operator()(const KernelArgs& args) const {
-    schedule_.run([&](int64_t task, int worker) {
-      is_gradient_ ? differentiate(args, task, worker) : attend(args, task, worker);
-    });
+  /// Works out all slices of a head, one after the other.
+  void differentiate_head() {
+    float *total = scratch(plan_.key_gradients), *terms = total + plan_.key_gradients.stride;
+    differentiate_slice(0, total);
+    for (int64_t slice = 1; slice < plan_.slices; ++slice) {
+      differentiate_slice(slice, terms);
+      aim_key_gradients(total);
+      add_key_gradients(0, plan_.shape.keys, plan_.key_gradients.stride);
+    }
+    write_key_gradients(0, plan_.shape.keys);
+  }
+
+  /// Works out this task's slice of the wave that starts at `first_slice`.
+  void differentiate_in_wave(int64_t first_slice) {
+    if (first_slice + part_ < plan_.slices)
+      differentiate_slice(first_slice + part_, shared_gradients(part_ + (first_slice > 0 ? 1 : 0)));
+  }
+
+  /// Adds a wave's terms to the total, for this task's share of the keys.
+  void sum_wave(int64_t first_slice) {
+    const int64_t keys = plan_.shape.keys, end_slice = std::min(first_slice + plan_.head_tasks, plan_.slices);
+    const int64_t first = keys * part_ / plan_.head_tasks, end = keys * (part_ + 1) / plan_.head_tasks;
+    aim_key_gradients(shared_gradients(0));
+    for (int64_t copy = 1; copy <= end_slice - std::max<int64_t>(first_slice, 1); ++copy)
+      add_key_gradients(first, end, copy * plan_.key_gradients.stride);
+    if (end_slice == plan_.slices) write_key_gradients(first, end);
   }
 
  private:
-  int64_t padded(int64_t columns) const { return round_up(columns, gemm_.lanes); }
+  float* scratch(const ScratchArray<float>& array) const { return array.in(own_); }
 
-  Packed pack(const float* from, const Heads& layout, int64_t positions, float* to) const {
-    pack_panel({from, layout.stride, to, padded(layout.depth), positions, layout.depth});
-    return {to, positions, layout.depth, padded(layout.depth)};
-  }
-  Packed pack_transposed(const float* from, const Heads& layout, float* to) const {
-    pack_panel({from, layout.stride, to, score_stride_, layout.depth, keys_, true});
-    return {to, layout.depth, keys_, score_stride_};
+  /// Copy 0 is the head's total, with which the first slice starts.
+  float* shared_gradients(int64_t copy) const {
+    return plan_.key_gradients.in(args_.scratch,
+                                  (batch_ * plan_.key.heads + key_head_) * plan_.gradient_copies() + copy);
   }
 
-  /// Packs the keys transposed, and multiplied by the scale of the scores.
-  Packed pack_scaled_keys(const float* from, float* to) const {
-    const Packed packed = pack_transposed(from, key_, to);
-    const auto scale = static_cast<float>(op_.scale);
-    for (int64_t row = 0, columns = keys_; row < packed.rows; ++row, to += score_stride_) {
-      for (int64_t key = 0; key < columns; ++key) to[key] *= scale;
-    }
-    return packed;
-  }
-
-  void multiply(int64_t rows, const Strided<const float>& a, const Packed& b, const Strided<float>& c,
-                Prefetcher& upcoming, bool accumulate = false) const {
-    GemmBlock block = GemmBlock::dense(a.rows, b.rows, a.step, b.stride, c.rows);
-    block.rows = rows;
-    block.a = a.data;
-    block.accumulate = accumulate;
-    block.upcoming = &upcoming;
-    // Scores have room for whole vectors.
-    const bool makes_scores = &c.rows == &score_rows_;
-    const int64_t columns = makes_scores ? padded(b.columns) : b.columns;
-    for (int64_t column = 0; column < columns; column += gemm_.panel_width) {
-      block.columns = std::min(gemm_.panel_width, columns - column);
-      block.b = b.data + column;
-      block.c = c.data + column;
-      (columns % gemm_.lanes == 0 ? gemm_.multiply_plain : gemm_.multiply)(block);
+  /// Slices take turns at the tiles, so that a causal mask leaves each the same work.
+  void run_slice(int64_t slice) {
+    const int64_t tiles = plan_.tiles();
+    for (int64_t tile = slice; tile < plan_.group * tiles;) {
+      const int64_t member = tile / tiles, head = key_head_ * plan_.group + member;
+      HeadMasks masks(plan_.masks, args_, own_, batch_, head, plan_.is_packed ? key_rows_ : nullptr);
+      for (; tile / tiles == member; tile += plan_.slices) run_tile(head, tile % tiles * plan_.tile_length, masks);
     }
   }
 
-  /// Puts `value` at the keys that one query of the tile does not see.
-  void hide_in_row(const KernelArgs& args, const Tile& tile, int64_t index, float* row, float value) const {
-    const int64_t query = tile.first_query + index;
-    const int64_t window = op_.window > 0 ? std::min(op_.window, query + keys_) : query + keys_;
-    std::fill(row, row + std::clamp<int64_t>(query - window + 1, 0, keys_), value);
-    std::fill(row + std::min(query + (op_.is_causal ? 1 : window), keys_), row + keys_, value);
-    for (size_t i = 0; i < mask_strides_.size(); ++i) {
-      const std::array<int64_t, 4>& strides = mask_strides_[i];
-      const uint8_t* seen =
-          args.in<uint8_t>(3 + i) + tile.batch * strides[0] + tile.head * strides[1] + query * strides[2];
-      if (strides[3] != 0) {
-        for (int64_t key = 0, keys = keys_; key < keys; ++key) row[key] = seen[key] != 0 ? row[key] : value;
-      } else if (*seen == 0) {
-        std::fill_n(row, keys_, value);
+  void differentiate_slice(int64_t slice, float* sums) {
+    aim_key_gradients(sums);
+    has_terms_ = has_blind_ = false;
+    run_slice(slice);
+    if (has_blind_) spread_blind_gradient(nullptr);
+    start_key_gradients(0, 0);
+  }
+
+  void run_tile(int64_t head, int64_t first, HeadMasks& masks) {
+    const int32_t* query_rows = plan_.query_rows(args_, batch_);
+    std::array<int32_t, tile_queries> rows;
+    int64_t count = 0;
+    for (int64_t query = first; query < std::min(first + plan_.tile_length, plan_.shape.queries); ++query) {
+      if (query_rows[query] < 0) continue;
+      if (masks.add(query)) {
+        rows[count++] = query_rows[query];
+      } else {
+        run_blind_query(head, query_rows + query, plan_.op.zeroes_blind_queries ? nullptr : masks.kept_by(query));
       }
     }
-  }
+    if (count == 0) return;
 
-  void hide(const KernelArgs& args, const Tile& tile, float* scores, float value) const {
-    if (!op_.is_causal && op_.window == 0 && mask_strides_.empty()) return;
-    for (int64_t index = 0; index < tile.queries; ++index)
-      hide_in_row(args, tile, index, scores + score_rows_[index], value);
-  }
-
-  void weigh(const KernelArgs& args, const Tile& tile, const Packed& transposed_keys, float* weights,
-             Prefetcher& upcoming) const {
-    const float* queries = args.in<float>(0) + query_.at(tile.batch, tile.head, tile.first_query);
-    multiply(tile.queries, {queries, query_.rows}, transposed_keys, {weights, score_rows_}, upcoming);
-    hide(args, tile, weights, static_cast<float>(prim::hidden_score));
-    softmax_in_place({tile.queries, keys_, score_stride_}, weights);
-    if (op_.zeroes_blind_queries) hide(args, tile, weights, 0);
-  }
-
-  void announce_next_head(const KernelArgs& args, int64_t batch, int64_t shared_head, Prefetcher& upcoming) const {
-    const int64_t next = batch * key_.heads + shared_head + 1;
-    key_.announce(args.in<float>(1), next / key_.heads, next % key_.heads, upcoming);
-    value_.announce(args.in<float>(2), next / key_.heads, next % key_.heads, upcoming);
-    query_.announce(args.in<float>(0), next / key_.heads, next % key_.heads * group_, upcoming);
-    if (is_gradient_)
-      output_.announce(args.in<float>(3 + mask_strides_.size()), next / key_.heads, next % key_.heads * group_,
-                       upcoming);
-  }
-
-  void attend(const KernelArgs& args, int64_t task, int worker) const {
-    const int64_t run = task % runs_, head = task / runs_ % query_.heads, batch = task / runs_ / query_.heads;
-    const Packed transposed_keys =
-        pack_scaled_keys(args.in<float>(1) + key_.at(batch, head / group_), transposed_keys_.in(args.scratch, worker));
-    const Packed values = pack(args.in<float>(2) + value_.at(batch, head / group_), value_, keys_,
-                               packed_values_.in(args.scratch, worker));
-    float* weights = weights_.in(args.scratch, worker);
-    Prefetcher upcoming;
-    if (runs_ == 1) {
-      output_.announce(args.out<float>(), batch, head, upcoming);
-      announce_next_head(args, batch, head / group_, upcoming);
+    const AttentionKernels& kernels = plan_.kernels;
+    const AttentionPlan::TileArrays &forward = plan_.forward, &backward = plan_.backward;
+    const TileKeys visible = masks.finish_tile();
+    if (!std::exchange(has_announced_, true)) announce();
+    gather_keys(visible.first, visible.end);
+    const AttentionTile tile{count,
+                             visible,
+                             plan_.query.dense(scratch(forward.queries)),
+                             keys_,
+                             values_,
+                             scratch(forward.transposed),
+                             scratch(forward.scores),
+                             &upcoming_};
+    kernels.gather(plan_.query.of(args_.in<float>(0), head, rows.data(), count),
+                   static_cast<float>(plan_.op.scale * std::numbers::log2e), tile.queries);
+    if (!plan_.is_gradient) {
+      const DenseRows outputs = plan_.output.dense(scratch(forward.outputs));
+      kernels.attend(tile, outputs);
+      return kernels.scatter(outputs, 1, plan_.output.of(args_.out<float>(), head, rows.data(), count));
     }
-    const int64_t run_queries = tile_queries_ * tiles_per_task;
-    const int64_t end = std::min(query_.positions, (run + 1) * run_queries);
-    for (int64_t first = run * run_queries; first < end; first += tile_queries_) {
-      const Tile tile{batch, head, first, std::min(tile_queries_, end - first)};
-      weigh(args, tile, transposed_keys, weights, upcoming);
-      multiply(tile.queries, {weights, score_rows_}, values,
-               {args.out<float>() + output_.at(batch, head, first), output_.rows}, upcoming);
-    }
+    const TileGradients gradients{plan_.output.dense(scratch(backward.outputs)),
+                                  plan_.query.dense(scratch(backward.queries)),
+                                  dkeys_,
+                                  dvalues_,
+                                  has_terms_,
+                                  scratch(backward.transposed),
+                                  scratch(backward.scores)};
+    kernels.gather(plan_.output.of(args_.in<float>(plan_.doutput_input), head, rows.data(), count), 1,
+                   gradients.doutput);
+    start_key_gradients(tile.visible.first, tile.visible.end);
+    kernels.differentiate(tile, gradients);
+    kernels.scatter(gradients.dqueries, static_cast<float>(plan_.op.scale),
+                    plan_.query.of(args_.out<float>(0), head, rows.data(), count));
   }
 
-  void differentiate(const KernelArgs& args, int64_t task, int worker) const {
-    const int64_t shared_head = task % key_.heads, batch = task / key_.heads;
-    const int64_t key_offset = key_.at(batch, shared_head), value_offset = value_.at(batch, shared_head);
-    const auto scratch = [&](const ScratchArray<float>& array) { return array.in(args.scratch, worker); };
-    const Packed keys = pack(args.in<float>(1) + key_offset, key_, keys_, scratch(packed_keys_));
-    const Packed transposed_keys = pack_scaled_keys(args.in<float>(1) + key_offset, scratch(transposed_keys_));
-    const Packed transposed_values = pack_transposed(args.in<float>(2) + value_offset, value_, scratch(packed_values_));
-    const Strided<float> dkeys{args.out<float>(1) + key_offset, key_.rows};
-    const Strided<float> dvalues{args.out<float>(2) + value_offset, value_.rows};
-    float *weights = scratch(weights_), *dscores = scratch(dscores_);
+  /// Copies those of the keys and values that no earlier tile has needed.
+  void gather_keys(int64_t first, int64_t end) {
+    if (first_key_ == end_key_) first_key_ = end_key_ = first;
+    const auto gather = [&](int64_t from, int64_t to) {
+      if (from >= to) return;
+      plan_.kernels.gather(plan_.key.of(args_.in<float>(1), key_head_, key_rows_ + from, to - from), 1,
+                           keys_.from(from));
+      plan_.kernels.gather(plan_.value.of(args_.in<float>(2), key_head_, key_rows_ + from, to - from), 1,
+                           values_.from(from));
+    };
+    gather(first, first_key_);
+    gather(end_key_, end);
+    first_key_ = std::min(first_key_, first);
+    end_key_ = std::max(end_key_, end);
+  }
 
-    Prefetcher upcoming;
-    value_.announce(args.out<float>(2), batch, shared_head, upcoming);
-    query_.announce(args.out<float>(0), batch, shared_head * group_, upcoming);
-    key_.announce(args.out<float>(1), batch, shared_head, upcoming);
-    announce_next_head(args, batch, shared_head, upcoming);
-    bool has_terms = false;
-    for (int64_t head = shared_head * group_; head < (shared_head + 1) * group_; ++head) {
-      for (int64_t first = 0; first < query_.positions; first += tile_queries_, has_terms = true) {
-        const Tile tile{batch, head, first, std::min(tile_queries_, query_.positions - first)};
-        const int64_t query_offset = query_.at(batch, head, first);
-        const float* doutput = args.in<float>(3 + mask_strides_.size()) + output_.at(batch, head, first);
-        weigh(args, tile, transposed_keys, weights, upcoming);
-        multiply(keys_, {weights, score_columns_, score_stride_},
-                 pack(doutput, output_, tile.queries, scratch(packed_tile_)), dvalues, upcoming, has_terms);
-        multiply(tile.queries, {doutput, output_.rows}, transposed_values, {dscores, score_rows_}, upcoming);
-        softmax_gradient_in_place({tile.queries, keys_, score_stride_}, weights, static_cast<float>(op_.scale),
-                                  dscores);
-        hide(args, tile, dscores, 0);
-        multiply(tile.queries, {dscores, score_rows_}, keys, {args.out<float>(0) + query_offset, query_.rows},
-                 upcoming);
-        multiply(keys_, {dscores, score_columns_, score_stride_},
-                 pack(args.in<float>(0) + query_offset, query_, tile.queries, scratch(packed_tile_)), dkeys, upcoming,
-                 has_terms);
-      }
+  void aim_key_gradients(float* sums) {
+    dkeys_ = plan_.key.dense(sums);
+    dvalues_ = plan_.value.dense(dkeys_.row(plan_.shape.keys));
+  }
+
+  /// Before a slice's first terms, which overwrite the rows of this range, it clears all others.
+  void start_key_gradients(int64_t first, int64_t end) {
+    if (std::exchange(has_terms_, true)) return;
+    for (const DenseRows& rows : {dkeys_, dvalues_}) {
+      std::fill(rows.data, rows.row(first), 0.0F);
+      std::fill(rows.row(end), rows.row(plan_.shape.keys), 0.0F);
     }
   }
 
-  prim::DotProductAttention op_;
-  Gemm gemm_;
-  Heads query_, key_, value_, output_;
-  bool is_gradient_;
-  int64_t keys_;
-  /// How many query heads share one key head.
-  int64_t group_;
-  int64_t tile_queries_, runs_, score_stride_;
-  std::vector<int64_t> score_rows_, score_columns_;
-  /// The strides of each mask; 0 along an axis that is broadcast.
-  std::vector<std::array<int64_t, 4>> mask_strides_;
-  Schedule schedule_;
-  ScratchLayout layout_;
-  ScratchArray<float> weights_, dscores_, transposed_keys_, packed_keys_, packed_values_, packed_tile_;
+  /// Adds another slice's terms, which lie `distance` further on.
+  void add_key_gradients(int64_t first, int64_t end, int64_t distance) const {
+    for (const DenseRows& rows : {dkeys_, dvalues_})
+      std::transform(rows.row(first), rows.row(end), rows.row(first) + distance, rows.row(first), std::plus());
+  }
+
+  void write_key_gradients(int64_t first, int64_t end) const {
+    // The copy of the queries holds the scale, but also the factor that leads to powers of 2.
+    plan_.kernels.scatter(dkeys_.from(first), std::numbers::ln2_v<float>,
+                          plan_.key.of(args_.out<float>(1), key_head_, key_rows_ + first, end - first));
+    plan_.kernels.scatter(dvalues_.from(first), 1,
+                          plan_.value.of(args_.out<float>(2), key_head_, key_rows_ + first, end - first));
+  }
+
+  /// Asks for this task's results and for the operands of the next, which most likely has the next head.
+  void announce() {
+    if (plan_.head_tasks > 1) return;
+    const auto add = [&](const float* array, const HeadRows& operand, bool of_keys, int64_t ahead) {
+      const int64_t next = batch_ * plan_.key.heads + key_head_ + ahead, batch = next / plan_.key.heads;
+      if (batch == plan_.shape.batch) return;
+      const int32_t* rows = of_keys ? plan_.key_rows(args_, batch) : plan_.query_rows(args_, batch);
+      const int32_t* end = std::partition_point(rows, rows + (of_keys ? plan_.shape.keys : plan_.shape.queries),
+                                                [](int32_t row) { return row >= 0; });
+      const int64_t width = operand.depth * (of_keys ? 1 : plan_.group), stride = operand.heads * operand.depth;
+      upcoming_.add(array, *rows * stride + next % plan_.key.heads * width, width, end - rows, stride);
+    };
+    add(args_.out<float>(0), plan_.is_gradient ? plan_.query : plan_.output, false, 0);
+    if (plan_.is_gradient) {
+      add(args_.out<float>(1), plan_.key, true, 0);
+      add(args_.out<float>(2), plan_.value, true, 0);
+      add(args_.in<float>(plan_.doutput_input), plan_.output, false, 1);
+    }
+    add(args_.in<float>(0), plan_.query, false, 1);
+    add(args_.in<float>(1), plan_.key, true, 1);
+    add(args_.in<float>(2), plan_.value, true, 1);
+  }
+
+  /// A query that sees no key gives 0 or the mean of the values. `blind_` holds that mean, or the sum of its gradients;
+  /// but with dropout, which `kept` tells of, each query has a mean of its own.
+  void run_blind_query(int64_t head, const int32_t* row, const uint32_t* kept) {
+    const bool takes_mean = !plan_.op.zeroes_blind_queries;
+    if (!plan_.is_gradient) {
+      if (takes_mean && (kept != nullptr || !has_blind_)) take_blind_mean(kept);
+      has_blind_ = true;
+      return plan_.kernels.scatter(blind_, 1, plan_.output.of(args_.out<float>(), head, row, 1));
+    }
+    std::fill_n(args_.out<float>(0) + (*row * plan_.query.heads + head) * plan_.query.depth, plan_.query.depth, 0.0F);
+    if (!takes_mean) return;
+    const float* doutput = args_.in<float>(plan_.doutput_input) + (*row * plan_.output.heads + head) * blind_.columns;
+    for (int64_t i = 0; i < blind_.columns; ++i) blind_.data[i] += doutput[i];
+    has_blind_ = kept == nullptr;
+    if (kept != nullptr) spread_blind_gradient(kept);
+  }
+
+  float blind_weight(const uint32_t* kept, int64_t key) const {
+    const bool keeps = kept == nullptr || (kept[key / keys_per_word * tile_queries] >> key % keys_per_word & 1) != 0;
+    return keeps ? static_cast<float>(1 / ((1 - plan_.op.dropout) * static_cast<double>(plan_.shape.keys))) : 0;
+  }
+
+  void take_blind_mean(const uint32_t* kept) {
+    gather_keys(0, plan_.shape.keys);
+    std::fill_n(blind_.data, blind_.columns, 0.0F);
+    for (int64_t key = 0; key < plan_.shape.keys; ++key)
+      add_times(values_.row(key), blind_weight(kept, key), blind_.data);
+  }
+
+  void spread_blind_gradient(const uint32_t* kept) {
+    start_key_gradients(0, 0);
+    for (int64_t key = 0; key < plan_.shape.keys; ++key)
+      add_times(blind_.data, blind_weight(kept, key), dvalues_.row(key));
+    std::fill_n(blind_.data, blind_.columns, 0.0F);
+  }
+
+  void add_times(const float* row, float factor, float* sums) const {
+    for (int64_t i = 0, depth = blind_.columns; i < depth; ++i) sums[i] += row[i] * factor;
+  }
+
+  const AttentionPlan& plan_;
+  const KernelArgs& args_;
+  std::byte* own_;
+  /// Which of its head's tasks this is.
+  int64_t part_;
+  int64_t key_head_, batch_;
+  const int32_t* key_rows_;
+  DenseRows keys_, values_, blind_, dkeys_ = {}, dvalues_ = {};
+  /// The range of the keys and values that have been copied.
+  int64_t first_key_ = 0, end_key_ = 0;
+  /// Whether `blind_` holds something, and whether `dkeys_` and `dvalues_` do.
+  bool has_blind_ = false, has_terms_ = false;
+  Prefetcher upcoming_;
+  bool has_announced_ = false;
 };
 
-std::optional<Kernel> plan_attention(const prim::DotProductAttention& op, const KernelRequest& request,
-                                     bool is_gradient) {
-  const auto is_empty = [](const Spec& spec) { return elements(spec) == 0; };
-  if (op.dropout > 0 || std::any_of(request.inputs.begin(), request.inputs.end(), is_empty)) return {};
-  AttentionPlan plan(op, request, is_gradient);
-  const size_t scratch_bytes = plan.scratch_bytes();
-  return Kernel{.run = std::move(plan), .scratch_bytes = scratch_bytes};
+void run_attention(const AttentionPlan& plan, const KernelArgs& args) {
+  for (size_t i = 0; i < plan.clearing.size(); ++i)
+    plan.clearing[i].run([&](int64_t first, int64_t count) { std::fill_n(args.out<float>(i) + first, count, 0.0F); });
+  const auto run = [&](const Schedule& schedule, auto step, auto... arguments) {
+    schedule.run([&](int64_t task, int worker) { (AttentionTask(plan, args, task, worker).*step)(arguments...); });
+  };
+  if (!plan.is_gradient) return run(plan.schedule, &AttentionTask::attend);
+  if (plan.head_tasks == 1) return run(plan.schedule, &AttentionTask::differentiate_head);
+  for (int64_t first_slice = 0; first_slice < plan.slices; first_slice += plan.head_tasks) {
+    run(plan.schedule, &AttentionTask::differentiate_in_wave, first_slice);
+    run(plan.summing, &AttentionTask::sum_wave, first_slice);
+  }
+}
+
+std::optional<Kernel> plan_attention(const AttentionForm& form, const KernelRequest& request) {
+  if (std::ranges::any_of(request.inputs, [](const Spec& spec) { return elements(spec) == 0; })) return {};
+  // Rows are numbered in 32 bits.
+  if (std::max(rows_of(request.inputs[0]), rows_of(request.inputs[1])) > INT32_MAX) return {};
+  AttentionPlan planned(form, request);
+  const size_t scratch_bytes = planned.layout.bytes();
+  auto run = [plan = std::move(planned)](const KernelArgs& args) { run_attention(plan, args); };
+  return Kernel{.run = std::move(run), .scratch_bytes = scratch_bytes};
 }
 
 }  // namespace
 
 void add_attention_kernels(KernelTable& table) {
-  table.add<prim::DotProductAttention>(
-      DType::float32, [](const auto& op, const KernelRequest& request) { return plan_attention(op, request, false); });
+  table.add<prim::DotProductAttention>(DType::float32, [](const auto& op, const KernelRequest& request) {
+    return plan_attention({op, false}, request);
+  });
   table.add<prim::DotProductAttentionGrad>(DType::float32, [](const auto& op, const KernelRequest& request) {
-    return plan_attention(op.attention, request, true);
+    return plan_attention({op.attention, true}, request);
+  });
+  table.add<PackedAttention>(DType::float32, [](const auto& op, const KernelRequest& request) {
+    return plan_attention({op.attention, false, true, !op.leaves_unnamed_rows}, request);
+  });
+  table.add<PackedAttentionGrad>(DType::float32, [](const auto& op, const KernelRequest& request) {
+    return plan_attention({op.attention, true, true, !op.leaves_unnamed_rows}, request);
   });
 }
 

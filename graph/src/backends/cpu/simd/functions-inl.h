@@ -54,6 +54,17 @@ struct Decay {
   Floats scale, excess;
 };
 
+/// 2^x, for an x that is at most 0, or NaN. Results below 1e-38 are 0, and that of 0 is exactly 1.
+HWY_INLINE Floats exp2_at_most_0(Floats x) {
+  const Floats rounder = splat(0x1.8p23F + 127);
+  const Floats bounded = at_least(splat(-127), x), rounded = hn::Add(bounded, rounder);
+  const Floats rest = hn::Sub(bounded, hn::Sub(rounded, rounder));
+  // A minimax fit for |rest| <= 1/2, with a relative error of 9.2e-8.
+  const Floats power = polynomial(rest, {0.00132647272F, 0.00967151281F, 0.0555073374F, 0.240222421F, 0.693146978F, 1});
+  return hn::Mul(power,
+                 hn::BitCast(float_tag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded))));
+}
+
 HWY_INLINE Floats tanh(Floats x) {
   const Floats less_one = Decay(hn::Mul(hn::Abs(x), splat(-2))).expm1();
   return hn::CopySign(hn::Div(less_one, hn::Add(less_one, splat(2))), x);
