@@ -37,6 +37,7 @@ cpu_batches = {
     'matmul/gathered_matmul_kernel.cpp',
     'matmul/matmul.cpp',
     'matmul/packed_weights.cpp',
+    'matmul/paired_product.cpp',
   ),
   'rules': files(
     'backend.cpp',
@@ -64,6 +65,7 @@ cpu_batches = {
     'simd/instruction_set.cpp',
     'simd/normalize.cpp',
     'simd/pack.cpp',
+    'simd/paired_gemm.cpp',
     'simd/reduce.cpp',
     'simd/sparse_gemm.cpp',
     'simd/winograd.cpp',

@@ -35,8 +35,7 @@ class DirectProduct {
     const int64_t batch = form.batch, columns = form.columns;
 
     // A small result over a great depth, as in a weight's gradient, has no other way to use many cores.
-    if (batch == 1 && !form.has_epilogue && rows_ * columns <= 32768 && depth_ > 512)
-      grid_.slices = divide_up(depth_, shareable_piece(depth_, std::max<int64_t>(512, divide_up(depth_, 32))));
+    if (batch == 1 && !form.has_epilogue && rows_ * columns <= 32768 && depth_ > 512) grid_.slices = slices_of(depth_);
     partial_sums_ = PartialSums(grid_.slices, rows_ * columns, layout);
 
     const bool is_tall = batch == 1 && rows_ > 2 * max_block_rows && depth_ * columns <= max_shared_floats;

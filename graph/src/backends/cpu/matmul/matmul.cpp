@@ -1,6 +1,7 @@
 #include "backends/cpu/matmul/direct_product.h"
 #include "backends/cpu/matmul/matmul_plan.h"
 #include "backends/cpu/matmul/packed_weights.h"
+#include "backends/cpu/matmul/paired_product.h"
 #include "backends/cpu/rules/fused_ops.h"
 #include "backends/cpu/runtime/kernels.h"
 
@@ -29,7 +30,9 @@ Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request) 
 
 }  // namespace
 
-MatMulPlan plan_product(const ProductForm& form, ScratchLayout& layout) { return plan_direct_product(form, layout); }
+MatMulPlan plan_product(const ProductForm& form, ScratchLayout& layout) {
+  return pairing_pays(form) ? plan_paired_product(form, layout) : plan_direct_product(form, layout);
+}
 
 void add_matmul_kernels(KernelTable& table) {
   table.add<Fused<prim::MatMul>>(DType::float32, plan_matmul);

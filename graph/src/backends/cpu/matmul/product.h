@@ -27,7 +27,7 @@ struct ProductOperands {
   std::byte* scratch;
   Epilogue epilogue = {};
   /// Only the first `rows` rows of c are written, with sums over the first `depth` steps. The rest of a and b is not
-  /// read. The strides stay those of the form.
+  /// read. The strides stay those of the form. A form with a constant needs its whole depth.
   int64_t rows = std::numeric_limits<int64_t>::max(), depth = std::numeric_limits<int64_t>::max();
 };
 

@@ -7,6 +7,11 @@
 
 namespace lamina::cpu {
 
+/// Into how many slices to cut a great depth: at most 32, of up to 512 steps if that allows.
+inline int64_t slices_of(int64_t depth) {
+  return divide_up(depth, shareable_piece(depth, std::max<int64_t>(512, divide_up(depth, 32))));
+}
+
 /// Cuts a product into tasks: each makes a block of one matrix of the result, over a slice of the depth.
 struct ProductGrid {
   struct Block {
