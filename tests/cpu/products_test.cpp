@@ -204,7 +204,7 @@ TEST_CASE("every method of the dense product applies each step of an epilogue on
       expected.push_back(epilogue.gate != nullptr && epilogue.gate[i] <= 0 ? 0 : sum);
     }
     for_each_product_method([&](ProductMethod method) {
-      CHECK(difference({tensor(trial.run(method, epilogue), {14, 37})}, {tensor(expected, {14, 37}, DType::float64)},
+      CHECK(difference({tensor(trial.run(method, epilogue), {14, 37})}, {tensor(expected, {14, 37})},
                        trial.depth + 2) == "");
     });
   }

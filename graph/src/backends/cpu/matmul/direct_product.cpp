@@ -127,7 +127,7 @@ class DirectProduct {
     float* c = partial_sums_.term(operands.scratch, part.slice, operands.c) + c_offset;
 
     Prefetcher upcoming;
-    GemmBlock block = GemmBlock::dense(a_rows_, depth_, packs_a_ ? strip_rows : a_step_,
+    GemmBlock block = GemmBlock::dense(a_rows_, part.end_step - part.step, packs_a_ ? strip_rows : a_step_,
                                        packing_of_b_ == Packing::none ? panels_.columns : panels_.width, c_rows_);
     block.rows = part.rows;
     block.upcoming = &upcoming;
