@@ -39,6 +39,7 @@ const Cases& all_cases() {
     add_small_op_cases(result, dice);
     add_recurrence_cases(result, dice);
     add_transformer_cases(result, dice);
+    add_live_rows_cases(result, dice);
     return result;
   }();
   return cases;

@@ -45,6 +45,7 @@ class Cases : public std::vector<Case> {
   }
 };
 
+void add_live_rows_cases(Cases& cases, Dice& dice);
 void add_network_cases(Cases& cases, Dice& dice);
 void add_recurrence_cases(Cases& cases, Dice& dice);
 void add_small_op_cases(Cases& cases, Dice& dice);

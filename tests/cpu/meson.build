@@ -1,11 +1,20 @@
 cpu_case_sources = files(
   'cases.cpp',
+  'live_rows_cases.cpp',
   'network_cases.cpp',
   'oracle.cpp',
   'recurrence_cases.cpp',
   'small_op_cases.cpp',
   'transformer_cases.cpp',
 )
-cpu_test_sources = files('kernels_test.cpp', 'products_test.cpp', 'rewrite_rules_test.cpp', 'sparse_product_test.cpp', 'threads_test.cpp')
+cpu_test_sources = files(
+  'kernels_test.cpp',
+  'live_rows_test.cpp',
+  'masked_models.cpp',
+  'products_test.cpp',
+  'rewrite_rules_test.cpp',
+  'sparse_product_test.cpp',
+  'threads_test.cpp',
+)
 test_sources += cpu_case_sources + cpu_test_sources
 test_deps += [highway_dep, tbb_dep]

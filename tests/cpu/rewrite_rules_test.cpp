@@ -188,6 +188,8 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_conv_statistics", &conv_block},
   };
   for (const detail::RewriteRule& rule : cpu::backend().rules) {
+    // live_rows_test.cpp has the rules that add kernels in order to skip rows.
+    if (std::string_view(rule.name).ends_with("_live_rows")) continue;
     INFO(rule.name);
     if (rule.name == std::string_view("skip_zeros") && cpu::best_sparse_gemm() == nullptr) continue;
     const Program& program = *programs.at(rule.name);

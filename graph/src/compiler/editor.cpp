@@ -99,6 +99,11 @@ bool GraphEditor::remove_if_unused(Entry* entry) {
 }
 
 bool GraphEditor::apply(const RewriteRule& rule) {
+  if (rule.rewrite != nullptr) {
+    std::optional<Graph> rewritten = rule.rewrite(graph());
+    if (rewritten) *this = GraphEditor(std::move(*rewritten));
+    return rewritten.has_value();
+  }
   const size_t replacements_before = replacements_;
   const Trace recorded(Trace::Kind::compiler);
   for (Entry* entry : sorted()) {

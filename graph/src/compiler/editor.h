@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -14,7 +15,9 @@ class GraphEditor;
 /// Rules run after differentiation, on known shapes, with variables turned into values. So fused ops need no vjp.
 struct RewriteRule {
   const char* name;
-  void (*apply)(GraphEditor& editor, const Node& node);
+  void (*apply)(GraphEditor& editor, const Node& node) = nullptr;
+  /// In place of `apply`, for a rule that analyses the whole graph. It gives nothing if it changes nothing.
+  std::optional<Graph> (*rewrite)(const Graph& graph) = nullptr;
 };
 
 /// A graph in which values can be replaced. Nodes that lose their last reader vanish as soon as the rule returns, so

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/conv/skip_zeros.h"
+#include "backends/cpu/live_rows/live_rows.h"
 #include "backends/cpu/rules/chain.h"
 #include "backends/cpu/rules/gathered_matmul.h"
 #include "backends/cpu/rules/rules.h"
@@ -15,6 +16,7 @@ using detail::RewriteRule;
 
 // The backward rule comes first: it frees the forward values of all readers but one. Chains take what is left.
 constexpr std::array rules = {
+    RewriteRule{.name = "pack_live_rows", .rewrite = pack_live_rows},
     RewriteRule{"fuse_padding", fuse_padding},
     RewriteRule{"fuse_batch_norm_relu_grad", fuse_batch_norm_relu_grad},
     RewriteRule{"split_batch_norm", split_batch_norm},
@@ -34,6 +36,7 @@ constexpr std::array rules = {
     RewriteRule{"gate_by_dropped", gate_by_dropped},
     RewriteRule{"skip_zeros", skip_zeros},
     RewriteRule{"fuse_elementwise", fuse_elementwise},
+    RewriteRule{.name = "stop_at_live_rows", .rewrite = stop_at_live_rows},
 };
 
 void add_kernels(KernelTable& table) {
@@ -48,6 +51,7 @@ void add_kernels(KernelTable& table) {
   add_layer_norm_kernels(table);
   add_matmul_kernels(table);
   add_optimizer_kernels(table);
+  add_packed_kernels(table);
   add_picture_kernels(table);
   add_pool_kernels(table);
   add_random_kernels(table);

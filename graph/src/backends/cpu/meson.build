@@ -32,7 +32,18 @@ cpu_batches = {
     'sequence/attention_plan.cpp',
     'sequence/recurrence.cpp',
   ),
+  'live_rows': files(
+    'live_rows/demand.cpp',
+    'live_rows/pack_live_rows.cpp',
+    'live_rows/packed_ops.cpp',
+    'live_rows/row_form.cpp',
+    'live_rows/row_masks.cpp',
+    'live_rows/row_set.cpp',
+    'live_rows/stop_at_live_rows.cpp',
+    'live_rows/support.cpp',
+  ),
   'products': files(
+    'live_rows/packed_kernels.cpp',
     'matmul/direct_product.cpp',
     'matmul/gathered_matmul_kernel.cpp',
     'matmul/matmul.cpp',
@@ -71,7 +82,7 @@ cpu_batches = {
     'simd/winograd.cpp',
   ),
 }
-cpu_options = {'rules': batch_options, 'simd': library_options + ['unity=off']}
+cpu_options = {'live_rows': batch_options, 'rules': batch_options, 'simd': library_options + ['unity=off']}
 foreach name, sources : cpu_batches
   graph_objects += static_library(
     'cpu_' + name,

@@ -1,3 +1,5 @@
+#include "backends/cpu/matmul/matmul.h"
+
 #include "backends/cpu/matmul/direct_product.h"
 #include "backends/cpu/matmul/matmul_plan.h"
 #include "backends/cpu/matmul/packed_weights.h"
@@ -8,7 +10,7 @@
 namespace lamina::cpu {
 namespace {
 
-Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request) {
+Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request, bool is_counted) {
   const Shape& a = request.inputs[0].shape;
   const int rank = a.rank();
   const bool transpose_a = op.product.transpose_a;
@@ -22,8 +24,11 @@ Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request) 
                                      .batch = elements_between(a, 0, rank - 2),
                                      .constant_b = constant_input(request, 1)},
                                     layout);
-  const auto run = [product = std::move(product), steps = op.steps](const KernelArgs& args) {
-    product({args.in<float>(0), args.in<float>(1), args.out<float>(), args.scratch, steps.bind(args)});
+  const size_t last = request.inputs.size() - 1;
+  const auto run = [=, product = std::move(product), steps = op.steps](const KernelArgs& args) {
+    ProductOperands operands{args.in<float>(0), args.in<float>(1), args.out<float>(), args.scratch, steps.bind(args)};
+    if (is_counted) (transpose_a ? operands.depth : operands.rows) = *args.in<int32_t>(last);
+    product(operands);
   };
   return {.run = run, .scratch_bytes = layout.bytes(), .in_place = op.steps.in_place()};
 }
@@ -34,10 +39,17 @@ MatMulPlan plan_product(const ProductForm& form, ScratchLayout& layout) {
   return pairing_pays(form) ? plan_paired_product(form, layout) : plan_direct_product(form, layout);
 }
 
+Kernel plan_counted_matmul(const KernelRequest& request) {
+  const auto* fused = request.op.as<Fused<prim::MatMul>>();
+  return plan_matmul(fused != nullptr ? *fused : Fused<prim::MatMul>{*request.op.as<prim::MatMul>()}, request, true);
+}
+
 void add_matmul_kernels(KernelTable& table) {
-  table.add<Fused<prim::MatMul>>(DType::float32, plan_matmul);
+  table.add<Fused<prim::MatMul>>(DType::float32, [](const Fused<prim::MatMul>& op, const KernelRequest& request) {
+    return plan_matmul(op, request, false);
+  });
   table.add<prim::MatMul>(DType::float32, [](const prim::MatMul& op, const KernelRequest& request) {
-    return plan_matmul({.product = op}, request);
+    return plan_matmul({.product = op}, request, false);
   });
 }
 
