@@ -9,6 +9,7 @@
 
 #include "../support/catch.h"
 #include "backends/cpu/elementwise/random.h"
+#include "backends/cpu/rules/fused_ops.h"
 #include "backends/cpu/rules/packed_attention.h"
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
@@ -140,6 +141,17 @@ TEST_CASE("batch norm on the cpu gives a single value the variance 0 and the out
   Cases cases;
   cases.add(prim::BatchNorm{.epsilon = 1e-3}, {tensor({{4.3}}), tensor({2.0}), tensor({0.5})});
   CHECK(same_bits(run_cpu_kernel(cases[0]), {tensor({{0.5}}), tensor({4.3}), tensor({0.0})}));
+}
+
+TEST_CASE("a pool after batch norm finds its winners whatever the sign of gamma", "[cpu]") {
+  Dice dice(7);
+  const prim::Window pool{{2, 2}, {2, 2}, {1, 1}, false};
+  const Tensor x = dice.floats({2, 4, 6, 3}), gamma = tensor({-0.5, 0.0, 0.5}), half = tensor({0.5, 0.5, 0.5});
+  Cases cases;
+  cases.add(cpu::Normalize{.relu = true, .pool = pool}, {x, half, gamma, half}, 2);
+  cases.add(cpu::BatchNormReluGrad{.epsilon = 0.5, .pool = pool},
+            {x, gamma, half, half, dice.floats({2, 2, 3, 3}), half}, 52);
+  for (const Case& call : cases) check_against_reference(call);
 }
 
 TEST_CASE("softmax on the cpu takes huge and infinite logits", "[cpu]") {
