@@ -151,6 +151,10 @@ void add_winograd_cases(Cases& cases, Dice& dice) {
   add_conv(cases, dice, {37, 4, 8, 16}, square(3, 1, true), 1, 24);
   add_conv(cases, dice, {2, 8, 12, 70}, square(3, 1, true), 1, 133);
   add_conv(cases, dice, {3, 10, 11, 24}, {{3, 3}, {1, 1}, {1, 1}, false, {2, 0, 1, 2}}, 1, 32);
+  // Tiles that reach past both sides of the picture, so that some positions need none of them.
+  add_conv(cases, dice, {9, 2, 22, 24}, square(3, 1, true), 1, 20);
+  // A large kernel on few tiles, which is transformed in pieces.
+  add_conv(cases, dice, {2, 7, 6, 130}, square(3, 1, true), 1, 133);
 }
 
 /// The widths and strides that have kernels of their own.
@@ -261,6 +265,9 @@ void add_normalization_cases(Cases& cases, Dice& dice) {
   }
   add_batch_norm(cases, dice, {3, 11, 20}, {{{3}, {3}, {1}, false}});
   add_batch_norm(cases, dice, {3000, 35}, {});
+  // Rows that are joined into longer ones, of which the last is short.
+  add_batch_norm(cases, dice, {5003, 1}, {});
+  add_batch_norm(cases, dice, {7, 71, 20}, {});
   add_batch_norm(cases, dice, {3, 31, 37, 32}, square(2, 2, false));
 }
 

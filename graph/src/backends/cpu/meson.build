@@ -80,6 +80,7 @@ cpu_batches = {
     'simd/reduce.cpp',
     'simd/sparse_gemm.cpp',
     'simd/winograd.cpp',
+    'simd/winograd_products.cpp',
   ),
 }
 cpu_options = {'live_rows': batch_options, 'rules': batch_options, 'simd': library_options + ['unity=off']}

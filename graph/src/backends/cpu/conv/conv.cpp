@@ -20,7 +20,7 @@ ConvolverPtr plan_convolver(Direction direction, const prim::Window& window, con
       depthwise != nullptr && !steps.addend && !steps.gate)
     return depthwise;
   if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, *volume, kernel.shape))
-    return std::make_shared<Winograd>(direction, *tiles, constant_input(request, 1), layout);
+    return plan_winograd(direction, *tiles, constant_input(request, 1), layout);
   return std::make_shared<Correlation>(direction, *volume, kernel.shape, constant_input(request, 1), layout);
 }
 
