@@ -26,6 +26,9 @@ struct Backend {
   Accelerator& (*open)() = nullptr;
   /// Whether the accelerator starts, so that "auto" may choose it.
   bool (*is_usable)() = nullptr;
+
+  /// Counts an op's arithmetic. Without it, plans compute nothing twice to save memory.
+  double (*operation_count)(const OpPtr& op, const Specs& inputs) = nullptr;
 };
 
 /// The hook through which the compiler learns of the backends: backends/built_in.cpp defines it.

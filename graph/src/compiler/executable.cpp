@@ -1,14 +1,27 @@
 #include "compiler/executable.h"
 
+#include <malloc.h>
+
 #include <cstring>
 #include <deque>
 
 #include "compiler/lower.h"
+#include "compiler/working_memory.h"
 #include "ir/device_tensor.h"
 #include "ir/variable_state.h"
 
 namespace lamina::detail {
 namespace {
+
+/// glibc maps a block of this size anew, while it keeps the heap's free pages: those of a smaller arena, or of the
+/// first weights of a model that was then loaded.
+constexpr size_t least_trimming_bytes = 32 << 20;
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 /// What one run needs. A thread keeps it between runs, and has one more for each run inside a run.
 struct Workspace {
@@ -25,6 +38,7 @@ struct Workspace {
     if (arena_bytes < plan.arena_bytes) {
       arena = nullptr;
       arena_bytes = 0;
+      if (plan.arena_bytes >= least_trimming_bytes) trim_heap();
       arena = allocate_buffer(plan.arena_bytes);
       arena_bytes = plan.arena_bytes;
     }
@@ -121,6 +135,12 @@ Tensors Executable::run(const Tensors& arguments, const Variables& variables) co
   plan_.run(workspace->inputs, workspace->results, arena);
   for (auto& [state, draft] : workspace->drafts) state->store(std::move(draft));
   return results;
+}
+
+void release_working_memory() {
+  const BorrowedWorkspace workspace;
+  workspace->arena = nullptr;
+  workspace->arena_bytes = 0;
 }
 
 void run_in_own_arena(const Plan& plan, std::span<void* const> inputs, std::span<void* const> results) {

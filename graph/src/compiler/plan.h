@@ -47,8 +47,17 @@ struct Plan {
 /// From now on this thread's plans call `hook` after each kernel; null ends that.
 void call_between_kernels(void (*hook)());
 
+/// When a plan on the host saves memory. In a smaller one speed matters, and memory does not.
+struct PlanOptions {
+  /// Updates come early if the variables that it writes are larger than this together, and so in no cache.
+  size_t updates_early_above_bytes = size_t{128} << 20;
+  /// Values are computed twice only while more than this is live.
+  size_t recomputes_above_bytes = size_t{128} << 20;
+};
+
 /// Plans a graph whose shapes are known. Its last outputs, one for each of `stores`, replace the inputs at those
 /// positions; the outputs before them are the results.
-Plan make_plan(const Graph& graph, const std::vector<size_t>& stores, const std::string& backend);
+Plan make_plan(const Graph& graph, const std::vector<size_t>& stores, const std::string& backend,
+               const PlanOptions& options = {});
 
 }  // namespace lamina::detail

@@ -8,6 +8,7 @@
 #include "backends/cpu/rules/gathered_matmul.h"
 #include "backends/cpu/rules/rules.h"
 #include "backends/cpu/runtime/kernels.h"
+#include "functions/operation_count.h"
 
 namespace lamina::cpu {
 namespace {
@@ -64,6 +65,8 @@ void add_kernels(KernelTable& table) {
 
 }  // namespace
 
-detail::Backend backend() { return {"cpu", add_kernels, rules}; }
+detail::Backend backend() {
+  return {.name = "cpu", .add_kernels = add_kernels, .rules = rules, .operation_count = detail::operation_count};
+}
 
 }  // namespace lamina::cpu

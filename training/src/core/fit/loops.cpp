@@ -160,6 +160,8 @@ class Fit {
       return announce(&Callback::on_train_end);
     }
     if (!recorder_) return end_training();
+    // Final weights, the files and the report then add nothing to the peak.
+    release_working_memory();
     recorder_->finish(position(), [this] { end_training(); });
   }
 

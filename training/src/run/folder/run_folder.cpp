@@ -48,7 +48,7 @@ bool is_there(const fs::path& path) {
 /// Only the first rank needs to see the folder. All ranks must call it.
 bool first_rank_sees(const fs::path& path) { return on_any_replica(!is_follower() && is_there(path) ? 1 : 0) != 0; }
 
-/// The checkpoint in the folder, if it has one. All ranks must call it, and several ranks defer nothing.
+/// The checkpoint in the folder, if it has one. All ranks must call it.
 std::optional<io::ModelFile> checkpoint_in(const fs::path& folder, const io::ModelReading& reading = {}) {
   const fs::path path = folder / checkpoint_name;
   std::optional<io::ModelFile> file;
@@ -59,8 +59,11 @@ std::optional<io::ModelFile> checkpoint_in(const fs::path& folder, const io::Mod
       return;
     }
     // The other ranks need not see the folder.
-    const std::string bytes = from_first_rank(is_follower() ? "" : io::read_file(path));
-    file = io::read_model_bytes(std::as_bytes(std::span(bytes)), path, registered_layer_class);
+    const auto bytes = std::make_shared<const std::string>(from_first_rank(is_follower() ? "" : io::read_file(path)));
+    file = io::read_model_bytes(std::as_bytes(std::span(*bytes)), path, registered_layer_class, reading);
+    // The deferred arrays lie in those bytes.
+    if (file->read_deferred)
+      file->read_deferred = [bytes, read = file->read_deferred](Tensors values) { return read(std::move(values)); };
   });
   return file;
 }
