@@ -6,13 +6,14 @@
 #include "backends/cuda/device.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/settings.h"
+#include "backends/cuda/workspace.h"
 
 namespace lamina::cuda {
 namespace {
 
 constexpr auto product_work = "a matrix product";
 // This workspace is what NVIDIA advises for Hopper, and more than older GPUs need.
-constexpr uint64_t product_workspace_bytes = 32 << 20, product_workspace_alignment = 256;
+constexpr uint64_t product_workspace_bytes = 32 << 20;
 
 /// The process's cuBLASLt handle. The caller holds a Device::Lock.
 cublasLtHandle_t cublas_handle() {
@@ -136,13 +137,13 @@ std::optional<Kernel> plan_with_cublas(const Product& product) {
       check(api().cublasLtMatmulDescSetAttribute(description.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, &args.inputs[2],
                                                  sizeof(void*)),
             product_work);
-    void* const workspace = args.scratch + -address_of(args.scratch) % product_workspace_alignment;
+    void* const workspace = workspace_in(args.scratch);
     check(api().cublasLtMatmul(cublas_handle(), description.get(), factor(1), args.inputs[1], b.get(), args.inputs[0],
                                a.get(), factor(0), args.outputs[0], c.get(), args.outputs[0], c.get(), &choice.algo,
                                workspace, choice.workspaceSize, Device::get().stream()),
           product_work);
   };
-  return Kernel{run, best->workspaceSize + product_workspace_alignment};
+  return Kernel{run, best->workspaceSize + workspace_alignment};
 }
 
 }  // namespace lamina::cuda

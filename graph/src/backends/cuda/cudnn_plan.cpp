@@ -4,11 +4,12 @@
 
 #include "backends/cuda/declined.h"
 #include "backends/cuda/device.h"
+#include "backends/cuda/workspace.h"
 
 namespace lamina::cuda {
 namespace {
 
-constexpr int64_t workspace_alignment = 256, most_engines = 32;
+constexpr int64_t most_engines = 32;
 
 /// The process's cuDNN handle, set to the device's current stream. The caller holds a Device::Lock.
 cudnnHandle_t cudnn_handle() {
@@ -107,10 +108,10 @@ std::optional<CudnnPlan> CudnnPlan::of(const std::vector<Descriptor>& operations
   return {};
 }
 
-size_t CudnnPlan::scratch_bytes() const { return static_cast<size_t>(workspace_bytes_ + workspace_alignment); }
+size_t CudnnPlan::scratch_bytes() const { return static_cast<size_t>(workspace_bytes_) + workspace_alignment; }
 
 void CudnnPlan::run(std::span<const int64_t> uids, std::span<void* const> addresses, std::byte* scratch) const {
-  void* const workspace = scratch + -address_of(scratch) % workspace_alignment;
+  void* const workspace = workspace_in(scratch);
   Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set_all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, uids)
       .set_all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
