@@ -15,7 +15,7 @@
     "${example_packages[@]}" cmake openmpi-bin openssl python3-h5py python3-jsonschema python3-markdown-it
     python3-numpy python3-ruamel.yaml
   )
-  bench_packages=(openmpi-bin python3 python3-numpy python3-yaml time)
+  bench_packages=(fortunes openmpi-bin python3 python3-numpy python3-yaml time)
 }
 
 # Without this, ccache keeps nothing that was compiled with a precompiled header.

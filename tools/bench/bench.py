@@ -5,11 +5,13 @@ cores that they are given, so choose them with taskset."""
 import argparse
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import compare
-from inference import APPLICATIONS, compare_inference, print_inference_profiles
+from finetune import compare_fine_tuning
+from inference import APPLICATIONS, TEXT_MODEL, compare_inference, print_inference_profiles
+from large import LARGE, large_workload
 from products import SHAPES, compare_products, shapes_named
 from ranks import time_ranks
 from running import HERE, run
@@ -18,6 +20,8 @@ from scaling import print_profiles, time_startup, time_threads
 PARTS = {
     "training": "A training step against the peers",
     "further": "The same on further workloads",
+    "large": "The same on large workloads",
+    "finetune": "Fine-tuning against Transformers and PEFT",
     "startup": "From process start to the end of the first step",
     "threads": "One thread against two",
     "ranks": "One process against two ranks",
@@ -28,7 +32,16 @@ PARTS = {
 EXTRA_PARTS = {"profile": "The kernels of a training step", "inference-profile": "The kernels of inference"}
 STANDARD, FURTHER = (sorted((HERE / folder).glob("*.yaml")) for folder in ("workloads", "further"))
 MODELS: dict[str, Path | str] = {path.stem: path for path in STANDARD + FURTHER}
-MODELS |= {name: name for name in APPLICATIONS}
+MODELS |= {name: name for name in [*LARGE, *APPLICATIONS, TEXT_MODEL]}
+INFERRED: list[Path | str] = [*STANDARD, *APPLICATIONS, TEXT_MODEL]
+# For the parts that do not take the standard workloads.
+USUAL_MODELS: dict[str, Sequence[Path | str]] = {
+    "further": FURTHER,
+    "large": list(LARGE),
+    "startup": [HERE / "workloads/resnet20.yaml"],
+    "inference": INFERRED,
+    "inference-profile": INFERRED,
+}
 
 
 def cache_folder(variable: str, name: str) -> Path:
@@ -58,14 +71,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--layers", help="for cliffs, some of the table's layers: dense,conv3x3,…")
     parser.add_argument("--shapes", type=shapes_named, help="for products, rows x inputs x outputs: 2048x384x1536,…")
     parser.add_argument("--rounds", type=int, default=3, help="for products, each contender's turns; default: 3")
+    parser.add_argument("--texts", type=int, default=256, help="for finetune, an epoch's texts; default: 256")
     parser.add_argument("--threads", type=int, help="for inference, products, cliffs and profiles")
     parser.add_argument("--plan-threads", type=int, default=1, help="for profile, as in lamina train")
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build", help="the folder with the programs")
     args = parser.parse_args()
-    for name in ("threads", "rounds"):
+    for name in ("threads", "rounds", "texts"):
         if (number := getattr(args, name)) is not None and number < 1:
             parser.error(f"--{name} needs a number above 0, got {number}.")
     return args
+
+
+def comparison_of(model: Path | str) -> str:
+    """The part that trains this model beside the peers."""
+    return "large" if model in LARGE else "further" if model in FURTHER else "training"
 
 
 def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
@@ -73,25 +92,24 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
     build, threads = args.build.resolve(), args.threads or len(os.sched_getaffinity(0))
     lamina = build / "lamina"
     envs, cache = cache_folder("LAMINA_PEERS", "peers"), cache_folder("LAMINA_BENCH_MODELS", "models")
-    if part == "cliffs":
-        layers = args.layers.split(",") if args.layers else []
-        command = [build / "cliffs", "--threads", threads, *layers]
-        return (lambda: print(run(command), end="")) if args.parts or not args.workloads else None
-    if part == "products":
-        shapes = args.shapes or list(SHAPES)
-        return (
-            (lambda: compare_products(build, envs, shapes, threads, args.rounds))
-            if args.parts or not args.workloads
-            else None
-        )
+    layers = args.layers.split(",") if args.layers else []
+    without_workloads: dict[str, Callable[[], None]] = {
+        "cliffs": lambda: print(run([build / "cliffs", "--threads", threads, *layers]), end=""),
+        "finetune": lambda: compare_fine_tuning(lamina, envs, args.texts),
+        "products": lambda: compare_products(build, envs, args.shapes or list(SHAPES), threads, args.rounds),
+    }
+    if part in without_workloads:
+        return without_workloads[part] if args.parts or not args.workloads else None
+
+    chosen = args.workloads or USUAL_MODELS.get(part, STANDARD)
+    if part in ("training", "further", "large"):
+        chosen = [model for model in chosen if comparison_of(model) == part]
+    models = [large_workload(str(model), cache) if model in LARGE else model for model in chosen]
     if part.startswith("inference"):
         report = compare_inference if part == "inference" else print_inference_profiles
-        return lambda: report(build, envs, cache, args.workloads or [*STANDARD, *APPLICATIONS], threads)
+        return lambda: report(build, envs, cache, models, threads)
 
-    usual = {"further": FURTHER, "startup": [HERE / "workloads/resnet20.yaml"]}.get(part, STANDARD)
-    paths = [model for model in args.workloads or usual if isinstance(model, Path)]
-    if part in ("training", "further"):
-        paths = [path for path in paths if (path in FURTHER) == (part == "further")]
+    paths = [model for model in models if isinstance(model, Path)]
     flags = ["--threads", str(threads), "--plan-threads", str(args.plan_threads)]
     actions: dict[str, Callable[[], None]] = {
         "startup": lambda: time_startup(lamina, paths),

@@ -1,4 +1,8 @@
-"""Times a model in ONNX Runtime with all its optimizations, and prints JSON: peer_onnx.py FILE THREADS."""
+"""Times a model in ONNX Runtime with all its optimizations, and prints JSON.
+
+peer_onnx.py FILE THREADS                       on a random input
+peer_onnx.py FILE THREADS IDS BATCH_SIZE OUTPUT a sentence encoder on the rows of IDS, which are padded with 0
+"""
 
 import json
 import sys
@@ -27,20 +31,13 @@ def session_of(model: bytes, threads: int, optimized: Path | None = None) -> Any
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def median_ms(session: Any, id_count: int, seconds: float) -> float:
-    """On buffers that are bound once, and sampled as in harness.h."""
-    (source,), (target,) = session.get_inputs(), session.get_outputs()
-    rng = np.random.default_rng(0)
-    is_float = source.type == "tensor(float)"
-    x = rng.standard_normal(source.shape, np.float32) if is_float else rng.integers(0, id_count, source.shape, np.int32)
-    y = np.empty(target.shape, np.float32)
-    binding = session.io_binding()
-    binding.bind_cpu_input(source.name, x)
-    binding.bind_output(target.name, "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+def median_ms(session: Any, bindings: list[Any], seconds: float) -> float:
+    """The time for one of the bindings, which are run in turn, sampled as in harness.h."""
 
     def time_calls(calls: int) -> float:
+        turns = bindings * calls
         start = time.perf_counter()
-        for _ in range(calls):
+        for binding in turns:
             session.run_with_iobinding(binding)
         return time.perf_counter() - start
 
@@ -53,9 +50,42 @@ def median_ms(session: Any, id_count: int, seconds: float) -> float:
     samples: list[float] = []
     while sum(samples) < seconds or len(samples) < 5:
         samples.append(time_calls(calls))
+    return 1000 * sorted(samples)[len(samples) // 2] / calls / len(bindings)
+
+
+def bound(session: Any, inputs: dict[str, np.ndarray], output: np.ndarray) -> Any:
+    """Buffers are bound once. The caller keeps them alive."""
+    binding = session.io_binding()
+    for name, values in inputs.items():
+        binding.bind_cpu_input(name, values)
+    binding.bind_output(session.get_outputs()[0].name, "cpu", 0, output.dtype, output.shape, output.ctypes.data)
+    return binding
+
+
+def time_random_input(session: Any, id_count: int, seconds: float) -> float:
+    (source,), (target,) = session.get_inputs(), session.get_outputs()
+    rng = np.random.default_rng(0)
+    is_float = source.type == "tensor(float)"
+    x = rng.standard_normal(source.shape, np.float32) if is_float else rng.integers(0, id_count, source.shape, np.int32)
+    y = np.empty(target.shape, np.float32)
+    ms = median_ms(session, [bound(session, {source.name: x}, y)], seconds)
     if not np.isfinite(y).all():
         sys.exit("the model's outputs are not finite.")
-    return 1000 * sorted(samples)[len(samples) // 2] / calls
+    return ms
+
+
+def time_texts(session: Any, ids: np.ndarray, batch_size: int, output: Path) -> float:
+    """Saves the texts' embeddings. The model ends at the tokens' states, so pooling them is not timed."""
+    batches = []
+    for first in range(0, len(ids), batch_size):
+        rows = ids[first : first + batch_size]
+        x = rows[:, : np.count_nonzero(rows.any(axis=0))].astype(np.int64)
+        inputs = {"input_ids": x, "attention_mask": (x != 0).astype(np.int64), "token_type_ids": np.zeros_like(x)}
+        batches.append((inputs, np.empty((*x.shape, session.get_outputs()[0].shape[-1]), np.float32)))
+    ms = median_ms(session, [bound(session, *batch) for batch in batches], SECONDS)
+    sums = np.vstack([(states * inputs["attention_mask"][..., None]).sum(1) for inputs, states in batches])
+    np.save(output, sums / np.linalg.norm(sums, axis=1, keepdims=True))
+    return ms
 
 
 def empty_model() -> bytes:
@@ -78,10 +108,13 @@ def main() -> None:
         session_of(model, threads, optimized)
         graph = onnx.load(optimized).graph
     nodes = Counter(node.op_type for node in graph.node)
-    if stray := sorted(nodes.keys() & {"If", "Loop", "Pad", "Scan", "Transpose"}):
+    if sys.argv[3:]:
+        ms = time_texts(session_of(model, threads), np.load(sys.argv[3]), int(sys.argv[4]), Path(sys.argv[5]))
+    elif stray := sorted(nodes.keys() & {"If", "Loop", "Pad", "Scan", "Transpose"}):
         sys.exit(f"the export is unfair to ONNX Runtime: its optimized graph has {', '.join(stray)}.")
-    ms = median_ms(session_of(model, threads), id_count_of(graph), SECONDS)
-    empty_call_ms = median_ms(session_of(empty_model(), threads), 1, SECONDS / 10)
+    else:
+        ms = time_random_input(session_of(model, threads), id_count_of(graph), SECONDS)
+    empty_call_ms = time_random_input(session_of(empty_model(), threads), 1, SECONDS / 10)
     print(
         json.dumps(
             {"ms": ms, "empty_call_ms": empty_call_ms, "nodes": dict(nodes.most_common()), "version": ort.__version__}
