@@ -2,6 +2,7 @@
 
 import fcntl
 import random
+import shutil
 import socket
 import subprocess
 from dataclasses import replace
@@ -146,7 +147,9 @@ class Cache(HubTest):
         shards = {f"{key}.safetensors": safetensors_bytes({key: np.zeros(2, "f4")}) for key in "ab"}
         index = b'{"weight_map": {"a": "a.safetensors", "b": "b.safetensors"}}'
         self.hub.commits["2" * 40] = {"config.json": b"{}", "model.safetensors.index.json": index} | shards
-        self.assertEqual(self.fetch(f"{MODEL}@{'2' * 40}", "--weights")[1], "2")
+        self.assertEqual(self.fetch(f"{MODEL}@{'2' * 40}", "--weights", "config.json")[1], "2")
+        shutil.rmtree(self.repository / ".no_exist")
+        self.assertEqual(self.fetch(f"{MODEL}@{'2' * 40}", "--weights", HF_HUB_OFFLINE="1")[1], "2")
         self.hub.commits[COMMIT] = {"config.json": b"{}", "pytorch_model.bin": b"pickle"}
         self.hub.front.requests.clear()
         self.fails([MODEL, "--weights"], 2, "its weights are in pytorch_model.bin, but lamina reads only safetensors")
@@ -164,14 +167,15 @@ class Offline(HubTest):
         self.assertNotIn("warning", self.messages)
         self.assertEqual(self.hub.front.requests, [])
 
-    def test_a_file_that_was_never_asked_for_gets_a_warning_unless_pythons_list_lacks_it(self) -> None:
+    def test_a_file_that_was_never_asked_for_is_refused_unless_pythons_list_lacks_it(self) -> None:
         self.fetch(MODEL, "config.json")
-        self.assertEqual(self.fetch(MODEL, "modules.json", HF_HUB_OFFLINE="1")[1], "absent")
-        self.assertIn("such as modules.json, count as absent", self.messages)
+        self.fails([MODEL, "modules.json"], 2, f"Run `lamina summary {MODEL}` once with the hub", HF_HUB_OFFLINE="1")
+        self.hub.front.fault = always(Answer(503))
+        self.fails([MODEL, "modules.json"], 2, "modules.json: this file is not in the cache")
         (self.repository / "trees").mkdir()
-        (self.repository / f"trees/{COMMIT}.json").write_text('{"format_version": 1, "files": {"config.json": {}}}')
-        self.fetch(MODEL, "modules.json", HF_HUB_OFFLINE="1")
-        self.assertEqual(self.messages, "")
+        (self.repository / f"trees/{COMMIT}.json").write_text('{"format_version": 1, "files": {"empty.txt": {}}}')
+        self.assertEqual((self.fetch(MODEL, "modules.json", HF_HUB_OFFLINE="1")[1], self.messages), ("absent", ""))
+        self.fails([MODEL, "empty.txt"], 2, "empty.txt: this file is not in the cache", HF_HUB_OFFLINE="1")
 
     def test_a_hub_that_fails_leaves_the_cache_usable(self) -> None:
         self.fetch(MODEL, *FILES)

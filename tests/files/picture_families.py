@@ -129,9 +129,9 @@ class Preprocessing(PictureTest):
         model = self.train({"images": "photos"}, [{"Model": {"file": base}}, dense(2, "softmax")], CLASSIFIER)
         self.check_pixels(model, [cropped(picture.convert("L"), 32, 28)[..., None] for picture in self.pictures])
 
-    def test_a_folder_without_a_processor_gets_its_familys_and_a_warning(self) -> None:
-        self.check_pixels(self.checkpoint(ViT(VIT)), [np.array(resized(each, 28, 28, 2)) for each in self.pictures])
-        self.assertEqual(self.warnings.count("no preprocessor_config.json"), 1)
+    def test_a_folder_without_a_processor_is_refused(self) -> None:
+        for network in (ViT(VIT), ResNet(RESNET), Dinov2(DINOV2)):
+            self.refuses(["summary", self.checkpoint(network)], "no preprocessor_config.json", "save_pretrained")
 
     def test_what_is_not_supported_is_refused_by_name(self) -> None:
         cases = [
@@ -261,8 +261,47 @@ class FineTuning(PictureTest):
         base = self.checkpoint(ViT(VIT), STRETCH)
         model = self.tuned(base, [{"RandomCrop": {"height": 35, "width": 35}}], {"size": [40, 40]})
         self.assertEqual(self.result("encode", model).shape, (8, 40, 40, 3))
-        self.lamina("convert", model, "back/")
+        # Outside training the layer resizes a second time, which no image processor does.
+        self.refuses(["convert", model, "back/"], "RandomCrop 'random_crop' in front", "--weights")
+        config = self.json_in("net.yaml")
+        del config["model"]["layers"][0]
+        config["data"]["train"]["size"] = [35, 35]
+        self.lamina("convert", self.save("bare.yaml", json.dumps(config)), "back/", "--weights", model)
         self.assertEqual(self.json_in("back/preprocessor_config.json")["crop_size"], {"height": 35, "width": 35})
+        self.assertEqual(self.predictions("back", "photos")[0], ["file", "a", "b"])
+
+    def test_pixels_are_not_scaled_twice(self) -> None:
+        base = {"Model": {"file": self.checkpoint(ViT(VIT), STRETCH)}}
+        inner = {"input": {"shape": [28, 28, 3]}, "layers": ["RandomFlip", base]}
+        self.lamina("convert", self.save("inner.yaml", json.dumps({"model": inner})), "inner.keras")
+        shrink, widen = ({"Rescaling": {"scale": scale}} for scale in (1 / 255, 255))
+        for layers, cause in [
+            ([shrink, "RandomFlip", base], "range 0 to 1, from Rescaling"),
+            ([shrink, {"Model": {"file": "inner.keras"}}], "range 0 to 1"),
+            ([{"Rescaling": {"scale": 1, "offset": -128}}, base], "range -128 to 127"),
+            ([widen, base], "range 0 to 65025"),
+            (["Normalization", base], "Normalization 'normalization' scales them too"),
+            (["BatchNormalization", base], "BatchNormalization"),
+            ([{"RandomBrightness": {"factor": 0.1, "value_range": [0, 1]}}, base], "'value_range'"),
+        ]:
+            config = self.config({"images": "photos"}, [*layers, dense(2, "softmax")], CLASSIFIER)
+            self.refuses(["check", config], "scales them itself", cause)
+        wanted = self.result("predict", "inner.keras")
+        np.save(self.folder / "small.npy", self.result("encode", "inner.keras") / np.float32(255))
+        for front, source in [([shrink, widen], "photos"), ([widen], "small.npy")]:
+            config = self.save("c.yaml", json.dumps({"model": inner | {"layers": [*front, base]}}))
+            self.lamina("convert", config, "c.keras", "--force")
+            self.check_close(self.result("predict", "c.keras", source), wanted)
+
+    def test_an_empty_class_and_a_source_of_texts_are_named(self) -> None:
+        (self.folder / "photos/c").mkdir()
+        layers = [{"Model": {"file": self.checkpoint(ViT(VIT), STRETCH)}}, dense(3, "softmax")]
+        self.train({"images": "photos"}, layers, CLASSIFIER)
+        self.assertEqual(self.warnings.count("the class 'c' has no file"), 1)
+        table = {"csv": self.save("t.csv", "text,topic\na b,x\nc,y\n"), "text": "text", "target": "topic"}
+        self.save("notes/x/0.txt", "a b")
+        for source in (table, {"texts": "notes"}):
+            self.refuses(["check", self.config(source, layers, CLASSIFIER)], "takes pictures", "images: FOLDER")
 
     def test_a_whole_checkpoint_trains_at_the_datas_size(self) -> None:
         base = self.checkpoint(ViT({**with_head(VIT), "id2label": {"0": "b", "1": "a"}}), STRETCH)

@@ -101,6 +101,20 @@ class FamilyTest(PretrainedTest):
         wanted = [tiny.logits(text, TEXTS[i - 1][0]) for i, text in enumerate(TEXTS)]
         self.check(self.publish(tiny), wanted, "{csv: t.csv, text: [text, other]}")
 
+    def test_a_separator_in_a_text_begins_no_second_text(self) -> None:
+        texts = ["a [SEP] b c", "[SEP]", "d e"]
+        self.save("t.csv", "\n".join(["text,other", *(f"{text},f [SEP] g" for text in texts)]))
+        for family in FAMILIES:
+            tiny = Tiny(family, labels=1)
+            for model in (self.publish(tiny), self.converted("tiny")):
+                self.check(model, [tiny.logits(text) for text in texts])
+                self.check(
+                    model, [tiny.logits(text, "f [SEP] g") for text in texts], "{csv: t.csv, text: [text, other]}"
+                )
+            said = self.lamina("encode", "tiny", "--x", SOURCE, "--output", "ids.npy").stderr
+            self.assertEqual(np.load(self.folder / "ids.npy")[0].tolist(), ids_of(texts[0]))
+            self.assertEqual("text 1 is the first that spells out" in said, family != "distilbert")
+
     def test_padded_ids_give_what_their_texts_do(self) -> None:
         tiny = Tiny("roberta")
         self.publish(tiny)
@@ -203,6 +217,10 @@ class RefusalTest(PretrainedTest):
             config = self.save("c.yaml", json.dumps({"model": {"layers": [base(name)], "input": {"shape": [3]}}}))
             self.refuses(["summary", config], "no such file", "hf://OWNER/NAME")
 
+    def test_an_unknown_output_gets_the_usual_ones(self) -> None:
+        self.publish(Tiny("bert", labels=2))
+        self.refuses(["summary", self.save("m.yaml", "model: {file: tiny, output: pooled}")], "'features'", "'tokens'")
+
     def test_an_embedding_has_no_labels(self) -> None:
         words = ["predict", self.publish(Tiny("bert")), "--x", SOURCE, "--output", "y.csv"]
         self.refuses([*words, "--labels"], "predicts numbers")
@@ -253,8 +271,34 @@ class WayBackTest(PretrainedTest):
         model = self.train(TRAIN, [base(output="pooler"), dense(3, "softmax")], CLASSIFIER)
         self.assertEqual(len(self.back(model, tiny)["id2label"]), 3)
         self.check(model, softmax(np.array([tiny.logits(text) for text in TEXTS])))
-        self.back(self.converted({"file": "tiny", "output": "pooler"}), tiny)
-        self.assertIn("left out: pooler.", self.warnings)
+        self.refuses(["convert", self.converted({"file": "tiny", "output": "pooler"}), "cut/"], "cut at 'pooler'")
+
+    def test_layers_that_a_folder_would_lack_are_refused(self) -> None:
+        tiny = Tiny("bert").with_modules("Normalize", pooling_mode="mean")
+        self.publish(tiny)
+        ids = {"shape": [None], "dtype": "int32"}
+        for layers, cause in [
+            ([base(), "ReLU"], "ReLU 're_lu' after"),
+            ([base(), "LayerNormalization", dense(3)], "LayerNormalization"),
+            ([base(), dense(3), "UnitNormalization"], "UnitNormalization"),
+            ([base(output="pooled_mean")], "cut at 'pooled_mean'"),
+            ([base(output="tokens"), "GlobalAveragePooling1D", dense(3)], "output: base}"),
+        ]:
+            model = self.converted({"input": ids, "layers": layers})
+            self.refuses(["convert", model, "back/"], cause)
+            self.assertFalse((self.folder / "back").exists())
+        self.back(self.save("base.yaml", f"model: {{file: {model}, output: base}}"), tiny)
+        np.testing.assert_equal(tiny.weights, Tiny("bert").weights)
+
+    def test_a_head_may_have_noise_and_activation_layers_and_be_nested(self) -> None:
+        tiny = Tiny("bert")
+        self.publish(tiny)
+        noise, tanh = {"GaussianNoise": {"stddev": 0.1}}, {"Activation": {"activation": "tanh"}}
+        model = self.train(TRAIN, [base(), noise, dense(WIDTH), tanh, dense(3), "Softmax"], CLASSIFIER)
+        nested = self.converted({"input": {"shape": [None], "dtype": "int32"}, "layers": [base(model)]})
+        for each in (model, nested):
+            self.assertEqual(self.back(each, tiny)["architectures"], ["BertForSequenceClassification"])
+            self.check(model, softmax(np.array([tiny.logits(text) for text in TEXTS])))
 
     def test_a_new_head_of_the_familys_form_becomes_its_class(self) -> None:
         for family, name in zip(FAMILIES, ["Bert", "DistilBert", "Roberta"], strict=True):
@@ -281,7 +325,7 @@ class WayBackTest(PretrainedTest):
         head = {"Dense": {"units": 3, "activation": "softmax", "name": "head"}}
         model = self.train(TRAIN, [base(), head], CLASSIFIER)
         self.assertEqual(self.back(model, tiny)["architectures"], ["BertModel"])
-        self.assertIn("(head) are in head.safetensors", self.warnings)
+        self.assertIn("(head with 'softmax') are in head.safetensors", self.warnings)
         self.assertNotIn(f"{HEAD_PARTS['bert'][1]}.weight", tiny.weights)
         tiny.weights |= read_safetensors(self.folder / "back/head.safetensors")
         means = np.array([tiny.states(text).mean(0) for text in TEXTS])
@@ -339,6 +383,48 @@ class HubNameTest(PretrainedTest):
             self.assertIn(f'"{COMMIT}"'.encode(), archive.read("model.weights.h5"))
         self.config(TRAIN, [base(f"{self.NAME}@v2"), layers[1]], CLASSIFIER, epochs=4)
         self.refuses(["train", "net.yaml", "--output", "run2", "--resume"], f"the run began with {self.NAME},")
+
+
+class OfflineTest(PretrainedTest):
+    NAME = "hf://owner/name"
+
+    def cache(self, tiny: Tiny, *never_asked: str) -> None:
+        """Goes offline with a cache that knows all but these files, as Transformers leaves it."""
+        folder = self.folder / self.publish(tiny)
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        hub = MockHub(files)
+        self.addCleanup(hub.close)
+        shutil.rmtree(self.folder / ".cache", ignore_errors=True)
+        self.enterContext(mock.patch.dict(os.environ, hub.environment(self.folder), clear=True))
+        self.lamina("summary", self.NAME)
+        for name in never_asked:
+            for path in self.folder.glob(f".cache/**/{COMMIT}/{name}"):
+                path.unlink()
+        os.environ["HF_HUB_OFFLINE"] = "1"
+
+    def test_a_file_that_could_change_the_result_is_refused(self) -> None:
+        tiny = Tiny("bert").with_modules(pooling_mode="mean")
+        self.cache(tiny)
+        self.check(self.NAME, [tiny.states(text).mean(0) for text in TEXTS])
+        names = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "vocab.txt"]
+        for name in [*names, "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]:
+            self.cache(tiny, name)
+            self.refuses(["summary", self.NAME], f"{name}: this file is not in the cache", "once with the hub")
+
+    def test_a_classifier_needs_only_what_transformers_asks_for(self) -> None:
+        tiny = Tiny("bert", labels=1).with_modules(pooling_mode="mean")
+        self.cache(tiny, "modules.json", "vocab.json", "merges.txt")
+        for model in (self.NAME, "tiny"):
+            self.check(model, [tiny.logits(text) for text in TEXTS])
+        tiny.files["tokenizer_config.json"] = {"added_tokens_decoder": {}}
+        self.cache(tiny, "special_tokens_map.json", "added_tokens.json")
+        self.check(self.NAME, [tiny.logits(text) for text in TEXTS])
+
+    def test_a_head_that_only_the_config_names_settles_nothing(self) -> None:
+        tiny = Tiny("bert", architectures=["BertForSequenceClassification"]).with_modules(pooling_mode="mean")
+        self.cache(tiny, "modules.json")
+        self.check("tiny", [tiny.states(text).mean(0) for text in TEXTS])
+        self.refuses(["summary", self.NAME], "modules.json: this file is not in the cache")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import subprocess
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -10,8 +12,9 @@ from data_harness import CLASSIFIER, DataTest, dense
 from published import Array
 from tiny_encoders import CLS, PAD, SEP, WORDS, Tiny, ids_of
 
-from harness import Json, main
+from harness import PROGRAM, Json, main
 
+ON_RANKS = Path(__file__).resolve().parents[1] / "processes/on-ranks"
 TEXTS = ["a b c d e f g", "h", "b [PAD] a", "c c d", "", "e f"]
 OTHERS = ["b", "c d", "e", "f g h", "a", "b b"]
 SINGLE, PAIR = "{csv: t.csv, text: review}", "{csv: t.csv, text: [review, reply]}"
@@ -85,6 +88,54 @@ class EncodeTest(TokenizedTest):
             self.ids("tiny", "long.txt"),
             [[CLS, *[WORDS.index("a")] * (self.tiny.config["max_position_embeddings"] - 2), SEP]],
         )
+
+
+class SpacesTest(TokenizedTest):
+    """A byte-level tokenizer without merges shows each character that reaches it."""
+
+    LETTERS = {"a": "a", '"': '"', " ": "\u0120", "\t": "\u0109", "\n": "\u010a", "\r": "\u010d"}
+
+    def setUp(self) -> None:
+        super().setUp()
+        tiny = Tiny("roberta", tokenizer_class="RobertaTokenizer")
+        tokens = ["<unk>", "<pad>", "<s>", "</s>", *self.LETTERS.values()]
+        tiny.files["vocab.json"] = {token: number for number, token in enumerate(tokens)}
+        tiny.write(self.folder / "bytes")
+        self.save("bytes/merges.txt", "#version: 0.2\n")
+
+    def seen(self, name: str, content: bytes, source: str = "") -> list[str]:
+        (self.folder / name).write_bytes(content)
+        rows = self.ids("bytes", source or name)
+        return ["".join(list(self.LETTERS)[id - 4] for id in row if id >= 4) for row in rows]
+
+    def test_a_cell_keeps_its_spaces_however_the_file_ends_its_lines(self) -> None:
+        clean = 'n,text\n1, a \n2,"\ta\n""a""\n"\n3, "a " \n4, \n5,a'
+        for mark, line_end, last in [("", "\n", ""), ("\ufeff", "\r\n", "\r\n"), ("", "\r", "\r")]:
+            content = (mark + clean.replace("\n", line_end) + last).encode()
+            self.assertEqual(self.seen("t.csv", content), [" a ", '\ta\n"a"\n', "a ", " ", "a"])
+
+    def test_a_cell_keeps_a_cr_that_is_not_the_files_line_end(self) -> None:
+        self.assertEqual(self.seen("t.csv", b'text\n"a\r\na\r"\n'), ["a\r\na\r"])
+        self.assertEqual(self.seen("t.csv", b'text\r\n"a\ra\r\n"\r\n'), ["a\ra\n"])
+
+    def test_spaces_that_the_header_has_too_are_layout(self) -> None:
+        self.assertEqual(self.seen("t.csv", b'n, text\n1, a a\n2, " a"\n'), ["a a", " a"])
+
+    def test_both_texts_of_a_pair_keep_their_spaces(self) -> None:
+        self.assertEqual(self.seen("t.csv", b"review,reply\n a,a\t\na,a\n", PAIR), [" aa\t", "aa"])
+
+    def test_all_ranks_get_the_spaces(self) -> None:
+        self.save("t.csv", "review,topic\n" + " a,x\na  ,y\n" * 4)
+        config = self.config(TRAIN, [base("bytes", trainable=False), HEAD], CLASSIFIER)
+        self.lamina("train", config, "--output", "one")
+        command = [ON_RANKS, "2", PROGRAM, "train", config, "--output", "two", "--quiet"]
+        subprocess.run(command, cwd=self.folder, check=True)
+        self.check(*(self.written("predict", f"{run}/model.keras", "t.csv") for run in ("one", "two")))
+
+    def test_a_text_file_loses_only_its_last_line_end(self) -> None:
+        for content in (b" a\n\na ", b" a\n\na \n", b"\xef\xbb\xbf a\r\n\r\na \r\n"):
+            self.assertEqual(self.seen("t.txt", content), [" a\n\na "])
+        self.assertEqual(self.seen("t.txt", b"a\n\n"), ["a\n"])
 
 
 class TrainingTest(TokenizedTest):

@@ -60,11 +60,6 @@ RANGES = [(1, 0x9F), (0xA0, 0x24F), (0x300, 0x36F), (0x370, 0x1FFF), (0x2000, 0x
 RANGES += [(0xE000, 0xFFFF), (0x1F300, 0x1FAFF), (0x10000, 0x323AF), (0xE0000, 0xE01EF)]
 
 
-def as_cell(text: str) -> str:
-    """A table's cell is read without the spaces around it, and with one kind of line break."""
-    return text.strip(" \t\n\v\f\r\u00a0").replace("\r\n", "\n").replace("\r", "\n")
-
-
 def seeded_texts() -> list[str]:
     draw = random.Random(19)
 
@@ -79,14 +74,16 @@ def seeded_texts() -> list[str]:
             draw.choices(draw.choice(["a", "ab", "etaoin", "é1", "=-"]), k=draw.choice([99, 100, 101, 3000]))
         )
 
-    texts = ["".join(word() + draw.choice(SPACES) for _ in range(draw.randint(1, 40))) for _ in range(10_000)]
-    return [as_cell(text) for text in texts]
+    return [
+        draw.choice(["", *SPACES]) + "".join(word() + draw.choice(SPACES) for _ in range(draw.randint(1, 40)))
+        for _ in range(10_000)
+    ]
 
 
 def every_code_point(pattern: str) -> list[str]:
     """All but U+0000, which no table may hold."""
     parts = [pattern.replace("_", chr(code)) for code in range(1, 0x110000) if not 0xD800 <= code < 0xE000]
-    return [as_cell(" ".join(["a", *parts[first : first + 50], "a"])) for first in range(0, len(parts), 50)]
+    return [" ".join(["a", *parts[first : first + 50], "a"]) for first in range(0, len(parts), 50)]
 
 
 def add_model(folder: Path, tokenizer: Any, max_length: int) -> None:
@@ -104,7 +101,7 @@ def differences(folder: Path, tokenizer: Any, max_length: int, *columns: list[st
     names = ["first", "second"][: len(columns)]
     with open(folder / "texts.csv", "w", newline="", encoding="utf-8") as file:
         rows = ([number, *texts] for number, texts in enumerate(zip(*columns, strict=True)))
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([["row", *names], *rows])
+        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows([["row", *names], *rows])
     source = json.dumps({"csv": "texts.csv", "text": names})
     subprocess.run([PROGRAM, "encode", "model.keras", "--x", source, "--output", "ids.npy"], cwd=folder, check=True)
     found, count = np.load(folder / "ids.npy"), 0

@@ -59,9 +59,19 @@ Location PublishedFiles::place_of(const std::string& name) const {
   return {source_ + (source_.ends_with('/') ? "" : "/") + name};
 }
 
+bool PublishedFiles::is_known(const std::string& name) const {
+  require_inside(name);
+  return !snapshot_ || located(place_of(name), [&] { return snapshot_->has(name).has_value(); });
+}
+
 bool PublishedFiles::has(const std::string& name) const {
   require_inside(name);
-  return located(place_of(name), [&] { return snapshot_ ? snapshot_->has(name) : holds(source_, name); });
+  return located(place_of(name), [&] {
+    if (!snapshot_) return holds(source_, name);
+    const std::optional<bool> answer = snapshot_->has(name);
+    if (!answer) snapshot_->refuse_unknown();
+    return *answer;
+  });
 }
 
 std::optional<fs::path> PublishedFiles::find(const std::string& name) const {
@@ -84,11 +94,6 @@ std::optional<Config> PublishedFiles::read_json(const std::string& name) const {
   const std::optional<std::string> text = read(name);
   if (!text) return std::nullopt;
   return parse_json(*text, place_of(name).file);
-}
-
-void PublishedFiles::require_known(const std::string& name) const {
-  require_inside(name);
-  if (snapshot_) located(place_of(name), [&] { snapshot_->require_known(name); });
 }
 
 }  // namespace lamina::io

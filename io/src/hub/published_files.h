@@ -35,14 +35,15 @@ class PublishedFiles {
   /// `SOURCE/name`, for errors.
   Location place_of(const std::string& name) const;
 
+  /// False if the cache cannot tell whether the model has this file, and the hub cannot be asked. The calls below
+  /// refuse such a file, since a model without it could be another model.
+  bool is_known(const std::string& name) const;
   /// Downloads nothing.
   bool has(const std::string& name) const;
   /// Each of these gives nothing if the model has no such file.
   std::optional<std::filesystem::path> find(const std::string& name) const;
   std::optional<std::string> read(const std::string& name) const;
   std::optional<Config> read_json(const std::string& name) const;
-  /// Refuses a file that counts as absent only because the cache lacks it and the hub cannot be asked.
-  void require_known(const std::string& name) const;
 
  private:
   std::string source_;

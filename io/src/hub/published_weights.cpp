@@ -27,7 +27,6 @@ std::map<std::string, SharedSafetensors> open_shards(const PublishedFiles& files
     located(index.where(), [&] {
       require(name.ends_with(".safetensors"), "the shard {} is not a .safetensors file.", excerpt(name));
       if (!shard) shard = open_safetensors(files, name);
-      if (!shard) files.require_known(name);
       require(shard != nullptr, "it lists the shard {}, which the model lacks.", excerpt(name));
       require(shard->entries().contains(tensor), "it says that {} holds the tensor {}, but that is not there.",
               excerpt(name), excerpt(tensor));
@@ -38,11 +37,9 @@ std::map<std::string, SharedSafetensors> open_shards(const PublishedFiles& files
 }
 
 [[noreturn]] void refuse_without_safetensors(const PublishedFiles& files) {
-  files.require_known("model.safetensors");
-  files.require_known("model.safetensors.index.json");
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json", "model.pt", "model.pth",
                            "pytorch_model.pt", "tf_model.h5", "model.h5", "flax_model.msgpack"}) {
-    if (!files.has(name)) continue;
+    if (!files.is_known(name) || !files.has(name)) continue;
     refuse_at({files.source()},
               "its weights are in {}, but lamina reads only safetensors, which cannot run code. Load the model in "
               "Transformers, and write it to a folder with save_pretrained.",
@@ -56,12 +53,14 @@ std::map<std::string, SharedSafetensors> open_shards(const PublishedFiles& files
 }  // namespace
 
 PublishedWeights::PublishedWeights(const PublishedFiles& files, const std::string& folder) : source_(files.source()) {
-  if (const SharedSafetensors whole = open_safetensors(files, folder + "model.safetensors")) {
+  const std::string whole_name = folder + "model.safetensors", index_name = whole_name + ".index.json";
+  // Shards in the cache are the model's weights, whether or not the hub also has them in one file.
+  const bool has_cached_shards = !files.is_known(whole_name) && files.is_known(index_name) && files.has(index_name);
+  if (const SharedSafetensors whole = has_cached_shards ? nullptr : open_safetensors(files, whole_name)) {
     for (const auto& [name, entry] : whole->entries()) files_[name] = whole;
   } else if (!folder.empty()) {
-    files.require_known(folder + "model.safetensors");
     refuse_at({source_}, "it lacks {}model.safetensors. lamina reads only safetensors, and no .bin weights.", folder);
-  } else if (const std::optional<Config> index = files.read_json("model.safetensors.index.json")) {
+  } else if (const std::optional<Config> index = files.read_json(index_name)) {
     files_ = open_shards(files, *index);
   } else {
     refuse_without_safetensors(files);

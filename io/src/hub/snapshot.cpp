@@ -83,27 +83,16 @@ void Snapshot::remember(const std::string& file, const RemoteFile& answer) {
   cache_.record_absence(commit_, file, is_certain ? Absence::certain : Absence::likely);
 }
 
-bool Snapshot::is_unknown(const std::string& file) const {
-  return !offline_cause_.empty() && !cache_.holds(commit_, file) &&
-         !cache_.is_absent(commit_, file, Absence::certain) && !cache_.is_absent(commit_, file, Absence::likely);
-}
-
-bool Snapshot::has(const std::string& file) {
+std::optional<bool> Snapshot::has(const std::string& file) {
   const std::scoped_lock lock(mutex_);
   if (cache_.holds(commit_, file)) return true;
   if (!answers_.contains(file) && offline_cause_.empty() && !cache_.is_absent(commit_, file, Absence::certain)) {
     if (const std::optional<RemoteFile> answer = ask(commit_, file)) remember(file, *answer);
   }
   if (answers_.contains(file)) return answers_.at(file).state == RemoteFile::State::present;
-  // Weights are never optional, so their reader refuses, through `require_known`.
-  const bool is_optional = file.find(".safetensors") == std::string::npos;
-  if (is_optional && is_unknown(file) && !std::exchange(has_warned_, true)) {
-    warn(
-        format_text("{}{}: {}, so files that the cache lacks, such as {}, count as absent. One run with the hub "
-                    "settles them.",
-                    hub_scheme, name_.repository, offline_cause_, file));
-  }
-  return false;
+  if (cache_.is_absent(commit_, file, Absence::certain) || cache_.is_absent(commit_, file, Absence::likely))
+    return false;
+  return std::nullopt;
 }
 
 std::filesystem::path Snapshot::fetch(const std::string& file) {
@@ -120,9 +109,12 @@ std::filesystem::path Snapshot::fetch(const std::string& file) {
   return cache_.file(commit_, file);
 }
 
-void Snapshot::require_known(const std::string& file) {
-  const std::scoped_lock lock(mutex_);
-  require(!is_unknown(file), "this file is not in the cache at {}, and {}.", cache_.root().string(), offline_cause_);
+void Snapshot::refuse_unknown() const {
+  refuse(
+      "this file is not in the cache at {}, and {}. The cache does not show that the model lacks it, and the result "
+      "may depend on it. Run `lamina summary {}{}{}` once with the hub, on this cache or on one that you copy here.",
+      cache_.root().string(), offline_cause_, hub_scheme, name_.repository,
+      name_.revision == "main" ? "" : "@" + name_.revision);
 }
 
 }  // namespace lamina::io

@@ -24,17 +24,18 @@ class Snapshot {
   const std::string& repository() const { return name_.repository; }
   const std::string& commit() const { return commit_; }
 
-  bool has(const std::string& file);
+  /// Nothing if the cache cannot tell, and the hub cannot be asked.
+  std::optional<bool> has(const std::string& file);
   /// `has` must have confirmed the file.
   std::filesystem::path fetch(const std::string& file);
-  void require_known(const std::string& file);
+  /// For a file of which `has` gave nothing.
+  [[noreturn]] void refuse_unknown() const;
 
  private:
   void settle_commit();
   /// Gives nothing, and goes offline, if the first request fails while the cache has the model.
   std::optional<RemoteFile> ask(const std::string& revision, const std::string& file);
   void remember(const std::string& file, const RemoteFile& answer);
-  bool is_unknown(const std::string& file) const;
   std::string shown_name(const std::string& file) const;
 
   HubName name_;
@@ -47,7 +48,6 @@ class Snapshot {
   std::map<std::string, RemoteFile> answers_;
   /// Why the hub is not asked. Empty while it is.
   std::string offline_cause_;
-  bool has_warned_ = false;
 };
 
 }  // namespace lamina::io

@@ -21,6 +21,17 @@ std::string Field::text() const {
   return result;
 }
 
+std::string Field::verbatim_text(LineEnd line_end) const {
+  std::string result;
+  for (size_t i = 0; i < untrimmed.size(); ++i) {
+    const std::string_view rest = untrimmed.substr(i);
+    if (is_quoted && rest.starts_with("\"\"")) ++i;
+    if (line_end != LineEnd::lf && rest.starts_with("\r\n")) ++i;
+    result += line_end == LineEnd::cr && untrimmed[i] == '\r' ? '\n' : untrimmed[i];
+  }
+  return result;
+}
+
 size_t Record::width() const {
   size_t count = fields.size();
   while (count > 0 && fields[count - 1].raw.empty()) --count;
@@ -38,6 +49,8 @@ bool RecordReader::read(Record& record) {
     record.fields.push_back(read_field());
     if (rest_.empty()) return true;
     const bool ends_row = rest_[0] != separator_;
+    if (ends_row)
+      record.end = rest_.starts_with("\r\n") ? LineEnd::crlf : (rest_[0] == '\r' ? LineEnd::cr : LineEnd::lf);
     rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
     if (ends_row) break;
   }
@@ -51,7 +64,8 @@ Field RecordReader::read_field() {
   Field field;
   if (end < rest_.size() && rest_[end] == '"' && read_quoted(end, field)) return field;
   while (end < rest_.size() && !ends_field(rest_[end])) ++end;
-  field.raw = trimmed(rest_.substr(0, end));
+  field.untrimmed = rest_.substr(0, end);
+  field.raw = trimmed(field.untrimmed);
   rest_.remove_prefix(end);
   return field;
 }
@@ -81,7 +95,7 @@ bool RecordReader::read_quoted(size_t open, Field& field) {
               "row {} opens a quote that ends in the middle of line {}. Write a quote inside a cell twice.", row_,
               line_ + breaks);
   }
-  field = {trimmed(inside), true};
+  field = {.raw = trimmed(inside), .is_quoted = true, .untrimmed = inside};
   line_ += breaks;
   rest_.remove_prefix(end);
   return true;

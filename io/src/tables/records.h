@@ -7,22 +7,31 @@
 
 namespace lamina::io {
 
+enum class LineEnd : uint8_t { lf, crlf, cr };
+
 struct Field {
   /// Trimmed. In a quoted field, quotes are still doubled.
   std::string_view raw;
   bool is_quoted = false;
   /// Under `Quotes::end_with_line`, whether it starts with a quote that its line does not close.
   bool leaves_quote_open = false;
+  /// `raw` with the spaces around it, apart from those outside its quotes.
+  std::string_view untrimmed = {};
 
   /// Writes the field's text and returns its end. `target` may be anywhere up to `raw` itself.
   char* copy_to(char* target) const;
   std::string text() const;
+  /// Whether it has neither spaces around it nor a CR, so that `verbatim_text` is `text`.
+  bool is_plain() const { return untrimmed.size() == raw.size() && raw.find('\r') == raw.npos; }
+  /// The text with the spaces around it. Only line breaks of the kind `line_end` become LF.
+  std::string verbatim_text(LineEnd line_end) const;
 };
 
 struct Record {
   std::vector<Field> fields;
   /// Where it starts.
   int row = 0, line = 0;
+  LineEnd end = LineEnd::lf;
 
   /// Up to the last field that is not empty.
   size_t width() const;

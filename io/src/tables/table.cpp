@@ -80,7 +80,8 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
     rename(std::move(names));
     read_rows(reader, record,
               options.empty_rows == EmptyRows::kept ||
-                  (options.empty_rows == EmptyRows::kept_in_one_column && names_.size() == 1));
+                  (options.empty_rows == EmptyRows::kept_in_one_column && names_.size() == 1),
+              options.keeps_verbatim);
     if (places_.empty()) refuse_at(where(), "there is no row below the header.");
     const int empty_rows = places_.back().row - header.row + (has_header_ ? 0 : 1) - static_cast<int>(rows());
     if (names_.size() == 1 && empty_rows > 0)
@@ -90,11 +91,15 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
   }
 }
 
-void Table::read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows) {
+void Table::read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows, bool keeps_verbatim) {
   const size_t fields = record.fields.size();
   std::optional<Place> first_stray;
   int64_t strays = 0;
   size_t rows_before_blank_end = 0;
+  const LineEnd line_end = record.end;
+  // Where a column's name has spaces around it, as in `id, text`, those of its unquoted cells are the file's layout.
+  std::vector<bool> is_spaced;
+  for (const Field& name : record.fields) is_spaced.push_back(has_header_ && name.untrimmed != name.raw);
   // The cells move to the front of the text that they came from.
   char* end = text_.data();
   starts_.push_back(0);
@@ -104,7 +109,10 @@ void Table::read_rows(RecordReader& reader, Record& record, bool keeps_empty_row
     check_width(record, names_, fields, separator_, has_header_ ? "header" : "first row");
     if (width > names_.size() && strays++ == 0) first_stray = {record.row, record.line};
     for (size_t column = 0; column < names_.size(); ++column) {
-      end = record.fields[column].copy_to(end);
+      const Field& field = record.fields[column];
+      if (keeps_verbatim && (field.is_quoted || !is_spaced[column]) && !field.is_plain())
+        verbatim_.emplace_back(starts_.size() - 1, field.verbatim_text(line_end));
+      end = field.copy_to(end);
       starts_.push_back(static_cast<uint32_t>(end - text_.data()));
     }
     places_.push_back({record.row, record.line});
@@ -116,6 +124,13 @@ void Table::read_rows(RecordReader& reader, Record& record, bool keeps_empty_row
   notes_.push_back(format_text("{}: row {}{} cells under no column's name, which are left out.",
                                Location{origin_, first_stray->line}, first_stray->row,
                                strays > 1 ? format_text(" and {} more have", strays - 1) : " has"));
+}
+
+std::optional<std::string_view> Table::verbatim_cell(int64_t row, size_t column) const {
+  const size_t index = row * names_.size() + column;
+  const auto found = std::ranges::lower_bound(verbatim_, index, {}, &std::pair<size_t, std::string>::first);
+  if (found == verbatim_.end() || found->first != index || found->second == cell(row, column)) return {};
+  return found->second;
 }
 
 void Table::rename(std::vector<std::string> names) {

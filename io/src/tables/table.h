@@ -25,6 +25,8 @@ struct TableOptions {
   EmptyRows empty_rows = EmptyRows::left_out;
   /// Whether to look for quotes that are only letters of a text, and would swallow the rows below them.
   bool checks_quotes = true;
+  /// Whether `verbatim_cell` will be called.
+  bool keeps_verbatim = false;
 };
 
 struct Record;
@@ -48,6 +50,9 @@ class Table {
     const size_t index = row * names_.size() + column;
     return {text_.data() + starts_[index], starts_[index + 1] - starts_[index]};
   }
+  /// The cell as its writer meant it, for a reader to which every space counts: with the spaces around it, and with any
+  /// CR that is not the file's way to end a line. Nothing if that is `cell`.
+  std::optional<std::string_view> verbatim_cell(int64_t row, size_t column) const;
   /// What was passed over on the way, for warnings.
   const std::vector<std::string>& notes() const { return notes_; }
 
@@ -68,7 +73,7 @@ class Table {
   };
 
   /// `record` is the header, or else the first row.
-  void read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows);
+  void read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows, bool keeps_verbatim);
 
   std::string text_, origin_;
   char separator_ = ',';
@@ -78,6 +83,8 @@ class Table {
   std::unordered_multimap<std::string, size_t> by_name_, by_folded_name_;
   std::vector<uint32_t> starts_;
   std::vector<Place> places_;
+  /// By the cell's index, in order.
+  std::vector<std::pair<size_t, std::string>> verbatim_;
 };
 
 /// From a file's bytes, in any encoding that `decoded_text` takes.

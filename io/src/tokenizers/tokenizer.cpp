@@ -98,7 +98,8 @@ int32_t Tokenizer::pad_id() const { return parts_->pad_id; }
 std::optional<int32_t> Tokenizer::separator_id() const { return parts_->templates.separator(); }
 int Tokenizer::max_length() const { return parts_->max_length; }
 
-std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<std::string_view> second) const {
+std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<std::string_view> second,
+                                       bool marks_separators) const {
   const TokenTemplate& form = second ? parts_->templates.pair : parts_->templates.single;
   require(!second || max_length() >= form.special_count() + 2,
           "'max_length' is {}, which leaves no room for a pair of texts beside the {} special tokens.", max_length(),
@@ -110,6 +111,8 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<std:
   const auto [first_share, second_share] = shares_of(room, first_ids.size(), second_ids.size());
   parts_->truncate(first_ids, first_share);
   parts_->truncate(second_ids, second_share);
+  if (const std::optional<int32_t> separator = marks_separators ? separator_id() : std::nullopt)
+    std::ranges::replace(first_ids, *separator, marked_id(*separator));
   return form.filled(first_ids, second_ids);
 }
 

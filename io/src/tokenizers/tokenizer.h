@@ -38,6 +38,9 @@ struct TokenizerSource {
   bool operator==(const TokenizerSource&) const = default;
 };
 
+/// A negative number for an id, and the id for that number.
+constexpr int32_t marked_id(int32_t id) { return -1 - id; }
+
 /// It never changes, and any number of threads may use it.
 class Tokenizer {
  public:
@@ -55,7 +58,9 @@ class Tokenizer {
   int max_length() const;
 
   /// The ids of a text or of a pair in UTF-8, with the template's special tokens, cut to `max_length`.
-  std::vector<int32_t> encode(std::string_view text, std::optional<std::string_view> second = {}) const;
+  /// With `marks_separators`, a separator that `text` spells out gets `marked_id`, so that it begins no second text.
+  std::vector<int32_t> encode(std::string_view text, std::optional<std::string_view> second = {},
+                              bool marks_separators = false) const;
 
  private:
   struct Parts;

@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "core/heritage.h"
 #include "core/inspect.h"
 #include "core/most_axes.h"
 #include "core/names.h"
@@ -241,7 +242,14 @@ TensorList Network::output_of(const std::string& name) const {
       results.try_emplace(output, value);
     if (known.empty() || known.back() != call->second) known.push_back(call->second);
   }
-  if (results.empty()) refuse("the model '{}' has no layer '{}'.{}", this->name(), name, suggest(name, known));
+  if (results.empty()) {
+    // A name that is merely spelled alike, such as a head's "pooler", is seldom what was meant.
+    const bool is_pretrained =
+        detail::heritage_of(*this).pretrained != nullptr && std::ranges::count(known, "features") > 0;
+    refuse("the model '{}' has no layer '{}'.{}{}", this->name(), name,
+           is_pretrained ? " Its pooled vector for each row is 'features', and its states are 'tokens'." : "",
+           is_pretrained && name.starts_with("pool") ? "" : suggest(name, known));
+  }
   TensorList found;
   for (const auto& entry : results) found.push_back(entry.second);
   return found;

@@ -1,10 +1,15 @@
 // The file that `lamina encode` writes.
 
+#include <lamina/graph/internal/ir.h>
 #include <lamina/io/arrays.h>
 #include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/text.h>
 
+#include <algorithm>
+
+#include "core/encoding/tokenizers.h"
+#include "core/model/flat_calls.h"
 #include "data/model_data.h"
 
 namespace lamina {
@@ -27,6 +32,22 @@ std::vector<std::string> encoded_names(const detail::Encoding& encoding) {
   return names;
 }
 
+/// The tokenizer's own ids, without the marks by which a model tells a separator in a text from that of a pair.
+Tensor unmarked_ids(const Model& model, const Tensor& marked, const std::string& place) {
+  std::vector<int32_t> ids = marked.to_vector<int32_t>();
+  const auto is_marked = [](int32_t id) { return id < 0; };
+  const int64_t first = std::ranges::find_if(ids, is_marked) - ids.begin();
+  if (first == std::ssize(ids)) return marked;
+  if (std::ranges::count(detail::flat_calls_of(model), detail::separator_search_name, &detail::CallSummary::name) > 0) {
+    warn(format_text(
+        "{}: text {} is the first that spells out the separator of a pair. From the ids alone, the model takes what "
+        "follows for a second text. Give it the texts, or write {} for that id.",
+        place, first / int64_t{marked.shape()[1]} + 1, ids[first]));
+  }
+  for (int32_t& id : ids) id = is_marked(id) ? io::marked_id(id) : id;
+  return detail::converted(tensor(ids, marked.shape()), marked.dtype());
+}
+
 }  // namespace
 
 void encode_file(const Model& model, const std::vector<std::string>& x, const std::string& output) {
@@ -47,6 +68,9 @@ void encode_file(const Model& model, const std::vector<std::string>& x, const st
   });
   Tensors inputs = rows.read(detail::numbers_below(rows.rows())).x;
   inputs.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    if (detail::tokenizer_of(model, i) != nullptr) inputs[i] = unmarked_ids(model, inputs[i], place);
+  }
   if (!lower.ends_with(".csv")) return save_arrays(output, inputs);
   const detail::Encoding& encoding = samples->encoding;
   std::vector<std::vector<std::string>> names(count);

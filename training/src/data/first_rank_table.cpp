@@ -81,6 +81,12 @@ void write_examples(Encoder& out, const Examples& examples) {
   for (const std::vector<std::string>& texts : examples.texts) {
     for (const std::string& text : texts) out.text(text);
   }
+  out.number(examples.verbatim_texts.size());
+  for (const auto& [place, text] : examples.verbatim_texts) {
+    out.number(place.first);
+    out.number(place.second);
+    out.text(text);
+  }
   out.text(encoded(examples.targets));
   out.text(encoded(examples.weights.defined() ? Tensors{examples.weights} : Tensors()));
   out.number(examples.id_fill != nullptr);
@@ -107,6 +113,11 @@ ReceivedExamples read_examples(Decoder& in) {
   for (std::vector<std::string>& texts : examples.texts) {
     texts.resize(examples.rows);
     for (std::string& text : texts) text = in.text();
+  }
+  for (size_t left = in.number(); left > 0; --left) {
+    const size_t text = in.number();
+    const auto row = static_cast<int64_t>(in.number());
+    examples.verbatim_texts[{text, row}] = in.text();
   }
   examples.targets = decoded_tensors(in.text());
   for (const Tensor& weights : decoded_tensors(in.text())) examples.weights = weights;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <mutex>
 
 #include "core/encoding/categories.h"
 #include "data/parallel.h"
@@ -75,8 +76,13 @@ class FolderSamples final : public Samples {
     if (!classes.empty()) result.targets = {tensor(classes, {result.rows})};
     if (!encoding.has_pictures) {
       std::vector<std::string>& texts = result.texts.emplace_back(items.size());
+      std::mutex mutex;
       for_each_in_parallel(result.rows, [&](int64_t row) {
-        texts[row] = plain_text(io::read_decoded(files_[items[row]].path, largest_text_bytes));
+        std::string verbatim = verbatim_text(io::read_decoded(files_[items[row]].path, largest_text_bytes));
+        texts[row] = io::trimmed(verbatim);
+        if (texts[row].size() == verbatim.size()) return;
+        const std::scoped_lock lock(mutex);
+        result.verbatim_texts[{0, row}] = std::move(verbatim);
       });
       return result;
     }
@@ -116,10 +122,8 @@ class FolderSamples final : public Samples {
       members_[*found].push_back(std::ssize(classes_));
       classes_.push_back(*found);
     }
-    for (size_t i = 0; i < names.size() && purpose_ == Purpose::learning; ++i) {
-      if (members_[i].empty())
-        notes.push_back(format_text("{}: the class {} has no file.", path, io::excerpt(names[i])));
-    }
+    if (purpose_ == Purpose::learning)
+      std::ranges::move(notes_on_empty_classes(path, encoding, members_), std::back_inserter(notes));
   }
 
   Purpose purpose_;
@@ -133,13 +137,26 @@ class FolderSamples final : public Samples {
 
 }  // namespace
 
-std::string plain_text(std::string_view decoded) {
-  const std::string_view inner = io::trimmed(decoded);
+std::string plain_text(std::string_view decoded) { return verbatim_text(io::trimmed(decoded)); }
+
+std::string verbatim_text(std::string_view decoded) {
   std::string text;
-  for (size_t i = 0; i < inner.size(); ++i) {
-    if (!inner.substr(i).starts_with("\r\n")) text += inner[i] == '\r' ? '\n' : inner[i];
+  for (size_t i = 0; i < decoded.size(); ++i) {
+    if (!decoded.substr(i).starts_with("\r\n")) text += decoded[i] == '\r' ? '\n' : decoded[i];
   }
+  if (text.ends_with('\n')) text.pop_back();
   return text;
+}
+
+std::vector<std::string> notes_on_empty_classes(const std::string& path, const Encoding& encoding,
+                                                const std::vector<Ints>& members) {
+  std::vector<std::string> notes;
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (members[i].empty())
+      notes.push_back(
+          format_text("{}: the class {} has no file.", path, io::excerpt(encoding.targets[0].categories[i])));
+  }
+  return notes;
 }
 
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose) {

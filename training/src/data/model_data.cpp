@@ -14,6 +14,7 @@
 #include "core/checks/dataset_check.h"
 #include "core/datasets/dataset_state.h"
 #include "core/model/model_state.h"
+#include "core/model/pixel_scale.h"
 #include "data/encoded_arrays.h"
 #include "data/parallel.h"
 #include "data/picture_reading.h"
@@ -309,6 +310,7 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
                     Purpose purpose) {
   const bool has_targets = purpose != Purpose::predicting;
   build_for(model, encoding);
+  if (encoding.has_pictures) require_unscaled_pixels(model, PixelSource::pictures);
   const TextInputs texts = located({path}, [&] { return TextInputs(model, encoding, examples, purpose); });
   Data held = {texts.held()};
   if (has_targets) held.y = targets_for(model, encoding, examples.targets);
@@ -357,7 +359,8 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
     if (encoding.has_pictures) return {picture_input(content, encoding)};
     if (source.csv.empty()) {
       require(content.size() <= largest_text_bytes, "it is larger than the limit of {} MiB.", largest_text_bytes >> 20);
-      return {text_ids(model, {plain_text(io::decoded_text(std::string(content)))})};
+      const std::string text = io::decoded_text(std::string(content));
+      return {text_ids(model, {input_tokenizer_of(model, 0) ? verbatim_text(text) : plain_text(text)})};
     }
     const std::unique_ptr<Samples> table = open_table_content(content, origin, encoding, Purpose::predicting);
     const Examples examples = table->examples(table->items(), {});

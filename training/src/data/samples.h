@@ -3,6 +3,8 @@
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/tables.h>
 
+#include <map>
+
 #include "core/datasets/splits.h"
 #include "core/encoding/encoding.h"
 
@@ -18,6 +20,8 @@ struct Examples {
   int64_t rows = 0;
   /// For each of the encoding's texts, one for each row.
   std::vector<std::vector<std::string>> texts = {};
+  /// What a tokenizer gets in the place of `texts`, by text and row, where that differs. To it, every space counts.
+  std::map<std::pair<size_t, int64_t>, std::string> verbatim_texts = {};
   /// Writes one row of the input that is not text. Several threads may call it at once.
   std::function<void(int64_t row, float* values)> fill = {};
   /// The checksum of all that `fill` works from. It also meets any error that `fill` would.
@@ -67,6 +71,9 @@ std::unique_ptr<Samples> open_table_on_first_rank(const std::string& path, const
 std::unique_ptr<Samples> open_table_content(std::string_view bytes, const std::string& origin, Encoding encoding,
                                             Purpose purpose);
 std::unique_ptr<Samples> open_folder(const std::string& path, Encoding encoding, Purpose purpose);
+/// A warning for each class without a file. `members` has each one's files.
+std::vector<std::string> notes_on_empty_classes(const std::string& path, const Encoding& encoding,
+                                                const std::vector<Ints>& members);
 /// To score a model that knows only how many classes it has. Refuses subfolders that do not show their numbers.
 std::unique_ptr<Samples> open_folder_of_classes(const std::string& path, Encoding encoding, int64_t classes);
 /// Several files or folders, in this order, to predict.
@@ -75,6 +82,8 @@ std::unique_ptr<Samples> open_files(const std::vector<std::string>& paths, Encod
 inline constexpr size_t largest_text_bytes = size_t{64} << 20;
 /// What a text file says: without the spaces around it, and with one kind of line break.
 std::string plain_text(std::string_view decoded);
+/// What it says to a tokenizer: with LF for its line breaks, and without the one that ends its last line.
+std::string verbatim_text(std::string_view decoded);
 inline uint32_t fingerprint_of_text(std::string_view plain) { return io::checksum(plain, 1); }
 
 }  // namespace lamina::detail

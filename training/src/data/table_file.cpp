@@ -27,7 +27,8 @@ io::TableOptions table_options(const Encoding& encoding, Purpose purpose) {
           .separator = source.separator.empty() ? '\0' : source.separator[0],
           .header = is_first_version ? source.header.value_or(true) : source.header,
           .empty_rows = is_first_version ? io::EmptyRows::left_out : empty_rows,
-          .checks_quotes = !is_first_version};
+          .checks_quotes = !is_first_version,
+          .keeps_verbatim = !source.text.empty() || !encoding.texts.empty()};
 }
 
 io::Spelling spelling_of(const Encoding& encoding) {

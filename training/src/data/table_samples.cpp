@@ -86,6 +86,12 @@ class TableSamples final : public Samples {
     Examples result = {std::ssize(*starts)};
     const Ints last_rows = rows_at(last), target_rows = rows_at(reach);
     for (const size_t column : texts_) result.texts.push_back(cells_of(column, last_rows));
+    for (size_t text = 0; text < texts_.size(); ++text) {
+      for (int64_t row = 0; row < result.rows; ++row) {
+        if (const auto cell = table_.verbatim_cell(last_rows[row], texts_[text]))
+          result.verbatim_texts[{text, row}] = *cell;
+      }
+    }
     for (const std::string& name : keep) {
       const size_t column = table_.column(name);
       result.kept.push_back({table_.names()[column], cells_of(column, last_rows)});

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "core/datasets/dataset_state.h"
+#include "data/parallel.h"
 
 namespace lamina::detail {
 namespace {
@@ -44,8 +45,16 @@ bool takes_text(const Model& model, size_t input) {
 RaggedTexts tokenized(const Model& model, size_t input, const Encoding& encoding, const Examples& examples,
                       std::optional<int64_t> length) {
   const bool is_pair = text_input_count(encoding, model) < examples.texts.size();
-  return {*input_tokenizer_of(model, input), examples.texts[input], is_pair ? &examples.texts[1] : nullptr,
-          length.value_or(1)};
+  const auto text_at = [&examples](size_t text, int64_t row) -> std::string_view {
+    const auto verbatim = examples.verbatim_texts.find({text, row});
+    return verbatim != examples.verbatim_texts.end() ? verbatim->second : examples.texts[text][row];
+  };
+  const std::shared_ptr<const TextTokenizer> tokenizer = input_tokenizer_of(model, input);
+  std::vector<std::vector<int32_t>> ids(examples.rows);
+  for_each_in_parallel(examples.rows, [&](int64_t row) {
+    ids[row] = tokenizer->ids(text_at(input, row), is_pair ? std::optional(text_at(1, row)) : std::nullopt);
+  });
+  return {ids, tokenizer->pad_id(), length.value_or(1)};
 }
 
 TextInputs::TextInputs(const Model& model, const Encoding& encoding, const Examples& examples, Purpose purpose) {

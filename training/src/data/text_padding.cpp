@@ -9,7 +9,6 @@
 #include <cmath>
 
 #include "core/encoding/tokenizers.h"
-#include "data/parallel.h"
 
 namespace lamina::detail {
 namespace {
@@ -150,14 +149,8 @@ RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std
   tokens_ = HeldValues(std::move(tokens));
 }
 
-RaggedTexts::RaggedTexts(const TextTokenizer& tokenizer, const std::vector<std::string>& texts,
-                         const std::vector<std::string>* seconds, int64_t least)
-    : least_(least), longest_(least), padding_(tokenizer.pad_id()) {
-  std::vector<std::vector<int32_t>> rows(texts.size());
-  for_each_in_parallel(std::ssize(rows), [&](int64_t row) {
-    rows[row] =
-        tokenizer.ids(texts[row], seconds != nullptr ? std::optional<std::string_view>((*seconds)[row]) : std::nullopt);
-  });
+RaggedTexts::RaggedTexts(const std::vector<std::vector<int32_t>>& rows, int32_t pad_id, int64_t least)
+    : least_(least), longest_(least), padding_(pad_id) {
   std::vector<int32_t> tokens;
   for (const std::vector<int32_t>& ids : rows) {
     tokens.insert(tokens.end(), ids.begin(), ids.end());

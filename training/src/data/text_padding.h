@@ -27,10 +27,8 @@ std::optional<int64_t> padded_token_count(const Model& model, size_t input, bool
 class RaggedTexts {
  public:
   RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts);
-  /// For an input with a tokenizer. `seconds` has the other text of each pair, or is null. No batch gets fewer than
-  /// `least` tokens.
-  RaggedTexts(const TextTokenizer& tokenizer, const std::vector<std::string>& texts,
-              const std::vector<std::string>* seconds, int64_t least);
+  /// From a tokenizer's ids. No batch gets fewer than `least` tokens.
+  RaggedTexts(const std::vector<std::vector<int32_t>>& rows, int32_t pad_id, int64_t least);
 
   int64_t length_of(int64_t row) const { return starts_[row + 1] - starts_[row]; }
   bool has_equal_lengths() const { return longest_ * rows() == std::ssize(tokens_); }

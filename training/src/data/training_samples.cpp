@@ -96,9 +96,12 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
     return;
   }
   std::optional<Encoding> learned;
+  Advice empty_classes;
   try {
     if (!FirstDefaults::apply()) open(with_saved_class_columns(fresh, *saved), Purpose::learning);
     if (samples_ != nullptr) learned = encoding();
+    if (learned && source.csv.empty())
+      empty_classes = notes_on_empty_classes(path_of(source), *learned, samples_->items_by_class());
   } catch (const InputError&) {
     // A file may leave open what the saved encoding settles. Any other fault shows again below.
     if (saved->targets.empty()) throw;
@@ -107,6 +110,7 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
   Encoding continued = located({path_of(source)}, [&] { return continuing(*saved, learned, source_, notes); });
   continued.rounds_pixels |= learned && learned->rounds_pixels && continued.version > 1;
   open(continued, Purpose::scoring);
+  samples_->notes.insert(samples_->notes.end(), empty_classes.begin(), empty_classes.end());
   for (const std::string& note : notes) samples_->notes.push_back(format_text("{}: {}", path_of(source), note));
 }
 

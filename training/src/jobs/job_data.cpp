@@ -199,6 +199,9 @@ JobData::JobData(const Config& config, const Fold* fold, std::optional<Config> f
   const Source& source = source_.emplace(source_in(train_, "data.train"));
   if (!is_needed_for_model(config) && first_attachments_.value_or(Config()).is_null()) return;
   in_section(train_, [&] {
+    const std::optional<Encoding> of_base = encoding_in(base_.attachments);
+    require(!source.images.empty() || !of_base || !of_base->resizing,
+            "the pretrained model takes pictures, so its data is `images: FOLDER`, with a subfolder for each class.");
     try {
       samples_.emplace(source, rule_, encoding_in(first_attachments_.value_or(base_.attachments)));
     } catch (const InputError&) {

@@ -3,6 +3,7 @@
 #include <lamina/layers/internal/core.h>
 
 #include "core/encoding/tokenizers.h"
+#include "core/model/pixel_scale.h"
 #include "core/model/provenance.h"
 #include "jobs/job_config.h"
 #include "jobs/job_data.h"
@@ -80,6 +81,7 @@ Model model_of(const Config& config) {
   const Config* compile = config.find("compile");
   const Config weights = section.is_map() ? section.take("weights") : Config();
   Model model = without_weights(section, compile == nullptr);
+  located(section.where(), [&] { require_unscaled_pixels(model); });
   if (!weights.is_null()) load_weights(model, weights);
   if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });
   return model;

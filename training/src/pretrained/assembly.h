@@ -93,8 +93,6 @@ class Assembly {
   std::vector<int> picture_size;
 
   std::map<std::string, std::string> files;
-  /// Warnings.
-  std::vector<std::string> notes;
   std::vector<Binding> bindings;
   std::vector<std::string> kept_names;
   /// That of the inputs. The labels of a head are added to it.

@@ -41,7 +41,7 @@ void scale_part(Assembly& net, EncoderBlock::Part& part, const std::string& name
 }
 
 Encoded dinov2_encoder(Assembly& net) {
-  PatchEncoder encoder(net, with_imagenet_statistics({{"image_processor_type", "BitImageProcessor"}, {"size", 256}}),
+  PatchEncoder encoder(net, "BitImageProcessor",
                        {.patch_size = is_with_registers(net) ? 16 : 14,
                         .epsilon = 1e-6,
                         .registers = register_count(net),

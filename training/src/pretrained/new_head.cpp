@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/model/compile_config.h"
+#include "core/model/flat_calls.h"
 #include "core/model/provenance.h"
 #include "pretrained/merged_weights.h"
 
@@ -31,34 +32,57 @@ void fold_scale(NewHead::Product& last, const Layer& rescaling) {
   last.bias = last.bias * numbers("scale") + numbers("offset");
 }
 
+/// The function of a layer that is only an activation, or null.
+Config activation_of(const CallSummary& call) {
+  Config arguments = call.layer ? call.layer->config().arguments() : Config();
+  if (call.class_name == "Softmax" && arguments.take("axis").one_or_more() == std::vector{Config(-1)}) return "softmax";
+  return call.class_name == "Activation" ? arguments.take("activation") : Config();
+}
+
 void add_default_labels(std::vector<std::string>& labels, int units) {
   while (std::ssize(labels) < units) labels.push_back(format_text("LABEL_{}", labels.size()));
 }
+
+bool is_op_call(const CallSummary& call) { return call.class_name.starts_with("ops."); }
 
 }  // namespace
 
 std::optional<NewHead> new_head_of(const Model& model) {
   if (model.outputs().size() != 1) return {};
-  const std::vector<CallSummary> calls = calls_of(model);
+  const std::vector<CallSummary> calls = flat_calls_of(model);
   const CallSummary* call = &*std::ranges::find_if(calls, &CallSummary::is_output);
   const auto is_new = [](const CallSummary& each) {
-    return each.layer && each.sources.size() == 1 && heritage_of(*each.layer).pretrained == nullptr;
+    return each.layer && !is_op_call(each) && each.sources.size() == 1 &&
+           heritage_of(*each.layer).pretrained == nullptr;
   };
+  NewHead head;
   std::optional<Layer> scale;
   if (is_new(*call) && call->class_name == "Rescaling") {
     scale = call->layer;
+    head.layers.push_back(call->name);
     call = &calls[call->sources[0]];
   }
-  NewHead head;
-  for (; is_new(*call) && (call->class_name == "Dense" || call->class_name == "Dropout");
-       call = &calls[call->sources[0]]) {
-    if (call->layer && call->class_name == "Dense")
-      head.products.insert(head.products.begin(), product_of(*call->layer));
+  Config activation;
+  for (; is_new(*call); call = &calls[call->sources[0]]) {
+    if (passes_through(*call, calls)) continue;
+    head.layers.push_back(call->name);
+    if (call->layer && call->class_name == "Dense") {
+      NewHead::Product& product = *head.products.insert(head.products.begin(), product_of(*call->layer));
+      if (activation.is_null()) continue;
+      if (product.activation != "linear") return {};
+      product.activation = std::exchange(activation, Config());
+    } else {
+      if (!activation.is_null()) return {};
+      activation = activation_of(*call);
+      if (activation.is_null()) return {};
+    }
   }
-  if (head.products.empty() || !call->layer || heritage_of(*call->layer).pretrained == nullptr) return {};
+  if (head.products.empty() || !activation.is_null()) return {};
+  // Some families end in an op, which has no heritage.
+  if (!call->layer || (!is_op_call(*call) && heritage_of(*call->layer).pretrained == nullptr)) return {};
   if (scale && head.products.back().activation != "linear") return {};
   if (scale) fold_scale(head.products.back(), *scale);
-  head.input = call->nested ? format_text("{}", call->nested->output_names()) : call->name;
+  head.input = call->name;
   return head;
 }
 

@@ -17,9 +17,12 @@ struct NewHead {
   std::string input;
   /// Its Dense layers in order. A target's scale is folded into the last.
   std::vector<Product> products;
+  /// The names of the layers that those stand for.
+  std::vector<std::string> layers;
 };
 
-/// Nothing unless just Dense and Dropout layers lead from a pretrained layer to the model's one output.
+/// Nothing unless just Dense layers, their activations, and layers that act only in training lead from a pretrained
+/// layer to the model's one output.
 std::optional<NewHead> new_head_of(const Model& model);
 /// A name for each unit of the output, from the targets that the model was trained on. None if those do not fit.
 std::vector<std::string> target_labels(const Model& model, int units);

@@ -53,7 +53,7 @@ Tensor joined_tokens(const Tensors& parts, const std::string& name) {
 
 }  // namespace
 
-PatchEncoder::PatchEncoder(Assembly& net, const Config& usual_processor, const PatchOptions& options)
+PatchEncoder::PatchEncoder(Assembly& net, const char* usual_processor, const PatchOptions& options)
     : net_(net),
       width_(net.size("hidden_size", 768, 1 << 14)),
       epsilon_(net.option("layer_norm_eps", options.epsilon)) {

@@ -24,7 +24,7 @@ struct PatchBlockNames {
 class PatchEncoder {
  public:
   /// Embeds the patches. `usual_processor` is as for `transformers_pixels`.
-  PatchEncoder(Assembly& net, const Config& usual_processor, const PatchOptions& options);
+  PatchEncoder(Assembly& net, const char* usual_processor, const PatchOptions& options);
 
   int width() const { return width_; }
   /// A block for `add`, whose feed-forward part has this width.

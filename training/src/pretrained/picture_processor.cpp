@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+
+#include "core/model/pixel_scale.h"
 
 namespace lamina::detail {
 namespace {
@@ -72,10 +73,10 @@ double share_of(int kept, int resized) {
 }
 
 /// "ViT" for ViTImageProcessor, its variants, and the older ViTFeatureExtractor.
-std::string processor_kind(const Config& settings, const Config& usual) {
+std::string processor_kind(const Config& settings, const char* usual) {
   const Config* type = settings.find("image_processor_type");
   if (type == nullptr || type->is_null()) type = settings.find("feature_extractor_type");
-  const std::string& name = (type != nullptr && !type->is_null() ? *type : usual.at("image_processor_type")).as_text();
+  const std::string name = type != nullptr && !type->is_null() ? type->as_text() : usual;
   std::string kind = name.substr(0, std::min(name.find("ImageProcessor"), name.find("FeatureExtractor")));
   if (kind == "Bit" || kind == "ConvNext" || kind == "DeiT" || kind == "ViT") return kind;
   refuse_at(type->where(), "the image processor {} is not supported. These are: BiT's, ConvNeXt's, DeiT's and ViT's.",
@@ -139,7 +140,7 @@ void read_geometry(const Config& settings, const std::string& kind, Preprocessin
   resizing.width_share = share_of(steps.size[1], resized.back());
 }
 
-Preprocessing read_processor(const Config& given, const Config& usual, int channels) {
+Preprocessing read_processor(const Config& given, const char* usual, int channels) {
   const std::string kind = processor_kind(given, usual);
   const Config settings = overlaid(processor_defaults(kind), given);
   Preprocessing steps = {
@@ -161,7 +162,7 @@ Preprocessing read_processor(const Config& given, const Config& usual, int chann
 
 /// The same steps for another size, in the form of BiT's processor, which can say any. A size that is no square
 /// stretches the picture.
-Config processor_for_size(const Config& given, const Config& usual, const Preprocessing& steps,
+Config processor_for_size(const Config& given, const char* usual, const Preprocessing& steps,
                           const std::vector<int>& size) {
   Config settings = overlaid(processor_defaults(processor_kind(given, usual)), given);
   for (const char* key : {"feature_extractor_type", "crop_pct"}) settings.take(key);
@@ -174,16 +175,6 @@ Config processor_for_size(const Config& given, const Config& usual, const Prepro
   settings.set("do_center_crop", true);
   settings.set("crop_size", Config::map({{"height", size[0]}, {"width", size[1]}}));
   return settings;
-}
-
-/// The family's usual processor. A gray picture gets the mean of its statistics.
-Config assumed_processor(Config usual, int channels) {
-  for (const char* key : {"image_mean", "image_std"}) {
-    if (channels == 3 || usual.find(key) == nullptr) continue;
-    const std::vector<double> values = per_channel(usual, key, 3, false);
-    usual.set(key, std::accumulate(values.begin(), values.end(), 0.0) / 3);
-  }
-  return usual;
 }
 
 Pixels pixels_after(const Preprocessing& steps, Assembly& net) {
@@ -200,7 +191,7 @@ Pixels pixels_after(const Preprocessing& steps, Assembly& net) {
   const Tensor input = Input({.shape = net.encoding->shape(), .name = "pixels"});
   const Rescaling scaling({.scale = GivenValues::from_config(numbers(scale)),
                            .offset = GivenValues::from_config(numbers(offset)),
-                           .name = "pixel_values"});
+                           .name = pixel_scaling_name});
   return {input, scaling(input)};
 }
 
@@ -213,27 +204,23 @@ std::vector<int> height_and_width(const Config& given, std::string_view key) {
   return {side_in(sides.front(), key), side_in(sides.back(), key)};
 }
 
-Config with_imagenet_statistics(const std::vector<Config::Entry>& settings) {
-  return overlaid(Config::map(settings),
-                  Config::map({{"image_mean", imagenet_mean()}, {"image_std", imagenet_deviation()}}));
-}
-
-Pixels transformers_pixels(Assembly& net, const Config& usual) {
+Pixels transformers_pixels(Assembly& net, const char* usual) {
   const int channels = channels_in(overlaid(Config::map({{"num_channels", 3}}), net.config()).at("num_channels"));
   const Config* own = net.file(processor_file_name);
-  Config settings = own != nullptr ? *own : assumed_processor(usual, channels);
   if (own == nullptr) {
-    net.notes.push_back(format_text("{}: it has no {}, so pictures are prepared as is usual for its family: {}.",
-                                    net.source(), processor_file_name, settings));
+    refuse_at({net.source()},
+              "it has no {}, which says how the model's pictures were resized and scaled. Checkpoints of one family "
+              "differ in that. Put the file beside config.json in a folder: write it with the image processor's "
+              "save_pretrained, or copy it from the model that this one was tuned from.",
+              processor_file_name);
   }
-  Preprocessing steps = read_processor(settings, usual, channels);
-  const bool is_resized = !net.picture_size.empty() && net.picture_size != steps.size;
-  if (is_resized) {
-    settings = processor_for_size(settings, usual, steps, net.picture_size);
+  Preprocessing steps = read_processor(*own, usual, channels);
+  if (!net.picture_size.empty() && net.picture_size != steps.size) {
+    const Config settings = processor_for_size(*own, usual, steps, net.picture_size);
     steps = read_processor(settings, usual, channels);
+    // The recorded file says what the model really gets, and so Transformers does the same on the way back.
+    net.files[processor_file_name] = io::to_json(settings) + "\n";
   }
-  // The recorded file says what the model really gets, and so Transformers does the same on the way back.
-  if (is_resized || own == nullptr) net.files[processor_file_name] = io::to_json(settings) + "\n";
   return pixels_after(steps, net);
 }
 

@@ -11,15 +11,12 @@ struct Pixels {
   Tensor input, scaled;
 };
 
-/// From preprocessor_config.json. `usual` is that of the family's best-known checkpoint, for a folder without one.
-Pixels transformers_pixels(Assembly& net, const Config& usual);
+/// From preprocessor_config.json. `usual` is the family's class of processor, for a file that names none.
+Pixels transformers_pixels(Assembly& net, const char* usual);
 /// From timm's `pretrained_cfg`.
 Pixels timm_pixels(Assembly& net);
 
 /// A length for both axes, or a list of the height and the width.
 std::vector<int> height_and_width(const Config& given, std::string_view key);
-
-/// A preprocessor_config.json with ImageNet's mean and deviation, and these other settings.
-Config with_imagenet_statistics(const std::vector<Config::Entry>& settings);
 
 }  // namespace lamina::detail

@@ -9,6 +9,7 @@
 #include "core/encoding/tokenizers.h"
 #include "core/model/model_state.h"
 #include "pretrained/blueprint.h"
+#include "pretrained/checkpoint_reader.h"
 #include "pretrained/record.h"
 
 namespace lamina::detail {
@@ -111,7 +112,7 @@ Description description_of(const std::string& source) {
   if (const io::ModelFile* checkpoint = io::is_hub_name(source) ? ResumedSources::checkpoint() : nullptr)
     return resumed_description(*checkpoint, source);
   const io::PublishedFiles files(source);
-  return {Assembly(source, [files](const std::string& name) { return files.read(name); }), nullptr, files};
+  return {Assembly(source, checkpoint_reader(files)), nullptr, files};
 }
 
 }  // namespace
@@ -124,7 +125,6 @@ Model published_model(const std::string& source, bool with_compile, const std::v
   require_all_bound(net, blueprint.model);
   Pretrained record = {recorded_source(source), files->commit(), net.files};
   load_values(*files, net, blueprint.family, record);
-  for (const std::string& note : net.notes) warn(note);
   return finished(blueprint, std::make_shared<const Pretrained>(std::move(record)), with_compile);
 }
 

@@ -24,8 +24,7 @@ ResidualBlock resnet_block(const Assembly& net, const std::string& at, int filte
 }
 
 Encoded resnet_encoder(Assembly& net) {
-  const Pixels pixels = transformers_pixels(
-      net, with_imagenet_statistics({{"image_processor_type", "ConvNextImageProcessor"}, {"size", 224}}));
+  const Pixels pixels = transformers_pixels(net, "ConvNextImageProcessor");
   const std::vector<int> widths = per_stage(net.config(), "hidden_sizes", {256, 512, 1024, 2048}, 1 << 16),
                          depths = per_stage(net.config(), "depths", {3, 4, 6, 3}, 256);
   require(widths.size() == depths.size(), "'hidden_sizes' has {} stages, but 'depths' has {}.", widths.size(),

@@ -47,14 +47,19 @@ TextEncoder::TextEncoder(Assembly& net, int width, int most_tokens, int default_
 Tensor TextEncoder::words(int default_vocabulary) const {
   const int count = net_.size("vocab_size", default_vocabulary);
   const Embedding table({.input_dim = count, .output_dim = width_, .name = "word_embeddings"});
+  Tensor ids = ids_;
   if (tokenizer_ != nullptr) {
     if (tokenizer_->id_count() > count) {
       refuse_at(net_.config().where(), "its 'vocab_size' is {}, but the tokenizer has {} ids.", count,
                 tokenizer_->id_count());
     }
     set_tokenizer(table, tokenizer_);
+    if (const std::optional<int32_t> separator = tokenizer_->separator_id()) {
+      const Tensor is_marked = keras_op("Equal", "is_spelled_separator", {ids_, tensor(io::marked_id(*separator))});
+      ids = keras_op("Where", "word_ids", {is_marked, tensor(*separator), ids_});
+    }
   }
-  return net_.add(table, "embeddings.word_embeddings", ids_);
+  return net_.add(table, "embeddings.word_embeddings", ids);
 }
 
 Tensor TextEncoder::positions(const Tensor& places, int count) const {
@@ -67,7 +72,7 @@ Tensor TextEncoder::token_types(int count) const {
   const bool takes_pairs = tokenizer_ != nullptr && count > 1 && !embeds_sentences(net_);
   Tensor types;
   if (const std::optional<int32_t> separator = takes_pairs ? tokenizer_->separator_id() : std::nullopt) {
-    const Tensor is_separator = keras_op("Equal", "is_separator", {ids_, tensor(*separator)});
+    const Tensor is_separator = keras_op("Equal", separator_search_name, {ids_, tensor(*separator)});
     const Tensor so_far = keras_op("Cumsum", "separators_so_far", {is_separator}, {{"axis", 1}});
     const Tensor own = keras_op("Cast", "separators_here", {is_separator}, {{"dtype", "int32"}});
     types = keras_op("Cast", "token_types", {keras_op("Greater", "is_second", {so_far, own})}, {{"dtype", "int32"}});

@@ -4,10 +4,7 @@ namespace lamina::detail {
 namespace {
 
 Encoded vit_encoder(Assembly& net) {
-  const Config usual =
-      Config::map({{"image_processor_type", "ViTImageProcessor"},
-                   {"size", net.config().find("image_size") ? net.config().at("image_size") : Config(224)}});
-  PatchEncoder encoder(net, usual, {.patch_size = 16, .epsilon = 1e-12});
+  PatchEncoder encoder(net, "ViTImageProcessor", {.patch_size = 16, .epsilon = 1e-12});
   for (int i = 0; i < net.count("num_hidden_layers", 12); ++i) {
     encoder.add(encoder.block(i, net.size("intermediate_size", 3072)), i,
                 {.attention_norm = "layernorm_before",

@@ -5,13 +5,13 @@
 #include <lamina/layers/internal/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "core/encoding/tokenizers.h"
 #include "pretrained/merged_weights.h"
 #include "pretrained/new_head.h"
 #include "pretrained/record.h"
 #include "pretrained/sentence_modules.h"
+#include "pretrained/unwritten_layers.h"
 
 namespace lamina::detail {
 namespace {
@@ -82,10 +82,7 @@ struct Layout {
   bool is_sentence_model;
 };
 
-struct Contents : io::PublishedContents {
-  /// The names of the layers whose weights it has.
-  std::set<std::string> layers;
-};
+using Contents = io::PublishedContents;
 
 class WayBack {
  public:
@@ -102,17 +99,12 @@ class WayBack {
     if (!contents) contents = contents_of(changed(original, {}, false), {});
     if (!contents)
       refuse("only a part of {} is left in this model, and Transformers has no class for that.", record_.source);
+    require_same_result(model_, original.blueprint.model, head_, has_new_head);
 
-    std::vector<std::string> left_out = layers_.added;
-    for (const auto& [name, layer] : layers_.pretrained) {
-      if (!layer.weights().empty() && !contents->layers.contains(name)) left_out.push_back(name);
-    }
-    const std::vector<NewHead::Product> products = head_ ? head_->products : std::vector<NewHead::Product>();
     std::vector<std::string> apart;
-    for (const NewHead::Product& product : products) {
-      std::erase(left_out, product.name);
-      if (has_new_head) continue;
-      apart.push_back(product.name);
+    for (size_t i = 0; head_ && !has_new_head && i < head_->products.size(); ++i) {
+      const NewHead::Product& product = head_->products[i];
+      apart.push_back(format_text("{} with {}", product.name, product.activation));
       contents->other_weights[head_file_name][product.name + ".weight"] = ops::transpose(product.kernel);
       contents->other_weights[head_file_name][product.name + ".bias"] = product.bias;
     }
@@ -123,8 +115,6 @@ class WayBack {
                       "weights of its Dense layers ({}) are in {}, as torch.nn.Linear holds them. They read '{}'.",
                       folder, apart, head_file_name, head_->input));
     }
-    if (!left_out.empty())
-      warn(format_text("{}: only the pretrained model is written. These layers are left out: {}.", folder, left_out));
   }
 
  private:
@@ -181,7 +171,6 @@ class WayBack {
       } else {
         return {};
       }
-      contents.layers.insert(binding.layer.name());
       auto& tensors =
           binding.folder.empty() ? contents.weights : contents.other_weights[binding.folder + "model.safetensors"];
       tensors[(binding.is_in_base ? prefix : "") + binding.name] = as_stored(value, binding.layout);

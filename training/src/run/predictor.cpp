@@ -8,6 +8,7 @@
 
 #include "core/base/layer_classes.h"
 #include "core/checks/suspects.h"
+#include "core/model/pixel_scale.h"
 #include "run/saving/saving.h"
 
 namespace lamina {
@@ -175,6 +176,7 @@ struct Predictor::State {
 
 Predictor::Predictor(const Network& model, const PredictorOptions& options) {
   const detail::EagerScope apart;
+  detail::require_unscaled_pixels(model);
   state_ = std::make_shared<State>(frozen(model, options), model.input_names());
 }
 

@@ -26,7 +26,7 @@ struct FileTokenizer final : TextTokenizer {
   explicit FileTokenizer(SharedTokenizer given) : tokenizer(std::move(given)) {}
 
   std::vector<int32_t> ids(std::string_view text, std::optional<std::string_view> second) const override {
-    return tokenizer->encode(text, second);
+    return tokenizer->encode(text, second, /*marks_separators=*/true);
   }
   int32_t pad_id() const override { return tokenizer->pad_id(); }
   int max_length() const override { return tokenizer->max_length(); }

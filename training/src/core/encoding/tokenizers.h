@@ -10,6 +10,9 @@ namespace lamina::detail {
 
 using SharedTokenizer = std::shared_ptr<const io::Tokenizer>;
 
+/// The name of the call with which a model finds the end of a pair's first text among its ids.
+inline constexpr auto separator_search_name = "is_separator";
+
 /// `embedding` is the layer with a vector for each id.
 void set_tokenizer(const Layer& embedding, SharedTokenizer tokenizer);
 /// What `set_tokenizer` gave this very layer, or null.

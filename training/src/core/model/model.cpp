@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "core/model/model_state.h"
+#include "core/model/pixel_scale.h"
 #include "core/model/provenance.h"
 
 namespace lamina {
@@ -64,6 +65,7 @@ detail::StepFunction step_of(const Network& network, const Objective* objective,
 // The steps hold the network, not the model, which holds them.
 std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptions& options) {
   const Network& network = model;
+  detail::require_unscaled_pixels(network);
   auto steps = std::make_unique<CompiledSteps>(
       CompiledSteps{Objective(options, network.output_names(), model.model_state().output_kinds), network.outputs()});
   for (size_t i = 0; i < network.outputs().size(); ++i)
@@ -90,8 +92,12 @@ const CompileOptions& detail::compile_options_of(const Model& model) {
 }
 
 detail::ModelState::ModelState(const Network& network)
-    : predict_step([network](const Tensors& x) -> Tensors { return called_on(network, x, false); },
-                   {.name = "predict_step"}),
+    : predict_step(
+          [network](const Tensors& x) -> Tensors {
+            require_unscaled_pixels(network);
+            return called_on(network, x, false);
+          },
+          {.name = "predict_step"}),
       output_kinds(std::make_shared<const OutputKinds>(network)) {}
 
 const Optimizer* detail::optimizer_of(const Model& model) {
