@@ -15,7 +15,7 @@ constexpr int64_t strip = PairedGemm::panel_width;
 /// the result passing through, twice the chunk was 2% slower on an L2 of 512 KiB.
 constexpr int64_t chunk_floats = 24576, max_own_panels = 32;
 /// Operands up to this size are likely to be in a cache, and prefetching them only takes time.
-constexpr int64_t cached_floats = 1 << 20;
+constexpr int64_t cached_floats = 1 << 19;
 constexpr int64_t max_shared_operand = 1 << 21;
 /// Prefetches run past the end of a worker's array, and must not take lines from the next worker.
 constexpr int64_t worker_gap = 1024;

@@ -117,7 +117,7 @@ HWY_INLINE void pack_tile(const float* const (&rows)[tile_rows], int64_t depth, 
 }
 
 /// Packs at most 16 lines through `copy`, which has room for them side by side. It gives their scaled values to
-/// `store(step, vector, values)`, and their fields to `store_field(field, vector, values)`.
+/// `store(step, vector, values, next_values)`, and their fields to `store_field(field, vector, values)`.
 template <class Store, class StoreField>
 HWY_INLINE void pack_strip(Lines lines, float large_share, float* copy, const Store& store,
                            const StoreField& store_field) {
@@ -127,24 +127,27 @@ HWY_INLINE void pack_strip(Lines lines, float large_share, float* copy, const St
   const bool is_copied = !lines.side_by_side || lines.count < panel_width;
   if (is_copied) pack_panel({lines.first, lines.stride, copy, panel_width, depth, lines.count, !lines.side_by_side});
 
-  Floats squares[2][round_steps], products[2] = {zeros(), zeros()};
-  LAMINA_UNROLL
-  for (int i = 0; i < round_steps; ++i) squares[0][i] = squares[1][i] = zeros();
+  // On these cores a store waits for a multiply-add, but not for a multiplication and an addition.
+  Floats squares[] = {zeros(), zeros()}, products[] = {zeros(), zeros()};
   const auto measure_round = [&](const auto& load) HWY_ATTR {
     LAMINA_UNROLL
     for (int vector = 0; vector < 2; ++vector) {
       Floats values[round_steps];
       LAMINA_UNROLL
-      for (int i = 0; i < round_steps; ++i) {
-        values[i] = load(i, vector * lanes);
-        squares[vector][i] = hn::MulAdd(values[i], values[i], squares[vector][i]);
-      }
-      products[vector] = hn::MulAdd(values[0], values[1], products[vector]);
+      for (int i = 0; i < round_steps; ++i) values[i] = load(i, vector * lanes);
+      const auto two_squares = [&](int i) HWY_ATTR {
+        return hn::Add(hn::Mul(values[i], values[i]), hn::Mul(values[i + 1], values[i + 1]));
+      };
+      squares[vector] = hn::Add(squares[vector], hn::Add(two_squares(0), two_squares(2)));
+      products[vector] = hn::Add(products[vector], hn::Mul(values[0], values[1]));
     }
   };
   int64_t step = 0;
   if (!is_copied) {
     for (; step + round_steps <= depth; step += round_steps) {
+      // The processor does not foresee so long a stride.
+      LAMINA_UNROLL
+      for (int i = 0; i < round_steps; ++i) prefetch(lines.first, (step + i + 24) * lines.stride + panel_width - 1);
       measure_round([&](int i, int64_t line) HWY_ATTR {
         const Floats values = Whole::load(lines.first + (step + i) * lines.stride + line);
         Whole::store(values, copy + (step + i) * panel_width + line);
@@ -157,18 +160,17 @@ HWY_INLINE void pack_strip(Lines lines, float large_share, float* copy, const St
   for (; step < depth; step += round_steps)
     measure_round([&](int i, int64_t line) HWY_ATTR { return Whole::load(copy + (step + i) * panel_width + line); });
 
-  const auto sizes_of = [&](const Floats(&parts)[round_steps]) HWY_ATTR {
-    return LineSizes(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])), depth);
-  };
-  const LineSizes sizes[] = {sizes_of(squares[0]), sizes_of(squares[1])};
+  const LineSizes sizes[] = {{squares[0], depth}, {squares[1], depth}};
   Counts counts[] = {hn::Zero(int_tag), hn::Zero(int_tag)};
-  for (step = 0; step < padded; step += round_steps) {
+  for (step = 0; step < padded; step += 2) {
     LAMINA_UNROLL
-    for (int i = 0; i < 2 * round_steps; ++i) {
-      const int vector = i % 2;
-      const Floats scaled = hn::Mul(Whole::load(copy + step * panel_width + i * lanes), sizes[vector].factor);
-      store(step + i / 2, vector, scaled);
-      counts[vector] = count_large(counts[vector], scaled, sizes[vector].least_large);
+    for (int vector = 0; vector < 2; ++vector) {
+      const auto scaled = [&](int64_t at) HWY_ATTR {
+        const Floats values = hn::Mul(Whole::load(copy + at * panel_width + vector * lanes), sizes[vector].factor);
+        counts[vector] = count_large(counts[vector], values, sizes[vector].least_large);
+        return values;
+      };
+      store(step, vector, scaled(step), scaled(step + 1));
     }
   }
   LAMINA_UNROLL
@@ -183,11 +185,13 @@ HWY_INLINE void pack_strip(Lines lines, float large_share, float* copy, const St
 
 HWY_FLATTEN void pack_columns(const Lines& columns, float* panel) {
   float* const values = panel + PairedGemm::panel_head;
-  const auto store_in = [](float* array) HWY_ATTR {
-    return [array](int64_t row, int vector, Floats floats)
-               HWY_ATTR { Whole::store(floats, array + row * panel_width + vector * lanes); };
+  const auto store = [values](int64_t step, int vector, Floats first, Floats second) HWY_ATTR {
+    Whole::store(first, values + step * panel_width + vector * lanes);
+    Whole::store(second, values + (step + 1) * panel_width + vector * lanes);
   };
-  pack_strip(columns, large_share_of_column, values, store_in(values), store_in(panel));
+  const auto store_field = [panel](int64_t field, int vector, Floats floats)
+                               HWY_ATTR { Whole::store(floats, panel + field * panel_width + vector * lanes); };
+  pack_strip(columns, large_share_of_column, values, store, store_field);
 }
 
 HWY_FLATTEN void pack_rows(const Lines& all_rows, float* tiles) {
@@ -201,17 +205,20 @@ HWY_FLATTEN void pack_rows(const Lines& all_rows, float* tiles) {
     return;
   }
   // These tiles have their four rows side by side, so each half of a vector goes to another tile.
-  const auto store_in = [tile_floats](float* array) HWY_ATTR {
-    return [=](int64_t step, int vector, Floats floats) HWY_ATTR {
-      float* const to = array + tile_floats * 2 * vector + step * tile_rows;
-      hn::StoreU(hn::LowerHalf(floats), half_tag, to);
-      hn::StoreU(hn::UpperHalf(half_tag, floats), half_tag, to + tile_floats);
-    };
+  const auto store = [&](int64_t step, int vector, Floats first, Floats second) HWY_ATTR {
+    float* const to = tiles + tile_floats * 2 * vector + PairedGemm::tile_head + step * tile_rows;
+    Whole::store(hn::ConcatLowerLower(float_tag, second, first), to);
+    Whole::store(hn::ConcatUpperUpper(float_tag, second, first), to + tile_floats);
+  };
+  const auto store_field = [&](int64_t field, int vector, Floats floats) HWY_ATTR {
+    float* const to = tiles + tile_floats * 2 * vector + field * tile_rows;
+    hn::StoreU(hn::LowerHalf(floats), half_tag, to);
+    hn::StoreU(hn::UpperHalf(half_tag, floats), half_tag, to + tile_floats);
   };
   alignas(64) float copy[PairedGemm::max_depth * panel_width];
   for (int64_t first = 0; first < rows.count; first += panel_width, tiles += panel_width / tile_rows * tile_floats) {
     pack_strip({rows.first + first, std::min<int64_t>(panel_width, rows.count - first), rows.depth, true, rows.stride},
-               large_share_of_row, copy, store_in(tiles + PairedGemm::tile_head), store_in(tiles));
+               large_share_of_row, copy, store, store_field);
   }
 }
 
