@@ -79,18 +79,17 @@ class PairedProduct {
   void choose_blocks(int64_t cycles, bool keeps_b) {
     const int64_t rows = form_.rows, panels = grid_.panels, strips = divide_up(rows, strip);
     const int64_t workers = useful_workers(cycles);
-    // Under a millisecond or so, a few threads pack for themselves faster than they can read what another has packed.
+    // A few threads pack for themselves faster than they can read what another has packed. But a small b is worth
+    // sharing for a millisecond or more: many tasks then cost nothing, and a thread that ends early helps the others.
     const bool is_long = cycles > workers * 4'000'000;
+    const bool gains = workers > 4 || (is_long && !form_.transpose_a && rows >= 2 * form_.columns);
     if (keeps_b) {
       shared_ = Shared::b;
-    } else if ((is_long || workers > 4) && grid_.slices == 1 &&
-               std::min(rows, form_.columns) * form_.depth <= max_shared_operand) {
+    } else if (gains && grid_.slices == 1 && std::min(rows, form_.columns) * form_.depth <= max_shared_operand) {
       shared_ = rows >= form_.columns ? Shared::b : Shared::a;
     }
 
-    // More tasks than workers let a thread that ends early help the others. Without sharing, they cost more packing.
-    const int64_t per_worker = !is_long ? 1 : shared_ == Shared::none ? 2 : 4;
-    const int64_t wanted = divide_up(workers * per_worker, grid_.slices);
+    const int64_t wanted = divide_up(workers * (is_long && shared_ != Shared::none ? 4 : 1), grid_.slices);
     int64_t down = 1, across = 1;
     if (shared_ == Shared::b) {
       down = std::min(round_up(divide_up(rows, chunk_rows_), wanted), divide_up(strips, 4));
