@@ -13,6 +13,7 @@
 #include "backends/cpu/rules/packed_attention.h"
 #include "ops/arrange.h"
 #include "ops/batch_norm.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/random.h"
 #include "ops/softmax.h"
@@ -152,6 +153,14 @@ TEST_CASE("a pool after batch norm finds its winners whatever the sign of gamma"
   cases.add(cpu::BatchNormReluGrad{.epsilon = 0.5, .pool = pool},
             {x, gamma, half, half, dice.floats({2, 2, 3, 3}), half}, 52);
   for (const Case& call : cases) check_against_reference(call);
+}
+
+TEST_CASE("a power on the cpu is exact if a float can hold it", "[cpu]") {
+  Cases cases;
+  cases.add(prim::Power{},
+            {tensor({3.0, -7, 10, 2, 81, 0.5, 4095, 0, 0}), tensor({2.0, 3, 7, -20, 0.25, -3, 2, 0, 1e-37})});
+  const Tensor expected = tensor({9.0, -343, 1e7, 0x1p-20, 3, 8, 4095 * 4095, 1, 0});
+  for_each_instruction_set([&](const std::string&) { CHECK(same_bits(run_cpu_kernel(cases[0]), {expected})); });
 }
 
 TEST_CASE("softmax on the cpu takes huge and infinite logits", "[cpu]") {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "backends/cpu/rules/chain.h"
@@ -176,6 +177,17 @@ void add_small_op_cases(Cases& cases, Dice& dice) {
   add_edge_values<int32_t>(cases, {0, 1, -1, 70000, INT32_MAX, INT32_MIN});
   add_edge_values<int64_t>(cases, {0, 1, -1, int64_t{1} << 40, INT64_MAX, INT64_MIN});
   for (const double limit : {2, 30}) add_unary(cases, dice.floats({2000}, -limit, limit));
+
+  // The floats next to the roots of sine and cosine, on both sides of where the vector code ends.
+  std::vector<float> roots;
+  for (int64_t quarters = 1; quarters < 200000; quarters += 1 + quarters / 500)
+    roots.push_back(static_cast<float>(static_cast<double>(quarters) * std::numbers::pi / 2));
+  add_each<prim::Sin, prim::Cos>(cases, {tensor(roots, {roots.size()})});
+  cases.add(prim::Power{}, {dice.floats({2000}, 0, 3), dice.floats({2000}, -80, 80)});
+  cases.add(prim::Power{}, {dice.floats({2000}, 0.9999, 1.0001), dice.floats({2000}, -8e5, 8e5)});
+  cases.add(prim::Power{}, {dice.floats({2000}, -9, 9), dice.integers({2000}, -30, 30, DType::float32)});
+  cases.add(prim::GeluGrad{}, {dice.floats({3, 1}), dice.floats({3, 70})}, 1);
+  cases.add(prim::GeluGrad{}, {dice.floats({3, 70}), dice.floats({3, 1})}, 1);
 }
 
 }  // namespace lamina::cpu_test

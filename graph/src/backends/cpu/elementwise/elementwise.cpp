@@ -1,7 +1,5 @@
 #include "ops/elementwise.h"
 
-#include <cmath>
-
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/walk.h"
 #include "backends/cpu/simd/elementwise.h"
@@ -17,8 +15,11 @@ constexpr int64_t scalar_math_cycles = 320;
 std::optional<Kernel> plan_strips(const KernelRequest& request, StripFunction function, int64_t vector_cycles) {
   if (function == nullptr) return {};
   const Spec& output = request.outputs[0];
-  std::vector<Walk::Layout> layouts{Walk::dense(output, output.rank())};
+  std::vector<Walk::Layout> layouts;
+  layouts.reserve(Strip::max_arrays);
+  layouts.push_back(Walk::dense(output, output.rank()));
   Kernel kernel;
+  kernel.in_place.reserve(request.inputs.size());
   for (size_t input = 0; input < request.inputs.size(); ++input) {
     const Spec& spec = request.inputs[input];
     layouts.push_back(Walk::dense(spec, output.rank()));
@@ -129,7 +130,7 @@ void add_arithmetic(KernelTable& table) {
   add_op<prim::LessEqual>(table, cheap_vector_cycles, []<class T>(T a, T b) { return a <= b; });
 }
 
-/// Highway has vector code for some of these functions only on a part of their domain, so those run as a loop.
+/// A function without vector code runs as a loop.
 template <class Definition>
 void add_float_function(KernelTable& table, int cost) {
   table.add<Definition>(DType::float32, [cost](const Definition&, const KernelRequest& request) {
@@ -140,13 +141,12 @@ void add_float_function(KernelTable& table, int cost) {
 }
 
 void add_math(KernelTable& table) {
-  using std::floating_point;
 #define LAMINA_ADD(Name, text, cost, ...) add_float_function<prim::Name>(table, cost);
   LAMINA_FLOAT_FUNCTIONS(LAMINA_ADD)
 #undef LAMINA_ADD
   add_op<prim::Gelu>(table, vector_math_cycles);
   add_op<prim::GeluGrad>(table, vector_math_cycles);
-  add_op<prim::Power>(table, scalar_math_cycles, []<floating_point T>(T a, T b) { return std::pow(a, b); });
+  add_op<prim::Power>(table, 4 * vector_math_cycles);
 }
 
 std::optional<Kernel> plan_where(const KernelRequest& request) {

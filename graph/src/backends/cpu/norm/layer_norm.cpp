@@ -1,5 +1,7 @@
 #include "ops/layer_norm.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "backends/cpu/runtime/kernels.h"
@@ -9,44 +11,63 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/norm/layer_norm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The mean of `term(index, access)` over a row.
-template <class Term>
-HWY_INLINE float mean_of(int64_t columns, const Term& term) {
-  Floats sums = zeros();
+/// Each pass covers this many rows, so that none waits for the sums across the lanes of the pass before.
+constexpr int64_t block_rows = 4;
+
+/// The means over a row of the terms that `add(index, access, sums)` adds to `Count` sums.
+template <size_t Count, class Add>
+HWY_INLINE std::array<float, Count> means_of(int64_t columns, const Add& add) {
+  // Vectors take turns at several sets of sums: the chains of additions are shorter, and so is the rounding error.
+  constexpr int64_t sets = Count > 2 ? 2 : 4;
+  Several<Count> sums[sets];
+  LAMINA_UNROLL
+  for (auto& set : sums) set = several<Count>([](size_t) HWY_ATTR { return zeros(); });
   int64_t first = 0;
-  // Four vectors as a tree: the chain of additions is shorter, and so is the rounding error.
-  for (; first + 4 * lanes <= columns; first += 4 * lanes) {
-    const auto pair = [&](int64_t i) HWY_ATTR { return hn::Add(term(i, Whole{}), term(i + lanes, Whole{})); };
-    sums = hn::Add(sums, hn::Add(pair(first), pair(first + 2 * lanes)));
+  for (; first + sets * lanes <= columns; first += sets * lanes) {
+    LAMINA_UNROLL
+    for (int64_t set = 0; set < sets; ++set) add(first + set * lanes, Whole{}, sums[set]);
   }
-  for_each_vector(columns - first, [&](int64_t i, auto access) HWY_ATTR {
-    sums = hn::Add(sums, access.pad(term(first + i, access), zeros()));
-  });
-  return sum_of_lanes(sums) / static_cast<float>(columns);
+  for_each_vector(columns - first, [&](int64_t i, auto access) HWY_ATTR { add(first + i, access, sums[0]); });
+  std::array<float, Count> means;
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Count; ++i) {
+    Floats total = hn::Add(sums[0][i], sums[1][i]);
+    if constexpr (sets == 4) total = hn::Add(total, hn::Add(sums[2][i], sums[3][i]));
+    means[i] = sum_of_lanes(total) / static_cast<float>(columns);
+  }
+  return means;
 }
 
 /// The mean is kept in two parts, a first estimate and what that misses, so it may dwarf the deviation.
 struct RowStatistics {
-  HWY_INLINE RowStatistics(const float* x, int64_t columns, float epsilon, bool centers) {
-    const auto mean_of_centered = [&]() HWY_ATTR {
-      return mean_of(columns, [&](int64_t i, auto access) HWY_ATTR { return centered(access.load(x + i)); });
-    };
-    if (centers) estimate = mean_of_centered();
-    if (centers) rest = mean_of_centered();
-    const float variance = mean_of(columns, [&](int64_t i, auto access) HWY_ATTR {
-      const Floats distance = centered(access.load(x + i));
-      return hn::Mul(distance, distance);
-    });
-    inverse_deviation = 1 / std::sqrt(variance + epsilon);
+  HWY_INLINE void estimate_mean(const float* x, int64_t columns) {
+    estimate = means_of<1>(columns, [&](int64_t i, auto access, auto& sums)
+                                        HWY_ATTR { sums[0] = hn::Add(sums[0], access.load(x + i)); })[0];
   }
-  HWY_INLINE Floats centered(Floats x) const { return hn::Sub(hn::Sub(x, splat(estimate)), splat(rest)); }
-  HWY_INLINE Floats normalized(Floats x) const { return hn::Mul(centered(x), splat(inverse_deviation)); }
+  /// Adds the distances from the estimate to the first sum and their squares to the second, and gives them.
+  template <class Access, size_t Count>
+  HWY_INLINE Floats add_moments(const float* x, Access access, Several<Count>& sums) const {
+    const Floats distance = access.pad(hn::Sub(access.load(x), splat(estimate)), zeros());
+    sums[0] = hn::Add(sums[0], distance);
+    sums[1] = hn::MulAdd(distance, distance, sums[1]);
+    return distance;
+  }
+  template <class Op>
+  HWY_INLINE void finish(const Op& op, float mean_distance, float mean_square) {
+    if (op.centers) rest = mean_distance;
+    // The rest is only a rounding error, so this difference loses nothing that the row's own values still tell.
+    const float variance = std::max(mean_square - rest * rest, 0.0F);
+    inverse_deviation = 1 / std::sqrt(variance + static_cast<float>(op.epsilon));
+  }
+  HWY_INLINE Floats normalized(Floats x) const {
+    return hn::Mul(hn::Sub(hn::Sub(x, splat(estimate)), splat(rest)), splat(inverse_deviation));
+  }
 
   float estimate = 0, rest = 0, inverse_deviation = 1;
 };
@@ -54,14 +75,25 @@ struct RowStatistics {
 HWY_FLATTEN void normalize_rows(const prim::LayerNorm& op, const KernelArgs& args, int64_t columns, int64_t first,
                                 int64_t end) {
   const float *gamma = args.in<float>(1), *beta = args.in<float>(2);
-  for (int64_t row = first; row < end; ++row) {
-    const float* x = args.in<float>(0) + row * columns;
-    float* y = args.out<float>() + row * columns;
-    const RowStatistics statistics(x, columns, static_cast<float>(op.epsilon), op.centers);
-    for_each_vector(columns, [&](int64_t i, auto access) HWY_ATTR {
-      const Floats normalized = statistics.normalized(access.load(x + i));
-      access.store(hn::MulAdd(normalized, access.load(gamma + i), access.load(beta + i)), y + i);
-    });
+  for (; first < end; first += block_rows) {
+    const int64_t rows = std::min(block_rows, end - first);
+    const float* x = args.in<float>(0) + first * columns;
+    float* y = args.out<float>() + first * columns;
+    RowStatistics block[block_rows];
+    for (int64_t row = 0; op.centers && row < rows; ++row) block[row].estimate_mean(x + row * columns, columns);
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto means = means_of<2>(columns, [&](int64_t i, auto access, auto& sums) HWY_ATTR {
+        block[row].add_moments(x + row * columns + i, access, sums);
+      });
+      block[row].finish(op, means[0], means[1]);
+    }
+    for (int64_t row = 0; row < rows; ++row, x += columns, y += columns) {
+      const RowStatistics statistics = block[row];
+      for_each_vector(columns, [&](int64_t i, auto access) HWY_ATTR {
+        const Floats normalized = statistics.normalized(access.load(x + i));
+        access.store(hn::MulAdd(normalized, access.load(gamma + i), access.load(beta + i)), y + i);
+      });
+    }
   }
 }
 
@@ -69,24 +101,40 @@ HWY_FLATTEN void normalize_rows(const prim::LayerNorm& op, const KernelArgs& arg
 HWY_FLATTEN void differentiate_rows(const prim::LayerNormGrad& op, const KernelArgs& args, int64_t columns,
                                     int64_t first, int64_t end, float* dgamma, float* dbeta) {
   const float* gamma = args.in<float>(1);
-  for (int64_t row = first; row < end; ++row) {
-    const float *x = args.in<float>(0) + row * columns, *dy = args.in<float>(2) + row * columns;
-    float* dx = args.out<float>() + row * columns;
-    const RowStatistics statistics(x, columns, static_cast<float>(op.epsilon), op.centers);
-    const auto scaled = [&](int64_t i, auto access)
-                            HWY_ATTR { return hn::Mul(access.load(dy + i), access.load(gamma + i)); };
-    const float through_mean = op.centers ? mean_of(columns, scaled) : 0;
-    const float through_variance = mean_of(columns, [&](int64_t i, auto access) HWY_ATTR {
-      return hn::Mul(scaled(i, access), statistics.normalized(access.load(x + i)));
-    });
+  for (; first < end; first += block_rows) {
+    const int64_t rows = std::min(block_rows, end - first);
+    const float *x = args.in<float>(0) + first * columns, *dy = args.in<float>(2) + first * columns;
+    float* dx = args.out<float>() + first * columns;
+    RowStatistics block[block_rows];
+    float through_mean[block_rows], through_variance[block_rows];
+    for (int64_t row = 0; op.centers && row < rows; ++row) block[row].estimate_mean(x + row * columns, columns);
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto means = means_of<4>(columns, [&](int64_t i, auto access, auto& sums) HWY_ATTR {
+        const Floats scaled = hn::Mul(access.load(dy + row * columns + i), access.load(gamma + i));
+        sums[2] = hn::Add(sums[2], scaled);
+        sums[3] = hn::MulAdd(scaled, block[row].add_moments(x + row * columns + i, access, sums), sums[3]);
+      });
+      block[row].finish(op, means[0], means[1]);
+      through_mean[row] = op.centers ? means[2] : 0;
+      through_variance[row] = (means[3] - block[row].rest * through_mean[row]) * block[row].inverse_deviation;
+    }
     for_each_vector(columns, [&](int64_t i, auto access) HWY_ATTR {
-      const Floats normalized = statistics.normalized(access.load(x + i)), gradient = access.load(dy + i);
-      const Floats direct = hn::Sub(scaled(i, access), splat(through_mean));
-      access.store(hn::MulAdd(gradient, normalized, access.load(dgamma + i)), dgamma + i);
-      access.store(hn::Add(gradient, access.load(dbeta + i)), dbeta + i);
-      access.store(
-          hn::Mul(hn::NegMulAdd(normalized, splat(through_variance), direct), splat(statistics.inverse_deviation)),
-          dx + i);
+      const Floats scale = access.load(gamma + i);
+      Floats of_gamma = zeros(), of_beta = zeros();
+      LAMINA_UNROLL
+      for (int64_t row = 0; row < block_rows; ++row) {
+        if (row == rows) break;
+        const int64_t at = row * columns + i;
+        const Floats normalized = block[row].normalized(access.load(x + at)), gradient = access.load(dy + at);
+        const Floats direct = hn::Sub(hn::Mul(gradient, scale), splat(through_mean[row]));
+        of_gamma = hn::MulAdd(gradient, normalized, of_gamma);
+        of_beta = hn::Add(gradient, of_beta);
+        access.store(hn::Mul(hn::NegMulAdd(normalized, splat(through_variance[row]), direct),
+                             splat(block[row].inverse_deviation)),
+                     dx + at);
+      }
+      access.store(hn::Add(of_gamma, access.load(dgamma + i)), dgamma + i);
+      access.store(hn::Add(of_beta, access.load(dbeta + i)), dbeta + i);
     });
   }
 }

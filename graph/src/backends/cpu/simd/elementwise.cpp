@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/functions-inl.h"
+#include "backends/cpu/simd/sine_and_power-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -42,25 +43,12 @@ HWY_INLINE Floats erf(Floats x) {
                         hn::CopySign(hn::NegMulAdd(tail, Decay(hn::Neg(square)).exp(), splat(1)), x));
 }
 
-/// The normal distribution at x: its CDF, and its density times the root of 2 pi.
-struct Normal {
-  HWY_INLINE explicit Normal(Floats x) : bell(Decay(hn::Mul(hn::Mul(x, splat(-0.5F)), x)).exp()) {
-    // A minimax fit of the tail over the bell, with an error of 7e-9 in the tail.
-    const Floats t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.25F), splat(1)));
-    const Floats ratio = polynomial(
-        t, {-0.0914489223F, 0.341063885F, -0.266253862F, 0.280724941F, 0.0248757436F, 0.112232307F, 0.098805915F});
-    const Floats tail = hn::Mul(hn::Mul(bell, t), ratio);
-    share = hn::IfThenElse(hn::Lt(x, zeros()), tail, hn::Sub(splat(1), tail));
-  }
+HWY_INLINE Floats floor(Floats x) { return hn::Floor(x); }
 
-  Floats bell, share;
-};
-
-HWY_INLINE Floats gelu(Floats x) { return hn::Mul(x, Normal(x).share); }
-HWY_INLINE Floats gelu_grad(Floats x, Floats dy) {
-  const Normal normal(x);
-  const Floats scaled = hn::Mul(x, splat(std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>));
-  return hn::Mul(dy, hn::MulAdd(scaled, normal.bell, normal.share));
+/// The second term makes up for what rounding 1 + x has lost.
+HWY_INLINE Floats log1p(Floats x) {
+  const Floats sum = hn::Add(x, splat(1)), lost = hn::Div(hn::Sub(x, hn::Sub(sum, splat(1))), sum);
+  return hn::IfThenElse(hn::Eq(sum, splat(1)), x, hn::Add(log(sum), hn::IfThenZeroElse(hn::IsNaN(lost), lost)));
 }
 
 HWY_INLINE Floats unchanged(Floats x) { return x; }
@@ -93,6 +81,38 @@ HWY_FLATTEN void binary(const Strip& strip) {
   }
 }
 
+/// GELU of `Count` vectors from column `first` on; or, with a second input, its gradient.
+template <bool IsGradient, size_t Count, class Access>
+HWY_INLINE void gelu_vectors(const Strip& strip, int64_t row, int64_t first, Access access) {
+  const auto load = [&](int input) HWY_ATTR {
+    const float* values = strip.arrays[input].row<float>(row);
+    if (IsGradient && strip.arrays[input].column_stride == 0)
+      return several<Count>([&](size_t) HWY_ATTR { return splat(*values); });
+    return several<Count>([&](size_t i) HWY_ATTR { return access.load(values + first + i * lanes); });
+  };
+  Several<Count> results = IsGradient ? gelu_derivative(load(1)) : gelu(load(1));
+  if constexpr (IsGradient) {
+    const Several<Count> dy = load(2);
+    results = several<Count>([&](size_t i) HWY_ATTR { return hn::Mul(dy[i], results[i]); });
+  }
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Count; ++i) access.store(results[i], strip.arrays[0].row<float>(row) + first + i * lanes);
+}
+
+template <bool IsGradient>
+HWY_FLATTEN void gelu_strip(const Strip& arrays) {
+  // More vectors would not fit AVX2's registers.
+  constexpr int64_t together = 4;
+  const Strip strip = arrays;
+  for (int64_t row = 0; row < strip.rows; ++row) {
+    int64_t first = 0;
+    for (; first + together * lanes <= strip.columns; first += together * lanes)
+      gelu_vectors<IsGradient, together>(strip, row, first, Whole{});
+    for (; first < strip.columns; first += lanes)
+      gelu_vectors<IsGradient, 1>(strip, row, first, WholeOrPart{strip.columns - first});
+  }
+}
+
 void where(const Strip& strip) {
   for (int64_t row = 0; row < strip.rows; ++row) {
     float* y = strip.arrays[0].row<float>(row);
@@ -113,16 +133,20 @@ VectorFunction find_function(std::string_view op) {
       {"sign", {unary<sign>, cheap}},
       {"relu", {unary<relu>, cheap}},
       {"cast", {unary<unchanged>, cheap}},
+      {"floor", {unary<floor>, cheap}},
       {"sqrt", {unary<sqrt>, costly}},
       {"rsqrt", {unary<rsqrt>, costly}},
       {"exp", {unary<exp>, costly}},
       {"expm1", {unary<expm1>, costly}},
       {"erf", {unary<erf>, costly}},
       {"log", {unary<log>, costly}},
+      {"log1p", {unary<log1p>, costly}},
+      {"sin", {unary<sine_or_cosine<false>>, costly}},
+      {"cos", {unary<sine_or_cosine<true>>, costly}},
       {"tanh", {unary<tanh>, costly}},
       {"sigmoid", {unary<sigmoid>, costly}},
       {"softplus", {unary<softplus>, costly}},
-      {"gelu", {unary<gelu>, costly}},
+      {"gelu", {gelu_strip<false>, costly}},
       {"add", {binary<add>, cheap}},
       {"subtract", {binary<subtract>, cheap}},
       {"multiply", {binary<multiply>, cheap}},
@@ -133,7 +157,8 @@ VectorFunction find_function(std::string_view op) {
       {"equal", {binary<equal>, cheap}},
       {"less", {binary<less>, cheap}},
       {"less_equal", {binary<less_equal>, cheap}},
-      {"gelu_grad", {binary<gelu_grad>, costly}},
+      {"gelu_grad", {gelu_strip<true>, costly}},
+      {"power", {binary<power>, 4 * costly}},
       {"where", {where, cheap}},
   };
   for (const auto& [name, function] : functions) {

@@ -8,6 +8,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <array>
 #include <numbers>
 
 #include "backends/cpu/simd/vectors-inl.h"
@@ -54,15 +55,79 @@ struct Decay {
   Floats scale, excess;
 };
 
+/// Vectors that take each step of a function together. A long function of a single vector waits for its own results,
+/// since the processor does not look far enough ahead to find the next vector's steps.
+template <size_t Count>
+using Several = std::array<Floats, Count>;
+
+/// The results of `step(i)` for each i below `Count`.
+template <size_t Count, class Step>
+HWY_INLINE Several<Count> several(const Step& step) {
+  Several<Count> results;
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Count; ++i) results[i] = step(i);
+  return results;
+}
+
+template <size_t Count, size_t Terms>
+HWY_INLINE Several<Count> polynomial(const Several<Count>& x, const float (&coefficients)[Terms]) {
+  Several<Count> sums = several<Count>([&](size_t) HWY_ATTR { return splat(coefficients[0]); });
+  LAMINA_UNROLL
+  for (size_t term = 1; term < Terms; ++term)
+    sums = several<Count>([&](size_t i) HWY_ATTR { return hn::MulAdd(sums[i], x[i], splat(coefficients[term])); });
+  return sums;
+}
+
 /// 2^x, for an x that is at most 0, or NaN. Results below 1e-38 are 0, and that of 0 is exactly 1.
-HWY_INLINE Floats exp2_at_most_0(Floats x) {
+template <size_t Count>
+HWY_INLINE Several<Count> exp2_at_most_0(const Several<Count>& x) {
   const Floats rounder = splat(0x1.8p23F + 127);
-  const Floats bounded = at_least(splat(-127), x), rounded = hn::Add(bounded, rounder);
-  const Floats rest = hn::Sub(bounded, hn::Sub(rounded, rounder));
+  const auto bounded = several<Count>([&](size_t i) HWY_ATTR { return at_least(splat(-127), x[i]); });
+  const auto rounded = several<Count>([&](size_t i) HWY_ATTR { return hn::Add(bounded[i], rounder); });
+  const auto rest =
+      several<Count>([&](size_t i) HWY_ATTR { return hn::Sub(bounded[i], hn::Sub(rounded[i], rounder)); });
   // A minimax fit for |rest| <= 1/2, with a relative error of 9.2e-8.
-  const Floats power = polynomial(rest, {0.00132647272F, 0.00967151281F, 0.0555073374F, 0.240222421F, 0.693146978F, 1});
-  return hn::Mul(power,
-                 hn::BitCast(float_tag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded))));
+  const auto powers = polynomial(rest, {0.00132647272F, 0.00967151281F, 0.0555073374F, 0.240222421F, 0.693146978F, 1});
+  return several<Count>([&](size_t i) HWY_ATTR {
+    const auto scale = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded[i]));
+    return hn::Mul(powers[i], hn::BitCast(float_tag, scale));
+  });
+}
+
+HWY_INLINE Floats exp2_at_most_0(Floats x) { return exp2_at_most_0(Several<1>{x})[0]; }
+
+/// The normal distribution at x: its CDF, and its density times the root of 2 pi.
+template <size_t Count>
+struct Normal {
+  HWY_INLINE explicit Normal(const Several<Count>& x) {
+    const auto t =
+        several<Count>([&](size_t i) HWY_ATTR { return hn::Div(splat(4), hn::Add(hn::Abs(x[i]), splat(4))); });
+    bell = exp2_at_most_0(several<Count>(
+        [&](size_t i) HWY_ATTR { return hn::Mul(hn::Mul(x[i], splat(-std::numbers::log2e_v<float> / 2)), x[i]); }));
+    // A minimax fit of the tail over the bell, with an error of 7e-9 in the tail.
+    const auto ratio = polynomial(
+        t, {-0.0914489223F, 0.341063885F, -0.266253862F, 0.280724941F, 0.0248757436F, 0.112232307F, 0.098805915F});
+    share = several<Count>([&](size_t i) HWY_ATTR {
+      const Floats tail = hn::Mul(hn::Mul(bell[i], t[i]), ratio[i]);
+      return hn::IfNegativeThenElse(x[i], tail, hn::Sub(splat(1), tail));
+    });
+  }
+
+  Several<Count> bell, share;
+};
+
+template <size_t Count>
+HWY_INLINE Several<Count> gelu(const Several<Count>& x) {
+  const Normal normal(x);
+  return several<Count>([&](size_t i) HWY_ATTR { return hn::Mul(x[i], normal.share[i]); });
+}
+
+template <size_t Count>
+HWY_INLINE Several<Count> gelu_derivative(const Several<Count>& x) {
+  const Normal normal(x);
+  const Floats density = splat(std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>);
+  return several<Count>([&](size_t i)
+                            HWY_ATTR { return hn::MulAdd(hn::Mul(x[i], density), normal.bell[i], normal.share[i]); });
 }
 
 HWY_INLINE Floats tanh(Floats x) {
