@@ -80,6 +80,7 @@ graph_batches = {
     'src/compiler/profile.cpp',
     'src/compiler/recomputation.cpp',
     'src/compiler/simplify.cpp',
+    'src/compiler/spare_buffers.cpp',
     'src/compiler/specialize.cpp',
     'src/compiler/verify.cpp',
   ),

@@ -87,6 +87,23 @@ std::vector<RuleCase> rule_cases() {
   };
 }
 
+TEST_CASE("a large eager result takes the memory of a freed one, never that of one in use", "[compiler]") {
+  const DeviceScope device("cpu");
+  const Tensor x = ops::ones({100000});
+  const auto address = [](const Tensor& values) { return reinterpret_cast<uintptr_t>(detail::bytes_of(values)); };
+  Tensor doubled = x + x;
+  const uintptr_t first = address(doubled);
+  Tensor alias = ops::reshape(doubled, {10, 10000});
+  doubled = {};
+  const Tensor tripled = x * 3;
+  CHECK(address(tripled) != first);
+  CHECK(alias.values<float>().back() == 2);
+  alias = {};
+  const Tensor negated = -x;
+  CHECK(address(negated) == first);
+  CHECK(negated.values<float>().back() == -1);
+}
+
 TEST_CASE("each simplification fires where it may, and changes no result", "[compiler]") {
   const DeviceScope device("reference");
   for (const detail::RewriteRule& rule : detail::simplification_rules()) {

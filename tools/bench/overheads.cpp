@@ -1,4 +1,4 @@
-// What the framework itself costs: a call of a compiled function, and tracking the updates of many layers.
+// What the framework itself costs: an eager op, a call of a compiled function, and tracking the updates of many layers.
 
 #include <lamina/lamina.h>
 
@@ -34,6 +34,10 @@ void report_call(const char* name, const Call& call) {
 
 void report_calls() {
   const Tensor x = ops::ones({1, 8});
+  report_call("a + b, eagerly", [&] { (void)(x + x); });
+  report_call("exp(a * 2), eagerly", [&] { ops::exp(x * 2); });
+  const Tensor weights = ops::ones({8, 8});
+  report_call("a product of 8 by 8, eagerly", [&] { ops::matmul(x, weights); });
   const auto sum = function([](const Tensor& a, const Tensor& b) { return a + b; });
   report_call("a + b", [&] { sum(x, x); });
 

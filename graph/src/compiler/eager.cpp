@@ -5,6 +5,7 @@
 #include "base/cancellation.h"
 #include "compiler/executable.h"
 #include "compiler/kernel_registry.h"
+#include "compiler/spare_buffers.h"
 #include "ir/context.h"
 #include "ir/device_tensor.h"
 #include "ir/state_ops.h"
@@ -16,16 +17,19 @@ namespace {
 
 Tensors allocate_all(const Specs& specs) {
   Tensors tensors;
-  for (const Spec& spec : specs) tensors.push_back(allocate_tensor(spec));
+  for (const Spec& spec : specs) {
+    tensors.push_back(spec.shape.known() ? tensor_over(spec, reusable_buffer(spec.bytes())) : allocate_tensor(spec));
+  }
   return tensors;
 }
 
 Tensors run_kernel(const Kernel& kernel, const Tensors& inputs, const Specs& output_specs) {
   Tensors outputs = allocate_all(output_specs);
   std::vector<void*> pointers;
+  pointers.reserve(inputs.size() + outputs.size());
   for (const Tensor& input : inputs) pointers.push_back(bytes_of(input));
   for (const Tensor& output : outputs) pointers.push_back(bytes_of(output));
-  const Buffer scratch = kernel.scratch_bytes > 0 ? allocate_buffer(kernel.scratch_bytes) : nullptr;
+  const Buffer scratch = kernel.scratch_bytes > 0 ? reusable_buffer(kernel.scratch_bytes) : nullptr;
   kernel.run({pointers.data(), pointers.data() + inputs.size(), scratch.get()});
   return outputs;
 }

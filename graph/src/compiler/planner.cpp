@@ -6,6 +6,7 @@
 #include "compiler/kernel_registry.h"
 #include "compiler/plan.h"
 #include "compiler/schedule.h"
+#include "compiler/spare_buffers.h"
 #include "ir/storage.h"
 #include "ir/tensor_state.h"
 #include "ops/pass_through.h"
@@ -211,6 +212,8 @@ class Planner {
 
 Plan make_plan(const Graph& graph, const std::vector<size_t>& stores, const std::string& backend,
                const PlanOptions& options) {
+  // A plan has an arena of its own, beside which the spares would only raise the peak.
+  release_spare_buffers();
   return Planner(graph, stores, backend, options).finish();
 }
 

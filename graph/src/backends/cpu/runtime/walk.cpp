@@ -21,6 +21,7 @@ Walk::Walk(const Shape& shape, const std::vector<Layout>& layouts, int64_t vecto
     element_bytes_[array] = layouts[array].element_bytes;
     offsets_[array] = layouts[array].offset;
   }
+  axes_.reserve(std::max(shape.rank(), 2));
   for (int index = shape.rank() - 1; index >= 0; --index) {
     Axis axis{shape[index], {}};
     if (axis.length == 1) continue;
