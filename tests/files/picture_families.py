@@ -280,6 +280,8 @@ class FineTuning(PictureTest):
             ([shrink, {"Model": {"file": "inner.keras"}}], "range 0 to 1"),
             ([{"Rescaling": {"scale": 1, "offset": -128}}, base], "range -128 to 127"),
             ([widen, base], "range 0 to 65025"),
+            ([{"ops.Divide": {"inputs": ["input", 255]}}, base], "range 0 to 1, from ops.Divide"),
+            ([shrink, {"Conv2D": {"filters": 3, "kernel_size": 1}}, base], "Rescaling 'rescaling' scales them too"),
             (["Normalization", base], "Normalization 'normalization' scales them too"),
             (["BatchNormalization", base], "BatchNormalization"),
             ([{"RandomBrightness": {"factor": 0.1, "value_range": [0, 1]}}, base], "'value_range'"),

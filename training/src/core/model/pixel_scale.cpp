@@ -46,14 +46,21 @@ Tensors black_and_white(const Network& network) {
   refuse("the pretrained model takes pixels from 0 to 255, and scales them itself. But in front of it, {}", cause);
 }
 
-/// Finds what a probe would miss: statistics that are yet to be learned, and clipping that happens only in training.
-void check_front_settings(const std::vector<CallSummary>& front) {
-  for (size_t i = front.size(); i-- > 0 && front[i].class_name != "Rescaling";) {
+bool narrows(const Layer& rescaling) {
+  return std::ranges::all_of(rescaling.config().arguments().take("scale").one_or_more(),
+                             [](const Config& scale) { return std::abs(scale.as_real()) < 0.5; });
+}
+
+/// Finds what a probe would miss: scaling around layers that are yet to learn, and clipping that happens only in
+/// training. What comes before the last Rescaling may work in any range.
+void check_front_settings(const std::vector<CallSummary>& front, bool has_weights) {
+  for (size_t i = front.size(); i-- > 0;) {
     const std::optional<Layer>& layer = front[i].layer;
     if (!layer) continue;
-    if (front[i].class_name.ends_with("Normalization"))
+    const bool rescales = front[i].class_name == "Rescaling";
+    if (rescales ? has_weights && narrows(*layer) : front[i].class_name.ends_with("Normalization"))
       refuse_in_front(format_text("{} scales them too. Leave it out.", described(front[i])));
-    if (!layer->weights().empty()) return;
+    if (rescales) return;
     const Config range = layer->config().arguments().take("value_range");
     if (range.is_list() && range.items().back().as_real() < brightest_pixel - pixel_slack)
       refuse_in_front(format_text("{} clips them to {}. Leave its 'value_range' out.", described(front[i]), range));
@@ -85,9 +92,10 @@ void check_fronts(const Network& network, const Tensors& inputs, PixelSource sou
     } else {
       const Network front(network.inputs(), network.output_of(call.inputs[0]));
       const std::vector<CallSummary> front_calls = flat_calls_of(front);
-      check_front_settings(front_calls);
+      const bool has_weights = !front.weights().empty();
+      check_front_settings(front_calls, has_weights);
       // What learned layers make of pixels is for training to settle.
-      if (!front.weights().empty()) continue;
+      if (has_weights) continue;
       pixels = front(inputs, {.training = false});
       if (!call.nested || starts_by_scaling(*call.nested)) check_front_range(front_calls, pixels[0], source);
     }
