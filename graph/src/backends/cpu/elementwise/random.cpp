@@ -139,12 +139,12 @@ HWY_FLATTEN void drop_elements(const int64_t* key, int64_t first, int64_t count,
   });
 }
 
-HWY_FLATTEN void draw_bits(const int64_t* key, double rate, int64_t first_group, std::span<uint64_t> bits) {
+HWY_FLATTEN void draw_bits(const int64_t* key, double rate, std::span<uint64_t> groups) {
   const Generator generator(key);
   const Draws bound = last_dropped(rate);
-  for (uint64_t& word : bits) {
+  for (uint64_t& word : groups) {
     uint64_t kept = 0;
-    generator.draw_group(first_group++, [&](int64_t i, Draws draws) HWY_ATTR {
+    generator.draw_group(word, [&](int64_t i, Draws draws) HWY_ATTR {
       uint8_t bytes[8] = {};
       hn::StoreMaskBits(draw_tag, hn::Gt(draws, bound), bytes);
       kept |= (bytes[0] | uint64_t{bytes[1]} << 8) << i;
@@ -190,8 +190,8 @@ void drop_out(const int64_t* key, int64_t first, int64_t count, double rate, con
   HWY_DYNAMIC_DISPATCH(drop_elements)(key, first, count, rate, x, y);
 }
 
-void draw_kept_bits(const int64_t* key, double rate, int64_t first_group, std::span<uint64_t> bits) {
-  HWY_DYNAMIC_DISPATCH(draw_bits)(key, rate, first_group, bits);
+void draw_kept_bits(const int64_t* key, double rate, std::span<uint64_t> groups) {
+  HWY_DYNAMIC_DISPATCH(draw_bits)(key, rate, groups);
 }
 
 void add_random_kernels(KernelTable& table) {

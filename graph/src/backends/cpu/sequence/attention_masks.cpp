@@ -54,7 +54,7 @@ MaskPlan::MaskPlan(const prim::DotProductAttention& attention, const ScoresShape
       partly_hidden(layout.add<uint32_t>(words)),
       seen(layout.add<uint32_t>(words * tile_queries)),
       kept(layout.add<uint32_t>(op.dropout > 0 ? words * tile_queries : 0)),
-      drawn(layout.add<uint64_t>(op.dropout > 0 ? words / 2 + 4 : 0)) {
+      drawn(layout.add<uint64_t>(op.dropout > 0 ? (words / 2 + 2) * tile_queries + 2 : 0)) {
   for (size_t i = 0; i < masks.size(); ++i) {
     const Shape& lengths = masks[i].shape;
     Mask mask{first_input + i, {}};
@@ -132,31 +132,38 @@ TileKeys HeadMasks::finish_tile() {
     partly_hidden_[word] = ~by_all;
     widen_by_word(first, end, by_any, word);
   }
-  for (int64_t i = 0; kept_ != nullptr && i < count; ++i) draw(queries_[i], first, end, kept_ + i);
+  if (kept_ != nullptr) draw(std::span(queries_).first(count), first, end);
   return {first, end, partly_hidden_, seen_, kept_, static_cast<float>(1 / (1 - plan_.op.dropout))};
 }
 
 const uint32_t* HeadMasks::kept_by(int64_t query) {
-  if (kept_ != nullptr) draw(query, 0, plan_.shape.keys, kept_);
+  if (kept_ != nullptr) draw({&query, 1}, 0, plan_.shape.keys);
   return kept_;
 }
 
-void HeadMasks::draw(int64_t query, int64_t first_key, int64_t end_key, uint32_t* column) {
-  constexpr int64_t group = philox::group_elements;
-  const ScoresShape& shape = plan_.shape;
-  const int64_t row = ((batch_ * shape.heads + head_) * shape.queries + query) * shape.keys;
-  const int64_t first_group = (row + first_key) / group, groups = divide_up(row + end_key, group) - first_group;
-  // A word may begin before the groups or end after them, so one more lies on each side.
-  drawn_[0] = drawn_[groups + 1] = 0;
-  drawn_[1] = last_bits_;
-  const int64_t known = first_group == last_group_ ? 1 : 0;
-  draw_kept_bits(args_.in<int64_t>(plan_.random_key_input), plan_.op.dropout, first_group + known,
-                 {drawn_ + 1 + known, drawn_ + 1 + groups});
-  last_group_ = first_group + groups - 1;
-  last_bits_ = drawn_[groups];
+void HeadMasks::draw(std::span<const int64_t> queries, int64_t first_key, int64_t end_key) {
+  constexpr uint64_t group = philox::group_elements;
+  const ScoresShape shape = plan_.shape;
+  // The groups that the queries need, each once. A word may reach past them, so one more place lies on each side.
+  uint64_t* const drawn = drawn_;
+  uint64_t end = 1;
+  // The place among their bits that each query's key 0 has, or would have.
+  std::array<uint64_t, tile_queries> starts;
+  drawn[0] = UINT64_MAX;
+  for (size_t i = 0; i < queries.size(); ++i) {
+    const uint64_t row = ((batch_ * shape.heads + head_) * shape.queries + queries[i]) * shape.keys;
+    uint64_t number = (row + first_key) / group;
+    if (drawn[end - 1] == number) --end;
+    starts[i] = row + (end - number) * group;
+    for (; number * group < row + end_key; ++number) drawn[end++] = number;
+  }
+  drawn[end] = 0;
+  draw_kept_bits(args_.in<int64_t>(plan_.random_key_input), plan_.op.dropout, {drawn + 1, drawn + end});
   for (int64_t word = first_key / keys_per_word; word * keys_per_word < end_key; ++word) {
-    const uint64_t bit = row + word * keys_per_word - (first_group - 1) * group, shift = bit % group;
-    column[word * tile_queries] = drawn_[bit / group] >> shift | drawn_[bit / group + 1] << 1 << (group - 1 - shift);
+    for (size_t i = 0; i < queries.size(); ++i) {
+      const uint64_t bit = starts[i] + word * keys_per_word, shift = bit % group;
+      kept_[word * tile_queries + i] = drawn[bit / group] >> shift | drawn[bit / group + 1] << 1 << (group - 1 - shift);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 #include <lamina/graph/kernel.h>
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/runtime/scratch.h"
@@ -59,7 +60,8 @@ class HeadMasks {
  private:
   const uint8_t* row_of(const MaskPlan::Mask& mask, int64_t query) const;
   bool differs_by_query() const;
-  void draw(int64_t query, int64_t first_key, int64_t end_key, uint32_t* column);
+  /// Fills `kept_` for these queries, which ascend.
+  void draw(std::span<const int64_t> queries, int64_t first_key, int64_t end_key);
 
   const MaskPlan& plan_;
   const KernelArgs& args_;
@@ -69,9 +71,6 @@ class HeadMasks {
   int64_t first_ = 0, end_ = 0;
   uint32_t *partly_hidden_, *seen_, *kept_;
   uint64_t* drawn_;
-  /// The last group of random bits that was drawn, with which a next query's often begin.
-  int64_t last_group_ = -1;
-  uint64_t last_bits_ = 0;
   std::array<int64_t, tile_queries> queries_;
   int64_t count_ = 0;
 };
