@@ -1,10 +1,14 @@
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/ops.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/io/yaml.h>
 
+#include <algorithm>
 #include <future>
 #include <random>
 
 #include "architectures.h"
+#include "containers/file_image.h"
 #include "containers/zip_archive.h"
 #include "containers/zip_writer.h"
 #include "core/base/layer_classes.h"
@@ -202,6 +206,39 @@ TEST_CASE("damage to the text of attributes is refused, or changes no more than 
     }
   }
   CHECK(refusals > 20);
+}
+
+TEST_CASE("a file's image reads across its arrays, and lets nothing overwrite them", "[io]") {
+  const Tensor letters = tensor(0x64636261, DType::int32);
+  io::FileImage image;
+  image.write(1, "12");
+  image.append(letters);
+  image.append(letters);
+  image.append("34");
+  image.write(0, "0");
+  image.write(12, "56");
+  const std::string whole = "012abcdabcd356";
+  REQUIRE(image.size() == whole.size());
+  for (size_t first = 0; first < whole.size(); ++first) {
+    std::string part(std::min<size_t>(6, whole.size() - first), '?');
+    image.read(first, part.data(), part.size());
+    CHECK(part == whole.substr(first, 6));
+  }
+  CHECK(image.pieces() == std::vector<std::string_view>{"012", "abcd", "abcd", "356"});
+  CHECK_THROWS_AS(image.write(2, "xy"), Error);
+  CHECK_THROWS_AS(image.resize(10), Error);
+}
+
+TEST_CASE("an HDF5 file shares the memory of a large array", "[io]") {
+  const Tensor large = ops::ones({100, 100});
+  io::Hdf5Writer writer;
+  writer.add_array("a/b", large);
+  const io::FileImage image = writer.finish();
+  const std::vector<std::string_view> pieces = image.pieces();
+  CHECK(std::ranges::count(pieces, detail::elements_of<char>(large), &std::string_view::data) == 1);
+  std::string whole;
+  for (const std::string_view piece : pieces) whole += piece;
+  CHECK(same_array(io::Hdf5Reader(io::range_over(whole)).read_array("a/b", {}), large));
 }
 
 TEST_CASE("a model file leads to no other file", "[io]") {

@@ -202,7 +202,8 @@ class Recomputation {
           continue;
         }
         steps.push_back(source);
-        if (!pays(cost += costs_[source], bytes_of_all(schedule_.steps[step].outputs))) return {};
+        cost += costs_[source];
+        if (!pays(cost, bytes_of_all(schedule_.steps[step].outputs))) return {};
       }
     }
     return steps.size() > 1 ? steps : std::vector<size_t>();
