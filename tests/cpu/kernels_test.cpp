@@ -196,10 +196,12 @@ TEST_CASE("a convolution with a vast dilation runs without storing its padding",
 }
 
 TEST_CASE("the cpu backend declines float64", "[cpu]") {
-  std::set<std::string_view> seen;
+  // This op only copies bytes, of any type.
+  std::set<std::string_view> seen = {"take_rows"};
   for (const Case& call : all_cases()) {
     const Case wide{call.op, widened(call.inputs), 0};
     if (specs_of(wide.inputs) == specs_of(call.inputs) || !seen.insert(call.op->name()).second) continue;
+    INFO(describe(wide));
     CHECK_THROWS_WITH(run_cpu_kernel(wide), Says("declines"));
   }
 }

@@ -1,3 +1,4 @@
+#include <lamina/graph/gradient.h>
 #include <lamina/graph/internal/ir.h>
 #include <lamina/graph/ops.h>
 
@@ -10,6 +11,7 @@
 #include "compiler/lower.h"
 #include "compiler/plan.h"
 #include "masked_models.h"
+#include "ops/recurrence.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {
@@ -97,6 +99,27 @@ TEST_CASE("random masked models give the same values and gradients with their ro
     }
   }
   CHECK(packed > models * 2 / 3);
+}
+
+TEST_CASE("the gradients of a masked recurrent layer's weights skip its padded steps", "[cpu][live_rows]") {
+  const prim::Recurrence pass{GENERATE("lstm", "gru")};
+  constexpr int64_t batch = 7, length = 9, units = 128;
+  const int64_t width = units * pass.gate_count();
+  Dice dice(5);
+  const Tensors inputs = {dice.floats({batch, length, units}), dice.floats({units, width}, -0.1, 0.1),
+                          dice.floats({units, width}, -0.1, 0.1),
+                          dice.floats(pass.is_lstm() ? Shape{batch, units} : Shape{width}),
+                          dice.integers({batch, length}, 0, 1, DType::boolean)};
+  const detail::Graph graph = [&] {
+    detail::Trace trace;
+    const Tensors in = trace.add_inputs(specs_of(inputs));
+    const GradientTape tape;
+    const Tensor y = record(pass, {ops::matmul(in[0], in[1]), in[2], ops::zeros({batch, units}), in[3], in[4]})[0];
+    return trace.finish(tape.gradients(ops::sum(y * y), Tensors(in.begin(), in.end() - 1)));
+  }();
+  const Planned on(graph);
+  CHECK(on.packed_products(batch * length) == 3);
+  CHECK(relative_error(on(inputs), Planned(graph, "pack_live_rows")(inputs)) < rounding);
 }
 
 TEST_CASE("packed rows give the same bits on 1, 2 and 5 threads, and the same values if ops do not stop early",

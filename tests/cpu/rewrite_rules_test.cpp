@@ -11,6 +11,7 @@
 #include "backends/cpu/simd/sparse_gemm.h"
 #include "compiler/lower.h"
 #include "ops/random.h"
+#include "ops/recurrence.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {
@@ -84,6 +85,29 @@ const Program dropped = {{{40, 33}, {40, 33}},
                            });
                          },
                          2};
+
+/// The outputs of an LSTM over rows of unequal length. `output` is the one that the result is made of.
+Program masked_lstm(size_t output) {
+  return {{{9, 5, 12}, {3, 12}, {9, 3}, {9, 3}, {9, 5, output == prim::Recurrence::gates ? 12 : 3}},
+          [output](const Tensors& in) {
+            const Tensor mask = ops::arange(5) < Dice(8).integers({9, 1}, 0, 5);
+            const auto pass = [&] { return record(prim::Recurrence{}, {in[0], in[1], in[2], in[3], mask})[output]; };
+            return output == prim::Recurrence::gates ? Tensors{pass()} : with_gradients(in, pass);
+          },
+          45};
+}
+const Program trained_lstm = masked_lstm(prim::Recurrence::states);
+
+const Program reversed_twice = {{{2, 5, 3}, {2, 5, 3}},
+                                [](const Tensors& in) {
+                                  return with_gradients(in, [&] {
+                                    const auto reversed = [](const Tensor& x) {
+                                      return Tensor(record(prim::ReverseTime{}, {x}));
+                                    };
+                                    return ops::exp(reversed(reversed(in[0] * in[0])));
+                                  });
+                                },
+                                2};
 
 Tensor tokens() { return Dice(6).integers({4, 70}, 0, 89); }
 
@@ -180,6 +204,8 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_ceiling", &padded_block},
       {"fuse_elementwise", &own_activation},
       {"fuse_relu", &dense},
+      {"drop_unread_steps", &trained_lstm},
+      {"merge_reversals", &reversed_twice},
       {"gate_by_dropped", &dropped},
       {"skip_zeros", &two_dense},
       {"fuse_gather", &embedded},
@@ -211,6 +237,10 @@ TEST_CASE("zero padding costs no pass of its own, also in training", "[cpu]") {
   CHECK(copies(padded_stem(true, 2, 2, {2, 4, 5, 5})) == 4);
 }
 
+TEST_CASE("a recurrence whose gates are read at masked steps still computes them", "[cpu]") {
+  CHECK(lower_and_check(masked_lstm(prim::Recurrence::gates)) == Names{"recurrence"});
+}
+
 TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
   CHECK(lower_and_check(dense) == Names{"fused_matmul"});
   CHECK(lower_and_check(padded_block) == Names{"fused_conv"});
@@ -229,6 +259,7 @@ TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
     CHECK(std::ranges::count(lower_and_check(two_dense), "product_skipping_zeros") ==
           (cpu::best_sparse_gemm() != nullptr ? 6 : 0));
   });
+  CHECK(std::ranges::count(lower_and_check(reversed_twice), "reverse_time") == 0);
   CHECK(lower_and_check(dropped) == Names{"relu", "dropout", "elementwise_chain"});
   CHECK(lower_and_check(inference) == Names{"normalize"});
   CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});

@@ -6,6 +6,7 @@
 #include "backends/cpu/live_rows/live_rows.h"
 #include "backends/cpu/rules/chain.h"
 #include "backends/cpu/rules/gathered_matmul.h"
+#include "backends/cpu/rules/lean_recurrence.h"
 #include "backends/cpu/rules/rules.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "functions/operation_count.h"
@@ -17,6 +18,7 @@ using detail::RewriteRule;
 
 // The backward rule comes first: it frees the forward values of all readers but one. Chains take what is left.
 constexpr std::array rules = {
+    RewriteRule{"merge_reversals", merge_reversals},
     RewriteRule{.name = "pack_live_rows", .rewrite = pack_live_rows},
     RewriteRule{"fuse_padding", fuse_padding},
     RewriteRule{"fuse_batch_norm_relu_grad", fuse_batch_norm_relu_grad},
@@ -34,6 +36,7 @@ constexpr std::array rules = {
     RewriteRule{"fuse_conv_statistics", fuse_conv_statistics},
     RewriteRule{"fuse_gather", fuse_gather},
     RewriteRule{"fuse_gather_grad", fuse_gather_grad},
+    RewriteRule{"drop_unread_steps", drop_unread_steps},
     RewriteRule{"gate_by_dropped", gate_by_dropped},
     RewriteRule{"skip_zeros", skip_zeros},
     RewriteRule{"fuse_elementwise", fuse_elementwise},

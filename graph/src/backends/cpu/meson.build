@@ -14,7 +14,6 @@ cpu_batches = {
     'conv/correlation.cpp',
     'conv/depthwise.cpp',
     'conv/picture.cpp',
-    'conv/sparse_product.cpp',
     'conv/winograd.cpp',
     'conv/winograd_kernel_grad.cpp',
     'conv/winograd_tiles.cpp',
@@ -30,7 +29,6 @@ cpu_batches = {
     'sequence/attention.cpp',
     'sequence/attention_masks.cpp',
     'sequence/attention_plan.cpp',
-    'sequence/recurrence.cpp',
   ),
   'live_rows': files(
     'live_rows/demand.cpp',
@@ -44,11 +42,14 @@ cpu_batches = {
   ),
   'products': files(
     'live_rows/packed_kernels.cpp',
+    'conv/sparse_product.cpp',
     'matmul/direct_product.cpp',
     'matmul/gathered_matmul_kernel.cpp',
     'matmul/matmul.cpp',
     'matmul/packed_weights.cpp',
     'matmul/paired_product.cpp',
+    'sequence/recurrence.cpp',
+    'sequence/step_product.cpp',
   ),
   'rules': files(
     'backend.cpp',
@@ -56,6 +57,7 @@ cpu_batches = {
     'rules/chain.cpp',
     'rules/fused_ops.cpp',
     'rules/gathered_matmul.cpp',
+    'rules/lean_recurrence.cpp',
     'rules/normalization_rules.cpp',
     'rules/packed_attention.cpp',
     'rules/padding_rules.cpp',

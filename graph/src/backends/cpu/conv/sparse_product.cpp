@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 
+#include "backends/cpu/matmul/paired_product.h"
 #include "backends/cpu/simd/pack.h"
 
 namespace lamina::cpu {
@@ -77,9 +78,10 @@ SparseSplit best_split(const SparseForm& form, int64_t slice_depth, int64_t work
   return *best;  // NOLINT(bugprone-unchecked-optional-access): the first split is better than none
 }
 
-/// The dense product's cycles, at 85% of two vector multiply-adds a cycle.
+/// The dense product's cycles. It reaches 85% of two vector multiply-adds a cycle, or all of it in pairs.
 double dense_cycles(const SparseForm& form) {
-  return static_cast<double>(form.rows * form.depth * divide_up(form.columns, sparse_lanes)) / (2 * 0.85);
+  const double rate = pairing_pays({.rows = form.rows, .depth = form.depth, .columns = form.columns}) ? 2 : 1.7;
+  return static_cast<double>(form.rows * form.depth * divide_up(form.columns, sparse_lanes)) / rate;
 }
 
 SparseSplit planned_split(const SparseForm& form, int64_t slice_depth) {
@@ -123,21 +125,22 @@ SparseProduct::SparseProduct(const Form& form, const SparseGemm& gemm, ScratchLa
       piece_stride_(odd_lines(split_.band_rows * sparse_depth + sparse_lanes)),
       partial_sums_(slices_, form.rows * form.columns, layout),
       schedule_(tasks_, static_cast<int64_t>(dense_cycles(form))) {
-  const int64_t workers = schedule_.workers(), pieces = chunk_depth_ / sparse_depth;
+  const int64_t pieces = chunk_depth_ / sparse_depth;
   // Over one chunk, a panel is finished before the next starts, and they can all use the same sums.
   const int64_t open_panels = slice_depth_ > chunk_depth_ ? split_.task_panels : 1;
-  masks_ = layout.add<uint64_t>(pieces * split_.band_rows, workers);
-  values_ = layout.add(pieces * piece_stride_, workers);
-  packed_ = layout.add(sparse_depth * std::max(split_.panels.width, turned_rows), workers);
-  sums_ = layout.add(open_panels * split_.band_rows * split_.panels.width, workers);
+  ScratchLayout own;
+  masks_ = own.add<uint64_t>(pieces * split_.band_rows);
+  values_ = own.add(pieces * piece_stride_);
+  packed_ = own.add(sparse_depth * std::max(split_.panels.width, turned_rows));
+  sums_ = own.add(open_panels * split_.band_rows * split_.panels.width);
+  // A page between the workers keeps the processor's prefetcher out of a neighbour's lines.
+  workers_ = layout.add<std::byte>(static_cast<int64_t>(own.bytes()) + 4096, schedule_.workers());
 }
 
 void SparseProduct::run(const Arrays& arrays) const {
   schedule_.run([&](int64_t task, int worker) {
-    std::byte* const scratch = arrays.scratch;
-    run_task(arrays, task,
-             {masks_.in(scratch, worker), values_.in(scratch, worker), packed_.in(scratch, worker),
-              sums_.in(scratch, worker)});
+    std::byte* const own = workers_.in(arrays.scratch, worker);
+    run_task(arrays, task, {masks_.in(own), values_.in(own), packed_.in(own), sums_.in(own)});
   });
   partial_sums_.add_up(arrays.scratch, arrays.result);
 }

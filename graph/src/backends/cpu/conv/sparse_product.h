@@ -65,6 +65,7 @@ class SparseProduct final : public Convolver {
   int64_t slice_depth_, slices_, chunk_depth_;
   Split split_;
   int64_t tasks_, piece_stride_;
+  ScratchArray<std::byte> workers_;
   ScratchArray<float> values_, packed_, sums_;
   ScratchArray<uint64_t> masks_;
   PartialSums partial_sums_;

@@ -10,6 +10,7 @@
 #include "ops/matmul.h"
 #include "ops/pass_through.h"
 #include "ops/random.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 
@@ -110,6 +111,10 @@ void Supports::visit(const Node& node) {
   if (is_any_of<prim::DotProductAttentionGrad>(*node.op)) {
     const RowSet queries = queries_of(node), keys = masks_.attended(node, queries);
     for (size_t i = 0; i < node.outputs.size(); ++i) sets_[node.outputs[i].identity()] = i == 0 ? queries : keys;
+  } else if (const auto* pass = node.op->as<prim::RecurrenceGrad>(); pass != nullptr && pass->is_masked) {
+    const RowSet steps = of(node.inputs[prim::RecurrenceGrad::optional_inputs]);
+    sets_[node.outputs[prim::RecurrenceGrad::projected].identity()] = steps;
+    if (!pass->forward.is_lstm()) sets_[node.outputs[prim::RecurrenceGrad::second].identity()] = steps;
   } else if (RowSet set = of_result(node); !set.is_all()) {
     sets_[node.outputs[0].identity()] = std::move(set);
   }

@@ -2,13 +2,16 @@
 
 #include "ops/recurrence.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
 
+#include "backends/cpu/rules/lean_recurrence.h"
 #include "backends/cpu/runtime/kernels.h"
-#include "backends/cpu/runtime/panels.h"
 #include "backends/cpu/runtime/scratch.h"
+#include "backends/cpu/sequence/step_product.h"
 #include "backends/cpu/simd/gates.h"
-#include "backends/cpu/simd/pack.h"
 
 namespace lamina::cpu {
 namespace {
@@ -16,14 +19,31 @@ namespace {
 using prim::Recurrence;
 using prim::RecurrenceGrad;
 
-/// With more rows, a task's states and products would leave L2.
-constexpr int64_t max_task_rows = 96;
+/// With fewer rows, a product waits for its own sums.
+constexpr int64_t least_task_rows = 4;
 constexpr int64_t gate_cycles_per_unit = 8;
 
-/// What both directions share: the sizes, the tasks, and the recurrent kernel in panels.
+/// An array of (batch, time, floats), or null.
+struct StepArray {
+  const float* values;
+  int64_t floats;
+};
+
+/// What both directions share: the sizes, the tasks, and the product with the recurrent kernel.
 class TimeLoop {
  public:
-  TimeLoop(const Recurrence& op, const Spec& gates, bool is_backward, ScratchLayout& layout)
+  /// A task's rows of the batch. Their states, carries and products lie side by side in the worker's own memory.
+  struct Task {
+    int64_t count;
+    std::array<int64_t, StepProduct::max_rows> rows;
+    /// The mask of the steps that need no product, or null.
+    const bool* mask;
+    const float* packed;
+    float *states, *carries, *products, *buffer;
+  };
+
+  TimeLoop(const Recurrence& op, const Spec& gates, bool is_backward, const Tensor& constant_kernel,
+           ScratchLayout& layout)
       : is_lstm(op.is_lstm()),
         batch(gates.shape[0]),
         length(gates.shape[1]),
@@ -31,156 +51,210 @@ class TimeLoop {
         units(width / op.gate_count()),
         is_backward_(is_backward),
         counts_down_(op.reverse != is_backward),
-        gemm_(best_gemm()),
-        panels_(is_backward ? units : width, gemm_.lanes, gemm_.panel_width_for(batch)),
-        depth_(is_backward ? width : units),
-        packed_(layout.add(depth_ * panels_.width, panels_.count)),
-        packing_(panels_.count, units * width / 4) {
-    const int64_t cycles = length * (product_cycles(gemm_, batch, width, units) + batch * units * gate_cycles_per_unit);
-    task_rows = even_piece(batch, std::clamp(divide_up(batch, useful_workers(cycles)), gemm_.tile_rows, max_task_rows));
-    schedule_ = Schedule(divide_up(batch, task_rows), cycles);
-    a_rows_ = multiples(task_rows, is_backward ? length * width : units);
-    c_rows_ = multiples(task_rows, panels_.columns);
+        product_({batch, is_backward ? width : units, is_backward ? units : width, is_backward}, constant_kernel,
+                 layout),
+        order_(layout.add<int64_t>(batch, 2)) {
+    const int64_t cycles =
+        length * (product_cycles(best_gemm(), batch, width, units) + batch * units * gate_cycles_per_unit);
+    const int64_t share = std::clamp(divide_up(batch, useful_workers(cycles)), least_task_rows, StepProduct::max_rows);
+    task_rows_ = round_up(shareable_piece(batch, share), product_.group_rows());
+    tasks_ = divide_up(batch, task_rows_);
+    schedule_ = Schedule(tasks_, cycles);
+
+    ScratchLayout own;
+    states_ = own.add(task_rows_ * units, 2);
+    products_ = own.add(task_rows_ * width);
+    buffer_ = own.add(product_.buffer_floats(task_rows_));
+    // A page between the workers keeps the processor's prefetcher out of a neighbour's lines.
+    workers_ = layout.add<std::byte>(static_cast<int64_t>(own.bytes()) + 4096, schedule_.workers());
   }
 
-  /// Calls `step(first_row, row_count, time, worker)` for each task's steps in their order.
+  /// The states and carries before and after the loop, each of (batch, units). A GRU's carries are null.
+  struct Ends {
+    const float *first_states, *first_carries;
+    float *last_states, *last_carries;
+  };
+
+  /// Calls `step(task, time)` for each task's steps in their order.
   template <class Step>
-  void run(const float* recurrent_kernel, std::byte* scratch, const Step& step) const {
-    packing_.run([&](int64_t panel, int) {
-      const float* from = recurrent_kernel + panel * panels_.width * (is_backward_ ? width : 1);
-      pack_panel(
-          {from, width, packed_.in(scratch, panel), panels_.width, depth_, panels_.columns_of(panel), is_backward_});
-    });
-    schedule_.run([&](int64_t task, int worker) {
-      const int64_t first = task * task_rows;
-      for (int64_t count = 0; count < length; ++count)
-        step(first, std::min(task_rows, batch - first), counts_down_ ? length - 1 - count : count, worker);
+  void run(const float* recurrent_kernel, const bool* mask, const Ends& ends, std::byte* scratch,
+           const Step& step) const {
+    const float* const packed = product_.pack(recurrent_kernel, scratch);
+    if (mask != nullptr) sort_rows(mask, scratch);
+    schedule_.run([&](int64_t index, int worker) {
+      std::byte* const own = workers_.in(scratch, worker);
+      Task task{0, {}, mask, packed, states_.in(own, 0), states_.in(own, 1), products_.in(own), buffer_.in(own)};
+      deal_rows(index, scratch, task);
+      for (int64_t i = 0; i < task.count; ++i) {
+        std::copy_n(ends.first_states + task.rows[i] * units, units, task.states + i * units);
+        if (is_lstm) std::copy_n(ends.first_carries + task.rows[i] * units, units, task.carries + i * units);
+      }
+      for (int64_t count = 0; count < length; ++count) step(task, counts_down_ ? length - 1 - count : count);
+      for (int64_t i = 0; i < task.count; ++i) {
+        std::copy_n(task.states + i * units, units, ends.last_states + task.rows[i] * units);
+        if (is_lstm) std::copy_n(task.carries + i * units, units, ends.last_carries + task.rows[i] * units);
+      }
     });
   }
 
-  /// Forward: products = states * kernel + bias. Backward: states' gradients += products' gradients * its transpose.
-  void multiply(std::byte* scratch, int64_t rows, const float* a, float* c, const float* bias,
-                Prefetcher& upcoming) const {
-    GemmBlock block = GemmBlock::dense(a_rows_, depth_, 1, panels_.width, c_rows_);
-    block.rows = rows;
-    block.accumulate = is_backward_;
+  /// Forward: products = states × kernel + bias. Backward: states' gradients += products' gradients × its transpose.
+  /// Meanwhile it prefetches the task's rows of `needed`, for the gates that come next.
+  void multiply(const Task& task, int64_t time, const float* bias, std::initializer_list<StepArray> needed) const {
+    int64_t rows = task.count, lines = 0;
+    Prefetcher upcoming;
+    if (task.mask != nullptr) {
+      while (rows > 0 && !task.mask[task.rows[rows - 1] * length + time]) --rows;
+      rows = std::min(task.count, round_up(rows, product_.group_rows()));
+    } else {
+      const int64_t next = !is_backward_ ? time : counts_down_ ? time - 1 : time + 1;
+      for (const auto& [values, floats] : needed) {
+        upcoming.add(values, (task.rows[0] * length + next) * floats, floats, rows, length * floats);
+        lines += values != nullptr ? rows * (divide_up(floats, 16) + 1) : 0;
+      }
+    }
+    product_.multiply({rows, is_backward_ ? task.products : task.states, task.packed,
+                       is_backward_ ? task.states : task.products, is_backward_, bias, task.buffer, &upcoming, lines});
+  }
 
-    block.upcoming = &upcoming;
-    for (int64_t panel = 0; panel < panels_.count; ++panel) {
-      const int64_t column = panel * panels_.width;
-      block.columns = panels_.columns_of(panel);
-      block.a = a;
-      block.b = packed_.in(scratch, panel);
-      block.c = c + column;
-      block.epilogue = Epilogue{bias}.at(column, 0);
-      (bias == nullptr && block.columns % gemm_.lanes == 0 ? gemm_.multiply_plain : gemm_.multiply)(block);
+  bool is_lstm;
+  int64_t batch, length, width, units;
+
+ private:
+  /// Puts the rows with the most steps first. Under padding, a step's masked rows are then the last of their task.
+  void sort_rows(const bool* mask, std::byte* scratch) const {
+    int64_t *const order = order_.in(scratch, 0), *const steps = order_.in(scratch, 1);
+    for (int64_t row = 0; row < batch; ++row)
+      steps[row] = std::count(mask + row * length, mask + (row + 1) * length, true);
+    std::iota(order, order + batch, 0);
+    std::sort(order, order + batch,
+              [&](int64_t a, int64_t b) { return steps[a] != steps[b] ? steps[a] > steps[b] : a < b; });
+  }
+
+  /// Sorted rows are dealt to the tasks in turns, so that all get about as many steps.
+  void deal_rows(int64_t index, std::byte* scratch, Task& task) const {
+    const int64_t group = product_.group_rows();
+    for (; task.count < task_rows_; ++task.count) {
+      const int64_t i = task.count;
+      const int64_t place =
+          task.mask != nullptr ? (i / group * tasks_ + index) * group + i % group : index * task_rows_ + i;
+      if (place >= batch) return;
+      task.rows[i] = task.mask != nullptr ? order_.in(scratch)[place] : place;
     }
   }
 
-  /// Asks to prefetch some rows of one step of an array of (batch, time, floats).
-  void announce(const float* array, int64_t floats, int64_t first, int64_t rows, int64_t time,
-                Prefetcher& upcoming) const {
-    upcoming.add(array, (first * length + time) * floats, floats, rows, length * floats);
-  }
-  int64_t after(int64_t time) const { return counts_down_ ? time - 1 : time + 1; }
-
-  void copy_states(const KernelArgs& args, size_t input, size_t output) const {
-    std::copy_n(args.in<float>(input), batch * units, args.out<float>(output));
-  }
-  int workers() const { return schedule_.workers(); }
-
-  bool is_lstm;
-  int64_t batch, length, width, units, task_rows = 1;
-
- private:
   bool is_backward_, counts_down_;
-  Gemm gemm_;
-  Panels panels_;
-  int64_t depth_;
-  ScratchArray<float> packed_;
-  Schedule packing_, schedule_;
-  std::vector<int64_t> a_rows_, c_rows_;
+  StepProduct product_;
+  ScratchArray<int64_t> order_;
+  int64_t task_rows_ = 1, tasks_ = 0;
+  Schedule schedule_;
+  ScratchArray<std::byte> workers_;
+  ScratchArray<float> states_, products_, buffer_;
 };
 
-Kernel plan_recurrence(const Recurrence& op, const KernelRequest& request) {
+/// Row `at` of an array that may be null.
+template <class Float>
+Float* step_of(Float* array, int64_t at, int64_t floats) {
+  return array != nullptr ? array + at * floats : nullptr;
+}
+
+void pass_masked_step(const GateStep& step, int64_t width) {
+  if (step.output != nullptr) std::copy_n(step.state, step.units, step.output);
+  if (step.gates == nullptr) return;
+  std::copy_n(step.state, step.units, step.earlier_state);
+  std::fill_n(step.gates, width, 0.0F);
+  std::fill_n(step.inner, step.units, 0.0F);
+}
+
+Kernel plan_recurrence(const LeanRecurrence& op, bool skips_masked, const KernelRequest& request) {
   ScratchLayout layout;
-  const TimeLoop loop(op, request.inputs[Recurrence::projected], false, layout);
-  const ScratchArray<float> products = layout.add(loop.task_rows * loop.width, loop.workers());
-  const auto run = [loop, products, is_masked = request.inputs.size() > Recurrence::mask](const KernelArgs& args) {
+  const TimeLoop loop(op.recurrence, request.inputs[Recurrence::projected], false,
+                      constant_input(request, Recurrence::recurrent_kernel), layout);
+  const std::vector<size_t> kept = op.kept_outputs();
+  const auto run = [=, is_masked = request.inputs.size() > Recurrence::mask](const KernelArgs& args) {
+    std::array<float*, Recurrence::last_carry + 1> outputs{};
+    for (size_t i = 0; i < kept.size(); ++i) outputs[kept[i]] = args.out<float>(i);
     const int64_t units = loop.units, width = loop.width;
-    loop.copy_states(args, Recurrence::first_state, Recurrence::last_state);
-    if (loop.is_lstm) loop.copy_states(args, Recurrence::second, Recurrence::last_carry);
-    float* const states = args.out<float>(Recurrence::last_state);
-    float* const carries = loop.is_lstm ? args.out<float>(Recurrence::last_carry) : states;
-    const float* const bias = loop.is_lstm ? nullptr : args.in<float>(Recurrence::second);
-    const auto step = [&](int64_t first, int64_t rows, int64_t time, int worker) {
-      float* const product = products.in(args.scratch, worker);
-      Prefetcher upcoming;
-      loop.announce(args.in<float>(Recurrence::projected), width, first, rows, time, upcoming);
-      for (const size_t output : {Recurrence::inner, Recurrence::earlier_states, Recurrence::states})
-        loop.announce(args.out<float>(output), units, first, rows, time, upcoming);
-      loop.multiply(args.scratch, rows, states + first * units, product, bias, upcoming);
-      for (int64_t row = first; row < first + rows; ++row) {
-        const int64_t at = row * loop.length + time;
-        (loop.is_lstm ? lstm_step : gru_step)({
+    const float *const projected = args.in<float>(Recurrence::projected), *const second =
+                                                                              args.in<float>(Recurrence::second);
+    const bool* const mask = is_masked ? args.in<bool>(Recurrence::mask) : nullptr;
+    const auto step = [&](const TimeLoop::Task& task, int64_t time) {
+      loop.multiply(task, time, loop.is_lstm ? nullptr : second,
+                    {{projected, width},
+                     {outputs[Recurrence::inner], units},
+                     {outputs[Recurrence::earlier_states], units},
+                     {outputs[Recurrence::states], units}});
+      for (int64_t i = 0; i < task.count; ++i) {
+        const int64_t at = task.rows[i] * loop.length + time;
+        const GateStep arrays{
             .units = units,
-            .is_active = !is_masked || args.in<bool>(Recurrence::mask)[at],
-            .projected = args.in<float>(Recurrence::projected) + at * width,
-            .product = product + (row - first) * width,
-            .state = states + row * units,
-            .carry = carries + row * units,
-            .gates = args.out<float>(Recurrence::gates) + at * width,
-            .inner = args.out<float>(Recurrence::inner) + at * units,
-            .earlier_state = args.out<float>(Recurrence::earlier_states) + at * units,
-            .output = args.out<float>(Recurrence::states) + at * units,
-        });
+            .is_active = mask == nullptr || mask[at],
+            .projected = projected + at * width,
+            .product = task.products + i * width,
+            .state = task.states + i * units,
+            .carry = task.carries + i * units,
+            .gates = step_of(outputs[Recurrence::gates], at, width),
+            .inner = step_of(outputs[Recurrence::inner], at, units),
+            .earlier_state = step_of(outputs[Recurrence::earlier_states], at, units),
+            .output = step_of(outputs[Recurrence::states], at, units),
+        };
+        if (skips_masked && !arrays.is_active) {
+          pass_masked_step(arrays, width);
+        } else {
+          (loop.is_lstm ? lstm_step : gru_step)(arrays);
+        }
       }
     };
-    loop.run(args.in<float>(Recurrence::recurrent_kernel), args.scratch, step);
+    loop.run(args.in<float>(Recurrence::recurrent_kernel), skips_masked ? mask : nullptr,
+             {args.in<float>(Recurrence::first_state), second, outputs[Recurrence::last_state],
+              outputs[Recurrence::last_carry]},
+             args.scratch, step);
   };
-  return {run, layout.bytes(), {{Recurrence::gates, Recurrence::projected}}};
+  Kernel kernel{run, layout.bytes()};
+  if (const auto gates = std::ranges::find(kept, Recurrence::gates); gates != kept.end())
+    kernel.in_place = {{static_cast<size_t>(gates - kept.begin()), Recurrence::projected}};
+  return kernel;
 }
 
 Kernel plan_recurrence_grad(const RecurrenceGrad& op, const KernelRequest& request) {
   using Grad = RecurrenceGrad;
   ScratchLayout layout;
-  const TimeLoop loop(op.forward, request.inputs[Grad::gates], true, layout);
+  const TimeLoop loop(op.forward, request.inputs[Grad::gates], true, constant_input(request, Grad::recurrent_kernel),
+                      layout);
   const auto run = [loop, op](const KernelArgs& args) {
     const int64_t units = loop.units, width = loop.width;
-    loop.copy_states(args, Grad::last_state, Grad::first_state);
-    if (loop.is_lstm) loop.copy_states(args, Grad::last_carry, Grad::second);
-    float* const states = args.out<float>(Grad::first_state);
-    float* const carries = loop.is_lstm ? args.out<float>(Grad::second) : states;
-    float* const products = args.out<float>(loop.is_lstm ? Grad::projected : Grad::second);
-    const auto step = [&](int64_t first, int64_t rows, int64_t time, int /*worker*/) {
-      for (int64_t row = first; row < first + rows; ++row) {
-        const int64_t at = row * loop.length + time;
+    const float *const gates = args.in<float>(Grad::gates), *const inner = args.in<float>(Grad::inner),
+                       *const earlier_states = args.in<float>(Grad::earlier_states),
+                       *const incoming = op.has_step_gradients ? args.in<float>(op.step_gradients()) : nullptr;
+    float* const of_products = loop.is_lstm ? nullptr : args.out<float>(Grad::second);
+    const bool* const mask = op.is_masked ? args.in<bool>(Grad::optional_inputs) : nullptr;
+    const auto step = [&](const TimeLoop::Task& task, int64_t time) {
+      for (int64_t i = 0; i < task.count; ++i) {
+        const int64_t at = task.rows[i] * loop.length + time;
         (loop.is_lstm ? lstm_gradient_step : gru_gradient_step)({
             .units = units,
-            .is_active = !op.is_masked || args.in<bool>(Grad::optional_inputs)[at],
-            .gates = args.in<float>(Grad::gates) + at * width,
-            .inner = args.in<float>(Grad::inner) + at * units,
-            .earlier_state = args.in<float>(Grad::earlier_states) + at * units,
-            .output_gradient = op.has_step_gradients ? args.in<float>(op.step_gradients()) + at * units : nullptr,
-            .state_gradient = states + row * units,
-            .carry_gradient = carries + row * units,
+            .is_active = mask == nullptr || mask[at],
+            .gates = gates + at * width,
+            .inner = inner + at * units,
+            .earlier_state = earlier_states + at * units,
+            .output_gradient = step_of(incoming, at, units),
+            .state_gradient = task.states + i * units,
+            .carry_gradient = task.carries + i * units,
             .projected_gradient = args.out<float>(Grad::projected) + at * width,
-            .product_gradient = products + at * width,
+            .product_gradient = task.products + i * width,
         });
+        if (!loop.is_lstm) std::copy_n(task.products + i * width, width, of_products + at * width);
       }
-      Prefetcher upcoming;
-      const auto announce = [&](const float* array, int64_t floats) {
-        loop.announce(array, floats, first, rows, loop.after(time), upcoming);
-      };
-      announce(args.in<float>(Grad::gates), width);
-      announce(args.in<float>(Grad::inner), units);
-      if (op.has_step_gradients) announce(args.in<float>(op.step_gradients()), units);
-      if (!loop.is_lstm) announce(args.in<float>(Grad::earlier_states), units);
-      if (!loop.is_lstm) announce(products, width);
-      loop.multiply(args.scratch, rows, products + (first * loop.length + time) * width, states + first * units,
-                    nullptr, upcoming);
+      loop.multiply(task, time, nullptr,
+                    {{gates, width},
+                     {inner, units},
+                     {incoming, units},
+                     {loop.is_lstm ? nullptr : earlier_states, units},
+                     {of_products, width}});
     };
-    loop.run(args.in<float>(Grad::recurrent_kernel), args.scratch, step);
+    loop.run(args.in<float>(Grad::recurrent_kernel), mask,
+             {args.in<float>(Grad::last_state), args.in<float>(Grad::last_carry), args.out<float>(Grad::first_state),
+              args.out<float>(Grad::second)},
+             args.scratch, step);
   };
   return {run, layout.bytes(), {{Grad::projected, Grad::gates}}};
 }
@@ -201,7 +275,12 @@ Kernel plan_reverse_time(const prim::ReverseTime& /*op*/, const KernelRequest& r
 }  // namespace
 
 void add_recurrence_kernels(KernelTable& table) {
-  table.add<Recurrence>(DType::float32, plan_recurrence);
+  table.add<Recurrence>(DType::float32, [](const Recurrence& op, const KernelRequest& request) {
+    return plan_recurrence({op, true, true}, false, request);
+  });
+  table.add<LeanRecurrence>(DType::float32, [](const LeanRecurrence& op, const KernelRequest& request) {
+    return plan_recurrence(op, true, request);
+  });
   table.add<RecurrenceGrad>(DType::float32, plan_recurrence_grad);
   table.add<prim::ReverseTime>(DType::float32, plan_reverse_time);
 }
