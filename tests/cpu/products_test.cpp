@@ -105,7 +105,10 @@ TEST_CASE("every method of the dense product is right at every edge of its tiles
   Dice dice(20);
   for (int round = 0; round < 40; ++round)
     ProductTrial(dice, dice.between(1, 40), dice.one_of({33, 38, 64, 255, 257, 530}), dice.between(1, 50)).check();
+  for (int round = 0; round < 32; ++round)
+    ProductTrial(dice, 1 + round % 8, dice.between(64, 99), dice.between(1, 30)).check();
   for (int round = 0; round < 2; ++round) {
+    ProductTrial(dice, 53, 9, 2100).check();
     ProductTrial(dice, 230, 270, 37).check();
     ProductTrial(dice, 9, 40, 600).check();
     ProductTrial(dice, 21, 2100, 19).check();
@@ -187,10 +190,12 @@ TEST_CASE("a result of the dense product is as accurate as its own terms, howeve
 
 TEST_CASE("every method of the dense product applies each step of an epilogue once", "[cpu]") {
   Dice dice(23);
-  for (int round = 0; round < 16; ++round) {
-    ProductTrial trial(dice, 14, dice.one_of({40, 300}), 37);
+  for (int round = 0; round < 32; ++round) {
+    const int64_t rows = round < 16 ? 14 : 7;
+    ProductTrial trial(dice, rows, round < 16 ? dice.one_of({40, 300}) : 70, 37);
+    if (round >= 16) trial.form = {rows, 70, 37, false, true};
     trial.form.has_epilogue = true;
-    const Tensor bias = dice.floats({37}), addend = dice.floats({14, 37}), gate = dice.floats({14, 37});
+    const Tensor bias = dice.floats({37}), addend = dice.floats({rows, 37}), gate = dice.floats({rows, 37});
     const auto if_bit = [&](int bit, const Tensor& array) {
       return (round & bit) != 0 ? array.values<float>().data() : nullptr;
     };
@@ -204,7 +209,7 @@ TEST_CASE("every method of the dense product applies each step of an epilogue on
       expected.push_back(epilogue.gate != nullptr && epilogue.gate[i] <= 0 ? 0 : sum);
     }
     for_each_product_method([&](ProductMethod method) {
-      CHECK(difference({tensor(trial.run(method, epilogue), {14, 37})}, {tensor(expected, {14, 37})},
+      CHECK(difference({tensor(trial.run(method, epilogue), {rows, 37})}, {tensor(expected, {rows, 37})},
                        trial.depth + 2) == "");
     });
   }

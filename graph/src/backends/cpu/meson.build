@@ -72,6 +72,7 @@ cpu_batches = {
     'norm/softmax.cpp',
     'simd/attention.cpp',
     'simd/depthwise.cpp',
+    'simd/dots.cpp',
     'simd/elementwise.cpp',
     'simd/gates.cpp',
     'simd/gemm.cpp',

@@ -4,6 +4,7 @@
 #include "backends/cpu/matmul/product_grid.h"
 #include "backends/cpu/runtime/panels.h"
 #include "backends/cpu/runtime/partial_sums.h"
+#include "backends/cpu/simd/dots.h"
 #include "backends/cpu/simd/pack.h"
 
 namespace lamina::cpu {
@@ -211,8 +212,28 @@ class DirectProduct {
   Schedule schedule_;
 };
 
+/// For a few rows, transposing b would cost more than the product.
+MatMulPlan plan_dots(const ProductForm& form) {
+  const int64_t rows = form.rows, depth = form.depth, columns = form.columns;
+  const Chunks chunks(columns, depth * (rows + 2) / 16, 16);
+  return [=](const ProductOperands& operands) {
+    chunks.run([&](int64_t first, int64_t count) {
+      const int64_t end = std::min(rows, operands.rows), group = even_piece(end, DotBlock::max_rows);
+      for (int64_t row = 0; row < end; row += group) {
+        const int64_t place = row * columns + first;
+        multiply_dots({std::min(group, end - row), count, std::min(depth, operands.depth), depth,
+                       operands.a + row * depth, operands.b + first * depth, operands.c + place, columns,
+                       operands.epilogue.at(first, place)});
+      }
+    });
+  };
+}
+
 }  // namespace
 
-MatMulPlan plan_direct_product(const ProductForm& form, ScratchLayout& layout) { return DirectProduct(form, layout); }
+MatMulPlan plan_direct_product(const ProductForm& form, ScratchLayout& layout) {
+  const bool has_long_rows = form.batch == 1 && form.transpose_b && !form.transpose_a && form.depth >= 64;
+  return has_long_rows && form.rows <= 2 * DotBlock::max_rows ? plan_dots(form) : DirectProduct(form, layout);
+}
 
 }  // namespace lamina::cpu
