@@ -157,6 +157,20 @@ void add_winograd_cases(Cases& cases, Dice& dice) {
   add_conv(cases, dice, {2, 7, 6, 130}, square(3, 1, true), 1, 133);
 }
 
+/// These have enough channels to be packed for a dense product.
+void add_packed_conv_cases(Cases& cases, Dice& dice) {
+  // Several bands, and several pieces of the depth in either direction.
+  add_conv(cases, dice, {2, 13, 11, 70}, square(1, 1, true), 1, 261);
+  add_conv(cases, dice, {2, 111, 258}, {{1}, {1}, {1}, false}, 1, 66);
+  // Phases without taps, and phases that end before the edge.
+  add_conv(cases, dice, {3, 15, 16, 130}, square(1, 2, true), 1, 129);
+  add_conv(cases, dice, {2, 13, 18, 128}, {{3, 2}, {2, 2}, {1, 1}, true}, 1, 131);
+  // A kernel's gradient whose patches are copied in two slices.
+  const prim::Window window{{17}, {1}, {1}, true};
+  cases.add(prim::ConvKernelGrad{window, {17, 121, 128}}, {dice.floats({1, 515, 121}), dice.floats({1, 515, 128})},
+            515);
+}
+
 /// The widths and strides that have kernels of their own.
 void add_depthwise_cases(Cases& cases, Dice& dice) {
   for (int round = 0; round < 32; ++round) {
@@ -303,6 +317,7 @@ void add_network_cases(Cases& cases, Dice& dice) {
   add_matmul_cases(cases, dice);
   add_conv_cases(cases, dice);
   add_winograd_cases(cases, dice);
+  add_packed_conv_cases(cases, dice);
   add_depthwise_cases(cases, dice);
   add_zero_skipping_cases(cases, dice);
   add_gathered(cases, dice, 9, 14, 5, 7);

@@ -6,9 +6,12 @@
 #include <vector>
 
 #include "backends/cpu/runtime/panels.h"
-#include "ops/window.h"
+#include "backends/cpu/runtime/volume.h"
 
 namespace lamina::cpu {
+
+/// More lines than these, prefetched at once, stall the processor until some have arrived.
+inline constexpr int64_t max_burst_lines = 24;
 
 /// Along one axis, the taps from `first` up to `end`. Those outside read nothing but padding, which may be vast.
 struct LiveTaps {
@@ -24,6 +27,25 @@ struct Reach {
 
   /// The reach of the axis's live taps.
   static Reach of(const prim::WindowAxis& axis);
+};
+
+/// Along one axis, the results at `origin + point * result_step` and the taps that reach them.
+struct AxisPhase {
+  struct Tap {
+    int64_t index, offset;
+  };
+  int64_t origin, points;
+  std::vector<Tap> taps;
+};
+
+/// With strides, the gradient of a convolution's input falls into phases, one for each position within a stride. Each
+/// is a plain convolution with some of the taps. Forward there is one phase.
+struct PhasedAxis {
+  PhasedAxis(Direction direction, const prim::WindowAxis& window);
+
+  int64_t result_length, result_step;
+  std::vector<AxisPhase> phases;
+  Reach reach;
 };
 
 /// Some rows of the grid in one layer, or some whole layers of one image, or several whole images.

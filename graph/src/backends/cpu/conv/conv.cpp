@@ -1,5 +1,6 @@
 #include "backends/cpu/conv/correlation.h"
 #include "backends/cpu/conv/depthwise.h"
+#include "backends/cpu/conv/paired_conv.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/rules/fused_ops.h"
 #include "backends/cpu/runtime/kernels.h"
@@ -21,6 +22,8 @@ ConvolverPtr plan_convolver(Direction direction, const prim::Window& window, con
     return depthwise;
   if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, *volume, kernel.shape))
     return plan_winograd(direction, *tiles, constant_input(request, 1), layout);
+  if (auto paired = plan_paired_conv(direction, *volume, kernel.shape, steps, constant_input(request, 1), layout))
+    return paired;
   return std::make_shared<Correlation>(direction, *volume, kernel.shape, constant_input(request, 1), layout);
 }
 

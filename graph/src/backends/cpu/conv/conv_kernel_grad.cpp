@@ -2,6 +2,7 @@
 
 #include "backends/cpu/conv/bands.h"
 #include "backends/cpu/conv/depthwise.h"
+#include "backends/cpu/conv/kernel_grad_product.h"
 #include "backends/cpu/conv/winograd_kernel_grad.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/partial_sums.h"
@@ -147,6 +148,7 @@ std::optional<Kernel> plan_kernel_grad(const prim::ConvKernelGrad& op, const Ker
   if (std::optional<Kernel> depthwise = plan_depthwise_kernel_grad(*volume, request.outputs[0].shape)) return depthwise;
   if (const auto tiles = WinogradTiles::of(Direction::forward, *volume, request.outputs[0].shape))
     return plan_winograd_kernel_grad(*tiles);
+  if (std::optional<Kernel> product = plan_kernel_grad_product(*volume, request.outputs[0].shape)) return product;
   ScratchLayout layout;
   KernelGradPlan plan(*volume, request.outputs[0].shape, layout);
   return Kernel{.run = std::move(plan), .scratch_bytes = layout.bytes()};

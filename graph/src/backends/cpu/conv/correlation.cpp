@@ -12,34 +12,6 @@ constexpr int64_t max_piece_floats = 32768;
 
 }  // namespace
 
-Correlation::Axis::Axis(Direction direction, const prim::WindowAxis& window) {
-  const LiveTaps live(window);
-  if (direction == Direction::forward) {
-    result_length = window.output;
-    result_step = 1;
-    reach = Reach::of(window);
-    AxisPhase& phase = phases.emplace_back(AxisPhase{0, window.output, {}});
-    for (int64_t tap = live.first; tap < live.end; ++tap)
-      phase.taps.push_back({tap, tap * window.dilation - window.pad_before});
-    return;
-  }
-  result_length = window.input;
-  result_step = window.stride;
-  reach = {.length = window.output, .points = divide_up(window.input, window.stride), .step = 1, .first = 0, .last = 0};
-  for (int64_t origin = 0; origin < std::min(window.stride, window.input); ++origin) {
-    AxisPhase& phase = phases.emplace_back(AxisPhase{origin, divide_up(window.input - origin, window.stride), {}});
-    // Last tap first, so that offsets rise and neighbouring taps join into one run.
-    for (int64_t tap = live.end - 1; tap >= live.first; --tap) {
-      const int64_t distance = origin + window.pad_before - tap * window.dilation;
-      if (distance % window.stride != 0) continue;
-      const int64_t offset = distance / window.stride;
-      phase.taps.push_back({tap, offset});
-      reach.first = std::min(reach.first, offset);
-      reach.last = std::max(reach.last, offset);
-    }
-  }
-}
-
 Correlation::Correlation(Direction direction, const Volume& volume, const Shape& kernel, const Tensor& constant_kernel,
                          ScratchLayout& layout)
     : direction_(direction),

@@ -10,8 +10,7 @@
 
 namespace lamina::cpu {
 
-/// Slides a kernel over pictures: a convolution, or the gradient of its input. With strides, that gradient falls into
-/// phases, one for each position within a stride, and each phase is a plain convolution with some of the taps.
+/// Slides a kernel over pictures: a convolution, or the gradient of its input, phase by phase.
 class Correlation final : public Convolver {
  public:
   /// `volume` is that of the convolution's input in either direction. Nothing may be empty. `constant_kernel` may be
@@ -23,21 +22,6 @@ class Correlation final : public Convolver {
   void run(const Arrays& arrays) const override;
 
  private:
-  /// Along one axis, the results at `origin + point * result_step` and the taps that reach them.
-  struct AxisPhase {
-    struct Tap {
-      int64_t index, offset;
-    };
-    int64_t origin, points;
-    std::vector<Tap> taps;
-  };
-  struct Axis {
-    Axis(Direction direction, const prim::WindowAxis& window);
-
-    int64_t result_length, result_step;
-    std::vector<AxisPhase> phases;
-    Reach reach;
-  };
   struct Phase {
     int64_t layers, rows, columns;
     /// The phase's first row in a packed panel.
@@ -57,7 +41,7 @@ class Correlation final : public Convolver {
                       Prefetcher& upcoming) const;
 
   Direction direction_;
-  Axis z_, y_, x_;
+  PhasedAxis z_, y_, x_;
   /// The last two axes of the kernel.
   int64_t group_inputs_, filters_;
   int64_t source_channels_, result_channels_;

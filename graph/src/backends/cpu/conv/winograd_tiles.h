@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/cpu/conv/bands.h"
 #include "backends/cpu/runtime/panels.h"
 #include "backends/cpu/runtime/scratch.h"
 #include "backends/cpu/runtime/volume.h"
@@ -44,8 +45,6 @@ struct WinogradTiles {
   WinogradProducts products;
 };
 
-/// More lines than these, prefetched at once, stall the processor until some have arrived.
-inline constexpr int64_t max_burst_lines = 24;
 /// The most tiles that are multiplied together.
 inline constexpr int64_t max_block_tiles = 96;
 
