@@ -1,5 +1,7 @@
 #include "backends/cpu/matmul/direct_product.h"
 
+#include <unistd.h>
+
 #include "backends/cpu/matmul/packed_weights.h"
 #include "backends/cpu/matmul/product_grid.h"
 #include "backends/cpu/runtime/panels.h"
@@ -16,8 +18,8 @@ constexpr int64_t max_block_rows = 192;
 constexpr int64_t panel_floats = 8192, max_piece_depth = 256;
 /// A transposed `a` is packed in strips that are a cache line wide.
 constexpr int64_t strip_rows = 16;
-/// What a task packs of b at a time.
-constexpr int64_t max_packed_floats = 32768;
+/// A packed b up to this size stays in L2, and needs no prefetching.
+constexpr int64_t max_resident_floats = 65536;
 /// A larger b is packed piece by piece, unless it is a constant with room for a copy.
 constexpr int64_t max_shared_floats = int64_t{1} << 20;
 
@@ -40,10 +42,9 @@ class DirectProduct {
     partial_sums_ = PartialSums(grid_.slices, rows_ * columns, layout);
 
     const bool is_tall = batch == 1 && rows_ > 2 * max_block_rows && depth_ * columns <= max_shared_floats;
-    const int64_t deepest = is_tall ? max_piece_depth : max_packed_floats / std::min(columns, max_block_columns());
-    piece_depth_ = round_up(
-        even_piece(divide_up(depth_, grid_.slices), std::min({panel_floats / panels_.width, max_piece_depth, deepest})),
-        gemm_.lanes);
+    piece_depth_ =
+        round_up(even_piece(divide_up(depth_, grid_.slices), std::min(panel_floats / panels_.width, max_piece_depth)),
+                 gemm_.lanes);
 
     const int64_t cycles = batch * product_cycles(gemm_, rows_, columns, depth_);
     choose_blocks(parts_per_task(batch * grid_.slices, cycles));
@@ -89,7 +90,12 @@ class DirectProduct {
   /// A task's part of the product, from one step of the depth on.
   using Part = ProductGrid::Block;
 
-  int64_t max_block_columns() const { return std::max<int64_t>(128, 4 * panels_.width); }
+  /// A task's piece of b may take three quarters of L2. Wider blocks read or pack a less often, which stops mattering
+  /// near 400 columns. A system that does not know its L2 gives 0.
+  int64_t max_block_columns() const {
+    static const int64_t l2_floats = sysconf(_SC_LEVEL2_CACHE_SIZE) / int64_t{sizeof(float)};
+    return std::max(std::clamp<int64_t>(l2_floats * 3 / 4 / max_piece_depth, 128, 384), 4 * panels_.width);
+  }
 
   /// Every block may have to copy its own pieces of b, so rows are split last.
   void choose_blocks(int64_t wanted) {
@@ -171,7 +177,7 @@ class DirectProduct {
     }
     const int64_t matrix = next.matrix * depth_ * panels_.columns, column = next.first_panel * panels_.width;
     if (packing_of_b_ == Packing::whole) {
-      if (panels_.count * panel_stride_ <= 2 * max_packed_floats) return;
+      if (panels_.count * panel_stride_ <= max_resident_floats) return;
       upcoming.add(b, next.first_panel * panel_stride_ + next.step * panels_.width, depth * panels_.width, panels,
                    panel_stride_);
     } else if (transpose_b_) {
