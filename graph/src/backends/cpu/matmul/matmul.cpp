@@ -22,7 +22,7 @@ Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request, 
                                      .transpose_b = op.product.transpose_b,
                                      .has_epilogue = op.steps.any(),
                                      .batch = elements_between(a, 0, rank - 2),
-                                     .constant_b = constant_input(request, 1)},
+                                     .constant_b = is_counted && transpose_a ? Tensor() : constant_input(request, 1)},
                                     layout);
   const size_t last = request.inputs.size() - 1;
   const auto run = [=, product = std::move(product), steps = op.steps](const KernelArgs& args) {
