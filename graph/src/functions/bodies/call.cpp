@@ -1,5 +1,7 @@
 #include "functions/bodies/call.h"
 
+#include <utility>
+
 #include "autodiff/backprop.h"
 #include "functions/bodies/body_derivatives.h"
 #include "functions/bodies/checks.h"
@@ -12,6 +14,17 @@ namespace {
 
 Tensors run_plan(const Body& body, const Tensors& arguments) {
   return body.plans.get(body.program, arguments)->run(arguments);
+}
+
+/// The thread keeps the list's memory, so that a steady call allocates nothing. A call inside this one makes its own.
+Tensors run_plan_with_captures(const Body& body, const Tensors& arguments) {
+  thread_local Tensors spare;
+  Tensors all = std::exchange(spare, {});
+  for (const Tensors* some : {&arguments, &body.captures}) all.insert(all.end(), some->begin(), some->end());
+  Tensors results = run_plan(body, all);
+  all.clear();
+  spare = std::move(all);
+  return results;
 }
 
 Tensors behind_barriers(const Tensors& values) {
@@ -66,7 +79,7 @@ Tensors call_function(const BodyPtr& body, const Tensors& arguments) {
     const Tensors outputs = call_on_values(forward_of(body), inputs_for(*body, arguments));
     return store_writes(*body, part(outputs, 0, body->graph().outputs.size()), "call");
   }
-  return body->captures.empty() ? run_plan(*body, arguments) : run_plan(*body, joined(arguments, body->captures));
+  return body->captures.empty() ? run_plan(*body, arguments) : run_plan_with_captures(*body, arguments);
 }
 
 Tensors flat_remat(const FlatBody& body, const Tensors& inputs) {
