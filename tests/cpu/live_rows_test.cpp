@@ -45,7 +45,7 @@ class Planned {
   /// The number of products on packed arrays that have room for this many rows.
   int64_t packed_products(int64_t capacity) const {
     return std::ranges::count_if(plan_.steps, [&](const detail::Plan::Step& step) {
-      const auto* live = step.op->as<cpu::OnLiveRows>();
+      const auto* live = dynamic_cast<const cpu::OnLiveRows*>(step.op.get());
       return live != nullptr && cpu::is_dense_product(*live->op) && step.inputs[0].shape[0] == capacity;
     });
   }
@@ -101,7 +101,7 @@ TEST_CASE("random masked models give the same values and gradients with their ro
   CHECK(packed > models * 2 / 3);
 }
 
-TEST_CASE("the gradients of a masked recurrent layer's weights skip its padded steps", "[cpu][live_rows]") {
+TEST_CASE("the products around a masked recurrent layer skip its padded steps", "[cpu][live_rows]") {
   const prim::Recurrence pass{GENERATE("lstm", "gru")};
   constexpr int64_t batch = 7, length = 9, units = 128;
   const int64_t width = units * pass.gate_count();
@@ -118,8 +118,20 @@ TEST_CASE("the gradients of a masked recurrent layer's weights skip its padded s
     return trace.finish(tape.gradients(ops::sum(y * y), Tensors(in.begin(), in.end() - 1)));
   }();
   const Planned on(graph);
-  CHECK(on.packed_products(batch * length) == 3);
+  CHECK(on.packed_products(batch * length) == 4);
   CHECK(relative_error(on(inputs), Planned(graph, "pack_live_rows")(inputs)) < rounding);
+}
+
+TEST_CASE("an embedding before a masked recurrent layer still multiplies only its distinct tokens",
+          "[cpu][live_rows]") {
+  detail::Trace trace;
+  const Tensors in = trace.add_inputs({{{16, 20}, DType::int32}, {{50, 64}}, {{64, 256}}, {{64, 256}}});
+  const GradientTape tape;
+  const Tensor state = ops::zeros({16, 64}), projected = ops::matmul(ops::gather(in[1], in[0]), in[2]);
+  const Tensor y = record(prim::Recurrence{}, {projected, in[3], state, state, ops::not_equal(in[0], 0)})[0];
+  const Planned plan(trace.finish(tape.gradients(ops::sum(y * y), Tensors(in.begin() + 1, in.end()))));
+  CHECK(plan.count("gathered_matmul") + plan.count("gathered_matmul_grad") == 2);
+  CHECK(plan.packed_products(320) == 1);
 }
 
 TEST_CASE("packed rows give the same bits on 1, 2 and 5 threads, and the same values if ops do not stop early",
@@ -146,6 +158,7 @@ TEST_CASE("all products of a masked encoder skip the padding, which is found onc
   }
   CHECK(planned_model({.head = Head::loss_of_each_token}).whole_products() == 0);
   CHECK(planned_model({.head = Head::mask_of_results}).whole_products() == 0);
+  for (const char* cell : {"lstm", "gru"}) CHECK(planned_model({.cell = cell}).whole_products() == 0);
   CHECK(planned_model({.memory_length = 17}).whole_products() == 0);
 }
 
@@ -160,6 +173,19 @@ TEST_CASE("under first-token pooling the last block computes one row for each se
 TEST_CASE("rows that a result shows are computed", "[cpu][live_rows]") {
   CHECK(planned_model({.head = Head::all_tokens, .mask = AttentionMask::none, .trains = false}).count("find_rows") ==
         0);
+}
+
+TEST_CASE("slices that together take most rows are not packed", "[cpu][live_rows]") {
+  const auto packed_products = [](int64_t parts) {
+    detail::Trace trace;
+    const Tensors in = trace.add_inputs({{{96, 128}}, {{128, 128}}});
+    const Tensor y = ops::matmul(ops::tanh(ops::matmul(in[0], in[1])), in[1]);
+    Tensors results;
+    for (int64_t i = 0; i < parts; ++i) results.push_back(ops::slice(y, {.start = 24 * i, .stop = 24 * (i + 1)}));
+    return Planned(trace.finish(results)).packed_products(24 * parts);
+  };
+  CHECK(packed_products(2) == 2);
+  CHECK(packed_products(3) == 0);
 }
 
 TEST_CASE("a NaN in a skipped row reaches nothing, and one in a live row comes through", "[cpu][live_rows]") {

@@ -9,6 +9,7 @@
 #include "ops/attention.h"
 #include "ops/composites.h"
 #include "ops/random.h"
+#include "ops/recurrence.h"
 
 namespace lamina::cpu_test {
 namespace {
@@ -26,6 +27,7 @@ class Builder {
     const GradientTape tape;
     Tensor x = weight({form_.batch, form_.length, width});
     x = x + weight({form_.length, width});
+    if (!form_.cell.empty()) x = recurrence(x, mask);
     Tensor memory, memory_mask;
     if (form_.memory_length > 0) {
       memory_mask = ops::not_equal(input(random_ids({form_.batch, form_.memory_length}, dice_)), 0);
@@ -77,6 +79,14 @@ class Builder {
     // The kink of a ReLU would turn a rounding into a whole term of a gradient, unless it is squared.
     if (kind == 1) return dense(ops::square(ops::relu(up)), width);
     return dense(kind == 2 ? half(0) * ops::sigmoid(half(1)) : ops::softmax(up) + ops::tanh(up), width);
+  }
+
+  Tensor recurrence(const Tensor& x, const Tensor& mask) {
+    const prim::Recurrence op{form_.cell, dice_.coin()};
+    const int64_t gates = op.gate_count() * width;
+    const Tensor state = weight({form_.batch, width});
+    return record(
+        op, {dense(x, gates), weight({width, gates}, 0.1), state, op.is_lstm() ? state : weight({gates}), mask})[0];
   }
 
   Tensor attention(const Tensor& x, const Tensor& source, const Tensor& query_mask, const Tensor& key_mask) {
@@ -140,6 +150,7 @@ ModelForm ModelForm::random(Dice& dice) {
           .window = dice.one_of({0, 0, 0, 3}),
           .dropout = dice.coin() ? 0.2 : 0,
           .memory_length = dice.one_of({0, 0, 0, 0, 13, length}),
+          .cell = std::array{"lstm", "gru", "", "", "", ""}[dice.between(0, 5)],
           .trains = dice.between(0, 3) > 0};
 }
 

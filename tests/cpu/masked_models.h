@@ -34,6 +34,8 @@ struct ModelForm {
   double dropout = 0;
   /// The blocks also attend to a second sequence of this length, unless it is 0.
   int64_t memory_length = 0;
+  /// Unless this is empty, a masked "lstm" or "gru" stands before the blocks.
+  std::string cell = {};
   bool trains = true;
 
   static ModelForm random(Dice& dice);

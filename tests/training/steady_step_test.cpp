@@ -23,6 +23,8 @@ constexpr int batch_size = 32, classes = 5, words = 300;
 
 struct Example {
   const char *name, *model, *optimizer;
+  /// Ids are drawn from here on, and those below 0 become padding.
+  int lowest_id = 0;
 };
 
 const std::vector<Example> examples = {
@@ -75,6 +77,15 @@ layers:
   - GlobalAveragePooling1D
   - Dense: {units: 5})",
      "adam"},
+    {"masked", R"(
+input: {shape: [20], dtype: int32}
+layers:
+  - Embedding: {input_dim: 300, output_dim: 64, mask_zero: true}
+  - PositionEmbedding: {sequence_length: 20}
+  - TransformerEncoder: {num_heads: 2, intermediate_dim: 128, dropout: 0.1}
+  - GlobalAveragePooling1D
+  - Dense: {units: 5})",
+     "adam", -words},
 };
 
 /// The model after one epoch from a fixed seed.
@@ -86,8 +97,9 @@ Model trained(const Example& example, int rows, const Callbacks& callbacks = {})
                  "optimizer: " + example.optimizer)));
   Spec input = model.inputs()[0].spec();
   input.shape[0] = rows;
-  const Tensor x =
-      is_floating(input.dtype) ? seeded(input.shape, 1) : ops::cast(seeded(input.shape, 1, 0, words - 1), input.dtype);
+  const Tensor x = is_floating(input.dtype)
+                       ? seeded(input.shape, 1)
+                       : ops::cast(ops::relu(seeded(input.shape, 1, example.lowest_id, words - 1)), input.dtype);
   const Tensor y = ops::cast(seeded({rows}, 2, 0, classes - 0.01), DType::int32);
   model.fit(x, y, {.batch_size = batch_size, .verbose = false, .callbacks = callbacks});
   return model;
@@ -117,6 +129,18 @@ TEST_CASE("a steady training step allocates nothing", "[steady]") {
   CAPTURE(example.name, threads);
   const ThreadCountScope scope(threads);
   CHECK(allocations_by_step(example) == std::vector<size_t>(4, 0));
+}
+
+TEST_CASE("one plan skips the padding of masked layers in every batch", "[steady]") {
+  const detail::Profile profile;
+  trained(examples.back(), 4 * batch_size);
+  const auto kernels = [&](std::string_view op) {
+    return std::ranges::count_if(profile.kernels(), [&](const auto& kernel) { return kernel.op->name() == op; });
+  };
+  CHECK(kernels("find_rows") == 1);
+  CHECK(kernels("packed_attention_grad") == 1);
+  // Only the classifier's three products take whole arrays.
+  CHECK(kernels("matmul") + kernels("fused_matmul") == 3);
 }
 
 TEST_CASE("the count by step sees a callback that allocates", "[steady]") {

@@ -23,10 +23,17 @@ std::string shapes_text(const Specs& specs) {
   return text;
 }
 
+/// An op that runs another names it in its attribute `op`: "gelu on_live_rows".
+std::string op_text(const Op& op) {
+  const Config attributes = op.attributes();
+  const Config* inner = attributes.find("op");
+  return (inner != nullptr ? inner->as_text() + " " : "") + std::string(op.name());
+}
+
 /// The first output tells apart what the inputs do not, such as strides.
 std::string kernel_name(const KernelProfile& kernel) {
   const std::string output = kernel.outputs.empty() ? "" : shapes_text({kernel.outputs[0]});
-  return std::string(kernel.op->name()) + shapes_text(kernel.inputs) + (output.empty() ? "" : " ->" + output);
+  return op_text(*kernel.op) + shapes_text(kernel.inputs) + (output.empty() ? "" : " ->" + output);
 }
 
 /// "attention/query", or outside layers the functions: "optimizer/dense". The outermost one, which is the model or the

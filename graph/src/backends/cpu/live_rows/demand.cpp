@@ -8,6 +8,7 @@
 #include "backends/cpu/runtime/kernels.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/recurrence.h"
 
 namespace lamina::cpu {
 namespace {
@@ -61,9 +62,38 @@ class Demand {
     }
   }
 
-  /// The rows of an input that a `where` or a slice passes on.
+  /// The node that makes a value, if it is a `Definition`.
+  template <class Definition>
+  const Node* maker_of(const Tensor& value) const {
+    const Node* node = producers_.of(producers_.root(value));
+    return node != nullptr && is_any_of<Definition>(*node->op) ? node : nullptr;
+  }
+
+  /// Whether a recurrence reads a product with an embedding. That product and its gradients take each distinct token
+  /// once, which saves the padding and more, but only if they are not packed.
+  bool reads_embedding(const Node& recurrence) const {
+    Tensor projected = recurrence.inputs[prim::Recurrence::projected];
+    if (const Node* biased = maker_of<prim::Add>(projected)) projected = biased->inputs[0];
+    const Node* product = maker_of<prim::MatMul>(projected);
+    return product != nullptr && maker_of<prim::Gather>(product->inputs[0]) != nullptr;
+  }
+
+  bool is_gradient_of_embedding_product(const Node& node) const {
+    const auto* product = node.op->as<prim::MatMul>();
+    if (product == nullptr || maker_of<prim::Recurrence>(node.inputs[0]) != nullptr) return false;
+    const Node* gradient = maker_of<prim::RecurrenceGrad>(node.inputs[product->transpose_a ? 1 : 0]);
+    const Node* forward =
+        gradient != nullptr ? maker_of<prim::Recurrence>(gradient->inputs[prim::RecurrenceGrad::gates]) : nullptr;
+    return forward != nullptr && reads_embedding(*forward);
+  }
+
+  /// The rows of an input that a `where`, a slice or a masked recurrence uses.
   RowSet used_rows(const Node& node, size_t input) {
     if (const auto* slice = node.op->as<prim::Slice>()) return masks_.sliced(node.inputs[0].shape(), slice->range);
+    if (is_any_of<prim::RecurrenceGrad>(*node.op) && input <= prim::RecurrenceGrad::inner)
+      return supports_.steps_of(node);
+    if (is_any_of<prim::Recurrence>(*node.op) && input == prim::Recurrence::projected && !reads_embedding(node))
+      return supports_.steps_of(node) | of(node.outputs[prim::Recurrence::gates]);
     if (!is_any_of<prim::Where>(*node.op) || input == 0) return RowSet::all();
     RowSet set = supports_.selected(node, input == 1);
     const std::optional<RowForm> form = set.is_some() ? row_form(node, set.rows()) : std::nullopt;
@@ -88,7 +118,7 @@ class Demand {
   }
 
   LiveRows of_row_wise(const Node& node) {
-    if (node.inputs.empty() || node.outputs.empty()) return {};
+    if (node.inputs.empty() || node.outputs.empty() || is_gradient_of_embedding_product(node)) return {};
     const size_t position = producers_.position(node);
     if (const RowSet terms = masks_.usable(terms_of(node), position); terms.is_some()) {
       std::optional<RowForm> form = row_form(node, terms.rows());

@@ -18,7 +18,7 @@ namespace {
 
 size_t row_bytes_of(const Spec& spec) { return elements_between(spec.shape, 1, spec.rank()) * size_of(spec.dtype); }
 
-/// Runs a row-wise op's own kernel on one block of rows after another. The last rows go one by one.
+/// Runs a row-wise op's own kernel on one block of rows after another. The last rows go in smaller blocks.
 class BlockwisePlan {
  public:
   /// As many as a chain's task has, so that a block stays on its thread.
@@ -31,12 +31,13 @@ class BlockwisePlan {
   static std::optional<Kernel> plan(const OnLiveRows& op, const KernelRequest& request) {
     if (request.inputs.size() + request.outputs.size() > most_arrays) return {};
     const auto plan = std::make_shared<BlockwisePlan>(op, request);
-    if (!plan->block_.run || !plan->row_.run) return {};
+    if (std::ranges::any_of(plan->blocks_, [](const Block& block) { return !block.kernel.run; })) return {};
     Kernel kernel{[plan](const KernelArgs& args) { plan->run(args); }, plan->layout_.bytes(), {}};
-    for (const Kernel::InPlace& pair : plan->block_.in_place) {
+    for (const Kernel::InPlace& pair : plan->blocks_[0].kernel.in_place) {
       const auto is_pair = [&](const auto& other) { return other.input == pair.input && other.output == pair.output; };
+      const auto allows = [&](const Block& block) { return std::ranges::any_of(block.kernel.in_place, is_pair); };
       if (op.input_has_rows[pair.input] && op.output_has_rows[pair.output] &&
-          std::ranges::any_of(plan->row_.in_place, is_pair))
+          std::ranges::all_of(plan->blocks_, allows))
         kernel.in_place.push_back(pair);
     }
     return kernel;
@@ -55,12 +56,14 @@ class BlockwisePlan {
     }
     const bool sums = std::ranges::count(op.output_has_rows, false) > 0;
     block_rows_ = std::min(capacity, std::max(block_elements / widest, sums ? least_summed_rows : 1));
-    block_ = plan_for(op, request, block_rows_);
-    row_ = block_rows_ == 1 ? block_ : plan_for(op, request, 1);
+    size_t scratch_bytes = 0;
+    for (int64_t rows = block_rows_; blocks_.empty() || blocks_.back().rows > 1; rows = rows < 32 ? 1 : rows / 8) {
+      blocks_.push_back({rows, plan_for(op, request, rows)});
+      scratch_bytes = std::max(scratch_bytes, blocks_.back().kernel.scratch_bytes);
+    }
     tasks_ = std::min(divide_up(capacity, block_rows_), sums ? most_summing_tasks : most_tasks);
     schedule_ = Schedule(tasks_, moved);
-    own_scratch_ = layout_.add<std::byte>(static_cast<int64_t>(std::max(block_.scratch_bytes, row_.scratch_bytes)),
-                                          schedule_.workers());
+    own_scratch_ = layout_.add<std::byte>(static_cast<int64_t>(scratch_bytes), schedule_.workers());
     for (size_t output = 0; output < request.outputs.size(); ++output) {
       const int64_t size = elements(request.outputs[output]);
       if (!op.output_has_rows[output])
@@ -69,6 +72,10 @@ class BlockwisePlan {
   }
 
  private:
+  struct Block {
+    int64_t rows;
+    Kernel kernel;
+  };
   struct Summed {
     size_t output;
     int64_t size;
@@ -100,15 +107,14 @@ class BlockwisePlan {
   void run_task(const KernelArgs& args, int64_t task, int worker, int64_t first, int64_t end) const {
     for (const Summed& sum : sums_) std::fill_n(sum.of_task.in(args.scratch, task), sum.size, 0.0F);
     std::array<void*, most_arrays> arrays{};
-    while (first < end) {
+    for (auto block = blocks_.begin(); first < end; first += block->rows) {
+      while (block->rows > end - first) ++block;
       for (size_t i = 0; i < row_bytes_.size(); ++i)
         arrays[i] = static_cast<std::byte*>(i < input_count_ ? args.inputs[i] : args.outputs[i - input_count_]) +
                     first * row_bytes_[i];
       for (const Summed& sum : sums_) arrays[input_count_ + sum.output] = sum.of_block.in(args.scratch, worker);
-      const bool is_block = end - first >= block_rows_;
-      (is_block ? block_ : row_)
-          .run({arrays.data(), arrays.data() + input_count_, own_scratch_.in(args.scratch, worker)});
-      first += is_block ? block_rows_ : 1;
+      block->kernel.run({arrays.data(), arrays.data() + input_count_, own_scratch_.in(args.scratch, worker)});
+
       for (const Summed& sum : sums_) {
         float* total = sum.of_task.in(args.scratch, task);
         std::transform(total, total + sum.size, sum.of_block.in(args.scratch, worker), total, std::plus<>());
@@ -120,14 +126,16 @@ class BlockwisePlan {
   /// For each input and then each output; 0 for one without rows.
   std::vector<size_t> row_bytes_;
   int64_t block_rows_, tasks_;
-  Kernel block_, row_;
+  /// From `block_rows_` down to one row.
+  std::vector<Block> blocks_;
   Schedule schedule_;
   ScratchLayout layout_;
   ScratchArray<std::byte> own_scratch_;
   std::vector<Summed> sums_;
 };
 
-std::optional<Kernel> plan_on_live_rows(const OnLiveRows& op, const KernelRequest& request) {
+std::optional<Kernel> plan_on_live_rows(const KernelRequest& request) {
+  const auto& op = dynamic_cast<const OnLiveRows&>(request.op);
   if (!is_dense_product(*op.op)) return BlockwisePlan::plan(op, request);
   if (request.inputs[0].dtype != DType::float32) return {};
   return plan_counted_matmul({*op.op, request.inputs, request.outputs, request.backend, request.values});
@@ -196,7 +204,7 @@ Kernel plan_check_labels(const CheckLabels& op, const KernelRequest& request) {
 void add_packed_kernels(KernelTable& table) {
   table.add<CheckLabels>(plan_check_labels);
   table.add<FindRows>(plan_find_rows);
-  table.add<OnLiveRows>(plan_on_live_rows);
+  table.add(OnLiveRows::op_name, plan_on_live_rows);
   table.add<PackedDropout>(DType::float32, plan_packed_dropout);
   table.add<TakeRows>(plan_take_rows);
 }

@@ -50,7 +50,7 @@ Tensors PackedDropout::decompose(const Tensors& inputs) const {
 
 Specs OnLiveRows::infer(const Specs& inputs) const { return op->infer(detail::part(inputs, 0, inputs.size() - 1)); }
 
-Tensors OnLiveRows::decompose(const Tensors& inputs) const {
+std::optional<Tensors> OnLiveRows::decompose(const Tensors& inputs) const {
   const auto cut = [&](Tensors values, const detail::Mask& has_rows) {
     for (const int64_t i : detail::positions_of(has_rows)) values[i] = record(FirstRows{}, {values[i], inputs.back()});
     return values;

@@ -57,12 +57,19 @@ struct CheckLabels {
 
 /// (the op's inputs…, count) -> the op's outputs, from the first `count` rows of the inputs that have rows. The later
 /// rows are neither read nor written. An output without rows is a sum over them.
-struct OnLiveRows {
-  static constexpr auto name = "on_live_rows";
-  static constexpr auto effect = Effect::pure;
-  static constexpr bool takes_storage_types = true;
-  Specs infer(const Specs& inputs) const;
-  Tensors decompose(const Tensors& inputs) const;
+class OnLiveRows final : public Op {
+ public:
+  static constexpr auto op_name = "on_live_rows";
+
+  OnLiveRows(OpPtr inner, detail::Mask in, detail::Mask out)
+      : op(std::move(inner)), input_has_rows(std::move(in)), output_has_rows(std::move(out)) {}
+
+  std::string_view name() const override { return op_name; }
+  Effect effect() const override { return Effect::pure; }
+  /// A profile shows the attribute `op` before the name.
+  Config attributes() const override { return Config::map({{"op", std::string(op->name())}}); }
+  Specs infer(const Specs& inputs) const override;
+  std::optional<Tensors> decompose(const Tensors& inputs) const override;
 
   /// The specs of the op's inputs, for this many rows.
   Specs inputs_for(const Specs& inputs, int64_t rows) const;

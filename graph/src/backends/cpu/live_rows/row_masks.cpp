@@ -32,6 +32,9 @@ bool is_negation(const Node& node) {
   return other.dtype() == DType::boolean && other.concrete() && other.rank() == 0 && !other.item<bool>();
 }
 
+/// Packing more than half of the rows, if that is known beforehand, is not worth the copies.
+bool is_most(int64_t part, int64_t whole) { return 2 * part > whole; }
+
 bool is_mask_of_keys(const Tensor& mask, const Shape& scores) {
   return mask.shape() == Shape{scores[0], 1, 1, scores[3]};
 }
@@ -149,8 +152,7 @@ RowSet RowMasks::where(const Tensor& flags, bool value) {
 RowSet RowMasks::sliced(const Shape& shape, const prim::Range& range) {
   const int64_t length = shape[range.axis], outer = elements_between(shape, 0, range.axis);
   const int64_t first = range.first(length), count = range.count(length), step = range.step;
-  // Packing more than half of the rows costs about what it saves.
-  if (count == 0 || 2 * count > length) return RowSet::all();
+  if (count == 0 || is_most(count, length)) return RowSet::all();
   for (int end = range.axis + 1; end <= shape.rank(); ++end) {
     const int64_t inner = elements_between(shape, range.axis + 1, end), rows = outer * length * inner;
     if (!counts(rows)) continue;
@@ -238,6 +240,11 @@ RowSet RowMasks::usable(const RowSet& set, size_t position) const {
     const size_t latest = std::ranges::any_of(term, is_early) ? 0 : position;
     std::erase_if(term, [&](RowSet::Literal literal) { return (*this)[literal].ready > latest; });
   }
+  int64_t sliced_rows = 0;
+  for (const RowSet::Term& term : terms) {
+    if (term.size() == 1 && (*this)[term[0]].sources.empty()) sliced_rows += (*this)[term[0]].most;
+  }
+  if (is_most(sliced_rows, set.rows())) return RowSet::all();
   return {set.rows(), terms};
 }
 

@@ -112,7 +112,7 @@ class Stopper {
     if (is_any_of<prim::LayerNormGrad>(*live.op)) live.output_has_rows[0] = true;
     if (sums && is_dense_product(*live.op))
       std::fill(live.input_has_rows.begin() + 2, live.input_has_rows.end(), false);
-    Tensors outputs = record(live, with(std::move(inputs), count));
+    Tensors outputs = record_op(std::make_shared<OnLiveRows>(live), with(std::move(inputs), count));
     for (const int64_t i : detail::positions_of(live.output_has_rows)) mark(outputs[i], {count, {}});
     return outputs;
   }

@@ -82,6 +82,12 @@ RowSet Supports::selected(const Node& where, bool condition) const {
   return elements(where.outputs[0].spec()) == set.rows() ? masks_.usable(set, 0) : set;
 }
 
+RowSet Supports::steps_of(const Node& pass) const {
+  if (const auto* gradient = pass.op->as<prim::RecurrenceGrad>())
+    return gradient->is_masked ? of(pass.inputs[prim::RecurrenceGrad::optional_inputs]) : RowSet::all();
+  return pass.inputs.size() > prim::Recurrence::mask ? of(pass.inputs[prim::Recurrence::mask]) : RowSet::all();
+}
+
 RowSet Supports::queries_of(const Node& gradient) const {
   const RowSet set = masks_.usable(of(gradient.inputs.back()), producers_.position(gradient));
   return set.rows() == elements_between(gradient.inputs[0].shape(), 0, 2) ? set : RowSet::all();
@@ -111,10 +117,9 @@ void Supports::visit(const Node& node) {
   if (is_any_of<prim::DotProductAttentionGrad>(*node.op)) {
     const RowSet queries = queries_of(node), keys = masks_.attended(node, queries);
     for (size_t i = 0; i < node.outputs.size(); ++i) sets_[node.outputs[i].identity()] = i == 0 ? queries : keys;
-  } else if (const auto* pass = node.op->as<prim::RecurrenceGrad>(); pass != nullptr && pass->is_masked) {
-    const RowSet steps = of(node.inputs[prim::RecurrenceGrad::optional_inputs]);
-    sets_[node.outputs[prim::RecurrenceGrad::projected].identity()] = steps;
-    if (!pass->forward.is_lstm()) sets_[node.outputs[prim::RecurrenceGrad::second].identity()] = steps;
+  } else if (const auto* pass = node.op->as<prim::RecurrenceGrad>()) {
+    sets_[node.outputs[prim::RecurrenceGrad::projected].identity()] = steps_of(node);
+    if (!pass->forward.is_lstm()) sets_[node.outputs[prim::RecurrenceGrad::second].identity()] = steps_of(node);
   } else if (RowSet set = of_result(node); !set.is_all()) {
     sets_[node.outputs[0].identity()] = std::move(set);
   }

@@ -14,6 +14,8 @@ class Supports {
   RowSet of(const Tensor& value) const;
   /// The rows of its result in which a `where` may take its second input, or else its third.
   RowSet selected(const detail::Node& where, bool condition) const;
+  /// The steps that a recurrence, or its gradient, does not pass over.
+  RowSet steps_of(const detail::Node& pass) const;
   /// The queries for which the gradient of attention has terms.
   RowSet queries_of(const detail::Node& gradient) const;
 
