@@ -118,6 +118,8 @@ void add_conv_cases(Cases& cases, Dice& dice) {
   add_conv(cases, dice, {2, 7, 9, 149}, square(3, 2, true), 149, 149);
   // Depth multipliers.
   add_conv(cases, dice, {2, 6, 6, 4}, square(3, 1, true), 4, 8);
+  add_conv(cases, dice, {3, 21, 18, 11}, square(3, 2, true), 11, 44);
+  add_conv(cases, dice, {2, 5, 6, 3}, square(2, 1, true), 3, 51);
   add_conv(cases, dice, {2, 9, 19}, {{3}, {2}, {1}, true}, 19, 57);
   // Volumes whose bands are rows, layers and images.
   add_conv(cases, dice, {2, 3, 19, 18, 2}, {{3, 3, 2}, {1, 1, 1}, {1, 1, 1}, true}, 1, 3);
@@ -332,6 +334,7 @@ void add_network_cases(Cases& cases, Dice& dice) {
     add_weight_cases(cases, dice, {dice.between(1, 5), channels});
   }
   add_pool(cases, dice, square(3, 2, true), {5, 27, 26, 20});
+  add_pool(cases, dice, square(2, 2, true), {2, 7, 6, 35});
   add_pool(cases, dice, {{3, 2, 3}, {2, 1, 2}, {1, 1, 1}, true}, {3, 8, 5, 7, 20});
   add_pictures(cases, dice, {5, 31, 28, 3});
   add_softmax(cases, dice, {700}, 10);

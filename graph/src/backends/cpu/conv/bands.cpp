@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cpu/simd/interleaved_gemm.h"
+
 namespace lamina::cpu {
 namespace {
 
@@ -155,6 +157,13 @@ ChannelGroups::ChannelGroups(const Gemm& gemm, int64_t groups, int64_t source_ch
       count(depthwise ? 1 : groups),
       depth(source_channels / groups),
       panels(result_channels / count, gemm.lanes, depthwise ? depthwise_panel_width : gemm.panel_width),
-      multiply(depthwise ? gemm.multiply_lanewise : gemm.multiply) {}
+      multiply(depthwise ? gemm.multiply_lanewise : gemm.multiply) {
+  const InterleavedGemm* interleaved = best_interleaved_gemm();
+  if (depthwise || interleaved == nullptr) return;
+  multiply = interleaved->multiply;
+  // Wider panels avoid a last one of a single vector.
+  if (divide_up(panels.columns, gemm.lanes) % 2 == 1)
+    panels = Panels(panels.columns, gemm.lanes, interleaved->panel_width);
+}
 
 }  // namespace lamina::cpu

@@ -1,4 +1,5 @@
 #include "backends/cpu/conv/correlation.h"
+#include "backends/cpu/conv/depth_multiplier.h"
 #include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/conv/paired_conv.h"
 #include "backends/cpu/conv/winograd.h"
@@ -8,23 +9,31 @@
 namespace lamina::cpu {
 namespace {
 
-/// Chooses the method for a convolution; null where none applies.
+/// Chooses the method for a convolution. `constant` is the kernel's value, or undefined.
+ConvolverPtr choose_convolver(Direction direction, const Volume& volume, const Shape& kernel,
+                              const EpilogueSteps& steps, const Tensor& constant, ScratchLayout& layout) {
+  if (const std::optional<Volume> repeated = repeated_volume(volume, kernel)) {
+    const EpilogueSteps inner_steps = direction == Direction::forward ? steps : EpilogueSteps();
+    return with_repeats(direction, volume, kernel.back(),
+                        choose_convolver(direction, *repeated, kernel, inner_steps, constant, layout), layout);
+  }
+  if (auto depthwise = plan_depthwise(direction, volume, kernel); depthwise != nullptr && !steps.addend && !steps.gate)
+    return depthwise;
+  if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, volume, kernel))
+    return plan_winograd(direction, *tiles, constant, layout);
+  if (auto paired = plan_paired_conv(direction, volume, kernel, steps, constant, layout)) return paired;
+  return std::make_shared<Correlation>(direction, volume, kernel, constant, layout);
+}
+
+/// Gives null where no method applies.
 ConvolverPtr plan_convolver(Direction direction, const prim::Window& window, const EpilogueSteps& steps,
                             const KernelRequest& request, ScratchLayout& layout) {
   const Spec& source = request.inputs[0];
   const Spec& kernel = request.inputs[1];
   const Spec& result = request.outputs[0];
   const std::optional<Volume> volume = Volume::of(window, (direction == Direction::forward ? source : result).shape);
-  if (!volume) return {};
-  if (elements(source) == 0 || elements(kernel) == 0 || elements(result) == 0) return {};
-  if (auto depthwise = plan_depthwise(direction, *volume, kernel.shape);
-      depthwise != nullptr && !steps.addend && !steps.gate)
-    return depthwise;
-  if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, *volume, kernel.shape))
-    return plan_winograd(direction, *tiles, constant_input(request, 1), layout);
-  if (auto paired = plan_paired_conv(direction, *volume, kernel.shape, steps, constant_input(request, 1), layout))
-    return paired;
-  return std::make_shared<Correlation>(direction, *volume, kernel.shape, constant_input(request, 1), layout);
+  if (!volume || elements(source) == 0 || elements(kernel) == 0 || elements(result) == 0) return {};
+  return choose_convolver(direction, *volume, kernel.shape, steps, constant_input(request, 1), layout);
 }
 
 template <class Product>

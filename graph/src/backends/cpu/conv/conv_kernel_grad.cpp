@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "backends/cpu/conv/bands.h"
+#include "backends/cpu/conv/depth_multiplier.h"
 #include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/conv/kernel_grad_product.h"
 #include "backends/cpu/conv/winograd_kernel_grad.h"
@@ -141,17 +142,22 @@ class KernelGradPlan {
   Schedule schedule_;
 };
 
+Kernel choose_kernel_grad(const Volume& volume, const Shape& kernel) {
+  if (const std::optional<Volume> repeated = repeated_volume(volume, kernel))
+    return with_repeats(volume, kernel.back(), choose_kernel_grad(*repeated, kernel));
+  if (std::optional<Kernel> depthwise = plan_depthwise_kernel_grad(volume, kernel)) return *std::move(depthwise);
+  if (const auto tiles = WinogradTiles::of(Direction::forward, volume, kernel))
+    return plan_winograd_kernel_grad(*tiles);
+  if (std::optional<Kernel> product = plan_kernel_grad_product(volume, kernel)) return *std::move(product);
+  ScratchLayout layout;
+  KernelGradPlan plan(volume, kernel, layout);
+  return {.run = std::move(plan), .scratch_bytes = layout.bytes()};
+}
+
 std::optional<Kernel> plan_kernel_grad(const prim::ConvKernelGrad& op, const KernelRequest& request) {
   const std::optional<Volume> volume = Volume::of(op.window, request.inputs[0].shape);
-  if (!volume) return {};
-  if (elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
-  if (std::optional<Kernel> depthwise = plan_depthwise_kernel_grad(*volume, request.outputs[0].shape)) return depthwise;
-  if (const auto tiles = WinogradTiles::of(Direction::forward, *volume, request.outputs[0].shape))
-    return plan_winograd_kernel_grad(*tiles);
-  if (std::optional<Kernel> product = plan_kernel_grad_product(*volume, request.outputs[0].shape)) return product;
-  ScratchLayout layout;
-  KernelGradPlan plan(*volume, request.outputs[0].shape, layout);
-  return Kernel{.run = std::move(plan), .scratch_bytes = layout.bytes()};
+  if (!volume || elements(request.inputs[0]) == 0 || elements(request.inputs[1]) == 0) return {};
+  return choose_kernel_grad(*volume, request.outputs[0].shape);
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ class PairedConv final : public Convolver {
   static constexpr int64_t panel_width = PairedGemm::panel_width;
   /// A band's packed piece takes at most 96 KiB, and its results in a task's panels about as much as L2 has left.
   static constexpr int64_t band_floats = 24576, max_band_rows = 192, max_task_panels = 32;
-  static constexpr int64_t max_streaming_depth = 128;
+  static constexpr int64_t max_streaming_depth = 128, max_cached_floats = 49152;
   /// So many rows of patches are copied at a time, and stay in L1 until they are packed.
   static constexpr int64_t copied_rows = 8;
 
@@ -125,7 +125,9 @@ class PairedConv final : public Convolver {
       for (int64_t piece = phase.first_piece; piece < phase.end_piece; ++piece) {
         pack_patches(arrays.source, phase.patches, block, pieces_[piece], own);
         Prefetcher upcoming;
-        const int64_t lines = announce(arrays, phase, task, piece, upcoming);
+        const int64_t lines =
+            std::min(announce_weights(weights, block, piece, upcoming) + announce(arrays, phase, task, piece, upcoming),
+                     max_burst_lines);
         const bool is_first = piece == phase.first_piece, is_last = piece + 1 == phase.end_piece;
         multiply(block, weights + piece * panels_ * panel_floats_,
                  {.rows = block.rows,
@@ -164,6 +166,17 @@ class PairedConv final : public Convolver {
     }
   }
 
+  /// Asks to prefetch each panel during the one before it, unless they stay in L2. Gives the lines for each tile.
+  int64_t announce_weights(const float* weights, const Block& block, int64_t piece, Prefetcher& upcoming) const {
+    const bool are_cached =
+        std::ssize(pieces_) * panels_ * panel_floats_ <= max_cached_floats && points_ > 2 * max_band_rows;
+    if (are_cached) return 0;
+    const int64_t first = piece * panels_ + block.first_panel;
+    upcoming.add(weights, (first + 1) * panel_floats_, (block.end_panel - block.first_panel - 1) * panel_floats_);
+    upcoming.add(weights, (first + panels_) * panel_floats_, panel_floats_);
+    return divide_up(panel_floats_ / 16, divide_up(block.rows, PairedGemm::tile_rows));
+  }
+
   /// Asks to prefetch what is packed after this piece, if it is a block of the source. Gives the lines for each tile.
   int64_t announce(const Arrays& arrays, const Phase& phase, int64_t task, int64_t piece, Prefetcher& upcoming) const {
     if (!phase.patches.is_source()) return 0;
@@ -182,7 +195,7 @@ class PairedConv final : public Convolver {
         lines += array != nullptr ? PairedGemm::tile_rows : 0;
       }
     }
-    return std::min(lines, max_burst_lines);
+    return lines;
   }
 
   /// `product` describes all of the block's panels.

@@ -1,6 +1,7 @@
 #include "ops/pool.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/threads.h"
@@ -24,11 +25,18 @@ struct Span {
   int64_t first, end;
 };
 
-/// The part of a window that lies in the input.
+/// The part of a window that lies in the input. With a `Side`, it is a square that the compiler knows.
+template <int Side>
 struct Patch {
   /// Calls `body(tap, offset)` in row-major order, with offsets from `input`.
   template <class Body>
   HWY_INLINE void for_each_tap(const Body& body) const {
+    if constexpr (Side > 0) {
+      LAMINA_UNROLL
+      for (int tap = 0; tap < Side * Side; ++tap)
+        body(splat(static_cast<float>(tap)), tap / Side * row_stride + tap % Side * channels);
+      return;
+    }
     int tap = 0;
     for (int64_t z = 0; z < depth; ++z) {
       for (int64_t y = 0; y < height; ++y) {
@@ -56,11 +64,20 @@ HWY_INLINE void for_each_patch(const Volume volume, int64_t first_row, int64_t r
     const int64_t top = (layer / volume.z.output * volume.z.input + z.first) * layer_stride + y.first * row_stride;
     for (int64_t column = 0; column < volume.x.output; ++column) {
       const Span x(volume.x, column);
-      for_each_vector(channels, [&](int64_t channel, auto access) HWY_ATTR {
-        body(Patch{top + x.first * channels + channel, (row * volume.x.output + column) * channels + channel,
-                   z.end - z.first, y.end - y.first, x.end - x.first, layer_stride, row_stride, channels},
+      const int64_t depth = z.end - z.first, height = y.end - y.first, width = x.end - x.first;
+      const auto visit = [&](auto side, int64_t channel, auto access) HWY_ATTR {
+        body(Patch<side>{top + x.first * channels + channel, (row * volume.x.output + column) * channels + channel,
+                         depth, height, width, layer_stride, row_stride, channels},
              access);
-      });
+      };
+      int64_t channel = 0;
+      if (depth == 1 && height == 2 && width == 2) {
+        for (; channel + lanes <= channels; channel += lanes) visit(std::integral_constant<int, 2>(), channel, Whole{});
+      } else if (depth == 1 && height == 3 && width == 3) {
+        for (; channel + lanes <= channels; channel += lanes) visit(std::integral_constant<int, 3>(), channel, Whole{});
+      }
+      for (; channel < channels; channel += lanes)
+        visit(std::integral_constant<int, 0>(), channel, WholeOrPart{channels - channel});
     }
   }
 }
@@ -68,7 +85,7 @@ HWY_INLINE void for_each_patch(const Volume volume, int64_t first_row, int64_t r
 HWY_FLATTEN void max_pool_rows(const Volume& volume, int64_t first_row, int64_t rows, const KernelArgs& args) {
   const float* x = args.in<float>(0);
   float* y = args.out<float>();
-  for_each_patch(volume, first_row, rows, [&](const Patch patch, auto access) HWY_ATTR {
+  for_each_patch(volume, first_row, rows, [&](const auto patch, auto access) HWY_ATTR {
     Floats best = access.load(x + patch.input);
     patch.for_each_tap([&](Floats, int64_t offset)
                            HWY_ATTR { best = maximum(best, access.load(x + patch.input + offset)); });
@@ -79,7 +96,7 @@ HWY_FLATTEN void max_pool_rows(const Volume& volume, int64_t first_row, int64_t 
 HWY_FLATTEN void average_pool_rows(const Volume& volume, int64_t first_row, int64_t rows, const KernelArgs& args) {
   const float* x = args.in<float>(0);
   float* y = args.out<float>();
-  for_each_patch(volume, first_row, rows, [&](const Patch patch, auto access) HWY_ATTR {
+  for_each_patch(volume, first_row, rows, [&](const auto patch, auto access) HWY_ATTR {
     Floats sum = zeros();
     patch.for_each_tap([&](Floats, int64_t offset)
                            HWY_ATTR { sum = hn::Add(sum, access.load(x + patch.input + offset)); });
@@ -91,7 +108,7 @@ HWY_FLATTEN void add_max_pool_grad(const Volume& volume, int64_t first_row, int6
   const float* x = args.in<float>(0);
   const float* dy = args.in<float>(1);
   float* dx = args.out<float>();
-  for_each_patch(volume, first_row, rows, [&](const Patch patch, auto access) HWY_ATTR {
+  for_each_patch(volume, first_row, rows, [&](const auto patch, auto access) HWY_ATTR {
     Floats best = access.load(x + patch.input);
     Floats winner = zeros();
     patch.for_each_tap([&](Floats tap, int64_t offset) HWY_ATTR {
@@ -111,7 +128,7 @@ HWY_FLATTEN void add_max_pool_grad(const Volume& volume, int64_t first_row, int6
 HWY_FLATTEN void add_average_pool_grad(const Volume& volume, int64_t first_row, int64_t rows, const KernelArgs& args) {
   const float* dy = args.in<float>(0);
   float* dx = args.out<float>();
-  for_each_patch(volume, first_row, rows, [&](const Patch patch, auto access) HWY_ATTR {
+  for_each_patch(volume, first_row, rows, [&](const auto patch, auto access) HWY_ATTR {
     const Floats share = hn::Div(access.load(dy + patch.output), patch.area());
     patch.for_each_tap([&](Floats, int64_t offset) HWY_ATTR {
       float* place = dx + patch.input + offset;

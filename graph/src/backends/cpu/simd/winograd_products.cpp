@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/chunks-inl.h"
+#include "backends/cpu/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -25,22 +26,6 @@ constexpr int max_vectors = 2;
 constexpr int max_rows(int /*vectors*/) { return 4; }
 #endif
 
-template <int Rows, int Vectors, class Body>
-HWY_INLINE void for_each_sum(const Body& body) {
-  LAMINA_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    LAMINA_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) body(row, vector);
-  }
-}
-
-/// Hides where a value comes from, so that the compiler keeps one register for it, and not one for each offset from it.
-template <class Value>
-HWY_INLINE Value opaque(Value value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
 /// One position and panel of a TileProduct.
 struct TilePanel {
   const float *inputs, *weights;
@@ -50,8 +35,6 @@ struct TilePanel {
   int64_t fetch_step;
 };
 
-// On Zen 3 a vector store stalls multiply-adds, but not multiplications. So a register tile starts with those, and the
-// one before it is stored between them. Measured at a depth of 16, a tile then takes 98 cycles in place of 124.
 template <int Rows, int Vectors>
 HWY_FLATTEN void multiply_tile_rows(const TileProduct& product, TilePanel& panel, const int32_t* tiles,
                                     const int32_t* end) {
@@ -64,34 +47,35 @@ HWY_FLATTEN void multiply_tile_rows(const TileProduct& product, TilePanel& panel
     float* const products = opaque(panel.products);
     const float* const inputs = opaque(panel.inputs);
     Floats weights[Vectors];
-    for_each_sum<1, Vectors>([&](int, int vector)
-                                 HWY_ATTR { weights[vector] = Whole::load(panel.weights + vector * lanes); });
-    for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR {
+    for_each_in_tile<1, Vectors>([&](int, int vector)
+                                     HWY_ATTR { weights[vector] = Whole::load(panel.weights + vector * lanes); });
+    for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR {
       if (stores)
-        for_each_sum<1, Vectors>([&](int, int vector)
-                                     HWY_ATTR { Whole::store(sums[row][vector], place(products, row, vector)); });
+        for_each_in_tile<1, Vectors>([&](int, int vector)
+                                         HWY_ATTR { Whole::store(sums[row][vector], place(products, row, vector)); });
       rows[row] = opaque<int64_t>(tiles[row]);
       const Floats factor = splat(inputs[rows[row]]);
-      for_each_sum<1, Vectors>([&](int, int vector) HWY_ATTR { sums[row][vector] = hn::Mul(factor, weights[vector]); });
+      for_each_in_tile<1, Vectors>([&](int, int vector)
+                                       HWY_ATTR { sums[row][vector] = hn::Mul(factor, weights[vector]); });
     });
   };
   start(std::false_type());
   while (true) {
     if (product.accumulate) {
       float* const products = opaque(panel.products);
-      for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { __builtin_prefetch(place(products, row, 0)); });
+      for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR { __builtin_prefetch(place(products, row, 0)); });
     }
     const float *first = panel.inputs, *a = first + 1, *weights = panel.weights + Vectors * lanes;
     for (int64_t left = product.depth;; a = first += product.inputs.chunk_stride) {
       if (panel.fetch_step != 0) {
         const float* next_position = opaque(first + position_step);
-        for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { __builtin_prefetch(next_position + rows[row]); });
+        for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR { __builtin_prefetch(next_position + rows[row]); });
         LAMINA_UNROLL
         for (int line = 0; line < chunk * Vectors * lanes / 4; line += line_floats) prefetch(panel.fetched, line);
         panel.fetched += panel.fetch_step;
       }
       for (const float* const a_end = first + std::min(left, chunk); a != a_end; ++a, weights += Vectors * lanes) {
-        for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
+        for_each_in_tile<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
           sums[row][vector] = hn::MulAdd(splat(a[rows[row]]), Whole::load(weights + vector * lanes), sums[row][vector]);
         });
       }
@@ -99,7 +83,7 @@ HWY_FLATTEN void multiply_tile_rows(const TileProduct& product, TilePanel& panel
     }
     if (product.accumulate) {
       float* const products = opaque(panel.products);
-      for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
+      for_each_in_tile<Rows, Vectors>([&](int row, int vector) HWY_ATTR {
         sums[row][vector] = hn::Add(sums[row][vector], Whole::load(place(products, row, vector)));
       });
     }
@@ -107,21 +91,9 @@ HWY_FLATTEN void multiply_tile_rows(const TileProduct& product, TilePanel& panel
     start(std::true_type());
   }
   float* const products = opaque(panel.products);
-  for_each_sum<Rows, Vectors>([&](int row, int vector)
-                                  HWY_ATTR { Whole::store(sums[row][vector], place(products, row, vector)); });
+  for_each_in_tile<Rows, Vectors>([&](int row, int vector)
+                                      HWY_ATTR { Whole::store(sums[row][vector], place(products, row, vector)); });
 }
-
-/// Cuts rows into register tiles of nearly equal height: a last one of one or two rows would wait on its own sums.
-template <int Tallest>
-struct Heights {
-  explicit Heights(int64_t rows) : count((rows + Tallest - 1) / Tallest) {
-    while (count * (height - 1) >= rows) --height;
-    border = (rows - count * (height - 1)) * height;
-  }
-
-  /// The tiles are `height` high up to the row `border`, and one less from there.
-  int64_t count, height = Tallest, border;
-};
 
 template <int Vectors, int... RowsLessOne>
 HWY_INLINE void multiply_tile_panel(const TileProduct& product, TilePanel panel, std::span<const int32_t> tiles,
@@ -198,14 +170,14 @@ HWY_FLATTEN void multiply_kernel_panels(const KernelProduct& product, int64_t fi
   const auto place = [&](float* corner, int row, int vector)
                          HWY_ATTR { return corner + row * kernel_row_step + chunked(vector * lanes, sum_stride); };
   Floats sums[Rows][Vectors];
-  for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
+  for_each_in_tile<Rows, Vectors>([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
   // The tile that has yet to be stored. At first that is one of zeros, for the spare slot.
   float* unstored = product.sums.data + tile_positions * chunk + chunked(first, sum_stride);
   bool is_tall = false;
   const auto store_row = [&](int row) HWY_ATTR {
     if (row == Rows - 1 && !is_tall) return;
-    for_each_sum<1, Vectors>([&](int, int vector)
-                                 HWY_ATTR { Whole::store(sums[row][vector], place(unstored, row, vector)); });
+    for_each_in_tile<1, Vectors>([&](int, int vector)
+                                     HWY_ATTR { Whole::store(sums[row][vector], place(unstored, row, vector)); });
   };
   const auto multiply = [&](auto rows, const float* inputs, const float* gradients, float* corner,
                             std::span<const int32_t> tiles, const float* upcoming) HWY_ATTR {
@@ -215,27 +187,27 @@ HWY_FLATTEN void multiply_kernel_panels(const KernelProduct& product, int64_t fi
     const int64_t start = tiles[0];
     __builtin_prefetch(upcoming + start);
     Floats first_gradients[Vectors];
-    for_each_sum<1, Vectors>([&](int, int vector) HWY_ATTR { first_gradients[vector] = gradient(start, vector); });
-    for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR {
+    for_each_in_tile<1, Vectors>([&](int, int vector) HWY_ATTR { first_gradients[vector] = gradient(start, vector); });
+    for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR {
       store_row(row);
       const Floats factor = row < rows ? splat(inputs[start + row]) : zeros();
-      for_each_sum<1, Vectors>([&](int, int vector) HWY_ATTR {
+      for_each_in_tile<1, Vectors>([&](int, int vector) HWY_ATTR {
         sums[row][vector] = row < rows ? hn::Mul(factor, first_gradients[vector]) : zeros();
       });
     });
     unstored = opaque(corner);
     is_tall = rows == Rows;
-    for_each_sum<rows, Vectors>([&](int row, int vector) HWY_ATTR {
+    for_each_in_tile<rows, Vectors>([&](int row, int vector) HWY_ATTR {
       if (vector % chunk_vectors == 0) __builtin_prefetch(place(unstored, row, vector));
     });
     for (const int64_t offset : tiles.subspan(1)) {
       __builtin_prefetch(upcoming + offset);
-      for_each_sum<rows, Vectors>([&](int row, int vector) HWY_ATTR {
+      for_each_in_tile<rows, Vectors>([&](int row, int vector) HWY_ATTR {
         sums[row][vector] = hn::MulAdd(splat(inputs[offset + row]), gradient(offset, vector), sums[row][vector]);
       });
     }
     if (product.accumulate) {
-      for_each_sum<rows, Vectors>([&](int row, int vector) HWY_ATTR {
+      for_each_in_tile<rows, Vectors>([&](int row, int vector) HWY_ATTR {
         sums[row][vector] = hn::Add(sums[row][vector], Whole::load(place(unstored, row, vector)));
       });
     }
@@ -266,7 +238,7 @@ HWY_FLATTEN void multiply_kernel_panels(const KernelProduct& product, int64_t fi
       }
     }
   }
-  for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { store_row(row); });
+  for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR { store_row(row); });
 }
 
 void multiply_kernels(const KernelProduct& product) {
