@@ -180,6 +180,27 @@ Program padded_stem(bool has_relu, int64_t pool_size, int64_t pool_margin, const
           27 * 4};
 }
 
+const Program pooled_relu = {
+    {{2, 7, 6, 3}, {2, 2, 3, 9}, {2, 2, 9, 4}, {2, 1, 1, 4}},
+    [](const Tensors& in) {
+      return with_gradients(
+          in, [&] { return ops::conv(ops::max_pool(ops::relu(ops::conv(in[0], in[1]))), in[2], {.strides = 2}); });
+    },
+    60 * 4};
+
+/// A residual block with `channels_first`, whose layers each move the channels last and back.
+const Program channels_first_block = {
+    {{2, 5, 4, 3}, {1, 1, 3, 6}, {6, 1, 1}, {3, 1, 6, 6}, {2, 6}},
+    [](const Tensors& in) {
+      return with_gradients(in, [&] {
+        const Tensor x = ops::relu(ops::moveaxis(ops::conv(in[0], in[1]), -1, 1) + in[2]);
+        const Tensor margin = ops::zeros({2, 6, 1, 4}, x.dtype());
+        const Tensor y = ops::conv(ops::moveaxis(ops::concatenate({margin, x, margin}, 2), 1, -1), in[3] * 0.25);
+        return ops::sum(ops::relu(x + ops::moveaxis(y, -1, 1)), {.axis = {2, 3}});
+      });
+    },
+    40 * 4};
+
 const Program own_activation = {{{40, 33}, {33}, {40, 33}},
                                 [](const Tensors& in) {
                                   return with_gradients(in, [&] {
@@ -198,6 +219,8 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_normalize_relu", &residual},
       {"fuse_normalize_ceiling", &capped_block},
       {"fuse_normalize_pool", &conv_block},
+      {"cancel_transposes", &channels_first_block},
+      {"gate_before_pool_grad", &pooled_relu},
       {"fuse_padding", &padded_block},
       {"fuse_bias", &dense},
       {"fuse_addend", &padded_block},
@@ -239,6 +262,17 @@ TEST_CASE("zero padding costs no pass of its own, also in training", "[cpu]") {
 
 TEST_CASE("a recurrence whose gates are read at masked steps still computes them", "[cpu]") {
   CHECK(lower_and_check(masked_lstm(prim::Recurrence::gates)) == Names{"recurrence"});
+}
+
+TEST_CASE("transposes between layers cancel, and others stay where they are", "[cpu]") {
+  const Names block = lower_and_check(channels_first_block);
+  CHECK(std::ranges::count(block, "transpose") + std::ranges::count(block, "concatenate") == 0);
+  const auto one_way = [](const Tensors& in) { return Tensors{ops::relu(ops::moveaxis(in[0], -1, 1))}; };
+  CHECK(lower_and_check({{{2, 3, 4}}, one_way, 0}) == Names{"transpose", "relu"});
+  const auto mixed = [](const Tensors& in) {
+    return Tensors{ops::moveaxis(ops::moveaxis(in[0], -1, 1) * in[1], 1, -1)};
+  };
+  CHECK(lower_and_check({{{2, 3, 3}, {2, 3, 3}}, mixed, 0}) == Names{"transpose", "multiply", "transpose"});
 }
 
 TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {

@@ -20,8 +20,10 @@ using detail::RewriteRule;
 constexpr std::array rules = {
     RewriteRule{"merge_reversals", merge_reversals},
     RewriteRule{.name = "pack_live_rows", .rewrite = pack_live_rows},
+    RewriteRule{"cancel_transposes", cancel_transposes},
     RewriteRule{"fuse_padding", fuse_padding},
     RewriteRule{"fuse_batch_norm_relu_grad", fuse_batch_norm_relu_grad},
+    RewriteRule{"gate_before_pool_grad", gate_before_pool_grad},
     RewriteRule{"split_batch_norm", split_batch_norm},
     RewriteRule{"fuse_scale_and_offset", fuse_scale_and_offset},
     RewriteRule{"fuse_normalize_residual", fuse_normalize_residual},

@@ -62,6 +62,7 @@ cpu_batches = {
     'rules/fused_ops.cpp',
     'rules/gathered_matmul.cpp',
     'rules/lean_recurrence.cpp',
+    'rules/layout_rules.cpp',
     'rules/normalization_rules.cpp',
     'rules/packed_attention.cpp',
     'rules/padding_rules.cpp',

@@ -1,5 +1,7 @@
 #include <lamina/graph/ops.h>
 
+#include <tuple>
+
 #include "backends/cpu/rules/rules.h"
 #include "ops/batch_norm.h"
 #include "ops/elementwise.h"
@@ -50,6 +52,25 @@ void fuse_batch_norm_relu_grad(GraphEditor& editor, const Node& node) {
     }
   }
   replace_all(editor, node.outputs, record(fused, inputs));
+}
+
+// relu_grad(y, max_pool_grad(y, dy)) -> max_pool_grad(y, relu_grad(max_pool(y), dy)). Only winners get a gradient, so
+// the gate can be the pool's smaller output, and can join the product that makes dy.
+void gate_before_pool_grad(GraphEditor& editor, const Node& node) {
+  if (float_op<prim::ReluGrad>(node) == nullptr) return;
+  const Tensor& y = node.inputs[0];
+  const Node* gradient = sole_producer<prim::MaxPoolGrad>(editor, node.inputs[1]);
+  if (gradient == nullptr || !same(gradient->inputs[0], y)) return;
+  const prim::Window& window = gradient->op->as<prim::MaxPoolGrad>()->window;
+  const auto fields = [](const prim::Window& of) {
+    return std::tie(of.sizes, of.strides, of.dilations, of.same, of.padding);
+  };
+  for (const Node* reader : editor.readers(y)) {
+    const auto* pool = reader->op->as<prim::MaxPool>();
+    if (pool == nullptr || fields(pool->window) != fields(window)) continue;
+    const Tensor gated = record(prim::ReluGrad{}, {reader->outputs[0], gradient->inputs[1]});
+    return editor.replace(node.outputs[0], record(prim::MaxPoolGrad{window}, {y, gated}));
+  }
 }
 
 // batch_norm -> batch_statistics, which can join the op before it, and normalize, which can join those after it

@@ -13,13 +13,6 @@
 namespace lamina::cpu {
 namespace {
 
-bool is_zeros(const GraphEditor& editor, const Tensor& value) {
-  if (const Node* broadcast = editor.producer<prim::BroadcastTo>(value)) return is_zeros(editor, broadcast->inputs[0]);
-  if (!value.concrete()) return false;
-  const std::span<const float> values = value.values<float>();
-  return std::all_of(values.begin(), values.end(), [](float one) { return one == 0; });
-}
-
 /// Adds to the window's padding around `core`. False unless the axis is one of space.
 bool add_margins(prim::Window& window, const Tensor& core, int axis, int64_t before, int64_t whole) {
   const int64_t length = core.shape()[axis];
@@ -104,6 +97,13 @@ void pad_pool_grad(GraphEditor& editor, const Node& node) {
 }
 
 }  // namespace
+
+bool is_zeros(const GraphEditor& editor, const Tensor& value) {
+  if (const Node* broadcast = editor.producer<prim::BroadcastTo>(value)) return is_zeros(editor, broadcast->inputs[0]);
+  if (!value.concrete()) return false;
+  const std::span<const float> values = value.values<float>();
+  return std::all_of(values.begin(), values.end(), [](float one) { return one == 0; });
+}
 
 // conv(concatenate(zeros, x, zeros)) -> conv with padding. Likewise a max pool after a ReLU, and their gradients.
 void fuse_padding(GraphEditor& editor, const Node& node) {

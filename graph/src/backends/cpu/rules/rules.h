@@ -12,6 +12,7 @@ using detail::Node;
 
 // In normalization_rules.cpp.
 void fuse_batch_norm_relu_grad(GraphEditor& editor, const Node& node);
+void gate_before_pool_grad(GraphEditor& editor, const Node& node);
 void split_batch_norm(GraphEditor& editor, const Node& node);
 void fuse_scale_and_offset(GraphEditor& editor, const Node& node);
 void fuse_normalize_residual(GraphEditor& editor, const Node& node);
@@ -20,7 +21,12 @@ void fuse_normalize_ceiling(GraphEditor& editor, const Node& node);
 void fuse_normalize_pool(GraphEditor& editor, const Node& node);
 void fuse_conv_statistics(GraphEditor& editor, const Node& node);
 
+// In layout_rules.cpp.
+void cancel_transposes(GraphEditor& editor, const Node& node);
+
 // In padding_rules.cpp.
+/// Whether a float32 value is known to hold only zeros.
+bool is_zeros(const GraphEditor& editor, const Tensor& value);
 void fuse_padding(GraphEditor& editor, const Node& node);
 
 // In product_rules.cpp.
