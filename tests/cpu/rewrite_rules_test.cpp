@@ -109,6 +109,15 @@ const Program reversed_twice = {{{2, 5, 3}, {2, 5, 3}},
                                 },
                                 2};
 
+const Program dropped_dense = {
+    {{9, 20}, {20, 7}, {9, 7}},
+    [](const Tensors& in) {
+      return with_gradients(in, [&] {
+        return ops::matmul(record(prim::Dropout{0.25}, {ops::relu(in[0]), tensor(Ints{7, 9}, {2})}), in[1]);
+      });
+    },
+    20};
+
 Tensor tokens() { return Dice(6).integers({4, 70}, 0, 89); }
 
 const Program embedded = {{{90, 33}, {33, 20}, {20}, {4, 70, 20}},
@@ -294,6 +303,9 @@ TEST_CASE("common layers fuse into few cpu kernels", "[cpu]") {
           (cpu::best_sparse_gemm() != nullptr ? 6 : 0));
   });
   CHECK(std::ranges::count(lower_and_check(reversed_twice), "reverse_time") == 0);
+  const Names gated = lower_and_check(dropped_dense);
+  CHECK(std::ranges::count(gated, "dropout") == 1);
+  CHECK(std::ranges::count(gated, "relu_grad") == 0);
   CHECK(lower_and_check(dropped) == Names{"relu", "dropout", "elementwise_chain"});
   CHECK(lower_and_check(inference) == Names{"normalize"});
   CHECK(lower_and_check(residual) == Names{"batch_statistics", "normalize"});

@@ -130,6 +130,13 @@ std::optional<Kernel> plan_skipping(const SkipZeros& op, const KernelRequest& re
   return Kernel{.run = std::move(run), .scratch_bytes = scratch_bytes, .in_place = steps_of(*op.product).in_place()};
 }
 
+/// A product's smaller left operand takes the factor, so that the product can still take on what follows.
+Tensor scaled(const GraphEditor& editor, const Tensor& value, double factor) {
+  const Node* product = sole_producer<prim::MatMul>(editor, value);
+  if (product == nullptr || elements(product->inputs[0].spec()) > elements(value.spec())) return value * factor;
+  return record_op(product->op, {product->inputs[0] * factor, product->inputs[1]})[0];
+}
+
 /// Whether skipping gains at a third of values other than 0, and more than the microsecond that sampling takes.
 bool can_gain(const SparseProduct::Form& form) {
   return form.rows * form.depth * form.columns >= 1 << 18 && SparseProduct::cost_of(form).at(1.0 / 3) < 1;
@@ -149,8 +156,8 @@ void gate_by_dropped(GraphEditor& editor, const Node& node) {
     if (dropout == nullptr || dropout->rate != rate || !same(forward->inputs[1], backward->inputs[1]) ||
         forward->outputs[0].shape() != backward->outputs[0].shape())
       continue;
-    return editor.replace(node.outputs[0],
-                          record(prim::ReluGrad{}, {forward->outputs[0], backward->inputs[0] * (1 / (1 - rate))}));
+    const Tensor gradient = scaled(editor, backward->inputs[0], 1 / (1 - rate));
+    return editor.replace(node.outputs[0], record(prim::ReluGrad{}, {forward->outputs[0], gradient}));
   }
 }
 

@@ -78,10 +78,13 @@ SparseSplit best_split(const SparseForm& form, int64_t slice_depth, int64_t work
   return *best;  // NOLINT(bugprone-unchecked-optional-access): the first split is better than none
 }
 
-/// The dense product's cycles. It reaches 85% of two vector multiply-adds a cycle, or all of it in pairs.
+/// The dense product's cycles, with factors measured on Zen 3.
 double dense_cycles(const SparseForm& form) {
-  const double rate = pairing_pays({.rows = form.rows, .depth = form.depth, .columns = form.columns}) ? 2 : 1.7;
-  return static_cast<double>(form.rows * form.depth * divide_up(form.columns, sparse_lanes)) / rate;
+  const auto rows = static_cast<double>(form.rows), depth = static_cast<double>(form.depth),
+             columns = static_cast<double>(round_up(form.columns, sparse_lanes));
+  if (!pairing_pays({.rows = form.rows, .depth = form.depth, .columns = form.columns}))
+    return rows * columns * depth / 13.6;
+  return rows * columns * (depth + 16) / 17.6 + 0.75 * (rows + columns) * depth;
 }
 
 SparseSplit planned_split(const SparseForm& form, int64_t slice_depth) {
