@@ -27,6 +27,7 @@ constexpr int64_t gate_cycles_per_unit = 8;
 struct StepArray {
   const float* values;
   int64_t floats;
+  bool is_written = false;
 };
 
 /// What both directions share: the sizes, the tasks, and the product with the recurrent kernel.
@@ -107,8 +108,8 @@ class TimeLoop {
       rows = std::min(task.count, round_up(rows, product_.group_rows()));
     } else {
       const int64_t next = !is_backward_ ? time : counts_down_ ? time - 1 : time + 1;
-      for (const auto& [values, floats] : needed) {
-        upcoming.add(values, (task.rows[0] * length + next) * floats, floats, rows, length * floats);
+      for (const auto& [values, floats, is_written] : needed) {
+        upcoming.add(values, (task.rows[0] * length + next) * floats, floats, rows, length * floats, is_written);
         lines += values != nullptr ? rows * (divide_up(floats, 16) + 1) : 0;
       }
     }
@@ -179,10 +180,10 @@ Kernel plan_recurrence(const LeanRecurrence& op, bool skips_masked, const Kernel
     const bool* const mask = is_masked ? args.in<bool>(Recurrence::mask) : nullptr;
     const auto step = [&](const TimeLoop::Task& task, int64_t time) {
       loop.multiply(task, time, loop.is_lstm ? nullptr : second,
-                    {{projected, width},
-                     {outputs[Recurrence::inner], units},
-                     {outputs[Recurrence::earlier_states], units},
-                     {outputs[Recurrence::states], units}});
+                    {{projected, width, projected == outputs[Recurrence::gates]},
+                     {outputs[Recurrence::inner], units, true},
+                     {outputs[Recurrence::earlier_states], units, true},
+                     {outputs[Recurrence::states], units, true}});
       for (int64_t i = 0; i < task.count; ++i) {
         const int64_t at = task.rows[i] * loop.length + time;
         const GateStep arrays{
@@ -245,11 +246,11 @@ Kernel plan_recurrence_grad(const RecurrenceGrad& op, const KernelRequest& reque
         if (!loop.is_lstm) std::copy_n(task.products + i * width, width, of_products + at * width);
       }
       loop.multiply(task, time, nullptr,
-                    {{gates, width},
+                    {{gates, width, gates == args.out<float>(Grad::projected)},
                      {inner, units},
                      {incoming, units},
                      {loop.is_lstm ? nullptr : earlier_states, units},
-                     {of_products, width}});
+                     {of_products, width, true}});
     };
     loop.run(args.in<float>(Grad::recurrent_kernel), mask,
              {args.in<float>(Grad::last_state), args.in<float>(Grad::last_carry), args.out<float>(Grad::first_state),

@@ -243,14 +243,17 @@ HWY_INLINE void store_sums(const GemmBlock& block, const TilePlace place, Floats
 /// The next tile's part of the result, and of what is laid out like it, arrives while this one is summed.
 template <int Rows, int Vectors>
 HWY_INLINE void prefetch_tile(const GemmBlock& block, const int64_t* c_rows, int64_t column) {
-  const auto fetch = [&](const float* array) HWY_ATTR {
+  const auto fetch = [&](const float* array, bool is_written = false) HWY_ATTR {
     LAMINA_UNROLL
     for (int row = 0; row < Rows; ++row) {
       LAMINA_UNROLL
-      for (int line = 0; line < Vectors * lanes; line += line_floats) prefetch(array, c_rows[row] + column + line);
+      for (int line = 0; line < Vectors * lanes; line += line_floats) {
+        const int64_t place = c_rows[row] + column + line;
+        is_written ? prefetch_for_writing(array, place) : prefetch(array, place);
+      }
     }
   };
-  fetch(block.c);
+  fetch(block.c, true);
   if (block.epilogue.addend != nullptr && block.epilogue.addend != block.c) fetch(block.epilogue.addend);
   if (block.epilogue.gate != nullptr) fetch(block.epilogue.gate);
 }

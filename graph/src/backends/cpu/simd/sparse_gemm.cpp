@@ -67,15 +67,13 @@ bool is_finite(const float* b, int64_t count) {
   return hn::AllTrue(float_tag, hn::IsFinite(hn::BitCast(float_tag, largest)));
 }
 
-/// A line that is fetched for writing leaves other cores' caches at once, which saves a second round trip to them.
 template <bool IsWritten>
 HWY_INLINE void prefetch_line(const float* array, int64_t index) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(array) + index * sizeof(float);
-  // Highway's AVX2 target does not let the compiler use prefetchw. Every processor with AVX2 accepts it.
   if constexpr (IsWritten) {
-    asm volatile("prefetchw (%0)" : : "r"(address));
+    prefetch_for_writing(array, index);
   } else {
-    asm volatile("prefetcht1 (%0)" : : "r"(address));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(array) + index * sizeof(float)), 0, 2);
   }
 }
 
