@@ -56,9 +56,10 @@ class KernelGradPlan {
     tasks_per_slice_ = divide_up(blocks(), blocks_per_task_);
     schedule_ = Schedule(slices_ * tasks_per_slice_, cycles);
 
-    buffers_ = layout.add(bands_.buffer_floats(), schedule_.workers());
+    buffers_ = layout.add_private(bands_.buffer_floats(), schedule_.workers());
     packs_ = groups_.panels.worth_packing(filters_, groups_.depthwise ? 1 : block_rows_);
-    packed_ = layout.add(packs_ ? bands_.point_count(bands_[0]) * groups_.panels.width : 0, schedule_.workers());
+    packed_ =
+        layout.add_private(packs_ ? bands_.point_count(bands_[0]) * groups_.panels.width : 0, schedule_.workers());
   }
 
   void operator()(const KernelArgs& args) const {

@@ -36,7 +36,7 @@ Correlation::Correlation(Direction direction, const Volume& volume, const Shape&
   panels_per_task_ = divide_up(groups_.panel_count(), parts_per_task(bands_.count(), cycles));
   tasks_per_band_ = divide_up(groups_.panel_count(), panels_per_task_);
   schedule_ = Schedule(bands_.count() * tasks_per_band_, cycles);
-  buffers_ = layout.add(bands_.buffer_floats(), schedule_.workers());
+  buffers_ = layout.add_private(bands_.buffer_floats(), schedule_.workers());
 
   // In place, the kernel has rows for the taps that are left out.
   packs_ = direction == Direction::backward || std::ssize(taps_) < volume.taps() ||

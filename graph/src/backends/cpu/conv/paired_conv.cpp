@@ -49,8 +49,7 @@ class PairedConv final : public Convolver {
     packed_ = own.add(divide_up(band_rows_, PairedGemm::tile_rows) * PairedGemm::tile_floats(piece_depth_));
     sums_ = own.add(scatters_ ? band_rows_ * panels_per_task_ * panel_width : 0);
     offsets_ = own.add<int64_t>(band_rows_);
-    // Prefetches run past the end of a worker's arrays, and must not take lines from the next worker.
-    workers_ = layout.add<std::byte>(static_cast<int64_t>(own.bytes()) + 4096, schedule_.workers());
+    workers_ = layout.add_private<std::byte>(static_cast<int64_t>(own.bytes()), schedule_.workers());
   }
 
   std::vector<int64_t> band_starts() const override { return multiples(divide_up(points_, band_rows_), band_rows_); }

@@ -97,14 +97,14 @@ class WinogradByBands final : public Convolver {
 
     chunk_stride_ = tiles.products.chunk_stride(block_tiles_);
     const int64_t most_columns = std::min(tiles.result.channels, panels_per_task_ * tiles.products.max_panel_width);
-    blocks_ =
-        layout.add(tiles.chunks(std::max(tiles.source.channels, most_columns)) * chunk_stride_, schedule_.workers());
+    blocks_ = layout.add_private(tiles.chunks(std::max(tiles.source.channels, most_columns)) * chunk_stride_,
+                                 schedule_.workers());
 
     weight_stride_ = odd_lines(panels_.start(panels_.count()) * pieces_.depth());
     weights_ = PackedWeights(constant_kernel, {"winograd", {static_cast<int64_t>(direction), tiles.products.lanes}},
                              tile_positions * weight_stride_, layout);
     transforming_ = Schedule(panels_.count() * pieces_.count(), 100 * weight_stride_ / tiles.products.lanes);
-    gathered_taps_ = layout.add(pieces_.buffer_floats(), transforming_.workers());
+    gathered_taps_ = layout.add_private(pieces_.buffer_floats(), transforming_.workers());
   }
 
   std::vector<int64_t> band_starts() const override {
@@ -197,9 +197,10 @@ class WinogradByPanels final : public Convolver {
         blank_(tiles.blank_row()),
         schedule_(panels_.count(), tiles.cycles()),
         inputs_(tiles, tiles.source, tiles.transforms.from_inputs, layout),
-        gathered_taps_(layout.add(pieces_.buffer_floats(), schedule_.workers())),
-        weights_(layout.add(tile_positions * weight_stride_, schedule_.workers())),
-        products_(layout.add(tiles.chunks(tiles.products.max_panel_width) * chunk_stride_, schedule_.workers())) {}
+        gathered_taps_(layout.add_private(pieces_.buffer_floats(), schedule_.workers())),
+        weights_(layout.add_private(tile_positions * weight_stride_, schedule_.workers())),
+        products_(
+            layout.add_private(tiles.chunks(tiles.products.max_panel_width) * chunk_stride_, schedule_.workers())) {}
 
   std::vector<int64_t> band_starts() const override { return {0}; }
 

@@ -45,12 +45,12 @@ class WinogradGradPlan {
 
     block_stride_ = products.chunk_stride(block_tiles_);
     sum_stride_ = part_channels_ * tile_slots * products.chunk;
-    sums_ = layout.add(tiles.chunks(part_filters_) * sum_stride_, schedule_.workers());
+    sums_ = layout.add_private(tiles.chunks(part_filters_) * sum_stride_, schedule_.workers());
     if (shares_) {
       shared_inputs_ = SharedTiles(tiles, tiles.source, tiles.transforms.from_inputs, layout);
       shared_gradients_ = SharedTiles(tiles, tiles.result, tiles.transforms.from_output_gradients, layout);
     } else {
-      blocks_ = layout.add(tiles.chunks(part_channels_ + part_filters_) * block_stride_, schedule_.workers());
+      blocks_ = layout.add_private(tiles.chunks(part_channels_ + part_filters_) * block_stride_, schedule_.workers());
     }
   }
 

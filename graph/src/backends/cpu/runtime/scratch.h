@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -27,6 +28,14 @@ class ScratchLayout {
     const ScratchArray<Element> array{.offset = bytes_, .stride = round_up(elements, 64 / sizeof(Element))};
     bytes_ += array.stride * copies * sizeof(Element);
     return array;
+  }
+  /// An array for each worker. The processor's prefetchers run past an array's end, by up to its length on Zen 3, and
+  /// would take lines from the next worker, which cost a quarter of the speed between cores that share no cache.
+  template <class Element = float>
+  ScratchArray<Element> add_private(int64_t elements, int workers) {
+    constexpr int64_t least_gap = 4096 / sizeof(Element), most_gap = (1 << 20) / sizeof(Element);
+    return add<Element>(elements + (workers > 1 && elements > 0 ? std::clamp(elements, least_gap, most_gap) : 0),
+                        workers);
   }
   size_t bytes() const { return bytes_; }
 
