@@ -84,10 +84,12 @@ class WinogradByBands final : public Convolver {
       : tiles_(tiles), panels_(tiles), pieces_(direction, tiles, stored_piece_depth), blank_(tiles.blank_row()) {
     const int64_t across = tiles.result.tiles_across;
     const int64_t wanted = channel_pairs(tiles) > max_small_pairs ? large_kernel_tiles : small_kernel_tiles;
-    band_tiles_ = shareable_piece(tiles.count() / across, wanted / across) * across;
     const int64_t cached =
         cached_block_floats / (tile_positions * std::max(tiles.source.channels, tiles.result.channels));
     const int64_t most = cached >= wanted / 2 && cached < wanted ? wanted / 2 : wanted;
+    // Bands of several blocks have fewer statistics to merge, unless that would leave too few tasks.
+    const bool has_many = tiles.count() / wanted * panels_.count() >= 64;
+    band_tiles_ = shareable_piece(tiles.count() / across, (has_many ? wanted : most) / across) * across;
     block_tiles_ = std::min(band_tiles_, round_up(even_piece(band_tiles_, most), tiles.products.tile_rows));
     const int64_t bands = divide_up(tiles.count(), band_tiles_);
     // Each part of a band transforms its inputs again, so there are no more parts than threads need.
@@ -146,12 +148,12 @@ class WinogradByBands final : public Convolver {
       tiles_.transforms.from_inputs(tiles_.source, {tile, count, 0, tiles_.source.channels, chunk_stride_},
                                     arrays.source, blank_.data(), inputs);
       Prefetcher upcoming;
-      for (const float* array :
-           {static_cast<const float*>(arrays.result), arrays.epilogue.addend, arrays.epilogue.gate})
+      tiles_.announce(tiles_.result, arrays.result, tile, count, upcoming, tasks_per_band_ == 1);
+      const float* addend = arrays.epilogue.addend != arrays.result ? arrays.epilogue.addend : nullptr;
+      for (const float* array : {addend, arrays.epilogue.gate})
         tiles_.announce(tiles_.result, array, tile, count, upcoming);
       tiles_.announce(tiles_.source, arrays.source, tile + count, block_tiles_, upcoming);
-      const int64_t laid_like_result =
-          1 + (arrays.epilogue.addend != nullptr ? 1 : 0) + (arrays.epilogue.gate != nullptr ? 1 : 0);
+      const int64_t laid_like_result = 1 + (addend != nullptr ? 1 : 0) + (arrays.epilogue.gate != nullptr ? 1 : 0);
       const int64_t lines =
           tiles_.lines(count, 3 * tiles_.source.channels / 2 + laid_like_result * tiles_.result.channels);
       const NeededTiles needed(tiles_, tile, count);

@@ -46,7 +46,7 @@ std::optional<WinogradTiles> WinogradTiles::of(Direction direction, const Volume
 }
 
 void WinogradTiles::announce(const TiledPictures& pictures, const float* array, int64_t first_tile, int64_t tiles,
-                             Prefetcher& upcoming) const {
+                             Prefetcher& upcoming, bool is_written) const {
   if (first_tile >= count() || array == nullptr) return;
   const int64_t side = transforms.side, reach = &pictures == &source ? tile_side : side;
   const auto row_of = [&](int64_t tile, int64_t within) {
@@ -57,9 +57,10 @@ void WinogradTiles::announce(const TiledPictures& pictures, const float* array, 
   const int64_t first = row_of(first_tile, 0), rows = row_of(first_tile + tiles - 1, reach) - first;
   const int64_t row_floats = pictures.width * pictures.channels;
   const int64_t column = first_tile % pictures.tiles_across;
-  if (column + tiles >= pictures.tiles_across) return upcoming.add(array, first * row_floats, rows * row_floats);
+  if (column + tiles >= pictures.tiles_across)
+    return upcoming.add(array, first * row_floats, rows * row_floats, 1, 0, is_written);
   upcoming.add(array, first * row_floats + column * side * pictures.channels, tiles * side * pictures.channels, rows,
-               row_floats);
+               row_floats, is_written);
 }
 
 int64_t WinogradTiles::cycles() const {

@@ -25,7 +25,7 @@ struct WinogradTiles {
   int64_t cycles() const;
   /// Asks to prefetch the rows of `array` that hold some tiles' inputs or, for the `result`, outputs.
   void announce(const TiledPictures& pictures, const float* array, int64_t first_tile, int64_t tiles,
-                Prefetcher& upcoming) const;
+                Prefetcher& upcoming, bool is_written = false) const;
   /// The cache lines of so many tiles' points, with so many channels.
   int64_t lines(int64_t tiles, int64_t channels) const {
     return tiles * transforms.side * transforms.side * channels / 16;

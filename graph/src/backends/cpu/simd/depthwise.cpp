@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/depthwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/stores-inl.h"
+#include "backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -62,7 +62,7 @@ HWY_INLINE void for_each_group(const DepthwiseRow& row, const float* result, con
       for (int64_t i = 0; i < Layout::new_floats; i += line_floats) prefetch(row.source, source_ahead + i);
       LAMINA_UNROLL
       for (int64_t i = 0; i < group_points * lanes; i += line_floats)
-        Overlaps ? prefetch_for_store(result, result_ahead + i) : prefetch(result, result_ahead + i);
+        Overlaps ? prefetch_for_writing(result, result_ahead + i) : prefetch(result, result_ahead + i);
       source_ahead += Layout::new_floats;
       result_ahead += group_points * lanes;
       body(Group{point * row.channels + channel, column * row.channels + channel, points, columns, channel}, access);

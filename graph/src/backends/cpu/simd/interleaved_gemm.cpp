@@ -8,7 +8,6 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/interleaved_gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/stores-inl.h"
 #include "backends/cpu/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -53,7 +52,7 @@ HWY_INLINE void fetch_results(const GemmBlock& block, const int64_t* c_rows) {
         [&](int row, int line) HWY_ATTR { __builtin_prefetch(array + c_rows[row] + line * line_floats); });
   };
   for_each_in_tile<Rows, (Vectors + 1) / 2>(
-      [&](int row, int line) HWY_ATTR { prefetch_for_store(block.c + line * line_floats, c_rows[row]); });
+      [&](int row, int line) HWY_ATTR { prefetch_for_writing(block.c + line * line_floats, c_rows[row]); });
   if (block.epilogue.addend != nullptr && block.epilogue.addend != block.c) fetch(block.epilogue.addend);
   if (block.epilogue.gate != nullptr) fetch(block.epilogue.gate);
 }

@@ -1,13 +1,14 @@
 #include "backends/cpu/simd/normalize.h"
 
 #include <algorithm>
-#include <type_traits>
+
+#include "backends/cpu/simd/prefetcher.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/normalize.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/stores-inl.h"
+#include "backends/cpu/simd/unfused-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -164,7 +165,7 @@ HWY_FLATTEN void normalize_run(const Affine affine, const ChannelRun run, const 
     for (int64_t row = 0; row < run.count; row += affine.channels) {
       const auto fetch = [&](int64_t at) HWY_ATTR {
         prefetch(x, row + at);
-        prefetch_for_store(y, row + at);
+        prefetch_for_writing(y, row + at);
         if (has_residual) prefetch(residual, row + at);
       };
       for_each_in_lines(std::min(affine.channels, run.count - row), fetch, [&](int64_t channel, auto access) HWY_ATTR {
@@ -235,7 +236,7 @@ HWY_FLATTEN void normalize_windows(const Affine affine, const PoolWindows cells,
       for (int64_t cell = first; cell < end; ++cell) {
         const int64_t place = cell * channels + channel;
         const Floats output = find_winner(window, vectors, ranking, access, x + window.start(cell) + channel).output;
-        prefetch_for_store(y, place + cells.count * channels);
+        prefetch_for_writing(y, place + cells.count * channels);
         access.store(at_least(zeros(), output), y + place);
       }
     });

@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/chunks-inl.h"
-#include "backends/cpu/simd/stores-inl.h"
+#include "backends/cpu/simd/unfused-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {

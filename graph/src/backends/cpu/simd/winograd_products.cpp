@@ -1,6 +1,9 @@
 #include "backends/cpu/simd/winograd_products.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <type_traits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -25,6 +28,12 @@ constexpr int max_rows(int vectors) { return vectors == 1 ? 8 : 12 / vectors; }
 constexpr int max_vectors = 2;
 constexpr int max_rows(int /*vectors*/) { return 4; }
 #endif
+
+/// Never empty. A tile that a position does not need has a gradient of zero there, so it can stand in for none.
+HWY_INLINE std::span<const int32_t> tiles_of(const KernelProduct& product, int64_t position) {
+  const std::span<const int32_t> tiles = (*product.tiles)[position];
+  return tiles.empty() ? (*product.tiles)[tile_side + 1].first(1) : tiles;
+}
 
 /// One position and panel of a TileProduct.
 struct TilePanel {
@@ -95,10 +104,88 @@ HWY_FLATTEN void multiply_tile_rows(const TileProduct& product, TilePanel& panel
                                       HWY_ATTR { Whole::store(sums[row][vector], place(products, row, vector)); });
 }
 
+// AVX-512 does two multiply-adds a cycle but only one broadcast, which halves the speed of a panel of one vector. So
+// there two neighbouring floats are broadcast at once, into the even and the odd lanes, and each meets both kinds of
+// lanes in two sums.
+#if HWY_TARGET <= HWY_AVX3
+
+HWY_INLINE Floats splat_pair(const float* pair) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, pair, sizeof(bits));
+  return hn::BitCast(float_tag, hn::Set(hn::Repartition<uint64_t, FloatTag>(), bits));
+}
+HWY_INLINE Floats swap_neighbours(Floats values) { return hn::Reverse2(float_tag, values); }
+
+/// The pairs are steps of the depth.
+template <int Rows>
+HWY_FLATTEN void multiply_narrow_tile_rows(const TileProduct& product, TilePanel& panel, const int32_t* tiles,
+                                           const int32_t* end) {
+  for (; tiles != end; tiles += Rows) {
+    int64_t rows[Rows];
+    Floats sums[Rows][2];
+    for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR {
+      rows[row] = tiles[row];
+      sums[row][0] = product.accumulate ? Whole::load(panel.products + rows[row]) : zeros();
+      sums[row][1] = zeros();
+    });
+    for (int64_t step = 0; step < product.depth; step += 2) {
+      const float* a = panel.inputs + chunked(step, product.inputs.chunk_stride);
+      // After an odd depth, the inputs have a zero.
+      const Floats first = Whole::load(panel.weights + step * lanes);
+      const Floats second = step + 1 < product.depth ? Whole::load(panel.weights + (step + 1) * lanes) : zeros();
+      const Floats weights[] = {hn::OddEven(second, first), swap_neighbours(hn::OddEven(first, second))};
+      for_each_in_tile<Rows, 2>([&](int row, int kind) HWY_ATTR {
+        sums[row][kind] = hn::MulAdd(splat_pair(a + rows[row]), weights[kind], sums[row][kind]);
+      });
+    }
+    for_each_in_tile<Rows, 1>([&](int row, int) HWY_ATTR {
+      Whole::store(hn::Add(sums[row][0], swap_neighbours(sums[row][1])), panel.products + rows[row]);
+    });
+  }
+}
+
+/// The pairs are rows, of which a register tile takes a whole chunk. The bits are those of a wider panel.
+HWY_FLATTEN void multiply_narrow_kernel_panel(const KernelProduct& product, int64_t column) {
+  for (int64_t position = 0; position < tile_positions; ++position) {
+    const float* gradients =
+        product.gradients.data + position * position_step + chunked(column, product.gradients.chunk_stride);
+    for (int64_t first = 0; first < product.rows; first += chunk) {
+      const float* inputs =
+          product.inputs.data + position * position_step + chunked(first, product.inputs.chunk_stride);
+      Floats sums[chunk / 2][2];
+      // Adding to -0 changes no product, not even its sign.
+      for_each_in_tile<chunk / 2, 2>([&](int pair, int kind) HWY_ATTR { sums[pair][kind] = splat(-0.0F); });
+      for (const int64_t offset : tiles_of(product, position)) {
+        const Floats gradient = Whole::load(gradients + offset), kinds[] = {gradient, swap_neighbours(gradient)};
+        for_each_in_tile<chunk / 2, 2>([&](int pair, int kind) HWY_ATTR {
+          sums[pair][kind] = hn::MulAdd(splat_pair(inputs + offset + 2 * pair), kinds[kind], sums[pair][kind]);
+        });
+      }
+      float* corner =
+          product.sums.data + position * chunk + chunked(column, product.sums.chunk_stride) + first * kernel_row_step;
+      for_each_in_tile<chunk / 2, 2>([&](int pair, int row) HWY_ATTR {
+        const Floats own = sums[pair][0], other = swap_neighbours(sums[pair][1]);
+        const Floats sum = row == 0 ? hn::OddEven(other, own) : hn::OddEven(own, other);
+        float* to = corner + (2 * pair + row) * kernel_row_step;
+        Whole::store(product.accumulate ? hn::Add(sum, Whole::load(to)) : sum, to);
+      });
+    }
+  }
+}
+
+#endif
+
+template <int Rows, int Vectors>
+constexpr auto tile_rows_function = &multiply_tile_rows<Rows, Vectors>;
+#if HWY_TARGET <= HWY_AVX3
+template <int Rows>
+constexpr auto tile_rows_function<Rows, 1> = &multiply_narrow_tile_rows<Rows>;
+#endif
+
 template <int Vectors, int... RowsLessOne>
 HWY_INLINE void multiply_tile_panel(const TileProduct& product, TilePanel panel, std::span<const int32_t> tiles,
                                     std::integer_sequence<int, RowsLessOne...> /*heights*/) {
-  static constexpr std::array functions{&multiply_tile_rows<RowsLessOne + 1, Vectors>...};
+  static constexpr std::array functions{tile_rows_function<RowsLessOne + 1, Vectors>...};
   const Heights<functions.size()> heights(std::ssize(tiles));
   constexpr int32_t chunk_weights = chunk * Vectors * lanes;
   if (product.prefetches) panel.fetch_step = chunk_weights / std::max<int32_t>(heights.count, 4) + 1;
@@ -214,9 +301,7 @@ HWY_FLATTEN void multiply_kernel_panels(const KernelProduct& product, int64_t fi
   };
 
   for (int64_t position = 0; position < tile_positions; ++position) {
-    std::span<const int32_t> tiles = (*product.tiles)[position];
-    // A tile that a position does not need has zeros there, so it can stand in for none.
-    if (tiles.empty()) tiles = (*product.tiles)[tile_side + 1].first(1);
+    const std::span<const int32_t> tiles = tiles_of(product, position);
     UpcomingChunks upcoming(product, position);
     for (int64_t column = first; column < end; column += Vectors * lanes) {
       const float* gradients = product.gradients.data + position * position_step + chunked(column, gradient_stride);
@@ -247,6 +332,9 @@ void multiply_kernels(const KernelProduct& product) {
   if (product.columns - last == products.panel_width) last = product.columns;
   if (last > 0) multiply_kernel_panels<panel_vectors>(product, 0, last);
   if (last == product.columns) return;
+#if HWY_TARGET <= HWY_AVX3
+  if (product.columns - last == lanes) return multiply_narrow_kernel_panel(product, last);
+#endif
   with_vectors(product.columns - last,
                [&](auto vectors) HWY_ATTR { multiply_kernel_panels<vectors>(product, last, product.columns); });
 }
