@@ -190,7 +190,7 @@ class PairedConv final : public Convolver {
       for (const float* array : {static_cast<const float*>(arrays.result),
                                  epilogue.addend != arrays.result ? epilogue.addend : nullptr, epilogue.gate}) {
         upcoming.add(array, next.row * columns_ + column, std::min(next.end_panel * panel_width, columns_) - column,
-                     next.rows, columns_);
+                     next.rows, columns_, array == arrays.result);
         lines += array != nullptr ? PairedGemm::tile_rows : 0;
       }
     }
