@@ -29,7 +29,8 @@ void add_live_rows_cases(Cases& cases, Dice& dice) {
               {x, dice.integers({2}, 0, 1000, DType::int64), tensor(sources, {rows})});
 
     const auto add = [&](auto op, const detail::Mask& in, const detail::Mask& out, Tensors inputs, int64_t terms) {
-      cases.push_back({std::make_shared<cpu::OnLiveRows>(cpu::op_of(op), in, out), std::move(inputs), terms});
+      const detail::OpCall call{cpu::op_of(op), specs_of(detail::part(inputs, 0, in.size()))};
+      cases.push_back({std::make_shared<cpu::OnLiveRows>(call, in, out), std::move(inputs), terms});
     };
     add(prim::Multiply{}, {true, false}, {true}, {x, gamma, all}, 0);
     add(prim::Sum{{0}}, {true}, {false}, {x, some}, rows);

@@ -84,7 +84,7 @@ class BlockwisePlan {
 
   static Kernel plan_for(const OnLiveRows& op, const KernelRequest& request, int64_t rows) {
     const OpPtr resized = for_rows(op.op, rows);
-    const Specs inputs = op.inputs_for(request.inputs, rows);
+    const Specs inputs = op.inputs_for(rows);
     Specs outputs = request.outputs;
     for (const int64_t i : detail::positions_of(op.output_has_rows)) outputs[i].shape[0] = rows;
     if (resized->infer(inputs) != outputs) return {};

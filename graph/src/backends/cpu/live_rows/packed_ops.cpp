@@ -58,8 +58,8 @@ std::optional<Tensors> OnLiveRows::decompose(const Tensors& inputs) const {
   return cut(record_op(op, cut(detail::part(inputs, 0, inputs.size() - 1), input_has_rows)), output_has_rows);
 }
 
-Specs OnLiveRows::inputs_for(const Specs& inputs, int64_t rows) const {
-  Specs specs = detail::part(inputs, 0, input_has_rows.size());
+Specs OnLiveRows::inputs_for(int64_t rows) const {
+  Specs specs = replaced[0].inputs;
   for (const int64_t i : detail::positions_of(input_has_rows)) specs[i].shape[0] = rows;
   return specs;
 }

@@ -6,6 +6,7 @@
 #include <lamina/graph/op.h>
 
 #include "base/lists.h"
+#include "compiler/substitute_op.h"
 
 namespace lamina::cpu {
 
@@ -57,12 +58,12 @@ struct CheckLabels {
 
 /// (the op's inputs…, count) -> the op's outputs, from the first `count` rows of the inputs that have rows. The later
 /// rows are neither read nor written. An output without rows is a sum over them.
-class OnLiveRows final : public Op {
+class OnLiveRows final : public detail::SubstituteOp {
  public:
   static constexpr auto op_name = "on_live_rows";
 
-  OnLiveRows(OpPtr inner, detail::Mask in, detail::Mask out)
-      : op(std::move(inner)), input_has_rows(std::move(in)), output_has_rows(std::move(out)) {}
+  OnLiveRows(const detail::OpCall& call, detail::Mask in, detail::Mask out)
+      : SubstituteOp({call}), op(call.op), input_has_rows(std::move(in)), output_has_rows(std::move(out)) {}
 
   std::string_view name() const override { return op_name; }
   Effect effect() const override { return Effect::pure; }
@@ -72,7 +73,7 @@ class OnLiveRows final : public Op {
   std::optional<Tensors> decompose(const Tensors& inputs) const override;
 
   /// The specs of the op's inputs, for this many rows.
-  Specs inputs_for(const Specs& inputs, int64_t rows) const;
+  Specs inputs_for(int64_t rows) const;
 
   OpPtr op;
   detail::Mask input_has_rows, output_has_rows;

@@ -95,25 +95,26 @@ class Stopper {
   std::optional<Tensors> stopped(const Node& node, Tensors inputs) {
     // Few rows save more than their zeros do.
     const auto* skipping = node.op->as<SkipZeros>();
-    OnLiveRows live{skipping != nullptr ? skipping->product : node.op, {}, {}};
-    live.input_has_rows = with_packed_rows(*live.op, inputs);
+    const OpPtr& op = skipping != nullptr ? skipping->product : node.op;
+    detail::Mask input_has_rows = with_packed_rows(*op, inputs);
     Tensor count;
     bool sums = false;
-    for (const int64_t i : detail::positions_of(live.input_has_rows)) {
+    for (const int64_t i : detail::positions_of(input_has_rows)) {
       const Packed input = of(inputs[i]);
       if (input.count.defined()) count = input.count;
       sums |= input.uncut.defined();
       if (input.uncut.defined()) inputs[i] = input.uncut;
     }
     if (!count.defined()) return {};
-    if (sums && !is_dense_product(*live.op) && !is_any_of<prim::Sum, prim::LayerNormGrad>(*live.op)) return {};
+    if (sums && !is_dense_product(*op) && !is_any_of<prim::Sum, prim::LayerNormGrad>(*op)) return {};
 
-    live.output_has_rows.assign(node.outputs.size(), !sums);
-    if (is_any_of<prim::LayerNormGrad>(*live.op)) live.output_has_rows[0] = true;
-    if (sums && is_dense_product(*live.op))
-      std::fill(live.input_has_rows.begin() + 2, live.input_has_rows.end(), false);
-    Tensors outputs = record_op(std::make_shared<OnLiveRows>(live), with(std::move(inputs), count));
-    for (const int64_t i : detail::positions_of(live.output_has_rows)) mark(outputs[i], {count, {}});
+    detail::Mask output_has_rows(node.outputs.size(), !sums);
+    if (is_any_of<prim::LayerNormGrad>(*op)) output_has_rows[0] = true;
+    if (sums && is_dense_product(*op)) std::fill(input_has_rows.begin() + 2, input_has_rows.end(), false);
+    const auto live =
+        std::make_shared<OnLiveRows>(detail::OpCall{op, specs_of(inputs)}, input_has_rows, output_has_rows);
+    Tensors outputs = record_op(live, with(std::move(inputs), count));
+    for (const int64_t i : detail::positions_of(output_has_rows)) mark(outputs[i], {count, {}});
     return outputs;
   }
 
