@@ -64,6 +64,19 @@ TEST_CASE("a dataset selects, maps and batches rows, wherever they come from", "
   CHECK(std::ranges::is_permutation(batches_of(shuffled)[0], up_to(7)));
 }
 
+TEST_CASE("a batch that is large enough for several threads has its rows in their order", "[dataset][threads]") {
+  constexpr int64_t rows = 41, width = 5000;
+  const Tensor x = ops::reshape(ops::arange(rows * width), {rows, width});
+  // Runs of neighbours, which cross the ends of the threads' parts.
+  Ints chosen;
+  for (int64_t i = 0; i < rows; ++i) chosen.push_back((i / 5 * 17 + i % 5) % rows);
+  const auto found = Dataset(Data{x}).read(chosen).x[0].to_vector<int32_t>();
+  std::vector<int32_t> expected;
+  for (int64_t i = 0; i < rows * width; ++i)
+    expected.push_back(static_cast<int32_t>(chosen[i / width] * width + i % width));
+  CHECK((found == expected));
+}
+
 TEST_CASE("a map's seed is another for each batch, epoch and map", "[dataset]") {
   Ints seeds;
   const auto note = [&](const Data& batch, int64_t seed) {

@@ -1,6 +1,7 @@
 // Where a dataset's rows come from.
 
 #include <fmt/format.h>
+#include <lamina/graph/internal/cpu.h>
 #include <lamina/graph/internal/ir.h>
 #include <lamina/graph/processes.h>
 #include <lamina/io/arrays.h>
@@ -37,10 +38,13 @@ void gather(const Tensor& array, std::span<const int64_t> rows, Tensor& batch) {
   const size_t row_bytes = array.spec().bytes() / array.shape()[0];
   const std::byte* from = bytes_of(array);
   std::byte* to = bytes_of(batch);
-  for (size_t begin = 0, end = 1; begin < rows.size(); begin = end++) {
-    while (end < rows.size() && rows[end] == rows[end - 1] + 1) ++end;
-    std::memcpy(to + begin * row_bytes, from + rows[begin] * row_bytes, (end - begin) * row_bytes);
-  }
+  // One core copies about 2 bytes a cycle out of memory.
+  share_out(std::ssize(rows), static_cast<int64_t>(row_bytes / 2), [&](int64_t first, int64_t count) {
+    for (int64_t begin = first, end = first + 1; begin < first + count; begin = end++) {
+      while (end < first + count && rows[end] == rows[end - 1] + 1) ++end;
+      std::memcpy(to + begin * row_bytes, from + rows[begin] * row_bytes, (end - begin) * row_bytes);
+    }
+  });
 }
 
 void gather(const NamedArray& array, std::span<const int64_t> rows, Tensor& batch) {

@@ -14,6 +14,7 @@
 #include <optional>
 
 #include "backends/cpu/runtime/planned_threads.h"
+#include "backends/cpu/runtime/share_out.h"
 #include "base/quotas.h"
 #include "compiler/profile.h"
 #include "compiler/shared_work_timer.h"
@@ -194,6 +195,11 @@ void set_thread_count(int count) {
 int thread_count() {
   const int chosen = cpu::chosen_thread_count;
   return chosen != 0 ? chosen : cpu::default_thread_count();
+}
+
+void detail::share_out(int64_t count, int64_t item_cycles, const void* body,
+                       void (*call)(const void*, int64_t, int64_t)) {
+  cpu::Chunks(count, item_cycles).run([&](int64_t first, int64_t length) { call(body, first, length); });
 }
 
 void detail::plan_for_threads(int count) {
