@@ -136,8 +136,7 @@ SparseProduct::SparseProduct(const Form& form, const SparseGemm& gemm, ScratchLa
   values_ = own.add(pieces * piece_stride_);
   packed_ = own.add(sparse_depth * std::max(split_.panels.width, turned_rows));
   sums_ = own.add(open_panels * split_.band_rows * split_.panels.width);
-  // A page between the workers keeps the processor's prefetcher out of a neighbour's lines.
-  workers_ = layout.add<std::byte>(static_cast<int64_t>(own.bytes()) + 4096, schedule_.workers());
+  workers_ = layout.add_private<std::byte>(static_cast<int64_t>(own.bytes()), schedule_.workers());
 }
 
 void SparseProduct::run(const Arrays& arrays) const {

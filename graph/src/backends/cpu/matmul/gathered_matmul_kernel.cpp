@@ -154,8 +154,8 @@ class GatheredGradPlan {
     slices_ = divide_up(count, shareable_piece(count, std::max(4 * block_rows, divide_up(count, most_slices))));
     partial_sums_ = PartialSums(slices_, weights, layout);
     schedule_ = Schedule(slices_, 2 * product_cycles(gemm_, count, panels_.columns, depth_));
-    sums_ = layout.add(block_rows * sum_stride_, schedule_.workers());
-    rows_ = layout.add(block_rows * row_stride_, schedule_.workers());
+    sums_ = layout.add_private(block_rows * sum_stride_, schedule_.workers());
+    rows_ = layout.add_private(block_rows * row_stride_, schedule_.workers());
   }
 
   void operator()(const KernelArgs& args) const {

@@ -66,8 +66,7 @@ class TimeLoop {
     states_ = own.add(task_rows_ * units, 2);
     products_ = own.add(task_rows_ * width);
     buffer_ = own.add(product_.buffer_floats(task_rows_));
-    // A page between the workers keeps the processor's prefetcher out of a neighbour's lines.
-    workers_ = layout.add<std::byte>(static_cast<int64_t>(own.bytes()) + 4096, schedule_.workers());
+    workers_ = layout.add_private<std::byte>(static_cast<int64_t>(own.bytes()), schedule_.workers());
   }
 
   /// The states and carries before and after the loop, each of (batch, units). A GRU's carries are null.
