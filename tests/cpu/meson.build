@@ -18,3 +18,14 @@ cpu_test_sources = files(
 )
 test_sources += cpu_case_sources + cpu_test_sources
 test_deps += [highway_dep, tbb_dep]
+
+# avx512/run.py compiles this for itself. It is listed so that clang-tidy knows its flags.
+if host_machine.cpu_family() == 'x86_64'
+  static_library(
+    'avx512_intrinsics',
+    'avx512/intrinsics.cpp',
+    cpp_args: ['-mavx512f', '-mfma'],
+    dependencies: highway_dep,
+    build_by_default: false,
+  )
+endif
