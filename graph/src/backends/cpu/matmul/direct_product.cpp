@@ -42,9 +42,11 @@ class DirectProduct {
     partial_sums_ = PartialSums(grid_.slices, rows_ * columns, layout);
 
     const bool is_tall = batch == 1 && rows_ > 2 * max_block_rows && depth_ * columns <= max_shared_floats;
-    piece_depth_ =
-        round_up(even_piece(divide_up(depth_, grid_.slices), std::min(panel_floats / panels_.width, max_piece_depth)),
-                 gemm_.lanes);
+    // A few rows read a large b in place. In shallow pieces it takes fewer pages at a time, and a tile can prefetch its
+    // share.
+    const bool streams_b = rows_ > 1 && rows_ <= 32 && !transpose_b_ && depth_ * columns > 4 * max_resident_floats;
+    const int64_t deepest = streams_b ? 64 : std::min(panel_floats / panels_.width, max_piece_depth);
+    piece_depth_ = round_up(even_piece(divide_up(depth_, grid_.slices), deepest), gemm_.lanes);
 
     const int64_t cycles = batch * product_cycles(gemm_, rows_, columns, depth_);
     choose_blocks(parts_per_task(batch * grid_.slices, cycles));
@@ -57,7 +59,7 @@ class DirectProduct {
     a_rows_ = multiples(grid_.block_rows, a_row_stride_);
     if (packs_a_) {
       strip_stride_ = odd_lines(piece_depth_ * strip_rows);
-      packed_a_ = layout.add(divide_up(grid_.block_rows, strip_rows) * strip_stride_, schedule_.workers());
+      packed_a_ = layout.add_private(divide_up(grid_.block_rows, strip_rows) * strip_stride_, schedule_.workers());
       for (int64_t& row : a_rows_) row = row / strip_rows * strip_stride_ + row % strip_rows;
     }
     c_rows_ = multiples(grid_.block_rows, columns);
@@ -118,7 +120,7 @@ class DirectProduct {
     } else if (wants_panels) {
       packing_of_b_ = Packing::by_piece;
       panel_stride_ = odd_lines(piece_depth_ * panels_.width);
-      piece_of_b_ = layout.add(grid_.block_panels * panel_stride_, schedule_.workers());
+      piece_of_b_ = layout.add_private(grid_.block_panels * panel_stride_, schedule_.workers());
     }
   }
 

@@ -17,8 +17,6 @@ constexpr int64_t chunk_floats = 24576, max_own_panels = 32;
 /// Operands up to this size are likely to be in a cache, and prefetching them only takes time.
 constexpr int64_t cached_floats = 1 << 19;
 constexpr int64_t max_shared_operand = 1 << 21;
-/// Prefetches run past the end of a worker's array, and must not take lines from the next worker.
-constexpr int64_t worker_gap = 1024;
 
 /// A task goes through its slice of the depth in pieces, through its rows in chunks that stay in L2, and through its
 /// columns in panels that stay in L1. An operand that several tasks need is packed once for all, if it is not too
@@ -48,7 +46,7 @@ class PairedProduct {
       shared_a_ = layout.add(pieces * floats_for_rows(form.rows));
       packing_ = Chunks(pieces * strips, piece_depth_ * strip / 2);
     } else {
-      own_a_ = layout.add(floats_for_rows(std::min(chunk_rows_, grid_.block_rows)) + worker_gap, schedule_.workers());
+      own_a_ = layout.add_private(floats_for_rows(std::min(chunk_rows_, grid_.block_rows)), schedule_.workers());
     }
     if (shared_ == Shared::b) {
       shared_b_ = PackedWeights(keeps_b ? form.constant_b : Tensor(),
@@ -56,8 +54,8 @@ class PairedProduct {
                                 pieces * grid_.panels * panel_floats_, layout);
       packing_ = Chunks(pieces * grid_.panels, piece_depth_ * strip / 2);
     } else {
-      own_b_ = layout.add(panel_floats_ * (grid_.block_rows > chunk_rows_ ? grid_.block_panels : 1) + worker_gap,
-                          schedule_.workers());
+      own_b_ = layout.add_private(panel_floats_ * (grid_.block_rows > chunk_rows_ ? grid_.block_panels : 1),
+                                  schedule_.workers());
     }
   }
 
