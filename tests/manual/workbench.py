@@ -1,11 +1,13 @@
 """A folder with a tiny stand-in for each file that the manual names."""
 
 import gzip
+import json
 import os
 import shutil
 import struct
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import h5py
@@ -121,20 +123,23 @@ class Workbench:
             self.lamina("train", config)
         shutil.copytree(self.folder / "runs/head", self.folder / "runs/photos")
 
-    def add_hub_model(self, name: str) -> Path:
-        """Gives the folder in the cache for the model's files."""
+    def add_hub_model(self, name: str, write: Callable[[Path], object]) -> None:
+        """Puts the files that `write` makes into the cache, with the list that says that there are no others."""
         repository, commit = f"hub/models--{name.replace('/', '--')}", "1" * 40
         self.write(f"{repository}/refs/main", commit)
-        return self.folder / repository / "snapshots" / commit
+        snapshot = self.folder / repository / "snapshots" / commit
+        write(snapshot)
+        files = {str(path.relative_to(snapshot)): {} for path in snapshot.rglob("*") if path.is_file()}
+        self.write(f"{repository}/trees/{commit}.json", json.dumps({"format_version": 1, "files": files}))
 
     def add_pretrained(self) -> None:
         sentences = Tiny("bert", positions=512).with_modules("Normalize", pooling_mode="mean")
-        sentences.write(self.add_hub_model("sentence-transformers/all-MiniLM-L6-v2"))
+        self.add_hub_model("sentence-transformers/all-MiniLM-L6-v2", sentences.write)
         moods = Tiny("distilbert", labels=2, positions=512)
-        moods.write(self.add_hub_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english"))
+        self.add_hub_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english", moods.write)
         resnet = TimmResNet(timm("resnet18"))
         resnet(np.zeros((1, 28, 28, 3)))
-        resnet.save(self.add_hub_model("timm/resnet18.a1_in1k"))
+        self.add_hub_model("timm/resnet18.a1_in1k", resnet.save)
         self.write("reviews.csv", "review,topic\n" + "".join(f"a {'bcde'[i % 4]} {i},t{i % 4}\n" for i in range(ROWS)))
         self.write("reviews.yaml", REVIEWS)
         self.lamina("train", "reviews.yaml")
