@@ -253,6 +253,7 @@ class UpcomingChunks {
 /// or one less, and may reach past the last row into the rest of its chunk.
 template <int Vectors, int Rows = std::min<int>(max_rows(Vectors), chunk)>
 HWY_FLATTEN void multiply_kernel_panels(const KernelProduct& product, int64_t first, int64_t end) {
+  static_assert((chunk + Rows - 1) / Rows * (Rows - 1) <= chunk);
   const int64_t gradient_stride = product.gradients.chunk_stride, sum_stride = product.sums.chunk_stride;
   const auto place = [&](float* corner, int row, int vector)
                          HWY_ATTR { return corner + row * kernel_row_step + chunked(vector * lanes, sum_stride); };
