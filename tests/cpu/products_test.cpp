@@ -109,7 +109,7 @@ TEST_CASE("every method of the dense product is right at every edge of its tiles
     ProductTrial(dice, 1 + round % 8, dice.between(64, 99), dice.between(1, 30)).check();
   for (int round = 0; round < 2; ++round) {
     ProductTrial(dice, 53, 9, 2100).check();
-    ProductTrial(dice, 230, 270, 37).check();
+    ProductTrial(dice, 830, 190, 19).check();
     ProductTrial(dice, 9, 40, 600).check();
     ProductTrial(dice, 21, 2100, 19).check();
   }
@@ -217,7 +217,7 @@ TEST_CASE("every method of the dense product applies each step of an epilogue on
 
 TEST_CASE("a dense product has the same bits however its work is shared out, and with a constant operand", "[cpu]") {
   Dice dice(24);
-  for (const Ints& size : {Ints{330, 290, 70}, Ints{70, 290, 330}, Ints{60, 1300, 90}}) {
+  for (const Ints& size : {Ints{330, 290, 70}, Ints{70, 290, 330}, Ints{600, 250, 300}, Ints{60, 1300, 90}}) {
     for (int round = 0; round < 3; ++round) {
       ProductTrial trial(dice, size[0], size[1], size[2]);
       // Some rows are too sparse to be paired.

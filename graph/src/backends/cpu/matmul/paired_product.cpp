@@ -16,6 +16,8 @@ constexpr int64_t strip = PairedGemm::panel_width;
 constexpr int64_t chunk_floats = 24576, max_own_panels = 32;
 /// Operands up to this size are likely to be in a cache, and prefetching them only takes time.
 constexpr int64_t cached_floats = 1 << 19;
+/// The panels that are fetched while as many are multiplied: enough for long runs of memory, and few for L2.
+constexpr int64_t prefetched_panels = 8;
 constexpr int64_t max_shared_operand = 1 << 21;
 
 /// A task goes through its slice of the depth in pieces, through its rows in chunks that stay in L2, and through its
@@ -40,6 +42,8 @@ class PairedProduct {
         grid_.slices == 1 && form.constant_b.defined() && PackedWeights::has_room_for(form.constant_b, "matmul");
     choose_blocks(cycles, keeps_b);
     schedule_ = Schedule(grid_.tasks(), cycles);
+    // With one chunk of rows, a packed panel is used once and need not be kept, which leaves half of L2 for the rows.
+    if (shared_ != Shared::b && grid_.block_rows * piece_depth_ <= 65536) chunk_rows_ = grid_.block_rows;
 
     const int64_t pieces = divide_up(form.depth, piece_depth_), strips = divide_up(form.rows, strip);
     if (shared_ == Shared::a) {
@@ -157,22 +161,35 @@ class PairedProduct {
     });
   }
 
-  /// Some rows of a task's block, over one piece of the depth.
+  /// Some rows and panels of a task's block, over one piece of the depth.
   struct Chunk {
     ProductGrid::Block block;
-    int64_t row, rows, step, depth;
+    int64_t step, depth, row, rows, panel, end_panel;
   };
 
-  Chunk chunk_at(const ProductGrid::Block& block, int64_t row, int64_t step) const {
+  bool packs_a(const Chunk& chunk) const { return shared_ != Shared::a && chunk.panel == chunk.block.first_panel; }
+  bool packs_b(const Chunk& chunk) const { return shared_ != Shared::b && chunk.row == chunk.block.row; }
+
+  Chunk chunk_at(const ProductGrid::Block& block, int64_t step, int64_t row, int64_t panel) const {
     const int64_t rows = round_up(even_piece(block.rows, chunk_rows_), strip);
-    return {block, row, std::min(rows, block.row + block.rows - row), step,
-            std::min(piece_depth_, block.end_step - step)};
+    Chunk chunk{block,
+                step,
+                std::min(piece_depth_, block.end_step - step),
+                row,
+                std::min(rows, block.row + block.rows - row),
+                panel,
+                block.end_panel};
+    if (packs_b(chunk)) chunk.end_panel = panel + even_piece(block.end_panel - panel, prefetched_panels);
+    return chunk;
   }
 
   std::optional<Chunk> chunk_after(const Chunk& chunk) const {
     const ProductGrid::Block& block = chunk.block;
-    if (chunk.row + chunk.rows < block.row + block.rows) return chunk_at(block, chunk.row + chunk.rows, chunk.step);
-    if (chunk.step + chunk.depth < block.end_step) return chunk_at(block, block.row, chunk.step + chunk.depth);
+    if (chunk.end_panel < block.end_panel) return chunk_at(block, chunk.step, chunk.row, chunk.end_panel);
+    if (chunk.row + chunk.rows < block.row + block.rows)
+      return chunk_at(block, chunk.step, chunk.row + chunk.rows, block.first_panel);
+    if (chunk.step + chunk.depth < block.end_step)
+      return chunk_at(block, chunk.step + chunk.depth, block.row, block.first_panel);
     return {};
   }
 
@@ -180,7 +197,7 @@ class PairedProduct {
                 int worker) const {
     const auto first_of = [&](int64_t index) {
       const ProductGrid::Block block = grid.block(index);
-      return chunk_at(block, block.row, block.step);
+      return chunk_at(block, block.step, block.row, block.first_panel);
     };
     for (std::optional<Chunk> chunk = first_of(task); chunk;) {
       const std::optional<Chunk> next = chunk_after(*chunk);
@@ -198,9 +215,8 @@ class PairedProduct {
       upcoming.add(lines.first, 0, length, runs, lines.stride);
       floats += (length + 8) * runs;
     };
-    if (shared_ != Shared::a) add(rows_at(operands.a, chunk.row, chunk.rows, chunk.step, chunk.depth));
-    if (shared_ != Shared::b && chunk.row == chunk.block.row)
-      add(panels_at(operands.b, chunk.block.first_panel, chunk.block.end_panel, chunk.step, chunk.depth));
+    if (packs_b(chunk)) add(panels_at(operands.b, chunk.panel, chunk.end_panel, chunk.step, chunk.depth));
+    if (packs_a(chunk)) add(rows_at(operands.a, chunk.row, chunk.rows, chunk.step, chunk.depth));
     return floats / 16;
   }
 
@@ -209,7 +225,7 @@ class PairedProduct {
     const ProductGrid::Block& part = chunk.block;
     const bool is_first = chunk.step == part.step, is_last = chunk.step + chunk.depth == part.end_step;
     Prefetcher upcoming;
-    const int64_t tiles = divide_up(chunk.rows, PairedGemm::tile_rows) * (part.end_panel - part.first_panel);
+    const int64_t tiles = divide_up(chunk.rows, PairedGemm::tile_rows) * (chunk.end_panel - chunk.panel);
     PairedBlock block{.rows = chunk.rows,
                       .columns = 0,
                       .depth = chunk.depth,
@@ -230,11 +246,11 @@ class PairedProduct {
       block.a = shared + tile_place(chunk.row, chunk.step, chunk.depth);
     } else {
       float* const packed = own_a_.in(operands.scratch, worker);
-      gemm_.pack_rows(rows_at(operands.a, chunk.row, chunk.rows, chunk.step, chunk.depth), packed);
+      if (packs_a(chunk)) gemm_.pack_rows(rows_at(operands.a, chunk.row, chunk.rows, chunk.step, chunk.depth), packed);
       block.a = packed;
     }
     float* const c = partial_sums_.term(operands.scratch, part.slice, operands.c);
-    for (int64_t panel = part.first_panel; panel < part.end_panel; ++panel) {
+    for (int64_t panel = chunk.panel; panel < chunk.end_panel; ++panel) {
       const Lines columns = panels_at(operands.b, panel, panel + 1, chunk.step, chunk.depth);
       if (shared_ == Shared::b) {
         block.b = shared + panel_place(panel, chunk.step);
@@ -242,7 +258,7 @@ class PairedProduct {
         // Only a later chunk of rows needs a panel again.
         const int64_t slot = grid_.block_rows > chunk_rows_ ? panel - part.first_panel : 0;
         float* const packed = own_b_.in(operands.scratch, worker) + slot * panel_floats_;
-        if (chunk.row == part.row) gemm_.pack_columns(columns, packed);
+        if (packs_b(chunk)) gemm_.pack_columns(columns, packed);
         block.b = packed;
       }
       const int64_t column = panel * strip, element = chunk.row * form_.columns + column;
