@@ -325,6 +325,7 @@ void add_network_cases(Cases& cases, Dice& dice) {
   add_gathered(cases, dice, 9, 14, 5, 7);
   add_gathered(cases, dice, 1, 400, 8, 16);
   add_gathered(cases, dice, 900, 800, 35, 70);
+  add_gathered(cases, dice, 300, 370, 40, 203);
   add_normalization_cases(cases, dice);
   for (const int64_t channels : channel_counts) {
     const auto [window, input] = draw_window(dice, channels, 1);

@@ -112,13 +112,15 @@ Kernel plan_gathered(const GatheredMatMul& /*op*/, const KernelRequest& request)
   const Repeats repeats(request, layout);
   const RowsTimesWeights product(request, false, layout);
   // With repeats, the last tasks find nothing to do.
-  const Schedule schedule(divide_up(count, block_rows), product_cycles(best_gemm(), count, columns, depth));
+  const int64_t cycles = product_cycles(best_gemm(), count, columns, depth);
+  const int64_t task_rows = std::clamp(round_up(count / parts_per_task(1, cycles), 12), int64_t{12}, block_rows);
+  const Schedule schedule(divide_up(count, task_rows), cycles);
   const auto run = [=, has_bias = request.inputs.size() > bias_or_dy_input](const KernelArgs& args) {
     const Repeats::Groups groups = repeats.find(args);
     const float* weights = product.pack(args);
     float* y = args.out<float>();
     schedule.run([&](int64_t task, int) {
-      const int64_t first = task * block_rows, rows = std::min(block_rows, std::ssize(groups.firsts) - first);
+      const int64_t first = task * task_rows, rows = std::min(task_rows, std::ssize(groups.firsts) - first);
       if (rows <= 0) return;
       const std::span<const int64_t> places = groups.firsts.subspan(first, rows);
       std::array<int64_t, block_rows> table_rows{};
@@ -136,6 +138,8 @@ Kernel plan_gathered(const GatheredMatMul& /*op*/, const KernelRequest& request)
 }
 
 /// A task takes a slice of the groups. For a block of them it adds up dy, and multiplies the sums both ways.
+/// If there are more threads than slices, a slice has tasks for parts of its rows' gradient, and for parts of the
+/// weights'.
 class GatheredGradPlan {
  public:
   GatheredGradPlan(const KernelRequest& request, ScratchLayout& layout)
@@ -153,7 +157,9 @@ class GatheredGradPlan {
     const int64_t most_slices = std::clamp<int64_t>((1 << 20) / weights, 2, 64);
     slices_ = divide_up(count, shareable_piece(count, std::max(4 * block_rows, divide_up(count, most_slices))));
     partial_sums_ = PartialSums(slices_, weights, layout);
-    schedule_ = Schedule(slices_, 2 * product_cycles(gemm_, count, panels_.columns, depth_));
+    const int64_t cycles = 2 * product_cycles(gemm_, count, panels_.columns, depth_), workers = useful_workers(cycles);
+    parts_ = workers > slices_ ? std::min(divide_up(workers, 2 * slices_), panels_.count) : 0;
+    schedule_ = Schedule(slices_ * std::max<int64_t>(2 * parts_, 1), cycles);
     sums_ = layout.add_private(block_rows * sum_stride_, schedule_.workers());
     rows_ = layout.add_private(block_rows * row_stride_, schedule_.workers());
   }
@@ -161,53 +167,82 @@ class GatheredGradPlan {
   void operator()(const KernelArgs& args) const {
     const Repeats::Groups groups = repeats_.find(args);
     const float* weights = product_.pack(args);
-    schedule_.run([&](int64_t slice, int worker) {
-      const int64_t begin = std::ssize(groups.firsts) * slice / slices_,
-                    end = std::ssize(groups.firsts) * (slice + 1) / slices_;
-      const int64_t step = even_piece(end - begin, block_rows);
-      // An empty slice still has one round, which writes its zeros.
-      for (int64_t first = begin; first == begin || first < end; first += step) {
-        const std::span<const int64_t> places = groups.firsts.subspan(first, std::min(step, end - first));
-        collect(args, places, groups.next, worker);
-        Prefetcher upcoming;
-        if (!places.empty())
-          upcoming.add(args.in<float>(bias_or_dy_input), (places.back() + 1) * panels_.columns, step * panels_.columns);
-        product_.multiply(sums_.in(args.scratch, worker), sum_rows_, weights, nullptr, args.out<float>(1), places,
-                          upcoming);
-        add_weight_gradient(args, std::ssize(places), first != begin,
-                            partial_sums_.term(args.scratch, slice, args.out<float>()), worker);
+    schedule_.run([&](int64_t task, int worker) {
+      const int64_t slice = task % slices_, part = task / slices_;
+      const Places all = share_of(groups.firsts, slice, slices_);
+      float* const term = partial_sums_.term(args.scratch, slice, args.out<float>());
+      if (parts_ == 0) {
+        run_task(args, all, groups.next, {weights, term, 0, panels_.count}, worker);
+      } else if (part < parts_) {
+        run_task(args, share_of(all, part, parts_), groups.next, {weights, nullptr, 0, panels_.count}, worker);
+      } else {
+        const int64_t first = panels_.count * (part - parts_) / parts_,
+                      end = panels_.count * (part - parts_ + 1) / parts_;
+        run_task(args, all, groups.next, {nullptr, term, first, end}, worker);
       }
     });
     partial_sums_.add_up(args.scratch, args.out<float>());
   }
 
  private:
+  using Places = std::span<const int64_t>;
+  struct Work {
+    /// The packed weights, or null if the rows' gradient is not wanted.
+    const float* weights;
+    /// The slice's term of the weights' gradient, or null.
+    float* term;
+    int64_t first_panel, end_panel;
+  };
+
+  static Places share_of(Places places, int64_t index, int64_t shares) {
+    const int64_t begin = std::ssize(places) * index / shares;
+    return places.subspan(begin, std::ssize(places) * (index + 1) / shares - begin);
+  }
+
+  void run_task(const KernelArgs& args, Places all, const int64_t* next, const Work& work, int worker) const {
+    const int64_t count = std::ssize(all), step = even_piece(count, block_rows);
+    // An empty slice still has one round, which writes its zeros.
+    for (int64_t first = 0; first == 0 || first < count; first += step) {
+      const Places places = all.subspan(first, std::min(step, count - first));
+      collect(args, places, next, work, worker);
+      if (work.weights != nullptr && !places.empty()) {
+        Prefetcher upcoming;
+        upcoming.add(args.in<float>(bias_or_dy_input), (places.back() + 1) * panels_.columns, step * panels_.columns);
+        product_.multiply(sums_.in(args.scratch, worker), sum_rows_, work.weights, nullptr, args.out<float>(1), places,
+                          upcoming);
+      }
+      if (work.term != nullptr) add_weight_gradient(args, std::ssize(places), first > 0, work, worker);
+    }
+  }
+
   /// Fills the worker's rows of the table and sums of dy, and clears the results of the repeats.
-  void collect(const KernelArgs& args, std::span<const int64_t> places, const int64_t* next, int worker) const {
-    const int64_t columns = panels_.columns;
-    auto* dy = static_cast<float*>(args.inputs[bias_or_dy_input]);
-    float *sum = sums_.in(args.scratch, worker), *row = rows_.in(args.scratch, worker);
+  void collect(const KernelArgs& args, Places places, const int64_t* next, const Work& work, int worker) const {
+    const int64_t column = work.first_panel * panels_.width, stride = panels_.columns;
+    const int64_t columns = std::min(work.end_panel * panels_.width, stride) - column;
+    float* const dy = static_cast<float*>(args.inputs[bias_or_dy_input]) + column;
+    float *sum = sums_.in(args.scratch, worker) + column, *row = rows_.in(args.scratch, worker);
     for (const int64_t place : places) {
       std::copy_n(args.in<float>(table_input) + args.in<int32_t>(indices_input)[place] * depth_, depth_, row);
-      pack_panel({dy + place * columns, 0, sum, 0, 1, columns});
+      pack_panel({dy + place * stride, 0, sum, 0, 1, columns});
       for (int64_t duplicate = next[place]; duplicate >= 0; duplicate = next[duplicate]) {
-        add_({1, columns, {{{sum, 0, 1}, {sum, 0, 1}, {dy + duplicate * columns, 0, 1}}}});
-        std::fill_n(args.out<float>(1) + duplicate * depth_, depth_, 0.0F);
+        add_({1, columns, {{{sum, 0, 1}, {sum, 0, 1}, {dy + duplicate * stride, 0, 1}}}});
+        if (work.weights != nullptr) std::fill_n(args.out<float>(1) + duplicate * depth_, depth_, 0.0F);
       }
       sum += sum_stride_;
       row += row_stride_;
     }
   }
 
-  void add_weight_gradient(const KernelArgs& args, int64_t groups, bool accumulate, float* result, int worker) const {
+  void add_weight_gradient(const KernelArgs& args, int64_t groups, bool accumulate, const Work& work,
+                           int worker) const {
     GemmBlock block = GemmBlock::dense(table_columns_, groups, row_stride_, sum_stride_, weight_rows_);
     block.rows = depth_;
     block.a = rows_.in(args.scratch, worker);
     block.accumulate = accumulate;
-    for (int64_t panel = 0; panel < panels_.count; ++panel) {
+    for (int64_t panel = work.first_panel; panel < work.end_panel; ++panel) {
       block.columns = panels_.columns_of(panel);
       block.b = sums_.in(args.scratch, worker) + panel * panels_.width;
-      block.c = result + panel * panels_.width;
+      block.c = work.term + panel * panels_.width;
       gemm_.multiply(block);
     }
   }
@@ -217,7 +252,7 @@ class GatheredGradPlan {
   Panels panels_;
   Repeats repeats_;
   RowsTimesWeights product_;
-  int64_t sum_stride_, row_stride_, slices_;
+  int64_t sum_stride_, row_stride_, slices_, parts_;
   std::vector<int64_t> sum_rows_, table_columns_, weight_rows_;
   StripFunction add_ = vector_function("add").run;
   ScratchArray<float> sums_, rows_;
