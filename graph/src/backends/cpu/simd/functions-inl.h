@@ -57,8 +57,18 @@ struct Decay {
 
 /// Vectors that take each step of a function together. A long function of a single vector waits for its own results,
 /// since the processor does not look far enough ahead to find the next vector's steps.
-template <size_t Count>
-using Several = std::array<Floats, Count>;
+template <size_t Count, class Vector = Floats>
+struct Several {
+  // This is no std::array: on Arm, g++ cannot call a vector's constructor from outside Highway's target.
+  HWY_INLINE Several() {}  // NOLINT(modernize-use-equals-default)
+  template <class... Vectors>
+  HWY_INLINE Several(Vector first, Vectors... rest) : vectors{first, rest...} {}
+
+  HWY_INLINE Vector& operator[](size_t index) { return vectors[index]; }
+  HWY_INLINE const Vector& operator[](size_t index) const { return vectors[index]; }
+
+  Vector vectors[Count];
+};
 
 /// The results of `step(i)` for each i below `Count`.
 template <size_t Count, class Step>

@@ -1,6 +1,5 @@
 #include "backends/cpu/simd/gates.h"
 
-#include <array>
 #include <cstring>
 #include <numbers>
 
@@ -8,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gates.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -18,17 +17,14 @@ namespace {
 /// and the processor looks too little ahead to overlap those of single vectors.
 template <int Count, class Access>
 struct Units {
-  using Values = std::array<Floats, Count>;
+  using Values = Several<Count>;
   int64_t first, all;
   Access access;
 
   /// The values `make(i)` of each vector i.
   template <class Make>
   static HWY_INLINE Values each(const Make& make) {
-    Values values;
-    LAMINA_UNROLL
-    for (int i = 0; i < Count; ++i) values[i] = make(i);
-    return values;
+    return several<Count>(make);
   }
   HWY_INLINE Floats load(const float* row, int gate, int i) const {
     return access.load(row + gate * all + first + i * lanes);

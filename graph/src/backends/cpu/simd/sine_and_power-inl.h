@@ -54,7 +54,7 @@ HWY_INLINE Floats sine_or_cosine(Floats x) {
 
 inline constexpr hn::Repartition<double, FloatTag> double_tag;
 /// The lanes of a vector of floats, in double precision.
-using Doubles = std::array<hn::Vec<decltype(double_tag)>, 2>;
+using Doubles = Several<2, hn::Vec<decltype(double_tag)>>;
 
 template <class Step>
 HWY_INLINE Doubles in_halves(const Step& step) {
