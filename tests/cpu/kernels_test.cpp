@@ -3,6 +3,7 @@
 #include <lamina/graph/kernel.h>
 #include <lamina/graph/ops.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <set>
@@ -83,6 +84,31 @@ TEST_CASE("cpu kernels give the same bits on 1, 2 and 5 threads, in place, and w
       }
     }
   });
+}
+
+TEST_CASE("a convolution with a ReLU is exactly 0 where its window holds only zeros", "[cpu]") {
+  Dice dice(6);
+  const Tensor x = dice.floats({4, 24, 24, 32}) * ops::cast(dice.floats({4, 24, 24, 1}) > 0.94, DType::float32);
+  Cases cases;
+  for (const int64_t size : {3, 5}) {
+    const prim::Conv conv{{{size, size}, {1, 1}, {1, 1}, size == 3}};
+    cases.add(cpu::Fused<prim::Conv>{conv, {.bias = true, .relu = true}},
+              {x, dice.floats({size, size, 32, 32}), ops::zeros({32})});
+  }
+  for (const Case& call : cases) {
+    const std::vector<double> expected = run_reference(call)[0].to_vector<double>();
+    for_each_instruction_set([&](const std::string&) {
+      const std::vector<float> found = run_cpu_kernel(call)[0].to_vector<float>();
+      int64_t opened = 0;
+      for (size_t point = 0; point < found.size(); point += 32) {
+        const auto is_zero = [point](const auto& values) {
+          return std::all_of(&values[point], &values[point] + 32, [](double value) { return value == 0; });
+        };
+        opened += is_zero(expected) != is_zero(found) ? 1 : 0;
+      }
+      CHECK(opened == 0);
+    });
+  }
 }
 
 TEST_CASE("the cpu draws exactly the reference backend's random numbers", "[cpu]") {

@@ -157,7 +157,8 @@ class Recomputation {
       costs_.push_back(static_cast<double>(moved) + operations / operations_for_a_byte);
     }
     best_.cost = std::accumulate(costs_.begin(), costs_.end(), 0.0);
-    size_t memory = best_.peak_bytes;
+    // Scratch grows with the number of threads, which should not change the price.
+    size_t memory = best_.peak_bytes - schedule_.steps[turn_].kernel.scratch_bytes + 1;
     for (size_t value = 0; value < schedule_.values.size(); ++value)
       memory += uses_.producer[value] == Schedule::never ? schedule_.values[value].bytes : 0;
     most_cost_of_a_byte_ = best_.cost / static_cast<double>(memory) / memory_for_time;

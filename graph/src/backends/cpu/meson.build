@@ -8,6 +8,7 @@ tbb_dep = dependency('tbb', include_type: 'system')
 cpu_batches = {
   'kernels': files(
     'conv/bands.cpp',
+    'conv/blank_windows.cpp',
     'conv/conv.cpp',
     'conv/conv_kernel_grad.cpp',
     'conv/convolver.cpp',

@@ -359,11 +359,11 @@ void RunFolder::submit(Checkpoint checkpoint) {
     return writer_.submit(checkpoint_order,
                           [this, stage = std::move(stage)]() mutable { writing([&] { stage()(); }); });
   }
-  // This has a writer of its own, so that it need not wait while the last checkpoint is synced.
+  // The last checkpoint is synced first, so that the disk never holds more than two.
+  writer_.flush();
   std::function<void()> commit;
-  BackgroundWriter stager;
-  stager.submit(checkpoint_order, [&] { writing([&] { commit = stage(); }); });
-  stager.flush();
+  writer_.submit(checkpoint_order, [&] { writing([&] { commit = stage(); }); });
+  writer_.flush();
   writer_.submit(checkpoint_order, [this, commit = std::move(commit)] { writing(commit); });
 }
 

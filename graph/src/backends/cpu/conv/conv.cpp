@@ -1,3 +1,4 @@
+#include "backends/cpu/conv/blank_windows.h"
 #include "backends/cpu/conv/correlation.h"
 #include "backends/cpu/conv/depth_multiplier.h"
 #include "backends/cpu/conv/depthwise.h"
@@ -19,8 +20,11 @@ ConvolverPtr choose_convolver(Direction direction, const Volume& volume, const S
   }
   if (auto depthwise = plan_depthwise(direction, volume, kernel); depthwise != nullptr && !steps.addend && !steps.gate)
     return depthwise;
-  if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, volume, kernel))
-    return plan_winograd(direction, *tiles, constant, layout);
+  if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, volume, kernel)) {
+    const ConvolverPtr winograd = plan_winograd(direction, *tiles, constant, layout);
+    const bool gates_on_noise = direction == Direction::forward && steps.relu && !steps.addend && !steps.gate;
+    return gates_on_noise ? with_exact_blanks(winograd, volume, kernel.back(), layout) : winograd;
+  }
   if (auto paired = plan_paired_conv(direction, volume, kernel, steps, constant, layout)) return paired;
   return std::make_shared<Correlation>(direction, volume, kernel, constant, layout);
 }
