@@ -15,10 +15,12 @@ from harness import PROGRAM, Json, main
 
 ON_RANKS = Path(__file__).parents[1] / "processes/on-ranks"
 IN_MEMORY, IN_WORKING_COPY = "1000", "0"
+# One write with a mark, since the ranks' output may be interleaved anywhere between writes.
 WITH_PEAK = """\
 import os, resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
-print(os.environ["OMPI_COMM_WORLD_RANK"], resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+os.write(1, f"<peak {os.environ['OMPI_COMM_WORLD_RANK']} {peak}>".encode())
 """
 WORDS = ["red", "green", "blue", "fast", "slow", "old", "new"]
 
@@ -125,8 +127,8 @@ class SharesTest(DataTest):
         self.assertEqual(self.on_ranks(2, PROGRAM, "train", config, status=2).stderr.count("10.png"), 1)
 
     def peak_of_last_rank(self, config: str) -> int:
-        lines = self.on_ranks(2, sys.executable, "-c", WITH_PEAK, PROGRAM, "check", config).stdout.splitlines()
-        return next(int(line.split()[1]) << 10 for line in lines if line.startswith("1 "))
+        output = self.on_ranks(2, sys.executable, "-c", WITH_PEAK, PROGRAM, "check", config).stdout
+        return int(output.split("<peak 1 ")[1].split(">")[0]) << 10
 
     def test_a_rank_s_memory_does_not_grow_with_the_cells_of_a_table_or_the_pixels_of_a_folder(self) -> None:
         if is_sanitized():
