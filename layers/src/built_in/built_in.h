@@ -31,8 +31,10 @@ void add_narrowed_layer(Registry<Layer>& registry) {
 
 void add_built_in_layers(Registry<Layer>& registry);
 void add_activation_layers(Registry<Layer>& registry);
+void add_adaptive_pooling_layers(Registry<Layer>& registry);
 void add_attention_layers(Registry<Layer>& registry);
 void add_augmentation_layers(Registry<Layer>& registry);
+void add_category_layers(Registry<Layer>& registry);
 void add_convolution_layers(Registry<Layer>& registry);
 void add_core_layers(Registry<Layer>& registry);
 void add_dense_layers(Registry<Layer>& registry);

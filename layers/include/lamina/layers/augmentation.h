@@ -18,6 +18,17 @@ struct Interval {
   std::vector<double> ends;
 };
 
+/// Pictures with their targets, as in the dictionary that Keras's augmentation layers take.
+struct PictureBatch {
+  Tensor images;
+  /// Targets for each pixel, with or without an axis of channels. They move with the pictures, and keep their type.
+  Tensors segmentation_masks = {};
+  /// Targets for each picture. Only MixUp and CutMix change them, and need floats such as one-hot rows.
+  Tensors labels = {};
+};
+/// Applies one draw of an augmentation layer to pictures and their targets. The draw comes from `seed`.
+PictureBatch augment(const Layer& layer, const PictureBatch& batch, const SeedGenerator& seed);
+
 struct RandomFlipOptions {
   LAMINA_LAYER_OPTIONS(  //
       (std::string, mode, "horizontal_and_vertical", one_of("horizontal", "vertical", "horizontal_and_vertical"),

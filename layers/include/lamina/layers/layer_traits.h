@@ -30,6 +30,8 @@ struct LayerTraits {
   bool is_recurrent = false;
   /// Its input holds whole numbers, which must not be rounded. An option `input_dim` says how many there are.
   bool reads_ids = false;
+  /// In training it moves pixels at random, so a target for each pixel would have to move too.
+  bool moves_pixels = false;
 
   // These come with base classes that are internal to lamina, and are for asking only.
 
@@ -41,6 +43,10 @@ struct LayerTraits {
   bool reads_text = false;
   /// It makes several tokens of each string.
   bool splits_text = false;
+  /// `augment` can apply it to pictures and their targets.
+  bool is_augmentation = false;
+  /// It mixes the pictures of a batch with each other, and their targets too.
+  bool mixes_rows = false;
 };
 
 /// The traits of the class that a config or a file names. An unknown class has none.

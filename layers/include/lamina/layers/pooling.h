@@ -58,4 +58,34 @@ struct GlobalAveragePooling3D : Layer {
   explicit GlobalAveragePooling3D(GlobalPoolingOptions options = {});
 };
 
+struct AdaptivePoolingOptions {
+  LAMINA_LAYER_OPTIONS(  //
+      (IntList, output_size, {}, required, positive, "The output's length: one for all space axes, or one for each."),
+      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+};
+/// Takes the largest value of each of `output_size` windows that cover a sequence.
+struct AdaptiveMaxPooling1D : Layer {
+  explicit AdaptiveMaxPooling1D(AdaptivePoolingOptions options);
+};
+/// Takes the largest value of each of `output_size` windows that cover a picture.
+struct AdaptiveMaxPooling2D : Layer {
+  explicit AdaptiveMaxPooling2D(AdaptivePoolingOptions options);
+};
+/// Takes the largest value of each of `output_size` windows that cover a volume.
+struct AdaptiveMaxPooling3D : Layer {
+  explicit AdaptiveMaxPooling3D(AdaptivePoolingOptions options);
+};
+/// Averages each of `output_size` windows that cover a sequence.
+struct AdaptiveAveragePooling1D : Layer {
+  explicit AdaptiveAveragePooling1D(AdaptivePoolingOptions options);
+};
+/// Averages each of `output_size` windows that cover a picture.
+struct AdaptiveAveragePooling2D : Layer {
+  explicit AdaptiveAveragePooling2D(AdaptivePoolingOptions options);
+};
+/// Averages each of `output_size` windows that cover a volume.
+struct AdaptiveAveragePooling3D : Layer {
+  explicit AdaptiveAveragePooling3D(AdaptivePoolingOptions options);
+};
+
 }  // namespace lamina

@@ -37,10 +37,13 @@ LayerTraits traits_of() {
   LAMINA_TRAIT(merges_inputs);
   LAMINA_TRAIT(is_recurrent);
   LAMINA_TRAIT(reads_ids);
+  LAMINA_TRAIT(moves_pixels);
   LAMINA_TRAIT(is_model);
   LAMINA_TRAIT(is_lookup);
   LAMINA_TRAIT(reads_text);
   LAMINA_TRAIT(splits_text);
+  LAMINA_TRAIT(is_augmentation);
+  LAMINA_TRAIT(mixes_rows);
 #undef LAMINA_TRAIT
   return traits;
 }
