@@ -33,6 +33,7 @@ training_batches = {
   ),
   'data': files(
     'src/core/encoding/categories.cpp',
+    'src/core/encoding/column_encoding.cpp',
     'src/core/encoding/encoding.cpp',
     'src/core/encoding/tokenizers.cpp',
     'src/data/column_learning.cpp',

@@ -53,7 +53,11 @@ struct Source {
        "The decimal mark, where the table's numbers leave it open."),
       (std::optional<bool>, day_first, {}, "Whether 01/02/2024 is 1 February, where the table leaves it open."),
       (std::optional<Names>, na, {}, "The cells that mean a missing value, in place of the usual ones."),
-      (std::optional<bool>, header, {}, "Whether the table's first row names its columns; null lets the file decide."))
+      (std::optional<bool>, header, {}, "Whether the table's first row names its columns; null lets the file decide."),
+      (bool, robust, false, "Scales numbers by their median and quartiles, and clips outliers smoothly."),
+      (int, bins, 0, between(0, 256), "Also encodes each number piecewise linearly, in up to this many bins."),
+      (bool, calendar, false, "Also gives the weekday, month and hour of each column of dates."),
+      (bool, weigh_columns, false, "Scales each input column by how much it tells about the target."))
 };
 
 struct SplitOptions {

@@ -19,15 +19,19 @@ struct ColumnEncoding {
   /// `has_rare_slot`: one more slot follows the categories, for all others.
   /// `has_flag`: a last slot is 1 where the value is missing.
   /// `na_is_category`: NA and None are names, not missing values.
+  /// `is_clipped`: the scaled number is clipped smoothly.
+  /// `edges`: a slot for each bin follows the number, and rises linearly from one edge to the next.
+  /// `calendar`: the parts of a date, such as "weekday", whose slots follow those.
+  /// `weight`: a factor on all of the column's slots.
   LAMINA_OPTIONS((std::string, name, {}), (std::string, kind, "number", one_of("number", "date", "category")),
                  (double, mean, 0), (double, center, 0), (double, scale, 1, positive), (Categories, categories, {}),
                  (SavedSpelling, spelling, {}), (bool, is_whole, false), (bool, has_rare_slot, false),
-                 (bool, has_flag, false), (bool, na_is_category, false))
+                 (bool, has_flag, false), (bool, na_is_category, false), (bool, is_clipped, false),
+                 (std::vector<double>, edges, {}), (Names, calendar, {}), (double, weight, 1, non_negative))
 
   bool is_category() const { return kind == "category"; }
-  int64_t width() const {
-    return (is_category() ? std::ssize(categories) : 1) + (has_rare_slot ? 1 : 0) + (has_flag ? 1 : 0);
-  }
+  /// The number of slots that the column has in the model's input.
+  int64_t width() const;
 };
 
 }  // namespace lamina::detail
