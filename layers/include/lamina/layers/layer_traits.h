@@ -37,7 +37,7 @@ struct LayerTraits {
 
   /// It is a Sequential or a Functional.
   bool is_model = false;
-  /// It has a vocabulary.
+  /// It has a vocabulary, or the boundaries of bins.
   bool is_lookup = false;
   /// Its input holds strings in configs and files, and token numbers in the model.
   bool reads_text = false;

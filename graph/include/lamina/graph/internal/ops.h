@@ -5,6 +5,7 @@
 #include "../../../../src/ops/attention.h"
 #include "../../../../src/ops/composites.h"
 #include "../../../../src/ops/elementwise_facts.h"
+#include "../../../../src/ops/hash_bucket.h"
 #include "../../../../src/ops/optimizer_steps.h"
 #include "../../../../src/ops/picture_ops.h"
 #include "../../../../src/ops/recurrence.h"
