@@ -109,6 +109,7 @@ zip_dep = dependency('libzip', include_type: 'system')
 zlib_dep = dependency('zlib', include_type: 'system')
 # Only headers, and no pkg-config file.
 meson.get_compiler('cpp').has_header('protozero/pbf_writer.hpp', required: true)
+meson.get_compiler('cpp').has_header('stb/stb_image.h', required: true)
 
 io_private_deps = [
   graph_dep,
@@ -120,9 +121,13 @@ io_private_deps = [
   dependency('libcrypto', include_type: 'system'),
   dependency('libcurl', version: '>=7.62', include_type: 'system'),
   dependency('libdeflate', include_type: 'system'),
+  dependency('libgif', include_type: 'system'),
   dependency('libjpeg', include_type: 'system'),
   dependency('liblzf', include_type: 'system'),
   dependency('libpng', include_type: 'system'),
+  dependency('libtiff-4', version: '>=4.5', include_type: 'system'),
+  dependency('libwebp', include_type: 'system'),
+  dependency('libwebpdemux', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
   dependency('yaml-cpp', include_type: 'system'),
 ]
