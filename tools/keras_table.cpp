@@ -1,4 +1,4 @@
-// Prints docs/keras-classes.md from the registries: keras-table tools/keras_classes.txt
+// Prints docs/reference/generated/keras-classes.md from the registries: keras-table tools/keras_classes.txt
 // Each line of that file is a family and the classes that Keras 3.15.1 has in it, without base classes.
 
 #include <lamina/lamina.h>
@@ -22,10 +22,11 @@ int main(int count, char** arguments) {
       {"metrics", metric_registry().names()},     {"callbacks", callback_registry().names()}};
   registered["layers"].emplace_back("InputLayer");  // lamina's Input
 
-  std::cout << "# Keras's classes\n\n"
-               "What lamina has of Keras 3.15.1. An absent class is refused by name. [differences.md](differences.md) "
-               "lists where a present\none differs on purpose. To write this page again from the registries, run\n"
-               "`build/keras-table tools/keras_classes.txt > docs/keras-classes.md`.\n";
+  std::cout
+      << "# Keras's classes\n\n"
+         "What lamina has of Keras 3.15.1. An absent class is refused by name. [differences.md](../differences.md) "
+         "lists where a present\none differs on purpose. To write this page again from the registries, run\n"
+         "`build/keras-table tools/keras_classes.txt > docs/reference/generated/keras-classes.md`.\n";
   for (std::string line; std::getline(classes, line);) {
     std::istringstream words(line);
     std::string family;

@@ -1,4 +1,4 @@
-// The example of docs/containers.md.
+// The example of docs/reference/containers.md.
 
 #include <lamina/lamina.h>
 

@@ -1,4 +1,4 @@
-// The example of docs/control-flow.md.
+// The example of docs/reference/control-flow.md.
 
 #include <lamina/lamina.h>
 

@@ -1,4 +1,4 @@
-// The example of docs/derivatives.md.
+// The example of docs/reference/derivatives.md.
 
 #include <lamina/lamina.h>
 

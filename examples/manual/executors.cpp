@@ -1,4 +1,4 @@
-// The example of docs/executors.md.
+// The example of docs/reference/executors.md.
 
 #include <lamina/lamina.h>
 

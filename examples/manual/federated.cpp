@@ -1,4 +1,4 @@
-// The example of docs/federated.md.
+// The example of docs/reference/federated.md.
 
 #include <lamina/lamina.h>
 

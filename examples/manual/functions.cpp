@@ -1,4 +1,4 @@
-// The example of docs/functions.md.
+// The example of docs/reference/functions.md.
 
 #include <lamina/lamina.h>
 

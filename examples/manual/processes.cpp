@@ -1,4 +1,4 @@
-// The example of docs/processes.md.
+// The example of docs/reference/processes.md.
 
 #include <lamina/lamina.h>
 

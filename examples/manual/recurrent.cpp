@@ -1,4 +1,4 @@
-// The example of docs/recurrent.md.
+// The example of docs/reference/recurrent.md.
 
 #include <lamina/lamina.h>
 

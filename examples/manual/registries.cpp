@@ -1,4 +1,4 @@
-// The example of docs/registries.md.
+// The example of docs/reference/registries.md.
 
 #include <lamina/lamina.h>
 

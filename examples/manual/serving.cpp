@@ -1,4 +1,4 @@
-// The example of docs/serving.md.
+// The example of docs/guides/serving.md.
 
 #include <lamina/lamina.h>
 

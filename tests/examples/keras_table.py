@@ -1,4 +1,4 @@
-"""Checks that docs/keras-classes.md says what the registries hold: keras_table.py CHECKOUT PROGRAM."""
+"""Checks that keras-classes.md says what the registries hold: keras_table.py CHECKOUT PROGRAM."""
 
 import subprocess
 import sys
@@ -7,4 +7,5 @@ from pathlib import Path
 checkout, program = Path(sys.argv[1]), Path(sys.argv[2]).resolve()
 page = subprocess.run([program, checkout / "tools/keras_classes.txt"], check=True, stdout=subprocess.PIPE, text=True)
 assert "| Dense | present |" in page.stdout and "| Lambda | absent |" in page.stdout
-assert page.stdout == (checkout / "docs/keras-classes.md").read_text(), "write the page again, as it says at its top"
+written = (checkout / "docs/reference/generated/keras-classes.md").read_text()
+assert page.stdout == written, "write the page again, as it says at its top"

@@ -1,4 +1,4 @@
-"""What passes a limit of docs/limits.md is refused with one message, also in 4 GiB of address space."""
+"""What passes a limit of docs/reference/limits.md is refused with one message, also in 4 GiB of address space."""
 
 import io
 import json

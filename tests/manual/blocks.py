@@ -1,6 +1,7 @@
 """Compiles or runs every code block of the Markdown files: blocks.py BUILD PAGE_WITH_EXAMPLE...
 
-docs/contributing.md says what each kind gets. example.py compares the outputs of the pages that have an example.
+docs/internals/contributing.md says what each kind gets.
+example.py compares the outputs of the pages that have an example.
 """
 
 import re
@@ -13,11 +14,11 @@ import configs
 import fragments
 import shell
 from messages import MESSAGES
-from pages import CHECKOUT, Block, Page, all_pages, squeezed
+from pages import CHECKOUT, Block, Page, all_pages, page_named, squeezed
 from workbench import Workbench
 
 BUILD = Path(sys.argv[1]).resolve()
-PAGES_WITH_EXAMPLES = {f"docs/{name}.md" for name in sys.argv[2:]}
+PAGES_WITH_EXAMPLES = {page_named(name).name for name in sys.argv[2:]}
 # Other tests build these, so a block that is a part of one needs no more.
 TESTED_FILES = {
     "cpp": "examples/**/*.cpp",
@@ -83,7 +84,7 @@ class Blocks(unittest.TestCase):
                         case "mermaid", "":
                             require_rooms(block)
                         case _:
-                            raise AssertionError("nothing checks this block. See docs/contributing.md.")
+                            raise AssertionError("nothing checks this block. See docs/internals/contributing.md.")
                 except AssertionError as error:
                     failures.append(f"{block.place}: {error}")
         errors = fragments.compiler_errors(to_compile)

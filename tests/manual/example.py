@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pages import CHECKOUT, Page, squeezed
+from pages import CHECKOUT, page_named, squeezed
 
-blocks, example = Page(f"docs/{sys.argv[1]}.md").blocks(), Path(sys.argv[2]).resolve()
+blocks, example = page_named(sys.argv[1]).blocks(), Path(sys.argv[2]).resolve()
 source = squeezed((CHECKOUT / "examples/manual" / f"{example.name}.cpp").read_text())
 
 code = [block for block in blocks if block.language == "cpp"]

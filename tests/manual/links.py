@@ -34,11 +34,12 @@ class Links(unittest.TestCase):
 
     def test_the_contents_list_every_page(self):
         listed = {"README.md", *Page("docs/README.md").links()}
-        self.assertEqual({path.name for path in CHECKOUT.glob("docs/*.md")} - listed, set())
+        pages = {str(path.relative_to(CHECKOUT / "docs")) for path in CHECKOUT.glob("docs/**/*.md")}
+        self.assertEqual(pages - listed, set())
 
     def test_broken_ones_are_found(self):
-        good = ["../LICENSE", "commands.md#exit-status", "#a-b-c", "#a-b-c-1"]
-        bad = ["LICENSE", "commands.md#exit", "#a-b-c-2", "#a-comment", "../meson.build"]
+        good = ["../LICENSE", "reference/commands.md#exit-status", "#a-b-c", "#a-b-c-1"]
+        bad = ["LICENSE", "reference/commands.md#exit", "#a-b-c-2", "#a-comment", "../meson.build"]
         cells = "".join(f"| [here]({link}) |\n" for link in good + bad)
         text = f"# A, `b` c\n## A b c\n```sh\n# a comment\n```\n\n| link |\n| --- |\n{cells}"
         self.assertEqual(broken_links(Page("docs/new.md", text)), bad)

@@ -60,5 +60,10 @@ def all_pages() -> list[Page]:
     return [Page(str(path.relative_to(CHECKOUT))) for pattern in patterns for path in sorted(CHECKOUT.glob(pattern))]
 
 
+def page_named(stem: str) -> Page:
+    (path,) = CHECKOUT.glob(f"docs/*/{stem}.md")
+    return Page(str(path.relative_to(CHECKOUT)))
+
+
 def squeezed(text: str) -> str:
     return " ".join(text.split())

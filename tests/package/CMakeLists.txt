@@ -9,7 +9,7 @@ foreach(version IN ITEMS 999 0.0.1...0.0.2)
   endif()
 endforeach()
 
-# As docs/installing.md has it.
+# As docs/guides/installing.md has it.
 find_package(lamina 0.1 REQUIRED)                      # cmake -DCMAKE_PREFIX_PATH=~/.local
 add_executable(digits digits.cpp)
 target_link_libraries(digits PRIVATE lamina::lamina)   # or lamina::lamina_static

@@ -1,5 +1,5 @@
 // A function as a Config: a table of variables, and a table of functions in which each comes after those that it uses.
-// A function's values are numbered in the order of their making. docs/functions.md gives the format.
+// A function's values are numbered in the order of their making. docs/internals/formats.md gives the format.
 
 #include "functions/bodies/call.h"
 #include "functions/bodies/custom_gradient.h"

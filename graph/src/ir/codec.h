@@ -1,7 +1,8 @@
 #pragma once
 
 // The one binary form of tensors and configs: between ranks, and in executors' bytes, whose version 1 it must keep
-// reading (docs/executors.md). Numbers are unsigned LEB128, and a tensor's values are its own little-endian bytes.
+// reading (docs/internals/formats.md). Numbers are unsigned LEB128, and a tensor's values are its own little-endian
+// bytes.
 
 #include <lamina/graph/config.h>
 #include <lamina/graph/tensor.h>

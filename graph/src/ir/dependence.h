@@ -1,7 +1,8 @@
 #pragma once
 
 // The update tracker's dependence pass. It gives each value and each write its sources. The classes of updates, the
-// traffic between ranks and the state of federated clients all follow from those. docs/updates.md has the rules.
+// traffic between ranks and the state of federated clients all follow from those. docs/reference/updates.md has the
+// rules.
 
 #include <lamina/graph/variable.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a Config from a file may hold. docs/limits.md states these.
+// What a Config from a file may hold. docs/reference/limits.md states these.
 
 #include <lamina/graph/config.h>
 

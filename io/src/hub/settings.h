@@ -5,7 +5,7 @@
 
 namespace lamina::io {
 
-/// What the environment says, by the variables of the hub's Python client. docs/downloads.md lists them.
+/// What the environment says, by the variables of the hub's Python client. docs/reference/downloads.md lists them.
 struct HubSettings {
   static HubSettings from_environment();
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The group /lamina of a weights file, which lists all that the file holds. docs/checkpoints.md has the format.
+// The group /lamina of a weights file, which lists all that the file holds. docs/internals/formats.md has the format.
 
 #include "keras/config/model_file.h"
 #include "keras/weights/variable_reader.h"

@@ -1,6 +1,7 @@
 #pragma once
 
-// The tokenizer of a pretrained model, as Hugging Face's files describe it. docs/tokenizers.md says what is read.
+// The tokenizer of a pretrained model, as Hugging Face's files describe it. docs/reference/tokenizers.md says what is
+// read.
 
 #include <array>
 #include <cstdint>

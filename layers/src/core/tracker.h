@@ -1,7 +1,7 @@
 #pragma once
 
 // The minimal set of a layer's updates: the writes that nothing else makes run. Only `Layer::updates` needs it, so
-// it is kept only for the traces that answer that. docs/updates.md gives its rules.
+// it is kept only for the traces that answer that. docs/reference/updates.md gives its rules.
 
 #include <lamina/graph/internal/ir.h>
 

@@ -7,7 +7,7 @@
 namespace lamina::detail {
 
 /// Adds up the calls of a network that a config describes, before any is traced: with Reuse in nested models, a few
-/// lines can stand for billions of them. docs/limits.md states the limits.
+/// lines can stand for billions of them. docs/reference/limits.md states the limits.
 class NetworkExtent {
  public:
   /// Refuses the call that passes a limit.

@@ -7,7 +7,7 @@
 namespace lamina::detail {
 
 /// While one lives, this thread writes the configs of networks for Keras 3: with the calls
-/// added that make Keras compute what lamina does. docs/files.md lists them.
+/// added that make Keras compute what lamina does. docs/reference/files.md lists them.
 class KerasExport {
  public:
   /// What a trace of the model shows of one call's inputs.

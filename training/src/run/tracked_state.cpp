@@ -1,4 +1,4 @@
-// A Trainer's checkpoint. docs/own-steps.md lists its paths.
+// A Trainer's checkpoint. docs/reference/own-steps.md lists its paths.
 
 #include "run/tracked_state.h"
 

@@ -5,7 +5,7 @@
 
 namespace lamina::cuda {
 
-/// What the environment asks for. docs/devices.md has the variables.
+/// What the environment asks for. docs/reference/devices.md has the variables.
 struct Settings {
   bool tf32 = true, cudnn = true, cublaslt = true, fusion = true, capture = true, nccl = true, overlap = true;
   /// Folders that are searched for NVIDIA's libraries before the system's.

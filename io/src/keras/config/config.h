@@ -1,7 +1,7 @@
 #pragma once
 
-// Keras 3's config.json, to and from the form that docs/files.md describes. No class is known here but the two kinds
-// of model and InputLayer: all other arguments pass through. calls.h knows how each class is called.
+// Keras 3's config.json, to and from the form that docs/reference/files.md describes. No class is known here but the
+// two kinds of model and InputLayer: all other arguments pass through. calls.h knows how each class is called.
 
 #include <lamina/graph/config.h>
 

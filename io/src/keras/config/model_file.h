@@ -44,7 +44,7 @@ struct ModelFile {
   /// `{Sequential: {…}}` or `{Functional: {…}}`, whose arguments are those of a config's `model` section. Null in a
   /// plain weights file. In an entry of `layers`, `inputs` always names the call's inputs, so there a nested Functional
   /// has its own under `model_inputs`. Entries are in the order of calls, which is not the order that numbers the paths
-  /// of `weights`: that is Keras's `model.layers`. docs/files.md has the whole form.
+  /// of `weights`: that is Keras's `model.layers`. docs/reference/files.md has the whole form.
   Config architecture = {};
   /// A config's `compile` section, or null.
   Config compile = {};

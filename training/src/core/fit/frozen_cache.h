@@ -1,6 +1,7 @@
 #pragma once
 
-// What a model's frozen layers give for each row, computed once for a whole `fit`. docs/fine-tuning.md has the rules.
+// What a model's frozen layers give for each row, computed once for a whole `fit`. docs/guides/fine-tuning.md has the
+// rules.
 
 #include <lamina/graph/internal/ir.h>
 

@@ -1,4 +1,5 @@
-// Types and values as bytes. docs/executors.md gives the format. Kinds are written as the numbers of their enums.
+// Types and values as bytes. docs/internals/formats.md gives the format. Kinds are written as the numbers of their
+// enums.
 
 #include <lamina/graph/internal/ir.h>
 #include <lamina/io/internal/containers.h>

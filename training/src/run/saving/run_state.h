@@ -1,6 +1,6 @@
 #pragma once
 
-// What a run's checkpoint holds besides the variables. docs/checkpoints.md has the format.
+// What a run's checkpoint holds besides the variables. docs/internals/formats.md has the format.
 
 #include <lamina/io/internal/keras.h>
 

@@ -6,7 +6,7 @@
 //
 // The sums a + b are accurate only if a and b are alike in size. So packing scales each line (a row of a, or a column
 // of b) by a power of two, and tests that its size is not that of a few large values. Other lines are multiplied term
-// by term. docs/cpu-backend.md has the bound on the error.
+// by term. docs/internals/cpu-backend.md has the bound on the error.
 
 #include <cstdint>
 
