@@ -1,0 +1,77 @@
+#pragma once
+
+// What lamina chooses for a config that has no `model`. Each kind of data has a function from a Task to a Choice.
+
+#include "data/training_samples.h"
+
+namespace lamina::detail {
+
+/// An output that the targets call for.
+struct Head {
+  int64_t units = 1;
+  /// "softmax" for classes, "sigmoid" for two classes or for labels, and "linear" for numbers.
+  std::string activation = "linear";
+};
+
+/// What most of the training pictures look like.
+struct PictureLook {
+  int height = 0, width = 0;
+  /// Whether all of them are.
+  bool is_gray = false;
+};
+
+/// What a config asks for, and what a first look at its data shows.
+struct Task {
+  /// `data.train` with its paths resolved, and with the `categorical`, `split` and `color` that were chosen for it.
+  Source source;
+  /// The user's own `data.train` and `fit`. What they give replaces what is chosen.
+  Config train, fit;
+  /// The usable rows or files, before the split.
+  int64_t rows = 0;
+  /// One for each output. Masks have none.
+  std::vector<Head> heads = {};
+  PictureLook pictures = {};
+  /// Whether `data.validation` or a fold validates, so that `validation_split` does not count.
+  bool has_own_validation = false;
+  /// The split that training makes unless the Choice has another `validation_split`.
+  SplitRule rule = {};
+
+  /// Whether any rows validate. A handful of rows are all needed for training.
+  bool validates() const { return has_own_validation || rule.splits(); }
+  /// Reads the data as training will, with the options of `chosen`. Only its training rows may inform a choice.
+  TrainingSamples open(const Source& chosen) const;
+  /// About how many of `rows` train, without reading them.
+  int64_t training_rows() const;
+  /// The user's `fit.KEY` if there is one, and else `chosen`. A schedule needs the real epochs and batch size.
+  int64_t fit_setting(const char* key, int64_t chosen) const;
+};
+
+/// Parts of a config. A key that the user gives replaces the one here, whole.
+struct Choice {
+  /// Completes "Chose …", as in "a convnet of 6 layers".
+  std::string summary;
+  /// Sentences for the comment above `model`: what it does, and what is worth changing.
+  std::string comment;
+  /// More keys for `data.train`.
+  Config train = Config::map();
+  /// The whole section. Without `input` it takes the data's shape.
+  Config model = Config::map();
+  /// The `optimizer`. The `loss` and `metrics` follow from the heads, unless they are here.
+  Config compile = Config::map();
+  /// `validation_split` follows from the Task, unless it is here. Callbacks that watch `val_…` need `validates()`.
+  Config fit = Config::map();
+};
+
+/// Reads YAML that lamina wrote itself. Its values have no place, so that no error points into it.
+Config config_of(const std::string& yaml);
+/// Ends `model.layers` with a Dense for each head, which all read the last layer so far.
+void add_heads(Config& model, const std::vector<Head>& heads);
+
+Choice table_model(const Task& task);
+Choice series_model(const Task& task);
+/// For `texts`, or for a table whose only inputs are these columns.
+Choice text_model(const Task& task, const Names& columns);
+Choice picture_model(const Task& task);
+Choice segmenter(const Task& task);
+
+}  // namespace lamina::detail
