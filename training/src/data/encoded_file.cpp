@@ -19,7 +19,7 @@ namespace {
 std::vector<std::string> encoded_names(const detail::Encoding& encoding) {
   const WindowOptions window = encoding.source.window.value_or(WindowOptions{.length = 1});
   std::vector<std::string> names;
-  for (int64_t step = 1 - window.length; step <= 0; ++step) {
+  for (int64_t step = 1 - *window.length; step <= 0; ++step) {
     for (const detail::ColumnEncoding& column : encoding.features) {
       const std::string name =
           encoding.source.window ? format_text("{}[{}]", column.name, step * window.sampling_rate) : column.name;

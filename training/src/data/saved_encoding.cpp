@@ -61,7 +61,7 @@ void require_same_features(const Encoding& saved, const Source& source) {
     require(column.is_category() || !categorical.contains(name),
             "the weights were trained on the numbers of the column {}, which 'categorical' names. {}",
             io::excerpt(column.name), remedy);
-    const bool may_see_targets = source.window && source.window->horizon > 0;
+    const bool may_see_targets = Encoding{.source = source}.forecasts();
     require(may_see_targets || !folded_names(source.target).contains(name),
             "the weights were trained with the column {} as an input, so it cannot be the target.",
             io::excerpt(column.name));

@@ -39,7 +39,7 @@ class Layout {
     std::erase_if(features, [&](size_t column) { return taken_.contains(column); });
     taken_.insert(texts.begin(), texts.end());
     // A series' past is what it is forecast from.
-    const bool may_see_targets = source_.window && source_.window->horizon > 0;
+    const bool may_see_targets = encoding_.forecasts();
     for (const size_t target : may_see_targets ? std::vector<size_t>() : targets) {
       require(std::ranges::count(features, target) + std::ranges::count(texts, target) == 0,
               "the column {} is the target, so it cannot be an input too.", io::excerpt(table_.names()[target]));

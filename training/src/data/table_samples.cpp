@@ -74,8 +74,8 @@ class TableSamples final : public Samples {
     Ints rows;
     for (const int64_t item : items) rows.push_back(row_of(item));
     const WindowOptions window = encoding.source.window.value_or(WindowOptions{.length = 1, .horizon = 0});
-    const int64_t last = int64_t{window.length - 1} * window.sampling_rate;
-    const int64_t reach = last + (purpose_ == Purpose::predicting ? 0 : window.horizon);
+    const int64_t last = int64_t{*window.length - 1} * window.sampling_rate;
+    const int64_t reach = last + (purpose_ == Purpose::predicting ? 0 : window.horizon[0]);
     const auto starts = std::make_shared<const Ints>(window_starts(items, window, reach));
     const auto rows_at = [&](int64_t offset) {
       Ints picked;
@@ -107,7 +107,7 @@ class TableSamples final : public Samples {
     }
     if (features_.empty()) return result;
     FeatureRows features = features_of(encoding.features, features_, rows, notes);
-    if (encoding.source.window) features.windows = {starts, window.length, window.sampling_rate};
+    if (encoding.source.window) features.windows = {starts, *window.length, window.sampling_rate};
     add_feature_rows(result, std::move(features));
     if (std::ranges::none_of(encoding.features, &ColumnEncoding::is_whole)) return result;
     result.id_fill = [this, rows, starts, window](DType input) -> IdFill {
@@ -115,7 +115,7 @@ class TableSamples final : public Samples {
           std::make_shared<const Ints>(ids_of(encoding.features, features_, rows, gaps_.lacks_feature, input));
       if (ids->empty()) return {};
       return [ids, starts, window, width = std::ssize(features_)](int64_t row, int64_t* values) {
-        for (int64_t step = 0; step < window.length; ++step)
+        for (int64_t step = 0; step < *window.length; ++step)
           values = std::copy_n(ids->begin() + ((*starts)[row] + step * window.sampling_rate) * width, width, values);
       };
     };
@@ -255,7 +255,7 @@ class TableSamples final : public Samples {
     for (int64_t i = 0, stretch = 0; i + reach < count; ++i) {
       if (i > 0 && items[i] != items[i - 1] + 1) stretch = i;
       const bool is_due = (i - stretch) % window.stride == 0 || (forecasts && i + reach + 1 == count);
-      if (is_due && items[i + reach] == items[i] + reach && complete[i] >= window.length &&
+      if (is_due && items[i + reach] == items[i] + reach && complete[i] >= *window.length &&
           !gaps_.lacks_target[row_of(items[i + reach])])
         starts.push_back(i);
     }

@@ -18,15 +18,28 @@ struct Names : std::vector<std::string> {
   Config config() const;
 };
 
-struct WindowOptions {
-  LAMINA_OPTIONS(  //
-      (int, length, {}, required, positive, "The number of rows in a window."),
-      (int, stride, 1, positive, "The rows from the start of one window to the start of the next."),
-      (int, sampling_rate, 1, positive, "The distance between a window's rows; 2 takes every other row."),
-      (int, horizon, 1, non_negative, "How many rows after a window's last row its target lies."))
+/// One horizon or several.
+struct Horizons : std::vector<int> {
+  Horizons() = default;
+  Horizons(int horizon) : vector{horizon} {}
+  Horizons(std::initializer_list<int> horizons) : vector(horizons) {}
+  Horizons(std::vector<int> horizons) : vector(std::move(horizons)) {}
+  static Horizons from_config(const Config& config);
+  Config config() const;
 };
 
-/// A source of data, which is one of `csv`, `texts` and `images`, and how to read it. docs/data.md has the details.
+struct WindowOptions {
+  LAMINA_OPTIONS(  //
+      (std::optional<int>, length, {}, positive,
+       "The number of rows in a window; without it, the series' season and size decide."),
+      (int, stride, 1, positive, "The rows from the start of one window to the start of the next."),
+      (int, sampling_rate, 1, positive, "The distance between a window's rows; 2 takes every other row."),
+      (Horizons, horizon, 1, non_negative,
+       "How many rows after a window's last row its target lies. Several are the output's last axis."))
+};
+
+/// A source of data, which is one of `csv`, `texts` and `images`, and how to read it. docs/reference/data.md has the
+/// details.
 struct Source {
   LAMINA_OPTIONS(  //
       (std::string, csv, {}, "The path of a table with a row for each sample or time step."),
@@ -38,8 +51,9 @@ struct Source {
       (Names, features, {}, "The input columns, in order; without it, all usable columns but the target."),
       (Names, drop, {}, "The columns to leave out of the input."),
       (Names, categorical, {}, "The columns whose numbers or dates are categories, the target included."),
-      (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop"),
-       "Refuses missing values, fills in the mean, or drops their rows; null fills in the mean and flags them."),
+      (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop", "previous"),
+       "Refuses missing values, fills in the mean, drops their rows, or repeats a series' previous value; null fills "
+       "in the mean and flags them."),
       (bool, standardize, true, "Scales numbers to mean 0 and variance 1; false passes them on as they are."),
       (std::string, sample_weight, {}, "The column that holds each row's weight in the loss."),
       (std::string, split, "auto", one_of("auto", "last", "random"),
@@ -57,7 +71,10 @@ struct Source {
       (bool, robust, false, "Scales numbers by their median and quartiles, and clips outliers smoothly."),
       (int, bins, 0, between(0, 256), "Also encodes each number piecewise linearly, in up to this many bins."),
       (bool, calendar, false, "Also gives the weekday, month and hour of each column of dates."),
-      (bool, weigh_columns, false, "Scales each input column by how much it tells about the target."))
+      (bool, weigh_columns, false, "Scales each input column by how much it tells about the target."),
+      (Names, group, {}, "The columns that tell several series in one table apart, such as a store."),
+      (bool, weigh_groups, false,
+       "Divides each series' loss by its mean change from row to row, so that small series count like large ones."))
 };
 
 struct SplitOptions {

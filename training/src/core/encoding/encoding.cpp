@@ -19,6 +19,14 @@ Names Names::from_config(const Config& config) {
 
 Config Names::config() const { return Config::list({begin(), end()}); }
 
+Horizons Horizons::from_config(const Config& config) {
+  std::vector<int> horizons;
+  read_value(config, horizons);
+  return horizons;
+}
+
+Config Horizons::config() const { return size() == 1 ? Config(front()) : Config::list({begin(), end()}); }
+
 namespace detail {
 namespace {
 
@@ -55,8 +63,12 @@ Shape Encoding::shape() const {
   if (features.empty()) return {};
   int64_t width = 0;
   for (const ColumnEncoding& column : features) width += column.width();
-  return source.window ? Shape{source.window->length, width} : Shape{width};
+  return source.window ? Shape{*source.window->length, width} : Shape{width};
 }
+
+bool Encoding::forecasts() const { return source.window && std::ranges::min(source.window->horizon) > 0; }
+
+int64_t Encoding::horizons() const { return source.window ? std::ssize(source.window->horizon) : 1; }
 
 bool Encoding::gives_whole_numbers() const {
   return !features.empty() && std::ranges::all_of(features, &ColumnEncoding::is_whole);

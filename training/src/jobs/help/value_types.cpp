@@ -45,6 +45,7 @@ std::map<std::type_index, KnownType> known_types() {
       {typeid(IntList), {integer, true}},
       {typeid(OptionalIntList), {integer, true, true}},
       {typeid(NGrams), {integer, true, true}},
+      {typeid(Horizons), {integer, true}},
       {typeid(Interval), {number, true}},
       {typeid(Names), {type("name", "[{type: [string, number, boolean]}]"), true, true}},
       {typeid(Margins), {type("integer or pair", "[{type: [integer, array], items: {type: integer}}]"), true}},
