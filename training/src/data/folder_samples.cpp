@@ -63,6 +63,9 @@ class FolderSamples final : public Samples {
     return sums;
   }
   Location where(int64_t item) const override { return {files_[item].path}; }
+  std::filesystem::path picture_of(int64_t item) const override {
+    return encoding.has_pictures ? files_[item].path : "";
+  }
 
   Examples examples(const Ints& items, const std::vector<std::string>& keep) const override {
     require(keep.empty(), "a folder has no column to keep. Its files' names are always written.");

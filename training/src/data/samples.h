@@ -3,6 +3,7 @@
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/tables.h>
 
+#include <filesystem>
 #include <map>
 
 #include "core/datasets/splits.h"
@@ -11,6 +12,7 @@
 namespace lamina::detail {
 
 struct FeatureRows;
+class MaskRows;
 
 /// Writes one row of an input as whole numbers. Several threads may call it at once.
 using IdFill = std::function<void(int64_t row, int64_t* values)>;
@@ -36,6 +38,8 @@ struct Examples {
   Tensor weights = {};
   /// To write beside predictions.
   std::vector<io::TextColumn> kept = {};
+  /// In the place of `targets`, if each pixel has a class.
+  std::shared_ptr<const MaskRows> masks = {};
 };
 
 enum class Purpose : uint8_t { learning, scoring, predicting };
@@ -54,6 +58,8 @@ class Samples {
   /// A checksum of each item's inputs, which neither its place nor the file's spelling changes.
   virtual std::vector<uint32_t> fingerprints(const Ints& items) const = 0;
   virtual Location where(int64_t item) const = 0;
+  /// The file of an item's picture. Empty for a source without pictures.
+  virtual std::filesystem::path picture_of(int64_t /*item*/) const { return {}; }
   /// Completes the encoding with the statistics and categories of these items.
   virtual void learn(const Ints& /*training*/) {}
   virtual Examples examples(const Ints& items, const std::vector<std::string>& keep) const = 0;

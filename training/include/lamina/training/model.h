@@ -22,9 +22,10 @@ using Metrics = PerOutput<Metric>;
 struct CompileOptions {
   /// The optimizer that updates the weights. Only `fit` needs one.
   std::optional<Optimizer> optimizer = {};
-  /// The loss to minimize: one for all outputs, or one for each. A model whose layers add a loss needs none.
+  /// The loss to minimize: one for all outputs, or an item for each. A list for one output is the sum of its losses. A
+  /// model whose layers add a loss needs none.
   Losses loss = {};
-  /// The weight of each output's loss in their sum.
+  /// The weight of each loss in the sum, laid out as `loss` is.
   LossWeights loss_weights = {};
   /// The scores to log: a list for a single output; for several, an item or a list for each.
   Metrics metrics = {};

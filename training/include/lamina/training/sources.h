@@ -74,7 +74,16 @@ struct Source {
       (bool, weigh_columns, false, "Scales each input column by how much it tells about the target."),
       (Names, group, {}, "The columns that tell several series in one table apart, such as a store."),
       (bool, weigh_groups, false,
-       "Divides each series' loss by its mean change from row to row, so that small series count like large ones."))
+       "Divides each series' loss by its mean change from row to row, so that small series count like large ones."),
+      (std::string, masks, {}, "The path of a folder with a mask for each picture of `images`, under the same stem."),
+      (Config, mask_classes, {},
+       "Maps each class's name to its value or colour in the masks; without it, the masks' values are the classes."),
+      (std::optional<Names>, mask_ignore, {},
+       "The values or colours of pixels that have no class; null takes 255 beside small class numbers."),
+      (std::string, image, {}, "The table's column with the paths of pictures, relative to the table's folder."),
+      (std::string, label_separator, {}, "The text between a picture's labels, where one target column has several."),
+      (std::vector<Layer>, augment, {},
+       "The augmentation layers that change the training pictures at random, together with their targets."))
 };
 
 struct SplitOptions {

@@ -94,6 +94,7 @@ Config with_encoding(Config attachments, const Encoding& encoding) {
   Config config = write_options(encoding);
   config.set("source", given_options(encoding.source));
   if (!encoding.resizing) config.take("resizing");
+  if (encoding.masks.is_null()) config.take("masks");
   attachments.set(encoding_key, std::move(config));
   return attachments;
 }

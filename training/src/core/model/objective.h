@@ -28,6 +28,8 @@ class Objective {
             std::shared_ptr<const OutputKinds> kinds);
 
   void set_deviations(size_t output, std::vector<double> deviations);
+  /// From now on, the pixels of weight 0 count for no loss and no metric. They are those that a mask leaves unlabelled.
+  void skip_unweighted_pixels() { skips_unweighted_pixels_ = true; }
 
   /// What to minimize: the weighted sum of the outputs' losses, and the layers' own. It also adds the batch to the
   /// logs.
@@ -59,6 +61,7 @@ class Objective {
   /// The callbacks of a run that lamina 0.1.0 began compare its logs with those of metrics that took outputs as they
   /// came.
   bool has_first_metrics_ = FirstDefaults::apply();
+  bool skips_unweighted_pixels_ = false;
 };
 
 /// Whether any output has a loss or a metric.
