@@ -21,12 +21,16 @@
 #include <lamina/layers/activations.h>
 #include <lamina/layers/attention.h>
 #include <lamina/layers/augmentation.h>
+#include <lamina/layers/categories.h>
+#include <lamina/layers/color_augmentation.h>
 #include <lamina/layers/convolution.h>
 #include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
+#include <lamina/layers/distortion.h>
 #include <lamina/layers/dropout.h>
 #include <lamina/layers/lookup.h>
 #include <lamina/layers/merging.h>
+#include <lamina/layers/mixing.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/layers/pooling.h>
 #include <lamina/layers/preprocessing.h>

@@ -18,6 +18,20 @@ struct Interval {
   std::vector<double> ends;
 };
 
+// Options that many of these layers have.
+#define LAMINA_SEED_OPTION \
+  (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed.")
+#define LAMINA_DATA_FORMAT_OPTION \
+  (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis.")
+#define LAMINA_FILL_MODE_OPTION                                                         \
+  (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"), \
+   "How the places that fall outside the picture are filled.")
+#define LAMINA_FILL_VALUE_OPTION (double, fill_value, 0, "The value outside the picture when fill_mode is constant.")
+#define LAMINA_INTERPOLATION_OPTION \
+  (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"), "How values between pixels are computed.")
+#define LAMINA_VALUE_RANGE_OPTION \
+  (Interval, value_range, Interval(0, 255), "The lowest and highest pixel value; results are clipped to them.")
+
 /// Pictures with their targets, as in the dictionary that Keras's augmentation layers take.
 struct PictureBatch {
   Tensor images;
@@ -33,8 +47,8 @@ struct RandomFlipOptions {
   LAMINA_LAYER_OPTIONS(  //
       (std::string, mode, "horizontal_and_vertical", one_of("horizontal", "vertical", "horizontal_and_vertical"),
        "Whether pictures are flipped left to right, top to bottom, or both at once."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_SEED_OPTION,  //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Flips half of the pictures. As in Keras 3, one draw decides for both axes.
@@ -45,13 +59,11 @@ struct RandomFlip : Layer {
 struct RandomRotationOptions {
   LAMINA_LAYER_OPTIONS(  //
       (Interval, factor, {}, required, "The range of angles in whole turns, counterclockwise; f means -f to f."),
-      (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"),
-       "How the places that fall outside the picture are filled."),
-      (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"),
-       "How values between pixels are computed."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (double, fill_value, 0, "The value outside the picture when fill_mode is constant."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_FILL_MODE_OPTION,      //
+      LAMINA_INTERPOLATION_OPTION,  //
+      LAMINA_SEED_OPTION,           //
+      LAMINA_FILL_VALUE_OPTION,     //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Rotates each picture about its center.
@@ -65,13 +77,11 @@ struct RandomTranslationOptions {
        "The range of downward shifts, as shares of the height; f means -f to f."),
       (Interval, width_factor, {}, required, between(-1, 1),
        "The range of shifts to the right, as shares of the width; f means -f to f."),
-      (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"),
-       "How the places that fall outside the picture are filled."),
-      (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"),
-       "How values between pixels are computed."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (double, fill_value, 0, "The value outside the picture when fill_mode is constant."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_FILL_MODE_OPTION,      //
+      LAMINA_INTERPOLATION_OPTION,  //
+      LAMINA_SEED_OPTION,           //
+      LAMINA_FILL_VALUE_OPTION,     //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Shifts each picture along both axes.
@@ -85,13 +95,11 @@ struct RandomZoomOptions {
        "The range of vertical zooms, as shares of the height; positive zooms out, and f means -f to f."),
       (std::optional<Interval>, width_factor, {}, between(-1, 1),
        "The range of horizontal zooms, as shares of the width; null keeps the aspect ratio."),
-      (std::string, fill_mode, "reflect", one_of("reflect", "wrap", "nearest", "constant"),
-       "How the places that fall outside the picture are filled."),
-      (std::string, interpolation, "bilinear", one_of("nearest", "bilinear"),
-       "How values between pixels are computed."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (double, fill_value, 0, "The value outside the picture when fill_mode is constant."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_FILL_MODE_OPTION,      //
+      LAMINA_INTERPOLATION_OPTION,  //
+      LAMINA_SEED_OPTION,           //
+      LAMINA_FILL_VALUE_OPTION,     //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Zooms each picture in or out about its center.
@@ -103,8 +111,8 @@ struct RandomCropOptions {
   LAMINA_LAYER_OPTIONS(  //
       (int, height, {}, required, positive, "The output's height in pixels."),
       (int, width, {}, required, positive, "The output's width in pixels."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_SEED_OPTION,  //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Crops the whole batch at one random place. At inference, and where pictures are too small, it cuts them to the
@@ -117,9 +125,9 @@ struct RandomContrastOptions {
   LAMINA_LAYER_OPTIONS(  //
       (Interval, factor, {}, required,
        "Contrast is scaled by 1 - low to 1 + high; one number is high, with a low of 0."),
-      (Interval, value_range, Interval(0, 255), "The lowest and highest pixel value; results are clipped to them."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_VALUE_RANGE_OPTION,  //
+      LAMINA_SEED_OPTION,         //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Scales each channel's distance from its mean.
@@ -130,9 +138,9 @@ struct RandomContrast : Layer {
 struct RandomBrightnessOptions {
   LAMINA_LAYER_OPTIONS(  //
       (Interval, factor, {}, required, "The range of shifts, as shares of value_range's width; f means -f to f."),
-      (Interval, value_range, Interval(0, 255), "The lowest and highest pixel value; results are clipped to them."),
-      (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."),
-      (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
+      LAMINA_VALUE_RANGE_OPTION,  //
+      LAMINA_SEED_OPTION,         //
+      LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
 /// Adds one random amount to all values of a picture.
