@@ -8,20 +8,20 @@
 namespace lamina {
 namespace {
 
-constexpr std::string_view ellipsis = "...";
+constexpr std::string_view three_dots = "...";
 
 bool has(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 /// The number of axes that a term's ellipsis stands for.
 int elided_in(std::string_view term, int rank) {
-  return term.find(ellipsis) == std::string_view::npos ? 0 : std::max<int>(0, rank - (std::ssize(term) - 3));
+  return term.find(three_dots) == std::string_view::npos ? 0 : std::max<int>(0, rank - (std::ssize(term) - 3));
 }
 
 /// A label for each axis. Those of an ellipsis are no letters, and count from its end.
 std::string labels_of(std::string term, int elided) {
-  const size_t dots = term.find(ellipsis);
-  if (dots != std::string::npos) term.erase(dots, ellipsis.size());
+  const size_t dots = term.find(three_dots);
+  if (dots != std::string::npos) term.erase(dots, three_dots.size());
   for (const char c : term) {
     require(is_letter(c) && std::count(term.begin(), term.end(), c) == 1,
             "einsum needs different letters and at most one '...' in each term, got '{}'.", term);

@@ -2,6 +2,8 @@
 
 #include <lamina/federated/averaging.h>
 #include <lamina/federated/remote.h>
+#include <lamina/graph/activation_ops.h>
+#include <lamina/graph/array_ops.h>
 #include <lamina/graph/container.h>
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/conv_ops.h>
@@ -9,6 +11,7 @@
 #include <lamina/graph/function.h>
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/kernel.h>
+#include <lamina/graph/math_ops.h>
 #include <lamina/graph/network_ops.h>
 #include <lamina/graph/ops.h>
 #include <lamina/graph/plugin.h>

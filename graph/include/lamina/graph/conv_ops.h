@@ -6,10 +6,12 @@
 
 namespace lamina::ops {
 
+// More convolutions
+
 struct CausalConvOptions {
   IntList strides = 1, dilation_rate = 1;
 };
-/// `conv` with all padding in front, so that no output depends on a later input.
+/// Gives `conv` with all padding in front, so that no output depends on a later input.
 Tensor causal_conv(const Tensor& x, const Tensor& kernel, const CausalConvOptions& options = {});
 
 struct ConvTransposeOptions {
@@ -19,7 +21,8 @@ struct ConvTransposeOptions {
   IntList output_padding = {};
   IntList dilation_rate = 1;
 };
-/// `kernel` is (space…, filters, channels).
+/// Spreads each value of `x` over a window, which enlarges a picture by `strides`. `x` is (batch, space…, channels),
+/// `kernel` is (space…, filters, channels), and the result is (batch, space…, filters).
 Tensor conv_transpose(const Tensor& x, const Tensor& kernel, const ConvTransposeOptions& options = {});
 
 }  // namespace lamina::ops

@@ -9,12 +9,17 @@
 namespace lamina {
 namespace ops {
 
+// Special functions
+
+/// Gives the error function, which lies between -1 and 1.
 Tensor erf(const Tensor& x);
-/// exp(x) - 1, accurate near 0.
+/// Gives exp(x) - 1, and stays accurate near 0.
 Tensor expm1(const Tensor& x);
 
-/// NumPy's einsum, for two operands and a written result: "...ij,jk->...ik". No operand may have a letter twice, and
-/// lengths do not broadcast.
+// Einsum, normalization and attention
+
+/// Multiplies two tensors, and sums over the axes whose letters the result lacks: "...ij,jk->...ik" is `matmul`. The
+/// result must be written out, no operand may have a letter twice, and lengths do not broadcast.
 Tensor einsum(std::string_view equation, const Tensor& a, const Tensor& b);
 
 /// Gives each row along the last axis the mean 0 and the variance 1, then scales by `gamma` and adds `beta`.
@@ -34,8 +39,8 @@ struct DotProductAttentionOptions {
   /// A query that sees no key gives 0, in place of the mean of all values.
   bool zeroes_blind_queries = false;
 };
-/// softmax(scale * query @ keyᵀ) @ value. All are (batch, positions, heads, depth). Neighbouring heads of `query` may
-/// share one of `key` and `value`.
+/// Gives each query a mean of the values, weighed by softmax(scale * query · key). All three, and the result, are
+/// (batch, positions, heads, depth). Neighbouring heads of `query` may share one of `key` and `value`.
 Tensor dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                              const DotProductAttentionOptions& options = {});
 

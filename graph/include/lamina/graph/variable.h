@@ -56,6 +56,8 @@ class Variable {
   /// A snapshot: later writes do not change it. No gradient passes from it into the value that was assigned.
   Tensor read() const;
   operator Tensor() const { return read(); }
+  Tensor operator[](const Subscript& index) const { return read()[index]; }
+  Tensor operator[](std::initializer_list<Subscript> key) const { return read()[key]; }
   template <class Element>
   Element item() const {
     return read().item<Element>();
@@ -72,6 +74,11 @@ class Variable {
   void assign(const Operand& value) const;
   void assign_add(const Operand& value) const;
   void assign_sub(const Operand& value) const;
+  /// These write the variable itself, so every handle to it sees the new value.
+  void operator+=(const Operand& value) const { assign_add(value); }
+  void operator-=(const Operand& value) const { assign_sub(value); }
+  void operator*=(const Operand& value) const { assign(read() * value); }
+  void operator/=(const Operand& value) const { assign(read() / value); }
 
   bool operator==(const Variable& other) const { return state_ == other.state_; }
   detail::VariableState* identity() const { return state_.get(); }

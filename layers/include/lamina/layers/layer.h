@@ -71,6 +71,10 @@ class Layer {
   Variables weights() const;
   Variables trainable_weights() const;
   int64_t count_params() const;
+  /// The present values of `weights()`. Later training does not change them.
+  Tensors get_weights() const;
+  /// Gives `weights()` these values. If their number or one shape does not fit, none changes.
+  void set_weights(const Tensors& values) const;
 
   /// Sets the carried state in it, such as a stateful RNN's, back to its first values.
   void reset_state() const;

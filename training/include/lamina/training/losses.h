@@ -8,6 +8,13 @@
 
 namespace lamina {
 
+class Loss;
+
+/// A lambda or function of `(y_true, y_pred)`.
+template <class Function>
+concept ScoreFunction = !std::is_same_v<Function, Loss> && !std::is_base_of_v<Loss, Function> &&
+                        std::is_invocable_r_v<Tensor, Function&, const Tensor&, const Tensor&>;
+
 /// Scores predictions against targets.
 class Loss {
  public:
@@ -25,6 +32,9 @@ class Loss {
 
   /// Makes the loss of this Keras name: "mse", "sparse_categorical_crossentropy", …
   Loss(const char* name);
+  /// Makes a loss of a lambda that gives `Values`. A saved model cannot hold code, so it is saved as not compiled.
+  template <ScoreFunction Function>
+  Loss(Function function) : Loss(Config(), Values(std::move(function))) {}
   /// Makes your own loss. `description` is what a saved model holds; add its class to `loss_registry` to load that.
   Loss(Config description, Values values);
   Loss(Config description, Values values, Traits traits);

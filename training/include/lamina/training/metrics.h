@@ -24,6 +24,11 @@ class Metric {
  public:
   /// Makes the metric of this Keras name, and logs it under that name. "accuracy" picks its kind from the shapes.
   Metric(const char* name);
+  /// Makes the mean of what a lambda gives, and logs it as "lambda", or as `name`. A saved model leaves it out.
+  template <ScoreFunction Function>
+  Metric(Function function) : Metric("lambda", std::move(function)) {}
+  template <ScoreFunction Function>
+  Metric(std::string name, Function function) : Metric(std::move(name), Config(), Loss::Values(std::move(function))) {}
   /// Makes your own metric. `description` is what a saved model holds; add its class to `metric_registry` to load that.
   Metric(std::string name, Config description, std::shared_ptr<MetricBody> body);
   /// Makes the mean of `values`, weighed by the sample weights and by the mask of the predictions.

@@ -109,6 +109,18 @@ struct BatchOptions {
   Callbacks callbacks = {};
 };
 
+struct TrainOnBatchOptions {
+  /// The weights of the rows, as in Data.
+  TensorList sample_weight = {};
+  /// Weighs the rows by their class.
+  ClassWeight class_weight = {};
+};
+
+struct TestOnBatchOptions {
+  /// The weights of the rows, as in Data.
+  TensorList sample_weight = {};
+};
+
 struct LoadWeightsOptions {
   LAMINA_OPTIONS(  //
       (bool, by_name, false,
@@ -140,6 +152,13 @@ class Model : public Network {
   Logs evaluate(const Dataset& data, const EvaluateOptions& options = {}) const;
   TensorList predict(const Dataset& data, const BatchOptions& options = {}) const;
 
+  /// Takes one step of the optimizer on all these rows, and gives their loss and metrics from before the step.
+  Logs train_on_batch(const TensorList& x, const TensorList& y, const TrainOnBatchOptions& options = {}) const;
+  /// Gives the loss and metrics of these rows, from one step that changes no weight.
+  Logs test_on_batch(const TensorList& x, const TensorList& y, const TestOnBatchOptions& options = {}) const;
+  /// Gives the outputs for these rows, from one step.
+  TensorList predict_on_batch(const TensorList& x) const;
+
   /// Writes a `.keras` file: architecture, weights, compile settings and the optimizer's state.
   void save(const std::string& path) const;
   /// Writes a `.weights.h5` file.
@@ -167,5 +186,8 @@ class Sequential : public Model {
 /// Reads a `.keras` file, a checkpoint, a Keras 2 model, or a pretrained model: `hf://OWNER/NAME` or its folder.
 /// Compile settings that lamina lacks stop only `fit` and `evaluate`.
 Model load_model(const std::string& path);
+
+/// Makes a model of the same architecture from new layers, with newly drawn weights. It is not compiled.
+Model clone_model(const Model& model);
 
 }  // namespace lamina
