@@ -30,6 +30,7 @@ Registry<ActivationFunction::Apply>& activation_registry();
 struct ActivationOptions {
   LAMINA_LAYER_OPTIONS((ActivationFunction, activation, "linear", "The function applied to the input."))
 };
+/// Applies an activation function. It keeps the shape.
 struct Activation : Layer {
   explicit Activation(ActivationOptions options);
 };
@@ -40,7 +41,7 @@ struct ReLUOptions {
       (double, negative_slope, 0, non_negative, "The slope below the threshold."),
       (double, threshold, 0, non_negative, "Inputs above this value pass through."))
 };
-/// Gives x above the threshold, up to `max_value`, and `negative_slope * (x - threshold)` below it.
+/// Gives x above the threshold, up to `max_value`, and `negative_slope * (x - threshold)` below it. It keeps the shape.
 struct ReLU : Layer {
   explicit ReLU(ReLUOptions options = {});
 };
@@ -49,6 +50,7 @@ struct LeakyReLUOptions {
   LAMINA_LAYER_OPTIONS((double, negative_slope, 0.3, non_negative,
                         "The factor by which negative inputs are multiplied."))
 };
+/// Gives x above 0, and `negative_slope * x` below. It keeps the shape.
 struct LeakyReLU : Layer {
   explicit LeakyReLU(LeakyReLUOptions options = {});
 };
@@ -56,7 +58,7 @@ struct LeakyReLU : Layer {
 struct ELUOptions {
   LAMINA_LAYER_OPTIONS((double, alpha, 1, "Scales the negative side, whose outputs approach -alpha."))
 };
-/// Gives x above 0, and `alpha * (exp(x) - 1)` below.
+/// Gives x above 0, and `alpha * (exp(x) - 1)` below. It keeps the shape.
 struct ELU : Layer {
   explicit ELU(ELUOptions options = {});
 };
@@ -68,7 +70,7 @@ struct PReLUOptions {
       (Constraint, alpha_constraint, {}, "Restricts the slopes after each optimizer step."),
       (OptionalIntList, shared_axes, {}, "The axes, counted from 1, along which all places share a slope."))
 };
-/// A LeakyReLU with a learned slope for each place in a sample, or one along `shared_axes`.
+/// A LeakyReLU with a learned slope for each place in a sample, or one along `shared_axes`. It keeps the shape.
 struct PReLU : Layer {
   explicit PReLU(PReLUOptions options = {});
 };
@@ -76,7 +78,8 @@ struct PReLU : Layer {
 struct SoftmaxOptions {
   LAMINA_LAYER_OPTIONS((IntList, axis, -1, "The axes over which the outputs sum to 1."))
 };
-/// Gives 0 where its mask is false. As in Keras, that mask broadcasts against the input's last axes.
+/// Turns scores into probabilities that sum to 1 along `axis`, and keeps the shape. It gives 0 where its mask is false.
+/// As in Keras, that mask broadcasts against the input's last axes.
 struct Softmax : Layer {
   explicit Softmax(SoftmaxOptions options = {});
 };

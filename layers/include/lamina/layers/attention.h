@@ -31,8 +31,9 @@ struct MultiHeadAttentionOptions {
        "Hides its inputs' masks from the model's later calls, as Keras 3 does; set in models that Keras 3 saved."))
   static Config unsupported();
 };
-/// Attention with several heads. Its call also takes an `attention_mask` of (batch, queries, keys), which may lack the
-/// batch axis or have one of heads after it.
+/// Scaled dot-product attention with several heads, as in a transformer. It takes a query of (batch, queries, features)
+/// and a value of (batch, keys, features), and by default gives the query's shape. Its call also takes an
+/// `attention_mask` of (batch, queries, keys), which may lack the batch axis or have one of heads after it.
 struct MultiHeadAttention : Layer {
   explicit MultiHeadAttention(MultiHeadAttentionOptions options);
 };
@@ -56,7 +57,8 @@ struct GroupQueryAttentionOptions {
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
   static Config unsupported();
 };
-/// A MultiHeadAttention in which several heads of the query share one of the key and the value.
+/// A MultiHeadAttention in which several heads of the query share one of the key and the value. It gives the query's
+/// shape.
 struct GroupQueryAttention : Layer {
   explicit GroupQueryAttention(GroupQueryAttentionOptions options);
 };
@@ -69,7 +71,8 @@ struct AttentionOptions {
       (double, dropout, 0, fraction, "The share of attention weights that are zeroed in training."),
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
-/// Luong's attention.
+/// Luong's attention, which scores a key by its dot product with the query. It takes a query of (batch, queries,
+/// features) and a value of (batch, keys, features), and gives (batch, queries, features).
 struct Attention : Layer {
   explicit Attention(AttentionOptions options = {});
 };
@@ -80,7 +83,7 @@ struct AdditiveAttentionOptions {
       (double, dropout, 0, fraction, "The share of attention weights that are zeroed in training."),
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
-/// Bahdanau's attention.
+/// Bahdanau's attention, which scores a key by the sum of tanh(query + key). Its shapes are those of Attention.
 struct AdditiveAttention : Layer {
   explicit AdditiveAttention(AdditiveAttentionOptions options = {});
 };

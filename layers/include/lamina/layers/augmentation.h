@@ -51,7 +51,8 @@ struct RandomFlipOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Flips half of the pictures. As in Keras 3, one draw decides for both axes.
+/// Flips half of the pictures. As in Keras 3, one draw decides for both axes. It takes (batch, height, width,
+/// channels), and keeps the shape.
 struct RandomFlip : Layer {
   explicit RandomFlip(RandomFlipOptions options = {});
 };
@@ -66,7 +67,7 @@ struct RandomRotationOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Rotates each picture about its center.
+/// Rotates each picture about its center. It takes (batch, height, width, channels), and keeps the shape.
 struct RandomRotation : Layer {
   explicit RandomRotation(RandomRotationOptions options);
 };
@@ -84,7 +85,7 @@ struct RandomTranslationOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Shifts each picture along both axes.
+/// Shifts each picture along both axes. It takes (batch, height, width, channels), and keeps the shape.
 struct RandomTranslation : Layer {
   explicit RandomTranslation(RandomTranslationOptions options);
 };
@@ -102,7 +103,7 @@ struct RandomZoomOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Zooms each picture in or out about its center.
+/// Zooms each picture in or out about its center. It takes (batch, height, width, channels), and keeps the shape.
 struct RandomZoom : Layer {
   explicit RandomZoom(RandomZoomOptions options);
 };
@@ -115,8 +116,8 @@ struct RandomCropOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Crops the whole batch at one random place. At inference, and where pictures are too small, it cuts them to the
-/// aspect ratio and resizes them.
+/// Crops the whole batch at one random place, and gives (batch, `height`, `width`, channels). At inference, and where
+/// pictures are too small, it cuts them to the aspect ratio and resizes them.
 struct RandomCrop : Layer {
   explicit RandomCrop(RandomCropOptions options);
 };
@@ -130,7 +131,7 @@ struct RandomContrastOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Scales each channel's distance from its mean.
+/// Scales each channel's distance from its mean. It takes (batch, height, width, channels), and keeps the shape.
 struct RandomContrast : Layer {
   explicit RandomContrast(RandomContrastOptions options);
 };
@@ -143,7 +144,7 @@ struct RandomBrightnessOptions {
       LAMINA_DATA_FORMAT_OPTION)
   static Config unsupported();
 };
-/// Adds one random amount to all values of a picture.
+/// Adds one random amount to all values of a picture. It takes (batch, height, width, channels), and keeps the shape.
 struct RandomBrightness : Layer {
   explicit RandomBrightness(RandomBrightnessOptions options);
 };

@@ -31,13 +31,18 @@ struct ConvOptions {
       (std::optional<double>, lora_alpha, {}, positive,
        "Scales the adapter by lora_alpha / lora_rank; null is the rank."))
 };
-/// Computes activation(conv(x, kernel) + bias).
+/// Convolves a sequence: activation(conv(x, kernel) + bias). It takes (batch, steps, channels), and gives (batch, new
+/// steps, `filters`).
 struct Conv1D : Layer {
   explicit Conv1D(ConvOptions options);
 };
+/// Convolves a picture: activation(conv(x, kernel) + bias). It takes (batch, height, width, channels), and gives
+/// (batch, new height, new width, `filters`).
 struct Conv2D : Layer {
   explicit Conv2D(ConvOptions options);
 };
+/// Convolves a volume: activation(conv(x, kernel) + bias). It takes (batch, depth, height, width, channels), and gives
+/// (batch, new depth, new height, new width, `filters`).
 struct Conv3D : Layer {
   explicit Conv3D(ConvOptions options);
 };
@@ -64,13 +69,18 @@ struct ConvTransposeOptions {
       (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
   static Config unsupported();
 };
-/// Computes activation(conv_transpose(x, kernel) + bias).
+/// A transposed convolution, whose strides enlarge a sequence. It takes (batch, steps, channels), and gives (batch, new
+/// steps, `filters`).
 struct Conv1DTranspose : Layer {
   explicit Conv1DTranspose(ConvTransposeOptions options);
 };
+/// A transposed convolution, whose strides enlarge a picture. It takes (batch, height, width, channels), and gives
+/// (batch, new height, new width, `filters`).
 struct Conv2DTranspose : Layer {
   explicit Conv2DTranspose(ConvTransposeOptions options);
 };
+/// A transposed convolution, whose strides enlarge a volume. It takes (batch, depth, height, width, channels), and
+/// gives (batch, new depth, new height, new width, `filters`).
 struct Conv3DTranspose : Layer {
   explicit Conv3DTranspose(ConvTransposeOptions options);
 };
@@ -94,10 +104,13 @@ struct DepthwiseConvOptions {
       (Constraint, depthwise_constraint, {}, "Restricts the depthwise kernel after each optimizer step."),
       (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
 };
-/// Convolves each channel by itself, into `depth_multiplier` channels.
+/// Convolves each channel by itself. It takes (batch, steps, channels), and gives (batch, new steps, channels *
+/// `depth_multiplier`).
 struct DepthwiseConv1D : Layer {
   explicit DepthwiseConv1D(DepthwiseConvOptions options);
 };
+/// Convolves each channel by itself. It takes (batch, height, width, channels), and gives (batch, new height, new
+/// width, channels * `depth_multiplier`).
 struct DepthwiseConv2D : Layer {
   explicit DepthwiseConv2D(DepthwiseConvOptions options);
 };
@@ -125,10 +138,13 @@ struct SeparableConvOptions {
       (Constraint, pointwise_constraint, {}, "Restricts the pointwise kernel after each optimizer step."),
       (Constraint, bias_constraint, {}, "Restricts the bias after each optimizer step."))
 };
-/// A depthwise convolution, then one of size 1 that mixes the channels.
+/// A depthwise convolution, then one of size 1 that mixes the channels. It takes (batch, steps, channels), and gives
+/// (batch, new steps, `filters`).
 struct SeparableConv1D : Layer {
   explicit SeparableConv1D(SeparableConvOptions options);
 };
+/// A depthwise convolution, then one of size 1 that mixes the channels. It takes (batch, height, width, channels), and
+/// gives (batch, new height, new width, `filters`).
 struct SeparableConv2D : Layer {
   explicit SeparableConv2D(SeparableConvOptions options);
 };

@@ -19,7 +19,7 @@ struct EmbeddingOptions {
        "Scales the adapter by lora_alpha / lora_rank; null is the rank."))
   static Config unsupported();
 };
-/// Looks up a learned vector for each id.
+/// Looks up a learned vector for each id. It takes integers of (batch, …), and gives (batch, …, `output_dim`).
 struct Embedding : Layer {
   explicit Embedding(EmbeddingOptions options);
 };
@@ -27,7 +27,8 @@ struct Embedding : Layer {
 struct MaskingOptions {
   LAMINA_LAYER_OPTIONS((double, mask_value, 0, "A step is masked if all its features equal this value."))
 };
-/// Masks and zeroes each step whose features all equal `mask_value`.
+/// Masks and zeroes each step whose features all equal `mask_value`. It takes (batch, steps, features), and keeps the
+/// shape.
 struct Masking : Layer {
   explicit Masking(MaskingOptions options = {});
 };
@@ -39,6 +40,7 @@ struct IdentityOptions {
       (std::string, name, {}, "The layer's name in its model; without one it is named after its class."),
       (bool, adds_to_loss, false, "Adds the sum of its inputs to the model's loss, as Keras 2's AddLoss does."))
 };
+/// Passes its input on unchanged, in any shape.
 struct Identity : Layer {
   explicit Identity(IdentityOptions options = {});
 };
@@ -48,7 +50,7 @@ struct ActivityRegularizationOptions {
       (double, l1, 0, non_negative, "The penalty's factor on the sum of absolute values."),
       (double, l2, 0, non_negative, "The penalty's factor on the sum of squares."))
 };
-/// Passes its input on, and adds a penalty on it to the loss.
+/// Adds a penalty on its input to the loss, and passes the input on. It keeps the shape.
 struct ActivityRegularization : Layer {
   explicit ActivityRegularization(ActivityRegularizationOptions options = {});
 };

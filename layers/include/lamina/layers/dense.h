@@ -23,7 +23,8 @@ struct DenseOptions {
   static Config unsupported();
 };
 
-/// Computes activation(x @ kernel + bias) over the last axis.
+/// A fully connected layer: activation(x @ kernel + bias). It takes (batch, …, features), and gives (batch, …,
+/// `units`).
 struct Dense : Layer {
   explicit Dense(DenseOptions options);
 };
@@ -49,7 +50,7 @@ struct EinsumDenseOptions {
   static Config unsupported();
 };
 
-/// Computes activation(einsum(equation, x, kernel) + bias).
+/// Computes activation(einsum(equation, x, kernel) + bias). It gives the batch axis, followed by `output_shape`.
 struct EinsumDense : Layer {
   explicit EinsumDense(EinsumDenseOptions options);
 };

@@ -13,12 +13,12 @@ struct DropoutOptions {
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
 
-/// In training, zeroes each value with probability `rate` and scales up the rest.
+/// In training, zeroes each value with probability `rate` and scales up the rest. It keeps the shape.
 struct Dropout : Layer {
   explicit Dropout(DropoutOptions options);
 };
 
-/// The Dropout for selu: it keeps a mean of 0 and a variance of 1.
+/// The Dropout for selu networks, which preserves a mean of 0 and a variance of 1. It keeps the shape.
 struct AlphaDropout : Layer {
   explicit AlphaDropout(DropoutOptions options);
 };
@@ -28,7 +28,7 @@ struct GaussianNoiseOptions {
       (std::optional<double>, stddev, {}, required, non_negative, "The noise's standard deviation."),
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
-/// In training, adds normal noise.
+/// In training, adds normal noise. It keeps the shape.
 struct GaussianNoise : Layer {
   explicit GaussianNoise(GaussianNoiseOptions options);
 };
@@ -38,7 +38,7 @@ struct GaussianDropoutOptions {
       (std::optional<double>, rate, {}, required, fraction, "Sets the noise's variance to rate / (1 - rate)."),
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
-/// In training, multiplies by normal noise with the mean and the variance of Dropout's.
+/// In training, multiplies by normal noise with the mean and the variance of Dropout's. It keeps the shape.
 struct GaussianDropout : Layer {
   explicit GaussianDropout(GaussianDropoutOptions options);
 };
@@ -56,13 +56,15 @@ struct SpatialDropoutOptions {
       (std::optional<int64_t>, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
   static Config unsupported();
 };
-/// Dropout of whole channels.
+/// In training, drops whole channels of (batch, steps, channels). It keeps the shape.
 struct SpatialDropout1D : Layer {
   explicit SpatialDropout1D(SpatialDropout1DOptions options);
 };
+/// In training, drops whole channels of (batch, height, width, channels). It keeps the shape.
 struct SpatialDropout2D : Layer {
   explicit SpatialDropout2D(SpatialDropoutOptions options);
 };
+/// In training, drops whole channels of (batch, depth, height, width, channels). It keeps the shape.
 struct SpatialDropout3D : Layer {
   explicit SpatialDropout3D(SpatialDropoutOptions options);
 };

@@ -77,21 +77,27 @@ struct FanOptions {
       (Axes, output_axes, {}, "The weight's axes that count as outputs; it needs input_axes too."))
 };
 
+/// Fills with 0.
 struct Zeros : Initializer {
   Zeros();
 };
+/// Fills with 1.
 struct Ones : Initializer {
   Ones();
 };
+/// Fills with `value`.
 struct Constant : Initializer {
   explicit Constant(const ConstantOptions& options = {});
 };
+/// Makes an identity matrix, times `gain`.
 struct Identity : Initializer {
   explicit Identity(const IdentityOptions& options = {});
 };
+/// Makes a random matrix with orthonormal rows or columns, times `gain`.
 struct Orthogonal : Initializer {
   explicit Orthogonal(const OrthogonalOptions& options = {});
 };
+/// Draws from a normal distribution.
 struct RandomNormal : Initializer {
   explicit RandomNormal(const NormalOptions& options = {});
 };
@@ -99,27 +105,36 @@ struct RandomNormal : Initializer {
 struct TruncatedNormal : Initializer {
   explicit TruncatedNormal(const NormalOptions& options = {});
 };
+/// Draws from a uniform distribution.
 struct RandomUniform : Initializer {
   explicit RandomUniform(const UniformOptions& options = {});
 };
+/// Draws values with the variance `scale` / n, where n is the weight's number of inputs (fan-in), of outputs (fan-out),
+/// or their mean.
 struct VarianceScaling : Initializer {
   explicit VarianceScaling(const VarianceScalingOptions& options = {});
 };
+/// Draws from a uniform distribution with the variance 2 / (fan-in + fan-out).
 struct GlorotUniform : Initializer {
   explicit GlorotUniform(const FanOptions& options = {});
 };
+/// Draws from a truncated normal distribution with the variance 2 / (fan-in + fan-out).
 struct GlorotNormal : Initializer {
   explicit GlorotNormal(const FanOptions& options = {});
 };
+/// Draws from a uniform distribution with the variance 2 / fan-in.
 struct HeUniform : Initializer {
   explicit HeUniform(const FanOptions& options = {});
 };
+/// Draws from a truncated normal distribution with the variance 2 / fan-in.
 struct HeNormal : Initializer {
   explicit HeNormal(const FanOptions& options = {});
 };
+/// Draws from a uniform distribution with the variance 1 / fan-in.
 struct LecunUniform : Initializer {
   explicit LecunUniform(const FanOptions& options = {});
 };
+/// Draws from a truncated normal distribution with the variance 1 / fan-in.
 struct LecunNormal : Initializer {
   explicit LecunNormal(const FanOptions& options = {});
 };

@@ -57,7 +57,7 @@ struct TextVectorizationOptions {
       (std::optional<int>, vocabulary_size, {}, "Follows from the vocabulary; Keras's files hold it."))
   static Config unsupported();
 };
-/// Splits each text into tokens, and gives their numbers or counts.
+/// Splits each text into tokens. It gives their numbers as (batch, tokens), or their counts as (batch, vocabulary).
 struct TextVectorization : Layer {
   explicit TextVectorization(TextVectorizationOptions options = {});
   void adapt(const std::vector<std::string>& texts) const;
@@ -81,7 +81,7 @@ struct StringLookupOptions {
       (std::optional<int>, vocabulary_size, {}, "Follows from the vocabulary; Keras's files hold it."))
   static Config unsupported();
 };
-/// Gives each whole string its number.
+/// Gives each whole string its number in a vocabulary, as (batch, 1), or encodes it as (batch, vocabulary).
 struct StringLookup : Layer {
   explicit StringLookup(StringLookupOptions options = {});
   void adapt(const std::vector<std::string>& strings) const;
@@ -105,7 +105,8 @@ struct IntegerLookupOptions {
       (std::optional<int>, vocabulary_size, {}, "Follows from the vocabulary; Keras's files hold it."))
   static Config unsupported();
 };
-/// Gives each integer its number in a vocabulary. It is called on the integers themselves.
+/// Gives each integer its number in a vocabulary, which keeps the shape, or encodes it along a last axis as long as the
+/// vocabulary. It is called on the integers themselves.
 struct IntegerLookup : Layer {
   explicit IntegerLookup(IntegerLookupOptions options = {});
   void adapt(const Tensor& integers) const;

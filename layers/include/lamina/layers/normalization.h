@@ -36,7 +36,7 @@ struct BatchNormalizationOptions {
        "In data-parallel training, takes the statistics of the whole batch, not of a rank's share."))
 };
 /// Normalizes by the batch's statistics in training, and by their moving averages otherwise or while it is frozen.
-/// Masked steps are left out of the statistics.
+/// Masked steps are left out of the statistics. It keeps the shape.
 struct BatchNormalization : Layer {
   explicit BatchNormalization(BatchNormalizationOptions options = {});
 };
@@ -55,7 +55,7 @@ struct LayerNormalizationOptions {
       (Constraint, gamma_constraint, {}, "Restricts the factor after each optimizer step."),
       (bool, rms_scaling, false, "Only divides by the standard deviation and applies gamma, with no centering."))
 };
-/// Normalizes each sample by its own mean and variance along `axis`.
+/// Normalizes each sample by its own mean and variance along `axis`. It keeps the shape.
 struct LayerNormalization : Layer {
   explicit LayerNormalization(LayerNormalizationOptions options = {});
 };
@@ -74,7 +74,7 @@ struct GroupNormalizationOptions {
       (Constraint, beta_constraint, {}, "Restricts the offset after each optimizer step."),
       (Constraint, gamma_constraint, {}, "Restricts the factor after each optimizer step."))
 };
-/// Normalizes each group of a sample's channels over all its positions.
+/// Normalizes each group of a sample's channels over all its positions. It keeps the shape.
 struct GroupNormalization : Layer {
   explicit GroupNormalization(GroupNormalizationOptions options = {});
 };
@@ -84,6 +84,7 @@ struct RMSNormalizationOptions {
       (IntList, axis, -1, "The axes over which the root mean square is taken."),
       (double, epsilon, 1e-6, non_negative, "Added to the mean square to avoid dividing by zero."))
 };
+/// Divides each sample by its root mean square along `axis`, and applies a learned scale. It keeps the shape.
 struct RMSNormalization : Layer {
   explicit RMSNormalization(RMSNormalizationOptions options = {});
 };
@@ -91,7 +92,7 @@ struct RMSNormalization : Layer {
 struct UnitNormalizationOptions {
   LAMINA_LAYER_OPTIONS((IntList, axis, -1, "The axes over which the norm is taken."))
 };
-/// Scales to a Euclidean norm of 1 along `axis`.
+/// Scales to a Euclidean norm of 1 along `axis`. It keeps the shape.
 struct UnitNormalization : Layer {
   explicit UnitNormalization(UnitNormalizationOptions options = {});
 };
@@ -104,6 +105,7 @@ struct NormalizationOptions {
       (bool, invert, false, "Undoes the normalization: x * sqrt(variance) + mean."))
 };
 /// Computes (x - mean) / sqrt(variance), with statistics that are given, adapted or loaded. Training leaves them alone.
+/// It keeps the shape.
 struct Normalization : Layer {
   explicit Normalization(NormalizationOptions options = {});
   /// Takes the statistics from `data`, which is laid out like a batch.
@@ -115,7 +117,8 @@ struct SpectralNormalizationOptions {
       (Layer, layer, {}, required, "The layer whose kernel or embeddings are normalized."),
       (int, power_iterations, 1, positive, "The rounds that estimate the largest singular value at each call."))
 };
-/// Before each training call of `layer`, divides its kernel or embeddings by their largest singular value.
+/// Before each training call of `layer`, divides its kernel or embeddings by their largest singular value. Its shapes
+/// are those of `layer`.
 struct SpectralNormalization : Layer {
   explicit SpectralNormalization(SpectralNormalizationOptions options);
 };

@@ -66,9 +66,13 @@ struct OrthogonalOptions {
        "Whether the matrix's rows or its columns are pushed to be orthogonal."))
 };
 
+/// Penalizes the sum of absolute values.
 Regularizer L1(const L1Options& options = {});
+/// Penalizes the sum of squares.
 Regularizer L2(const L2Options& options = {});
+/// Penalizes both the sum of absolute values and the sum of squares.
 Regularizer L1L2(const L1L2Options& options = {});
+/// Penalizes a matrix whose rows, or columns, are not orthogonal to each other.
 Regularizer OrthogonalRegularizer(const OrthogonalOptions& options = {});
 
 }  // namespace regularizers
@@ -91,9 +95,13 @@ struct MinMaxNormOptions {
       (IntList, axis, 0, "The axes over which each norm is taken; 0 gives one for each unit of a Dense."))
 };
 
+/// Sets negative values to 0.
 Constraint NonNeg();
+/// Scales down each vector along `axis` whose norm exceeds `max_value`.
 Constraint MaxNorm(const MaxNormOptions& options = {});
+/// Scales each vector along `axis` to the norm 1.
 Constraint UnitNorm(const UnitNormOptions& options = {});
+/// Moves the norm of each vector along `axis` into the range from `min_value` to `max_value`.
 Constraint MinMaxNorm(const MinMaxNormOptions& options = {});
 
 }  // namespace constraints

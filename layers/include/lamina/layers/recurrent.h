@@ -53,6 +53,7 @@ struct SimpleRNNCellOptions {
       LAMINA_RECURRENT_INITIALIZERS, LAMINA_RECURRENT_REGULARIZERS, LAMINA_RECURRENT_CONSTRAINTS,
       (initializers::Seed, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
+/// One step of a SimpleRNN, for an RNN to run. It takes (batch, features) and the states, and gives (batch, `units`).
 struct SimpleRNNCell : Layer {
   explicit SimpleRNNCell(SimpleRNNCellOptions options);
 };
@@ -65,6 +66,7 @@ struct LSTMCellOptions {
       LAMINA_RECURRENT_REGULARIZERS, LAMINA_RECURRENT_CONSTRAINTS,
       (initializers::Seed, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
+/// One step of an LSTM, for an RNN to run. It takes (batch, features) and the states, and gives (batch, `units`).
 struct LSTMCell : Layer {
   explicit LSTMCell(LSTMCellOptions options);
 };
@@ -77,6 +79,7 @@ struct GRUCellOptions {
       (bool, reset_after, true, "Applies the reset gate after the recurrent product, not before it."),
       (initializers::Seed, seed, {}, "Fixes the layer's random draws; null derives them from the run's seed."))
 };
+/// One step of a GRU, for an RNN to run. It takes (batch, features) and the states, and gives (batch, `units`).
 struct GRUCell : Layer {
   explicit GRUCell(GRUCellOptions options);
 };
@@ -85,7 +88,8 @@ struct StackedRNNCellsOptions {
   LAMINA_LAYER_OPTIONS((std::vector<Layer>, cells, {}, required,
                         "The cells, from the one that reads the input onward."))
 };
-/// A cell made of several, each of which takes the output of the one before. Its states are those of all, in order.
+/// A cell made of several, each of which takes the output of the one before. Its states are those of all, in order, and
+/// its output has the shape of the last cell's.
 struct StackedRNNCells : Layer {
   explicit StackedRNNCells(StackedRNNCellsOptions options);
 };
@@ -98,7 +102,8 @@ struct RNNOptions {
       (bool, keras3_masks, false,
        "With an initial_state, heeds only a mask that the call names; set in masked models that Keras 3 saved."))
 };
-/// Runs a cell over the time steps. A stateful RNN keeps a state for each row, so its Input needs a `batch_size`.
+/// Runs a cell over (batch, time, features). A stateful RNN keeps a state for each row, so its Input needs a
+/// `batch_size`.
 struct RNN : Layer {
   explicit RNN(RNNOptions options);
 };
@@ -114,6 +119,8 @@ struct SimpleRNNOptions {
       (bool, keras3_masks, false,
        "With an initial_state, heeds only a mask that the call names; set in masked models that Keras 3 saved."))
 };
+/// A fully connected recurrent layer. It takes (batch, time, features), and gives (batch, `units`), or with
+/// `return_sequences` (batch, time, `units`).
 struct SimpleRNN : Layer {
   explicit SimpleRNN(SimpleRNNOptions options);
 };
@@ -132,6 +139,8 @@ struct LSTMOptions {
        "With an initial_state, heeds only a mask that the call names; set in masked models that Keras 3 saved."))
   static Config unsupported();
 };
+/// Long short-term memory, whose states are h and c. It takes (batch, time, features), and gives (batch, `units`), or
+/// with `return_sequences` (batch, time, `units`).
 struct LSTM : Layer {
   explicit LSTM(LSTMOptions options);
 };
@@ -149,6 +158,8 @@ struct GRUOptions {
        "With an initial_state, heeds only a mask that the call names; set in masked models that Keras 3 saved."))
   static Config unsupported();
 };
+/// A gated recurrent unit. It takes (batch, time, features), and gives (batch, `units`), or with `return_sequences`
+/// (batch, time, `units`).
 struct GRU : Layer {
   explicit GRU(GRUOptions options);
 };
@@ -172,13 +183,17 @@ struct ConvLSTMOptions {
       (bool, keras3_masks, false,
        "With an initial_state, heeds only a mask that the call names; set in masked models that Keras 3 saved."))
 };
-/// An LSTM over (batch, time, space…, channels), whose products are convolutions.
+/// An LSTM over (batch, time, length, channels), whose products are convolutions. Its output has `filters` channels.
 struct ConvLSTM1D : Layer {
   explicit ConvLSTM1D(ConvLSTMOptions options);
 };
+/// An LSTM over (batch, time, height, width, channels), whose products are convolutions. Its output has `filters`
+/// channels.
 struct ConvLSTM2D : Layer {
   explicit ConvLSTM2D(ConvLSTMOptions options);
 };
+/// An LSTM over (batch, time, depth, height, width, channels), whose products are convolutions. Its output has
+/// `filters` channels.
 struct ConvLSTM3D : Layer {
   explicit ConvLSTM3D(ConvLSTMOptions options);
 };
@@ -192,7 +207,8 @@ struct BidirectionalOptions {
       (bool, keras3_masks, false,
        "With an initial_state, heeds only a mask that the call names; set in masked models that Keras 3 saved."))
 };
-/// Runs new layers, made from the configs of those given, in both directions. Its states are the forward ones and then
+/// Runs a recurrent layer in both directions. By default it concatenates the two outputs, so (batch, units) becomes
+/// (batch, 2 * units). It makes new layers from the configs of those given. Its states are the forward ones and then
 /// the backward ones.
 struct Bidirectional : Layer {
   explicit Bidirectional(BidirectionalOptions options);
@@ -201,7 +217,8 @@ struct Bidirectional : Layer {
 struct TimeDistributedOptions {
   LAMINA_LAYER_OPTIONS((Layer, layer, {}, required, "The layer to call on each time step."))
 };
-/// Calls `layer` on each time step. A layer that keeps state updates it once for each step, in order.
+/// Calls `layer` on each time step of (batch, time, …). A layer that keeps state updates it once for each step, in
+/// order.
 struct TimeDistributed : Layer {
   explicit TimeDistributed(TimeDistributedOptions options);
 };

@@ -24,12 +24,15 @@ struct ZeroPaddingOptions {
        "The zeros to add: one count for all sides, or for each axis a count or a pair (before, after)."),
       (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
+/// Pads (batch, steps, channels) with zeros at both ends of the time axis.
 struct ZeroPadding1D : Layer {
   explicit ZeroPadding1D(ZeroPaddingOptions options = {});
 };
+/// Pads (batch, height, width, channels) with zeros at both ends of each space axis.
 struct ZeroPadding2D : Layer {
   explicit ZeroPadding2D(ZeroPaddingOptions options = {});
 };
+/// Pads (batch, depth, height, width, channels) with zeros at both ends of each space axis.
 struct ZeroPadding3D : Layer {
   explicit ZeroPadding3D(ZeroPaddingOptions options = {});
 };
@@ -37,6 +40,7 @@ struct ZeroPadding3D : Layer {
 struct Cropping1DOptions {
   LAMINA_LAYER_OPTIONS((Margins, cropping, 1, "The steps to cut off: one count for both ends, or a pair (start, end)."))
 };
+/// Cuts steps off both ends of (batch, steps, channels).
 struct Cropping1D : Layer {
   explicit Cropping1D(Cropping1DOptions options = {});
 };
@@ -46,10 +50,11 @@ struct CroppingOptions {
        "What to cut off: one count for all sides, or for each axis a count or a pair (before, after)."),
       (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
-/// Without `cropping`, Cropping2D cuts off nothing, and Cropping3D 1 on each side.
+/// Cuts rows and columns off the edges of (batch, height, width, channels). By default it cuts off nothing.
 struct Cropping2D : Layer {
   explicit Cropping2D(CroppingOptions options = {});
 };
+/// Cuts slices off the sides of (batch, depth, height, width, channels). By default it cuts 1 off each side.
 struct Cropping3D : Layer {
   explicit Cropping3D(CroppingOptions options = {});
 };
@@ -57,7 +62,7 @@ struct Cropping3D : Layer {
 struct UpSampling1DOptions {
   LAMINA_LAYER_OPTIONS((int, size, 2, positive, "How many times each step is repeated."))
 };
-/// Repeats each step `size` times.
+/// Repeats each step `size` times, and gives (batch, steps * `size`, channels).
 struct UpSampling1D : Layer {
   explicit UpSampling1D(UpSampling1DOptions options = {});
 };
@@ -68,6 +73,7 @@ struct UpSampling2DOptions {
       (std::string, interpolation, "nearest",
        "How new pixels are computed: nearest, bilinear, bicubic, lanczos3, lanczos5 or area."))
 };
+/// Enlarges the height and width of (batch, height, width, channels) by the factors in `size`.
 struct UpSampling2D : Layer {
   explicit UpSampling2D(UpSampling2DOptions options = {});
 };
@@ -76,6 +82,7 @@ struct UpSampling3DOptions {
       (IntList, size, 2, positive, "The factor by which the space axes grow: one for all, or one for each."),
       (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
 };
+/// Repeats the values of (batch, depth, height, width, channels) along each space axis, by the factors in `size`.
 struct UpSampling3D : Layer {
   explicit UpSampling3D(UpSampling3DOptions options = {});
 };
@@ -94,6 +101,8 @@ struct ResizingOptions {
       (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
+/// Resizes pictures to (batch, `height`, `width`, channels). It gives floats, which are rounded for a picture of
+/// integers.
 struct Resizing : Layer {
   explicit Resizing(ResizingOptions options);
 };
@@ -105,7 +114,8 @@ struct CenterCropOptions {
       (DataFormat, data_format, {}, "Whether the channels are the last axis or the one after the batch axis."))
   static Config unsupported();
 };
-/// Keeps the middle of each picture. A picture that is too small is cut to the aspect ratio, and resized.
+/// Keeps the middle of each picture, and gives (batch, `height`, `width`, channels). A picture that is too small is cut
+/// to the aspect ratio, and resized.
 struct CenterCrop : Layer {
   explicit CenterCrop(CenterCropOptions options);
 };

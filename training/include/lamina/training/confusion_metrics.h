@@ -12,15 +12,19 @@ struct CountOptions {
        "A prediction above a threshold (0.5 if none is given) is positive; several give a result for each."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The number of positive targets that are predicted as positive.
 struct TruePositives : Metric {
   explicit TruePositives(const CountOptions& options = {});
 };
+/// The number of negative targets that are predicted as negative.
 struct TrueNegatives : Metric {
   explicit TrueNegatives(const CountOptions& options = {});
 };
+/// The number of negative targets that are predicted as positive.
 struct FalsePositives : Metric {
   explicit FalsePositives(const CountOptions& options = {});
 };
+/// The number of positive targets that are predicted as negative.
 struct FalseNegatives : Metric {
   explicit FalseNegatives(const CountOptions& options = {});
 };
@@ -33,14 +37,14 @@ struct PrecisionRecallOptions {
       (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The share of the positive predictions that are right.
 struct Precision : Metric {
   explicit Precision(const PrecisionRecallOptions& options = {});
 };
+/// The share of the positive targets that are found.
 struct Recall : Metric {
   explicit Recall(const PrecisionRecallOptions& options = {});
 };
-
-// These metrics give the best value of one rate among the thresholds at which another is at least as high as given.
 
 struct AtRecallOptions {
   LAMINA_OPTIONS(  //
@@ -49,6 +53,7 @@ struct AtRecallOptions {
       (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The best precision among the thresholds that reach the given `recall`.
 struct PrecisionAtRecall : Metric {
   explicit PrecisionAtRecall(const AtRecallOptions& options);
 };
@@ -60,6 +65,7 @@ struct AtPrecisionOptions {
       (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The best recall among the thresholds that reach the given `precision`.
 struct RecallAtPrecision : Metric {
   explicit RecallAtPrecision(const AtPrecisionOptions& options);
 };
@@ -72,6 +78,7 @@ struct AtSpecificityOptions {
       (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The best sensitivity among the thresholds that reach the given `specificity`.
 struct SensitivityAtSpecificity : Metric {
   explicit SensitivityAtSpecificity(const AtSpecificityOptions& options);
 };
@@ -84,6 +91,7 @@ struct AtSensitivityOptions {
       (std::optional<int>, class_id, {}, non_negative, "Scores only this column; null pools all columns."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The best specificity among the thresholds that reach the given `sensitivity`.
 struct SpecificityAtSensitivity : Metric {
   explicit SpecificityAtSensitivity(const AtSensitivityOptions& options);
 };
@@ -102,6 +110,7 @@ struct AucOptions {
       (std::vector<double>, label_weights, {}, non_negative, "A weight for each column of the output."),
       (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."))
 };
+/// The area under the ROC curve or the precision-recall curve, approximated at a set of thresholds.
 struct AUC : Metric {
   explicit AUC(const AucOptions& options = {});
 };
@@ -114,6 +123,7 @@ struct F1Options {
        "A prediction above it is positive; null picks each row's largest, or cuts a single unit at 0.5."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// The harmonic mean of precision and recall.
 struct F1Score : Metric {
   explicit F1Score(const F1Options& options = {});
 };
@@ -127,6 +137,7 @@ struct FBetaOptions {
        "A prediction above it is positive; null picks each row's largest, or cuts a single unit at 0.5."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// A harmonic mean of precision and recall in which recall is `beta` times as important.
 struct FBetaScore : Metric {
   explicit FBetaScore(const FBetaOptions& options = {});
 };
@@ -148,6 +159,7 @@ struct IoUOptions {
       (bool, sparse_y_pred, true, "Takes the predictions as class numbers; false takes a score for each class."),
       (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
+/// The mean intersection over union of the classes in `target_class_ids`.
 struct IoU : Metric {
   explicit IoU(const IoUOptions& options);
 };
@@ -161,6 +173,7 @@ struct MeanIoUOptions {
       (bool, sparse_y_pred, true, "Takes the predictions as class numbers; false takes a score for each class."),
       (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
+/// The mean intersection over union of all classes.
 struct MeanIoU : Metric {
   explicit MeanIoU(const MeanIoUOptions& options);
 };
@@ -174,6 +187,7 @@ struct OneHotIoUOptions {
       (bool, sparse_y_pred, false, "Takes the predictions as class numbers; false takes a score for each class."),
       (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
+/// IoU for one-hot targets.
 struct OneHotIoU : Metric {
   explicit OneHotIoU(const OneHotIoUOptions& options);
 };
@@ -186,6 +200,7 @@ struct OneHotMeanIoUOptions {
       (bool, sparse_y_pred, false, "Takes the predictions as class numbers; false takes a score for each class."),
       (int, axis, -1, "The axis that holds the classes, where they are not given as numbers."))
 };
+/// MeanIoU for one-hot targets.
 struct OneHotMeanIoU : Metric {
   explicit OneHotMeanIoU(const OneHotMeanIoUOptions& options);
 };
@@ -196,6 +211,7 @@ struct BinaryIoUOptions {
       (double, threshold, 0.5, "A prediction that reaches this value counts as class 1."),  //
       LAMINA_IOU_OPTIONS)
 };
+/// IoU for two classes, with predictions that are cut at `threshold`.
 struct BinaryIoU : Metric {
   explicit BinaryIoU(const BinaryIoUOptions& options = {});
 };

@@ -66,34 +66,43 @@ Registry<Loss>& loss_registry();
 struct LossOptions {
   LAMINA_LOSS_OPTIONS()
 };
+/// The mean of (y_true - y_pred)².
 struct MeanSquaredError : Loss {
   explicit MeanSquaredError(const LossOptions& options = {});
 };
+/// The mean of |y_true - y_pred|.
 struct MeanAbsoluteError : Loss {
   explicit MeanAbsoluteError(const LossOptions& options = {});
 };
+/// The mean of 100 * |y_true - y_pred| / |y_true|.
 struct MeanAbsolutePercentageError : Loss {
   explicit MeanAbsolutePercentageError(const LossOptions& options = {});
 };
+/// The mean of (log(1 + y_true) - log(1 + y_pred))².
 struct MeanSquaredLogarithmicError : Loss {
   explicit MeanSquaredLogarithmicError(const LossOptions& options = {});
 };
+/// The mean of log(cosh(y_pred - y_true)), which is quadratic for small errors and linear for large ones.
 struct LogCosh : Loss {
   explicit LogCosh(const LossOptions& options = {});
 };
+/// The mean of y_pred - y_true * log(y_pred), for targets that are counts.
 struct Poisson : Loss {
   explicit Poisson(const LossOptions& options = {});
 };
+/// The Kullback-Leibler divergence: the sum of y_true * log(y_true / y_pred).
 struct KLDivergence : Loss {
   explicit KLDivergence(const LossOptions& options = {});
 };
-/// The hinge loss, for targets that are -1 and 1, or 0 and 1.
+/// The mean of max(1 - y_true * y_pred, 0), for targets that are -1 and 1, or 0 and 1.
 struct Hinge : Loss {
   explicit Hinge(const LossOptions& options = {});
 };
+/// The mean of max(1 - y_true * y_pred, 0)², for targets that are -1 and 1, or 0 and 1.
 struct SquaredHinge : Loss {
   explicit SquaredHinge(const LossOptions& options = {});
 };
+/// The hinge loss of the true class's lead over the best other class, for one-hot targets.
 struct CategoricalHinge : Loss {
   explicit CategoricalHinge(const LossOptions& options = {});
 };
@@ -105,6 +114,7 @@ struct CTC : Loss {
 struct HuberOptions {
   LAMINA_LOSS_OPTIONS((double, delta, 1, positive, "The error at which the loss turns from quadratic to linear."))
 };
+/// A loss that is quadratic for errors up to `delta` and linear beyond, so outliers count less.
 struct Huber : Loss {
   explicit Huber(const HuberOptions& options = {});
 };
@@ -123,6 +133,7 @@ struct DiceOptions {
       (std::string, name, {}, "The name that saved models store for the loss."),
       (IntList, axis, {}, "The axes to sum the overlap over; without any, the whole batch gives one value."))
 };
+/// 1 minus the Dice coefficient, which measures the overlap of a predicted and a true mask.
 struct Dice : Loss {
   explicit Dice(const DiceOptions& options = {});
 };
@@ -135,6 +146,7 @@ struct TverskyOptions {
       (std::string, name, {}, "The name that saved models store for the loss."),
       (IntList, axis, {}, "The axes to sum the overlap over; without any, the whole batch gives one value."))
 };
+/// A Dice loss that weighs false positives by `alpha`, and false negatives by `beta`.
 struct Tversky : Loss {
   explicit Tversky(const TverskyOptions& options = {});
 };
@@ -158,9 +170,11 @@ struct CrossentropyOptions {
       (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
       (int, axis, -1, "The axis that holds the classes, or the binary labels."))
 };
+/// The cross-entropy for targets of 0 or 1, with one probability or logit for each.
 struct BinaryCrossentropy : Loss {
   explicit BinaryCrossentropy(const CrossentropyOptions& options = {});
 };
+/// The cross-entropy for one-hot targets, with a probability or logit for each class.
 struct CategoricalCrossentropy : Loss {
   explicit CategoricalCrossentropy(const CrossentropyOptions& options = {});
 };
@@ -173,6 +187,7 @@ struct SparseCrossentropyOptions {
       (int, axis, -1, "The axis that holds the classes."),
       (std::string, name, {}, "The name that saved models store for the loss."))
 };
+/// The cross-entropy for targets that are class numbers, with a probability or logit for each class.
 struct SparseCategoricalCrossentropy : Loss {
   explicit SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
 };
@@ -186,6 +201,7 @@ struct BinaryFocalOptions {
       (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
       (int, axis, -1, "The axis over which a sample's losses are averaged."))
 };
+/// A binary cross-entropy in which the samples that are already predicted well count less.
 struct BinaryFocalCrossentropy : Loss {
   explicit BinaryFocalCrossentropy(const BinaryFocalOptions& options = {});
 };
@@ -198,6 +214,7 @@ struct CategoricalFocalOptions {
       (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
       (int, axis, -1, "The axis that holds the classes."))
 };
+/// A categorical cross-entropy in which the samples that are already predicted well count less.
 struct CategoricalFocalCrossentropy : Loss {
   explicit CategoricalFocalCrossentropy(const CategoricalFocalOptions& options = {});
 };

@@ -84,9 +84,11 @@ struct Sum : Metric {
 struct Accuracy : Metric {
   explicit Accuracy(const MetricOptions& options = {});
 };
+/// How often the largest score is that of the true class, for one-hot targets.
 struct CategoricalAccuracy : Metric {
   explicit CategoricalAccuracy(const MetricOptions& options = {});
 };
+/// How often the largest score is that of the true class, for targets that are class numbers.
 struct SparseCategoricalAccuracy : Metric {
   explicit SparseCategoricalAccuracy(const MetricOptions& options = {});
 };
@@ -96,6 +98,7 @@ struct BinaryAccuracyOptions {
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
       (double, threshold, 0.5, "A prediction above this value counts as class 1."))
 };
+/// How often a prediction, cut at `threshold`, equals its target of 0 or 1.
 struct BinaryAccuracy : Metric {
   explicit BinaryAccuracy(const BinaryAccuracyOptions& options = {});
 };
@@ -105,6 +108,7 @@ struct TopKOptions {
       (int, k, 5, positive, "A row is right if its class is among this many highest predictions."),
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."))
 };
+/// How often the true class is among the `k` largest scores, for one-hot targets.
 struct TopKCategoricalAccuracy : Metric {
   explicit TopKCategoricalAccuracy(const TopKOptions& options = {});
 };
@@ -115,40 +119,52 @@ struct SparseTopKOptions {
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
       (bool, from_sorted_ids, false, "Takes the predictions as class numbers, best first, not as scores."))
 };
+/// How often the true class is among the `k` largest scores, for targets that are class numbers.
 struct SparseTopKCategoricalAccuracy : Metric {
   explicit SparseTopKCategoricalAccuracy(const SparseTopKOptions& options = {});
 };
 
+/// The mean of (y_true - y_pred)².
 struct MeanSquaredError : Metric {
   explicit MeanSquaredError(const MetricOptions& options = {});
 };
+/// The square root of the mean squared error over all batches.
 struct RootMeanSquaredError : Metric {
   explicit RootMeanSquaredError(const MetricOptions& options = {});
 };
+/// The mean of |y_true - y_pred|.
 struct MeanAbsoluteError : Metric {
   explicit MeanAbsoluteError(const MetricOptions& options = {});
 };
+/// The mean of 100 * |y_true - y_pred| / |y_true|.
 struct MeanAbsolutePercentageError : Metric {
   explicit MeanAbsolutePercentageError(const MetricOptions& options = {});
 };
+/// The mean of (log(1 + y_true) - log(1 + y_pred))².
 struct MeanSquaredLogarithmicError : Metric {
   explicit MeanSquaredLogarithmicError(const MetricOptions& options = {});
 };
+/// The mean of log(cosh(y_pred - y_true)), which is quadratic for small errors and linear for large ones.
 struct LogCoshError : Metric {
   explicit LogCoshError(const MetricOptions& options = {});
 };
+/// The mean of y_pred - y_true * log(y_pred), for targets that are counts.
 struct Poisson : Metric {
   explicit Poisson(const MetricOptions& options = {});
 };
+/// The Kullback-Leibler divergence: the sum of y_true * log(y_true / y_pred).
 struct KLDivergence : Metric {
   explicit KLDivergence(const MetricOptions& options = {});
 };
+/// The mean of max(1 - y_true * y_pred, 0), for targets that are -1 and 1, or 0 and 1.
 struct Hinge : Metric {
   explicit Hinge(const MetricOptions& options = {});
 };
+/// The mean of max(1 - y_true * y_pred, 0)², for targets that are -1 and 1, or 0 and 1.
 struct SquaredHinge : Metric {
   explicit SquaredHinge(const MetricOptions& options = {});
 };
+/// The hinge loss of the true class's lead over the best other class, for one-hot targets.
 struct CategoricalHinge : Metric {
   explicit CategoricalHinge(const MetricOptions& options = {});
 };
@@ -158,12 +174,15 @@ struct SimilarityOptions {
       (std::string, name, {}, "The metric's name in the logs; without one it is named after its class."),
       (int, axis, -1, "The axis along which targets and predictions are compared."))
 };
+/// The mean cosine of the angle between targets and predictions.
 struct CosineSimilarity : Metric {
   explicit CosineSimilarity(const SimilarityOptions& options = {});
 };
+/// Pearson's correlation of targets and predictions along `axis`.
 struct PearsonCorrelation : Metric {
   explicit PearsonCorrelation(const SimilarityOptions& options = {});
 };
+/// Lin's concordance correlation along `axis`, which also counts differences in mean and scale.
 struct ConcordanceCorrelation : Metric {
   explicit ConcordanceCorrelation(const SimilarityOptions& options = {});
 };
@@ -187,6 +206,7 @@ struct BinaryCrossentropyOptions {
       (bool, from_logits, false, "Takes the predictions as raw scores (logits), not as probabilities."),
       (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."))
 };
+/// The cross-entropy for targets of 0 or 1, with one probability or logit for each.
 struct BinaryCrossentropy : Metric {
   explicit BinaryCrossentropy(const BinaryCrossentropyOptions& options = {});
 };
@@ -198,6 +218,7 @@ struct CategoricalCrossentropyOptions {
       (double, label_smoothing, 0, between(0, 1), "The share of each target that is spread evenly over all classes."),
       (int, axis, -1, "The axis that holds the classes."))
 };
+/// The cross-entropy for one-hot targets, with a probability or logit for each class.
 struct CategoricalCrossentropy : Metric {
   explicit CategoricalCrossentropy(const CategoricalCrossentropyOptions& options = {});
 };
@@ -209,6 +230,7 @@ struct SparseCrossentropyOptions {
       (std::optional<int>, ignore_class, {}, "A label, such as one for padding, that is left out."),
       (int, axis, -1, "The axis that holds the classes."))
 };
+/// The cross-entropy for targets that are class numbers, with a probability or logit for each class.
 struct SparseCategoricalCrossentropy : Metric {
   explicit SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
 };

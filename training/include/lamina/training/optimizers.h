@@ -98,6 +98,7 @@ struct SGDOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Stochastic gradient descent, with optional momentum.
 struct SGD : Optimizer {
   explicit SGD(const SGDOptions& options = {});
 };
@@ -112,6 +113,7 @@ struct AdamOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Scales each weight's step by moving averages of its gradient and of its squared gradient.
 struct Adam : Optimizer {
   explicit Adam(const AdamOptions& options = {});
 };
@@ -126,6 +128,7 @@ struct AdamWOptions {
       (bool, amsgrad, false, "Divides by the largest average of squared gradients so far (AMSGrad)."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Adam with decoupled weight decay, which is on by default.
 struct AdamW : Optimizer {
   explicit AdamW(const AdamWOptions& options = {});
 };
@@ -138,6 +141,7 @@ struct AdadeltaOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Scales each step by the ratio of the recent steps' size to the recent gradients'.
 struct Adadelta : Optimizer {
   explicit Adadelta(const AdadeltaOptions& options = {});
 };
@@ -153,6 +157,7 @@ struct AdafactorOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Saves memory by keeping a matrix's squared gradients only as averages of its rows and of its columns.
 struct Adafactor : Optimizer {
   explicit Adafactor(const AdafactorOptions& options = {});
 };
@@ -165,6 +170,7 @@ struct AdagradOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Divides each step by the root of the sum of all squared gradients so far.
 struct Adagrad : Optimizer {
   explicit Adagrad(const AdagradOptions& options = {});
 };
@@ -178,6 +184,7 @@ struct AdamaxOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Adam with a decaying maximum of the absolute gradient in place of the average of its square.
 struct Adamax : Optimizer {
   explicit Adamax(const AdamaxOptions& options = {});
 };
@@ -195,6 +202,7 @@ struct FtrlOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Follow the Regularized Leader, for shallow models with many sparse features.
 struct Ftrl : Optimizer {
   explicit Ftrl(const FtrlOptions& options = {});
 };
@@ -208,6 +216,7 @@ struct LambOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Adam whose step for each weight tensor is scaled to that tensor's norm, for large batches.
 struct Lamb : Optimizer {
   explicit Lamb(const LambOptions& options = {});
 };
@@ -221,6 +230,7 @@ struct LionOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Steps by the sign of a momentum, so it keeps one state for each weight where Adam keeps two.
 struct Lion : Optimizer {
   explicit Lion(const LionOptions& options = {});
 };
@@ -263,6 +273,7 @@ struct NadamOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Adam with Nesterov momentum.
 struct Nadam : Optimizer {
   explicit Nadam(const NadamOptions& options = {});
 };
@@ -277,6 +288,7 @@ struct RMSpropOptions {
       (std::optional<double>, weight_decay, {}, non_negative, "Each update shrinks weights by this times the rate."),
       LAMINA_OPTIMIZER_ROWS)
 };
+/// Divides each step by the root of a moving average of the squared gradient.
 struct RMSprop : Optimizer {
   explicit RMSprop(const RMSpropOptions& options = {});
 };

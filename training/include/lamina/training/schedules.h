@@ -82,6 +82,7 @@ struct PolynomialDecayOptions {
       (bool, cycle, false, "Raises the rate and decays again every decay_steps, instead of staying at the end."),
       (std::string, name, {}, "The name that saved models store for the schedule."))
 };
+/// The rate falls to `end_learning_rate` over `decay_steps`, along a polynomial of the degree `power`.
 struct PolynomialDecay : LearningRateSchedule {
   explicit PolynomialDecay(const PolynomialDecayOptions& options);
 };
