@@ -111,7 +111,6 @@ if get_option('tests')
     link_args: '-Wl,--wrap=main',
     build_by_default: false,
   )
-  keras_table = executable('keras-table', 'tools/keras_table.cpp', kwargs: example_settings)
   # tools/fuzz/run builds the fuzzer itself, with clang. This keeps its source compiling.
   static_library(
     'fuzzed_readers',

@@ -6,5 +6,4 @@ foreach name, example : {'gan': gan_example, 'vae': vae_example}
   test(name, python, args: [files('samples.py'), example, sample_flags], suite: 'examples', timeout: 900)
 endforeach
 test('federated_fashion', python, args: [files('federated_fashion.py'), federated_example, sample_flags], suite: 'examples', timeout: 900)
-test('keras-table', python, args: [files('keras_table.py'), meson.project_source_root(), keras_table], suite: 'examples')
 test('own-data', python, args: [files('own_data.py'), lamina_program, meson.project_source_root()], suite: 'examples', timeout: 900)

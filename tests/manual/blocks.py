@@ -32,6 +32,13 @@ def is_in_tested_file(block: Block) -> bool:
     return any(squeezed(block.text) in squeezed(path.read_text()) for path in files)
 
 
+def require_own_test(page: Page) -> None:
+    """A guide's job needs real data, so a test of its own runs the blocks that are marked `tested`."""
+    name = re.escape(Path(page.name).stem)
+    tests = shell.text_of("tests/**/*.py", "tests/**/meson.build")
+    assert re.search(rf"""guides/{name}\.md|page_named\(["']{name}["']\)""", tests), "no test names this guide."
+
+
 def require_shown(block: Block, output: str) -> None:
     pattern = ".*".join(re.escape(part) for part in squeezed(block.text).split("…"))
     assert re.search(pattern, squeezed(output)), f"this is not in the output:\n{output[:2000]}"
@@ -69,6 +76,8 @@ class Blocks(unittest.TestCase):
                     match block.language, block.setting:
                         case _, "" if is_in_tested_file(block):
                             pass
+                        case _, "tested":
+                            require_own_test(page)
                         case "cpp", setting if setting in fragments.SETTINGS:
                             to_compile.append(block)
                         case "yaml", setting if setting in configs.SETTINGS:
@@ -100,6 +109,7 @@ class Blocks(unittest.TestCase):
             ("", "plain", "nothing checks"),
             ("cmake", "find_package(lamina 9 REQUIRED)", "nothing checks"),
             ("yaml elsewhere", "fit: {epochs: 1}", "nothing checks"),
+            ("sh tested", "lamina train net.yaml", "no test names"),
             ("cpp", "Dense({.unit = 3});", "error"),
             ("yaml", "fit: {epoch: 1}", "'epoch'"),
             ("yaml tokens", "- Embeding: {input_dim: 300, output_dim: 2}", "'Embeding'"),

@@ -2,6 +2,7 @@ foreach page, example : manual_examples
   test(page, python, args: [files('example.py'), page, example], suite: 'manual')
 endforeach
 test('links', python, args: files('links.py'), suite: 'manual')
+test('generated', python, args: [files('../../tools/reference/write.py'), '--check', lamina_program], suite: 'manual')
 
 # Other tests take the same commands through the sanitizers.
 if get_option('b_sanitize') == 'none'

@@ -18,6 +18,8 @@ for name in git("ls-tree", "-r", "--name-only", commit, "README.md", "docs", "ex
     kept, text = folder / name, git("show", f"{commit}:{name}")
     if kept.suffix == ".md":
         blocks = [block for block in Page(name, text).blocks() if block.language in ("cpp", "sh", "yaml")]
+        # promise.py has only stand-ins, and a guide's `tested` blocks need real data.
+        blocks = [block for block in blocks if block.setting != "tested"]
         fences = [f"```{block.language} {block.setting}".strip() + f"\n{block.text}```\n" for block in blocks]
         kept, text = kept.with_suffix(".blocks"), "\n".join(fences)
     if text and kept.suffix in (".blocks", ".cpp", ".h", ".yaml"):
