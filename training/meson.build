@@ -63,6 +63,9 @@ training_batches = {
     'src/data/training_samples.cpp',
     'src/data/working_copy.cpp',
   ),
+  'series': files(
+    'src/core/datasets/series_windows.cpp',
+  ),
   'model': files(
     'src/core/model/compile_config.cpp',
     'src/core/model/flat_calls.cpp',

@@ -12,6 +12,7 @@
 namespace lamina::detail {
 
 struct FeatureRows;
+struct SeriesWindows;
 class MaskRows;
 
 /// Writes one row of an input as whole numbers. Several threads may call it at once.
@@ -33,11 +34,14 @@ struct Examples {
   std::function<IdFill(DType input)> id_fill = {};
   /// What `fill` spreads, for a table.
   std::shared_ptr<const FeatureRows> features = {};
-  /// For each of the encoding's targets: float32 (rows, 1), or int32 class numbers (rows).
+  /// For each of the encoding's targets: float32 (rows, horizons), or int32 class numbers (rows), which have the
+  /// second axis too if there are several horizons.
   Tensors targets = {};
   Tensor weights = {};
   /// To write beside predictions.
   std::vector<io::TextColumn> kept = {};
+  /// For a series. Only the rank that reads the table has it.
+  std::shared_ptr<const SeriesWindows> series = {};
   /// In the place of `targets`, if each pixel has a class.
   std::shared_ptr<const MaskRows> masks = {};
 };
