@@ -62,6 +62,7 @@ graph_batches = {
     'src/ops/tensor_marks.cpp',
     'src/ops/window.cpp',
   ),
+  'printing': files('src/ir/printing.cpp'),
   'compiler': files(
     'src/compiler/accelerator.cpp',
     'src/compiler/arena_allocator.cpp',
