@@ -100,7 +100,8 @@ class Blocks(unittest.TestCase):
         return [*failures, errors] if errors else failures
 
     def test_all_hold(self):
-        if failures := self.failures_of(all_pages()):
+        # The test `generated` compares the generated pages with the declarations that they show.
+        if failures := self.failures_of([page for page in all_pages() if "/generated/" not in page.name]):
             self.fail("\n\n" + "\n\n".join(failures))
 
     def test_faults_of_each_kind_are_found(self):

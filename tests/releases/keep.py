@@ -15,6 +15,8 @@ def git(*words: str) -> str:
 commit, folder = sys.argv[1], Path(__file__).parent / sys.argv[2]
 folder.mkdir()
 for name in git("ls-tree", "-r", "--name-only", commit, "README.md", "docs", "examples").splitlines():
+    if "/generated/" in name:
+        continue
     kept, text = folder / name, git("show", f"{commit}:{name}")
     if kept.suffix == ".md":
         blocks = [block for block in Page(name, text).blocks() if block.language in ("cpp", "sh", "yaml")]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+INTRODUCTION = r"#pragma once\n\n((?://.*\n)+)"
 COMMENT = r"(?P<comment>(?:^ *///.*\n)*)"
 
 # A declaration, or an inline definition that only returns a value.
@@ -21,7 +22,7 @@ def headers(pattern: str) -> list[Path]:
 
 def introduction(header: Path) -> str:
     """The comment that follows `#pragma once`."""
-    found = re.match(r"#pragma once\n\n((?://.*\n)+)", header.read_text())
+    found = re.match(INTRODUCTION, header.read_text())
     return prose(found[1]) if found else ""
 
 

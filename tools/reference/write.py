@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from class_pages import Family, class_page, config_page, keras_page, layers_page
+from cpp_page import cpp_page
 from declarations import CHECKOUT
 from ops_page import ops_page
 from page import Page
@@ -21,6 +22,7 @@ def all_pages(schema: dict[str, Any]) -> dict[str, Page]:
     return {
         "layers": layers_page(definitions),
         "ops": ops_page(),
+        "cpp": cpp_page(),
         "losses": class_page(definitions, "Losses", scores, Family("loss", "training/*", "Loss")),
         "metrics": class_page(
             definitions,
