@@ -11,9 +11,6 @@ io_batches = {
     'src/arrays/output_guard.cpp',
     'src/arrays/save_arrays.cpp',
     'src/containers/elements.cpp',
-    'src/pictures/decode_jpeg.cpp',
-    'src/pictures/decode_png.cpp',
-    'src/pictures/read_picture.cpp',
     'src/pictures/resample.cpp',
     'src/pictures/save_png.cpp',
     'src/tables/columns.cpp',
@@ -26,6 +23,15 @@ io_batches = {
     'src/tables/records.cpp',
     'src/tables/stray_quotes.cpp',
     'src/tables/table.cpp',
+  ),
+  'pictures': files(
+    'src/pictures/decode_bmp.cpp',
+    'src/pictures/decode_gif.cpp',
+    'src/pictures/decode_jpeg.cpp',
+    'src/pictures/decode_png.cpp',
+    'src/pictures/decode_tiff.cpp',
+    'src/pictures/decode_webp.cpp',
+    'src/pictures/read_picture.cpp',
   ),
   'files': files(
     'src/configs/json.cpp',
@@ -131,8 +137,8 @@ io_private_deps = [
   dependency('nlohmann_json', include_type: 'system'),
   dependency('yaml-cpp', include_type: 'system'),
 ]
-# This one runs for each row or element.
-io_hot_batches = ['rows']
+# These run for each row or element.
+io_hot_batches = ['rows', 'pictures']
 io_objects = []
 foreach name, sources : io_batches
   io_objects += static_library(

@@ -257,7 +257,7 @@ class Pictures(DataTest):
             ("a.png", png[:100] + bytes([png[100] ^ 1]) + png[101:], "this PNG picture cannot be read"),
             ("a.jpg", jpeg[:-200], "this JPEG picture cannot be read"),
             ("a.jpg", b"", "the file is empty"),
-            ("a.gif", encoded(noise(4, 4), "GIF"), "this is neither a PNG nor a JPEG"),
+            ("a.ppm", encoded(noise(4, 4), "PPM"), "this is no PNG, JPEG, BMP, GIF, WebP or TIFF picture"),
             ("a.png", raw_png(900_000, 900_000, 8, 2, b""), "the picture has 900000 by 900000 pixels, more than"),
             ("a.jpg", jpeg[:size] + b"\xea\x60" * 2 + jpeg[size + 4 :], "the picture has 60000 by 60000 pixels"),
         ]:

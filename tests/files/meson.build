@@ -2,6 +2,10 @@ foreach name : ['limits', 'masks', 'mixed_precision', 'old_files', 'report', 'sa
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 
+foreach name : ['picture_formats']
+  test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
+endforeach
+
 test('help', python, args: [files('help.py'), lamina_program], depends: snake_plugin, suite: 'files', timeout: 900)
 test('rooms', python, args: files('rooms.py', '../../.ci/rooms.py'), suite: 'files')
 

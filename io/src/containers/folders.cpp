@@ -88,7 +88,7 @@ Listing list_folder(const fs::path& folder, FileKind kind) {
     Walk walk(kind);
     walk.enter(folder, "", "", 0);
     Listing& listing = walk.listing;
-    const char* wanted = kind == FileKind::text ? ".txt" : "PNG or JPEG";
+    const char* wanted = kind == FileKind::text ? ".txt" : "picture";
     require(!listing.files.empty(), "the folder holds no {} file.", wanted);
     std::sort(listing.files.begin(), listing.files.end(),
               [](const ListedFile& a, const ListedFile& b) { return sort_key(a) < sort_key(b); });

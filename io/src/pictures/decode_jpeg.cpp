@@ -44,6 +44,7 @@ class JpegReader {
       if (content.starts_with(exif_start)) picture.orientation = orientation_in(content.substr(exif_start.size()));
     }
     const bool has_inks = jpeg_.out_color_space == JCS_CMYK;
+    if (channels == 0) channels = jpeg_.num_components == 1 ? 1 : 3;
     if (!has_inks) jpeg_.out_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     picture.height = jpeg_.image_height;
     picture.width = jpeg_.image_width;
@@ -106,7 +107,7 @@ class JpegReader {
 
 Picture decode_jpeg(std::string_view bytes, int channels) {
   JpegReader reader;
-  Picture picture;
+  Picture picture = {.is_lossy = true};
   if (!reader.read(bytes, channels, picture)) refuse("this JPEG picture cannot be read: {}.", reader.message());
   return picture;
 }

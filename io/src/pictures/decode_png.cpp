@@ -31,10 +31,10 @@ class PngReader {
     static constexpr std::string_view unused("zTXt\0iTXt\0iCCP\0", 15);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<png_const_bytep>(unused.data()), 3);
     png_read_info(png_, info_);
-    png_set_expand(png_);
+    reading == PictureReading::as_stored ? keep_indices(picture) : png_set_expand(png_);
+    if (reading != PictureReading::as_shown) png_set_strip_alpha(png_);
     if (reading == PictureReading::as_keras) {
       png_set_strip_16(png_);
-      png_set_strip_alpha(png_);
     } else if (std::endian::native == std::endian::little) {
       png_set_swap(png_);
     }
@@ -57,6 +57,16 @@ class PngReader {
   const char* message() const { return message_.data(); }
 
  private:
+  void keep_indices(Picture& picture) {
+    png_set_packing(png_);
+    if (png_get_color_type(png_, info_) != PNG_COLOR_TYPE_PALETTE) return;
+    png_colorp colors = nullptr;
+    int count = 0;
+    png_get_PLTE(png_, info_, &colors, &count);
+    for (int i = 0; i < count; ++i)
+      picture.palette.insert(picture.palette.end(), {colors[i].red, colors[i].green, colors[i].blue});
+  }
+
   [[noreturn]] static void fail(png_structp png, png_const_charp message) {
     auto& reader = *static_cast<PngReader*>(png_get_error_ptr(png));
     std::snprintf(reader.message_.data(), reader.message_.size(), "%s", message);

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <lamina/graph/tensor.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace lamina::io {
 
@@ -18,6 +21,10 @@ struct Picture {
   /// 1, or 2 for values of 16 bits, which are in this machine's byte order.
   int value_bytes = 1;
   std::unique_ptr<uint8_t[]> values = {};
+  /// Red, green and blue for each index, if the values are indices. Only `as_stored` leaves them so.
+  std::vector<uint8_t> palette = {};
+  /// Whether its compression has changed the values, as JPEG's does.
+  bool is_lossy = false;
 
   size_t bytes() const { return height * width * channels * value_bytes; }
   /// To stand upright, the stored rows and columns are reversed, and then exchanged.
@@ -35,15 +42,23 @@ enum class PictureReading : uint8_t {
   as_keras,
   /// A transparent picture lies on white, and 16 bits stay.
   as_shown,
+  /// For masks: a palette's indices, or gray or RGB values that are not scaled to 8 bits. Alpha is left out.
+  as_stored,
 };
 
 /// 16-bit values are divided by this, which takes 65,535 to 255.
 inline constexpr float steps_per_level = 257;
 
-/// PNG or JPEG, by the content, with 1 (gray) or 3 channels.
+/// The content decides the format. It gives 1 (gray) or 3 channels, and with `as_stored` as many as the file has.
 Picture decode_picture(std::string_view bytes, int channels, PictureReading reading);
 /// Errors name the file.
 Picture read_picture(const std::filesystem::path& path, int channels, PictureReading reading);
+inline Picture read_stored_picture(const std::filesystem::path& path) {
+  return read_picture(path, 0, PictureReading::as_stored);
+}
+
+/// What `save_png` would write, as a `data:` URL for a page.
+std::string png_url(const Tensor& pixels);
 
 /// Turns it upright and stretches it to this size, bilinearly as Keras does. The values are from 0 to 255.
 void resize_picture(const Picture& picture, int64_t height, int64_t width, float* target);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <vector>
 
@@ -49,6 +50,45 @@ Picture with_channels(Picture picture, int channels) {
   return changed;
 }
 
+void drop_alpha(Picture& picture) {
+  const int64_t stored = picture.channels * picture.value_bytes, kept = --picture.channels * picture.value_bytes;
+  for (int64_t pixel = 0; pixel < picture.height * picture.width; ++pixel)
+    std::memmove(&picture.values[pixel * kept], &picture.values[pixel * stored], kept);
+}
+
+void cut_to_8_bits(Picture& picture) {
+  picture.value_bytes = 1;
+  for (size_t i = 0; i < picture.bytes(); ++i) picture.values[i] = values_of<uint16_t>(picture)[i] >> 8U;
+}
+
+enum class PictureFormat : uint8_t { png, jpeg, bmp, gif, webp, tiff, other };
+
+PictureFormat picture_format_of(std::string_view bytes) {
+  using std::operator""sv;
+  if (bytes.starts_with("\x89PNG")) return PictureFormat::png;
+  if (bytes.starts_with("\xFF\xD8")) return PictureFormat::jpeg;
+  if (bytes.starts_with("BM")) return PictureFormat::bmp;
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return PictureFormat::gif;
+  if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") return PictureFormat::webp;
+  for (const std::string_view start : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (bytes.starts_with(start)) return PictureFormat::tiff;
+  }
+  return PictureFormat::other;
+}
+
+Picture decoded(std::string_view bytes, int channels, PictureReading reading) {
+  switch (picture_format_of(bytes)) {
+    case PictureFormat::png: return decode_png(bytes, reading);
+    case PictureFormat::jpeg: return decode_jpeg(bytes, channels);
+    case PictureFormat::bmp: return decode_bmp(bytes);
+    case PictureFormat::gif: return decode_gif(bytes, reading);
+    case PictureFormat::webp: return decode_webp(bytes);
+    case PictureFormat::tiff: return decode_tiff(bytes, reading);
+    case PictureFormat::other: break;
+  }
+  refuse("this is no PNG, JPEG, BMP, GIF, WebP or TIFF picture. Convert it, or move it away.");
+}
+
 /// The two stored places that an output's row or column lies between.
 struct Between {
   int64_t first, second;
@@ -90,7 +130,8 @@ void interpolate(const Picture& picture, const std::vector<Between>& rows, const
 }  // namespace
 
 void Picture::allocate() {
-  require(height * width <= most_picture_pixels, "the picture has {} by {} pixels, more than the limit of {} million.",
+  require(height > 0 && width > 0, "the picture has {} by {} pixels, so it is empty or damaged.", width, height);
+  require(height <= most_picture_pixels / width, "the picture has {} by {} pixels, more than the limit of {} million.",
           width, height, most_picture_pixels / 1'000'000);
   // Not zeroed: a damaged file is then refused without touching all the memory that it claims.
   values.reset(new (std::nothrow) uint8_t[bytes()]);
@@ -117,12 +158,27 @@ int orientation_in(std::string_view exif) {
   return 1;
 }
 
+void expand_palette(Picture& picture, int transparent) {
+  Picture colored = {picture.height, picture.width, transparent >= 0 ? 4 : 3, picture.orientation};
+  colored.allocate();
+  picture.palette.resize(size_t{3} * 256);
+  for (int64_t pixel = 0; pixel < picture.height * picture.width; ++pixel) {
+    const uint8_t index = picture.values[pixel];
+    uint8_t* color = &colored.values[pixel * colored.channels];
+    std::copy_n(&picture.palette[size_t{3} * index], 3, color);
+    if (transparent >= 0) color[3] = index == transparent ? 0 : 255;
+  }
+  picture = std::move(colored);
+}
+
 Picture decode_picture(std::string_view bytes, int channels, PictureReading reading) {
   require(!bytes.empty(), "the file is empty.");
-  const bool is_png = bytes.starts_with("\x89PNG");
-  require(is_png || bytes.starts_with("\xFF\xD8"),
-          "this is neither a PNG nor a JPEG picture. Convert it, or move it away.");
-  Picture picture = is_png ? decode_png(bytes, reading) : decode_jpeg(bytes, channels);
+  const bool keeps_values = reading == PictureReading::as_stored;
+  Picture picture = decoded(bytes, keeps_values ? 0 : channels, reading);
+  if (reading != PictureReading::as_shown && picture.channels % 2 == 0) drop_alpha(picture);
+  if (keeps_values) return picture;
+  if (!picture.palette.empty()) expand_palette(picture);
+  if (reading == PictureReading::as_keras && picture.value_bytes == 2) cut_to_8_bits(picture);
   const auto convert = picture.value_bytes == 1 ? with_channels<uint8_t> : with_channels<uint16_t>;
   return convert(std::move(picture), channels);
 }

@@ -1,5 +1,6 @@
 #include <lamina/graph/error.h>
 #include <lamina/io/pictures.h>
+#include <openssl/evp.h>
 #include <png.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <cmath>
 
 #include "containers/files.h"
+#include "pictures/picture_reader.h"
 
 namespace lamina {
 namespace {
@@ -51,6 +53,14 @@ std::string encoded(const Tensor& pixels) {
 }
 
 }  // namespace
+
+std::string io::png_url(const Tensor& pixels) {
+  const std::string file = encoded(pixels);
+  std::string base64((file.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(base64.data()), reinterpret_cast<const unsigned char*>(file.data()),
+                  static_cast<int>(file.size()));
+  return "data:image/png;base64," + base64;
+}
 
 void save_png(const std::string& path, const Tensor& pixels) {
   io::write_file(path, located({path}, [&] { return encoded(pixels); }));
