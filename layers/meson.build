@@ -2,6 +2,11 @@ layers_include = include_directories('include')
 layers_private_include = include_directories('src')
 
 layers_batches = {
+  'augmentation': files(
+    'src/built_in/augmentation/augmenter.cpp',
+    'src/built_in/augmentation/motion.cpp',
+    'src/built_in/augmentation/tones.cpp',
+  ),
   'basic': files(
     'src/built_in/activation_functions.cpp',
     'src/built_in/activations.cpp',
@@ -60,7 +65,6 @@ layers_batches = {
   'spatial_and_sequence': files(
     'src/built_in/applications.cpp',
     'src/built_in/attention.cpp',
-    'src/built_in/augmentation.cpp',
     'src/built_in/convolution.cpp',
     'src/built_in/multi_head_attention.cpp',
     'src/built_in/pooling.cpp',

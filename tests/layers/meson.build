@@ -1,5 +1,6 @@
 test_sources += files(
   'attention_test.cpp',
+  'augment_test.cpp',
   'composition_test.cpp',
   'constants_test.cpp',
   'contract_test.cpp',

@@ -1,9 +1,10 @@
 #include "jobs/moved_targets.h"
 
 #include <lamina/graph/internal/ir.h>
-#include <lamina/graph/internal/ops.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "core/model/model_state.h"
@@ -13,7 +14,7 @@ namespace {
 
 /// What is known of a value that follows from moved pictures.
 struct Moved {
-  /// The warp that moved them, which only the random layers record.
+  /// The last node that gives pictures in the layer that moved them.
   const Node* warp = nullptr;
   /// Whether its numbers still stand for places in the picture, as they do after a Flatten but not after a Dense.
   bool has_places = false;
@@ -39,6 +40,20 @@ bool has_size_of(const Shape& pictures, const Shape& output, const Loss& loss) {
   return !has_classes && (output[1] == pixels || output[1] == Shape{pixels, pictures[3]}.elements());
 }
 
+std::set<std::string> names_of_moving_layers(const Model& model) {
+  std::set<std::string> names;
+  for (const LayerVariables& each : variables_by_path(model)) {
+    if (each.layer.traits().moves_pixels) names.insert(each.layer.name());
+  }
+  return names;
+}
+
+/// A transposition only brings the pictures back into the layer's data format.
+bool gives_moved_pictures(const Node& node, const std::set<std::string>& moving_layers) {
+  return node.origin != nullptr && node.origin->training && moving_layers.contains(node.origin->name) &&
+         !node.outputs.empty() && node.outputs[0].rank() == 4 && node.op->name() != "transpose";
+}
+
 Graph training_graph_of(const Model& model) {
   const EagerScope apart;
   Trace trace;
@@ -50,15 +65,18 @@ Graph training_graph_of(const Model& model) {
 }  // namespace
 
 void require_unmoved_targets(const Model& model) {
+  const std::set<std::string> moving_layers = names_of_moving_layers(model);
+  if (moving_layers.empty()) return;
   const Graph graph = training_graph_of(model);
   std::unordered_map<const TensorState*, Moved> moved;
   for (const Node& node : graph.nodes) {
-    Moved from = {.warp = node.op->as<prim::Warp>() != nullptr ? &node : nullptr};
+    Moved from;
     for (const Tensor& input : node.inputs) {
       const auto found = moved.find(input.identity());
       if (found == moved.end() || node.op->name() == "size") continue;
       from = {found->second.warp, from.has_places || found->second.has_places};
     }
+    if (gives_moved_pictures(node, moving_layers)) from.warp = &node;
     if (from.warp == nullptr) continue;
     for (const Tensor& output : node.outputs) {
       const bool has_places =

@@ -2,6 +2,7 @@
 
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 
@@ -35,6 +36,18 @@ std::string mismatch_of(const Model& model, size_t index, const std::string& nam
                      name, form == Form::rectified ? "comes from a ReLU" : "has no activation that makes them",
                      is_binary_crossentropy(loss) ? "sigmoid" : "softmax",
                      class_of(loss).ends_with("Crossentropy") ? as_logits : "");
+}
+
+/// Why a layer of the model parts the pictures from their targets; empty if none does.
+std::string mixing_in(const Model& model) {
+  for (const LayerVariables& each : variables_by_path(model)) {
+    if (!each.layer.traits().mixes_rows) continue;
+    return format_text(
+        "{} '{}' mixes the pictures of a batch, but a layer of the model cannot mix their targets. Move it to the "
+        "`augment` of the data.",
+        each.layer.class_name(), each.layer.name());
+  }
+  return "";
 }
 
 size_t weight_penalty_count(const Model& model) {
@@ -82,10 +95,12 @@ void require_learnable(const Model& model, const Data& sample) {
   if (steps.learnable_weights == weights) return;
   const Location& where = compile_options_of(model).loss.where;
   const bool is_from_file = model.model_state().has_settings_of_file;
+  std::vector<std::string> causes = {mixing_in(model)};
   for (size_t i = 0; i < steps.objective.outputs().size(); ++i) {
     const Objective::Output& output = steps.objective.outputs()[i];
-    const std::string cause =
-        output.loss && output.loss_weight != 0 ? mismatch_of(model, i, output.name, *output.loss) : "";
+    if (output.loss && output.loss_weight != 0) causes.push_back(mismatch_of(model, i, output.name, *output.loss));
+  }
+  for (const std::string& cause : causes) {
     if (cause.empty()) continue;
     if (!is_from_file) throw InputError(cause, where);
     warn(InputError(cause, where).what());
