@@ -31,6 +31,12 @@ training_batches = {
     'src/core/parallel/carried_state.cpp',
     'src/core/parallel/strategy.cpp',
   ),
+  'columns': files(
+    'src/core/encoding/column_slots.cpp',
+    'src/data/column_shaping.cpp',
+    'src/data/feature_rows.cpp',
+    'src/data/split_gains.cpp',
+  ),
   'data': files(
     'src/core/encoding/categories.cpp',
     'src/core/encoding/column_encoding.cpp',
@@ -38,7 +44,6 @@ training_batches = {
     'src/core/encoding/tokenizers.cpp',
     'src/data/column_learning.cpp',
     'src/data/encoded_file.cpp',
-    'src/data/feature_rows.cpp',
     'src/data/first_rank_table.cpp',
     'src/data/folder_samples.cpp',
     'src/data/model_data.cpp',

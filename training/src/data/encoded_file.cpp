@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "core/encoding/column_slots.h"
 #include "core/encoding/tokenizers.h"
 #include "core/model/flat_calls.h"
 #include "data/model_data.h"
@@ -15,7 +16,7 @@
 namespace lamina {
 namespace {
 
-/// "size", "kind=red", "kind=(other)" and "size (missing)". In a window, "size[-2]" is two rows before the last one.
+/// In a window, "size[-2]" is two rows before the last one.
 std::vector<std::string> encoded_names(const detail::Encoding& encoding) {
   const WindowOptions window = encoding.source.window.value_or(WindowOptions{.length = 1});
   std::vector<std::string> names;
@@ -23,10 +24,7 @@ std::vector<std::string> encoded_names(const detail::Encoding& encoding) {
     for (const detail::ColumnEncoding& column : encoding.features) {
       const std::string name =
           encoding.source.window ? format_text("{}[{}]", column.name, step * window.sampling_rate) : column.name;
-      if (!column.is_category()) names.push_back(name);
-      for (const std::string& category : column.categories) names.push_back(format_text("{}={}", name, category));
-      if (column.has_rare_slot) names.push_back(name + "=(other)");
-      if (column.has_flag) names.push_back(name + " (missing)");
+      std::ranges::move(detail::slot_names(column, name), std::back_inserter(names));
     }
   }
   return names;

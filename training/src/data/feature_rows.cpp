@@ -7,6 +7,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/encoding/column_slots.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -35,15 +37,59 @@ void write_slots(const ColumnEncoding& encoding, const TableColumn& column, cons
                               unseen.size() > 1 ? format_text(", as in {} more rows", unseen.size() - 1) : ""));
 }
 
+/// How many bins lie below a value, with the share of its own.
+float place_in_bins(const std::vector<double>& edges, double value) {
+  value = std::clamp(value, edges.front(), edges.back());
+  const auto high = std::upper_bound(edges.begin(), edges.end() - 1, value);
+  return static_cast<float>(static_cast<double>(high - edges.begin() - 1) + (value - high[-1]) / (*high - high[-1]));
+}
+
+/// RealMLP's smooth clipping, which leaves small values nearly as they are, and keeps all within 3.
+double clipped_smoothly(double value) {
+  constexpr double bound = 3;
+  value = std::clamp<double>(value, -FLT_MAX, FLT_MAX);
+  return value / std::hypot(1, value / bound);
+}
+
+std::vector<HeldCell> held_cells(const ColumnEncoding& encoding) {
+  const std::vector<double>& edges = encoding.edges;
+  require(edges.size() != 1 && std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end() &&
+              (encoding.is_category() ? edges.empty() : encoding.categories.empty() && !encoding.has_rare_slot) &&
+              (encoding.kind == "date" || encoding.calendar.empty()),
+          "the model's encoding is damaged: the slots of the column {} do not fit.", io::excerpt(encoding.name));
+  if (encoding.is_category())
+    return {{HeldCell::Kind::category, static_cast<int32_t>(encoding.width()), static_cast<float>(encoding.weight)}};
+  const auto bins = static_cast<int32_t>(bins_of(encoding));
+  std::vector<HeldCell> cells(encoding.width() - bins);
+  if (bins == 0) return cells;
+  // So the bins together vary about as much as the number does, however many they are.
+  const auto weight = static_cast<float>(encoding.weight * 2 / std::sqrt(bins));
+  cells.insert(cells.begin() + 1, {HeldCell::Kind::bins, bins, weight, place_in_bins(edges, encoding.center)});
+  return cells;
+}
+
+/// `target` is all zeros.
 void write_numbers(const ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, float* target,
                    size_t stride) {
+  const auto weight = static_cast<float>(encoding.weight);
   for (size_t place = 0; place < rows.size(); ++place) {
     const int64_t row = rows[place];
-    const double value =
-        ((column.is_missing[row] ? encoding.mean : column.values[row]) - encoding.center) / encoding.scale;
-    if (!(std::abs(value) <= FLT_MAX)) column.refuse(row, "standardized, it is too large for float32.");
-    target[place * stride] = static_cast<float>(value);
-    if (encoding.has_flag) target[place * stride + 1] = column.is_missing[row] ? 1 : 0;
+    const bool is_missing = column.is_missing[row];
+    const double value = is_missing ? encoding.mean : column.values[row];
+    double scaled = (value - encoding.center) / encoding.scale;
+    scaled = encoding.weight * (encoding.is_clipped ? clipped_smoothly(scaled) : scaled);
+    if (!(std::abs(scaled) <= FLT_MAX)) column.refuse(row, "standardized, it is too large for float32.");
+    float* next = target + place * stride;
+    *next++ = static_cast<float>(scaled);
+    if (!encoding.edges.empty()) *next++ = place_in_bins(encoding.edges, value);
+    for (const std::string& name : encoding.calendar) {
+      const CalendarPart& part = calendar_part(name);
+      const std::span slots(next, part.width());
+      if (!is_missing) part.write(value, slots);
+      for (float& slot : slots) slot *= weight;
+      next += part.width();
+    }
+    if (encoding.has_flag && is_missing) *next = weight;
   }
 }
 
@@ -68,26 +114,50 @@ int64_t id_at(const TableColumn& column, int64_t row) {
 
 }  // namespace
 
+float HeldCell::bin(float value, int32_t slot) const {
+  const auto below = static_cast<float>(slot);
+  return weight * (std::clamp(value - below, 0.0F, 1.0F) - std::clamp(origin - below, 0.0F, 1.0F));
+}
+
 float* FeatureRows::spread(int64_t row, float* target) const {
-  const float* value = values.read(row * categories.size(), categories.size()).data();
-  for (const int64_t count : categories) {
-    if (count == 0) *target++ = *value;
-    std::fill_n(target, count, 0.0F);
-    if (count > 0 && *value >= 0) target[static_cast<int64_t>(*value)] = 1;
-    target += count;
+  const float* value = values.read(row * cells.size(), cells.size()).data();
+  for (const HeldCell& cell : cells) {
+    if (cell.kind == HeldCell::Kind::number) {
+      *target = *value;
+    } else if (cell.kind == HeldCell::Kind::bins) {
+      for (int32_t slot = 0; slot < cell.slots; ++slot) target[slot] = cell.bin(*value, slot);
+    } else {
+      std::fill_n(target, cell.slots, 0.0F);
+      if (*value >= 0) target[static_cast<int64_t>(*value)] = cell.weight;
+    }
+    target += cell.slots;
     ++value;
   }
   return target;
 }
 
+int64_t FeatureRows::listed_slots() const {
+  int64_t count = 0;
+  for (const HeldCell& cell : cells) count += cell.kind == HeldCell::Kind::bins ? cell.slots : 1;
+  return count;
+}
+
 void FeatureRows::list(int64_t row, float* numbers, int32_t* places) const {
-  const float* value = values.read(row * categories.size(), categories.size()).data();
-  int64_t first = 0;
-  for (const int64_t count : categories) {
-    const bool has_slot = count > 0 && *value >= 0;
-    *numbers++ = count == 0 ? *value : (has_slot ? 1.0F : 0.0F);
-    *places++ = static_cast<int32_t>(first + (has_slot ? static_cast<int64_t>(*value) : 0));
-    first += std::max<int64_t>(count, 1);
+  const float* value = values.read(row * cells.size(), cells.size()).data();
+  int32_t first = 0;
+  const auto add = [&](float number, int32_t slot) {
+    *numbers++ = number;
+    *places++ = first + slot;
+  };
+  for (const HeldCell& cell : cells) {
+    if (cell.kind == HeldCell::Kind::number) {
+      add(*value, 0);
+    } else if (cell.kind == HeldCell::Kind::bins) {
+      for (int32_t slot = 0; slot < cell.slots; ++slot) add(cell.bin(*value, slot), slot);
+    } else {
+      add(*value >= 0 ? cell.weight : 0, std::max(static_cast<int32_t>(*value), 0));
+    }
+    first += cell.slots;
     ++value;
   }
 }
@@ -95,19 +165,18 @@ void FeatureRows::list(int64_t row, float* numbers, int32_t* places) const {
 FeatureRows features_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns,
                         const Ints& rows, std::vector<std::string>& notes) {
   FeatureRows result;
+  std::vector<size_t> first_cells;
   for (const ColumnEncoding& encoding : encodings) {
-    result.categories.insert(result.categories.end(), encoding.is_category() ? 1 : encoding.width(),
-                             encoding.is_category() ? encoding.width() : 0);
+    first_cells.push_back(result.cells.size());
+    std::ranges::copy(held_cells(encoding), std::back_inserter(result.cells));
   }
-  const size_t stride = result.categories.size();
+  const size_t stride = result.cells.size();
   std::vector<float> values(rows.size() * stride);
-  float* target = values.data();
   for (size_t i = 0; i < encodings.size() && !rows.empty(); ++i) {
     if (encodings[i].is_category()) {
-      write_slots(encodings[i], columns[i], rows, target++, stride, notes);
+      write_slots(encodings[i], columns[i], rows, &values[first_cells[i]], stride, notes);
     } else {
-      write_numbers(encodings[i], columns[i], rows, target, stride);
-      target += encodings[i].width();
+      write_numbers(encodings[i], columns[i], rows, &values[first_cells[i]], stride);
     }
   }
   result.values = HeldValues(std::move(values));
@@ -133,7 +202,7 @@ void add_feature_rows(Examples& examples, FeatureRows features) {
 
 Ints ids_of(const std::vector<ColumnEncoding>& encodings, const std::vector<TableColumn>& columns, const Ints& rows,
             const std::vector<bool>& is_unused, DType input) {
-  const auto holds_ids = [](const ColumnEncoding& encoding) { return encoding.is_whole && !encoding.has_flag; };
+  const auto holds_ids = [](const ColumnEncoding& encoding) { return encoding.is_whole && encoding.width() == 1; };
   const bool has_only_ids = std::ranges::all_of(encodings, holds_ids);
   const int64_t largest = input == DType::int64
                               ? INT64_MAX

@@ -7,11 +7,25 @@
 
 namespace lamina::detail {
 
-/// The features of some rows, with a category as its slot or -1, and their spreading into a model's input.
+/// How one value that is held for a row becomes slots of the input.
+struct HeldCell {
+  /// A category is held as its slot, or as -1. Bins are held as the number of bins below the value, with a fraction.
+  enum class Kind : int32_t { number, category, bins };
+  Kind kind = Kind::number;
+  int32_t slots = 1;
+  /// The factor on a category's or the bins' slots.
+  float weight = 1;
+  /// The held value for which all bins' slots are 0.
+  float origin = 0;
+
+  float bin(float value, int32_t slot) const;
+};
+
+/// The features of some rows, held in short, and their spreading into a model's input.
 struct FeatureRows {
   HeldValues<float> values;
-  /// For each value of a row, how many slots its category has; 0 for a number or a number's flag.
-  Ints categories;
+  /// One for each value of a row.
+  std::vector<HeldCell> cells;
   /// A series' example is `length` rows, `rate` apart, from its start on. Without `starts`, an example is a row.
   struct Windows {
     std::shared_ptr<const Ints> starts;
@@ -19,7 +33,9 @@ struct FeatureRows {
   } windows;
 
   float* spread(int64_t row, float* target) const;
-  /// Writes the row as a number and a place in the input for each value.
+  /// How many of a row's slots may be other than 0.
+  int64_t listed_slots() const;
+  /// Writes the row as a number and a place in the input for each of those.
   void list(int64_t row, float* numbers, int32_t* places) const;
 };
 

@@ -92,7 +92,7 @@ void write_examples(Encoder& out, const Examples& examples) {
   out.number(examples.id_fill != nullptr);
   out.number(examples.features != nullptr);
   if (examples.features == nullptr) return;
-  write_list<int64_t>(out, examples.features->categories);
+  write_list<HeldCell>(out, examples.features->cells);
   const auto& [starts, length, rate] = examples.features->windows;
   write_list<int64_t>(out, starts != nullptr ? *starts : Ints());
   out.number(length);
@@ -124,7 +124,7 @@ ReceivedExamples read_examples(Decoder& in) {
   received.has_ids = in.number() != 0;
   if (in.number() == 0) return received;
   FeatureRows& features = received.features.emplace();
-  features.categories = read_list<int64_t>(in);
+  features.cells = read_list<HeldCell>(in);
   if (Ints starts = read_list<int64_t>(in); !starts.empty())
     features.windows.starts = std::make_shared<const Ints>(std::move(starts));
   features.windows.length = static_cast<int64_t>(in.number());

@@ -68,6 +68,11 @@ void require_same_features(const Encoding& saved, const Source& source) {
   }
   require(source.standardize || !saved.source.standardize,
           "the weights were trained on standardized numbers, but 'standardize' is false. {}", remedy);
+  const Config old = write_options(saved.source), given = write_options(source), unset = write_options(Source());
+  for (const char* key : {"robust", "bins", "calendar", "weigh_columns"}) {
+    require(given.at(key) == old.at(key) || given.at(key) == unset.at(key),
+            "the weights were trained with `{}: {}`, but here it is {}. {}", key, old.at(key), given.at(key), remedy);
+  }
 }
 
 }  // namespace
@@ -96,7 +101,13 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
     return saved;
   }
 
-  if (!saved.features.empty()) saved.source.standardize = old.standardize;
+  if (!saved.features.empty()) {
+    saved.source.standardize = old.standardize;
+    saved.source.robust = old.robust;
+    saved.source.bins = old.bins;
+    saved.source.calendar = old.calendar;
+    saved.source.weigh_columns = old.weigh_columns;
+  }
   if (!source.na) saved.source.na = old.na;
   if (!source.text.empty()) saved.texts = source.text;
   if (learned && saved.features.empty()) saved.features = learned->features;

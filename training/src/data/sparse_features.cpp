@@ -33,7 +33,7 @@ Ints extreme_rows(const Examples& examples) {
     for (size_t i = 0; i < piece.size(); ++i) {
       if (std::abs(piece[i]) <= largest) continue;
       largest = std::abs(piece[i]);
-      rows[0] = static_cast<int64_t>((first + i) / features.categories.size());
+      rows[0] = static_cast<int64_t>((first + i) / features.cells.size());
     }
   });
   for (const Tensor& target : examples.targets) {
@@ -51,7 +51,7 @@ bool pays_to_be_sparse(const Model& model, const Encoding& encoding, const Examp
   // run that lamina 0.1.0 began must not see.
   constexpr int64_t least_slots_for_each_cell = 32;
   return examples.features != nullptr && !encoding.source.window && !FirstDefaults::apply() &&
-         encoding.shape()[0] >= least_slots_for_each_cell * std::ssize(examples.features->categories) &&
+         encoding.shape()[0] >= least_slots_for_each_cell * examples.features->listed_slots() &&
          has_only_dense_readers(model);
 }
 
@@ -60,7 +60,7 @@ Dataset with_sparse_input(const Dataset& checked, const Examples& examples) {
   checked.read(extreme_rows(examples));
   DatasetState state = checked.state();
   state.sparse_input = [features = examples.features](std::span<const int64_t> rows) -> Tensors {
-    const int64_t cells = std::ssize(features->categories);
+    const int64_t cells = features->listed_slots();
     Tensor values = allocate_tensor({{rows.size(), cells}}),
            slots = allocate_tensor({{rows.size(), cells}, DType::int32});
     for (int64_t i = 0; i < std::ssize(rows); ++i)

@@ -24,7 +24,7 @@ std::string rows_lacking(const io::Table& table, const Ints& rows) {
 }
 
 void note_filled(const io::Table& table, const std::vector<TableColumn>& features, const Ints& rows,
-                 std::vector<std::string>& notes) {
+                 const Source& source, std::vector<std::string>& notes) {
   Names names;
   int64_t cells = 0;
   for (const TableColumn& column : features) {
@@ -33,9 +33,10 @@ void note_filled(const io::Table& table, const std::vector<TableColumn>& feature
     cells += count;
   }
   notes.push_back(
-      format_text("{} an input ({} missing {} in {}), so the training mean stands in for a number, and a category is "
+      format_text("{} an input ({} missing {} in {}), so the training {} stands in for a number, and a category is "
                   "one of its own.",
-                  rows_lacking(table, rows), cells, cells == 1 ? "value" : "values", quoted_names(names)));
+                  rows_lacking(table, rows), cells, cells == 1 ? "value" : "values", quoted_names(names),
+                  source.robust ? "median" : "mean"));
 }
 
 /// One column of remarks can cost most of the rows.
@@ -83,7 +84,7 @@ Gaps find_gaps(const io::Table& table, const std::vector<TableColumn>& features,
         "{} {}, so {} left out.", rows_lacking(table, left_out), fills ? "the target" : "a value",
         encoding.source.window ? "the windows that need it are" : (left_out.size() > 1 ? "they are" : "it is")));
   }
-  if (!filled.empty()) note_filled(table, features, filled, notes);
+  if (!filled.empty()) note_filled(table, features, filled, encoding.source, notes);
   if (!blank.empty()) notes.push_back(rows_lacking(table, blank) + " every input.");
   if (policy == "drop" && purpose == Purpose::learning) note_sparse_columns(table, features, notes);
   return gaps;

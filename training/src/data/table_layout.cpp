@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "data/column_shaping.h"
 #include "data/row_names.h"
 #include "data/table_file.h"
 #include "data/time_order.h"
@@ -177,6 +178,7 @@ void lay_out(const io::Table& table, const io::Columns& columns, Encoding& encod
   const Source& source = encoding.source;
   require(source.time.empty() || source.window, "'time' is only for a series, which has a 'window'.");
   require(source.positive.empty() || source.target.size() == 1, "'positive' needs one 'target'.");
+  check_shaping(source);
   if (!table.has_header()) encoding.numbered_columns = filled_columns(table);
   Layout(table, columns, encoding, notes).fill_in();
 }

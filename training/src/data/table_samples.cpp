@@ -9,6 +9,7 @@
 #include <set>
 
 #include "data/column_learning.h"
+#include "data/column_shaping.h"
 #include "data/feature_rows.h"
 #include "data/parallel.h"
 #include "data/table_gaps.h"
@@ -62,12 +63,13 @@ class TableSamples final : public Samples {
     for (size_t i = 0; i < features_.size(); ++i)
       learn_feature(encoding.features[i], features_[i], rows, encoding.source, notes);
     // Names of classes tell a model nothing, and a split must not change their numbers.
-    rows.clear();
-    for (const int64_t item : items()) rows.push_back(row_of(item));
+    Ints all_rows;
+    for (const int64_t item : items()) all_rows.push_back(row_of(item));
     for (size_t i = 0; i < encoding.targets.size(); ++i) {
       if (encoding.targets[i].is_category())
-        learn_classes(encoding.targets[i], targets_[i], rows, encoding.source, notes);
+        learn_classes(encoding.targets[i], targets_[i], all_rows, encoding.source, notes);
     }
+    shape_features(encoding, features_, targets_, rows);
   }
 
   Examples examples(const Ints& items, const std::vector<std::string>& keep) const override {

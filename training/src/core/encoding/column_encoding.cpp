@@ -1,9 +1,13 @@
 #include "core/encoding/column_encoding.h"
 
+#include "core/encoding/column_slots.h"
+
 namespace lamina::detail {
 
 int64_t ColumnEncoding::width() const {
-  return (is_category() ? std::ssize(categories) : 1) + (has_rare_slot ? 1 : 0) + (has_flag ? 1 : 0);
+  int64_t slots = (is_category() ? std::ssize(categories) : 1) + bins_of(*this);
+  for (const std::string& part : calendar) slots += calendar_part(part).width();
+  return slots + (has_rare_slot ? 1 : 0) + (has_flag ? 1 : 0);
 }
 
 }  // namespace lamina::detail
