@@ -165,6 +165,20 @@ training_batches = {
     'src/run/trainer.cpp',
     'src/run/training_source.cpp',
   ),
+  'defaults': files(
+    'src/jobs/chosen_config.cpp',
+    'src/jobs/chosen_file.cpp',
+    'src/jobs/defaults/choice.cpp',
+    'src/jobs/defaults/chosen_parts.cpp',
+    'src/jobs/defaults/first_look.cpp',
+  ),
+  'default_models': files(
+    'src/jobs/defaults/picture_model.cpp',
+    'src/jobs/defaults/segmenter.cpp',
+    'src/jobs/defaults/series_model.cpp',
+    'src/jobs/defaults/table_model.cpp',
+    'src/jobs/defaults/text_model.cpp',
+  ),
   'federated': files(
     'src/federated/averaging.cpp',
     'src/federated/client_states.cpp',
@@ -206,6 +220,7 @@ training_batches = {
     'src/jobs/sweep/sweep_grid.cpp',
     'src/jobs/sweep/sweep_ranking.cpp',
     'src/jobs/sweep/sweep_report.cpp',
+    'src/jobs/wrapped_text.cpp',
     'src/report/as_written.cpp',
     'src/report/confusion.cpp',
     'src/report/confusion_html.cpp',
@@ -234,6 +249,8 @@ training_private_deps = [
 training_options = {
   'data': hot_options,
   'fit': hot_options,
+  'default_models': cold_options,
+  'defaults': cold_options,
   'jobs': cold_options,
   'pretrained': cold_options,
   'pretrained_pictures': cold_options,

@@ -2,6 +2,7 @@
 #include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/hub.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/training/job.h>
@@ -16,6 +17,7 @@
 #include "core/fit/plan.h"
 #include "core/model/model_state.h"
 #include "data/shared_reading.h"
+#include "jobs/chosen_file.h"
 #include "jobs/data_section.h"
 #include "jobs/federated_section.h"
 #include "jobs/model_section.h"
@@ -77,6 +79,20 @@ Model model_of_run(const detail::JobData& training) {
   return detail::model_of(training.completed_for_training());
 }
 
+void note_choice(const detail::ChosenConfig* chosen, const std::string& output, Config& settings,
+                 detail::Advice& advice) {
+  if (chosen == nullptr) return;
+  io::require_not_input(detail::chosen_file_in(output), detail::files_read_by(chosen->config));
+  settings.set("choice", Config::list({chosen->parts, chosen->is_fold}));
+  advice.insert(advice.end(), chosen->advice.begin(), chosen->advice.end());
+}
+
+std::optional<detail::ChosenConfig> noted_choice(const Config& config, const Config& settings) {
+  const Config* noted = settings.find("choice");
+  if (noted == nullptr) return {};
+  return detail::ChosenConfig{config, noted->items()[0], noted->items()[1].as_bool()};
+}
+
 }  // namespace
 
 Job::Job(const std::string& config_path, const JobOptions& options)
@@ -91,7 +107,11 @@ Job::Job(const std::string& config_path, const JobOptions& options)
         std::optional<detail::SharedReading> shared;
         if (const Config* federated = config.find("federated"); federated == nullptr || federated->is_null())
           shared.emplace(config);
-        return Job(config, output, options, nullptr, detail::JobData(config, nullptr, std::move(first_attachments)));
+        const auto chosen = detail::choose_config(config, nullptr, options.resume ? output : "");
+        const Config& whole = chosen ? chosen->config : config;
+        Job job(whole, output, options, nullptr, detail::JobData(whole, nullptr, std::move(first_attachments)));
+        note_choice(chosen.get(), output, job.settings_, job.advice_);
+        return job;
       }()) {
   for (const std::string& message : advice_) warn(message);
 }
@@ -99,8 +119,12 @@ Job::Job(const std::string& config_path, const JobOptions& options)
 Job::Job(const Config& config, const std::string& output, const JobOptions& options, const detail::Fold* fold)
     : Job([&] {
         const detail::ResumedSources sources = sources_of_run(output, options.resume);
-        return Job(config, output, options, fold,
-                   detail::JobData(config, fold, detail::RunFolder::first_attachments_in(output, options.resume)));
+        const auto chosen = detail::choose_config(config, fold, options.resume ? output : "");
+        const Config& whole = chosen ? chosen->config : config;
+        Job job(whole, output, options, fold,
+                detail::JobData(whole, fold, detail::RunFolder::first_attachments_in(output, options.resume)));
+        note_choice(chosen.get(), output, job.settings_, job.advice_);
+        return job;
       }()) {}
 
 Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
@@ -167,13 +191,28 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
   fit_.callbacks = callbacks_of(settings.callbacks, output_, detail::files_read_by(config), plan);
 }
 
-void Job::check_output() const { detail::RunFolder::check(output_, fit_.resume); }
+void Job::check_output() const {
+  detail::RunFolder::check(output_, fit_.resume);
+  if (const auto chosen = noted_choice(config_, settings_); chosen && !detail::is_follower())
+    detail::check_chosen_file(*chosen, output_, fit_.resume);
+}
 
 int64_t Job::training_rows() const { return federation_ != nullptr ? federation_->rows() : data_.rows(); }
 int Job::clients() const { return federation_ != nullptr ? federation_->clients() : 0; }
 
 History Job::train() const {
   detail::RunOptions run = {.settings = settings_, .resume_option = "--resume", .defaults = defaults_};
+  const auto chosen = noted_choice(config_, run.settings);
+  if (chosen) {
+    run.settings.take("choice");
+    check_output();
+    run.choice = chosen->parts;
+    run.on_begin = [&] { detail::write_chosen_file(*chosen, output_); };
+    if (fit_.verbose && !detail::is_follower())
+      std::fputs(
+          format_text("Chose {}. The config is {}.\n", chosen->summary(), detail::chosen_file_in(output_)).c_str(),
+          stderr);
+  }
   if (federation_ != nullptr) return federation_->fit(fit_.validation_data, fit_, run, config_);
   const detail::BatchNormSync sync(sync_batch_norm_);
   // Only the first rank saves the model.
@@ -190,7 +229,9 @@ Model open_model(const std::string& path) {
     std::error_code ignored;
     if (std::filesystem::exists(path, ignored)) return load_model(path);
   }
-  const Config config = detail::read_config(path, {});
+  const Config given = detail::read_config(path, {});
+  const auto chosen = detail::choose_config(given, nullptr, "");
+  const Config& config = chosen ? chosen->config : given;
   return detail::model_of(detail::JobData::is_needed_for_model(config) ? detail::JobData(config, nullptr).completed()
                                                                        : config);
 }

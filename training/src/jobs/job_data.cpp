@@ -15,21 +15,6 @@
 #include "run/saving/data_meaning.h"
 
 namespace lamina::detail {
-namespace {
-
-/// An error names the section's line, and then any file that it is about.
-template <class Action>
-auto in_section(const Config& section, Action action) {
-  try {
-    return action();
-  } catch (InputError& error) {
-    const std::string& file = error.where().file;
-    if (!file.empty() && file != section.where().file && !file.starts_with("--") && !section.where().file.empty())
-      throw InputError(error.what(), section.where());
-    error.locate(section.where());
-    throw;
-  }
-}
 
 Source source_in(const Config& section, const char* name) {
   if (section.find("x") != nullptr || section.find("y") != nullptr)
@@ -42,6 +27,8 @@ Source source_in(const Config& section, const char* name) {
   located(section.where(), [&] { check_source(source); });
   return source;
 }
+
+namespace {
 
 const std::vector<Config>& entries_of(const Config& model) {
   static const std::vector<Config> none;

@@ -8,8 +8,24 @@
 
 namespace lamina::detail {
 
+/// An error names the section's line, and then any file that it is about.
+template <class Action>
+auto in_section(const Config& section, Action action) {
+  try {
+    return action();
+  } catch (InputError& error) {
+    const std::string& file = error.where().file;
+    if (!file.empty() && file != section.where().file && !file.starts_with("--") && !section.where().file.empty())
+      throw InputError(error.what(), section.where());
+    error.locate(section.where());
+    throw;
+  }
+}
+
 /// Whether a section of `data` has `csv`, `texts` or `images`.
 bool is_source(const Config& section);
+/// The options of such a section, with its paths resolved. `name` is for errors.
+Source source_in(const Config& section, const char* name);
 /// One that takes the model's encoding, as `data.validation` does. `name` is for errors.
 Dataset load_encoded(const Model& model, const Config& section, const char* name, Advice& advice);
 

@@ -11,6 +11,8 @@ struct Head {
   int64_t units = 1;
   /// "softmax" for classes, "sigmoid" for two classes or for labels, and "linear" for numbers.
   std::string activation = "linear";
+  /// The target's name. Several heads are named after theirs.
+  std::string column = {};
 };
 
 /// What most of the training pictures look like.
@@ -44,9 +46,11 @@ struct Task {
   int64_t training_rows() const;
   /// The user's `fit.KEY` if there is one, and else `chosen`. A schedule needs the real epochs and batch size.
   int64_t fit_setting(const char* key, int64_t chosen) const;
+  /// About how many steps the run has with these settings, or with the user's own in their place.
+  int64_t steps(int64_t epochs, int64_t batch_size) const;
 };
 
-/// Parts of a config. A key that the user gives replaces the one here, whole.
+/// Parts of a config. A key that the user gives replaces the one here; `window` is merged by its keys.
 struct Choice {
   /// Completes "Chose …", as in "a convnet of 6 layers".
   std::string summary;

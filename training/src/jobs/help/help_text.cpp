@@ -1,31 +1,16 @@
 // What `lamina help` prints.
 
 #include <algorithm>
-#include <sstream>
 
 #include "jobs/help/help.h"
 #include "jobs/help/topics.h"
+#include "jobs/wrapped_text.h"
 
 namespace lamina::detail {
 namespace {
 
-constexpr size_t line_width = 80;
 /// A longer default ends its line, so that it does not squeeze the last column of every row.
 constexpr size_t widest_default = 20;
-
-/// `start`, then the words of `text`, on as many lines as they need. Later lines are indented to the width of `start`.
-std::string wrapped(const std::string& start, const std::string& text) {
-  std::string lines, line = start;
-  std::istringstream words(text);
-  for (std::string word; words >> word;) {
-    if (line.size() > start.size() && line.size() + 1 + word.size() > line_width) {
-      lines += line + "\n";
-      line.assign(start.size(), ' ');
-    }
-    line += (line.size() > start.size() ? " " : "") + word;
-  }
-  return lines + line + "\n";
-}
 
 std::string plural_of(const std::string& noun) {
   if (noun == "entry") return "other entries of `layers`";

@@ -56,9 +56,9 @@ Key weights_key() {
 Keys top_level_keys() {
   return {key("seed", "Fixes all random draws of the run; without it, each run draws its own.", "integer",
               "[{type: [integer, 'null']}]"),
-          required_key("model", "The layers to train, or a saved model to start from.",
-                       "model, saved_model, or the path of a model file",
-                       "[section.model, section.saved_model, {type: string}, model_by_class]"),
+          key("model", "The layers to train, or a saved model to start from; without it, lamina chooses for the data.",
+              "model, saved_model, or the path of a model file",
+              "[section.model, section.saved_model, {type: string}, model_by_class]"),
           key("compile", "The optimizer, the loss and the metrics.", "compile", "[section.compile]"),
           key("data", "The rows to train and to validate on.", "data", "[section.data]"),
           key("fit", "How long training lasts, in which batches, and with which callbacks.", "fit", "[section.fit]"),

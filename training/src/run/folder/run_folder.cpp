@@ -164,6 +164,7 @@ RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& 
       folder_(options.output),
       writes_(!is_follower()),
       defaults_(run.defaults),
+      choice_(run.choice),
       settings_(std::make_shared<Config>(writes_ ? settings() : Config())) {
   if (!writes_) return;
   check(folder_, options.resume);
@@ -269,6 +270,7 @@ std::optional<RunRecorder::Resumed> RunFolder::resume(const std::vector<std::str
     restoration_ = std::move(restoration);
     settings_ = saved.settings;
     defaults_ = saved.defaults;
+    choice_ = saved.choice;
     history_ = std::move(saved.history);
     if (!writes_) return Resumed{position, history_};
     if (position.finished) io::remove_unfinished_files(folder_);
@@ -309,6 +311,7 @@ void RunFolder::restore_callbacks(const std::vector<CallbackState>& states) cons
 
 void RunFolder::begin(const Position& position, const FitPlan& plan) {
   if (writes_) remove_unfinished(plan.files, folder_);
+  if (writes_ && run_.on_begin) writing(run_.on_begin);
   if (restoration_) {
     restoration_->commit();
     restoration_.reset();
@@ -320,7 +323,8 @@ void RunFolder::begin(const Position& position, const FitPlan& plan) {
 }
 
 RunFolder::Checkpoint RunFolder::capture(const Position& position) const {
-  Checkpoint checkpoint = {{}, {.position = position, .settings = settings_, .defaults = defaults_}, history_.size()};
+  Checkpoint checkpoint = {
+      {}, {.position = position, .settings = settings_, .defaults = defaults_, .choice = choice_}, history_.size()};
   if (writes_) {
     checkpoint.file = steps_.snapshot();
     checkpoint.state.learning_rates = learning_rates(steps_.trainee());

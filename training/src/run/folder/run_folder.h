@@ -74,6 +74,7 @@ class RunFolder final : public RunRecorder {
   std::filesystem::path folder_;
   const bool writes_;
   int defaults_;
+  Config choice_;
   const char* signal_name_ = nullptr;
   std::shared_ptr<const Config> settings_;
   std::optional<Restoration> restoration_;

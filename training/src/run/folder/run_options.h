@@ -16,6 +16,10 @@ struct RunOptions {
   bool has_rounds = false;
   /// RunState's `defaults`, for a run that has no checkpoint yet.
   int defaults = 2;
+  /// RunState's `choice`, likewise.
+  Config choice = {};
+  /// Writes more files, before the first step and once the folder is locked.
+  std::function<void()> on_begin = {};
 };
 
 }  // namespace lamina::detail

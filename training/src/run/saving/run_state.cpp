@@ -57,6 +57,7 @@ void add_run_state(const RunState& state, io::ModelFile& file) {
   Config run = Config::map();
   describe(state, [&](const char* name, const auto& value) { run.set(name, write_value(value)); });
   run.set("defaults", state.defaults);
+  if (!state.choice.is_null()) run.set("choice", state.choice);
   if (state.position.caches_frozen) run.set("caches_frozen", true);
   run.set("history", history_config(state.history, !state.position.finished));
   Config callbacks = Config::list(), final_weights = Config::list();
@@ -84,6 +85,7 @@ RunState run_state_of(const io::ModelFile& file) {
   describe(state, [&](const char* name, auto& value) { read_value(run->at(name), value); });
   state.defaults = 1;
   if (const Config* defaults = run->find("defaults")) read_value(*defaults, state.defaults);
+  if (const Config* choice = run->find("choice")) state.choice = *choice;
   if (const Config* caches = run->find("caches_frozen")) read_value(*caches, state.position.caches_frozen);
   require(state.position.epoch >= 0 && state.position.step >= 0, "its epoch or step is negative.");
   for (const Config& entry : run->at("callbacks").items()) {

@@ -21,6 +21,8 @@ struct RunState {
   int defaults = 2;
   /// The weights that the end of a finished run's `fit` has changed, by their places in `weights()`.
   std::map<size_t, Tensor> final_weights = {};
+  /// What lamina chose for a config without a model. It is null for any other run.
+  Config choice = {};
 };
 
 void add_run_state(const RunState& state, io::ModelFile& file);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "jobs/defaults/choice.h"
+
+namespace lamina::detail {
+
+/// All that lamina chooses for a task that has only what the config says: a map with the members of a Choice. A run's
+/// checkpoint keeps it. `loss` is as for `look_at_data`.
+Config chosen_parts(Task task, const std::optional<Loss>& loss);
+
+}  // namespace lamina::detail

@@ -1,0 +1,176 @@
+#include "jobs/defaults/first_look.h"
+
+#include <lamina/io/internal/pictures.h>
+#include <lamina/io/internal/text.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/losses/loss_facts.h"
+#include "data/column_learning.h"
+#include "data/parallel.h"
+
+namespace lamina::detail {
+namespace {
+
+/// What a target column holds.
+struct TargetLook {
+  std::string name;
+  /// It is 0 for a number.
+  int64_t classes = 0;
+  /// Whether the column has only the numbers 0 and 1.
+  bool is_flag = false;
+};
+
+std::set<double> values_in(const TableColumn& column, const Ints& rows) {
+  std::set<double> values;
+  for (const int64_t row : rows) {
+    if (!column.is_missing[row]) values.insert(column.values[row]);
+  }
+  return values;
+}
+
+bool are_flags(const std::set<double>& values) {
+  return !values.empty() && std::ranges::all_of(values, [](double value) { return value == 0 || value == 1; });
+}
+
+bool are_classes(const std::set<double>& values, const Task& task, const std::optional<Loss>& loss) {
+  // Ten prices in a table of twenty rows are few only because the table is short.
+  constexpr int64_t least_mean_rows = 5;
+  if (!std::ranges::all_of(values, [](double value) { return value == std::trunc(value); })) return false;
+  if (loss) return class_axis_of(*loss) || (is_binary_crossentropy(*loss) && values.size() == 2);
+  // A series of small counts is still forecast as numbers.
+  if (task.source.window) return values.size() == 2 && are_flags(values);
+  return values.size() == 2 ||
+         (values.size() > 2 && values.size() <= few_categories && std::ssize(values) * least_mean_rows <= task.rows);
+}
+
+void require_learnable_classes(const TargetLook& target, int64_t rows) {
+  require(target.classes != 1, "the target {} has only one class, so there is nothing to learn.",
+          io::excerpt(target.name));
+  require(target.classes <= int64_t{few_categories} || 3 * target.classes <= 2 * rows,
+          "the target {} has {} classes in {} rows, so most of them occur only once. If it holds numbers, remove "
+          "their units and the words among them.",
+          io::excerpt(target.name), target.classes, rows);
+}
+
+/// It adds the columns whose numbers are classes to the source's `categorical`.
+std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const std::optional<Loss>& loss) {
+  const Encoding& encoding = samples.encoding;
+  const io::Table table = io::read_table(task.source.csv, table_options(encoding, Purpose::learning));
+  const io::Columns columns(table, spelling_of(encoding));
+  const Ints rows = task.source.window ? numbers_below(table.rows()) : samples.items();
+  std::vector<std::set<double>> numbers;
+  for (const ColumnEncoding& target : encoding.targets)
+    numbers.push_back(target.is_category() ? std::set<double>() : values_in(read_column(table, columns, target), rows));
+  const bool are_labels = numbers.size() > 1 && std::ranges::all_of(numbers, are_flags);
+
+  std::vector<TargetLook> looks;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    ColumnEncoding target = encoding.targets[i];
+    TargetLook& look = looks.emplace_back(TargetLook{.name = target.name, .is_flag = are_flags(numbers[i])});
+    if (!target.is_category() && !are_labels && are_classes(numbers[i], task, loss)) {
+      task.source.categorical.push_back(target.name);
+      target = {.name = target.name, .kind = "category"};
+    }
+    if (!target.is_category()) continue;
+    Advice said_later;
+    learn_classes(target, read_column(table, columns, target), rows, task.source, said_later);
+    look.classes = std::ssize(target.categories);
+  }
+  return looks;
+}
+
+std::vector<Head> heads_for(const std::vector<TargetLook>& targets, const std::optional<Loss>& loss) {
+  if (std::ranges::all_of(targets, [](const TargetLook& target) { return target.classes == 0; })) {
+    const bool are_labels =
+        loss ? is_binary_crossentropy(*loss) : targets.size() > 1 && std::ranges::all_of(targets, &TargetLook::is_flag);
+    return {{std::ssize(targets), are_labels ? "sigmoid" : "linear", targets[0].name}};
+  }
+  std::vector<Head> heads;
+  for (const TargetLook& target : targets) {
+    const bool has_unit_for_each = target.classes > 2 || (loss && class_axis_of(*loss));
+    heads.push_back(target.classes == 0 ? Head{1, "linear", target.name}
+                    : has_unit_for_each ? Head{target.classes, "softmax", target.name}
+                                        : Head{1, "sigmoid", target.name});
+  }
+  return heads;
+}
+
+bool is_gray(const io::Picture& picture) {
+  const size_t step = picture.value_bytes;
+  const uint8_t* values = picture.values.get();
+  for (size_t pixel = 0; pixel < picture.bytes(); pixel += 3 * step) {
+    if (!std::equal(values + pixel, values + pixel + 2 * step, values + pixel + step)) return false;
+  }
+  return true;
+}
+
+PictureLook look_of_pictures(const Samples& samples, const Ints& items) {
+  constexpr int64_t most_decoded = 100;
+  const int64_t count = std::min(std::ssize(items), most_decoded);
+  std::vector<PictureLook> looks(count);
+  for_each_in_parallel(count, [&](int64_t i) {
+    try {
+      const io::Picture picture =
+          io::read_picture(samples.picture_of(items[i * std::ssize(items) / count]), 3, io::PictureReading::as_shown);
+      looks[i] = {static_cast<int>(picture.upright_height()), static_cast<int>(picture.upright_width()),
+                  is_gray(picture)};
+    } catch (const InputError&) {
+      // Training names all bad pictures at once.
+      looks[i] = {};
+    }
+  });
+  std::erase_if(looks, [](const PictureLook& look) { return look.height == 0; });
+  if (looks.empty()) return {1, 1};
+  const auto median = [&](int PictureLook::*side) {
+    std::ranges::sort(looks, {}, side);
+    return looks[looks.size() / 2].*side;
+  };
+  return {median(&PictureLook::height), median(&PictureLook::width), std::ranges::all_of(looks, &PictureLook::is_gray)};
+}
+
+double validation_share(const Task& task, const Samples& samples) {
+  if (const Config* given = task.fit.find("validation_split")) return given->as_real();
+  // A score is good enough on a few thousand rows, and more of them are better spent on training.
+  const double share = task.rows > 100'000 ? 0.05 : (task.rows > 10'000 ? 0.1 : 0.2);
+  constexpr int64_t fewest_rows = 20;
+  const auto gives_a_row = [&](const Ints& members) { return static_cast<double>(members.size()) * share >= 0.5; };
+  return task.rows >= fewest_rows && std::ranges::any_of(samples.items_by_class(), gives_a_row) ? share : 0;
+}
+
+}  // namespace
+
+void look_at_data(Task& task, const std::optional<Loss>& loss) {
+  Source& source = task.source;
+  require(source.csv.empty() || !source.target.empty(), "it needs a 'target': the column that is to be predicted.");
+  Encoding provisional = {.source = source, .has_pictures = !source.images.empty() || !source.image.empty()};
+  if (provisional.has_pictures && source.size.empty()) provisional.source.size = {1, 1};
+  if (std::optional<WindowOptions>& window = provisional.source.window) window->length = window->length.value_or(1);
+  const std::unique_ptr<Samples> samples = open_source(path_of(source), provisional, Purpose::learning);
+
+  located({path_of(source)}, [&] {
+    const Ints items = samples->items();
+    task.rows = std::ssize(items);
+    if (source.masks.empty()) {
+      std::vector<TargetLook> targets;
+      if (source.csv.empty()) {
+        targets = {{"label", std::ssize(samples->encoding.class_names())}};
+        require(targets[0].classes > 1, "it has only one subfolder, and so only one class. Give each class its own.");
+      } else {
+        targets = table_targets(task, *samples, loss);
+        for (const TargetLook& target : targets) require_learnable_classes(target, task.rows);
+      }
+      task.heads = heads_for(targets, loss);
+    }
+    if (provisional.has_pictures) task.pictures = look_of_pictures(*samples, items);
+    if (task.pictures.is_gray && task.train.find("color") == nullptr) source.color = "gray";
+    // Files are often sorted by some column, whose last values would then be all that validates.
+    if (!source.csv.empty() && !source.window && task.train.find("split") == nullptr && !samples->is_in_time_order())
+      source.split = "random";
+    if (!task.has_own_validation) task.rule.fraction = validation_share(task, *samples);
+  });
+}
+
+}  // namespace lamina::detail
