@@ -3,6 +3,7 @@ custom_layer_example = executable('custom_layer', 'custom_layer.cpp', kwargs: ex
 federated_example = executable('federated_fashion', 'federated_fashion.cpp', kwargs: example_settings)
 gan_example = executable('gan', 'gan.cpp', kwargs: example_settings)
 vae_example = executable('vae', 'vae.cpp', kwargs: example_settings)
+getting_started_example = executable('getting_started', 'getting_started.cpp', kwargs: example_settings)
 snake_plugin = shared_module('snake', 'plugin/snake.cpp', kwargs: plugin_settings)
 
 # By the page in docs/ that shows each.

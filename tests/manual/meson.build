@@ -7,6 +7,13 @@ test('generated', python, args: [files('../../tools/reference/write.py'), '--che
 # Other tests take the same commands through the sanitizers.
 if get_option('b_sanitize') == 'none'
   test(
+    'getting-started',
+    python,
+    args: [files('getting_started.py'), lamina_program, getting_started_example],
+    suite: 'manual',
+    timeout: 300,
+  )
+  test(
     'blocks',
     python,
     args: [files('blocks.py'), meson.project_build_root(), manual_examples.keys()],
