@@ -64,6 +64,8 @@ model:
   outputs: [kind, size]
 data: {train: {x: a_x.npy, y: [a_y.npy, b_y.npy]}}
 """,
+    # The block is a config by itself, and gets nothing of NET.
+    "whole": "",
 }
 
 
@@ -73,6 +75,8 @@ def sections_of(text: str) -> dict[str, str]:
 
 
 def whole_config(block: Block) -> str:
+    if block.setting == "whole":
+        return block.text
     setting = SETTINGS[block.setting]
     filled, places = re.subn(r"^( *)BLOCK\n", lambda at: textwrap.indent(block.text, at[1]), setting, flags=re.M)
     return "".join((sections_of(NET) | sections_of(filled) | sections_of("" if places else block.text)).values())
