@@ -86,15 +86,24 @@ TEST_CASE("cpu kernels give the same bits on 1, 2 and 5 threads, in place, and w
   });
 }
 
-TEST_CASE("a convolution with a ReLU is exactly 0 where its window holds only zeros", "[cpu]") {
+TEST_CASE("a convolution is exactly 0 where its window holds only zeros", "[cpu]") {
   Dice dice(6);
   const Tensor x = dice.floats({4, 24, 24, 32}) * ops::cast(dice.floats({4, 24, 24, 1}) > 0.94, DType::float32);
   Cases cases;
   for (const int64_t size : {3, 5}) {
     const prim::Conv conv{{{size, size}, {1, 1}, {1, 1}, size == 3}};
-    cases.add(cpu::Fused<prim::Conv>{conv, {.bias = true, .relu = true}},
-              {x, dice.floats({size, size, 32, 32}), ops::zeros({32})});
+    const Tensor kernel = dice.floats({size, size, 32, 32}), bias = ops::zeros({32});
+    const int64_t side = size == 3 ? 24 : 20;
+    cases.add(conv, {x, kernel});
+    cases.add(cpu::Fused<prim::Conv>{conv, {.bias = true}}, {x, kernel, bias});
+    cases.add(cpu::Fused<prim::Conv>{conv, {.bias = true, .relu = true}}, {x, kernel, bias});
+    cases.add(cpu::Fused<prim::Conv>{conv, {.bias = true, .addend = true, .relu = true}},
+              {x, kernel, bias, ops::zeros({4, side, side, 32})});
   }
+  // A large kernel on few tiles goes another way.
+  cases.add(prim::Conv{{{3, 3}, {1, 1}, {1, 1}, true}},
+            {dice.floats({4, 16, 16, 160}) * ops::cast(dice.floats({4, 16, 16, 1}) > 0.94, DType::float32),
+             dice.floats({3, 3, 160, 160})});
   for (const Case& call : cases) {
     const std::vector<double> expected = run_reference(call)[0].to_vector<double>();
     for_each_instruction_set([&](const std::string&) {

@@ -1,6 +1,8 @@
 #include "backends/cpu/conv/blank_windows.h"
 
 #include <algorithm>
+#include <atomic>
+#include <span>
 
 namespace lamina::cpu {
 namespace {
@@ -11,40 +13,45 @@ class ExactBlanks final : public Convolver {
       : inner_(std::move(inner)),
         volume_(volume),
         filters_(filters),
-        is_blank_(layout.add<bool>(volume.batch * volume.y.input * volume.x.input)),
+        blank_points_(layout.add<bool>(volume.batch * volume.y.input * volume.x.input)),
+        blank_windows_(layout.add<bool>(volume.batch * volume.y.output * volume.x.output)),
         pictures_(volume.batch, 8 * volume.y.input * volume.x.input) {}
 
   std::vector<int64_t> band_starts() const override { return inner_->band_starts(); }
 
   void run(const Arrays& arrays) const override {
-    inner_->run(arrays);
-    // Training soon moves every bias away from 0, and this pass then costs nothing.
+    // Training soon moves every bias away from 0, and a batch norm moves its input. The search then costs nothing.
     const float* bias = arrays.epilogue.bias;
-    if (bias != nullptr && std::find(bias, bias + filters_, 0.0F) == bias + filters_) return;
+    const bool is_moved = bias != nullptr && std::find(bias, bias + filters_, 0.0F) == bias + filters_;
+    if (is_moved || arrays.moments != nullptr) return inner_->run(arrays);
+
+    std::atomic<bool> has_blanks = false;
     pictures_.run([&](int64_t first, int64_t count) {
-      for (int64_t picture = first; picture < first + count; ++picture) clear_blanks(arrays, picture);
+      for (int64_t picture = first; picture < first + count; ++picture) {
+        if (mark_blanks(arrays, picture)) has_blanks = true;
+      }
     });
+    Arrays marked = arrays;
+    if (has_blanks) marked.is_blank = blank_windows_.in(arrays.scratch);
+    inner_->run(marked);
   }
 
  private:
-  void clear_blanks(const Arrays& arrays, int64_t picture) const {
+  /// Returns whether the picture has a blank window.
+  bool mark_blanks(const Arrays& arrays, int64_t picture) const {
     const int64_t points = volume_.y.input * volume_.x.input, channels = volume_.channels;
-    bool* const is_blank = is_blank_.in(arrays.scratch) + picture * points;
+    bool* const is_blank = blank_points_.in(arrays.scratch) + picture * points;
     for (int64_t point = 0; point < points; ++point) {
       const float* values = arrays.source + (picture * points + point) * channels;
       is_blank[point] = std::all_of(values, values + channels, [](float value) { return value == 0; });
     }
-    if (std::find(is_blank, is_blank + points, true) == is_blank + points) return;
-
-    float* result = arrays.result + picture * volume_.y.output * volume_.x.output * filters_;
-    for (int64_t point = 0; point < volume_.y.output * volume_.x.output; ++point, result += filters_) {
-      if (!is_window_blank(is_blank, point / volume_.x.output, point % volume_.x.output)) continue;
-      for (int64_t filter = 0; filter < filters_; ++filter) {
-        // A NaN, as from an infinite weight, stays.
-        if (result[filter] > 0 && (arrays.epilogue.bias == nullptr || arrays.epilogue.bias[filter] == 0))
-          result[filter] = 0;
-      }
+    const std::span windows(blank_windows_.in(arrays.scratch) + picture * volume_.y.output * volume_.x.output,
+                            static_cast<size_t>(volume_.y.output * volume_.x.output));
+    bool* window = windows.data();
+    for (int64_t row = 0; row < volume_.y.output; ++row) {
+      for (int64_t column = 0; column < volume_.x.output; ++column) *window++ = is_window_blank(is_blank, row, column);
     }
+    return std::ranges::find(windows, true) != windows.end();
   }
 
   bool is_window_blank(const bool* is_blank, int64_t row, int64_t column) const {
@@ -61,7 +68,7 @@ class ExactBlanks final : public Convolver {
   ConvolverPtr inner_;
   Volume volume_;
   int64_t filters_;
-  ScratchArray<bool> is_blank_;
+  ScratchArray<bool> blank_points_, blank_windows_;
   Chunks pictures_;
 };
 

@@ -22,8 +22,7 @@ ConvolverPtr choose_convolver(Direction direction, const Volume& volume, const S
     return depthwise;
   if (const std::optional<WinogradTiles> tiles = WinogradTiles::of(direction, volume, kernel)) {
     const ConvolverPtr winograd = plan_winograd(direction, *tiles, constant, layout);
-    const bool gates_on_noise = direction == Direction::forward && steps.relu && !steps.addend && !steps.gate;
-    return gates_on_noise ? with_exact_blanks(winograd, volume, kernel.back(), layout) : winograd;
+    return direction == Direction::forward ? with_exact_blanks(winograd, volume, kernel.back(), layout) : winograd;
   }
   if (auto paired = plan_paired_conv(direction, volume, kernel, steps, constant, layout)) return paired;
   return std::make_shared<Correlation>(direction, volume, kernel, constant, layout);

@@ -19,6 +19,8 @@ class Convolver {
     std::byte* scratch;
     /// If given, its slices are the bands, and each is measured while it is in the cache.
     const Moments* moments = nullptr;
+    /// If given, it says for each point of the result whether its window holds only zeros.
+    const bool* is_blank = nullptr;
   };
 
   virtual ~Convolver() = default;

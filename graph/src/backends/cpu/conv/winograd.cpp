@@ -170,7 +170,7 @@ class WinogradByBands final : public Convolver {
            .upcoming = &upcoming,
            .upcoming_lines = std::min(lines / (tile_positions * panels_per_task_) + 1, max_burst_lines)});
       tiles_.transforms.to_outputs(tiles_.result, {tile, count, channel, channels, chunk_stride_}, products,
-                                   arrays.epilogue, arrays.result);
+                                   arrays.is_blank, arrays.epilogue, arrays.result);
     }
     if (arrays.moments != nullptr) arrays.moments->measure(arrays.result, band, channel, channels, arrays.scratch);
   }
@@ -233,7 +233,7 @@ class WinogradByPanels final : public Convolver {
     }
     const int64_t channels = std::min(width, tiles_.result.channels - channel);
     tiles_.transforms.to_outputs(tiles_.result, {0, tiles_.count(), channel, channels, chunk_stride_}, products,
-                                 arrays.epilogue, arrays.result);
+                                 arrays.is_blank, arrays.epilogue, arrays.result);
     if (arrays.moments != nullptr) arrays.moments->measure(arrays.result, 0, channel, channels, arrays.scratch);
   }
 

@@ -217,7 +217,7 @@ struct TileOutputs {
 /// Transforms some vectors of a tile's products into its outputs, from `channel` on. Meanwhile it fetches `next`.
 template <int Side, int Vectors, class Access>
 HWY_INLINE void store_tile(const float* from, const float* next, const TileOutputs<Side>& outputs, int64_t channel,
-                           const Epilogue& epilogue, Access access, float* y) {
+                           const bool* is_blank, const Epilogue& epilogue, Access access, float* y) {
   alignas(64) float columns[Side][tile_side][Vectors * lanes];
   for (int row = 0; row < tile_side; ++row, from += tile_side * position_step, next += tile_side * position_step) {
     LAMINA_UNROLL
@@ -230,7 +230,8 @@ HWY_INLINE void store_tile(const float* from, const float* next, const TileOutpu
       for (int i = 0; i < Side; ++i) Whole::store(line.at[i], columns[i][row] + vector * lanes);
     }
   }
-  const bool is_plain = epilogue.bias == nullptr && epilogue.addend == nullptr && !epilogue.has_ending();
+  const bool is_plain =
+      is_blank == nullptr && epilogue.bias == nullptr && epilogue.addend == nullptr && !epilogue.has_ending();
   for (int64_t column = outputs.left; column < outputs.right; ++column) {
     LAMINA_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
@@ -241,6 +242,10 @@ HWY_INLINE void store_tile(const float* from, const float* next, const TileOutpu
         line = line_of<Side>([&](int row) HWY_ATTR { return step(line.at[row], place + outputs.rows[row]); });
       };
       if (!is_plain) {
+        // A NaN, as from an infinite weight, stays.
+        if (is_blank != nullptr)
+          update([&](Floats sum, int64_t at)
+                     HWY_ATTR { return is_blank[at / outputs.step] ? hn::Sub(sum, sum) : sum; });
         if (epilogue.bias != nullptr) {
           const Floats bias = access.load(epilogue.bias + channel + vector * lanes);
           update([&](Floats sum, int64_t) HWY_ATTR { return hn::Add(sum, bias); });
@@ -263,7 +268,7 @@ HWY_INLINE void store_tile(const float* from, const float* next, const TileOutpu
 
 template <int Side>
 HWY_FLATTEN void to_outputs(const TiledPictures& given, const TileRun& given_run, const float* from,
-                            const Epilogue& given_epilogue, float* y) {
+                            const bool* is_blank, const Epilogue& given_epilogue, float* y) {
   const TiledPictures pictures = given;
   const TileRun run = given_run;
   const Epilogue epilogue = given_epilogue;
@@ -284,11 +289,12 @@ HWY_FLATTEN void to_outputs(const TiledPictures& given, const TileRun& given_run
       int64_t channel = 0;
       for (; channel + chunk <= run.channels; channel += chunk, products += run.chunk_stride) {
         const float* next = channel + chunk < run.channels ? products + run.chunk_stride : next_tile;
-        store_tile<Side, chunk_vectors>(products, next, outputs, run.first_channel + channel, epilogue, Whole{}, y);
+        store_tile<Side, chunk_vectors>(products, next, outputs, run.first_channel + channel, is_blank, epilogue,
+                                        Whole{}, y);
       }
       for (int64_t within = 0; channel + within < run.channels; within += lanes) {
-        store_tile<Side, 1>(products + within, next_tile, outputs, run.first_channel + channel + within, epilogue,
-                            WholeOrPart{run.channels - channel - within}, y);
+        store_tile<Side, 1>(products + within, next_tile, outputs, run.first_channel + channel + within, is_blank,
+                            epilogue, WholeOrPart{run.channels - channel - within}, y);
       }
       LAMINA_UNROLL
       for (int64_t& row : outputs.rows) row += Side * pictures.channels;

@@ -55,8 +55,9 @@ struct WinogradTransforms {
                              float* to);
   FromTiles from_inputs;
   void (*from_kernels)(const KernelRun& run, const float* kernels, float* to);
-  void (*to_outputs)(const TiledPictures& pictures, const TileRun& run, const float* from, const Epilogue& epilogue,
-                     float* y);
+  /// `is_blank` is null, or says for each point of `y` whether its sums are to be exactly 0.
+  void (*to_outputs)(const TiledPictures& pictures, const TileRun& run, const float* from, const bool* is_blank,
+                     const Epilogue& epilogue, float* y);
   /// The transposes of the last two, for the kernel's gradient.
   FromTiles from_output_gradients;
   void (*to_kernel_gradients)(const KernelBlock& block, const float* from, float* dkernels);
