@@ -77,7 +77,7 @@ struct Source {
        "Divides each series' loss by its mean change from row to row, so that small series count like large ones."),
       (std::string, masks, {}, "The path of a folder with a mask for each picture of `images`, under the same stem."),
       (Config, mask_classes, {},
-       "Maps each class's name to its value or colour in the masks; without it, the masks' values are the classes."),
+       "Maps each class's name to its value, its colour or `other`; without it, the masks' values are the classes."),
       (std::optional<Names>, mask_ignore, {},
        "The values or colours of pixels that have no class; null takes 255 beside small class numbers."),
       (std::string, image, {}, "The table's column with the paths of pictures, relative to the table's folder."),

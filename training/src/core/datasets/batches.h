@@ -18,6 +18,8 @@ struct Pass {
   bool shuffles = false;
   /// No batch from this one on is read ahead.
   int64_t end = INT64_MAX;
+  /// It is false for a pass that scores or predicts.
+  bool trains = false;
 };
 
 /// Deals out a checked dataset in batches, of which the last may be short. Each follows from its pass and index alone.

@@ -41,6 +41,8 @@ struct RowRequest {
   int64_t seed = 0;
   /// Without this, a source may leave `x` empty.
   bool needs_inputs = true;
+  /// Whether a training step gets the rows. Only then are they augmented.
+  bool trains = false;
 };
 
 struct DatasetState {

@@ -24,6 +24,8 @@ SplitData split_for(const Dataset& data, const SplitRule& rule, const OutputLoss
 void note_absent_classes(const SplitData& split, const OutputLosses& losses, Advice& advice,
                          const std::vector<std::vector<std::string>>& class_names = {});
 
+/// A checksum of each row's inputs. It is empty for rows that may differ at each reading.
+Fingerprints row_fingerprints(const Dataset& data);
 /// Adds the data's rows to the model's provenance. The rows of a user's reader or map are not known.
 void remember_trained_rows(const Model& model, const Dataset& data);
 

@@ -11,8 +11,16 @@ namespace lamina::detail {
 /// The losses and metrics of a model's outputs, and their state in an epoch.
 class Objective {
  public:
+  /// One of several losses whose weighted sum is an output's loss.
+  struct Term {
+    Loss loss;
+    double weight = 1;
+    RunningMean mean = {};
+  };
+
   struct Output {
     std::string name;
+    /// Of a sum of losses, it is the one that decides the form of the targets.
     std::optional<Loss> loss = {};
     double loss_weight = 1;
     std::vector<Metric> metrics = {}, weighted_metrics = {};
@@ -20,6 +28,8 @@ class Objective {
     RunningMean mean_loss = {};
     /// The standard deviation of each column of the target, where the model learns it standardized.
     std::vector<double> deviations = {};
+    /// It is empty unless the output has several losses.
+    std::vector<Term> terms = {};
 
     std::vector<Metric> all_metrics() const;
   };
