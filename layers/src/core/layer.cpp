@@ -55,6 +55,8 @@ Tensor first_value(const WeightOptions& options, DType dtype, bool is_saved) {
 
 detail::LayerState& detail::state_of(const LayerBase& body) { return *body.state_; }
 
+void detail::set_remake(const Layer& layer, Remake remake) { state_of(layer).remake = remake; }
+
 Variables detail::LayerState::saved_variables() const {
   Variables all = trainable_weights;
   all.insert(all.end(), other_weights.begin(), other_weights.end());
@@ -147,6 +149,26 @@ Variables Layer::trainable_weights() const {
   Variables all = trainable() ? weights() : Variables();
   std::erase_if(all, [](const Variable& weight) { return !weight.trainable(); });
   return all;
+}
+
+Tensors Layer::get_weights() const {
+  const Variables all = weights();
+  return {all.begin(), all.end()};
+}
+
+void Layer::set_weights(const Tensors& values) const {
+  const Variables all = weights();
+  require(values.size() == all.size(), "'{}' has {} weights, but set_weights got {} tensors.{}", name(), all.size(),
+          values.size(), built() ? "" : " It makes its weights at its first call.");
+  Tensors typed;
+  for (size_t i = 0; i < all.size(); ++i) {
+    require(values[i].defined() && values[i].shape() == all[i].shape(),
+            "weight {} of '{}', '{}', has shape {}, but set_weights got {}.", i, name(), detail::weight_path(all[i]),
+            all[i].shape(), values[i].defined() ? to_text(values[i].shape()) : "an undefined tensor");
+    require(values[i].concrete() || detail::Trace::active() != nullptr, "tensor {} of set_weights has no values.", i);
+    typed.push_back(ops::cast(values[i], all[i].dtype()));
+  }
+  for (size_t i = 0; i < all.size(); ++i) all[i].assign(typed[i]);
 }
 
 void Layer::reset_state() const {

@@ -64,6 +64,8 @@ struct LayerState {
   std::atomic<bool> has_added_losses = false;
 
   Heritage heritage;
+  /// Null for a built-in layer, which is made again from its config.
+  Remake remake = nullptr;
 
   Variables saved_variables() const;
 };

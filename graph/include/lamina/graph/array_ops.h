@@ -53,7 +53,7 @@ Tensor roll(const Tensor& x, const IntList& shift, const IntList& axis = {});
 
 // Reading and writing at indices
 
-/// Gives `x[key]`, for a key whose length is known only at run time.
+/// Gives `x[key]`, for a key whose number of items is known only at run time.
 Tensor get_item(const Tensor& x, const std::vector<Subscript>& key);
 /// Picks the same `indices` along an axis from every row: (2, 5) at 3 indices along axis 1 gives (2, 3). Without an
 /// axis, `x` is flattened first. In this whole group a negative index counts from the end, and one out of range is an
@@ -76,7 +76,8 @@ Tensor slice_update(const Tensor& x, std::initializer_list<int64_t> start_indice
 
 // Sorting
 
-/// Sorts along an axis, from the smallest value up. NaN comes last.
+/// Sorts along an axis, from the smallest value up. NaN comes last. On a GPU, the functions of this group have the host
+/// sort an axis of more than 256 values.
 Tensor sort(const Tensor& x, int axis = -1);
 /// Gives the int32 indices that would sort `x` along an axis. Equal values keep their order.
 Tensor argsort(const Tensor& x, int axis = -1);

@@ -104,7 +104,7 @@ Tensor subtract(const Operand& a, const Operand& b);
 Tensor multiply(const Operand& a, const Operand& b);
 /// Gives `a / b`. Integers are divided as float32.
 Tensor divide(const Operand& a, const Operand& b);
-/// Raises `a` to the power `b`.
+/// Raises `a` to the power `b`. Integers give float32.
 Tensor power(const Operand& a, const Operand& b);
 /// Gives the larger, or the smaller, of each pair of values.
 Tensor maximum(const Operand& a, const Operand& b);

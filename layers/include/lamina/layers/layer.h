@@ -171,8 +171,27 @@ template <class LayerBodyType>
 struct LayerOf : Layer {
   using Body = LayerBodyType;
   LayerOf() : LayerOf(typename Body::Options{}) {}
-  explicit LayerOf(typename Body::Options options) : Layer(detail::make_layer<Body>(std::move(options), "custom")) {}
+  explicit LayerOf(typename Body::Options options) : Layer(detail::make_layer<Body>(std::move(options), "custom")) {
+    detail::set_remake(*this, remake);
+  }
   Body* operator->() const { return &static_cast<Body&>(body()); }
+
+ private:
+  static Layer remake(const Layer& layer, const detail::LayerCloner& clone) {
+    typename Body::Options options = static_cast<const Body&>(layer.body()).options;
+    options.name = layer.name();
+    options.trainable = layer.trainable();
+    Body::Options::describe(options, [&]<class Value>(const char*, Value& value, const auto&...) {
+      if constexpr (std::same_as<Value, Layer>) {
+        value = clone(value);
+      } else if constexpr (std::same_as<Value, std::optional<Layer>>) {
+        if (value) value = clone(*value);
+      } else if constexpr (std::same_as<Value, std::vector<Layer>>) {
+        for (Layer& each : value) each = clone(each);
+      }
+    });
+    return LayerOf(std::move(options));
+  }
 };
 
 Registry<Layer>& layer_registry();

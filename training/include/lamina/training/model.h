@@ -187,7 +187,8 @@ class Sequential : public Model {
 /// Compile settings that lamina lacks stop only `fit` and `evaluate`.
 Model load_model(const std::string& path);
 
-/// Makes a model of the same architecture from new layers, with newly drawn weights. It is not compiled.
+/// Makes a model of the same architecture from new layers, with newly drawn weights. It is not compiled, and has no
+/// encoding of tables or pictures.
 Model clone_model(const Model& model);
 
 }  // namespace lamina

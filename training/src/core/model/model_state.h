@@ -14,6 +14,8 @@
 
 namespace lamina::detail {
 
+struct BatchChecks;
+
 /// What `compile` makes, once the model's outputs are known.
 struct CompiledSteps {
   Objective objective;
@@ -22,6 +24,8 @@ struct CompiledSteps {
   std::optional<StepFunction> train_step = {}, test_step = {};
   /// The trainable weights with which `require_learnable` has passed.
   mutable std::optional<Variables> learnable_weights = {};
+  /// What `train_on_batch` and `test_on_batch` keep between calls. Null until the first; guarded by `steps_mutex`.
+  mutable std::shared_ptr<BatchChecks> batch_checks = {};
 };
 
 struct ModelState {

@@ -7,4 +7,5 @@
 #include "../../../../src/base/follower.h"
 #include "../../../../src/base/half.h"
 #include "../../../../src/base/machine.h"
+#include "../../../../src/base/recent_list.h"
 #include "../../../../src/base/storage_types.h"

@@ -6,6 +6,7 @@
 #include <lamina/layers/layer_traits.h>
 #include <lamina/layers/penalties.h>
 
+#include <functional>
 #include <memory>
 
 namespace lamina {
@@ -51,6 +52,12 @@ LayerTraits traits_of() {
 /// Names the layer and runs its `set_up`. `family` is "custom" for users' own classes.
 Layer adopt_layer(std::shared_ptr<LayerBase> body, const char* family, const char* class_name, const std::string& name,
                   bool trainable, DTypePolicy dtype, LayerTraits traits = {}, Regularizer activity_regularizer = {});
+
+using LayerCloner = std::function<Layer(const Layer&)>;
+/// Makes a new layer with the class, name and options of `layer`, and `clone` of each layer among those options.
+using Remake = Layer (*)(const Layer& layer, const LayerCloner& clone);
+/// With it, `clone_model` needs no registered class.
+void set_remake(const Layer& layer, Remake remake);
 
 /// The result is a Layer, which is not yet a complete type here.
 template <class Body>
