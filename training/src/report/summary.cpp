@@ -1,6 +1,7 @@
 #include <lamina/graph/internal/ir.h>
 #include <lamina/io/internal/configs.h>
 #include <lamina/layers/internal/core.h>
+#include <lamina/training/model.h>
 #include <lamina/training/summary.h>
 
 #include <set>
@@ -66,5 +67,8 @@ std::string summary_json(const Network& model) {
                                   {"layers", layers},
                                   {"updates", updates}}));
 }
+
+std::string summary(const Model& model) { return summary(static_cast<const Network&>(model)); }
+std::string summary_json(const Model& model) { return summary_json(static_cast<const Network&>(model)); }
 
 }  // namespace lamina

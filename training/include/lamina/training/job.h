@@ -6,7 +6,10 @@
 
 namespace lamina {
 
+struct Source;
+
 namespace detail {
+struct ChosenConfig;
 class Federation;
 struct Fold;
 class JobData;
@@ -29,6 +32,8 @@ class Job {
   /// Reads the config, builds the model, loads the data and plans a step. All that can be wrong before the first step
   /// is refused here, and nothing is written.
   explicit Job(const std::string& config_path, const JobOptions& options = {});
+  /// The job of a config that has only this as its `data.train`, so lamina chooses all else. It needs an `output`.
+  Job(const Source& train, const JobOptions& options);
 
   /// Trains, and writes the run folder. Refuses a folder that holds a run, unless it is to resume that. The history
   /// has all epochs of the run.
@@ -37,6 +42,10 @@ class Job {
   void check_output() const;
 
   const Model& model() const { return model_; }
+  /// The config that is trained. If it was given without a `model`, it has all that lamina chose.
+  const Config& config() const { return config_; }
+  /// What lamina chose, in a few words. It is empty if the config has its own `model`.
+  std::string choice() const;
   const std::string& output() const { return output_; }
   int64_t training_rows() const;
   /// The number of clients, which is 0 unless the config has `federated`.
@@ -63,6 +72,8 @@ class Job {
   int defaults_;
   /// What else of the config a resumed run must share.
   Config settings_;
+  /// Null if the config has its own `model`.
+  std::shared_ptr<const detail::ChosenConfig> chosen_;
   size_t step_bytes_ = 0;
   /// Warnings, which a sweep gives once for all its trials.
   std::vector<std::string> advice_;

@@ -44,7 +44,7 @@ struct Source {
   LAMINA_OPTIONS(  //
       (std::string, csv, {}, "The path of a table with a row for each sample or time step."),
       (std::string, texts, {}, "The path of a folder with a subfolder of .txt files for each class."),
-      (std::string, images, {}, "The path of a folder with a subfolder of PNG or JPEG files for each class."),
+      (std::string, images, {}, "The path of a folder with a subfolder of pictures for each class."),
       (Names, text, {}, "The table's columns of text, one for each text input of the model."),
       (Names, target, {}, "The columns to predict."),
       (Names, positive, {}, "The target's value that is class 1; all others are class 0."),
@@ -52,7 +52,7 @@ struct Source {
       (Names, drop, {}, "The columns to leave out of the input."),
       (Names, categorical, {}, "The columns whose numbers or dates are categories, the target included."),
       (std::optional<std::string>, missing, {}, one_of("error", "mean", "drop", "previous"),
-       "Refuses missing values, fills in the mean, drops their rows, or repeats a series' previous value; null fills "
+       "Refuses missing values, fills in the mean, drops their rows, or repeats a series' previous number; null fills "
        "in the mean and flags them."),
       (bool, standardize, true, "Scales numbers to mean 0 and variance 1; false passes them on as they are."),
       (std::string, sample_weight, {}, "The column that holds each row's weight in the loss."),
@@ -74,7 +74,8 @@ struct Source {
       (bool, weigh_columns, false, "Scales each input column by how much it tells about the target."),
       (Names, group, {}, "The columns that tell several series in one table apart, such as a store."),
       (bool, weigh_groups, false,
-       "Divides each series' loss by its mean change from row to row, so that small series count like large ones."),
+       "Divides each series' loss by its mean change from row to row, so that under mae small series count like large "
+       "ones."),
       (std::string, masks, {}, "The path of a folder with a mask for each picture of `images`, under the same stem."),
       (Config, mask_classes, {},
        "Maps each class's name to its value, its colour or `other`; without it, the masks' values are the classes."),
@@ -83,7 +84,9 @@ struct Source {
       (std::string, image, {}, "The table's column with the paths of pictures, relative to the table's folder."),
       (std::string, label_separator, {}, "The text between a picture's labels, where one target column has several."),
       (std::vector<Layer>, augment, {},
-       "The augmentation layers that change the training pictures at random, together with their targets."))
+       "The augmentation layers that change the training pictures at random, together with their targets."),
+      (bool, look_back, false,
+       "Lets a series' validation windows begin in the training rows, so that all validation rows can be targets."))
 };
 
 struct SplitOptions {
@@ -151,7 +154,8 @@ struct PredictFileOptions {
   /// With `labels`, writes the probabilities too.
   bool probabilities = false;
 };
-/// What `lamina predict` does. `x` has an array source for each input, or else one table, folder or picture.
+/// What `lamina predict` does. `x` has an array source for each input, or else one table, folder or picture. `-` is
+/// standard input, or as `output` standard output, which gets CSV.
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
                   const PredictFileOptions& options = {});
 /// What `lamina encode` does: writes what the model's inputs receive of a table, a folder or a picture.

@@ -35,6 +35,8 @@ NamedArray open_array(const std::string& source, std::optional<DType> dtype);
 /// Refuses arrays that do not all have the same number of rows, and data with no input or no row.
 void check_rows(const NamedArrays& x, const NamedArrays& y, const NamedArrays& sample_weight);
 
+struct SeriesWindows;
+
 struct RowRequest {
   /// Numbers in the source, whatever a dataset has selected of it.
   std::span<const int64_t> rows;
@@ -65,6 +67,8 @@ struct DatasetState {
   bool has_rows_alone = false;
   /// The tokens in each row of the source, if a batch is padded to its longest. Null for any other source.
   std::shared_ptr<const Ints> row_lengths = {};
+  /// Where the source's rows lie, if they are the windows of a series. Null for any other source.
+  std::shared_ptr<const SeriesWindows> series = {};
   /// A user's reader or map makes the rows, so a row may differ between epochs, or with the others in its batch.
   bool runs_users_code = false;
 

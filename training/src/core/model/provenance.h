@@ -25,6 +25,10 @@ class Provenance {
   const std::optional<Encoding>& encoding() const;
   const std::shared_ptr<const Fingerprints>& trained_rows() const { return trained_rows_; }
 
+  /// How the run ended that gave the weights (report/outcome.h), or null. Only that run's own model.keras holds it, and
+  /// no provenance that is made from this one does, since it would soon be untrue.
+  Config outcome;
+
  private:
   Config attachments_;
   std::shared_ptr<const Fingerprints> trained_rows_;
