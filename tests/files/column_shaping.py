@@ -39,7 +39,7 @@ class Numbers(ShapingTest):
         found = self.encoded(model, "new.csv")
         self.assertEqual(list(found), ["x", "x (bin 1)", "x (bin 2)", "x (bin 3)", "x (bin 4)", "two"])
         wanted = [[-1, -1, 0, 0], [-0.6, -1, 0, 0], [0, 0, 0, 0], [0, 0, 0.4, 0], [0, 0, 1, 1]]
-        np.testing.assert_allclose(np.array(list(found.values()))[1:5].T, wanted, atol=1e-6)
+        np.testing.assert_allclose(np.array(list(found.values()))[1:5].T, np.array(wanted) * 3 / np.sqrt(4), atol=1e-6)
 
     def test_many_categories_beside_bins_train_as_their_dense_rows_do(self) -> None:
         rows = np.arange(4000)

@@ -12,8 +12,6 @@ namespace lamina::detail {
 namespace {
 
 constexpr size_t most_categories = 100'000;
-/// Among many categories, a rarer one teaches a model little, and its name may be a person's.
-constexpr int64_t fewest_rows_of_category = 5;
 
 using CategoryCounts = std::unordered_map<std::string, int64_t>;
 

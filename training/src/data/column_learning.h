@@ -6,6 +6,9 @@
 
 namespace lamina::detail {
 
+/// Among many categories, a rarer one teaches a model little, and its name may be a person's.
+inline constexpr int64_t fewest_rows_of_category = 5;
+
 /// Saves how the training file writes its numbers and dates. A column that leaves that open takes it from the others.
 void learn_spellings(Encoding& encoding, const std::vector<TableColumn>& features,
                      const std::vector<TableColumn>& targets);

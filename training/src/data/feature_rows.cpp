@@ -62,8 +62,8 @@ std::vector<HeldCell> held_cells(const ColumnEncoding& encoding) {
   const auto bins = static_cast<int32_t>(bins_of(encoding));
   std::vector<HeldCell> cells(encoding.width() - bins);
   if (bins == 0) return cells;
-  // So the bins together vary about as much as the number does, however many they are.
-  const auto weight = static_cast<float>(encoding.weight * 2 / std::sqrt(bins));
+  // The bins together then vary a little more than the number does, however many they are.
+  const auto weight = static_cast<float>(encoding.weight * 3 / std::sqrt(bins));
   cells.insert(cells.begin() + 1, {HeldCell::Kind::bins, bins, weight, place_in_bins(edges, encoding.center)});
   return cells;
 }

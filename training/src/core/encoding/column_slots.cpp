@@ -1,5 +1,6 @@
 #include "core/encoding/column_slots.h"
 
+#include <fmt/format.h>
 #include <lamina/graph/internal/base.h>
 #include <lamina/io/internal/text.h>
 
@@ -34,8 +35,8 @@ std::string scaling_of(const ColumnEncoding& column) {
   if (column.center == 0 && column.scale == 1 && !column.is_clipped) return column.kind + ", as it is";
   if (column.kind == "date") return column.is_clipped ? "date, scaled robustly" : "date, standardized";
   return column.is_clipped
-             ? format_text("number, scaled by median {:.4g} and spread {:.4g}", column.center, column.scale)
-             : format_text("number, standardized by mean {:.4g} and deviation {:.4g}", column.center, column.scale);
+             ? fmt::format("number, scaled by median {:.4g} and spread {:.4g}", column.center, column.scale)
+             : fmt::format("number, standardized by mean {:.4g} and deviation {:.4g}", column.center, column.scale);
 }
 
 }  // namespace
@@ -84,7 +85,7 @@ std::string description_of(const ColumnEncoding& column) {
   for (const std::string& part : column.calendar) text += (&part == column.calendar.data() ? "; " : ", ") + part;
   if (column.has_rare_slot) text += "; one slot for rare ones";
   if (column.has_flag) text += "; a flag where it is missing";
-  if (column.weight != 1) text += format_text("; weight {:.2g}", column.weight);
+  if (column.weight != 1) text += fmt::format("; weight {:.2g}", column.weight);
   return text;
 }
 

@@ -1,0 +1,87 @@
+#include "jobs/defaults/free_text.h"
+
+#include <lamina/io/internal/text.h>
+#include <lamina/layers/internal/core.h>
+#include <lamina/layers/lookup.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "data/column_learning.h"
+#include "data/model_data.h"
+
+namespace lamina::detail {
+namespace {
+
+/// Chinese and Japanese have no spaces, but three bytes a character, and about two characters a word.
+int64_t unspaced_words(std::string_view text) {
+  return std::ranges::count_if(text, [](unsigned char byte) { return byte >= 0xE3 && byte < 0xEA; }) / 2;
+}
+
+int64_t spaced_words(std::string_view text) {
+  int64_t words = 0;
+  for (size_t i = 0; i < text.size(); ++i) words += text[i] != ' ' && (i == 0 || text[i - 1] == ' ') ? 1 : 0;
+  return words;
+}
+
+bool holds_free_text(const TableColumn& column) {
+  std::unordered_map<std::string_view, int64_t> counts;
+  int64_t cells = 0, words = 0, rare_cells = 0;
+  for (int64_t row = 0; row < column.table->rows(); ++row) {
+    if (!column.is_missing[row]) ++counts[column.cell(row)];
+  }
+  for (const auto& [text, count] : counts) {
+    cells += count;
+    words += std::max(spaced_words(text), unspaced_words(text));
+    rare_cells += count < fewest_rows_of_category ? count : 0;
+  }
+  // As categories, the rare texts would all be lost. Sentences that come again still share what their words mean.
+  const int64_t different = std::ssize(counts);
+  return counts.size() > few_categories &&
+         ((4 * rare_cells > cells && words >= 2 * different) || (different > 100 && words >= 4 * different));
+}
+
+}  // namespace
+
+InputColumns input_columns(const Source& source) {
+  const Encoding encoding = open_source(source.csv, {.source = source}, Purpose::learning)->encoding;
+  InputColumns inputs = {encoding.texts, !encoding.features.empty(), encoding.left_out};
+  const auto may_be_text = [&](const ColumnEncoding& column) {
+    const auto names_it = [&](const std::string& name) { return io::folded(name) == io::folded(column.name); };
+    return column.is_category() && std::ranges::none_of(source.categorical, names_it);
+  };
+  if (!inputs.texts.empty() || std::ranges::none_of(encoding.features, may_be_text)) return inputs;
+  const io::Table table = io::read_table(source.csv, table_options(encoding, Purpose::learning));
+  const io::Columns columns(table, spelling_of(encoding));
+  for (const ColumnEncoding& column : encoding.features) {
+    if (may_be_text(column) && holds_free_text(read_column(table, columns, column)))
+      inputs.texts.push_back(column.name);
+  }
+  inputs.has_others = inputs.texts.size() < encoding.features.size();
+  return inputs;
+}
+
+Config vectorization_for(const std::vector<std::string>& texts) {
+  constexpr int64_t most_tokens = 10'000, special_tokens = 2;
+  int64_t spaced = 0, unspaced = 0;
+  for (const std::string& text : texts) {
+    spaced += spaced_words(text);
+    unspaced += unspaced_words(text);
+  }
+  Config arguments = Config::map();
+  if (unspaced > spaced) arguments.set("split", "character");
+  const TextVectorization layer({.max_tokens = most_tokens, .split = unspaced > spaced ? "character" : "whitespace"});
+  TextReader& reader = *as_text_reader(layer);
+  reader.adapt(texts);
+  Ints counts(reader.number_count());
+  // One at a time, no text is padded to the longest.
+  for (const std::string& text : texts) {
+    for (const int32_t id : reader.ids({text}).to_vector<int32_t>()) ++counts[id];
+  }
+  const int64_t common = std::count_if(counts.begin() + special_tokens, counts.end(),
+                                       [](int64_t count) { return count >= fewest_rows_of_category; });
+  arguments.set("max_tokens", special_tokens + common);
+  return arguments;
+}
+
+}  // namespace lamina::detail
