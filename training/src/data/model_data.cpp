@@ -16,6 +16,7 @@
 #include "core/model/model_state.h"
 #include "core/model/pixel_scale.h"
 #include "data/encoded_arrays.h"
+#include "data/horizons.h"
 #include "data/parallel.h"
 #include "data/picture_reading.h"
 #include "data/picture_rows.h"
@@ -60,10 +61,10 @@ void check_inputs(const Model& model, const Encoding& encoding) {
 }
 
 /// Class numbers as this output's loss takes them.
-Tensor class_targets(const Model& model, size_t output, const ColumnEncoding& column, const Tensor& classes) {
+Tensor class_targets(const Model& model, size_t output, const Encoding& encoding, const Tensor& classes) {
+  const ColumnEncoding& column = encoding.targets[output];
   const std::optional<Loss> loss = losses_of(model).at(output);
-  const Shape& shape = model.outputs().at(output).shape();
-  const Dim units = shape.rank() > 1 ? shape.back() : Dim(1);
+  const Dim units = class_units_of(model.outputs().at(output).shape(), encoding);
   const int64_t count = column.width();
   if (!loss || !units.known()) return classes;
   const bool is_sparse = loss->traits().class_axis.has_value();
@@ -79,12 +80,14 @@ Tensors targets_for(const Model& model, const Encoding& encoding, const Tensors&
   }
   const size_t outputs = model.outputs().size();
   const bool has_classes = std::ranges::any_of(encoding.targets, &ColumnEncoding::is_category);
-  if (outputs == 1 && columns.size() > 1 && !has_classes) return {ops::concatenate(columns, 1)};
+  if (outputs == 1 && columns.size() > 1 && !has_classes)
+    return {joined_targets(columns, model.outputs()[0].shape(), encoding)};
   require(columns.size() == outputs, "the model has {} outputs, so it needs as many columns of 'target'; got {}.",
           outputs, columns.size());
   Tensors targets = columns;
   for (size_t i = 0; i < outputs; ++i) {
-    if (encoding.targets[i].is_category()) targets[i] = class_targets(model, i, encoding.targets[i], columns[i]);
+    targets[i] = encoding.targets[i].is_category() ? class_targets(model, i, encoding, columns[i])
+                                                   : joined_targets({columns[i]}, model.outputs()[i].shape(), encoding);
   }
   return targets;
 }
@@ -314,7 +317,7 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
   const TextInputs texts = located({path}, [&] { return TextInputs(model, encoding, examples, purpose); });
   Data held = {texts.held()};
   if (has_targets) held.y = targets_for(model, encoding, examples.targets);
-  if (examples.weights.defined()) held.sample_weight = examples.weights;
+  if (examples.weights.defined()) held.sample_weight = weights_by_output(examples.weights, model);
   if (is_reading_shared()) require_same_data(checksum_with(held, 0), path);
   texts.share();
 

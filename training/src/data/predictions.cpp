@@ -13,6 +13,7 @@
 #include "core/model/model_state.h"
 #include "core/model/output_kinds.h"
 #include "data/encoded_arrays.h"
+#include "data/horizons.h"
 #include "data/model_data.h"
 
 namespace lamina {
@@ -133,6 +134,7 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
   const std::vector<std::string> paths = detail::paths_named(model, x);
   io::guard_output(output, paths);
   std::vector<io::TextColumn> kept;
+  std::shared_ptr<const detail::SeriesWindows> windows;
   const auto inputs = [&] {
     const std::unique_ptr<detail::Samples> samples = detail::open_named(model, x);
     if (samples == nullptr) {
@@ -145,11 +147,13 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
       detail::Examples examples = samples->examples(samples->items(), options.keep);
       for (const std::string& note : samples->notes) warn(note);
       kept = std::move(examples.kept);
+      windows = examples.series;
       return dataset_for(model, samples->encoding, examples, place, Purpose::predicting);
     });
   };
-  const Tensors outputs = model.predict(inputs(), {.batch_size = options.batch_size});
+  Tensors outputs = model.predict(inputs(), {.batch_size = options.batch_size});
   if (!is_table) return save_arrays(output, outputs);
+  if (windows != nullptr) detail::spell_out_forecasts(*windows, *detail::encoding_of(model), kept, outputs);
   write_table(model, output, std::move(kept), outputs, options);
 }
 

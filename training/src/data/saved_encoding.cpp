@@ -92,6 +92,10 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
           saved.has_pictures ? "pictures" : "a table or on text", saved.has_pictures ? "a table or texts" : "pictures");
   if (!saved.features.empty() && !FirstDefaults::apply()) require_same_features(saved, source);
   saved.source = source;
+  if (source.window && !source.window->length) {
+    require(old.window.has_value(), "the weights were not trained on a series, so 'window' needs its 'length'.");
+    saved.source.window->length = old.window->length;
+  }
   if (source.time.empty())
     saved.source.time = learned && !learned->source.time.empty() ? learned->source.time : old.time;
   if (FirstDefaults::apply()) {

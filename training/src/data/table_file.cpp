@@ -13,8 +13,8 @@ namespace lamina::detail {
 io::TableOptions table_options(const Encoding& encoding, Purpose purpose) {
   const Source& source = encoding.source;
   std::vector<std::string> wanted = {source.time, source.sample_weight};
-  for (const Names* names :
-       {&source.text, &source.target, &source.features, &source.drop, &source.categorical, &encoding.texts})
+  for (const Names* names : {&source.text, &source.target, &source.features, &source.drop, &source.categorical,
+                             &source.group, &encoding.texts})
     wanted.insert(wanted.end(), names->begin(), names->end());
   for (const auto* columns : {&encoding.features, &encoding.targets}) {
     for (const ColumnEncoding& column : *columns) wanted.push_back(column.name);

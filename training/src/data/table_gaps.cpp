@@ -57,7 +57,8 @@ Gaps find_gaps(const io::Table& table, const std::vector<TableColumn>& features,
                std::vector<std::string>& notes) {
   const std::string policy = encoding.source.missing.value_or(encoding.version == 1 ? "error" : "mean");
   // Each row that is asked about gets an answer.
-  const bool fills = policy == "mean" || purpose == Purpose::predicting, refuses = policy == "error";
+  const bool fills = policy == "mean" || policy == "previous" || purpose == Purpose::predicting,
+             refuses = policy == "error";
   const auto count_gaps = [&](const std::vector<TableColumn>& columns, int64_t row) {
     size_t count = 0;
     for (const TableColumn& column : columns) {

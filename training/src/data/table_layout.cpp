@@ -47,6 +47,11 @@ class Layout {
       taken_.insert(target);
     }
     if (!source_.sample_weight.empty()) taken_.insert(table_.column(source_.sample_weight));
+    for (const size_t column : columns_named(table_, source_.group, "group")) {
+      require(!targets_.contains(column), "the column {} is the target, so it cannot be the group too.",
+              io::excerpt(table_.names()[column]));
+      taken_.insert(column);
+    }
     if (source_.window) choose_time();
 
     for (const size_t column : features) encoding_.features.push_back(encoding_for(column, false));
@@ -68,7 +73,7 @@ class Layout {
       if (is_free) candidates.push_back(column);
     }
     const std::optional<size_t> time =
-        source_.time.empty() ? find_time(table_, columns_, candidates, source_.features) : table_.column(source_.time);
+        source_.time.empty() ? find_time(table_, columns_, candidates, source_) : table_.column(source_.time);
     if (!time) return;
     source_.time = table_.names()[*time];
     taken_.insert(*time);

@@ -12,6 +12,8 @@
 #include "data/column_shaping.h"
 #include "data/feature_rows.h"
 #include "data/parallel.h"
+#include "data/season.h"
+#include "data/series_rows.h"
 #include "data/table_gaps.h"
 #include "data/table_layout.h"
 #include "data/time_order.h"
@@ -25,13 +27,15 @@ class TableSamples final : public Samples {
       : table_(std::move(table)), columns_(table_, spelling_of(given)), purpose_(purpose) {
     encoding = std::move(given);
     notes = table_.notes();
+    refuse_series_options(encoding.source);
     // One row alone may not show whether it is a header.
     if (encoding.version > 1) encoding.source.header = table_.has_header();
     if (purpose == Purpose::learning) lay_out(table_, columns_, encoding, notes);
     number_as_in_training(table_, encoding);
     expect_spellings(table_, encoding, columns_);
-    if (encoding.source.window) is_reversed_ = runs_backwards(table_, columns_, encoding, purpose, notes);
+    if (encoding.source.window) series_.emplace(table_, columns_, encoding, purpose, notes);
     read_columns();
+    if (series_ && encoding.source.missing == "previous") series_->repeat_previous(features_, encoding, notes);
     gaps_ = find_gaps(table_, features_, targets_, encoding, purpose, notes);
   }
 
@@ -70,23 +74,29 @@ class TableSamples final : public Samples {
         learn_classes(encoding.targets[i], targets_[i], all_rows, encoding.source, notes);
     }
     shape_features(encoding, features_, targets_, rows);
+    if (std::optional<WindowOptions>& window = encoding.source.window; window && !window->length)
+      window->length = window_length_for(
+          series_->values_of(encoding.targets.empty() ? features_[0] : targets_[0], training), encoding);
   }
 
   Examples examples(const Ints& items, const std::vector<std::string>& keep) const override {
-    Ints rows;
-    for (const int64_t item : items) rows.push_back(row_of(item));
+    // A table's row is a window of its own, and has its own target.
     const WindowOptions window = encoding.source.window.value_or(WindowOptions{.length = 1, .horizon = 0});
-    const int64_t last = int64_t{*window.length - 1} * window.sampling_rate;
-    const int64_t reach = last + (purpose_ == Purpose::predicting ? 0 : window.horizon[0]);
-    const auto starts = std::make_shared<const Ints>(window_starts(items, window, reach));
-    const auto rows_at = [&](int64_t offset) {
+    SeriesRows::Cut cut = series_ ? series_->cut(items, gaps_, encoding, notes)
+                                  : SeriesRows::Cut{items, numbers_below(std::ssize(items))};
+    const Ints& rows = cut.rows;
+    const auto starts = std::make_shared<const Ints>(cut.starts);
+    const auto rows_at = [&](const Horizons& horizons) {
       Ints picked;
-      for (const int64_t start : *starts) picked.push_back(rows[start + offset]);
+      for (const int64_t start : *starts) {
+        for (const int horizon : horizons)
+          picked.push_back(rows[start + int64_t{*window.length - 1} * window.sampling_rate + horizon]);
+      }
       return picked;
     };
 
     Examples result = {std::ssize(*starts)};
-    const Ints last_rows = rows_at(last), target_rows = rows_at(reach);
+    const Ints last_rows = rows_at(0);
     for (const size_t column : texts_) result.texts.push_back(cells_of(column, last_rows));
     for (size_t text = 0; text < texts_.size(); ++text) {
       for (int64_t row = 0; row < result.rows; ++row) {
@@ -98,15 +108,8 @@ class TableSamples final : public Samples {
       const size_t column = table_.column(name);
       result.kept.push_back({table_.names()[column], cells_of(column, last_rows)});
     }
-    for (size_t i = 0; i < targets_.size(); ++i) {
-      if (i == encoding.targets.size()) {
-        result.weights = tensor(floats_of(targets_[i], target_rows), {result.rows});
-      } else if (encoding.targets[i].is_category()) {
-        result.targets.push_back(classes_of(encoding.targets[i], targets_[i], target_rows));
-      } else {
-        result.targets.push_back(tensor(floats_of(targets_[i], target_rows), {result.rows, 1}));
-      }
-    }
+    if (purpose_ != Purpose::predicting) add_targets(result, rows_at(window.horizon), cut);
+    if (series_) result.series = std::make_shared<const SeriesWindows>(std::move(cut.windows));
     if (features_.empty()) return result;
     FeatureRows features = features_of(encoding.features, features_, rows, notes);
     if (encoding.source.window) features.windows = {starts, *window.length, window.sampling_rate};
@@ -125,7 +128,35 @@ class TableSamples final : public Samples {
   }
 
  private:
-  int64_t row_of(int64_t item) const { return is_reversed_ ? table_.rows() - 1 - item : item; }
+  int64_t row_of(int64_t item) const { return series_ ? series_->row_of(item) : item; }
+
+  /// `rows` has one for each example and horizon.
+  void add_targets(Examples& examples, const Ints& rows, SeriesRows::Cut& cut) const {
+    const Shape shape = {examples.rows, encoding.horizons()};
+    for (size_t i = 0; i < encoding.targets.size(); ++i) {
+      const ColumnEncoding& column = encoding.targets[i];
+      const Tensor values =
+          column.is_category() ? classes_of(column, targets_[i], rows) : tensor(floats_of(targets_[i], rows), shape);
+      examples.targets.push_back(column.is_category() && shape[1] != 1 ? ops::reshape(values, shape) : values);
+      if (series_) cut.windows.values.push_back(target_values(column, targets_[i], cut.rows));
+    }
+    if (targets_.size() > encoding.targets.size()) {
+      const Tensor weights = tensor(floats_of(targets_.back(), rows), shape);
+      examples.weights = shape[1] != 1 ? ops::mean(weights, {.axis = 1}) : ops::squeeze(weights, 1);
+    }
+    if (series_ && encoding.source.weigh_groups)
+      examples.weights = series_->weights_of(cut, std::span(targets_).first(encoding.targets.size()), examples.weights);
+  }
+
+  /// Numbers or the numbers of classes, with NaN for a gap.
+  static std::vector<float> target_values(const ColumnEncoding& column, const TableColumn& used, const Ints& rows) {
+    if (!column.is_category()) return floats_of(used, rows);
+    std::vector<float> classes;
+    for (const int64_t row : rows)
+      classes.push_back(used.is_missing[row] ? NAN
+                                             : static_cast<float>(column.categories.find(used.cell(row)).value_or(0)));
+    return classes;
+  }
 
   uint32_t fingerprint(int64_t item) const {
     const int64_t row = row_of(item);
@@ -244,35 +275,10 @@ class TableSamples final : public Samples {
     return cells;
   }
 
-  /// Places in `items`. A window and its target lie within one stretch of items that follow each other.
-  Ints window_starts(const Ints& items, const WindowOptions& window, int64_t reach) const {
-    const int64_t count = std::ssize(items), rate = window.sampling_rate;
-    // How many rows, `rate` apart, have their features from here on.
-    Ints complete(count);
-    for (int64_t i = count - 1; i >= 0; --i)
-      complete[i] = gaps_.lacks_feature[row_of(items[i])] ? 0 : 1 + (i + rate < count ? complete[i + rate] : 0);
-    // The forecast from the newest row is the one that people ask for.
-    const bool forecasts = purpose_ == Purpose::predicting && encoding.version > 1;
-    Ints starts;
-    for (int64_t i = 0, stretch = 0; i + reach < count; ++i) {
-      if (i > 0 && items[i] != items[i - 1] + 1) stretch = i;
-      const bool is_due = (i - stretch) % window.stride == 0 || (forecasts && i + reach + 1 == count);
-      if (is_due && items[i + reach] == items[i] + reach && complete[i] >= *window.length &&
-          !gaps_.lacks_target[row_of(items[i + reach])])
-        starts.push_back(i);
-    }
-    if (starts.empty()) {
-      refuse_at({table_.origin()}, "a window{} spans {} rows, and the {} rows {}hold no such stretch.",
-                purpose_ == Purpose::predicting ? "" : " with its target", reach + 1, count,
-                count < table_.rows() ? "of one part of the split " : "");
-    }
-    return starts;
-  }
-
   io::Table table_;
   io::Columns columns_;
   Purpose purpose_;
-  bool is_reversed_ = false;
+  std::optional<SeriesRows> series_;
   std::vector<size_t> texts_;
   /// `targets_` ends with the weights, if there are any.
   std::vector<TableColumn> features_, targets_;

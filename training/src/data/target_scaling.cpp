@@ -22,6 +22,11 @@ Ints number_columns(const Model& model, const Encoding& encoding, size_t output)
   return has_classes ? Ints() : columns;
 }
 
+/// How many of an output's scales each of its columns has. One column's only scale serves all of its horizons.
+size_t scales_of_each(const Ints& columns, const Encoding& encoding) {
+  return columns.size() > 1 ? encoding.horizons() : 1;
+}
+
 /// A Dense that has been loaded or trained, or was given a bias, is in the target's unit already.
 bool ends_in_new_linear_dense(const Model& model, size_t output) {
   const std::optional<Layer> last = last_layer_of(model, output);
@@ -56,8 +61,9 @@ void standardize_targets(const Model& model, const Encoding& encoding, const Ten
         });
     if (columns.empty() || !loss || !is_distance(*loss) ||
         !(has_another_target || ends_in_new_linear_dense(model, output)) ||
-        model.outputs()[output].shape().back() != std::ssize(columns))
+        model.outputs()[output].shape().back() != std::ssize(columns) * encoding.horizons())
       continue;
+    const size_t each = scales_of_each(columns, encoding);
     TargetScale scale;
     bool varies = false;
     for (const int64_t column : columns) {
@@ -69,8 +75,8 @@ void standardize_targets(const Model& model, const Encoding& encoding, const Ten
       const bool is_constant = std::ranges::count(values, values[0]) == std::ssize(values);
       varies |= !is_constant;
       // Keras holds both as float32.
-      scale.scale.push_back(is_constant ? 1 : static_cast<float>(std::sqrt(squares / count)));
-      scale.offset.push_back(static_cast<float>(sum / count));
+      scale.scale.insert(scale.scale.end(), each, is_constant ? 1 : static_cast<float>(std::sqrt(squares / count)));
+      scale.offset.insert(scale.offset.end(), each, static_cast<float>(sum / count));
     }
     if (!varies || (has_another_target && are_alike(old, scale))) continue;
     set_target_scale(model, output, scale);
@@ -84,10 +90,11 @@ void copy_target_scales(const Model& from, Encoding& to) {
   for (size_t output = 0; output < from.outputs().size(); ++output) {
     const Ints columns = number_columns(from, to, output);
     const TargetScale scale = target_scale_of(from, output);
-    const bool is_scaled = scale.scale.size() == columns.size() && scale.offset.size() == columns.size();
+    const size_t each = scales_of_each(columns, to);
+    const bool is_scaled = scale.scale.size() == columns.size() * each && scale.offset.size() == scale.scale.size();
     for (size_t i = 0; i < columns.size(); ++i) {
-      to.targets[columns[i]].center = is_scaled ? scale.offset[i] : 0;
-      to.targets[columns[i]].scale = is_scaled ? scale.scale[i] : 1;
+      to.targets[columns[i]].center = is_scaled ? scale.offset[i * each] : 0;
+      to.targets[columns[i]].scale = is_scaled ? scale.scale[i * each] : 1;
     }
   }
 }
@@ -96,9 +103,10 @@ void copy_target_scales(const Encoding& from, const Model& to) {
   for (size_t output = 0; output < to.outputs().size(); ++output) {
     TargetScale scale;
     bool is_scaled = false;
-    for (const int64_t i : number_columns(to, from, output)) {
-      scale.scale.push_back(from.targets[i].scale);
-      scale.offset.push_back(from.targets[i].center);
+    const Ints columns = number_columns(to, from, output);
+    for (const int64_t i : columns) {
+      scale.scale.insert(scale.scale.end(), scales_of_each(columns, from), from.targets[i].scale);
+      scale.offset.insert(scale.offset.end(), scales_of_each(columns, from), from.targets[i].center);
       is_scaled |= from.targets[i].scale != 1 || from.targets[i].center != 0;
     }
     if (!is_scaled) scale = {};

@@ -13,6 +13,7 @@
 #include "core/losses/loss_facts.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
+#include "data/horizons.h"
 #include "data/picture_reading.h"
 #include "data/saved_encoding.h"
 #include "data/shared_reading.h"
@@ -40,11 +41,6 @@ RowFacts facts_of(const Samples& samples, const Ints& items, const SplitRule& ru
   return facts;
 }
 
-Dim units_of(const Model& model, size_t output) {
-  const Shape& shape = model.outputs().at(output).shape();
-  return shape.rank() > 1 ? shape.back() : Dim(1);
-}
-
 /// Whether the loss needs these numbers to be numbered anew, from 0.
 bool are_class_names(const std::set<double>& values, const Loss& loss, Dim units) {
   if (values.size() < 2 || !units.known()) return false;
@@ -63,7 +59,7 @@ bool are_class_names(const std::set<double>& values, const Loss& loss, Dim units
 
 Encoding at_size_of(const Source& source, Encoding encoding) {
   if (encoding.has_pictures && !source.size.empty()) encoding.source.size = source.size;
-  if (encoding.source.window && source.window) encoding.source.window = source.window;
+  if (encoding.source.window && source.window && source.window->length) encoding.source.window = source.window;
   return encoding;
 }
 
@@ -191,7 +187,8 @@ Names TrainingSamples::numbered_classes(const Model& model) const {
     for (const Examples* part : {&train_, validation_ ? &*validation_ : &train_}) {
       for (const double value : part->targets[i].to_vector<double>()) values.insert(value);
     }
-    if (are_class_names(values, *loss, units_of(model, i))) columns.push_back(encoding().targets[i].name);
+    if (are_class_names(values, *loss, class_units_of(model.outputs()[i].shape(), encoding())))
+      columns.push_back(encoding().targets[i].name);
   }
   return columns;
 }
@@ -201,7 +198,7 @@ void TrainingSamples::require_units_for_classes(const Model& model) const {
   for (size_t i = 0; i < losses.size() && losses.size() == encoding().targets.size(); ++i) {
     const ColumnEncoding& column = encoding().targets[i];
     const std::optional<Loss>& loss = losses[i];
-    const Dim units = units_of(model, i);
+    const Dim units = class_units_of(model.outputs()[i].shape(), encoding());
     const int64_t count = std::ssize(column.categories);
     if (!column.is_category() || !loss || has_units_for(count, units, *loss)) continue;
     // A class too many is most often a slip in one cell.

@@ -33,6 +33,8 @@ struct SeriesWindows {
   /// The same as numbers, with NaN for a gap. Dates are seconds since 1970 on the file's own clock.
   std::vector<double> clock = {};
   bool is_dated = false, has_day_first = true;
+  /// The usual distance between those numbers, or 0 if there is none.
+  double step = 0;
   /// For each target and place, the number or the class's number, with NaN for a gap. Empty when predicting.
   std::vector<std::vector<float>> values = {};
 

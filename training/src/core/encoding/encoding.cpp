@@ -42,7 +42,7 @@ const Keys& path_keys() {
 /// These describe one file, and may differ for the next.
 const Keys& file_keys() {
   static const Keys keys = {"text",    "target",    "missing", "sample_weight", "split", "separator",
-                            "decimal", "day_first", "na",      "header",        "time"};
+                            "decimal", "day_first", "na",      "header",        "time",  "group"};
   return keys;
 }
 
@@ -54,6 +54,16 @@ Config given_options(const Source& source) {
     if (all.at(key) != defaults.at(key) && !path_keys().contains(key)) given.set(key, all.at(key));
   }
   return given;
+}
+
+void check_series(const Source& source) {
+  check_options(*source.window, "window");
+  const Horizons& horizons = source.window->horizon;
+  require(!horizons.empty(), "'horizon' needs at least one number.");
+  require(std::set(horizons.begin(), horizons.end()).size() == horizons.size(), "'horizon' has a number twice: {}.",
+          horizons.config());
+  require(source.text.empty(), "'text' and 'window' do not go together.");
+  require(source.split != "random", "a series cannot be split at random: windows need rows that follow each other.");
 }
 
 }  // namespace
@@ -87,6 +97,9 @@ std::optional<Encoding> encoding_in(const Config& attachments) {
   require(encoding.has_pictures ? !encoding.source.size.empty() && encoding.texts.empty() && encoding.features.empty()
                                 : !encoding.features.empty() || (!encoding.texts.empty() && !encoding.source.window),
           "the model's encoding is damaged: it describes no input.");
+  const std::optional<WindowOptions>& window = encoding.source.window;
+  require(!window || (window->length && !window->horizon.empty()),
+          "the model's encoding is damaged: its window is incomplete.");
   return encoding;
 }
 
@@ -119,7 +132,7 @@ Source read_source(Config config, std::string_view owner) {
 
 void check_source(const Source& source) {
   check_options(source, "the source");
-  if (source.window) check_options(*source.window, "window");
+  if (source.window) check_series(source);
   require(int{!source.csv.empty()} + int{!source.texts.empty()} + int{!source.images.empty()} == 1,
           "a source needs one of 'csv', 'texts' and 'images'.");
   const Config given = given_options(source);
@@ -132,13 +145,13 @@ void check_source(const Source& source) {
   require(source.separator.size() <= 1 && source.separator.find_first_of("\"\r\n") == std::string::npos,
           "'separator' is one character, such as \";\" or \"\\t\"; got {}.", io::excerpt(source.separator));
   require(source.positive.size() <= 1, "'positive' names one class, got {}.", source.positive.size());
-  require(!source.window || source.text.empty(), "'text' and 'window' do not go together.");
-  require(!source.window || source.split != "random",
-          "a series cannot be split at random: windows need rows that follow each other.");
 }
 
 Encoding adjusted(Encoding encoding, const Source& source) {
   check_source(source);
+  Source complete = source;
+  if (source.window && !source.window->length && encoding.source.window)
+    complete.window->length = encoding.source.window->length;
   const bool is_one_text = encoding.texts.size() == 1 && encoding.features.empty();
   require(
       encoding.has_pictures ? !source.images.empty() : !source.csv.empty() || (is_one_text && !source.texts.empty()),
@@ -151,7 +164,7 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   for (const char* key : {"decimal", "day_first"}) {
     if (encoding.version > 1) options.set(key, nullptr);
   }
-  const Config given = given_options(source);
+  const Config given = given_options(complete);
   for (const std::string& key : given.keys()) {
     require(file_keys().contains(key) || given.at(key) == options.at(key),
             "'{}' is {} here, but {} for the training data, whose encoding is used. Leave it out.", key, given.at(key),
