@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "data/date_format.h"
 #include "data/time_steps.h"
@@ -24,6 +25,69 @@ Ints calendar_seasons(const Encoding& encoding) {
   return seasons;
 }
 
+/// How the changes from row to row behave, in standard errors of what a random walk would show. Each series counts by
+/// its rows, whatever its scale.
+struct ChangeScores {
+  double drift = 0;
+  /// The autocorrelation at each lag below `lags`.
+  std::vector<double> correlations;
+
+  ChangeScores(const std::vector<std::vector<float>>& series, int64_t lags) : correlations(lags) {
+    // So many changes show a season, and more would only take time.
+    constexpr int64_t most_changes = 50'000;
+    int64_t count = 0;
+    for (const std::vector<float>& values : series) {
+      std::vector<double> changes;
+      for (int64_t i = std::max<int64_t>(1, std::ssize(values) - most_changes + count); i < std::ssize(values); ++i)
+        changes.push_back(std::isnan(values[i] - values[i - 1]) ? 0 : double{values[i]} - values[i - 1]);
+      count += add(changes) ? std::ssize(changes) : 0;
+    }
+    const double standard_error = std::sqrt(std::max<int64_t>(count, 1));
+    drift /= standard_error;
+    for (double& correlation : correlations) correlation /= standard_error;
+  }
+
+  /// False for a constant series.
+  bool add(std::vector<double> changes) {
+    const auto size = static_cast<double>(changes.size());
+    double sum = 0, squares = 0, centered_squares = 0;
+    for (const double change : changes) {
+      sum += change;
+      squares += change * change;
+    }
+    if (squares == 0) return false;
+    drift += sum / std::sqrt(squares / size);
+    for (double& change : changes) {
+      change -= sum / size;
+      centered_squares += change * change;
+    }
+    for (int64_t lag = 1; centered_squares > 0 && lag < std::min(std::ssize(correlations), std::ssize(changes)); ++lag)
+      correlations[lag] +=
+          size / centered_squares * std::inner_product(changes.begin() + lag, changes.end(), changes.begin(), 0.0);
+    return true;
+  }
+};
+
+/// The shortest lag at which the changes are clearly correlated, or 0. Unlike the values, they have no trend.
+int64_t season_in_values(const std::vector<std::vector<float>>& series) {
+  // Noise passes this at any of 400 lags in about one series of 80.
+  constexpr double least_score = 4;
+  const std::vector<double> scores =
+      ChangeScores(series, std::min(median_rows(series) / 3, longest_season) + 2).correlations;
+  Ints peaks;
+  double highest = 0;
+  for (int64_t lag = 2; lag + 1 < std::ssize(scores); ++lag) {
+    if (scores[lag] <= least_score || scores[lag] <= scores[lag - 1] || scores[lag] < scores[lag + 1]) continue;
+    peaks.push_back(lag);
+    highest = std::max(highest, scores[lag]);
+  }
+  // A season's multiples are about as high as itself.
+  const auto first = std::ranges::find_if(peaks, [&](int64_t lag) { return scores[lag] >= 0.8 * highest; });
+  return first != peaks.end() ? *first : 0;
+}
+
+}  // namespace
+
 int64_t median_rows(const std::vector<std::vector<float>>& series) {
   Ints sizes;
   for (const std::vector<float>& values : series) sizes.push_back(std::ssize(values));
@@ -31,44 +95,15 @@ int64_t median_rows(const std::vector<std::vector<float>>& series) {
   return sizes[sizes.size() / 2];
 }
 
-/// The shortest lag at which the changes from row to row are clearly correlated, or 0. Changes have no trend.
-int64_t season_in_values(const std::vector<std::vector<float>>& series) {
-  // So many changes show a season, and more would only take time.
-  constexpr int64_t most_changes = 50'000;
-  const int64_t lags = std::min(median_rows(series) / 3, longest_season) + 2;
-  std::vector<double> correlations(lags);
-  int64_t count = 0;
-  for (const std::vector<float>& values : series) {
-    std::vector<double> changes;
-    for (int64_t i = std::max<int64_t>(1, std::ssize(values) - most_changes + count); i < std::ssize(values); ++i)
-      changes.push_back(std::isnan(values[i] - values[i - 1]) ? 0 : double{values[i]} - values[i - 1]);
-    const auto size = static_cast<double>(changes.size());
-    double mean = 0, squares = 0;
-    for (const double change : changes) mean += change / size;
-    for (double& change : changes) squares += std::pow(change -= mean, 2);
-    if (squares == 0) continue;
-    count += std::ssize(changes);
-    for (int64_t lag = 1; lag < lags; ++lag) {
-      double sum = 0;
-      for (int64_t i = lag; i < std::ssize(changes); ++i) sum += changes[i] * changes[i - lag];
-      correlations[lag] += size * sum / squares;
-    }
-  }
-  Ints peaks;
-  double highest = 0;
-  for (int64_t lag = 2; lag + 1 < lags; ++lag) {
-    // The sums are `count` times the correlation, whose standard error in noise is 1 / √count.
-    const double sum = correlations[lag];
-    if (sum <= 3.5 * std::sqrt(count) || sum <= correlations[lag - 1] || sum < correlations[lag + 1]) continue;
-    peaks.push_back(lag);
-    highest = std::max(highest, sum);
-  }
-  // A season's multiples are about as high as itself.
-  const auto first = std::ranges::find_if(peaks, [&](int64_t lag) { return correlations[lag] >= 0.8 * highest; });
-  return first != peaks.end() ? *first : 0;
+bool has_predictable_changes(const std::vector<std::vector<float>>& series, const Encoding& encoding) {
+  // A random walk passes one of these few tests in about one case of 70.
+  constexpr double least_score = 3;
+  Ints lags = seasons_of(series, encoding);
+  lags.insert(lags.end(), {1, 2, 3});
+  const ChangeScores scores(series, std::ranges::max(lags) + 1);
+  return std::abs(scores.drift) > least_score ||
+         std::ranges::any_of(lags, [&](int64_t lag) { return std::abs(scores.correlations[lag]) > least_score; });
 }
-
-}  // namespace
 
 Ints seasons_of(const std::vector<std::vector<float>>& series, const Encoding& encoding) {
   if (Ints seasons = calendar_seasons(encoding); !seasons.empty()) return seasons;
@@ -80,13 +115,18 @@ int window_length_for(const std::vector<std::vector<float>>& series, const Encod
   constexpr int64_t usual_rows = 16;
   const WindowOptions& window = *encoding.source.window;
   const int64_t farthest = std::ranges::max(window.horizon);
-  // A longer window would leave too few to learn from.
-  const int64_t most_rows = (median_rows(series) - farthest) / 3;
+  // A longer window would leave too few to learn from. It takes two rows to show a change.
+  const int64_t usable_rows = median_rows(series) - farthest,
+                most_rows = std::max(usable_rows / 3, std::min<int64_t>(usable_rows, 2));
   int64_t rows = std::max(usual_rows, std::min(2 * farthest, longest_season));
+  int64_t season_rows = 0;
   for (const int64_t season : seasons_of(series, encoding)) {
     if (season < most_rows) rows = std::max(rows, 2 * season + 1);
+    // To see one whole season is worth more than some more windows.
+    if (season < 2 * usable_rows / 3) season_rows = season + 1;
   }
-  return static_cast<int>(std::max<int64_t>(1, std::min(rows, most_rows) / window.sampling_rate));
+  return static_cast<int>(
+      std::max<int64_t>(1, std::max(std::min(rows, most_rows), season_rows) / window.sampling_rate));
 }
 
 }  // namespace lamina::detail

@@ -10,7 +10,6 @@
 #include "data/series_groups.h"
 #include "data/table_layout.h"
 
-#define LOOK_BACK(source) (source).weigh_groups
 namespace lamina::detail {
 namespace {
 
@@ -22,7 +21,7 @@ int64_t reach_of(const WindowOptions& window) { return int64_t{window.length.val
 void refuse_series_options(const Source& source) {
   for (const auto& [option, is_given] : {std::pair("'group'", !source.group.empty()),
                                          {"'weigh_groups'", source.weigh_groups},
-                                         {"'look_back'", LOOK_BACK(source)},
+                                         {"'look_back'", source.look_back},
                                          {"`missing: previous`", source.missing == "previous"}})
     require(source.window || !is_given, "{} is only for a series, which has a 'window'.", option);
 }
@@ -173,7 +172,7 @@ SeriesRows::Cut SeriesRows::cut(const Ints& items, const Gaps& gaps, const Encod
               .is_dated = times_.is_dated,
               .has_day_first = times_.has_day_first,
               .step = times_.step}};
-  const bool looks_back = LOOK_BACK(source) && items.front() > 0;
+  const bool looks_back = source.look_back && items.front() > 0;
   for (const Stretch& stretch : looks_back
                                     ? stretches_with_past(items, reach_of(window) + std::ranges::min(window.horizon))
                                     : stretches_of(items))
@@ -215,7 +214,7 @@ void SeriesRows::refuse_no_window(const Ints& items, int64_t span, const Source&
       format_text("the {} rows {}{}", group_columns_.empty() ? std::ssize(items) : longest,
                   group_columns_.empty() ? "" : "of the longest series ",
                   is_part ? format_text("{} one part of the split ", group_columns_.empty() ? "of" : "in") : "");
-  if (validates && LOOK_BACK(source)) {
+  if (validates && source.look_back) {
     const auto [nearest, farthest] = std::ranges::minmax(source.window->horizon);
     refuse_at({table_.origin()},
               "a window's targets span {} rows, and {}hold no such stretch. Raise 'validation_split', or take nearer "

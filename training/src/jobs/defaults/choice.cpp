@@ -6,12 +6,9 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <set>
 
 namespace lamina::detail {
-namespace {
 
-/// A column's name as a layer's name, which the logs then show.
 std::string head_name(const Head& head, std::set<std::string>& taken) {
   std::string name = head.column;
   std::ranges::replace_if(
@@ -21,8 +18,6 @@ std::string head_name(const Head& head, std::set<std::string>& taken) {
   while (!taken.insert(name).second) name += "_output";
   return name;
 }
-
-}  // namespace
 
 TrainingSamples Task::open(const Source& chosen) const { return {chosen, rule}; }
 

@@ -2,6 +2,8 @@
 
 // What lamina chooses for a config that has no `model`. Each kind of data has a function from a Task to a Choice.
 
+#include <set>
+
 #include "data/training_samples.h"
 
 namespace lamina::detail {
@@ -68,6 +70,8 @@ struct Choice {
 
 /// Reads YAML that lamina wrote itself. Its values have no place, so that no error points into it.
 Config config_of(const std::string& yaml);
+/// A column's name as a layer's name, which the logs then show. It is added to `taken`.
+std::string head_name(const Head& head, std::set<std::string>& taken);
 /// Ends `model.layers` with a Dense for each head, which all read the last layer so far.
 void add_heads(Config& model, const std::vector<Head>& heads);
 
