@@ -104,7 +104,7 @@ def texts(draw: random.Random) -> tuple[list[Row], Json, Json]:
 class RowTest(DataTest):
     def answers(self, model: str, rows: list[Row], spelling: Spelling, columns: list[str]) -> np.ndarray:
         self.save("later.csv", spelling.file(rows, columns))
-        return np.array(self.predictions(model, "later.csv")[1:], float)[:, 0]
+        return np.array([row[-1] for row in self.predictions(model, "later.csv")[1:]], float)
 
     def check(self, make: Json, seed: int) -> None:
         draw = random.Random(seed)

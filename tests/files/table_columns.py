@@ -366,7 +366,7 @@ class Times(ColumnTest):
         self.check("date,y\n01/01/2023,1\n01/02/2023,2\n01/03/2023,3\n", [[[1], [2]], [[2], [3]]])
 
     def test_a_wrong_window_is_named(self) -> None:
-        self.refuses_table("y\n1\n", "'window': its 'horizon'", window={"length": 2, "horizon": [1, 2]})
+        self.refuses_table("y\n1\n", "'window': its 'horizon'", window={"length": 2, "horizon": "soon"})
 
 
 class Version1(DataTest):
