@@ -167,10 +167,11 @@ class Groups(SeriesTest):
         self.assertEqual(newest, [[shop, item, "2023"] for shop in ("9", "10") for item in ("'=a", "b")])
 
     def test_a_later_file_may_have_new_series_and_short_ones(self) -> None:
-        model = self.train(self.grouped(self.shops()), zeros(1))
+        model = self.train(self.grouped(self.shops()), zeros(1), STILL)
         self.save("new.csv", table("y,date,store", [[1, day(3), "east"], [2, day(4), "east"], [1, day(4), "west"]]))
         self.refuses(["predict", model, "--x", "new.csv", "--output", "out.csv"], "no column 'shop'")
-        self.assertEqual(self.predictions(model, "{csv: new.csv, group: store}")[1:], [["east", str(day(5)), "0"]])
+        rows = self.predictions(model, "{csv: new.csv, group: store}")
+        self.assertEqual([row[:2] for row in rows], [["store", "date"], ["east", str(day(5))]])
         self.assertIn("the series 'west' has fewer than the 2 rows of a window, so it has no forecast", self.warnings)
 
     def test_each_series_is_weighed_by_its_own_change(self) -> None:

@@ -68,6 +68,30 @@ struct ChangeScores {
   }
 };
 
+/// By how many standard errors the series move less over `lag` rows than random walks would, whose variance grows with
+/// the lag. This is the variance ratio test, and it sees smooth seasons and slow returns, which single changes hide.
+double return_score(const std::vector<std::vector<float>>& series, int64_t lag) {
+  double ratios = 0, count = 0;
+  for (const std::vector<float>& values : series) {
+    const auto mean_square_over = [&](int64_t rows) {
+      double squares = 0, known = 0;
+      for (int64_t i = rows; i < std::ssize(values); ++i) {
+        const double change = double{values[i]} - values[i - rows];
+        squares += std::isnan(change) ? 0 : change * change;
+        known += std::isnan(change) ? 0 : 1;
+      }
+      return std::pair(squares / std::max(known, 1.0), known);
+    };
+    const auto [far, pairs] = mean_square_over(lag);
+    const double near = mean_square_over(1).first;
+    if (near == 0) continue;
+    ratios += pairs * far / (static_cast<double>(lag) * near);
+    count += pairs;
+  }
+  const auto q = static_cast<double>(lag);
+  return count > 0 ? -std::log(ratios / count) / std::sqrt(2 * (2 * q - 1) * (q - 1) / (3 * q * count)) : 0;
+}
+
 /// The shortest lag at which the changes are clearly correlated, or 0. Unlike the values, they have no trend.
 int64_t season_in_values(const std::vector<std::vector<float>>& series) {
   // Noise passes this at any of 400 lags in about one series of 80.
@@ -95,14 +119,21 @@ int64_t median_rows(const std::vector<std::vector<float>>& series) {
   return sizes[sizes.size() / 2];
 }
 
-bool has_predictable_changes(const std::vector<std::vector<float>>& series, const Encoding& encoding) {
-  // A random walk passes one of these few tests in about one case of 70.
-  constexpr double least_score = 3;
-  Ints lags = seasons_of(series, encoding);
-  lags.insert(lags.end(), {1, 2, 3});
-  const ChangeScores scores(series, std::ranges::max(lags) + 1);
-  return std::abs(scores.drift) > least_score ||
-         std::ranges::any_of(lags, [&](int64_t lag) { return std::abs(scores.correlations[lag]) > least_score; });
+double evidence_of_pattern(const std::vector<std::vector<float>>& series, const Encoding& encoding) {
+  // Random walks seldom score above the first, and hardly ever above the second.
+  constexpr double no_evidence = 2.5, full_evidence = 3.75;
+  // Real series have a season far more often than a pattern at the second or third lag alone, so it needs less proof.
+  constexpr double head_start = 0.5;
+  const Ints seasons = seasons_of(series, encoding);
+  const ChangeScores scores(series, std::max<int64_t>(3, seasons.empty() ? 0 : seasons.back()) + 1);
+  const std::vector<double>& by_lag = scores.correlations;
+  double score = std::max({std::abs(scores.drift), std::abs(by_lag[1]), std::abs(by_lag[2]) - head_start,
+                           std::abs(by_lag[3]) - head_start});
+  for (const int64_t season : seasons)
+    score = std::max({score, by_lag[season] + head_start, return_score(series, season)});
+  constexpr int64_t slow_rows = 8;
+  score = std::max(score, return_score(series, slow_rows));
+  return std::clamp((score - no_evidence) / (full_evidence - no_evidence), 0.0, 1.0);
 }
 
 Ints seasons_of(const std::vector<std::vector<float>>& series, const Encoding& encoding) {
@@ -123,7 +154,7 @@ int window_length_for(const std::vector<std::vector<float>>& series, const Encod
   for (const int64_t season : seasons_of(series, encoding)) {
     if (season < most_rows) rows = std::max(rows, 2 * season + 1);
     // To see one whole season is worth more than some more windows.
-    if (season < 2 * usable_rows / 3) season_rows = season + 1;
+    if (season_rows == 0 && season < 2 * usable_rows / 3) season_rows = season + 1;
   }
   return static_cast<int>(
       std::max<int64_t>(1, std::max(std::min(rows, most_rows), season_rows) / window.sampling_rate));

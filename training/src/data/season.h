@@ -10,9 +10,9 @@ namespace lamina::detail {
 /// for hours, or else the one that the values show, if any.
 Ints seasons_of(const std::vector<std::vector<float>>& series, const Encoding& encoding);
 
-/// Whether the changes from row to row have a drift, or follow from those a few rows or a season before. If not, the
-/// series may be random walks, for which nothing beats the last value.
-bool has_predictable_changes(const std::vector<std::vector<float>>& series, const Encoding& encoding);
+/// How sure it is, from 0 to 1, that the changes from row to row have a drift, or follow from earlier
+/// ones. At 0 the series may well be random walks, for which nothing beats the last value.
+double evidence_of_pattern(const std::vector<std::vector<float>>& series, const Encoding& encoding);
 
 /// The rows of the median series.
 int64_t median_rows(const std::vector<std::vector<float>>& series);

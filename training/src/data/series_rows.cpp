@@ -78,7 +78,7 @@ void SeriesRows::repeat_previous(std::vector<TableColumn>& features, const Encod
       ++filled;
     };
     const bool is_target = std::ranges::any_of(
-        encoding.targets, [&](const ColumnEncoding& target) { return table_.find(target.name) == column.index; });
+        encoding.source.target, [&](const std::string& name) { return table_.find(name) == column.index; });
     for (size_t series = 0; !column.values.empty() && series + 1 < starts_.size(); ++series) {
       const int64_t first = starts_[series], end = starts_[series + 1];
       int64_t known = first;

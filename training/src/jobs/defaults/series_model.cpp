@@ -2,7 +2,7 @@
 // spread, so that trends and series of any scale look alike to it. It starts as the last value, and a penalty keeps it
 // there unless the training rows show something better.
 
-#include <lamina/io/internal/text.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -72,7 +72,7 @@ class SeriesLayers {
 
   Config model(const Names& outputs) const {
     return config_of(
-        format_text("layers:\n{}{}", text_, outputs.size() > 1 ? format_text("outputs: {}", to_text(outputs)) : ""));
+        format_text("layers:\n{}{}", text_, outputs.size() > 1 ? format_text("outputs: [{}]", to_text(outputs)) : ""));
   }
 
  private:
@@ -81,7 +81,7 @@ class SeriesLayers {
 };
 
 /// Two digits are all that a rule of thumb has.
-double with_two_digits(double value) { return config_of(format_text("{:.2g}", value)).as_real(); }
+double with_two_digits(double value) { return config_of(fmt::format("{:.2g}", value)).as_real(); }
 
 std::vector<Head> head_for_each_target(const Task& task, const Encoding& encoding) {
   if (task.heads.size() == encoding.targets.size()) return task.heads;
@@ -155,7 +155,7 @@ class Forecaster {
                       past = column_of(scaled_, "past");
     const Names terms = add_terms(prefix, past, target);
     const std::string sum =
-        terms.size() > 1 ? layers_.add("Add", prefix + "sum", format_text("inputs: {}", to_text(terms))) : terms[0];
+        terms.size() > 1 ? layers_.add("Add", prefix + "sum", format_text("inputs: [{}]", to_text(terms))) : terms[0];
     const std::string change =
         layers_.add("ops.Multiply", prefix + "change", format_text("inputs: [{}, {}]", sum, unit));
     return layers_.add("ops.Add", head.column, format_text("inputs: [{}, {}]", last, change));
@@ -179,9 +179,10 @@ class Forecaster {
 
   /// The parts whose sum is the change. Their strengths did best over twenty real and made-up series.
   Names add_terms(const std::string& prefix, const std::string& past, size_t target) {
-    const bool is_predictable = has_predictable_changes(look_.values[target], look_.encoding);
+    const double evidence = evidence_of_pattern(look_.values[target], look_.encoding),
+                 strength = std::pow(20, 1 - evidence);
+    const bool is_predictable = evidence > 0;
     has_pattern |= is_predictable;
-    const double strength = is_predictable ? 1 : 20;
     Names terms =
         layers_.add("Dense", prefix + "linear",
                     format_text("units: {}, kernel_initializer: zeros, kernel_regularizer: {}, bias_regularizer: {}",
@@ -194,13 +195,13 @@ class Forecaster {
                                                              format_text("inputs: [{}, {}]", past, columns_));
       const std::string hidden =
           layers_.add("Dense", prefix + "hidden", format_text("inputs: {}, units: 32, activation: relu", all));
-      terms.push_back(add_term(prefix + "nonlinear", hidden, horizons_, is_predictable ? 0.3 : 3));
+      terms.push_back(add_term(prefix + "nonlinear", hidden, horizons_, std::min(0.3 * strength, 3.0)));
     } else if (const std::vector<Ints> rows = seasonal_rows(look_, target); is_predictable && !rows.empty()) {
       // Few windows suffice for these few weights, which all horizons share.
       const std::string seasons =
           layers_.add("ops.Take", prefix + "seasons",
                       format_text("inputs: [{}, {{value: {}, dtype: int32}}], axis: 1", past, write_value(rows)));
-      add_term(prefix + "from_seasons", seasons, 1, 0.3);
+      add_term(prefix + "from_seasons", seasons, 1, 0.3 * strength);
       terms.push_back(layers_.add("Flatten", prefix + "seasonal", ""));
     }
     return terms;
@@ -289,7 +290,7 @@ void choose_forecaster(const Task& task, SeriesLook& look, const std::vector<Hea
       "The forecast is the window's last value plus a change, which is learned in units of the window's own spread. "
       "The penalties keep that change small{}. The loss is the error as a share of each series' mean change from row "
       "to row. "
-      "The first thing to try is another window.length, in the config that has no model.",
+      "To try another window or other horizons, change the config that has no model.",
       forecaster.has_pattern ? "" : ", and are strong here, because the training rows look like a random walk");
   // Adam moves all of a window's weights at once, and their sum must stay below the noise that the data has anyway.
   const double rate = std::min({0.02, 0.4 / look.length(), 0.2 / std::sqrt(look.windows)});
