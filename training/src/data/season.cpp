@@ -56,11 +56,12 @@ struct ChangeScores {
       squares += change * change;
     }
     if (squares == 0) return false;
-    drift += sum / std::sqrt(squares / size);
     for (double& change : changes) {
       change -= sum / size;
       centered_squares += change * change;
     }
+    // The floor keeps one straight line from speaking for all series.
+    drift += sum / std::sqrt(std::max(centered_squares / std::max(size - 1, 1.0), squares / size / 4));
     for (int64_t lag = 1; centered_squares > 0 && lag < std::min(std::ssize(correlations), std::ssize(changes)); ++lag)
       correlations[lag] +=
           size / centered_squares * std::inner_product(changes.begin() + lag, changes.end(), changes.begin(), 0.0);
