@@ -26,7 +26,9 @@ def day(number: int) -> date:
 
 
 class SeriesTest(DataTest):
-    def source(self, header: str, rows: Iterable[Iterable[Any]], length: int = 2, horizon: Json = 1, **more: Any) -> Json:
+    def source(
+        self, header: str, rows: Iterable[Iterable[Any]], length: int = 2, horizon: Json = 1, **more: Any
+    ) -> Json:
         self.save("s.csv", table(header, rows))
         window = {"length": length, "horizon": horizon}
         return {"csv": "s.csv", "target": "y", "standardize": False, "window": window, **more}
@@ -48,7 +50,9 @@ class Horizons(SeriesTest):
         # The last value plus these biases is right only if the targets are in that order.
         kernel = {"kernel_initializer": "ones", "use_bias": False}
         layers = [{"Cropping1D": {"cropping": [1, 0]}}, "Flatten", {"Dense": {"units": 3, **kernel}}]
-        model = self.train(self.counting(12, [4, 1, 2]), [*layers, {"Rescaling": {"scale": 1, "offset": [4, 1, 2]}}], STILL)
+        model = self.train(
+            self.counting(12, [4, 1, 2]), [*layers, {"Rescaling": {"scale": 1, "offset": [4, 1, 2]}}], STILL
+        )
         self.assertEqual(self.last_logs(model)["loss"], 0)
         rows = self.predictions(model, "s.csv")
         self.assertEqual(rows[0], ["date", "horizon", "y"])
@@ -71,7 +75,10 @@ class Horizons(SeriesTest):
 
     def test_several_targets_are_flat_or_have_an_axis_or_an_output_each(self) -> None:
         source = self.source("y,z", ([i, 100 * i] for i in range(9)), 1, [1, 2], target=["y", "z"])
-        twice = [{"Permute": {"dims": [2, 1]}}, {"Dense": {"units": 2, "kernel_initializer": "ones", "use_bias": False}}]
+        twice = [
+            {"Permute": {"dims": [2, 1]}},
+            {"Dense": {"units": 2, "kernel_initializer": "ones", "use_bias": False}},
+        ]
         right = [*twice, {"Rescaling": {"scale": 1, "offset": [[1, 2], [100, 200]], "name": "both"}}]
         apart = [{"ops.GetItem": {"key": [{}, i], "inputs": "both", "name": name}} for i, name in enumerate("yz")]
         for model in [right, [*right, "Flatten"], {"layers": right + apart, "outputs": ["y", "z"]}]:
@@ -136,7 +143,9 @@ class Groups(SeriesTest):
             model = self.train(self.grouped(rows), ["Flatten", dense(1)], validation_split=0.3)
             found.append((self.bits(model), self.last_logs(model)["val_loss"], self.predictions(model, "s.csv")))
         self.assertEqual(found, found[:1] * 4)
-        self.assertEqual([row[:2] for row in found[0][2][::9]], [["shop", "date"], ["north", "2024-01-11"], ["south", "2024-01-11"]])
+        self.assertEqual(
+            [row[:2] for row in found[0][2][::9]], [["shop", "date"], ["north", "2024-01-11"], ["south", "2024-01-11"]]
+        )
 
     def test_validation_is_later_than_all_training_in_any_series(self) -> None:
         # Of 20 rows, 5 validate: days 8 and 9 of both shops, and day 7 of one, which the other's day 7 gives away.
@@ -214,7 +223,17 @@ class Dates(SeriesTest):
 
     def test_days_and_hours_go_on_in_the_file_s_format(self) -> None:
         days = [datetime(2024, 3, 2) - timedelta(i) for i in range(70)][::-1]
-        for form in ["%Y-%m-%d", "%d.%m.%Y", "%-m/%-d/%y", "%d/%m/%Y", "%Y%m%d", "%a, %b %-d %Y", "%d-%^b-%y", "%A %-d %B %Y", "%Y-%m-%d 00:00:00-05:00"]:
+        for form in [
+            "%Y-%m-%d",
+            "%d.%m.%Y",
+            "%-m/%-d/%y",
+            "%d/%m/%Y",
+            "%Y%m%d",
+            "%a, %b %-d %Y",
+            "%d-%^b-%y",
+            "%A %-d %B %Y",
+            "%Y-%m-%d 00:00:00-05:00",
+        ]:
             self.check([time.strftime(form) for time in days])
         hours = [datetime(2024, 1, 1, 1) - timedelta(hours=i) for i in range(40)][::-1]
         for form in ["%Y-%m-%dT%H:%M:%SZ", "%Y/%m/%d %-H:%M", "%m/%d/%Y %-I:%M %p", "%Y%m%dT%H%M%S", "%F %T.000+0900"]:
@@ -242,14 +261,18 @@ class Dates(SeriesTest):
         self.check(working, 7)
         # Two days do not show it, so the model does.
         self.save("new.csv", table("when,y", [["2024-03-07", 1], ["2024-03-08", 1]]))
-        self.assertEqual([row[0] for row in self.predictions(self.model, "new.csv")[-7:-5]], ["2024-03-11", "2024-03-12"])
+        self.assertEqual(
+            [row[0] for row in self.predictions(self.model, "new.csv")[-7:-5]], ["2024-03-11", "2024-03-12"]
+        )
         self.check([f"{time} {hour:02}:30" for time in working[:21] for hour in range(9, 16)], 9)
         self.check([f"{time} 00:00:00+09:00" for time in working], 7)
 
     def test_a_forecast_within_the_file_takes_its_row_s_own_date(self) -> None:
         days = [day(i) for i in range(12) if i != 5]
         self.times_after(days, 1)
-        self.assertEqual([row[0] for row in self.predictions(self.model, "s.csv")[1:]], [*map(str, days[1:]), str(day(12))])
+        self.assertEqual(
+            [row[0] for row in self.predictions(self.model, "s.csv")[1:]], [*map(str, days[1:]), str(day(12))]
+        )
 
     def test_a_short_file_takes_the_model_s_order_of_day_and_month(self) -> None:
         self.times_after((f"{i % 12 + 1:02}/01/{2020 + i // 12}" for i in range(30)), 1)
@@ -275,7 +298,10 @@ class DefaultModel(SeriesTest):
     def error_share(self, forecasts: Iterable[Any], values: np.ndarray, horizon: int, count: int) -> float:
         """Of the last value's error, over the last `count` values."""
         found = np.array(list(forecasts), float)[-count - horizon : -horizon]
-        return np.abs(found - values[-count:]).mean() / np.abs(values[-count - horizon : -horizon] - values[-count:]).mean()
+        return (
+            np.abs(found - values[-count:]).mean()
+            / np.abs(values[-count - horizon : -horizon] - values[-count:]).mean()
+        )
 
     def test_it_stays_at_the_last_value_of_a_random_walk(self) -> None:
         for seed, count in enumerate([60, 200, 1000]):
@@ -287,7 +313,10 @@ class DefaultModel(SeriesTest):
     def test_it_follows_trends_and_seasons_in_series_of_any_scale(self) -> None:
         draw, steps = np.random.default_rng(0), np.arange(300)
         scales = {"a": 1e-6, "b": 1, "c": 1e9}
-        values = {name: scale * (50 + 0.5 * steps + 8 * (steps % 7 == 5) + draw.normal(size=300) / 2) for name, scale in scales.items()}
+        values = {
+            name: scale * (50 + 0.5 * steps + 8 * (steps % 7 == 5) + draw.normal(size=300) / 2)
+            for name, scale in scales.items()
+        }
         rows = [[day(i), name, values[name][i]] for i in range(300) for name in scales]
         found = self.forecasts("date,shop,y", rows, 600, window={"horizon": 3}, group="shop")
         for name in scales:
