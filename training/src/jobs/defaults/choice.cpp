@@ -19,6 +19,19 @@ std::string head_name(const Head& head, std::set<std::string>& taken) {
   return name;
 }
 
+bool Task::has_numbers() const {
+  return std::ranges::any_of(heads, [](const Head& head) { return head.activation == "linear"; });
+}
+
+Task Task::with_small_validation() const {
+  constexpr int64_t fewest_rows = 1000, fewest_rows_of_class = 10;
+  Task task = *this;
+  // Each class gives its own tenth, which must not round to nothing.
+  if (fit.find("validation_split") == nullptr && rows >= std::max(fewest_rows, heads[0].units * fewest_rows_of_class))
+    task.rule.fraction = std::min(rule.fraction, 0.1);
+  return task;
+}
+
 TrainingSamples Task::open(const Source& chosen) const { return {chosen, rule}; }
 
 int64_t Task::training_rows() const {

@@ -42,6 +42,10 @@ struct Task {
 
   /// Whether any rows validate. A handful of rows are all needed for training.
   bool validates() const { return has_own_validation || rule.splits(); }
+  /// Whether an output is a number, and not a class or a label.
+  bool has_numbers() const;
+  /// The same task, where a tenth validates if that is enough rows, and unless the user has given a share.
+  Task with_small_validation() const;
   /// Reads the data as training will, with the options of `chosen`. Only its training rows may inform a choice.
   TrainingSamples open(const Source& chosen) const;
   /// About how many of `rows` train, without reading them.
