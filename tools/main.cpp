@@ -115,6 +115,7 @@ void train(const Flags& flags) {
   job.check_output();
   const bool reports = !flags.quiet && is_first_rank();
   if (reports) {
+    if (!job.choice().empty()) say(fmt::format("Chose {}. The run's config.yaml has the details.", job.choice()));
     say(fmt::format("Training {} parameters on {}; device {}, {} threads{}.", trained_count(job.model()), rows_of(job),
                     current_device(), thread_count(),
                     process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : ""));
@@ -137,6 +138,7 @@ void check(const Flags& flags) {
   const Job job(flags.file, job_options(flags));
   job.check_output();
   if (!is_first_rank()) return;
+  if (!job.choice().empty()) fmt::print("Chose {}.\n", job.choice());
   const double kib = static_cast<double>(job.step_bytes()) / 1024;
   fmt::print("{} is ready to train: {} parameters, {}. A step's plan takes {:.1f} {}.\n", flags.file,
              job.model().count_params(), rows_of(job), kib < 1024 ? kib : kib / 1024, kib < 1024 ? "KiB" : "MiB");

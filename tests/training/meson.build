@@ -8,4 +8,4 @@ test_sources += files('built_in_callbacks_test.cpp', 'loss_scale_test.cpp', 'opt
 test_sources += files('dataset_test.cpp', 'resume_test.cpp')
 test_sources += files('locale_test.cpp', 'report_test.cpp', 'tensorboard_test.cpp')
 test_sources += files('sources_test.cpp')
-test_sources += files('provenance_test.cpp')
+test_sources += files('chosen_test.cpp', 'provenance_test.cpp')

@@ -83,6 +83,19 @@ Config completed_with(const Config& parts, const Config& given) {
   return config.set_where(given.where());
 }
 
+void require_choosable(const Config& given) {
+  if (const Config& federated = part_of(given, "federated"); !federated.is_null())
+    refuse_at(federated.where(), "with 'federated', a config needs 'model'.");
+  given.at("data").allow_only({"train", "validation"}, "data");
+  const Config& train = given.at("data").at("train");
+  if (is_source(train)) return;
+  // A misspelled `csv` is the likelier slip.
+  if (train.is_map() && train.find("x") == nullptr) read_source(train, "data.train");
+  refuse_at(train.where(),
+            "a config needs 'model', unless its data is a table or a folder, such as `train: {{csv: FILE, target: "
+            "COLUMN}}`.");
+}
+
 Config parts_for(const Config& given, const Fold* fold) {
   const Config &data = given.at("data"), &train = data.at("train"), &seed = part_of(given, "seed");
   // A wrong value must be refused in its own place, before a choice rests on it.
@@ -120,26 +133,33 @@ Config parts_of_run(const std::string& folder) {
   return located({folder}, [&] { return decoded_config(encoded(run_state_of(*checkpoint).choice)); });
 }
 
+/// A chosen schedule ends with the epochs that the run began with.
+void note_spent_schedule(ChosenConfig& chosen, const Config& given) {
+  const Config &epochs = part_of(chosen.config.at("fit"), "epochs"), &first = chosen.parts.at("fit").at("epochs");
+  if (epochs == first || !part_of(part_of(given, "compile"), "optimizer").is_null()) return;
+  if (!part_of(chosen.config.at("compile").at("optimizer").arguments(), "learning_rate").is_map()) return;
+  chosen.advice.push_back(format_text(
+      "{}: the run keeps its learning rate's schedule, which was chosen for {} {}. For one of {}, start a new run.",
+      epochs.where(), first, first == Config(1) ? "epoch" : "epochs", epochs));
+}
+
 }  // namespace
 
+bool needs_choice(const Config& config) {
+  return lacks_model(config) && !part_of(part_of(config, "data"), "train").is_null();
+}
+
 std::shared_ptr<const ChosenConfig> choose_config(const Config& given, const Fold* fold, const std::string& folder) {
-  if (!lacks_model(given) || !is_source(part_of(part_of(given, "data"), "train"))) return nullptr;
-  if (const Config& federated = part_of(given, "federated"); !federated.is_null())
-    refuse_at(federated.where(), "with 'federated', a config needs 'model'.");
+  if (!needs_choice(given)) return nullptr;
+  require_choosable(given);
   ChosenConfig chosen = {.config = {}, .parts = parts_of_run(folder), .is_fold = fold != nullptr};
   const bool is_resumed = !chosen.parts.is_null();
   if (!is_resumed) chosen.parts = parts_of_first_rank(given, fold);
   chosen.config = completed_with(chosen.parts, given);
-
-  const Config& epochs = part_of(chosen.config.at("fit"), "epochs");
-  if (!is_resumed) chosen.parts.find("fit")->set("epochs", epochs);
-  const Config &first_epochs = chosen.parts.at("fit").at("epochs"),
-               &optimizer = part_of(chosen.config.at("compile"), "optimizer");
-  if (epochs != first_epochs && part_of(part_of(given, "compile"), "optimizer").is_null() &&
-      part_of(optimizer.arguments(), "learning_rate").is_map()) {
-    chosen.advice.push_back(
-        format_text("{}: the run keeps the learning rates that were chosen for {} {}. A new run gets those for {}.",
-                    epochs.where(), first_epochs, first_epochs == Config(1) ? "epoch" : "epochs", epochs));
+  if (is_resumed) {
+    note_spent_schedule(chosen, given);
+  } else {
+    chosen.parts.find("fit")->set("epochs", part_of(chosen.config.at("fit"), "epochs"));
   }
   return std::make_shared<const ChosenConfig>(std::move(chosen));
 }

@@ -15,12 +15,12 @@ struct ChosenConfig {
   bool is_fold = false;
   /// Warnings about a resumed run.
   std::vector<std::string> advice = {};
-
-  /// It completes "Chose …".
-  const std::string& summary() const { return parts.at("summary").as_text(); }
 };
 
-/// Null if the config has a model, or no data to choose one for. `folder` is that of a run to resume, or else empty.
+/// Whether the config has `data.train`, but no model.
+bool needs_choice(const Config& config);
+
+/// Null unless the config needs a choice. `folder` is that of a run to resume, or else empty.
 /// Ranks that read together must all call it.
 std::shared_ptr<const ChosenConfig> choose_config(const Config& given, const Fold* fold, const std::string& folder);
 

@@ -1,5 +1,6 @@
 #include "jobs/chosen_file.h"
 
+#include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/yaml.h>
 
@@ -64,12 +65,13 @@ bool is_taken(const std::string& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-}  // namespace
-
 std::string chosen_file_in(const std::string& folder) { return fs::path(folder) / "config.yaml"; }
+
+}  // namespace
 
 void check_chosen_file(const ChosenConfig& chosen, const std::string& folder, bool resumes) {
   const std::string path = chosen_file_in(folder);
+  io::require_not_input(path, files_read_by(chosen.config));
   if (!is_taken(path) || (resumes && is_taken(RunFolder::files_in(folder)[0]))) return;
   if (io::read_file(path) == chosen_text(chosen, folder)) return;
   refuse_at({folder},

@@ -6,7 +6,6 @@
 
 namespace lamina::detail {
 
-std::string chosen_file_in(const std::string& folder);
 /// Refuses a config.yaml with another content, which may be the user's work, unless it is of the run that is resumed.
 void check_chosen_file(const ChosenConfig& chosen, const std::string& folder, bool resumes);
 /// It keeps a file that is there.

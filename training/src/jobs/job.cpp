@@ -2,7 +2,7 @@
 #include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
-#include <lamina/io/internal/arrays.h>
+#include <lamina/io/internal/configs.h>
 #include <lamina/io/internal/hub.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/training/job.h>
@@ -79,18 +79,19 @@ Model model_of_run(const detail::JobData& training) {
   return detail::model_of(training.completed_for_training());
 }
 
-void note_choice(const detail::ChosenConfig* chosen, const std::string& output, Config& settings,
-                 detail::Advice& advice) {
-  if (chosen == nullptr) return;
-  io::require_not_input(detail::chosen_file_in(output), detail::files_read_by(chosen->config));
-  settings.set("choice", Config::list({chosen->parts, chosen->is_fold}));
-  advice.insert(advice.end(), chosen->advice.begin(), chosen->advice.end());
-}
-
-std::optional<detail::ChosenConfig> noted_choice(const Config& config, const Config& settings) {
-  const Config* noted = settings.find("choice");
-  if (noted == nullptr) return {};
-  return detail::ChosenConfig{config, noted->items()[0], noted->items()[1].as_bool()};
+/// The config that has only this `data.train`.
+Config config_with_only(const Source& train, const JobOptions& options) {
+  require(!options.output.empty(), "a Job without a config file needs an 'output'.");
+  detail::check_source(train);
+  const Config all = write_options(train), defaults = write_options(Source());
+  Config section = Config::map();
+  for (const std::string& key : all.keys()) {
+    if (all.at(key) != defaults.at(key)) section.set(key, all.at(key));
+  }
+  Config config = Config::map({{"data", Config::map({{"train", section}})}});
+  for (const std::string& assignment : options.overrides) io::apply_override(config, assignment);
+  detail::check_sections(config);
+  return config;
 }
 
 }  // namespace
@@ -107,11 +108,17 @@ Job::Job(const std::string& config_path, const JobOptions& options)
         std::optional<detail::SharedReading> shared;
         if (const Config* federated = config.find("federated"); federated == nullptr || federated->is_null())
           shared.emplace(config);
-        const auto chosen = detail::choose_config(config, nullptr, options.resume ? output : "");
-        const Config& whole = chosen ? chosen->config : config;
-        Job job(whole, output, options, nullptr, detail::JobData(whole, nullptr, std::move(first_attachments)));
-        note_choice(chosen.get(), output, job.settings_, job.advice_);
-        return job;
+        if (detail::needs_choice(config)) return Job(config, output, options, nullptr);
+        return Job(config, output, options, nullptr, detail::JobData(config, nullptr, std::move(first_attachments)));
+      }()) {
+  for (const std::string& message : advice_) warn(message);
+}
+
+Job::Job(const Source& train, const JobOptions& options)
+    : Job([&] {
+        const Config config = config_with_only(train, options);
+        const detail::SharedReading shared(config);
+        return Job(config, options.output, options, nullptr);
       }()) {
   for (const std::string& message : advice_) warn(message);
 }
@@ -123,7 +130,8 @@ Job::Job(const Config& config, const std::string& output, const JobOptions& opti
         const Config& whole = chosen ? chosen->config : config;
         Job job(whole, output, options, fold,
                 detail::JobData(whole, fold, detail::RunFolder::first_attachments_in(output, options.resume)));
-        note_choice(chosen.get(), output, job.settings_, job.advice_);
+        job.chosen_ = chosen;
+        if (chosen) job.advice_.insert(job.advice_.end(), chosen->advice.begin(), chosen->advice.end());
         return job;
       }()) {}
 
@@ -193,25 +201,20 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
 
 void Job::check_output() const {
   detail::RunFolder::check(output_, fit_.resume);
-  if (const auto chosen = noted_choice(config_, settings_); chosen && !detail::is_follower())
-    detail::check_chosen_file(*chosen, output_, fit_.resume);
+  if (chosen_ && !detail::is_follower()) detail::check_chosen_file(*chosen_, output_, fit_.resume);
 }
+
+std::string Job::choice() const { return chosen_ ? chosen_->parts.at("summary").as_text() : ""; }
 
 int64_t Job::training_rows() const { return federation_ != nullptr ? federation_->rows() : data_.rows(); }
 int Job::clients() const { return federation_ != nullptr ? federation_->clients() : 0; }
 
 History Job::train() const {
   detail::RunOptions run = {.settings = settings_, .resume_option = "--resume", .defaults = defaults_};
-  const auto chosen = noted_choice(config_, run.settings);
-  if (chosen) {
-    run.settings.take("choice");
+  if (chosen_) {
     check_output();
-    run.choice = chosen->parts;
-    run.on_begin = [&] { detail::write_chosen_file(*chosen, output_); };
-    if (fit_.verbose && !detail::is_follower())
-      std::fputs(
-          format_text("Chose {}. The config is {}.\n", chosen->summary(), detail::chosen_file_in(output_)).c_str(),
-          stderr);
+    run.choice = chosen_->parts;
+    run.on_begin = [&] { detail::write_chosen_file(*chosen_, output_); };
   }
   if (federation_ != nullptr) return federation_->fit(fit_.validation_data, fit_, run, config_);
   const detail::BatchNormSync sync(sync_batch_norm_);

@@ -80,10 +80,10 @@ Choice picture_model(const Task& task) {
   choice.train.set("size", write_value(size));
   choice.model = config_of(format_text("layers: [{}]", layers));
   add_heads(choice.model, task.heads);
-  choice.compile = config_of(format_text(
-      "optimizer: {{AdamW: {{weight_decay: 0.05, learning_rate: {{CosineDecay: {{initial_learning_rate: 0, "
-      "warmup_target: {}, warmup_steps: {}, decay_steps: {}}}}}}}}}",
-      has_numbers ? 0.001 : 0.005, steps / 10, steps - steps / 10));
+  choice.compile = config_of(
+      format_text("optimizer: {{AdamW: {{weight_decay: 0.05, learning_rate: {{CosineDecay: {{initial_learning_rate: 0, "
+                  "warmup_target: {}, warmup_steps: {}, decay_steps: {}}}}}}}}}",
+                  has_numbers ? 0.001 : 0.005, steps / 10, steps - steps / 10));
   const bool mixes_rows =
       std::ranges::any_of(task.source.augment, [](const Layer& layer) { return layer.traits().mixes_rows; });
   if (mixes_rows && task.heads.size() == 1 && task.heads[0].activation == "softmax")

@@ -76,9 +76,9 @@ Texts layers_for_several(const std::vector<Texts>& columns, const std::vector<To
   Texts layers;
   Names joined;
   for (size_t i = 0; i < columns.size(); ++i) {
-    layers.push_back(is_pair && i == 1
-                         ? "Reuse: {layer: tokens_0, inputs: input_1}"
-                         : vectorization(tokens[i], most_tokens, format_text(", inputs: input_{}, name: tokens_{}", i, i)));
+    layers.push_back(is_pair && i == 1 ? "Reuse: {layer: tokens_0, inputs: input_1}"
+                                       : vectorization(tokens[i], most_tokens,
+                                                       format_text(", inputs: input_{}, name: tokens_{}", i, i)));
     layers.emplace_back(without_unknown);
     joined.push_back(format_text("text_{}", i));
     layers.push_back(format_text("UnitNormalization: {{name: {}}}", joined.back()));
@@ -104,9 +104,10 @@ void choose_text_training(const Task& task, Choice& choice) {
   // one, a token that occurs once moves as far as any. A loss over several labels is their mean.
   const int64_t labels = task.heads[0].activation == "softmax" ? 1 : task.heads[0].units;
   const double epsilon = 0.032 / static_cast<double>(batch_size * labels);
-  choice.compile = config_of(format_text(
-      "optimizer: {{Adam: {{epsilon: {}, learning_rate: {{CosineDecay: {{initial_learning_rate: {}, decay_steps: {}}}}}}}}}",
-      static_cast<float>(epsilon), has_numbers ? 0.02 : 0.4, task.steps(epochs, batch_size)));
+  choice.compile =
+      config_of(format_text("optimizer: {{Adam: {{epsilon: {}, learning_rate: {{CosineDecay: {{initial_learning_rate: "
+                            "{}, decay_steps: {}}}}}}}}}",
+                            static_cast<float>(epsilon), has_numbers ? 0.02 : 0.4, task.steps(epochs, batch_size)));
   // The vectors are nearly all zeros, and take far less time to make than memory to keep.
   choice.fit = Config::map({{"epochs", epochs}, {"batch_size", batch_size}, {"cache_frozen", false}});
   if (task.rule.fraction != 0) choice.fit.set("validation_split", task.rule.fraction);

@@ -108,6 +108,7 @@ struct Sweep::Plan {
   void check_fold(const Trial& trial, int fold, std::vector<std::string>& advice) {
     in_own_container([&] {
       const Job job = job_of(trial, fold);
+      if (job.chosen_) job.check_output();
       const Config* fit = job.config_.find("fit");
       const Config* weights = fit != nullptr ? fit->find("class_weight") : nullptr;
       ranking.admit(job.model_, job.fit_.validation_data.has_value(), weights != nullptr ? *weights : Config());
