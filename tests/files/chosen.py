@@ -11,6 +11,7 @@ from harness import PROGRAM, main
 
 ON_RANKS = Path(__file__).parents[1] / "processes/on-ranks"
 GRADES = {"csv": "rows.csv", "target": "grade"}
+TEXTS = GRADES | {"text": "a"}
 BRIEF = {"epochs": 2}
 
 
@@ -77,6 +78,7 @@ class TargetsTest(ChosenTest):
             ({"csv": "rows.csv", "target": "name"}, "most of them occur only once"),
             ({"csv": "rows.csv", "target": "nme"}, "no column 'nme'"),
             ({"csv": "absent.csv", "target": "a"}, "absent.csv"),
+            ({"cvs": "rows.csv"}, "Did you mean 'csv'"),
             ({"texts": "one"}, "only one class"),
             ({"x": "x.npy", "y": "y.npy"}, "needs 'model'"),
         ]:
@@ -116,12 +118,13 @@ class RunsTest(ChosenTest):
         self.assertNotIn("val_loss", self.last_logs(self.model))
 
     def test_a_flag_changes_one_chosen_value(self) -> None:
-        config = self.chosen(GRADES, fit=BRIEF)
-        ((optimizer, arguments),) = config["compile"]["optimizer"].items()
-        place, layer = next((i, each) for i, each in enumerate(config["model"]["layers"]) if "Dense" in each)
-        flags = [f"--set=compile.optimizer.{optimizer}.clipnorm=2", f"--set=model.layers.{place}.Dense.use_bias=false"]
-        arguments["clipnorm"], layer["Dense"]["use_bias"] = 2, False
-        self.assertEqual(self.chosen(GRADES, *flags, fit=BRIEF), config)
+        config = self.chosen(TEXTS, fit=BRIEF)
+        flags = ["--set=compile.optimizer.Adam.clipnorm=2", "--set=model.layers.5.Dense.use_bias=false"]
+        config["compile"]["optimizer"]["Adam"]["clipnorm"] = 2
+        config["model"]["layers"][5]["Dense"]["use_bias"] = False
+        self.assertEqual(self.chosen(TEXTS, *flags, fit=BRIEF), config)
+        other = self.chosen(TEXTS, "--set=compile.optimizer.SGD.momentum=0.5", fit=BRIEF)
+        self.assertEqual(other["compile"]["optimizer"], {"SGD": {"momentum": 0.5}})
         self.refuses(["check", "job.yaml", "--set=model.layers.99.Dense.units=3"], "--set", "'99' picks no item")
 
     def test_a_wrong_key_of_the_user_is_refused_in_its_line(self) -> None:
@@ -130,7 +133,7 @@ class RunsTest(ChosenTest):
             self.refuses(["check", "job.yaml"], "job.yaml:3", cause)
 
     def test_a_run_resumes_with_its_own_choice(self) -> None:
-        self.chosen(GRADES, "--set=fit.epochs=2")
+        self.chosen(TEXTS, "--set=fit.epochs=2")
         self.save("run1/config.yaml", "# my edits\n")
         said = self.lamina("train", "job.yaml", "--output=run1", "--resume", "--set=fit.epochs=3").stderr
         self.assertIn("chosen for 2 epochs", said)

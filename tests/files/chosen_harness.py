@@ -11,11 +11,11 @@ from harness import Json
 
 
 class ChosenTest(DataTest):
-    def table(self, rows: int = 120, name: str = "rows.csv", **targets: Any) -> str:
+    def table(self, rows: int = 120, **targets: Any) -> str:
         """Each target is a function of the column `a`, which is uniform from 0 to 1."""
         a, b = np.random.default_rng(1).random((2, rows)).round(4)
         lines = [",".join(map(str, [x, y, *(of(x) for of in targets.values())])) for x, y in zip(a, b, strict=True)]
-        return self.save(name, "\n".join([",".join(["a", "b", *targets]), *lines]) + "\n")
+        return self.save("rows.csv", "\n".join([",".join(["a", "b", *targets]), *lines]) + "\n")
 
     def only_data(self, train: Json, **sections: Json) -> str:
         return self.save("job.yaml", json.dumps({"data": {"train": train}, **sections}))

@@ -12,7 +12,7 @@ TEST_CASE("A job of a source alone trains as its written config does", "[chosen]
   std::string rows = "size,grade\n";
   for (int i = 0; i < 90; ++i) rows += format_text("{},{}\n", i * 37 % 90 + 0.5, 1 + i * 37 % 90 / 30);
   const Source source = {.csv = scratch.write("rows.csv", rows), .target = "grade"};
-  CHECK_THROWS_AS(Job(source, {}), InputError);
+  CHECK(refusal([&] { Job(source, {}).train(); }).find("needs an 'output'") != std::string::npos);
 
   const Job job(source, {.overrides = {"fit.epochs=3"}, .output = scratch / "first", .verbose = false});
   CHECK_FALSE(job.choice().empty());

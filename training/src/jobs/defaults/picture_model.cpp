@@ -71,8 +71,9 @@ Choice picture_model(const Task& task) {
   if (has_columns)
     layers.insert(layers.end(), {"Concatenate: {inputs: [picture, input_1]}", "Dense: {units: 128, activation: relu}"});
 
-  Choice choice = {.summary = format_text("a convnet of {} convolutions, for pictures of {} by {}", convolutions,
-                                          size.front(), size.back())};
+  Choice choice;
+  choice.summary =
+      format_text("a convnet of {} convolutions, for pictures of {} by {}", convolutions, size.front(), size.back());
   choice.comment = format_text(
       "A small convnet, trained from scratch.{} Add RandomFlip if a mirror image has the same target, and raise `size` "
       "if fine details matter. On photos, a pretrained base does far better.",

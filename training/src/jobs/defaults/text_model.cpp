@@ -62,57 +62,64 @@ bool covers(const Texts& first, const Texts& second) {
   return 5 * known >= 4 * all;
 }
 
-/// `more` are further arguments.
-std::string vectorization(const Tokens& tokens, int64_t most_tokens, const std::string& more) {
-  return format_text("TextVectorization: {{{}, max_tokens: {}, pad_to_max_tokens: true, output_mode: tf_idf{}}}",
-                     tokens.arguments, std::clamp<int64_t>(tokens.most, 2, most_tokens), more);
+/// Adds `reader`, and the layers that make a vector of length 1 of its result. Their names end in `suffix`.
+void add_text_vector(Texts& layers, const std::string& reader, const std::string& suffix) {
+  layers.push_back(reader);
+  // The first slot counts unknown tokens. New texts have far more of those than the training texts.
+  layers.push_back(format_text("ops.GetItem: {{key: ['...', {{start: 1}}], name: known{}}}", suffix));
+  // Keras's IDF gives a common token so little weight that rare ones drown it, even where it alone tells the class.
+  layers.push_back(format_text("ops.Sign: {{name: present{}}}", suffix));
+  layers.push_back(format_text("Add: {{inputs: [known{0}, present{0}]}}", suffix));
+  layers.push_back(suffix.empty() ? "UnitNormalization" : format_text("UnitNormalization: {{name: text{}}}", suffix));
 }
 
-/// The first slot counts unknown tokens. New texts have far more of those than the training texts.
-constexpr auto without_unknown = "ops.GetItem: {key: ['...', {start: 1}]}";
-
-Texts layers_for_several(const std::vector<Texts>& columns, const std::vector<Tokens>& tokens, int64_t most_tokens) {
-  const bool is_pair = columns.size() == 2 && covers(columns[0], columns[1]);
+Texts text_layers(const std::vector<Texts>& columns, int64_t most_tokens, bool is_pair) {
+  const bool has_several = columns.size() > 1;
   Texts layers;
   Names joined;
   for (size_t i = 0; i < columns.size(); ++i) {
-    layers.push_back(is_pair && i == 1 ? "Reuse: {layer: tokens_0, inputs: input_1}"
-                                       : vectorization(tokens[i], most_tokens,
-                                                       format_text(", inputs: input_{}, name: tokens_{}", i, i)));
-    layers.emplace_back(without_unknown);
-    joined.push_back(format_text("text_{}", i));
-    layers.push_back(format_text("UnitNormalization: {{name: {}}}", joined.back()));
+    const Tokens tokens = tokens_for(columns[i]);
+    const std::string suffix = has_several ? format_text("_{}", i) : "";
+    const std::string reader =
+        format_text("TextVectorization: {{{}, max_tokens: {}, pad_to_max_tokens: true, output_mode: tf_idf{}}}",
+                    tokens.arguments, std::clamp<int64_t>(tokens.most, 2, most_tokens),
+                    has_several ? format_text(", inputs: input{0}, name: tokens{0}", suffix) : "");
+    add_text_vector(layers, is_pair && i == 1 ? "Reuse: {layer: tokens_0, inputs: input_1}" : reader, suffix);
+    joined.push_back("text" + suffix);
   }
   if (is_pair) {
-    // One number must weigh as much as thousands of tokens, though its weight moves no faster than theirs.
+    // One number must be able to weigh as much as thousands of tokens.
     layers.insert(layers.end(), {"Dot: {axes: 1, inputs: [text_0, text_1]}", "Rescaling: {scale: 10, name: likeness}"});
     joined.emplace_back("likeness");
   }
-  layers.push_back(format_text("Concatenate: {{inputs: {}}}", joined.config()));
+  if (has_several) layers.push_back(format_text("Concatenate: {{inputs: {}}}", joined.config()));
   return layers;
 }
 
-void choose_text_training(const Task& task, Choice& choice) {
+/// The rates are those that scored best on the sets of tools/bench/texts.py that are marked as tuned on.
+void choose_text_training(const Task& task, bool is_pair, Choice& choice) {
   const int64_t rows = task.training_rows();
   const int64_t batch_size = task.fit_setting("batch_size", rows > 10'000 ? 64 : 32);
   // A few texts need more passes, to get enough steps.
-  constexpr int64_t fewest_steps = 40;
-  const int64_t epochs = std::max<int64_t>(rows > 50'000 ? 2 : (rows > 10'000 ? 4 : 6),
-                                           std::min(fewest_steps * batch_size / rows, fewest_steps));
-  const bool has_numbers = task.has_numbers();
+  constexpr int64_t fewest_steps = 80;
+  int64_t epochs = std::max<int64_t>(rows > 50'000 ? 2 : (rows > 10'000 ? 4 : 6),
+                                     std::min(fewest_steps * batch_size / rows, fewest_steps / 4));
+  // A squared error goes on fitting noise, where a cross-entropy slows down. So it takes small steps until it stops.
+  const bool stops_early = task.has_numbers() && task.validates();
+  if (stops_early) epochs *= 5;
+  const double rate = task.has_numbers() ? 0.1 : (is_pair ? 1 : 3);
   // With a large epsilon, a token's weight grows with the evidence for it, as under an L2 penalty. With Adam's usual
-  // one, a token that occurs once moves as far as any. A loss over several labels is their mean.
+  // one, a token that occurs once moves as far as any. The loss is a mean over the rows, and over several labels.
   const int64_t labels = task.heads[0].activation == "softmax" ? 1 : task.heads[0].units;
-  const double epsilon = 0.032 / static_cast<double>(batch_size * labels);
+  const auto epsilon = static_cast<float>(0.32 / static_cast<double>(batch_size * labels));
+  const std::string schedule =
+      format_text("CosineDecay: {{initial_learning_rate: {}, decay_steps: {}}}", rate, task.steps(epochs, batch_size));
   choice.compile =
-      config_of(format_text("optimizer: {{Adam: {{epsilon: {}, learning_rate: {{CosineDecay: {{initial_learning_rate: "
-                            "{}, decay_steps: {}}}}}}}}}",
-                            static_cast<float>(epsilon), has_numbers ? 0.02 : 0.4, task.steps(epochs, batch_size)));
-  // The vectors are nearly all zeros, and take far less time to make than memory to keep.
+      config_of(format_text("optimizer: {{Adam: {{epsilon: {}, learning_rate: {{{}}}}}}}", epsilon, schedule));
+  // The vectors are nearly all zeros, so they are quick to make and wasteful to keep.
   choice.fit = Config::map({{"epochs", epochs}, {"batch_size", batch_size}, {"cache_frozen", false}});
   if (task.rule.fraction != 0) choice.fit.set("validation_split", task.rule.fraction);
-  if (has_numbers && task.validates())
-    choice.fit.set("callbacks", config_of("[EarlyStopping: {patience: 3, restore_best_weights: true}]"));
+  if (stops_early) choice.fit.set("callbacks", config_of("[EarlyStopping: {patience: 3, restore_best_weights: true}]"));
 }
 
 }  // namespace
@@ -123,28 +130,26 @@ Choice text_model(const Task& task, const Names& columns) {
   source.text = columns;
   const TrainingSamples samples = own.open(source);
   const std::vector<Texts>& texts = samples.training_examples().texts;
-  std::vector<Tokens> tokens;
-  tokens.reserve(texts.size());
-  for (const Texts& column : texts) tokens.push_back(tokens_for(column));
+  const bool is_pair = texts.size() == 2 && covers(texts[0], texts[1]);
 
   // A step takes time for each weight, however short its texts are.
   constexpr int64_t most_weights = 4'000'000;
   int64_t units = 0;
   for (const Head& head : task.heads) units += head.units;
-  const int64_t most_tokens = std::clamp<int64_t>(most_weights / units / 1000 * 1000, 5'000, 50'000);
-  const Texts layers = texts.size() == 1
-                           ? Texts{vectorization(tokens[0], most_tokens, ""), without_unknown, "UnitNormalization"}
-                           : layers_for_several(texts, tokens, most_tokens);
+  const int64_t most_tokens = std::clamp<int64_t>(most_weights / units, 5'000, 50'000) / std::ssize(texts);
 
-  Choice choice = {.summary = format_text("a linear model of the TF-IDF of {}", tokens[0].name)};
+  Choice choice;
+  const std::string tokens = tokens_for(texts[0]).name;
+  choice.summary = format_text("a linear model of the TF-IDF of {}", tokens);
   choice.comment = format_text(
-      "A text becomes the TF-IDF of its {}, without the count of unknown ones, scaled to length 1. The last layer "
-      "weighs each of them. A pretrained model often does better, above all on few texts.",
-      tokens[0].name);
+      "A text becomes the TF-IDF of its known {}, plus 1 for each that is present, scaled to length 1.{} The last "
+      "layer "
+      "weighs these numbers. A pretrained model often does better, above all on few texts.",
+      tokens, is_pair ? " One more number says how alike the two texts are." : "");
   if (!columns.empty()) choice.train.set("text", columns.config());
-  choice.model = config_of(format_text("layers: [{}]", layers));
+  choice.model = config_of(format_text("layers: [{}]", text_layers(texts, most_tokens, is_pair)));
   add_heads(choice.model, task.heads);
-  choose_text_training(own, choice);
+  choose_text_training(own, is_pair, choice);
   return choice;
 }
 
