@@ -24,7 +24,8 @@ bool Task::has_numbers() const {
 }
 
 Task Task::with_small_validation() const {
-  constexpr int64_t fewest_rows = 300, fewest_rows_of_class = 10;
+  // Fifty rows tell well enough when to stop, and the model gains from each row that it may train on.
+  constexpr int64_t fewest_rows = 500, fewest_rows_of_class = 10;
   Task task = *this;
   // Each class gives its own tenth, which must not round to nothing.
   if (fit.find("validation_split") == nullptr && rows >= std::max(fewest_rows, heads[0].units * fewest_rows_of_class))

@@ -22,13 +22,6 @@ TableRecipe table_recipe(int64_t rows) {
   return {256, 256, 30, 4};
 }
 
-/// Fifty rows tell well enough when to stop, and the model gains from each row that it may train on.
-Task with_small_validation(Task task) {
-  if (task.rows >= 500 && task.fit.find("validation_split") == nullptr)
-    task.rule.fraction = std::min(task.rule.fraction, 0.1);
-  return task;
-}
-
 /// Each text's mean word vector joins the encoded columns.
 std::string text_branches(const std::vector<std::vector<std::string>>& texts) {
   std::string layers, joined;
@@ -61,7 +54,7 @@ Choice table_model(const Task& given) {
   const InputColumns inputs = input_columns(given.source);
   if (!inputs.has_others) return text_model(given, inputs.texts);
 
-  const Task task = with_small_validation(given);
+  const Task task = given.with_small_validation();
   Choice choice;
   Source source = task.source;
   if (!inputs.texts.empty() && source.text.empty()) {
