@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -284,6 +285,12 @@ class Dates(SeriesTest):
         self.assertIn("'when' has no regular step", self.warnings)
 
 
+class KeptRun(SeriesTest):
+    def test_a_run_from_before_groups_and_calendars_resumes(self) -> None:
+        """That version of lamina wrote the checkpoint and the history. Never write them anew."""
+        self.check_resumes(Path(__file__).parent / "checkpoints/version2/working_days.yaml")
+
+
 class DefaultModel(SeriesTest):
     """Each model is chosen for the first rows, and scored on the rest."""
 
@@ -335,6 +342,14 @@ class DefaultModel(SeriesTest):
             found = self.forecasts("y,load", rows, 150, "--labels", window={"horizon": [1, 2]}, target=target)
             self.assertEqual([row[:2] for row in found[-4:]], [["1", "c"], ["2", "a"], ["1", "a"], ["2", "b"]])
         np.testing.assert_allclose([float(row[2]) for row in found[-2:]], [2, 3], atol=0.1)
+
+    def test_it_reads_a_calendar_that_is_asked_for(self) -> None:
+        # Four rows cannot show the weekday, so only the calendar does.
+        values = 10 + np.random.default_rng(0).normal(size=900) + 9 * (np.arange(900) % 7 == 5)
+        rows, source = [[day(i), values[i]] for i in range(900)], {"features": ["date", "y"], "calendar": True}
+        found = self.forecasts("date,y", rows, 800, window={"length": 4}, **source)
+        saturdays = [float(row[1]) for row in found[-100:] if date.fromisoformat(row[0]).weekday() == 5]
+        self.assertGreater(np.mean(saturdays), 14.5)
 
     def test_the_chosen_config_trains_to_the_same_model(self) -> None:
         rows = [[f"{2020 + i // 12}-{i % 12 + 1:02}", i + 9 * (i % 12 == 3)] for i in range(48)]

@@ -209,8 +209,8 @@ std::vector<std::vector<double>> weigh(Encoding& encoding, const std::vector<Tab
 
 void check_shaping(const Source& source) {
   for (const auto& [name, is_set] :
-       {std::pair("robust", source.robust), std::pair("bins", source.bins > 0), std::pair("calendar", source.calendar),
-        std::pair("weigh_columns", source.weigh_columns)})
+       {std::pair("robust", source.robust), std::pair("bins", source.bins > 0),
+        std::pair("calendar", source.calendar && !source.window), std::pair("weigh_columns", source.weigh_columns)})
     require(!is_set || source.standardize, "'{}' changes the numbers, so it does not go with `standardize: false`.",
             name);
   require(!source.weigh_columns || !source.target.empty(), "'weigh_columns' needs a 'target'.");
@@ -228,6 +228,8 @@ void shape_features(Encoding& encoding, const std::vector<TableColumn>& features
     const std::vector<double> sorted = sorted_values(features[i], rows);
     if (source.robust) scale_robustly(feature, sorted);
     if (source.calendar && feature.kind == "date") choose_calendar(feature, sorted);
+    // A series may have a calendar beside plain numbers, which are then no ids.
+    if (!feature.calendar.empty()) feature.is_whole = false;
     cuts[i] = cuts_of(sorted);
   });
   if (source.weigh_columns && rows.size() > 1) gains = weigh(encoding, features, targets, cuts, rows);

@@ -98,7 +98,7 @@ int64_t season_in_values(const std::vector<std::vector<float>>& series) {
   // Noise passes this at any of 400 lags in about one series of 80.
   constexpr double least_score = 4;
   const std::vector<double> scores =
-      ChangeScores(series, std::min(median_rows(series) / 3, longest_season) + 2).correlations;
+      ChangeScores(series, std::min(median_rows(series, 1) / 3, longest_season) + 2).correlations;
   Ints peaks;
   double highest = 0;
   for (int64_t lag = 2; lag + 1 < std::ssize(scores); ++lag) {
@@ -113,11 +113,12 @@ int64_t season_in_values(const std::vector<std::vector<float>>& series) {
 
 }  // namespace
 
-int64_t median_rows(const std::vector<std::vector<float>>& series) {
+int64_t median_rows(const std::vector<std::vector<float>>& series, int64_t too_few) {
   Ints sizes;
   for (const std::vector<float>& values : series) sizes.push_back(std::ssize(values));
+  std::erase_if(sizes, [&](int64_t size) { return size <= too_few; });
   std::ranges::sort(sizes);
-  return sizes[sizes.size() / 2];
+  return sizes.empty() ? too_few : sizes[sizes.size() / 2];
 }
 
 double evidence_of_pattern(const std::vector<std::vector<float>>& series, const Encoding& encoding) {
@@ -148,7 +149,7 @@ int window_length_for(const std::vector<std::vector<float>>& series, const Encod
   const WindowOptions& window = *encoding.source.window;
   const int64_t farthest = std::ranges::max(window.horizon);
   // A longer window would leave too few to learn from. It takes two rows to show a change.
-  const int64_t usable_rows = median_rows(series) - farthest,
+  const int64_t usable_rows = median_rows(series, farthest + 1) - farthest,
                 most_rows = std::max(usable_rows / 3, std::min<int64_t>(usable_rows, 2));
   int64_t rows = std::max(usual_rows, std::min(2 * farthest, longest_season));
   int64_t season_rows = 0;

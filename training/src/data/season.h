@@ -14,8 +14,8 @@ Ints seasons_of(const std::vector<std::vector<float>>& series, const Encoding& e
 /// ones. At 0 the series may well be random walks, for which nothing beats the last value.
 double evidence_of_pattern(const std::vector<std::vector<float>>& series, const Encoding& encoding);
 
-/// The rows of the median series.
-int64_t median_rows(const std::vector<std::vector<float>>& series);
+/// The median number of rows of the series that have more than `too_few`, or else `too_few`.
+int64_t median_rows(const std::vector<std::vector<float>>& series, int64_t too_few);
 
 /// For a `window` without a `length`.
 int window_length_for(const std::vector<std::vector<float>>& series, const Encoding& encoding);

@@ -90,7 +90,7 @@ void SeriesRows::repeat_previous(std::vector<TableColumn>& features, const Encod
       // `predict` takes the windows that need it.
       for (int64_t place = first; is_target && place < known; ++place) {
         if (known < end) fill(place, known);
-        is_too_early_[rows_[place]] = purpose_ != Purpose::predicting || known == end;
+        is_too_early_[rows_[place]] = purpose_ != Purpose::predicting;
       }
     }
     if (filled > filled_before) names.push_back(table_.names()[column.index]);

@@ -217,7 +217,8 @@ class Forecaster {
 /// Whether the input has the plain past of each numeric target, from which to go on.
 bool can_go_on_from_last_values(const Task& task, const SeriesLook& look, const std::vector<Head>& heads) {
   const Source& source = task.source;
-  const bool changes_numbers = source.robust || (source.standardize && task.train.find("standardize") != nullptr);
+  const bool changes_numbers =
+      source.robust || source.bins > 0 || (source.standardize && task.train.find("standardize") != nullptr);
   bool has_number = false;
   for (size_t target = 0; target < heads.size(); ++target) {
     if (heads[target].activation != "linear") continue;
@@ -315,7 +316,9 @@ void choose_recurrent(const Task& task, const SeriesLook& look, const std::vecto
 /// A short series needs a larger share, for its validation rows to span the horizons a few times.
 double share_for_horizons(const Task& task, const SeriesLook& look) {
   constexpr double largest_share = 0.4;
-  const double share = task.rule.fraction, rows = static_cast<double>(median_rows(look.values[0])) / (1 - share);
+  const double share = task.rule.fraction,
+               rows = static_cast<double>(median_rows(look.values[0], std::ranges::max(look.window().horizon) + 1)) /
+                      (1 - share);
   if (share == 0 || task.fit.find("validation_split") != nullptr) return share;
   const auto [nearest, farthest] = std::ranges::minmax(look.window().horizon);
   return std::clamp(std::ceil(100 * (farthest - nearest + 2) / rows) / 100, share, largest_share);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/encoding/column_encoding.h"
 #include "core/parallel/strategy.h"
 #include "report/as_written.h"
 #include "run/settings/catalog.h"
@@ -28,12 +29,21 @@ const Config& value_at(const Config& map, const std::string& key) {
   return value != nullptr ? *value : absent;
 }
 
+/// Whether an encoding that was saved without this option gives the same numbers as one that has this value.
+bool changes_no_encoding(const std::string& option, const Config& value) {
+  // This one only dates forecasts.
+  if (option == "skipped_weekdays") return true;
+  static const Config defaults = write_options(ColumnEncoding());
+  return defaults.find(option) != nullptr && defaults.at(option) == value;
+}
+
 class Comparison {
  public:
   explicit Comparison(bool ignores_learning_rates) : ignores_learning_rates_(ignores_learning_rates) {}
 
   void add_section(const std::string& section, const Config& before, const Config& now) {
     is_model_ = section == "model";
+    is_encoding_ = section == "attachments";
     most_ = found.size() + 3;
     compare({section}, before, now);
   }
@@ -102,6 +112,7 @@ class Comparison {
 
   /// So a class can gain an option, and still resume the runs that were saved without it.
   bool is_default(const std::string& class_name, const std::string& argument, const Config& value) {
+    if (is_encoding_) return changes_no_encoding(argument, value);
     if (families_.empty()) families_ = class_families();
     return is_default_argument(families_, class_name, argument, value);
   }
@@ -120,7 +131,7 @@ class Comparison {
                                 place.owner.empty() ? "" : format_text(" (in '{}')", place.owner), before, now));
   }
 
-  bool ignores_learning_rates_, is_model_ = false;
+  bool ignores_learning_rates_, is_model_ = false, is_encoding_ = false;
   size_t most_ = 0;
   std::vector<ClassFamily> families_;
   std::set<std::pair<std::string, std::string>> renamed_;
