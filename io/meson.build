@@ -49,6 +49,7 @@ io_batches = {
     'src/containers/output.cpp',
     'src/containers/plain_file.cpp',
     'src/containers/seal.cpp',
+    'src/containers/standard_streams.cpp',
     'src/containers/zip_archive.cpp',
     'src/containers/zip_writer.cpp',
     'src/events/event_file.cpp',

@@ -233,10 +233,10 @@ void add_commands(CLI::App& app, Flags& flags) {
   CLI::App* evaluation = add_command(app, flags, "evaluate", "Print a model's loss and metrics", "MODEL", evaluate);
   CLI::App* prediction = add_command(app, flags, "predict", "Write a model's outputs", "MODEL", predict);
   CLI::App* encoding = add_command(app, flags, "encode", "Write what a model's inputs receive", "MODEL", encode);
-  encoding->add_option("--x", flags.x, "A table, a folder or pictures")->required();
-  encoding->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
-  CLI::App* summary = add_command(app, flags, "summary", "Print layers, shapes, parameters and tracked updates",
-                                  "MODEL_OR_CONFIG", summarize);
+  encoding->add_option("--x", flags.x, "A table, a folder or pictures; - is standard input")->required();
+  encoding->add_option("--output", flags.output, "A .npy, .csv or .h5 file; - is CSV on standard output")->required();
+  CLI::App* summary =
+      add_command(app, flags, "summary", "Print layers, updates, columns and scores", "MODEL_OR_CONFIG", summarize);
   CLI::App* checking =
       add_command(app, flags, "check", "Try all that can fail before step 1; write nothing", "CONFIG", check);
   CLI::App* conversion =
@@ -277,10 +277,12 @@ void add_commands(CLI::App& app, Flags& flags) {
     command->add_flag("--encoded", flags.encoded, "The arrays for a table's model hold its encoded numbers");
     command->add_option("--batch-size", flags.batch_size)->check(CLI::Range(1, INT32_MAX))->capture_default_str();
   }
+  CLI::Option* inputs = prediction->get_option("--x");
+  inputs->description(inputs->get_description() + "; - is standard input");
   evaluation->add_option("--y", flags.y, "An array for each output");
   evaluation->add_option("--sample-weight", flags.sample_weight,
                          "Weights by row or by step: one array, or one for each output");
-  prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file")->required();
+  prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file; - is CSV on standard output")->required();
   prediction->add_flag("--labels", flags.labels, "Write classes in the place of probabilities");
   prediction->add_flag("--probabilities", flags.probabilities, "With --labels, write the probabilities too");
   prediction->add_option("--keep", flags.keep, "A column of the table to carry over")->allow_extra_args(false);
@@ -328,7 +330,8 @@ int fail(int status, std::string_view message) {
 
 /// A reader that has gone, as `head` does, needs no message.
 int fail_to_print() {
-  return errno == EPIPE ? failure_status : fail(failure_status, "lamina: standard output cannot be written.");
+  return program::has_lost_reader() ? failure_status
+                                    : fail(failure_status, "lamina: standard output cannot be written.");
 }
 
 }  // namespace

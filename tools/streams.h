@@ -8,6 +8,9 @@ namespace lamina::program {
 /// what is written to it.
 void prepare_streams();
 
+/// Whether standard output is a pipe that nobody reads any longer.
+bool has_lost_reader();
+
 /// Writes a line to standard error. A line that cannot be written is lost, and the program goes on.
 void say(std::string_view line);
 

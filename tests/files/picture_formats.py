@@ -4,7 +4,7 @@ import io
 import struct
 
 import numpy as np
-from data_harness import CLASSIFIER, DataTest, dense
+from data_harness import CLASSIFIER, DataTest
 from folders import encoded, noise
 from PIL import Image, ImageOps
 
@@ -143,7 +143,8 @@ class Formats(DataTest):
 
     def test_tiff(self) -> None:
         files = {mode: encoded(RGBA, "TIFF", mode) for mode in ["1", "L", "LA", "RGB", "RGBA"]}
-        files |= {way: encoded(RGB, "TIFF", compression=way) for way in ["tiff_lzw", "tiff_deflate", "packbits", "jpeg"]}
+        for way in "tiff_lzw", "tiff_deflate", "packbits", "jpeg":
+            files[way] = encoded(RGB, "TIFF", compression=way)
         deep = noise(HEIGHT, WIDTH, 6).view("<u2")
         canvas = np.pad(RGB, [(0, 32 - HEIGHT), (0, 32 - WIDTH), (0, 0)])
         tiles = [canvas[top : top + 16, left : left + 16].tobytes() for top in (0, 16) for left in (0, 16)]
@@ -181,7 +182,7 @@ class Formats(DataTest):
 
     def test_a_file_that_is_cut_is_refused(self) -> None:
         for name, content in self.whole_files().items():
-            paths = [self.save(f"{length}{name}", content[:length]) for length in (14, 40, len(content) * 3 // 5)]
+            paths = [self.save(f"{length}{name}", content[:length]) for length in (18, 40, len(content) * 3 // 5)]
             causes = [f"{path}: this " for path in paths]
             self.refuses(["encode", self.model, "--output", "x.npy", "--x", *paths], *causes, "picture cannot be read")
 

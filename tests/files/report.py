@@ -134,7 +134,8 @@ class Report(ReportTest):
         for name, loss, targets in ("regression", "mse", self.x), ("several_labels", "bce", self.x > 0):
             config = self.config([dense(4, activation="sigmoid")], targets, compile={"optimizer": "sgd", "loss": loss})
             sections = [each.get("id") for each in parsed(self.train(config, output=name)).iter("section")]
-            self.assertEqual(sections, ["curves", "model", "config"])
+            self.assertNotIn("confusion", sections)
+            self.assertEqual("regression" in sections, name == "regression")
 
     def test_masked_and_ignored_steps_are_not_counted(self) -> None:
         self.x, labels = self.random.integers(0, 4, (40, 5)), self.random.integers(-1, 3, (40, 5))

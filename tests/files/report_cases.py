@@ -105,6 +105,55 @@ class ReportTest(ProgramTest):
         layers = [dense(1, use_bias=False, kernel_initializer="zeros")]
         return self.train(self.config(layers, shape=[1], compile=settings, data=data, fit={"epochs": 20}), status=1)
 
+    def regression(self) -> Path:
+        """From a table with gaps, whose last quarter validates. It overfits, so an early epoch is restored."""
+        self.prices = np.round(200_000 + 40_000 * self.x[:, 0] + 20_000 * self.x[:, 1])
+        rows = [
+            f"{i},{self.x[i, 0]:.3f},{self.x[i, 2] if i % 9 else ''},{'abc'[self.labels[i]]},{price}"
+            for i, price in enumerate(self.prices)
+        ]
+        table = self.write("rows.csv", "\n".join(["id,size,<b>age</b>,street,price", *rows]))
+        config = {
+            "seed": 1,
+            "model": {"layers": [dense(64, activation="relu"), dense(64, activation="relu"), dense(1)]},
+            "compile": {"optimizer": {"Adam": {"learning_rate": 0.01}}, "loss": "mse"},
+            "data": {"train": {"csv": table, "target": "price", "split": "last"}},
+            "fit": {"epochs": 60, "validation_split": 0.25},
+        }
+        config["fit"]["callbacks"] = [{"EarlyStopping": {"patience": 8, "restore_best_weights": True}}]
+        return self.train(self.write("net.yaml", json.dumps(config)))
+
+    def forecasts(self, horizons: list[int], hours: int = 24) -> Path:
+        """Two shops of 200 rows each train, and 60 later rows of each validate."""
+        waves = [level * (3 + np.sin(np.arange(260) * 2 * np.pi / 14)) for level in (10, 50)]
+        self.sales = np.round(waves + self.random.normal(size=(2, 260)), 2)
+        times = np.datetime64("2023-01-01T00:00") + np.arange(260) * np.timedelta64(hours, "h")
+        for name, steps in ("early.csv", range(200)), ("late.csv", range(200, 260)):
+            rows = [f"{times[i]},{shop},{self.sales[k, i]}" for k, shop in enumerate(["<i>", "south"]) for i in steps]
+            self.write(name, "\n".join(["time,shop,sales", *rows]))
+        train = {"csv": "early.csv", "target": "sales", "group": "shop", "window": {"length": 14, "horizon": horizons}}
+        config = {
+            "seed": 1,
+            "model": {"layers": ["Flatten", dense(len(horizons))]},
+            "compile": {"optimizer": {"Adam": {"learning_rate": 0.01}}, "loss": "mae"},
+            "data": {"train": train, "validation": {"csv": "late.csv"}},
+            "fit": {"epochs": 15},
+        }
+        return self.train(self.write("net.yaml", json.dumps(config)))
+
+    def segmenter(self) -> Path:
+        """Each picture has a red and a green box, and its first row has no class."""
+        self.masks = np.zeros((12, 20, 28), int)
+        for mask in self.masks:
+            for label, (top, left) in enumerate(self.random.integers(0, 14, (2, 2)), 1):
+                mask[top : top + 7, left : left + 12] = label
+        self.x = (np.eye(3)[self.masks][..., [1, 2, 0]] + self.random.normal(0, 0.3, (12, 20, 28, 3))).astype("f4")
+        self.masks[:, 0] = 255
+        layers = [{"Conv2D": {"filters": 3, "kernel_size": 1, "activation": "softmax"}}]
+        loss = {"SparseCategoricalCrossentropy": {"ignore_class": 255}}
+        settings = {"optimizer": {"Adam": {"learning_rate": 0.2}}, "loss": loss}
+        return self.train(self.config(layers, self.masks, shape=[20, 28, 3], compile=settings, fit={"epochs": 12}))
+
     def deep_config(self, blocks: int) -> str:
         layers = [dense(4, name="sum_0")]
         for i in range(blocks):

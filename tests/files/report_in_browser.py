@@ -46,7 +46,7 @@ FAULTS = r"""(() => {
     const box = rectangle(layer.querySelector(".box"));
     if (!inside(rectangle(layer), box)) faults.push(`spills out of its box: ${layer.textContent}`);
   }
-  for (const mark of all(".graph .layer, .graph .legend, .chart text, .chart circle, .chart .line[d^=M]")) {
+  for (const mark of all(".graph .layer, .graph .legend, .chart text, .chart circle, .line[d^=M], .dots")) {
     if (!inside(rectangle(mark), rectangle(mark.closest("svg")))) faults.push(`outside its picture: ${mark.outerHTML}`);
   }
   for (const edges of all(".edges")) {
@@ -62,7 +62,13 @@ FAULTS = r"""(() => {
     }
   }
   if (document.body && document.documentElement.scrollWidth > innerWidth) faults.push("the page scrolls sideways");
-  if (all("script, img, iframe, a, link, parsererror").length > 0) faults.push("a name has become an element");
+  if (all("script, img:not(.masks *), iframe, a, link, parsererror").length) faults.push("a name is an element");
+  if (all("img").some(picture => picture.naturalWidth == 0)) faults.push("a picture is broken");
+  for (const chart of all(".chart")) {
+    const labels = all("text", chart).map(rectangle);
+    const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom - 3 && b.top < a.bottom - 3;
+    if (labels.some(a => labels.some(b => a != b && meet(a, b)))) faults.push(`labels overlap: ${chart.textContent}`);
+  }
   if (all(".layer").length == 0) faults.push("there is no graph");
   all("details").forEach(details => details.open = false);
   return faults.slice(0, 5);
@@ -143,7 +149,7 @@ class InBrowser(ReportTest):
                 Path(folder, f"{self._testMethodName}-{scheme}-{width}.png").write_bytes(self.browser.screenshot())
             self.assertEqual(faults, [], f"{scheme}, {width} pixels wide")
             requests = [each["request"]["url"] for each in self.browser.seen("Network.requestWillBeSent")]
-            self.assertEqual(len(requests), 1, requests)
+            self.assertEqual([url for url in requests if not url.startswith("data:")], [path.as_uri()])
             self.assertEqual(self.browser.seen("Log.entryAdded"), [])
 
     def test_nested_and_shared(self) -> None:
@@ -160,6 +166,18 @@ class InBrowser(ReportTest):
 
     def test_not_finite(self) -> None:
         self.check(self.not_finite())
+
+    def test_regression(self) -> None:
+        self.check(self.regression())
+
+    def test_daily_forecasts(self) -> None:
+        self.check(self.forecasts([1, 3, 7]))
+
+    def test_hourly_forecasts(self) -> None:
+        self.check(self.forecasts([2], hours=1))
+
+    def test_segmenter(self) -> None:
+        self.check(self.segmenter())
 
     def test_many_epochs(self) -> None:
         self.check(self.train(self.config([dense(3, activation="softmax")], fit={"epochs": 700})))

@@ -8,6 +8,7 @@
 #include "containers/file_stamp.h"
 #include "containers/folders.h"
 #include "containers/input.h"
+#include "containers/standard_streams.h"
 #include "hdf5/hdf5_file.h"
 
 namespace lamina::io {
@@ -54,9 +55,13 @@ void require_only_outputs(const Hdf5Reader& file) {
 }  // namespace
 
 void require_not_input(const fs::path& output, const std::vector<std::string>& inputs) {
-  // The path may lead through a folder that the command has yet to make, and out of it again.
   std::error_code ignored;
-  const fs::path target = fs::exists(output, ignored) ? output : fs::weakly_canonical(fs::absolute(output), ignored);
+  const bool is_stream = is_standard_output(output.native());
+  // A terminal is both input and output, and nothing is lost by that.
+  if (is_stream && !fs::is_regular_file(standard_output_path, ignored)) return;
+  fs::path target = is_stream ? standard_output_path : output;
+  // The path may lead through a folder that the command has yet to make, and out of it again.
+  if (!fs::exists(target, ignored)) target = fs::weakly_canonical(fs::absolute(target), ignored);
   const FileStamp replaced = stamp_of(target);
   if (replaced == FileStamp()) return;
   const auto is_replaced = [&](const std::string& file) { return stamp_of(file).is_of_same_file(replaced); };
@@ -72,7 +77,8 @@ void require_not_input(const fs::path& output, const std::vector<std::string>& i
 void guard_output(const fs::path& output, const std::vector<std::string>& inputs) {
   require_not_input(output, inputs);
   std::error_code ignored;
-  if (!fs::is_regular_file(output, ignored) || fs::is_empty(output, ignored)) return;
+  if (is_standard_output(output.native()) || !fs::is_regular_file(output, ignored) || fs::is_empty(output, ignored))
+    return;
   located({output}, [&] {
     const FileFormat format = format_of(output);
     require(format != FileFormat::zip,

@@ -5,6 +5,7 @@
 #include "arrays/formats.h"
 #include "containers/files.h"
 #include "containers/output.h"
+#include "containers/standard_streams.h"
 #include "hdf5/hdf5_file.h"
 #include "tables/csv_writer.h"
 #include "text/ascii.h"
@@ -15,7 +16,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string lower_case_extension(const fs::path& path) { return lower_case(path.extension().string()); }
+/// Standard output gets CSV.
+std::string lower_case_extension(const fs::path& path) {
+  return is_standard_output(path.native()) ? ".csv" : lower_case(path.extension().string());
+}
 
 void write_npy(const fs::path& path, const Tensor& array) {
   AtomicFile file(path);
@@ -43,7 +47,7 @@ void check_array_target(const fs::path& path, size_t array_count) {
     require(extension != ".npy" || array_count == 1, "a .npy file holds one array, but there are {}. Write a .h5 file.",
             array_count);
   });
-  check_file_target(path);
+  if (!is_standard_output(path.native())) check_file_target(path);
 }
 
 }  // namespace io

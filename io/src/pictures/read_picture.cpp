@@ -8,6 +8,7 @@
 
 #include "containers/input.h"
 #include "pictures/decoders.h"
+#include "pictures/picture_format.h"
 
 namespace lamina::io {
 namespace {
@@ -59,21 +60,6 @@ void drop_alpha(Picture& picture) {
 void cut_to_8_bits(Picture& picture) {
   picture.value_bytes = 1;
   for (size_t i = 0; i < picture.bytes(); ++i) picture.values[i] = values_of<uint16_t>(picture)[i] >> 8U;
-}
-
-enum class PictureFormat : uint8_t { png, jpeg, bmp, gif, webp, tiff, other };
-
-PictureFormat picture_format_of(std::string_view bytes) {
-  using std::operator""sv;
-  if (bytes.starts_with("\x89PNG")) return PictureFormat::png;
-  if (bytes.starts_with("\xFF\xD8")) return PictureFormat::jpeg;
-  if (bytes.starts_with("BM")) return PictureFormat::bmp;
-  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return PictureFormat::gif;
-  if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") return PictureFormat::webp;
-  for (const std::string_view start : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
-    if (bytes.starts_with(start)) return PictureFormat::tiff;
-  }
-  return PictureFormat::other;
 }
 
 Picture decoded(std::string_view bytes, int channels, PictureReading reading) {
@@ -169,6 +155,20 @@ void expand_palette(Picture& picture, int transparent) {
     if (transparent >= 0) color[3] = index == transparent ? 0 : 255;
   }
   picture = std::move(colored);
+}
+
+PictureFormat picture_format_of(std::string_view bytes) {
+  using std::operator""sv;
+  if (bytes.starts_with("\x89PNG")) return PictureFormat::png;
+  if (bytes.starts_with("\xFF\xD8")) return PictureFormat::jpeg;
+  // A table's header may start with "BMI". In a picture, the size of its header has zeros for its high bytes.
+  if (bytes.starts_with("BM") && bytes.size() >= 18 && bytes.substr(15, 3) == "\0\0\0"sv) return PictureFormat::bmp;
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return PictureFormat::gif;
+  if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") return PictureFormat::webp;
+  for (const std::string_view start : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (bytes.starts_with(start)) return PictureFormat::tiff;
+  }
+  return PictureFormat::other;
 }
 
 Picture decode_picture(std::string_view bytes, int channels, PictureReading reading) {

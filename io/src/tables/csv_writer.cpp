@@ -3,10 +3,12 @@
 #include <lamina/graph/error.h>
 #include <lamina/graph/internal/ir.h>
 
+#include <optional>
 #include <utility>
 
 #include "containers/files.h"
 #include "containers/output.h"
+#include "containers/standard_streams.h"
 #include "tables/cells.h"
 
 namespace lamina::io {
@@ -71,7 +73,9 @@ void write_csv(const std::filesystem::path& path, const std::vector<TextColumn>&
     require(rows_of(array) == rows, "arrays of {} and {} rows cannot stand side by side. Write a .h5 file.", rows,
             rows_of(array));
   }
-  AtomicFile file(path);
+  std::optional<AtomicFile> file;
+  if (!is_standard_output(path.native())) file.emplace(path);
+  const auto write = [&](std::string_view lines) { file ? file->write(lines) : write_standard_output(lines); };
   std::string pending = header_of(texts, arrays, names);
   for (int64_t row = 0; row < rows; ++row) {
     for (const TextColumn& column : texts) pending += csv_cell(column.cells.at(row)) + ',';
@@ -83,10 +87,10 @@ void write_csv(const std::filesystem::path& path, const std::vector<TextColumn>&
       });
     }
     end_line(pending);
-    if (pending.size() >= size_t{1} << 16) file.write(std::exchange(pending, {}));
+    if (pending.size() >= size_t{1} << 16) write(std::exchange(pending, {}));
   }
-  file.write(pending);
-  file.commit();
+  write(pending);
+  if (file) file->commit();
 }
 
 }  // namespace lamina::io

@@ -4,6 +4,7 @@
 #include <lamina/io/arrays.h>
 #include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/streams.h>
 #include <lamina/io/internal/text.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "core/encoding/tokenizers.h"
 #include "core/model/flat_calls.h"
 #include "data/model_data.h"
+#include "data/piped_input.h"
 
 namespace lamina {
 namespace {
@@ -52,9 +54,10 @@ void encode_file(const Model& model, const std::vector<std::string>& x, const st
   const std::string lower = io::folded(output);
   const size_t count = lower.ends_with(".npy") ? 1 : model.inputs().size();
   io::check_array_target(output, count);
-  const std::vector<std::string> paths = detail::paths_named(model, x);
+  const std::vector<std::string> sources = detail::with_piped_input(model, x, output);
+  const std::vector<std::string> paths = detail::paths_named(model, sources);
   io::guard_output(output, paths);
-  const std::unique_ptr<detail::Samples> samples = detail::open_named(model, x);
+  const std::unique_ptr<detail::Samples> samples = detail::open_named(model, sources);
   if (samples == nullptr)
     refuse_at({"--x"}, "encode takes a table, a folder, pictures or texts. A model takes an array as it is.");
 
@@ -69,7 +72,7 @@ void encode_file(const Model& model, const std::vector<std::string>& x, const st
   for (size_t i = 0; i < count; ++i) {
     if (detail::tokenizer_of(model, i) != nullptr) inputs[i] = unmarked_ids(model, inputs[i], place);
   }
-  if (!lower.ends_with(".csv")) return save_arrays(output, inputs);
+  if (!lower.ends_with(".csv") && !io::is_standard_output(output)) return save_arrays(output, inputs);
   const detail::Encoding& encoding = samples->encoding;
   std::vector<std::vector<std::string>> names(count);
   for (size_t i = 0; i < count; ++i) {

@@ -170,6 +170,12 @@ Dataset made_on_demand(const Data& held, const InputMaker& maker, const Examples
   return Dataset(DatasetState{read, examples.rows, identity}).prefetch(maker.is_costly ? 2 : 0);
 }
 
+Dataset with_series(const Dataset& rows, const Examples& examples) {
+  DatasetState state = rows.state();
+  state.series = examples.series;
+  return Dataset(std::move(state));
+}
+
 bool was_trained_on_columns(const Model& model) {
   const std::optional<Encoding> encoding = encoding_of(model);
   return encoding && !encoding->source.text.empty();
@@ -330,8 +336,9 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
     const uint64_t most = std::min(needs_decoding ? most_held_picture_bytes : most_held_row_bytes, memory_limit() / 8);
     const bool is_sparse = pays_to_be_sparse(model, encoding, examples);
     if (for_any_reader(is_sparse || bytes > static_cast<double>(most))) {
-      const Dataset rows = checked_dataset(model, texts.with_texts(made_on_demand(held, maker, examples, path)),
-                                           {.has_targets = has_targets});
+      const Dataset rows =
+          checked_dataset(model, texts.with_texts(with_series(made_on_demand(held, maker, examples, path), examples)),
+                          {.has_targets = has_targets});
       return is_sparse ? with_sparse_input(rows, examples) : rows;
     }
     last_input = held_input(maker.spec_of(examples.rows), std::cref(maker));
@@ -340,7 +347,8 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
   if (last_input) arrays.x.push_back(*last_input);
   const NamedArrays names = named(Tensors(arrays.x.size()), "the encoded input");
   for (size_t i = 0; i < names.size(); ++i) arrays.x[i].name = names[i].name;
-  return checked_dataset(model, texts.with_texts(dataset_of(arrays)), {.has_targets = has_targets});
+  return checked_dataset(model, texts.with_texts(with_series(dataset_of(arrays), examples)),
+                         {.has_targets = has_targets});
 }
 
 Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice) {

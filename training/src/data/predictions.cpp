@@ -3,6 +3,7 @@
 #include <lamina/io/arrays.h>
 #include <lamina/io/internal/arrays.h>
 #include <lamina/io/internal/containers.h>
+#include <lamina/io/internal/streams.h>
 #include <lamina/io/internal/text.h>
 #include <lamina/layers/internal/core.h>
 #include <lamina/training/job.h>
@@ -15,6 +16,7 @@
 #include "data/encoded_arrays.h"
 #include "data/horizons.h"
 #include "data/model_data.h"
+#include "data/piped_input.h"
 
 namespace lamina {
 namespace {
@@ -121,7 +123,7 @@ std::vector<std::string> labels_of(const Model& model, const Tensor& predictions
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
                   const PredictFileOptions& options) {
   io::check_array_target(output, model.outputs().size());
-  const bool is_table = io::folded(output).ends_with(".csv");
+  const bool is_table = io::is_standard_output(output) || io::folded(output).ends_with(".csv");
   if (!is_table && (options.labels || !options.keep.empty()))
     refuse_at({output}, "{} writes text, so the name must end in .csv.", options.labels ? "--labels" : "--keep");
   require(options.labels || !options.probabilities,
@@ -131,16 +133,17 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
   require(!options.labels || has_classes,
           "--labels needs a model that predicts classes, and this one predicts numbers.");
 
-  const std::vector<std::string> paths = detail::paths_named(model, x);
+  const std::vector<std::string> sources = detail::with_piped_input(model, x, output);
+  const std::vector<std::string> paths = detail::paths_named(model, sources);
   io::guard_output(output, paths);
   std::vector<io::TextColumn> kept;
   std::shared_ptr<const detail::SeriesWindows> windows;
   const auto inputs = [&] {
-    const std::unique_ptr<detail::Samples> samples = detail::open_named(model, x);
+    const std::unique_ptr<detail::Samples> samples = detail::open_named(model, sources);
     if (samples == nullptr) {
       require(options.keep.empty(), "--keep needs a table as --x, to take the column from.");
-      if (!options.encoded) detail::require_no_raw_arrays(model, x, "--encoded");
-      return load_data(model, x);
+      if (!options.encoded) detail::require_no_raw_arrays(model, sources, "--encoded");
+      return load_data(model, sources);
     }
     const std::string place = paths.size() == 1 ? paths[0] : "--x";
     return located({place}, [&] {

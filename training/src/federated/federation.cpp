@@ -232,11 +232,12 @@ void Federation::add_run_files(RunOptions& run, const FitData& data, const FitOp
   section.set("clients", clients());
   run.settings.set("federated", std::move(section));
   run.settings.set("fit", Config::map({{"batch_size", training_.batch_size}, {"shuffle", training_.shuffles}}));
-  run.on_end = [this, folder = fs::path(options.output) / clients_folder,
-                write_report = report_writer(model_, data, options, config)](const EpochRecords& history,
-                                                                             const std::string& failure) {
+  const ReportWriter report = report_writer(model_, data, options, config);
+  run.conclude = report.conclude;
+  run.on_end = [this, folder = fs::path(options.output) / clients_folder, report](const EpochRecords& history,
+                                                                                  const std::string& failure) {
     if (failure.empty() && options_.conditional_state == "local") save_clients(folder);
-    write_report(history, failure);
+    report.write(history, failure);
   };
 }
 

@@ -221,7 +221,9 @@ History Job::train() const {
   // Only the first rank saves the model.
   if (!detail::is_follower()) detail::remember_trained_rows(model_, data_);
   const detail::FitData data = {data_, fit_.validation_data};
-  run.on_end = detail::report_writer(model_, data, fit_, config_);
+  const detail::ReportWriter report = detail::report_writer(model_, data, fit_, config_);
+  run.conclude = report.conclude;
+  run.on_end = report.write;
   return detail::fit_checked(*detail::steps_for(model_), data, fit_, run);
 }
 

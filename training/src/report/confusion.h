@@ -1,15 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <string>
 #include <vector>
-
-namespace lamina {
-class Model;
-struct Data;
-}  // namespace lamina
 
 namespace lamina::detail {
 
@@ -25,14 +19,11 @@ struct Confusion {
   int64_t unpredicted = 0;
   /// Whether each row has many labels, as a sequence or a picture may.
   bool is_by_position = false;
+
+  std::string name_of(int label) const {
+    return std::ssize(class_names) == classes ? class_names[label] : std::to_string(label);
+  }
 };
-
-/// Hands each batch of checked data to its argument, until that returns false.
-using BatchWalk = std::function<void(const std::function<bool(const Data&)>&)>;
-
-/// For each output that is a classifier of these batches.
-/// The model's variables end as they were, also if inference writes to them.
-std::vector<Confusion> count_confusions(const Model& model, const BatchWalk& for_each_batch);
 
 /// `rows` says what was counted: "the 200 validation rows".
 std::string confusion_html(const Confusion& confusion, const std::string& rows);

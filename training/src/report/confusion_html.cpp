@@ -41,7 +41,7 @@ class ConfusionView {
     bool has_long_name = false;
     std::string names, rows, precisions;
     for (int truth = 0; truth < classes; ++truth) {
-      has_long_name = has_long_name || columns_of(name_of(truth)) > (classes > 4 ? 4 : 12);
+      has_long_name = has_long_name || columns_of(confusion_.name_of(truth)) > (classes > 4 ? 4 : 12);
       names += heading(truth, "col");
       rows += "<tr>" + heading(truth, "row");
       for (int predicted = 0; predicted < classes; ++predicted) {
@@ -120,11 +120,8 @@ class ConfusionView {
   }
 
  private:
-  std::string name_of(int label) const {
-    return std::ssize(confusion_.class_names) == confusion_.classes ? confusion_.class_names[label] : to_text(label);
-  }
   std::string heading(int label, const char* scope) const {
-    const std::string name = name_of(label), shown = shortened(name, longest_name);
+    const std::string name = confusion_.name_of(label), shown = shortened(name, longest_name);
     return format_text(R"(<th scope="{}"{}><span>{}</span></th>)", scope,
                        shown != name ? format_text(R"( title="{}")", escaped(name)) : "", escaped(shown));
   }

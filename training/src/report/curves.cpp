@@ -5,6 +5,7 @@
 #include <map>
 #include <span>
 
+#include "report/chart.h"
 #include "report/markup.h"
 
 namespace lamina::detail {
@@ -13,7 +14,7 @@ namespace {
 /// A metric for each of 1,000 classes makes as many logs. The table has them all.
 constexpr size_t most_charts = 24;
 constexpr size_t most_dots = 40;
-constexpr double chart_width = 360, chart_height = 210, left = 58, right = 346, top = 12, bottom = 172;
+constexpr PlotArea curve_area;
 
 struct Point {
   /// From 1, as progress is shown.
@@ -50,56 +51,32 @@ std::vector<Pair> pairs_of(const NumberedHistory& history) {
   return pairs;
 }
 
-/// 1, 2 or 5 times a power of ten, so that there are at most five steps in `range`.
-double step_for(double range) {
-  const double power = std::pow(10, std::floor(std::log10(range / 5)));
-  for (const double factor : {1, 2, 5}) {
-    if (range <= 5 * factor * power) return factor * power;
+Scale scale_for(const Pair& pair) {
+  double least = INFINITY, greatest = -INFINITY;
+  for (const Series* series : {&pair.training, &pair.validation}) {
+    for (const Point& point : series->points) {
+      least = is_finite(point) ? std::min(least, point.value) : least;
+      greatest = is_finite(point) ? std::max(greatest, point.value) : greatest;
+    }
   }
-  return 10 * power;
+  if (least > greatest) least = greatest = 0;
+  return {least, greatest, least > 0 && greatest > 300 * least};
 }
-
-std::string pixel(double position) { return to_text(static_cast<float>(std::round(position * 10) / 10)); }
 
 class Chart {
  public:
-  Chart(const Pair& pair, int first_epoch, int last_epoch, const char* unit)
-      : first_epoch_(first_epoch), last_epoch_(last_epoch), unit_(unit) {
-    double least = INFINITY, greatest = -INFINITY;
-    for (const Series* series : {&pair.training, &pair.validation}) {
-      for (const Point& point : series->points) {
-        least = is_finite(point) ? std::min(least, point.value) : least;
-        greatest = is_finite(point) ? std::max(greatest, point.value) : greatest;
-      }
-    }
-    if (least > greatest) least = greatest = 0;
-    is_logarithmic_ = least > 0 && greatest > 300 * least;
-    least = scaled(least), greatest = scaled(greatest);
-    // A level line gets some room, and so does one that moves only by rounding.
-    const double room = least == greatest ? (least == 0 ? 1 : std::abs(least) / 10) : std::abs(least) * 1e-5;
-    if (greatest - least < room) least -= room, greatest += room;
-    step_ = std::max(step_for(greatest - least), is_logarithmic_ ? 1.0 : 0.0);
-    low_ = std::floor(least / step_ + 1e-4);
-    steps_ = std::max(1, static_cast<int>(std::ceil(greatest / step_ - 1e-4) - low_));
-  }
+  Chart(const Pair& pair, const Stretch& epochs, const std::string& unit)
+      : scale_(scale_for(pair)), epochs_(epochs), unit_(unit) {}
 
-  bool is_logarithmic() const { return is_logarithmic_; }
+  bool is_logarithmic() const { return scale_.is_logarithmic(); }
 
-  std::string axes() const {
-    std::string svg;
-    for (int i = 0; i <= steps_; ++i) {
-      const double tick = (low_ + i) * step_, y = bottom - (bottom - top) * i / steps_;
-      svg += format_text(R"(<path class="grid" d="M{} {}H{}"/><text x="{}" y="{}" text-anchor="end">{}</text>)", left,
-                         pixel(y), right, left - 6, pixel(y + 4),
-                         with_digits(is_logarithmic_ ? std::pow(10, tick) : tick, 7));
+  std::string axes(std::optional<int> restored) const {
+    std::string svg = curve_area.axes(epochs_.ticks(1), scale_.ticks(), unit_);
+    if (restored) {
+      svg += format_text(R"(<path class="restored" d="M{}V{}"/>)", curve_area.point(epochs_.share_of(*restored), 0),
+                         PlotArea::top);
     }
-    const auto stride = static_cast<int64_t>(step_for(std::max(5, last_epoch_ - first_epoch_)));
-    for (int64_t epoch = (first_epoch_ + stride - 1) / stride * stride; epoch <= last_epoch_; epoch += stride) {
-      svg +=
-          format_text(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", pixel(x_of(epoch)), bottom + 16, epoch);
-    }
-    return svg + format_text(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (left + right) / 2,
-                             chart_height - 6, unit_);
+    return svg;
   }
 
   /// A line through the finite values, and a cross at the top for any other.
@@ -108,14 +85,15 @@ class Chart {
     std::string line, marks;
     for (size_t i = 0; i < points.size(); ++i) {
       const Point& point = points[i];
-      const std::string x = pixel(x_of(point.epoch));
+      const std::string x = pixel(curve_area.x_of(epochs_.share_of(point.epoch)));
       const std::string title = format_text("<title>{} at {} {}: {}</title>", escaped(series.name), unit_, point.epoch,
                                             with_digits(point.value, 6));
       if (!is_finite(point)) {
-        marks += format_text(R"(<path class="cross" d="M{} {}m-4 -4l8 8m0 -8l-8 8">{}</path>)", x, top, title);
+        marks +=
+            format_text(R"(<path class="cross" d="M{} {}m-4 -4l8 8m0 -8l-8 8">{}</path>)", x, PlotArea::top, title);
         continue;
       }
-      const std::string y = pixel(y_of(point.value));
+      const std::string y = pixel(curve_area.y_of(scale_.share_of(point.value)));
       const bool follows = i > 0 && is_finite(points[i - 1]), leads = i + 1 < points.size() && is_finite(points[i + 1]);
       line += format_text("{}{} {}", follows ? "L" : "M", x, y);
       if (points.size() <= most_dots || (!follows && !leads))
@@ -125,16 +103,9 @@ class Chart {
   }
 
  private:
-  double scaled(double value) const { return is_logarithmic_ ? std::log10(value) : value; }
-  double y_of(double value) const { return bottom - (bottom - top) * (scaled(value) / step_ - low_) / steps_; }
-  double x_of(int64_t epoch) const {
-    if (last_epoch_ == first_epoch_) return (left + right) / 2;
-    return left + (right - left) * static_cast<double>(epoch - first_epoch_) / (last_epoch_ - first_epoch_);
-  }
-
   /// Keeps the least, the greatest and one non-finite of the points that share a pixel's width.
   static std::vector<Point> thinned(std::span<const Point> points) {
-    const size_t share = points.size() / static_cast<size_t>(right - left) + 1;
+    const size_t share = points.size() / static_cast<size_t>(curve_area.right - PlotArea::left) + 1;
     std::vector<Point> kept;
     for (size_t first = 0; first < points.size(); first += share) {
       const Point *least = nullptr, *greatest = nullptr, *other = nullptr;
@@ -151,29 +122,23 @@ class Chart {
     return kept;
   }
 
-  int first_epoch_, last_epoch_;
-  const char* unit_;
-  bool is_logarithmic_ = false;
-  /// The lowest line of the grid is at `low_ * step_`.
-  double step_ = 1, low_ = 0;
-  int steps_ = 1;
+  Scale scale_;
+  Stretch epochs_;
+  std::string unit_;
 };
 
-std::string figure_of(const Pair& pair, const NumberedHistory& history, const char* unit) {
-  const Chart chart(pair, history.front().first + 1, history.back().first + 1, unit);
+std::string figure_of(const Pair& pair, const NumberedHistory& history, const Outcome& outcome) {
+  const Chart chart(pair, {history.front().first + 1.0, history.back().first + 1.0}, outcome.unit);
   const std::string name = escaped(pair.training.name);
   std::string caption = format_text("<b>{}</b>", name), curves = chart.curve(pair.training, "training");
   if (!pair.validation.points.empty()) {
-    caption += R"( <span class="key training">training</span> <span class="key validation">validation</span>)";
+    caption += key_of("training", "training") + key_of("validation", "validation");
     curves += chart.curve(pair.validation, "validation");
   }
   if (chart.is_logarithmic()) caption += " <span>log scale</span>";
   if (!std::ranges::all_of(pair.training.points, is_finite) || !std::ranges::all_of(pair.validation.points, is_finite))
     caption += " <span>× not finite</span>";
-  return format_text(
-      R"(<figure><figcaption>{}</figcaption><svg class="chart" viewBox="0 0 {} {}" role="img" aria-label="{} by {}">)"
-      "{}{}</svg></figure>\n",
-      caption, chart_width, chart_height, name, unit, chart.axes(), curves);
+  return curve_area.figure(caption, name + " by " + outcome.unit, chart.axes(outcome.restored_epoch) + curves);
 }
 
 std::string row_of(const Series& series) {
@@ -192,17 +157,19 @@ std::string row_of(const Series& series) {
 
 }  // namespace
 
-std::string curves_html(const NumberedHistory& history, const char* unit) {
+std::string curves_html(const NumberedHistory& history, const Outcome& outcome) {
+  const std::string& unit = outcome.unit;
   if (history.empty()) return format_text("<p>No {} has ended.</p>\n", unit);
   const std::vector<Pair> pairs = pairs_of(history);
   std::string figures, rows;
   for (size_t i = 0; i < pairs.size(); ++i) {
-    if (i < most_charts) figures += figure_of(pairs[i], history, unit);
+    if (i < most_charts) figures += figure_of(pairs[i], history, outcome);
     rows += row_of(pairs[i].training) + row_of(pairs[i].validation);
   }
-  const std::string note = pairs.size() > most_charts ? format_text("<p>These are {} of {} logs.</p>\n", most_charts,
-                                                                    grouped(std::ssize(pairs)))
-                                                      : "";
+  std::string note = pairs.size() > most_charts
+                         ? format_text("<p>These are {} of {} logs.</p>\n", most_charts, grouped(std::ssize(pairs)))
+                         : "";
+  if (outcome.restored_epoch) note += format_text("<p>The dotted line marks the restored {}.</p>\n", unit);
   return format_text(
       R"(<div class="charts">{}</div>{}<div class="scroll"><table class="list logs"><thead><tr><th>log</th>)"
       "<th>last</th><th>least</th><th>at {}</th><th>greatest</th><th>at {}</th></tr></thead>\n"

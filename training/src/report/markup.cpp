@@ -1,5 +1,6 @@
 #include "report/markup.h"
 
+#include <fmt/format.h>
 #include <lamina/graph/text.h>
 #include <unicode/utf8.h>
 
@@ -54,6 +55,15 @@ std::string escaped(std::string_view text) {
   return markup;
 }
 
+std::string printable(std::string_view name) {
+  std::string text;
+  for (const char letter : name) {
+    const auto code = static_cast<unsigned char>(letter);
+    text += code < ' ' || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return text;
+}
+
 int columns_of(std::string_view text) {
   int columns = 0;
   for (; !text.empty(); text.remove_prefix(first_of(text).bytes)) columns += columns_of(first_of(text).code);
@@ -86,6 +96,11 @@ std::string with_digits(double number, int digits) {
   std::array<char, 32> text = {};
   return {text.data(),
           std::to_chars(text.data(), text.data() + text.size(), number, std::chars_format::general, digits).ptr};
+}
+
+std::string in_short(double number) {
+  const double size = std::abs(number);
+  return size >= 9999.5 && size < 1e15 ? (number < 0 ? "-" : "") + grouped(std::llround(size)) : with_digits(number);
 }
 
 std::string percent(int64_t part, int64_t whole) {

@@ -11,8 +11,6 @@
 namespace lamina::detail {
 namespace {
 
-const char* unit_of(const Report& report) { return report.is_federated ? "round" : "epoch"; }
-
 std::string header(const Report& report) {
   double seconds = 0;
   for (const auto& entry : report.history) {
@@ -22,8 +20,12 @@ std::string header(const Report& report) {
   const std::string failure =
       report.failure.empty() ? ""
                              : format_text(R"(<p class="failure">The run stopped: {}</p>)", escaped(report.failure));
-  return format_text("<header><h1>{}</h1><p>{}, with {} s of training steps. {} ({} trainable).</p>{}</header>\n",
-                     escaped(report.title), counted(std::ssize(report.history), unit_of(report)), time,
+  const Outcome& outcome = report.outcome;
+  const std::string restored = outcome.restored_epoch ? format_text(" The weights of <b>{} {}</b> were restored.",
+                                                                    outcome.unit, *outcome.restored_epoch)
+                                                      : "";
+  return format_text("<header><h1>{}</h1><p>{}, with {} s of training steps.{} {} ({} trainable).</p>{}</header>\n",
+                     escaped(report.title), counted(std::ssize(report.history), outcome.unit), time, restored,
                      counted(report.model.count_params(), "parameter"), grouped(trainable_params(report.model)),
                      failure);
 }
@@ -39,10 +41,17 @@ std::string scrolling(const std::string& content) {
 
 std::string confusions(const Report& report) {
   std::string html;
-  for (const Confusion& confusion : report.confusions) {
+  for (const Confusion& confusion : report.assessment.confusions) {
     if (report.model.outputs().size() > 1) html += format_text("<h3>Output {}</h3>\n", escaped(confusion.output));
-    html += confusion_html(confusion, report.counted_rows);
+    html += confusion_html(confusion, report.assessment.rows);
   }
+  return html;
+}
+
+std::string masks(const Assessment& assessment) {
+  std::string html;
+  for (const MaskGallery& samples : assessment.masks)
+    html += masks_html(samples, assessment.confusions[samples.confusion]);
   return html;
 }
 
@@ -57,16 +66,22 @@ std::string config(const Report& report) {
 std::string report_html(const Report& report) {
   constexpr std::string_view head = R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"/>
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"/>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'"/>
 <meta name="viewport" content="width=device-width, initial-scale=1"/>
 )";
-  return format_text(
-      "{}<title>{} · lamina</title><style>{}</style></head>\n<body>{}<main>\n{}{}{}{}</main></body></html>\n", head,
-      escaped(report.title), page_style, header(report),
-      section("curves", "Curves", curves_html(report.history, unit_of(report))),
-      section("confusion", "Confusion matrix", confusions(report)),
-      section("model", "Model", scrolling(summary_svg(report.model))),
-      section("config", "Resolved config", config(report)));
+  const Assessment& assessment = report.assessment;
+  const std::string sections =
+      section("scores", "Scores", scores_html(report.outcome)) +
+      section("forecast", "Forecast", forecasts_html(assessment.regressions)) +
+      section("masks", "Masks", masks(assessment)) +
+      section("regression", "Predicted against true", regressions_html(assessment.regressions)) +
+      section("curves", "Curves", curves_html(report.history, report.outcome)) +
+      section("confusion", "Confusion matrix", confusions(report)) +
+      section("columns", "Columns", columns_html(report.columns)) +
+      section("model", "Model", scrolling(summary_svg(report.model))) +
+      section("config", "Resolved config", config(report));
+  return format_text("{}<title>{} · lamina</title><style>{}</style></head>\n<body>{}<main>\n{}</main></body></html>\n",
+                     head, escaped(report.title), page_style, header(report), sections);
 }
 
 }  // namespace lamina::detail

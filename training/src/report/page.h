@@ -2,7 +2,8 @@
 
 #include <lamina/layers/network.h>
 
-#include "report/confusion.h"
+#include "report/assessment.h"
+#include "report/columns.h"
 #include "report/curves.h"
 
 namespace lamina::detail {
@@ -13,12 +14,10 @@ struct Report {
   NumberedHistory history = {};
   /// Why the run ended early, if it did.
   std::string failure = {};
-  std::vector<Confusion> confusions = {};
-  /// What the confusions count: "the 200 validation rows".
-  std::string counted_rows = {};
+  Outcome outcome = {};
+  Assessment assessment = {};
+  std::vector<ColumnFacts> columns = {};
   Config config = {};
-  /// A federated run's epochs are rounds.
-  bool is_federated = false;
 };
 
 /// One page that needs no other file, and has no script.

@@ -41,11 +41,26 @@ figcaption span { color: var(--quiet); font-size: 13px; margin-left: .5rem; whit
 .chart circle { fill: var(--curve); }
 .key::before { content: ""; display: inline-block; width: 1.2rem; margin: 0 .3rem .25em 0; border-top: 2px solid var(--curve); }
 .key.validation::before { border-top-style: dashed; }
+.restored, .diagonal { stroke: var(--quiet); stroke-dasharray: 2 3; }
+.truth { --curve: var(--ink); }
+.dots { stroke: var(--training); stroke-width: 4; stroke-linecap: round; opacity: .55; }
+.forecast figure { width: 100%; min-width: 36rem; max-width: 60rem; margin-bottom: 1rem; }
+.forecast .line { stroke-width: 1.2; }
+
+.masks { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)); gap: .8rem 2rem; }
+.masks > div { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: .3rem; }
+.masks img { display: block; width: 100%; image-rendering: pixelated; outline: 1px solid var(--rule); }
+.masks figcaption { color: var(--quiet); font-size: 13px; }
+.colors > span { display: inline-block; margin-right: 1rem; }
+.colors i { display: inline-block; width: .8em; height: .8em; margin-right: .3rem; outline: 1px solid var(--quiet); }
 
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }
 .list th, .list td { padding: .2rem .8rem; border-bottom: 1px solid var(--rule); text-align: right; }
 .list thead th { color: var(--quiet); font-weight: normal; white-space: nowrap; }
 .list tbody th, .list thead th:first-child, .mistakes thead th:nth-child(2) { text-align: left; min-width: 4rem; }
+.list .words { text-align: left; white-space: nowrap; }
+.list .long { white-space: normal; min-width: 10rem; }
+.scores tbody th, .columns tbody th { min-width: 7rem; }
 .matrix th, .matrix td { padding: .3rem .4rem; text-align: center; white-space: nowrap; }
 .matrix tbody td:not(.share) { border: 1px solid var(--rule); min-width: 2rem; }
 .matrix thead > tr > * { vertical-align: bottom; }

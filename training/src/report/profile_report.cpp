@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <map>
 
+#include "report/markup.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -45,16 +47,6 @@ std::string layer_name(const OriginPtr& innermost) {
   std::vector<std::string>& names = layers.empty() ? functions : layers;
   if (names.size() > 1) names.pop_back();
   return names.empty() ? "(no layer)" : fmt::to_string(fmt::join(names.rbegin(), names.rend(), "/"));
-}
-
-/// A name from a model file must neither break a row nor steer the terminal.
-std::string printable(std::string_view name) {
-  std::string text;
-  for (const char letter : name) {
-    const auto code = static_cast<unsigned char>(letter);
-    text += code < ' ' || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return text;
 }
 
 double total_bytes(const Specs& specs) {

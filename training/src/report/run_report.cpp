@@ -1,23 +1,18 @@
 #include "report/run_report.h"
 
 #include <lamina/io/internal/containers.h>
-#include <lamina/training/sources.h>
 
-#include <algorithm>
-
-#include "core/datasets/batches.h"
+#include "core/datasets/dataset_state.h"
+#include "core/fit/weight_restorer.h"
 #include "core/model/compile_config.h"
+#include "core/model/provenance.h"
 #include "report/as_written.h"
-#include "report/markup.h"
 #include "report/page.h"
 
 namespace lamina::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Without validation rows, a pass over all training rows would cost a third of an epoch.
-constexpr int64_t most_training_rows = 5000;
 
 bool is_federated(const Config& config) {
   const Config* section = config.find("federated");
@@ -59,34 +54,15 @@ Config resolved(Config config, const Model& model, const FitData& data, const Fi
   return config;
 }
 
-/// Evenly spread, since files are often sorted by class. A model with a fixed batch size may carry state from one
-/// batch to the next, and gets the first ones.
-Dataset sample_of(const Dataset& rows, const Model& model, int64_t batch_size) {
-  const int64_t count = std::max(most_training_rows, batch_size);
-  if (rows.rows() <= count) return rows;
-  if (model.inputs()[0].shape()[0].known()) return rows.take(count / batch_size * batch_size);
-  Ints picks;
-  for (int64_t i = 0; i < count; ++i) picks.push_back(i * rows.rows() / count);
-  return rows.select(picks);
-}
-
-void add_confusions(Report& report, const Model& model, const FitData& data, int batch_size) {
-  const Dataset& all = data.validation ? *data.validation : data.train;
-  int64_t rows = 0;
-  report.confusions = count_confusions(model, [&](const auto& use) {
-    // A model with a fixed batch size takes only one rank's share.
-    const Ranks ranks = model.inputs()[0].shape()[0].known() ? current_ranks() : Ranks();
-    const Dataset shown = data.validation ? all : sample_of(all, model, batch_size);
-    const Ints order = shown.state().drops_remainder ? Ints() : rows_by_length(shown);
-    Batches batches(order.empty() ? shown : shown.select(order), batch_size, model.inputs(), ranks);
-    rows = batches.rows() / ranks.count;
-    for (int64_t index = 0; index < batches.count(); ++index) {
-      if (!use(batches.get(index))) break;
-    }
-  });
-  for (Confusion& confusion : report.confusions) confusion.class_names = class_names(model);
-  report.counted_rows = format_text("{}the {}", rows < all.rows() ? grouped(rows) + " of " : "",
-                                    counted(all.rows(), data.validation ? "validation row" : "training row"));
+/// Of several callbacks that restore weights, the last has the last word.
+std::optional<int> epoch_restored_by(const Callbacks& callbacks) {
+  std::optional<int> epoch;
+  for (const std::shared_ptr<Callback>& callback : callbacks) {
+    const auto* restorer = dynamic_cast<const WeightRestorer*>(callback.get());
+    if (const std::optional<int> own = restorer != nullptr ? restorer->restored_epoch() : std::nullopt)
+      epoch = *own + 1;
+  }
+  return epoch;
 }
 
 /// The last two parts of "runs/net/trial-2" tell more than the whole of a long path.
@@ -98,29 +74,37 @@ std::string title_of(const fs::path& folder) {
 }  // namespace
 
 ReportWriter report_writer(const Model& model, const FitData& data, const FitOptions& options, const Config& config) {
-  const Report start = {.title = title_of(options.output),
-                        .model = model,
-                        .config = without_folders(resolved(config, model, data, options)),
-                        .is_federated = is_federated(config)};
+  const bool has_rounds = is_federated(config);
+  const auto report =
+      std::make_shared<Report>(Report{.title = title_of(options.output),
+                                      .model = model,
+                                      .outcome = {.unit = has_rounds ? "round" : "epoch"},
+                                      .columns = columns_in(encoding_of(model)),
+                                      .config = without_folders(resolved(config, model, data, options))});
   const int batch_size = data.train.state().batch_size.value_or(options.batch_size);
   const fs::path path = fs::path(options.output) / report_file_name;
-  return [=](const EpochRecords& history, const std::string& failure) {
-    Report report = start;
-    report.failure = failure;
+  const auto conclude = [=, callbacks = options.callbacks](const EpochRecords& history) {
+    // The model is yet to be saved, and must not be lost for this.
+    try {
+      // A server has no training rows.
+      if (data.validation || !has_rounds) report->assessment = assess(model, data, batch_size, !has_rounds);
+    } catch (const std::exception& error) {
+      warn(format_text("{} gets no scores: {}", path.string(), error.what()));
+    }
+    report->outcome = {report->outcome.unit, std::ssize(history), epoch_restored_by(callbacks), report->assessment.rows,
+                       report->assessment.scores};
+    return write_options(report->outcome);
+  };
+  const auto write = [=](const EpochRecords& history, const std::string& failure) {
+    report->failure = failure;
+    report->history.clear();
     for (const EpochRecord& record : history) {
-      Logs& logs = report.history.emplace_back(record.epoch, record.logs).second;
+      Logs& logs = report->history.emplace_back(record.epoch, record.logs).second;
       if (record.seconds) logs.emplace_back("seconds", *record.seconds);
     }
-    // A server has no training rows to count.
-    const bool has_rows = data.validation || !report.is_federated;
-    // A run whose model is saved must not fail for this.
-    try {
-      if (failure.empty() && has_rows) add_confusions(report, model, data, batch_size);
-    } catch (const InputError& error) {
-      warn(format_text("{} gets no confusion matrix: {}", path.string(), error.what()));
-    }
-    io::write_file(path, report_html(report));
+    io::write_file(path, report_html(*report));
   };
+  return {conclude, write};
 }
 
 }  // namespace lamina::detail

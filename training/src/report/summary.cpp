@@ -6,8 +6,11 @@
 
 #include <set>
 
+#include "core/model/provenance.h"
+#include "report/columns.h"
 #include "report/layer_facts.h"
 #include "report/markup.h"
+#include "report/outcome.h"
 #include "report/text_table.h"
 
 namespace lamina {
@@ -19,6 +22,37 @@ using detail::ListedWrite;
 using detail::Row;
 using detail::text_table;
 using detail::trainable_params;
+
+std::optional<detail::Outcome> outcome_of(const Model& model) {
+  const Config& stored = detail::provenance_of(model).outcome;
+  if (stored.is_null()) return {};
+  return read_options<detail::Outcome>(stored, "the outcome of its run");
+}
+
+Config summary_facts(const Network& model) {
+  Config updates = Config::list(), layers = Config::list();
+  for (const ListedWrite& write : listed_writes(model)) {
+    updates.push_back(
+        Config::map({{"layer", write.layer}, {"variable", write.variable}, {"kind", to_text(write.kind)}}));
+  }
+  const std::vector<detail::CallSummary> calls = detail::calls_of(model);
+  const std::vector<int64_t> params = params_of(calls);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    Config shapes = Config::list();
+    for (const Spec& output : calls[i].outputs) shapes.push_back(write_value(detail::without_symbols(output).shape));
+    layers.push_back(Config::map({{"name", calls[i].name},
+                                  {"layer", calls[i].layer ? Config(calls[i].layer->name()) : Config()},
+                                  {"class", calls[i].class_name},
+                                  {"output_shapes", shapes},
+                                  {"params", params[i]},
+                                  {"inputs", write_value(calls[i].inputs)}}));
+  }
+  return Config::map({{"name", model.name()},
+                      {"params", model.count_params()},
+                      {"trainable_params", trainable_params(model)},
+                      {"layers", layers},
+                      {"updates", updates}});
+}
 
 }  // namespace
 
@@ -43,32 +77,21 @@ std::string summary(const Network& model) {
   return text + "\n" + text_table(rows);
 }
 
-std::string summary_json(const Network& model) {
-  Config updates = Config::list(), layers = Config::list();
-  for (const ListedWrite& write : listed_writes(model)) {
-    updates.push_back(
-        Config::map({{"layer", write.layer}, {"variable", write.variable}, {"kind", to_text(write.kind)}}));
-  }
-  const std::vector<detail::CallSummary> calls = detail::calls_of(model);
-  const std::vector<int64_t> params = params_of(calls);
-  for (size_t i = 0; i < calls.size(); ++i) {
-    Config shapes = Config::list();
-    for (const Spec& output : calls[i].outputs) shapes.push_back(write_value(detail::without_symbols(output).shape));
-    layers.push_back(Config::map({{"name", calls[i].name},
-                                  {"layer", calls[i].layer ? Config(calls[i].layer->name()) : Config()},
-                                  {"class", calls[i].class_name},
-                                  {"output_shapes", shapes},
-                                  {"params", params[i]},
-                                  {"inputs", write_value(calls[i].inputs)}}));
-  }
-  return io::to_json(Config::map({{"name", model.name()},
-                                  {"params", model.count_params()},
-                                  {"trainable_params", trainable_params(model)},
-                                  {"layers", layers},
-                                  {"updates", updates}}));
+std::string summary(const Model& model) {
+  const Network& network = model;
+  const std::optional<detail::Outcome> outcome = outcome_of(model);
+  return summary(network) + columns_text(columns_in(detail::encoding_of(model))) +
+         (outcome ? outcome_text(*outcome) : "");
 }
 
-std::string summary(const Model& model) { return summary(static_cast<const Network&>(model)); }
-std::string summary_json(const Model& model) { return summary_json(static_cast<const Network&>(model)); }
+std::string summary_json(const Network& model) { return io::to_json(summary_facts(model)); }
+
+std::string summary_json(const Model& model) {
+  Config facts = summary_facts(model);
+  if (const auto columns = detail::columns_in(detail::encoding_of(model)); !columns.empty())
+    facts.set("columns", write_value(columns));
+  if (const std::optional<detail::Outcome> outcome = outcome_of(model)) facts.set("run", write_options(*outcome));
+  return io::to_json(facts);
+}
 
 }  // namespace lamina

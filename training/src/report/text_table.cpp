@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "report/markup.h"
+
 namespace lamina::detail {
 
 std::string text_table(const std::vector<Row>& rows, size_t right_aligned_column) {
   std::vector<size_t> widths(rows[0].size());
   for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max<size_t>(widths[i], columns_of(row[i]));
   }
   std::string text;
   for (const Row& row : rows) {

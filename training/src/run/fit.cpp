@@ -9,6 +9,7 @@
 #include "core/fit/hooks.h"
 #include "core/fit/loops.h"
 #include "core/model/model_state.h"
+#include "core/model/run_outcome.h"
 #include "report/run_report.h"
 #include "run/folder/run_folder.h"
 #include "run/settings/difference.h"
@@ -68,14 +69,17 @@ History fit(Steps& steps, const Dataset& data, const FitOptions& options) {
   in_parallel([&] {
     const FitData checked = prepared(steps, data, options);
     RunOptions run;
-    if (const Model* model = steps.trainee().as_model(); model != nullptr && !options.output.empty())
-      run.on_end = report_writer(*model, checked, options);
+    if (const Model* model = steps.trainee().as_model(); model != nullptr && !options.output.empty()) {
+      const ReportWriter report = report_writer(*model, checked, options);
+      run = {.conclude = report.conclude, .on_end = report.write};
+    }
     history = fit_checked(steps, checked, options, run);
   });
   return history;
 }
 
 History fit_checked(Steps& steps, const FitData& data, const FitOptions& options, const RunOptions& run) {
+  if (const Model* model = steps.trainee().as_model()) set_outcome(*model, {});
   FitHooks hooks = {run.has_rounds, [&] { require_same_trainee_on_all_ranks(steps, run.settings); }};
   if (!options.output.empty()) {
     hooks.files = RunFolder::files_in(options.output);

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "core/model/model_state.h"
+#include "core/model/run_outcome.h"
 #include "core/model/weight_flow.h"
 
 namespace lamina::detail {
@@ -59,6 +60,7 @@ Provenance::Provenance(Config attachments, std::shared_ptr<const Fingerprints> t
     : attachments_(std::move(attachments)), trained_rows_(std::move(trained_rows)) {}
 
 Provenance::Provenance(const io::ModelFile& file) : attachments_(file.attachments) {
+  if (const Config* stored = file.extra_state.find(outcome_key)) outcome = *stored;
   Fingerprints rows;
   if (const auto found = file.extra_arrays.find(trained_rows_key); found != file.extra_arrays.end()) {
     require(found->second.dtype() == DType::int32, "its '{}' are not int32.", trained_rows_key);
@@ -107,6 +109,14 @@ void set_provenance(const Model& model, std::shared_ptr<const Provenance> proven
 
 void set_attachments(const Model& model, Config attachments) {
   set_provenance(model, std::make_shared<Provenance>(std::move(attachments), provenance_of(model).trained_rows()));
+}
+
+void set_outcome(const Model& model, const Config& outcome) {
+  const Provenance& old = provenance_of(model);
+  if (outcome.is_null() && old.outcome.is_null()) return;
+  const auto next = std::make_shared<Provenance>(old.attachments(), old.trained_rows());
+  next->outcome = outcome;
+  set_provenance(model, next);
 }
 
 std::shared_ptr<const Fingerprints> joined(const Fingerprints& one, const Fingerprints& other) {

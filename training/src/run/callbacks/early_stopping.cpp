@@ -1,10 +1,11 @@
 #include "core/base/restoration.h"
+#include "core/fit/weight_restorer.h"
 #include "run/callbacks/monitor.h"
 
 namespace lamina {
 namespace {
 
-class EarlyStoppingBody final : public detail::Resumable {
+class EarlyStoppingBody final : public detail::Resumable, public detail::WeightRestorer {
  public:
   explicit EarlyStoppingBody(const EarlyStoppingOptions& options)
       : options_(options), monitor_("EarlyStopping", options.monitor, options.mode, options.min_delta) {
@@ -37,6 +38,10 @@ class EarlyStoppingBody final : public detail::Resumable {
     detail::Restoration restoration;
     restoration.add(progress.trainee->weights(), best_weights_, "the model that EarlyStopping restores");
     restoration.commit();
+  }
+
+  std::optional<int> restored_epoch() const override {
+    return best_weights_.empty() ? std::nullopt : std::optional(best_epoch_);
   }
 
   CallbackState state() const override {

@@ -17,6 +17,7 @@
 #include "core/parallel/carried_state.h"
 #include "report/run_report.h"
 #include "run/folder/history_file.h"
+#include "run/saving/saving.h"
 #include "run/settings/difference.h"
 
 namespace lamina::detail {
@@ -418,7 +419,8 @@ void RunFolder::write_results(Checkpoint last, const Tensors& last_weights) {
     writer_.flush();
   }
   writing([&] {
-    if (const Model* model = steps_.trainee().as_model()) model->save(folder_ / model_name);
+    if (const Model* model = steps_.trainee().as_model())
+      save_with_outcome(*model, folder_ / model_name, run_.conclude ? run_.conclude(history_) : Config());
     if (run_.on_end) run_.on_end(history_, "");
   });
   const Variables weights = steps_.trainee().weights();

@@ -10,6 +10,8 @@ struct RunOptions {
   Config settings = {};
   /// How the user asks to resume, for messages.
   const char* resume_option = "`.resume = true`";
+  /// Gives the outcome that model.keras is to hold, once the weights are final.
+  std::function<Config(const EpochRecords& history)> conclude = {};
   /// Writes more files: after model.keras and before the run counts as finished, or when it has diverged.
   std::function<void(const EpochRecords& history, const std::string& failure)> on_end = {};
   /// Messages then speak of rounds: epochs of one step.

@@ -11,6 +11,7 @@
 #include "core/model/compile_config.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
+#include "core/model/run_outcome.h"
 #include "core/optimizers/saved_state.h"
 #include "core/optimizers/state.h"
 #include "data/picture_reading.h"
@@ -99,6 +100,13 @@ Config detail::decay_exclusions_of(const Model& model) {
 }
 
 void detail::check_savable(const Model& model) { for_keras(model); }
+
+void detail::save_with_outcome(const Model& model, const std::string& path, const Config& outcome) {
+  io::ModelFile file = for_keras(model);
+  if (!outcome.is_null()) file.extra_state.set(outcome_key, outcome);
+  io::write_keras_file(path, file, registered_layer_class);
+  set_outcome(model, outcome);
+}
 
 void Model::save(const std::string& path) const {
   require(path.ends_with(".keras"), "a model is saved as a `.keras` file, which is all that Keras opens; got '{}'.",

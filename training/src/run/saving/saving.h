@@ -14,6 +14,8 @@ io::ModelFile snapshot_of(const Model& model);
 /// Refuses a snapshot of which anything does not fit.
 Restoration restoration_of(const Model& model, const io::ModelFile& snapshot);
 
+/// Saves a run's final model. The model and the file both get the outcome, which no other way of saving writes.
+void save_with_outcome(const Model& model, const std::string& path, const Config& outcome);
 /// Refuses what `save` would refuse of the model.
 void check_savable(const Model& model);
 /// What its optimizer leaves out of weight decay, or null. The compile settings lack it, as Keras's do.
