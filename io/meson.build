@@ -63,6 +63,7 @@ io_batches = {
     'src/hdf5/hdf5_writer.cpp',
     'src/text/unicode.cpp',
   ),
+  'stored_png': files('src/pictures/stored_png.cpp'),
   'hub': files(
     'src/hub/cache.cpp',
     'src/hub/http.cpp',

@@ -79,7 +79,20 @@ training_batches = {
     'src/data/time_order.cpp',
     'src/data/time_steps.cpp',
   ),
+  'masks': files(
+    'src/data/mask_encoding.cpp',
+    'src/data/mask_file.cpp',
+    'src/data/mask_output.cpp',
+    'src/data/mask_samples.cpp',
+  ),
+  'picture_sources': files(
+    'src/data/augmented.cpp',
+    'src/data/picture_files.cpp',
+    'src/data/picture_labels.cpp',
+    'src/data/picture_table.cpp',
+  ),
   'model': files(
+    'src/core/losses/loss_terms.cpp',
     'src/core/model/compile_config.cpp',
     'src/core/model/flat_calls.cpp',
     'src/core/model/flat_trace.cpp',
@@ -272,6 +285,7 @@ training_options = {
   'default_models': cold_options,
   'defaults': cold_options,
   'jobs': cold_options,
+  'masks': hot_options,
   'pretrained': cold_options,
   'pretrained_pictures': cold_options,
   'report': cold_options,

@@ -36,6 +36,9 @@ endforeach
 foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts', 'tokenized']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
+foreach name : ['picture_tables', 'segmentation']
+  test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
+endforeach
 foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'picture_families', 'pretrained']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

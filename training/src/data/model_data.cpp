@@ -17,9 +17,12 @@
 #include "core/model/pixel_scale.h"
 #include "data/encoded_arrays.h"
 #include "data/horizons.h"
+#include "data/mask_encoding.h"
+#include "data/mask_samples.h"
 #include "data/parallel.h"
 #include "data/picture_reading.h"
 #include "data/picture_rows.h"
+#include "data/picture_table.h"
 #include "data/shared_reading.h"
 #include "data/sparse_features.h"
 #include "data/text_inputs.h"
@@ -44,10 +47,11 @@ bool looks_up_ids(const Layer& layer) {
 }
 
 void check_inputs(const Model& model, const Encoding& encoding) {
-  const size_t texts = text_input_count(encoding, model), count = texts + (encoding.shape().empty() ? 0 : 1);
-  require(!model.built() || model.inputs().size() == count,
-          "the model has {} inputs, but the data gives {}: one for each 'text', and one for all else.",
-          model.inputs().size(), count);
+  const size_t texts = text_input_count(encoding, model), count = texts + input_shapes(encoding).size();
+  require(!model.built() || model.inputs().size() == count, "the model has {} inputs, but the data gives {}: {}.",
+          model.inputs().size(), count,
+          encoding.source.image.empty() ? "one for each 'text', and one for all else"
+                                        : "the picture, and then one for the columns that 'features' lists");
   for (size_t i = 0; i < count; ++i) {
     const std::optional<Layer> reader = text_layer_of(model, i);
     const bool has_tokenizer = input_tokenizer_of(model, i) != nullptr;
@@ -184,9 +188,10 @@ bool was_trained_on_columns(const Model& model) {
 /// For a model that was not trained on such a source, as far as it needs no statistics.
 Encoding encoding_from(const Model& model, Source source) {
   check_source(source);
-  require(source.csv.empty() || (!source.text.empty() && source.features.empty()),
+  require(source.csv.empty() || ((!source.text.empty() || !source.image.empty()) && source.features.empty()),
           "the model was not trained on a table, so it knows neither its columns nor their statistics.");
-  const bool has_pictures = !source.images.empty();
+  const bool has_pictures = gives_pictures(source);
+  source.augment.clear();
   if (has_pictures && source.size.empty()) {
     const Shape& shape = model.inputs().at(0).shape();
     require(shape.rank() == 4 && shape[1].known() && shape[2].known() && (shape[3] == 1 || shape[3] == 3),
@@ -225,6 +230,9 @@ std::unique_ptr<Samples> open_with_text_hint(const std::string& path, const Enco
 /// The kind of source that the model reads, with `name` for its path.
 Source source_for_content(const Model& model, const std::string& name) {
   const std::optional<Encoding> saved = encoding_of(model);
+  // Content must not make the program open the files that it names.
+  require(!saved || input_shapes(*saved).size() < 2,
+          "the model takes a picture and other columns, which one file's content cannot give. Give it arrays.");
   if (saved && (!saved->features.empty() || !saved->source.text.empty())) return {.csv = name};
   if (takes_text(model, 0)) return {.texts = name};
   require(saved || model.inputs().at(0).rank() == 4,
@@ -269,6 +277,7 @@ std::optional<Source> source_of(const Model& model, const std::string& name) {
 void build_for(const Model& model, const Encoding& encoding) {
   check_inputs(model, encoding);
   if (model.built()) return;
+  require(input_shapes(encoding).size() < 2, "a picture beside 'features' needs a model with two inputs.");
   if (input_tokenizer_of(model, 0)) return void(model(Input({.shape = {unknown}, .dtype = DType::int32})));
   const std::optional<Layer> reader = text_layer_of(model, 0);
   if (!reader) {
@@ -287,7 +296,10 @@ bool has_units_for(int64_t classes, Dim units, const Loss& loss) {
 std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& encoding, Purpose purpose) {
   return located({path}, [&] {
     try {
+      if (purpose != Purpose::predicting && (!encoding.source.masks.empty() || has_masks(encoding)))
+        return open_masked_pictures(path, encoding, purpose);
       if (encoding.source.csv.empty()) return open_folder(path, encoding, purpose);
+      if (encoding.has_pictures) return open_picture_table(path, encoding, purpose);
       return is_reading_shared() ? open_table_on_first_rank(path, encoding, purpose)
                                  : open_table(path, encoding, purpose);
     } catch (const std::bad_alloc&) {
@@ -301,15 +313,22 @@ std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purp
   return located({path}, [&] {
     Encoding encoding = encoding_for(model, source);
     encoding.source.csv = source.csv;
+    encoding.source.masks = source.masks;
     const bool lacks_class_names = !encoding_of(model) || (encoding.resizing && encoding.targets.empty());
     if (purpose == Purpose::predicting || !lacks_class_names) return open_with_text_hint(path, encoding, purpose);
     // Then the classes are the source's own, in sorted order, as Keras numbers them.
     const std::optional<int64_t> classes = class_count_of(model);
-    if (source.csv.empty() && classes && !FirstDefaults::apply())
+    if (source.csv.empty() && source.masks.empty() && classes && !FirstDefaults::apply())
       return open_folder_of_classes(path, encoding, *classes);
     encoding.texts.clear();
+    if (!source.masks.empty()) encoding.resizing.reset();
     std::unique_ptr<Samples> samples = open_source(path, encoding, Purpose::learning);
     samples->learn(samples->items());
+    if (const Config numbers = mask_values_as_classes(samples->encoding, classes.value_or(0)); !numbers.is_null()) {
+      samples->encoding.source.mask_classes = numbers;
+      samples->notes.clear();
+      samples->learn(samples->items());
+    }
     samples->encoding.rounds_pixels = encoding.rounds_pixels;
     return samples;
   });
@@ -322,10 +341,16 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
   if (encoding.has_pictures) require_unscaled_pixels(model, PixelSource::pictures);
   const TextInputs texts = located({path}, [&] { return TextInputs(model, encoding, examples, purpose); });
   Data held = {texts.held()};
-  if (has_targets) held.y = targets_for(model, encoding, examples.targets);
+  if (has_targets && examples.masks == nullptr) held.y = targets_for(model, encoding, examples.targets);
   if (examples.weights.defined()) held.sample_weight = weights_by_output(examples.weights, model);
   if (is_reading_shared()) require_same_data(checksum_with(held, 0), path);
   texts.share();
+
+  const auto checked = [&](Dataset rows) {
+    if (input_shapes(encoding).size() > 1) rows = with_features(rows, encoding, examples);
+    if (examples.masks != nullptr) rows = with_masks(rows, model, encoding, examples.masks);
+    return checked_dataset(model, texts.with_texts(with_series(rows, examples)), {.has_targets = has_targets});
+  };
 
   std::optional<NamedArray> last_input;
   if (examples.fill) {
@@ -334,11 +359,9 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
     // Rounded pictures are held as bytes, from which a row is cheap.
     const bool needs_decoding = maker.is_costly && !encoding.rounds_pixels;
     const uint64_t most = std::min(needs_decoding ? most_held_picture_bytes : most_held_row_bytes, memory_limit() / 8);
-    const bool is_sparse = pays_to_be_sparse(model, encoding, examples);
+    const bool is_sparse = !encoding.has_pictures && pays_to_be_sparse(model, encoding, examples);
     if (for_any_reader(is_sparse || bytes > static_cast<double>(most))) {
-      const Dataset rows =
-          checked_dataset(model, texts.with_texts(with_series(made_on_demand(held, maker, examples, path), examples)),
-                          {.has_targets = has_targets});
+      const Dataset rows = checked(made_on_demand(held, maker, examples, path));
       return is_sparse ? with_sparse_input(rows, examples) : rows;
     }
     last_input = held_input(maker.spec_of(examples.rows), std::cref(maker));
@@ -347,8 +370,7 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
   if (last_input) arrays.x.push_back(*last_input);
   const NamedArrays names = named(Tensors(arrays.x.size()), "the encoded input");
   for (size_t i = 0; i < names.size(); ++i) arrays.x[i].name = names[i].name;
-  return checked_dataset(model, texts.with_texts(with_series(dataset_of(arrays), examples)),
-                         {.has_targets = has_targets});
+  return checked(dataset_of(arrays));
 }
 
 Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice) {

@@ -89,11 +89,11 @@ class PackedRow {
 
 class PictureRows {
  public:
-  PictureRows(std::shared_ptr<const Paths> paths, Ints items, const Encoding& encoding)
-      : paths_(std::move(paths)), items_(std::move(items)), format_(encoding) {}
+  PictureRows(std::shared_ptr<const Paths> paths, Ints items, const Encoding& encoding, PictureCheck check)
+      : paths_(std::move(paths)), items_(std::move(items)), format_(encoding), check_(std::move(check)) {}
 
   void fill(int64_t row, float* values) {
-    if (!is_surveyed_) return naming_all_bad([&] { format_.write(read(path_at(row)), values); });
+    if (!is_surveyed_) return naming_all_bad([&] { format_.write(read(items_[row]), values); });
     const Seen& seen = seen_[row];
     if (seen.shallow.bytes() > 0) return seen.shallow.unpack(values);
     if (seen.deep.bytes() > 0) return seen.deep.unpack(values);
@@ -101,7 +101,7 @@ class PictureRows {
       return PackedRow<uint8_t>::read_from(*copy_, place_of(row, 1), format_.size()).unpack(values);
     if (copy_ && seen.copied_value_bytes == 2)
       return PackedRow<uint16_t>::read_from(*copy_, place_of(row, 2), format_.size()).unpack(values);
-    format_.write(read(path_at(row)), values);
+    format_.write(read(items_[row]), values);
     io::require_unchanged(seen.stamp, io::stamp_of(path_at(row)), path_at(row));
   }
 
@@ -132,8 +132,11 @@ class PictureRows {
   }
 
   const std::filesystem::path& path_at(int64_t row) const { return (*paths_)[items_[row]]; }
-  io::Picture read(const std::filesystem::path& path) const {
-    return io::read_picture(path, format_.channels(), format_.reading);
+  io::Picture read(int64_t item) const {
+    const std::filesystem::path& path = (*paths_)[item];
+    io::Picture picture = io::read_picture(path, format_.channels(), format_.reading);
+    if (check_) located({path.string()}, [&] { check_(item, picture); });
+    return picture;
   }
 
   void survey() {
@@ -146,7 +149,7 @@ class PictureRows {
       Seen& seen = seen_[row];
       seen.stamp = io::stamp_of(path_at(row));
       if (copy_ && !copy_->is_own(row)) return;
-      const io::Picture picture = read(path_at(row));
+      const io::Picture picture = read(items_[row]);
       entries[row].sum = io::checksum({reinterpret_cast<const char*>(picture.values.get()), picture.bytes()},
                                       static_cast<uint32_t>(8 * picture.width + picture.orientation));
       if (held + format_.size() * picture.value_bytes <= room) {
@@ -178,37 +181,26 @@ class PictureRows {
     copy.write(row * sizeof entry, &entry, sizeof entry);
   }
 
-  /// A refusal names all bad pictures, or a user would have to start the command again for each.
   template <class Action>
   void naming_all_bad(const Action& action) {
     try {
       action();
     } catch (const InputError&) {
       const std::lock_guard lock(failures_mutex_);
-      if (failures_.empty()) failures_ = all_failures();
-      if (failures_.size() < 2) throw;
-      std::string list;
-      for (const std::string& failure : failures_) list += "\n  " + failure;
-      refuse("{} pictures cannot be read. Replace them, or move them away:{}", failures_.size(), list);
-    }
-  }
-
-  std::vector<std::string> all_failures() const {
-    std::vector<std::string> failures(paths_->size());
-    for_each_in_parallel(std::ssize(failures), [&](int64_t item) {
-      try {
-        read((*paths_)[item]);
-      } catch (const InputError& error) {
-        failures[item] = error.what();
+      if (failures_.empty()) {
+        failures_ = failures_of(std::ssize(*paths_), [&](int64_t item) {
+          if (!(*paths_)[item].empty()) read(item);
+        });
       }
-    });
-    std::erase(failures, "");
-    return failures;
+      if (failures_.size() > 1) require_all_readable("pictures", failures_);
+      throw;
+    }
   }
 
   const std::shared_ptr<const Paths> paths_;
   const Ints items_;
   const PictureFormat format_;
+  const PictureCheck check_;
 
   std::mutex survey_mutex_;
   std::atomic<bool> is_surveyed_ = false;
@@ -234,8 +226,29 @@ void encode_picture(std::string_view bytes, const Encoding& encoding, float* val
   format.write(io::decode_picture(bytes, format.channels(), format.reading), values);
 }
 
-void add_picture_rows(Examples& examples, std::shared_ptr<const Paths> paths, Ints items, const Encoding& encoding) {
-  const auto rows = std::make_shared<PictureRows>(std::move(paths), std::move(items), encoding);
+std::vector<std::string> failures_of(int64_t count, const std::function<void(int64_t)>& read) {
+  std::vector<std::string> failures(count);
+  for_each_in_parallel(count, [&](int64_t item) {
+    try {
+      read(item);
+    } catch (const InputError& error) {
+      failures[item] = error.what();
+    }
+  });
+  std::erase(failures, "");
+  return failures;
+}
+
+void require_all_readable(const char* files, const std::vector<std::string>& failures) {
+  require(failures.size() != 1, "{}", failures.empty() ? "" : failures[0]);
+  std::string list;
+  for (const std::string& failure : failures) list += "\n  " + failure;
+  require(failures.empty(), "{} {} cannot be read. Replace them, or move them away:{}", failures.size(), files, list);
+}
+
+void add_picture_rows(Examples& examples, std::shared_ptr<const Paths> paths, Ints items, const Encoding& encoding,
+                      PictureCheck check) {
+  const auto rows = std::make_shared<PictureRows>(std::move(paths), std::move(items), encoding, std::move(check));
   examples.fill = [rows](int64_t row, float* values) { rows->fill(row, values); };
   examples.checksum = [rows] { return rows->checksum(); };
 }

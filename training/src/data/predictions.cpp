@@ -15,7 +15,9 @@
 #include "core/model/output_kinds.h"
 #include "data/encoded_arrays.h"
 #include "data/horizons.h"
+#include "data/mask_output.h"
 #include "data/model_data.h"
+#include "data/picture_labels.h"
 #include "data/piped_input.h"
 
 namespace lamina {
@@ -41,7 +43,7 @@ Config loss_of(const Model& model, size_t output) {
 /// Targets that are numbers may still be classes, as the loss shows.
 bool predicts_classes(const Model& model, size_t output) {
   const std::vector<ColumnEncoding> targets = targets_of(model, output);
-  if (targets.size() > 1) return false;
+  if (targets.size() > 1) return detail::predicts_labels(model);
   if (!targets.empty() && targets[0].is_category()) return true;
   const Config loss = loss_of(model, output);
   // A pretrained model that has a head comes with its loss.
@@ -86,7 +88,11 @@ void write_table(const Model& model, const std::string& path, std::vector<io::Te
   std::vector<std::vector<std::string>> names;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const bool has_classes = predicts_classes(model, i);
-    if (options.labels && has_classes) {
+    if (options.labels && detail::predicts_labels(model)) {
+      for (io::TextColumn& column : detail::label_columns(model, outputs[i]))
+        texts.push_back({beside(texts, column.name), std::move(column.cells)});
+      if (!options.probabilities) continue;
+    } else if (options.labels && has_classes) {
       const std::vector<ColumnEncoding> targets = targets_of(model, i);
       const std::string unnamed = outputs.size() > 1 ? format_text("label_{}", i) : "label";
       texts.push_back({beside(texts, targets.empty() ? unnamed : targets[0].name), labels_of(model, outputs[i], i)});
@@ -102,6 +108,7 @@ void write_table(const Model& model, const std::string& path, std::vector<io::Te
 
 std::vector<std::string> labels_of(const Model& model, const Tensor& predictions, size_t output) {
   require(output < model.outputs().size(), "the model has no output {}.", output);
+  if (detail::predicts_labels(model)) return detail::joined_labels(model, predictions);
   require(predictions.rank() == 1 || predictions.rank() == 2,
           "labels need one class a row, but the output has shape {}.", predictions.shape());
   const std::vector<ColumnEncoding> targets = targets_of(model, output);
@@ -122,6 +129,7 @@ std::vector<std::string> labels_of(const Model& model, const Tensor& predictions
 
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
                   const PredictFileOptions& options) {
+  if (detail::asks_for_masks(model, output)) return detail::predict_masks(model, x, output, options);
   io::check_array_target(output, model.outputs().size());
   const bool is_table = io::is_standard_output(output) || io::folded(output).ends_with(".csv");
   if (!is_table && (options.labels || !options.keep.empty()))

@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <set>
 
+#include "data/mask_encoding.h"
+#include "data/picture_table.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -45,6 +48,17 @@ Categories in_saved_places(const Categories& saved, const Categories& learned) {
   return places;
 }
 
+/// The targets of a column of lists are its labels, which keep their units as classes do.
+Encoding with_continued_labels(Encoding saved, const std::optional<Encoding>& learned, Advice& advice) {
+  if (!learned) return saved;
+  const Categories known(names_of(saved.targets)), all = in_saved_places(known, Categories(names_of(learned->targets)));
+  if (!known.empty() && all.names() != known.names())
+    advice.emplace_back("the target has labels that the model has not learned yet.");
+  saved.targets.clear();
+  for (const std::string& name : all) saved.targets.push_back({.name = name});
+  return saved;
+}
+
 void require_same_features(const Encoding& saved, const Source& source) {
   constexpr auto remedy = "Leave that option out, or start from new weights.";
   const std::set<std::string> inputs = folded_names(names_of(saved.features)), dropped = folded_names(source.drop),
@@ -79,6 +93,8 @@ void require_same_features(const Encoding& saved, const Source& source) {
 
 Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved) {
   Source& source = fresh.source;
+  if (!source.image.empty() && source.target.size() == 1 && source.label_separator.empty())
+    source.label_separator = saved.source.label_separator;
   for (size_t i = 0; i < source.target.size() && source.target.size() == saved.targets.size(); ++i) {
     if (saved.targets[i].is_category() && !folded_names(source.categorical).contains(io::folded(source.target[i])))
       source.categorical.push_back(source.target[i]);
@@ -88,7 +104,7 @@ Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved) {
 
 Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, const Source& source, Advice& advice) {
   const Source old = saved.source;
-  require(saved.has_pictures == !source.images.empty(), "the weights were trained on {}, so they cannot take {}.",
+  require(saved.has_pictures == gives_pictures(source), "the weights were trained on {}, so they cannot take {}.",
           saved.has_pictures ? "pictures" : "a table or on text", saved.has_pictures ? "a table or texts" : "pictures");
   if (!saved.features.empty() && !FirstDefaults::apply()) require_same_features(saved, source);
   saved.source = source;
@@ -96,6 +112,9 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
     require(old.window.has_value(), "the weights were not trained on a series, so 'window' needs its 'length'.");
     saved.source.window->length = old.window->length;
   }
+  // A crop of the picture would not line up with its mask.
+  if (!source.masks.empty()) saved.resizing.reset();
+  if (source.masks.empty() && !std::exchange(saved.masks, {}).is_null()) saved.targets.clear();
   if (source.time.empty())
     saved.source.time = learned && !learned->source.time.empty() ? learned->source.time : old.time;
   if (FirstDefaults::apply()) {
@@ -127,6 +146,8 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
       advice.push_back(
           format_text("the weights were trained without the columns {}, so those are left out.", to_text(unused)));
   }
+  if (!source.image.empty()) saved.source.label_separator = (learned ? learned->source : old).label_separator;
+  if (!saved.source.label_separator.empty()) return with_continued_labels(std::move(saved), learned, advice);
   // `positive` says which class is 1.
   const bool names_another_positive = !source.positive.empty() && source.positive != old.positive;
   if (learned && (names_another_positive || !std::ranges::equal(saved.targets, learned->targets, has_classes_of))) {
@@ -136,6 +157,7 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
     for (size_t i = 0; i < known.size() && known.size() == saved.targets.size() && source.positive.empty(); ++i)
       saved.targets[i].categories = in_saved_places(known[i].categories, saved.targets[i].categories);
   }
+  if (learned) saved.masks = continued_masks(saved, *learned);
   require(source.csv.empty() || source.target.size() == saved.targets.size(),
           "the weights were trained on {} columns of 'target', and this has {}.", saved.targets.size(),
           source.target.size());

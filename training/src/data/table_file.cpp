@@ -17,8 +17,11 @@ io::TableOptions table_options(const Encoding& encoding, Purpose purpose) {
                              &source.group, &encoding.texts})
     wanted.insert(wanted.end(), names->begin(), names->end());
   for (const auto* columns : {&encoding.features, &encoding.targets}) {
+    // The targets of a column of lists have the names of its labels, which are cells.
+    if (columns == &encoding.targets && !source.label_separator.empty()) continue;
     for (const ColumnEncoding& column : *columns) wanted.push_back(column.name);
   }
+  if (!source.image.empty()) wanted.push_back(source.image);
   const bool is_first_version = encoding.version == 1;
   // A series gets answers for windows, and a spreadsheet's empty row is no step of time.
   const io::EmptyRows empty_rows =

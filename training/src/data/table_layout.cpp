@@ -57,7 +57,8 @@ class Layout {
     for (const size_t column : features) encoding_.features.push_back(encoding_for(column, false));
     if (source_.features.empty() && texts.empty()) choose_features();
     if (source_.features.empty() && !texts.empty()) {
-      leave_out(remaining_columns(), "`text` alone gives the inputs",
+      leave_out(remaining_columns(),
+                source_.image.empty() ? "`text` alone gives the inputs" : "`image` alone gives the input",
                 " To give a model other columns as its last input, list them in `features`.");
     }
     if (encoding_.features.empty() && texts.empty()) refuse_at(table_.where(), "no column is left to be an input.");

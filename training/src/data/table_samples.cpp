@@ -12,6 +12,7 @@
 #include "data/column_shaping.h"
 #include "data/feature_rows.h"
 #include "data/parallel.h"
+#include "data/picture_table.h"
 #include "data/season.h"
 #include "data/series_rows.h"
 #include "data/table_gaps.h"
@@ -289,6 +290,10 @@ class TableSamples final : public Samples {
 
 std::unique_ptr<Samples> open_table(const std::string& path, Encoding encoding, Purpose purpose) {
   io::Table table = io::read_table(path, table_options(encoding, purpose));
+  return std::make_unique<TableSamples>(std::move(table), std::move(encoding), purpose);
+}
+
+std::unique_ptr<Samples> samples_of_table(io::Table table, Encoding encoding, Purpose purpose) {
   return std::make_unique<TableSamples>(std::move(table), std::move(encoding), purpose);
 }
 

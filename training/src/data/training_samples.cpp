@@ -13,8 +13,12 @@
 #include "core/losses/loss_facts.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
+#include "data/augmented.h"
 #include "data/horizons.h"
+#include "data/mask_encoding.h"
+#include "data/mask_samples.h"
 #include "data/picture_reading.h"
+#include "data/picture_table.h"
 #include "data/saved_encoding.h"
 #include "data/shared_reading.h"
 #include "data/target_scaling.h"
@@ -79,13 +83,16 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
   // The split would check it too, but only after the source is read.
   rule_.check();
   rule_.way = source.csv.empty() ? "random" : source.split;
-  if (source_.size.empty() && !source.images.empty() && saved && saved->has_pictures) source_.size = saved->source.size;
-  if (source.color == Source().color && !source.images.empty() && saved && saved->resizing)
+  if (source_.size.empty() && gives_pictures(source) && saved && saved->has_pictures) source_.size = saved->source.size;
+  if (source.color == Source().color && gives_pictures(source) && saved && saved->resizing)
     source_.color = saved->source.color;
-  require(source.images.empty() || !source_.size.empty(),
-          "'images' needs a 'size', such as [64, 64], or a pretrained base that takes pictures.");
+  require(!gives_pictures(source) || !source_.size.empty(),
+          "'{}' needs a 'size', such as [64, 64], or a pretrained base that takes pictures.",
+          source.csv.empty() ? "images" : "image");
   Encoding fresh = {
-      .version = FirstDefaults::apply() ? 1 : 2, .source = source_, .has_pictures = !source.images.empty()};
+      .version = FirstDefaults::apply() ? 1 : 2, .source = source_, .has_pictures = gives_pictures(source)};
+  // Augmentation belongs to a run, and not to the model.
+  fresh.source.augment.clear();
   fresh.pictures_as_shown = fresh.has_pictures && pictures_as_shown && fresh.version > 1;
   if (!saved) {
     open(fresh, Purpose::learning);
@@ -96,14 +103,14 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
   try {
     if (!FirstDefaults::apply()) open(with_saved_class_columns(fresh, *saved), Purpose::learning);
     if (samples_ != nullptr) learned = encoding();
-    if (learned && source.csv.empty())
+    if (learned && source.csv.empty() && source.masks.empty())
       empty_classes = notes_on_empty_classes(path_of(source), *learned, samples_->items_by_class());
   } catch (const InputError&) {
     // A file may leave open what the saved encoding settles. Any other fault shows again below.
-    if (saved->targets.empty()) throw;
+    if (saved->targets.empty() || source.masks.empty() == has_masks(*saved)) throw;
   }
   Advice notes;
-  Encoding continued = located({path_of(source)}, [&] { return continuing(*saved, learned, source_, notes); });
+  Encoding continued = located({path_of(source)}, [&] { return continuing(*saved, learned, fresh.source, notes); });
   continued.rounds_pixels |= learned && learned->rounds_pixels && continued.version > 1;
   open(continued, Purpose::scoring);
   samples_->notes.insert(samples_->notes.end(), empty_classes.begin(), empty_classes.end());
@@ -217,7 +224,17 @@ PreparedData TrainingSamples::settled_for(const Model& model, Advice& advice) co
   if (const Names columns = numbered_classes(model); !columns.empty()) {
     Source source = source_;
     source.categorical.insert(source.categorical.end(), columns.begin(), columns.end());
-    return TrainingSamples(source, rule_, saved_).settled_for(model, advice);
+    return TrainingSamples(source, rule_, saved_, encoding().pictures_as_shown).settled_for(model, advice);
+  }
+  if (train_.masks != nullptr) {
+    const bool is_new = !saved_ || saved_->targets.empty();
+    if (const Config classes = mask_values_as_classes(encoding(), model.outputs().at(0).shape().back());
+        is_new && !classes.is_null()) {
+      Source source = source_;
+      source.mask_classes = classes;
+      return TrainingSamples(source, rule_, saved_, encoding().pictures_as_shown).settled_for(model, advice);
+    }
+    require_output_for_masks(model, encoding());
   }
   require_units_for_classes(model);
   for (size_t i = 0; i < train_.texts.size(); ++i) fix_text_length(model, i, train_.texts[i], advice);
@@ -236,7 +253,7 @@ PreparedData TrainingSamples::datasets_for(const Model& model, Advice& advice) c
       path_of(source_));
   DatasetState train = dataset_for(model, encoding(), train_, path_of(source_), Purpose::scoring).state();
   train.items = fingerprints_;
-  PreparedData data = {Dataset(std::move(train))};
+  PreparedData data = {augmented(Dataset(std::move(train)), source_.augment, model)};
   if (validation_) data.validation = dataset_for(model, encoding(), *validation_, path_of(source_), Purpose::scoring);
   if (data.validation && !source_.csv.empty() && !source_.window) {
     std::vector<std::vector<std::string>> class_names;

@@ -98,7 +98,7 @@ Value train_client(const Model& model, const RoundPlan& plan, const LocalTrainin
   for (int epoch = 0; epoch < training.epochs; ++epoch) {
     // A dataset with a seed of its own tells its passes apart by their numbers alone.
     const int pass = static_cast<int>(derived_seed(seed, epoch) % INT32_MAX);
-    batches.start({seed, pass, is_shuffled(data, training.shuffles)});
+    batches.start({.seed = seed, .number = pass, .shuffles = is_shuffled(data, training.shuffles), .trains = true});
     for (int64_t index = 0; index < batches.count(); ++index) {
       const Data& batch = batches.get(index);
       copies.run(step.concrete(batch.x, batch.y, batch.sample_weight), batch);

@@ -10,10 +10,13 @@
 #include "core/fit/class_weights.h"
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
+#include "data/augmented.h"
 #include "data/encoded_arrays.h"
 
 namespace lamina::detail {
 namespace {
+
+constexpr std::string_view train_name = "data.train";
 
 /// `sources` is one source or a list. `tensors` are the model's inputs, whose types save a conversion, or nothing.
 NamedArrays load_arrays(const Config& sources, const Tensors& tensors) {
@@ -46,8 +49,10 @@ Dataset load_section(const Model& model, const Config& section, const char* name
   if (!section.is_map())
     refuse_at(section.where(), "{} needs {{x: SOURCE, y: SOURCE}}, or a map with 'csv', 'texts' or 'images'; got {}.",
               name, section);
+  if (const Config* layers = section.find("augment"); layers != nullptr && !layers->is_null() && name != train_name)
+    refuse_at(layers->where(), "'augment' is only for data.train, since only training pictures are changed.");
   if (is_source(section)) return load_encoded(model, section, name, advice);
-  section.allow_only({"x", "y", "sample_weight", "split", "encoded", "csv", "texts", "images"}, name);
+  section.allow_only({"x", "y", "sample_weight", "split", "encoded", "augment", "csv", "texts", "images"}, name);
   return located(section.where(), [&] {
     const Config& x = required_section(section, "x", name);
     const bool has_targets = section.find("y") != nullptr || takes_targets(compile_options_of(model));
@@ -99,6 +104,9 @@ PreparedData DataReader::all(const JobData& training, const Fold* fold) const {
     const ClassWeight weights = by_class_number(settings.class_weight, class_names(model));
     rows.train = with_class_weights(rows.train, weights, losses_of(model));
   });
+  // A source has its own.
+  if (const Config& layers = part_of(part_of(section, "train"), "augment"); !training.has_source())
+    rows.train = located(layers.where(), [&] { return augmented(rows.train, augmentation_in(layers), model); });
   return rows;
 }
 

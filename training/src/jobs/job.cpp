@@ -243,8 +243,11 @@ Model open_model(const std::string& path) {
 
 Dataset load_data(const Model& model, const std::vector<std::string>& x, const std::vector<std::string>& y,
                   const std::vector<std::string>& sample_weight) {
-  if (const std::optional<Source> source = detail::source_named(model, x)) {
-    require(y.empty() && sample_weight.empty(),
+  if (std::optional<Source> source = detail::source_named(model, x)) {
+    std::error_code ignored;
+    const bool names_masks = !source->images.empty() && y.size() == 1 && std::filesystem::is_directory(y[0], ignored);
+    if (names_masks) source->masks = y[0];
+    require((y.empty() || names_masks) && sample_weight.empty(),
             "a table or a folder has its own targets, so it takes no other arrays.");
     return load_examples(model, *source);
   }

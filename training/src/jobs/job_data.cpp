@@ -10,6 +10,8 @@
 #include "core/datasets/dataset_state.h"
 #include "core/encoding/tokenizers.h"
 #include "core/fit/array_split.h"
+#include "data/augmented.h"
+#include "data/picture_table.h"
 #include "jobs/job_config.h"
 #include "jobs/picture_sizes.h"
 #include "run/saving/data_meaning.h"
@@ -19,9 +21,14 @@ namespace lamina::detail {
 Source source_in(const Config& section, const char* name) {
   if (section.find("x") != nullptr || section.find("y") != nullptr)
     refuse_at(section.where(), "a table or a folder takes the place of both 'x' and 'y'. Name a column as `target`.");
-  auto source = read_source(section, name);
-  for (const auto& [key, path] :
-       {std::pair("csv", &source.csv), {"texts", &source.texts}, {"images", &source.images}}) {
+  Config plain = section;
+  const Config layers = plain.take("augment");
+  auto source = read_source(plain, name);
+  source.augment = augmentation_in(layers);
+  for (const auto& [key, path] : {std::pair("csv", &source.csv),
+                                  {"texts", &source.texts},
+                                  {"images", &source.images},
+                                  {"masks", &source.masks}}) {
     if (section.find(key) != nullptr) *path = path_in(section.at(key));
   }
   located(section.where(), [&] { check_source(source); });
@@ -187,7 +194,7 @@ JobData::JobData(const Config& config, const Fold* fold, std::optional<Config> f
   if (!is_needed_for_model(config) && first_attachments_.value_or(Config()).is_null()) return;
   in_section(train_, [&] {
     const std::optional<Encoding> of_base = encoding_in(base_.attachments);
-    require(!source.images.empty() || !of_base || !of_base->resizing,
+    require(gives_pictures(source) || !of_base || !of_base->resizing,
             "the pretrained model takes pictures, so its data is `images: FOLDER`, with a subfolder for each class.");
     try {
       samples_.emplace(source, rule_, encoding_in(first_attachments_.value_or(base_.attachments)));
@@ -195,7 +202,7 @@ JobData::JobData(const Config& config, const Fold* fold, std::optional<Config> f
       // Only the built model shows whether weights that read the inputs are among those that it loads.
       if (base_.attachments.is_null() || part_of(config.at("model"), "weights").is_text()) throw;
       // Without the base's size, the cause would be lost behind a plea for one.
-      if (!source.images.empty() && source.size.empty()) throw;
+      if (gives_pictures(source) && source.size.empty()) throw;
       samples_.emplace(source, rule_);
     }
   });
@@ -273,7 +280,8 @@ std::vector<Config> JobData::inputs() const {
     const Encoding& encoding = samples_->encoding();
     found.assign(encoding.texts.size(), input_of({1}, "string"));
     const bool holds_ids = encoding.gives_whole_numbers() && has_id_lookup(config_.at("model"));
-    if (!encoding.shape().empty()) found.push_back(input_of(encoding.shape(), holds_ids ? "int64" : "float32"));
+    for (const Shape& shape : input_shapes(encoding))
+      found.push_back(input_of(shape, holds_ids && !encoding.has_pictures ? "int64" : "float32"));
     if (encoding.texts.size() == 2 && takes_text_pair(config_.at("model"), base_, found.size()))
       found.erase(found.begin());
     return found;

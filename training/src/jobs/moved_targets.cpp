@@ -93,7 +93,7 @@ void require_unmoved_targets(const Model& model) {
     if (!found->second.has_places && !has_size_of(warp.outputs[0].shape(), graph.outputs[i].shape(), *loss)) continue;
     refuse(
         "the layer '{}' moves the pictures at random, but not the targets of '{}', which has an output for each pixel. "
-        "Remove that layer, or add moved copies of both the pictures and their targets to the data.",
+        "Move that layer to `augment` in data.train, which moves the targets too.",
         warp.origin->name, outputs[i].name);
   }
 }

@@ -8,6 +8,7 @@
 
 #include "core/checks/data_check.h"
 #include "core/losses/loss_facts.h"
+#include "core/losses/loss_terms.h"
 #include "core/model/flat_trace.h"
 #include "core/model/model_state.h"
 
@@ -50,6 +51,21 @@ std::string mixing_in(const Model& model) {
   return "";
 }
 
+std::string mismatch_of(const Model& model, size_t index, const Objective::Output& output) {
+  if (!output.loss || output.loss_weight == 0) return "";
+  for (const Objective::Term& term : output.terms) {
+    if (term.weight == 0) continue;
+    if (std::string cause = mismatch_of(model, index, output.name, term.loss); !cause.empty()) return cause;
+    if (is_overlap(term.loss) && gives_logits(kind_of(model, index), output.loss)) {
+      return format_text(
+          "{} takes probabilities, but the output '{}' gives logits. Give its last layer `activation: "
+          "sigmoid` or `softmax`, and leave `from_logits` out.",
+          class_of(term.loss), output.name);
+    }
+  }
+  return output.terms.empty() ? mismatch_of(model, index, output.name, *output.loss) : "";
+}
+
 size_t weight_penalty_count(const Model& model) {
   // A new trace sees no loss that a call has added.
   const EagerScope apart;
@@ -68,8 +84,8 @@ bool losses_reach_a_weight(const Model& model, const Data& sample) {
   losses.resize(losses.size() - std::min(losses.size(), weight_penalty_count(model)));
   const std::vector<Objective::Output>& outputs = steps_of(model).objective.outputs();
   for (size_t i = 0; i < targets.size(); ++i) {
-    const std::optional<Loss>& loss = outputs[i].loss;
-    if (loss && outputs[i].loss_weight != 0) losses.push_back((*loss)(targets[i], predictions[i]));
+    if (outputs[i].loss && outputs[i].loss_weight != 0)
+      losses.push_back(steps_of(model).objective.loss_of(i, {{}, targets}, predictions[i]));
   }
   return std::ranges::any_of(tape.gradients(losses, model.trainable_weights()), &Tensor::defined);
 }
@@ -97,8 +113,7 @@ void require_learnable(const Model& model, const Data& sample) {
   const bool is_from_file = model.model_state().has_settings_of_file;
   std::vector<std::string> causes = {mixing_in(model)};
   for (size_t i = 0; i < steps.objective.outputs().size(); ++i) {
-    const Objective::Output& output = steps.objective.outputs()[i];
-    if (output.loss && output.loss_weight != 0) causes.push_back(mismatch_of(model, i, output.name, *output.loss));
+    causes.push_back(mismatch_of(model, i, steps.objective.outputs()[i]));
   }
   for (const std::string& cause : causes) {
     if (cause.empty()) continue;

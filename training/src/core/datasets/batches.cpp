@@ -40,7 +40,7 @@ void Batches::allow_sparse_input() {
   DatasetState state = dataset_.state();
   if (!state.sparse_input) return;
   state.read = [read = std::move(state.read), input = state.sparse_input](const RowRequest& request, Data& batch) {
-    read({request.rows, request.seed, false}, batch);
+    read({request.rows, request.seed, false, request.trains}, batch);
     batch.x = input(request.rows);
   };
   dataset_ = Dataset(std::move(state));
@@ -88,7 +88,7 @@ Data& Batches::filled(int64_t index) {
   if (index != next_) settle();
   if (ahead_.empty()) {
     list_rows(index, batch_rows_);
-    dataset_.state().read({batch_rows_, seed_of(index)}, batch);
+    dataset_.state().read({.rows = batch_rows_, .seed = seed_of(index), .trains = pass_.trains}, batch);
   } else {
     batch = ahead_.front().take();
     ahead_.pop_front();
@@ -102,9 +102,9 @@ Data& Batches::filled(int64_t index) {
 void Batches::read_ahead(int64_t index) {
   Ints rows;
   list_rows(index, rows);
-  ahead_.emplace_back([dataset = dataset_, rows = std::move(rows), seed = seed_of(index)] {
+  ahead_.emplace_back([dataset = dataset_, rows = std::move(rows), seed = seed_of(index), trains = pass_.trains] {
     Data batch;
-    dataset.state().read({rows, seed}, batch);
+    dataset.state().read({.rows = rows, .seed = seed, .trains = trains}, batch);
     return batch;
   });
 }

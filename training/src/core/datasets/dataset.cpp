@@ -87,7 +87,7 @@ Dataset Dataset::map(std::function<Data(const Data&, int64_t)> change) const {
   state.read = [read = std::move(state.read), change = std::move(change)](const RowRequest& request, Data& batch) {
     // New tensors, since the function may keep them; and another seed, so that two maps do not draw alike.
     Data given;
-    read({.rows = request.rows, .seed = detail::derived_seed(request.seed, 0)}, given);
+    read({.rows = request.rows, .seed = detail::derived_seed(request.seed, 0), .trains = request.trains}, given);
     batch = checked_rows(change(given, request.seed), request.rows.size(), "map");
   };
   state.arrays.reset();
@@ -141,7 +141,8 @@ void Dataset::for_each_batch(const std::function<void(const Data&)>& use, int ep
   detail::Batches batches(*this, *state_->batch_size);
   batches.start({.seed = state_->shuffles && !state_->seed ? next_random_seed() : 0,
                  .number = epoch,
-                 .shuffles = state_->shuffles});
+                 .shuffles = state_->shuffles,
+                 .trains = true});
   for (int64_t index = 0; index < batches.count(); ++index) use(batches.take(index));
 }
 

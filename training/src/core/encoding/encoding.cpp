@@ -35,14 +35,14 @@ constexpr auto encoding_key = "encoding";
 using Keys = std::set<std::string>;
 
 const Keys& path_keys() {
-  static const Keys keys = {"csv", "texts", "images"};
+  static const Keys keys = {"csv", "texts", "images", "masks"};
   return keys;
 }
 
 /// These describe one file, and may differ for the next.
 const Keys& file_keys() {
-  static const Keys keys = {"text",    "target",    "missing", "sample_weight", "split", "separator",
-                            "decimal", "day_first", "na",      "header",        "time",  "group"};
+  static const Keys keys = {"text",      "target", "missing", "sample_weight", "split", "separator", "decimal",
+                            "day_first", "na",     "header",  "time",          "group", "image",     "label_separator"};
   return keys;
 }
 
@@ -94,7 +94,7 @@ std::optional<Encoding> encoding_in(const Config& attachments) {
   if (saved == nullptr) return {};
   auto encoding = read_options<Encoding>(*saved, "the model's encoding");
   if (saved->find("version") == nullptr) encoding.version = 1;
-  require(encoding.has_pictures ? !encoding.source.size.empty() && encoding.texts.empty() && encoding.features.empty()
+  require(encoding.has_pictures ? !encoding.source.size.empty() && encoding.texts.empty()
                                 : !encoding.features.empty() || (!encoding.texts.empty() && !encoding.source.window),
           "the model's encoding is damaged: it describes no input.");
   const std::optional<WindowOptions>& window = encoding.source.window;
@@ -123,7 +123,7 @@ const std::string& path_of(const Source& source) {
 }
 
 Source read_source(Config config, std::string_view owner) {
-  for (const char* key : {"time", "sample_weight"}) {
+  for (const char* key : {"time", "sample_weight", "image"}) {
     if (Config* name = config.find(key); name != nullptr && name->is_number())
       *name = Config(name->spelling()).set_where(name->where());
   }
@@ -137,10 +137,19 @@ void check_source(const Source& source) {
           "a source needs one of 'csv', 'texts' and 'images'.");
   const Config given = given_options(source);
   for (const std::string& key : given.keys()) {
-    const bool is_for_pictures = key == "size" || key == "color";
-    require(!(is_for_pictures ? source.images : source.csv).empty(), "'{}' is only for '{}'.", key,
-            is_for_pictures ? "images" : "csv");
+    if (key == "size" || key == "color" || key == "augment") {
+      require(!source.images.empty() || !source.image.empty(), "'{}' is only for 'images', or a table's 'image'.", key);
+    } else if (key.starts_with("mask_")) {
+      require(!source.masks.empty(), "'{}' is only for 'masks'.", key);
+    } else {
+      require(!source.csv.empty(), "'{}' is only for 'csv'.", key);
+    }
   }
+  require(source.masks.empty() || !source.images.empty(), "'masks' is only for 'images'.");
+  require(source.image.empty() || (source.text.empty() && !source.window),
+          "'image' goes with neither 'text' nor 'window'.");
+  require(source.label_separator.empty() || (!source.image.empty() && source.target.size() == 1),
+          "'label_separator' needs an 'image', and one column as the 'target'.");
   require(source.size.size() <= 2, "'size' is [height, width], got {} numbers.", source.size.size());
   require(source.separator.size() <= 1 && source.separator.find_first_of("\"\r\n") == std::string::npos,
           "'separator' is one character, such as \";\" or \"\\t\"; got {}.", io::excerpt(source.separator));
@@ -153,10 +162,16 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   if (source.window && !source.window->length && encoding.source.window)
     complete.window->length = encoding.source.window->length;
   const bool is_one_text = encoding.texts.size() == 1 && encoding.features.empty();
+  const bool has_pictures =
+      !source.images.empty() || !source.image.empty() || (!source.csv.empty() && !encoding.source.image.empty());
   require(
-      encoding.has_pictures ? !source.images.empty() : !source.csv.empty() || (is_one_text && !source.texts.empty()),
-      "the model is trained on {}, so it cannot take {}.", encoding.has_pictures ? "pictures" : "a table or on text",
-      !source.csv.empty() ? "a table" : (!source.texts.empty() ? "a folder of texts" : "pictures"));
+      encoding.has_pictures == has_pictures && (source.texts.empty() || is_one_text),
+      "the model is trained on {}, so it cannot take {}.{}", encoding.has_pictures ? "pictures" : "a table or on text",
+      has_pictures ? "pictures" : (!source.texts.empty() ? "a folder of texts" : "a table"),
+      encoding.has_pictures && !source.csv.empty() ? " If a column names pictures, write {csv: FILE, image: COLUMN}."
+                                                   : "");
+  require(source.images.empty() || encoding.features.empty(),
+          "the model takes other columns beside each picture, so it needs a table like the one it was trained on.");
   Config options = write_options(encoding.source);
   // A separator shows in the file itself, and the next file may well have another.
   options.set("separator", "");
@@ -164,7 +179,8 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   for (const char* key : {"decimal", "day_first"}) {
     if (encoding.version > 1) options.set(key, nullptr);
   }
-  const Config given = given_options(complete);
+  Config given = given_options(complete);
+  given.take("augment");
   for (const std::string& key : given.keys()) {
     require(file_keys().contains(key) || given.at(key) == options.at(key),
             "'{}' is {} here, but {} for the training data, whose encoding is used. Leave it out.", key, given.at(key),
@@ -172,6 +188,8 @@ Encoding adjusted(Encoding encoding, const Source& source) {
     options.set(key, given.at(key));
   }
   encoding.source = read_options<Source>(options, "the source");
+  // The targets of a column of lists have the names of its labels.
+  if (!encoding.source.label_separator.empty()) return encoding;
   require((source.text.empty() || source.text.size() == encoding.texts.size()) &&
               (source.target.empty() || source.target.size() == encoding.targets.size()),
           "the training data has {} columns of 'text' and {} of 'target', and this must have as many.",
@@ -187,9 +205,11 @@ size_t text_input_count(const Encoding& encoding, const Model& model) {
 }
 
 bool fit_to_inputs(Encoding& encoding, const Model& model) {
-  if (model.inputs().size() != text_input_count(encoding, model) + (encoding.shape().empty() ? 0 : 1)) return false;
+  const size_t beside = encoding.has_pictures && !encoding.features.empty() ? 1 : 0;
+  if (model.inputs().size() != text_input_count(encoding, model) + (encoding.shape().empty() ? 0 : 1) + beside)
+    return false;
   if (encoding.shape().empty()) return true;
-  const Shape& batch = model.inputs().back().shape();
+  const Shape& batch = model.inputs()[model.inputs().size() - 1 - beside].shape();
   const Shape row(batch.begin() + 1, batch.end());
   if (encoding.has_pictures && row.rank() == 3 && row.known()) {
     if (row != encoding.shape()) encoding.source.size = {static_cast<int>(row[0]), static_cast<int>(row[1])};

@@ -97,8 +97,9 @@ std::vector<int32_t> row_classes(const Dataset& data, const std::optional<Loss>&
   return has_one_each ? classes : std::vector<int32_t>();
 }
 
-/// Empty for rows that may differ at each reading.
-Fingerprints fingerprints_of(const Dataset& data) {
+}  // namespace
+
+Fingerprints row_fingerprints(const Dataset& data) {
   Fingerprints all;
   if (!data.state().arrays && !data.state().names) return all;
   for_each_piece(data, [&](const Data& piece) {
@@ -114,12 +115,10 @@ Fingerprints fingerprints_of(const Dataset& data) {
   return all;
 }
 
-}  // namespace
-
 SplitData split_dataset(const Dataset& data, const SplitRule& rule, const std::optional<Loss>& loss, Advice& advice) {
   RowFacts facts = {.count = data.rows()};
   if (!rule.has_first_defaults && (rule.fold || rule.way != "last")) facts.classes = row_classes(data, loss);
-  if (!rule.trained.empty()) facts.fingerprints = fingerprints_of(data);
+  if (!rule.trained.empty()) facts.fingerprints = row_fingerprints(data);
   const std::vector<Part> parts = split_rows(facts, rule, advice);
   if (rule.fold || !std::ranges::is_sorted(parts))
     return {data.select(rows_in(parts, Part::train)), data.select(rows_in(parts, Part::validation))};
@@ -141,7 +140,7 @@ void note_absent_classes(const SplitData& split, const OutputLosses& losses, Adv
 }
 
 void remember_trained_rows(const Model& model, const Dataset& data) {
-  add_trained_rows(model, data.state().items != nullptr ? *data.state().items : fingerprints_of(data));
+  add_trained_rows(model, data.state().items != nullptr ? *data.state().items : row_fingerprints(data));
 }
 
 }  // namespace lamina::detail

@@ -50,12 +50,22 @@ Tensor weights_of(const Tensor& labels, const std::map<int, double>& by_class) {
   return tensor(weights, labels.shape());
 }
 
+/// Of the sources other than arrays, only masks have a weight for each pixel. It says which pixels have a class.
+bool marks_unlabelled_pixels(const Dataset& data, const Data& sample) {
+  return data.state().items != nullptr && sample.sample_weight[0].rank() == 3;
+}
+
 std::map<int, double> weights_by_class(const Dataset& data, const ClassWeight& class_weight, const Loss::Traits& traits,
                                        bool* finds_class) {
   std::map<int, double> counts;
   const auto count = [&](const Data& piece) {
     const Tensor labels = labels_of(piece.y[0], traits);
-    for (const int32_t label : labels.values<int32_t>()) ++counts[label];
+    const std::span<const int32_t> numbers = labels.values<int32_t>();
+    const std::vector<float> weights =
+        piece.sample_weight.empty() ? std::vector<float>() : piece.sample_weight[0].to_vector<float>();
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (weights.empty() || weights[i] != 0) ++counts[numbers[i]];
+    }
   };
   for_each_piece(data, count, false);
   if (class_weight.balanced) return balanced_weights(counts, traits);
@@ -97,14 +107,17 @@ Dataset with_class_weights(const Dataset& data, const ClassWeight& class_weight,
                            bool* finds_class) {
   if (!class_weight.balanced && class_weight.weights.empty()) return data;
   const Data sample = data.read(Ints{0});
-  require(sample.sample_weight.empty(),
+  require(sample.sample_weight.empty() || marks_unlabelled_pixels(data, sample),
           "'class_weight' and 'sample_weight' cannot both be given. Multiply the sample weights by their classes'.");
   require(sample.y.size() == 1, "'class_weight' needs one array of targets, got {}. Give a 'sample_weight' for each.",
           sample.y.size());
   const Loss::Traits& traits = traits_of(losses, 0);
   const std::map<int, double> by_class = weights_by_class(data, class_weight, traits, finds_class);
   const auto weighted = [traits, by_class](Data rows) {
-    rows.sample_weight = weights_of(labels_of(rows.y[0], traits), by_class);
+    const Tensor weights = weights_of(labels_of(rows.y[0], traits), by_class);
+    rows.sample_weight = rows.sample_weight.empty()
+                             ? weights
+                             : rows.sample_weight[0] * ops::reshape(weights, rows.sample_weight[0].shape());
     return rows;
   };
   const std::optional<Data>& arrays = data.state().arrays;

@@ -246,7 +246,7 @@ class Fit {
       return steps_.logs(Phase::train);
     };
     start_ = Clock::now();
-    batches_.start({position_.shuffle_seed, part.pass, shuffles(), part.first + part.count});
+    batches_.start({position_.shuffle_seed, part.pass, shuffles(), part.first + part.count, true});
     const auto has_steps_left = [&] {
       return position_.step == 0 || (position_.step < part.count && !progress_.stop_training);
     };

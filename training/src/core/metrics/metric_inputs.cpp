@@ -85,6 +85,7 @@ class MetricFacts {
     if (!thresholds().empty()) return false;
     return key_ == "acc" || key_.ends_with("categoricalaccuracy") || key_.ends_with("score") || argument("top_k");
   }
+  bool sums_over_pixels() const { return key_ == "dice" || key_ == "tversky"; }
   bool has_own_axis() const { return argument("axis") != nullptr && *argument("axis") != Config(-1); }
   bool takes_class_numbers() const { return flag("sparse_y_true", !key_.starts_with("onehot")); }
   bool picks_classes() const { return argument("class_id") || argument("top_k") || flag("multi_label"); }
@@ -140,7 +141,10 @@ class MetricInputs {
     switch (metric.expects()) {
       case Expects::two_classes: return to_two_classes(metric);
       case Expects::decisions: return to_decisions(metric);
-      case Expects::columns: to_one_hot(); break;
+      case Expects::columns:
+        to_one_hot();
+        if (metric.sums_over_pixels()) return clear_masked_pixels();
+        break;
       case Expects::distribution: to_one_hot(); [[fallthrough]];
       case Expects::sparse_distribution:
         if (is_single_unit())
@@ -182,6 +186,14 @@ class MetricInputs {
     if (!std::exchange(is_logits_, false)) return;
     scores_ = is_exclusive_ && !is_single_unit() ? ops::softmax(scores_, axis_) : ops::sigmoid(scores_);
     is_probability_ = true;
+  }
+
+  /// A mask cannot take a pixel out of a score of the whole picture, but zeros add nothing to its sums.
+  void clear_masked_pixels() {
+    to_probabilities();
+    if (!mask_.defined() || scores_.rank() != 4) return;
+    targets_ = targets_ * lined_up(mask_, targets_);
+    scores_ = scores_ * lined_up(std::exchange(mask_, {}), scores_);
   }
 
   void to_binary_logits() {

@@ -70,6 +70,8 @@ std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptio
       CompiledSteps{Objective(options, network.output_names(), model.model_state().output_kinds), network.outputs()});
   for (size_t i = 0; i < network.outputs().size(); ++i)
     steps->objective.set_deviations(i, detail::target_scale_of(network, i).scale);
+  const std::optional<detail::Encoding>& encoding = detail::provenance_of(model).encoding();
+  if (encoding && !encoding->masks.is_null() && !encoding->targets.empty()) steps->objective.skip_unweighted_pixels();
   const Objective* objective = &steps->objective;
   if (!objective->has_loss() && !adds_a_loss(network)) refuse_at(options.loss.where, "compile needs a 'loss'.");
   const auto whole_call = [&network](bool training) {

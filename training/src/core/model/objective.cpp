@@ -8,6 +8,7 @@
 
 #include "core/losses/distance_losses.h"
 #include "core/losses/loss_facts.h"
+#include "core/losses/loss_terms.h"
 #include "core/losses/targets.h"
 #include "core/losses/weighting.h"
 #include "core/metrics/metric_inputs.h"
@@ -47,26 +48,35 @@ void collect(const PerOutput<Value>& setting, std::vector<Value>& values) {
   for (const PerOutput<Value>& item : setting.items) collect(item, values);
 }
 
-template <class Value>
-std::optional<Value> at_most_one(const PerOutput<Value>& setting, const std::string& output, const char* what) {
-  std::vector<Value> values;
-  collect(setting, values);
-  if (values.size() > 1)
-    refuse_at(setting.where, "'{}' has {} items for the one output '{}'.", what, values.size(), output);
-  return values.empty() ? std::nullopt : std::optional(values[0]);
+/// The losses of one output, and a weight for each. An output without a loss has one weight too.
+struct WeightedLosses {
+  std::vector<Loss> losses;
+  std::vector<double> weights;
+};
+
+std::vector<WeightedLosses> losses_for_outputs(const CompileOptions& options, const std::vector<std::string>& outputs) {
+  const auto losses = for_outputs(options.loss, outputs, "loss");
+  const auto weights = for_outputs(options.loss_weights, outputs, "loss_weights");
+  std::vector<WeightedLosses> all(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    collect(losses[i], all[i].losses);
+    collect(weights[i], all[i].weights);
+    const size_t count = std::max<size_t>(all[i].losses.size(), 1);
+    if (weights[i].value || all[i].weights.empty()) all[i].weights.assign(count, weights[i].value.value_or(1));
+    if (all[i].weights.size() == count) continue;
+    refuse_at(weights[i].where, "'loss_weights' has {} {} for the output '{}', which has {} {}.", all[i].weights.size(),
+              all[i].weights.size() == 1 ? "item" : "items", outputs[i], all[i].losses.size(),
+              all[i].losses.size() == 1 ? "loss" : "losses");
+  }
+  return all;
 }
 
+/// One item stands for itself.
 template <class Value>
-PerOutput<Value> in_order(const PerOutput<Value>& setting, const std::vector<std::string>& outputs, const char* what,
-                          const std::optional<Value>& fallback) {
-  if (!setting.value && setting.items.empty()) return setting;
-  const auto parts = for_outputs(setting, outputs, what);
+PerOutput<Value> list_of(const std::vector<PerOutput<Value>>& items) {
   PerOutput<Value> list;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::optional<Value> value = at_most_one(parts[i], outputs[i], what);
-    list.items.emplace_back().value = value ? value : fallback;
-  }
-  return outputs.size() == 1 ? list.items[0] : list;
+  list.items = items;
+  return items.size() == 1 ? items[0] : list;
 }
 
 std::vector<Metrics> metrics_for_outputs(const Metrics& metrics, const std::vector<std::string>& outputs,
@@ -93,6 +103,46 @@ Tensor targets_for_output(const Data& batch, size_t output, const std::optional<
   return without_masked_gaps(batch.y[output], y_pred, weights_for_output(batch, output));
 }
 
+/// Which pixels have a class. It is undefined if all have one.
+Tensor labelled_pixels(const Data& batch, size_t output, const Tensor& y_pred) {
+  const Tensor weights = weights_for_output(batch, output);
+  if (!weights.defined() || weights.rank() != 3 || y_pred.rank() != 4) return {};
+  return ops::not_equal(weights, 0);
+}
+
+Tensor mean_of(const Tensor& loss) { return loss.rank() > 0 ? ops::mean(loss) : loss; }
+
+/// The value of `loss`, which is the output's own or a term of its sum.
+Tensor value_of(const Loss& loss, const Objective::Output& own, size_t output, const Data& batch, const Tensor& y_pred,
+                bool skips_pixels) {
+  return term_of(loss, own.loss.value_or(loss),
+                 {targets_for_output(batch, output, loss, y_pred), y_pred, weights_for_output(batch, output),
+                  skips_pixels ? labelled_pixels(batch, output, y_pred) : Tensor()});
+}
+
+/// What to minimize of a loss whose `value` is in the unit of a target that the model learns standardized.
+Tensor standardized(const Loss& loss, const Tensor& value, const std::vector<double>& deviations, size_t output,
+                    const Data& batch, const Tensor& y_pred) {
+  const auto total = [&](const Tensor& values) { return values.rank() > 0 ? total_of(values, y_pred) : values; };
+  if (deviations.empty() || !is_distance(loss)) return total(value);
+  const auto count = static_cast<int>(deviations.size());
+  if (count == 1) return total(value) * standardizing_factor(loss, deviations[0]);
+  Tensor sum;
+  for (int i = 0; i < count; ++i) {
+    const auto column_of = [i](const Tensor& all) { return ops::slice(all, {.axis = -1, .start = i, .stop = i + 1}); };
+    const Tensor column = loss(column_of(batch.y[output]), column_of(y_pred), weights_for_output(batch, output));
+    sum = plus(sum, total(column) * (standardizing_factor(loss, deviations[i]) / count));
+  }
+  return sum;
+}
+
+/// "dice" for Dice, and "term" for a loss without a name.
+std::string log_name_of(const Loss& loss) {
+  const Config name = is_built_in(loss) ? loss.config().arguments().take("name") : Config();
+  const std::string text = name.is_text() ? name.as_text() : "term";
+  return text.ends_with("_loss") ? text : text + "_loss";
+}
+
 }  // namespace
 
 bool takes_targets(const CompileOptions& options) {
@@ -111,8 +161,14 @@ void add_result(Logs& logs, const std::string& name, const Tensor& result) {
 }
 
 CompileOptions with_losses_in_order(CompileOptions options, const std::vector<std::string>& output_names) {
-  options.loss = in_order<Loss>(options.loss, output_names, "loss", std::nullopt);
-  options.loss_weights = in_order<double>(options.loss_weights, output_names, "loss_weights", 1.0);
+  std::vector<Losses> losses;
+  std::vector<LossWeights> weights;
+  for (const WeightedLosses& own : losses_for_outputs(options, output_names)) {
+    losses.push_back(list_of<Loss>({own.losses.begin(), own.losses.end()}));
+    weights.push_back(list_of<double>({own.weights.begin(), own.weights.end()}));
+  }
+  if (options.loss.value || !options.loss.items.empty()) options.loss = list_of(losses);
+  if (options.loss_weights.value || !options.loss_weights.items.empty()) options.loss_weights = list_of(weights);
   return options;
 }
 
@@ -135,15 +191,17 @@ std::vector<Metric> Objective::Output::all_metrics() const {
 Objective::Objective(const CompileOptions& options, const std::vector<std::string>& output_names,
                      std::shared_ptr<const OutputKinds> kinds)
     : kinds_(std::move(kinds)) {
-  const auto losses = for_outputs(options.loss, output_names, "loss");
-  const auto weights = for_outputs(options.loss_weights, output_names, "loss_weights");
+  const std::vector<WeightedLosses> all_losses = losses_for_outputs(options, output_names);
   const auto metrics = metrics_for_outputs(options.metrics, output_names, "metrics");
   const auto weighted_metrics = metrics_for_outputs(options.weighted_metrics, output_names, "weighted_metrics");
   std::vector<Metric> listed;
   for (size_t i = 0; i < output_names.size(); ++i) {
     Output& output = outputs_.emplace_back(Output{output_names[i]});
-    output.loss = at_most_one(losses[i], output.name, "loss");
-    output.loss_weight = at_most_one(weights[i], output.name, "loss_weights").value_or(1);
+    const auto& [losses, weights] = all_losses[i];
+    if (!losses.empty()) output.loss = leading_loss(losses);
+    if (losses.size() <= 1) output.loss_weight = weights[0];
+    for (size_t term = 0; losses.size() > 1 && term < losses.size(); ++term)
+      output.terms.push_back({losses[term], weights[term]});
     collect(metrics[i], output.metrics);
     collect(weighted_metrics[i], output.weighted_metrics);
     if (output.loss) ++loss_count_;
@@ -163,7 +221,9 @@ Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors&
   for (size_t i = 0; i < batch.y.size(); ++i) {
     const Output& output = outputs_[i];
     if (const Tensor loss = loss_of(i, batch, y_pred[i]); loss.defined()) {
-      const Tensor mean = loss.rank() > 0 ? ops::mean(loss) : loss;
+      const Tensor mean = mean_of(loss);
+      for (const Term& term : output.terms)
+        term.mean.add(mean_of(value_of(term.loss, output, i, batch, y_pred[i], skips_unweighted_pixels_)) * rows, rows);
       if (loss_count_ > 1 || !layer_losses.empty()) output.mean_loss.add(mean * rows, rows);
       minimized = plus(minimized, minimized_for(i, batch, y_pred[i], loss) * output.loss_weight);
       logged = plus(logged, mean * output.loss_weight);
@@ -186,23 +246,24 @@ void Objective::set_deviations(size_t output, std::vector<double> deviations) {
 
 Tensor Objective::minimized_for(size_t output, const Data& batch, const Tensor& y_pred, const Tensor& loss) const {
   const Output& own = outputs_[output];
-  const auto total = [&](const Tensor& values) { return values.rank() > 0 ? total_of(values, y_pred) : values; };
-  if (own.deviations.empty() || !own.loss) return total(loss);
-  const auto count = static_cast<int>(own.deviations.size());
-  if (count == 1) return total(loss) * standardizing_factor(*own.loss, own.deviations[0]);
+  if (own.terms.empty()) return own.loss ? standardized(*own.loss, loss, own.deviations, output, batch, y_pred) : loss;
   Tensor sum;
-  for (int i = 0; i < count; ++i) {
-    const auto column_of = [i](const Tensor& all) { return ops::slice(all, {.axis = -1, .start = i, .stop = i + 1}); };
-    const Tensor column = (*own.loss)(column_of(batch.y[output]), column_of(y_pred), weights_for_output(batch, output));
-    sum = plus(sum, total(column) * (standardizing_factor(*own.loss, own.deviations[i]) / count));
+  for (const Term& term : own.terms) {
+    const Tensor value = value_of(term.loss, own, output, batch, y_pred, skips_unweighted_pixels_);
+    sum = plus(sum, standardized(term.loss, value, own.deviations, output, batch, y_pred) * term.weight);
   }
   return sum;
 }
 
 Tensor Objective::loss_of(size_t output, const Data& batch, const Tensor& y_pred) const {
-  const std::optional<Loss>& loss = outputs_[output].loss;
-  if (!loss) return {};
-  return (*loss)(targets_for_output(batch, output, loss, y_pred), y_pred, weights_for_output(batch, output));
+  const Output& own = outputs_[output];
+  const auto value = [&](const Loss& loss) {
+    return value_of(loss, own, output, batch, y_pred, skips_unweighted_pixels_);
+  };
+  if (own.terms.empty()) return own.loss ? value(*own.loss) : Tensor();
+  Tensor sum;
+  for (const Term& term : own.terms) sum = plus(sum, mean_of(value(term.loss)) * term.weight);
+  return sum;
 }
 
 void Objective::update_metrics(size_t output, const Data& batch, const Tensor& y_pred) const {
@@ -215,11 +276,13 @@ void Objective::update_metrics(size_t output, const Data& batch, const Tensor& y
     return;
   }
   const OutputKind kind = kinds_->of(output);
+  const Tensor counts = skips_unweighted_pixels_ ? labelled_pixels(batch, output, y_pred) : Tensor();
+  const Tensor scores = counts.defined() ? y_pred.with_mask(counts) : y_pred;
   // Sample weights do not count for the plain metrics, so they hide no target from them.
   for (const Metric& metric : own.metrics)
-    update_metric(metric, kind, own.loss, targets_for_output({{}, batch.y}, output, own.loss, y_pred), y_pred, {});
+    update_metric(metric, kind, own.loss, targets_for_output({{}, batch.y}, output, own.loss, y_pred), scores, {});
   for (const Metric& metric : own.weighted_metrics) {
-    update_metric(metric, kind, own.loss, targets_for_output(batch, output, own.loss, y_pred), y_pred,
+    update_metric(metric, kind, own.loss, targets_for_output(batch, output, own.loss, y_pred), scores,
                   weights_for_output(batch, output));
   }
 }
@@ -243,6 +306,7 @@ Logs Objective::logs() const {
   add("loss", mean_loss_.result());
   for (const Output& output : outputs_) {
     if (loss_count_ > 1 && output.loss) add(output.name + "_loss", output.mean_loss.result());
+    for (const Term& term : output.terms) add(prefix(output) + log_name_of(term.loss), term.mean.result());
     for (const Metric& metric : output.metrics) add(prefix(output) + metric.name(), metric.result());
   }
   for (const Output& output : outputs_) {
@@ -258,6 +322,7 @@ void Objective::reset() const {
   mean_loss_.reset();
   for (const Output& output : outputs_) {
     output.mean_loss.reset();
+    for (const Term& term : output.terms) term.mean.reset();
     for (const Metric& metric : output.all_metrics()) metric.reset_state();
   }
 }
@@ -266,6 +331,7 @@ Variables Objective::variables() const {
   Variables all = {mean_loss_.total, mean_loss_.count};
   for (const Output& output : outputs_) {
     all.insert(all.end(), {output.mean_loss.total, output.mean_loss.count});
+    for (const Term& term : output.terms) all.insert(all.end(), {term.mean.total, term.mean.count});
     for (const Metric& metric : output.all_metrics()) {
       const Variables own = metric.variables();
       all.insert(all.end(), own.begin(), own.end());

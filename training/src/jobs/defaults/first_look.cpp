@@ -10,6 +10,7 @@
 #include "core/losses/loss_facts.h"
 #include "data/column_learning.h"
 #include "data/parallel.h"
+#include "data/picture_labels.h"
 
 namespace lamina::detail {
 namespace {
@@ -59,6 +60,8 @@ void require_learnable_classes(const TargetLook& target, int64_t rows) {
 std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const std::optional<Loss>& loss) {
   const Encoding& encoding = samples.encoding;
   const io::Table table = io::read_table(task.source.csv, table_options(encoding, Purpose::learning));
+  if (encoding.has_pictures && LabelColumns::are_in(table, encoding))
+    return std::vector(encoding.targets.size(), TargetLook{.name = encoding.source.target[0], .is_flag = true});
   const io::Columns columns(table, spelling_of(encoding));
   const Ints rows = task.source.window ? numbers_below(table.rows()) : samples.items();
   std::vector<std::set<double>> numbers;

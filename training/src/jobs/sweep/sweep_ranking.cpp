@@ -46,8 +46,10 @@ Ranking::Ranking(const std::string& rank_by) : log_(rank_by) {
 void Ranking::admit(const Model& model, bool validates, const Config& class_weight) {
   are_validated_ &= validates;
   Config losses = Config::list();
-  for (const Objective::Output& output : steps_of(model).objective.outputs())
+  for (const Objective::Output& output : steps_of(model).objective.outputs()) {
     losses.push_back(Config::list({output.loss ? output.loss->config() : Config(), output.loss_weight}));
+    for (const Objective::Term& term : output.terms) losses.push_back(Config::list({term.loss.config(), term.weight}));
+  }
   // Class weights count only in the training loss.
   if (!validates) losses.push_back(class_weight);
   if (!losses_) losses_ = losses;

@@ -4,3 +4,4 @@
 
 #include "../../../../src/pictures/picture_reader.h"
 #include "../../../../src/pictures/resample.h"
+#include "../../../../src/pictures/stored_png.h"
