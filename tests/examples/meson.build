@@ -8,3 +8,4 @@ endforeach
 test('federated_fashion', python, args: [files('federated_fashion.py'), federated_example, sample_flags], suite: 'examples', timeout: 900)
 test('own-data', python, args: [files('own_data.py'), lamina_program, meson.project_source_root()], suite: 'examples', timeout: 900)
 test('segmentation-guide', python, args: [files('segmentation_guide.py'), lamina_program, sample_flags], suite: 'examples', timeout: 900)
+test('forecast-guide', python, args: [files('forecast_guide.py'), lamina_program, sample_flags], suite: 'examples', timeout: 900)

@@ -94,12 +94,18 @@ def main() -> None:
         from_r("BJsales", 1, [1, 3]),
         random_walk(500, 0),
     ]
-    print_heading(["data", "series × rows", "horizons", "lamina", "a season ago"])
+    print_heading("data", "series × rows", "horizons", "lamina", "a season ago")
     for case in cases:
         with tempfile.TemporaryDirectory() as scratch:
             model, seasonal = error_shares(sys.argv[1], case, Path(scratch))
         size = f"{len(case.rows)} × {max(map(len, case.rows.values())):,}"
-        print_row([case.name, size, ", ".join(map(str, case.horizons)), f"{model:.2f}", f"{seasonal:.2f}" if case.season > 1 else ""])
+        print_row(
+            case.name,
+            size,
+            ", ".join(map(str, case.horizons)),
+            f"{model:.2f}",
+            f"{seasonal:.2f}" if case.season > 1 else "",
+        )
 
 
 if __name__ == "__main__":
