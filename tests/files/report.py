@@ -1,6 +1,7 @@
 """What report.html and `summary --plot` say. Both are well-formed XML. report_in_browser.py checks how they look."""
 
 import csv
+import json
 import re
 import xml.etree.ElementTree as xml
 from pathlib import Path
@@ -82,6 +83,16 @@ class Report(ReportTest):
         self.assertIn("use_bias: true", model)
         changed = ["train", config, "--output=run", "--resume", "--set=compile.optimizer.Adam.learning_rate=0.01"]
         self.refuses(changed, "learning_rate was 0.001, and is now 0.01")
+
+    def test_a_long_vocabulary_is_only_counted(self) -> None:
+        rows = [f"word{i} and more,{'ab'[i % 2]}" for i in range(200)]
+        self.write("t.csv", "\n".join(["text,kind", *rows]))
+        data = {"train": {"csv": "t.csv", "text": "text", "target": "kind"}}
+        layers = [{"TextVectorization": {"output_mode": "count"}}, dense(2, activation="softmax")]
+        config = json.dumps({"model": {"layers": layers}, "compile": CLASSIFY, "data": data})
+        text = text_of(parsed(self.train(self.write("net.yaml", config))))
+        self.assertRegex(text, r"vocabulary: .?20\d values")
+        self.assertNotIn("word17", text)
 
     def test_names_stay_text(self) -> None:
         page = parsed(self.markup_in_names())

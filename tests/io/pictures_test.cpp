@@ -1,4 +1,5 @@
 #include <lamina/graph/ops.h>
+#include <lamina/io/internal/pictures.h>
 #include <lamina/io/pictures.h>
 #include <png.h>
 
@@ -42,6 +43,26 @@ TEST_CASE("pixels are rounded and clipped, and what is no picture is refused", "
 
   save_png(folder / "a.png", tensor({{-7, 0.4, 0.6, 300, INFINITY}}));
   CHECK(read_png(folder / "a.png").second == Bytes{0, 0, 1, 255, 255});
+}
+
+TEST_CASE("a picture as it is stored has its palette's indices, and no alpha", "[io]") {
+  const Scratch folder;
+  png_image image = {};
+  image.version = PNG_IMAGE_VERSION;
+  image.width = 3, image.height = 1, image.colormap_entries = 3;
+  image.format = PNG_FORMAT_RGB_COLORMAP;
+  const Bytes indices = {2, 0, 1}, palette = {9, 9, 9, 128, 0, 0, 0, 128, 0};
+  REQUIRE(png_image_write_to_file(&image, std::string(folder / "a.png").c_str(), 0, indices.data(), 0,
+                                  palette.data()) != 0);
+  const auto values_in = [](const io::Picture& picture) {
+    return Bytes(picture.values.get(), picture.values.get() + picture.bytes());
+  };
+  const io::Picture mask = io::read_stored_picture(folder / "a.png");
+  CHECK(values_in(mask) == indices);
+  CHECK(mask.palette == palette);
+
+  save_png(folder / "b.png", tensor({7, 0, 8, 100}, {1, 2, 2}));
+  CHECK(values_in(io::read_stored_picture(folder / "b.png")) == Bytes{7, 8});
 }
 
 }  // namespace

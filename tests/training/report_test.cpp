@@ -21,5 +21,17 @@ TEST_CASE("fit with an output writes a report, whose inference leaves the model 
   CHECK(norm.weights().at(2).item<float>() == 6);
 }
 
+TEST_CASE("a model's summary has its run's scores until it is trained again", "[training]") {
+  const Scratch folder;
+  const Sequential model({Input({.shape = {1}}), Dense({.units = 1})});
+  model.compile({.optimizer = "sgd", .loss = "mse"});
+  const Tensor x = tensor({{1}, {2}}), y = tensor({{10}, {20}});
+  model.fit(x, y, {.epochs = 3, .verbose = false, .output = folder / "run"});
+  CHECK_THAT(summary(model), Says("3 epochs") && Says("the mean, 15"));
+  CHECK(summary(load_model(folder / "run/model.keras")) == summary(model));
+  model.fit(x, y, {.verbose = false});
+  CHECK_THAT(summary(model), !Says("epoch"));
+}
+
 }  // namespace
 }  // namespace lamina::test

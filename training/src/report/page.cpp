@@ -3,6 +3,8 @@
 #include <lamina/io/yaml.h>
 #include <lamina/training/summary.h>
 
+#include <algorithm>
+
 #include "report/as_written.h"
 #include "report/layer_facts.h"
 #include "report/markup.h"
@@ -55,8 +57,27 @@ std::string masks(const Assessment& assessment) {
   return html;
 }
 
+/// A vocabulary would take megabytes, and show the users' words.
+Config without_long_lists(Config config) {
+  constexpr size_t most_listed_values = 100;
+  if (config.is_list()) {
+    const std::vector<Config>& items = config.items();
+    const auto has_parts = [](const Config& item) { return item.is_map() || item.is_list(); };
+    if (items.size() > most_listed_values && std::ranges::none_of(items, has_parts))
+      return counted(std::ssize(items), "value");
+    Config list = Config::list();
+    for (const Config& item : items) list.push_back(without_long_lists(item));
+    return list;
+  }
+  if (!config.is_map()) return config;
+  for (const std::string& key : config.keys()) *config.find(key) = without_long_lists(std::move(*config.find(key)));
+  return config;
+}
+
 std::string config(const Report& report) {
-  const auto listing = [](const Config& values) { return scrolling("<pre>" + escaped(to_yaml(values)) + "</pre>"); };
+  const auto listing = [](const Config& values) {
+    return scrolling("<pre>" + escaped(to_yaml(without_long_lists(values))) + "</pre>");
+  };
   return format_text("{}<details><summary>The model with all its arguments</summary>{}</details>\n",
                      listing(report.config), listing(Config::map({{"model", model_section(report.model)}})));
 }
