@@ -61,7 +61,7 @@ TEST_CASE("a picture as it is stored has its palette's indices, and no alpha", "
   CHECK(values_in(mask) == indices);
   CHECK(mask.palette == palette);
 
-  save_png(folder / "b.png", tensor({7, 0, 8, 100}, {1, 2, 2}));
+  save_png(folder / "b.png", tensor(std::vector<float>{7, 0, 8, 100}, {1, 2, 2}));
   CHECK(values_in(io::read_stored_picture(folder / "b.png")) == Bytes{7, 8});
 }
 

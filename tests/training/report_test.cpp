@@ -1,7 +1,9 @@
 // tests/files/report.py checks what the page says.
 
+#include <lamina/layers/dense.h>
 #include <lamina/layers/normalization.h>
 #include <lamina/training/model.h>
+#include <lamina/training/summary.h>
 
 #include "../support/catch.h"
 #include "../support/scratch.h"
