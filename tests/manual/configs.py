@@ -75,7 +75,7 @@ def sections_of(text: str) -> dict[str, str]:
 
 
 def whole_config(block: Block) -> str:
-    if block.setting == "whole":
+    if block.setting in ("whole", "tested"):
         return block.text
     setting = SETTINGS[block.setting]
     filled, places = re.subn(r"^( *)BLOCK\n", lambda at: textwrap.indent(block.text, at[1]), setting, flags=re.M)
