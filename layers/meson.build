@@ -36,6 +36,7 @@ layers_batches = {
     'src/core/tracker.cpp',
     'src/network/adaptable_calls.cpp',
     'src/network/call_graph.cpp',
+    'src/network/cloning.cpp',
     'src/network/constants.cpp',
     'src/network/extent.cpp',
     'src/network/freezing.cpp',

@@ -155,6 +155,7 @@ training_batches = {
     'src/pretrained/vit.cpp',
   ),
   'run': files(
+    'src/run/batch_steps.cpp',
     'src/run/callbacks/built_in.cpp',
     'src/run/callbacks/csv_logger.cpp',
     'src/run/callbacks/early_stopping.cpp',

@@ -1,3 +1,4 @@
+#include "ops/along_last.h"
 #include "ops/arrange.h"
 #include "ops/attention.h"
 #include "ops/batch_norm.h"
@@ -36,6 +37,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
   prim::add_sparse_gradient_ops(registry);
+  register_ops<prim::CumulativeSum, prim::Sort>(registry);
   register_ops<prim::Gelu, prim::GeluGrad, prim::RoundTo, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }
 

@@ -1,6 +1,6 @@
+#include <lamina/graph/activation_ops.h>
 #include <lamina/layers/activations.h>
 
-#include "built_in/activation_functions.h"
 #include "built_in/axes.h"
 #include "built_in/built_in.h"
 
@@ -19,7 +19,7 @@ struct ReLUBody : LayerBody<ReLUOptions> {
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const double threshold = options.threshold, slope = options.negative_slope;
-    if (slope != 0 && threshold == 0 && !options.max_value) return detail::leaky_relu(x, slope);
+    if (slope != 0 && threshold == 0 && !options.max_value) return ops::leaky_relu(x, slope);
     Tensor y = threshold == 0 ? ops::relu(x) : ops::where(x <= threshold, 0, x);
     if (options.max_value) y = ops::minimum(y, *options.max_value);
     return slope == 0 ? y : y - slope * ops::relu(threshold - x);
@@ -29,15 +29,13 @@ struct ReLUBody : LayerBody<ReLUOptions> {
 struct LeakyReLUBody : LayerBody<LeakyReLUOptions> {
   static constexpr auto class_name = "LeakyReLU";
   static constexpr bool passes_mask = true;
-  Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
-    return detail::leaky_relu(x, options.negative_slope);
-  }
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return ops::leaky_relu(x, options.negative_slope); }
 };
 
 struct ELUBody : LayerBody<ELUOptions> {
   static constexpr auto class_name = "ELU";
   static constexpr bool passes_mask = true;
-  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return detail::elu(x, options.alpha); }
+  Tensor call(const Tensor& x, const CallArgs& /*args*/) override { return ops::elu(x, options.alpha); }
 };
 
 struct PReLUBody : LayerBody<PReLUOptions> {

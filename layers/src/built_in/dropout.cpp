@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "built_in/activation_functions.h"
 #include "built_in/built_in.h"
 
 namespace lamina {
@@ -63,7 +62,8 @@ struct AlphaDropoutBody : DropoutBody {
   static constexpr auto class_name = "AlphaDropout";
 
   Tensor disturb(const Tensor& x, double rate, const SeedGenerator& seed) const override {
-    constexpr double saturation = -detail::selu_alpha * detail::selu_scale;
+    // The least value of selu.
+    constexpr double saturation = -1.7580993408473766;
     const Shape shape = resolved_noise_shape(options.noise_shape, x.shape()).value_or(x.shape());
     const double factor = 1 / std::sqrt((1 - rate) * (1 + rate * saturation * saturation));
     return (ops::where(random::uniform(shape, seed) >= rate, x, saturation) - rate * saturation) * factor;

@@ -1,70 +1,33 @@
 // Keras's ops that move or convert values.
 
+#include <lamina/graph/array_ops.h>
 #include <lamina/graph/detail/precision.h>
 #include <lamina/graph/internal/base.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "keras_ops/table.h"
 
 namespace lamina::detail {
 namespace {
 
-Tensor take(const Tensor& x, const Tensor& indices, int axis) {
-  const int from = x.shape().axis(axis), count = indices.rank();
-  const Tensor rows = ops::gather(ops::moveaxis(x, from, 0), indices);
-  Ints order(rows.shape().size());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin(), order.begin() + count, order.begin() + count + from);
-  return ops::transpose(rows, order);
-}
-
-Tensor reversed(const Tensor& x, int axis) {
-  return take(x, ops::size(x, axis, DType::int32) - 1 - ops::arange(x.shape()[x.shape().axis(axis)]), axis);
-}
-
-Tensor sliced(const Tensor& x, int axis, const Config& range) {
-  range.allow_only({"start", "stop", "step"}, "a slice");
+Subscript subscript_of(const Config& item) {
+  if (item.is_null()) return newaxis;
+  if (item == "...") return ellipsis;
+  if (!item.is_map()) return item.as_integer();
+  item.allow_only({"start", "stop", "step"}, "a slice");
   const auto part = [&](const char* name) {
-    const Config* given = range.find(name);
+    const Config* given = item.find(name);
     return given == nullptr || given->is_null() ? std::nullopt : std::optional(given->as_integer());
   };
-  const auto start = part("start"), stop = part("stop");
-  const int64_t step = part("step").value_or(1), end = ops::SliceOptions().stop;
-  if (!start && !stop && step == 1) return x;
-  if (step >= 0) return ops::slice(x, {axis, start.value_or(0), stop.value_or(end), step});
-  // Position i from the front is -1 - i of the reversed axis, and the other way round.
-  return ops::slice(reversed(x, axis), {axis, start ? -1 - *start : 0, stop ? -1 - *stop : end, -step});
-}
-
-Tensor indexed(const Tensor& x, int axis, int64_t index) {
-  const Dim length = x.shape()[axis];
-  require(!length.known() || (index >= -length.code() && index < length.code()),
-          "index {} is out of range for axis {} of shape {}.", index, axis, x.shape());
-  return ops::squeeze(ops::slice(x, {axis, index, index == -1 ? ops::SliceOptions().stop : index + 1}), axis);
+  return Slice{part("start"), part("stop"), part("step").value_or(1)};
 }
 
 Tensor get_item(const OpCall& call) {
-  const std::vector<Config> key = call.at("key").is_null() ? std::vector<Config>(1) : call.at("key").one_or_more();
-  const auto used =
-      std::count_if(key.begin(), key.end(), [](const Config& item) { return item.is_number() || item.is_map(); });
-  require(used <= call.x().rank(), "it has {} indices for shape {}.", used, call.x().shape());
-  require(std::count_if(key.begin(), key.end(), std::mem_fn(&Config::is_text)) <= 1, "a key can have one '...'.");
-  Tensor x = call.x();
-  int axis = 0;
-  for (const Config& item : key) {
-    if (item.is_null()) {
-      x = ops::expand_dims(x, axis++);
-    } else if (item == "...") {
-      axis += call.x().rank() - static_cast<int>(used);
-    } else if (item.is_map()) {
-      x = sliced(x, axis++, item);
-    } else {
-      x = indexed(x, axis, item.as_integer());
-    }
-  }
-  return x;
+  std::vector<Subscript> key;
+  for (const Config& item : call.at("key").is_null() ? std::vector<Config>(1) : call.at("key").one_or_more())
+    key.push_back(subscript_of(item));
+  return ops::get_item(call.x(), key);
 }
 
 /// In Keras's shapes, null is the input's own open length.
@@ -107,122 +70,86 @@ Tensor squeeze(const OpCall& call) {
   return x;
 }
 
-Tensor swap_axes(const OpCall& call) {
-  const Shape& shape = call.x().shape();
-  Ints order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[shape.axis(call.integer("axis1"))], order[shape.axis(call.integer("axis2"))]);
-  return ops::transpose(call.x(), order);
-}
-
 Tensors split(const OpCall& call) {
-  const int axis = call.x().shape().axis(call.integer("axis"));
-  Ints cuts = call.integers("indices_or_sections");
-  if (!call.at("indices_or_sections").is_list()) {
-    const int64_t length = call.x().shape()[axis], count = call.integer("indices_or_sections");
-    require(count > 0 && length % count == 0, "cannot split a length of {} into {} equal parts.", length, count);
-    cuts.clear();
-    for (int64_t i = 1; i < count; ++i) cuts.push_back(i * length / count);
-  }
-  cuts.push_back(ops::SliceOptions().stop);
-  Tensors parts;
-  int64_t start = 0;
-  for (const int64_t stop : cuts) parts.push_back(ops::slice(call.x(), {axis, std::exchange(start, stop), stop}));
-  return parts;
+  const char* const cuts = "indices_or_sections";
+  return call.at(cuts).is_list() ? ops::split(call.x(), call.integers(cuts), call.integer("axis"))
+                                 : ops::split(call.x(), call.integer(cuts), call.integer("axis"));
 }
 
+/// With `num`, the axis may have an open length.
 Tensors unstack(const OpCall& call) {
   const int axis = call.x().shape().axis(call.integer("axis"));
-  const int64_t count = call.at("num").is_null() ? int64_t{call.x().shape()[axis]} : call.integer("num");
+  if (call.at("num").is_null()) return ops::unstack(call.x(), axis);
+  std::vector<Subscript> key(axis + 1, Slice{});
   Tensors parts;
-  for (int64_t i = 0; i < count; ++i) parts.push_back(indexed(call.x(), axis, i));
+  for (int i = 0; i < call.integer("num"); ++i) {
+    key.back() = i;
+    parts.push_back(ops::get_item(call.x(), key));
+  }
   return parts;
-}
-
-/// Repeats each value along an axis, or else the whole axis.
-Tensor repeated(const Tensor& x, int axis, int64_t times, bool each_value) {
-  require(times > 0, "it needs positive repeats, got {}.", times);
-  if (times == 1) return x;
-  const int copies = each_value ? axis + 1 : axis;
-  const Tensor expanded = ops::expand_dims(x, copies);
-  Shape wide = expanded.shape(), merged = x.shape();
-  wide[copies] = times;
-  merged[axis] = merged[axis].known() ? Dim(merged[axis] * times) : unknown;
-  return ops::reshape(ops::broadcast_to(expanded, wide), merged);
-}
-
-Tensor tile(const OpCall& call) {
-  const Ints repeats = call.integers("repeats");
-  Tensor x = call.x();
-  while (x.rank() < std::ssize(repeats)) x = ops::expand_dims(x, 0);
-  int axis = x.rank() - static_cast<int>(repeats.size());
-  for (const int64_t times : repeats) x = repeated(x, axis++, times, false);
-  return x;
-}
-
-Tensor flip(const OpCall& call) {
-  std::vector<int> axes = call.axes("axis");
-  if (axes.empty()) {
-    axes.resize(call.x().shape().size());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
-  Tensor x = call.x();
-  for (const int axis : axes) x = reversed(x, axis);
-  return x;
-}
-
-Tensor roll(const OpCall& call) {
-  const Ints shifts = call.integers("shift"), axes = call.integers("axis");
-  require(shifts.size() == axes.size(), "it needs an axis for each shift.");
-  Tensor x = call.x();
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int axis = x.shape().axis(axes[i]);
-    const int64_t length = std::max<int64_t>(x.shape()[axis], 1), cut = (-shifts[i] % length + length) % length;
-    if (cut > 0) x = ops::concatenate({ops::slice(x, {axis, cut}), ops::slice(x, {axis, 0, cut})}, axis);
-  }
-  return x;
-}
-
-/// What `pad` puts before or after an axis.
-Tensor border(const OpCall& call, const Tensor& x, int axis, int64_t width, bool is_before) {
-  const std::string& mode = call.at("mode").as_text();
-  if (mode == "constant") {
-    Shape shape = x.shape();
-    shape[axis] = width;
-    return ops::full(shape, call.at("constant_values").is_null() ? 0 : call.real("constant_values"), x.dtype());
-  }
-  require(mode == "reflect" || mode == "symmetric", "its 'mode' must be constant, reflect or symmetric, got '{}'.",
-          mode);
-  const int64_t edge = mode == "reflect" ? 1 : 0;
-  require(!x.shape()[axis].known() || width + edge <= x.shape()[axis], "it cannot mirror {} values of shape {}.", width,
-          x.shape());
-  return is_before ? reversed(ops::slice(x, {axis, edge, edge + width}), axis)
-                   : ops::slice(reversed(x, axis), {axis, edge, edge + width});
 }
 
 Tensor pad(const OpCall& call) {
-  Tensor x = call.x();
   const Config& given = call.at("pad_width");
   const bool is_nested = given.is_list() && !given.items().empty() && given.items()[0].is_list();
-  const std::vector<Config> widths = is_nested ? given.items() : std::vector<Config>{given};
-  require(widths.size() == 1 || widths.size() == x.shape().size(), "it needs widths for each axis of {}.", x.shape());
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  std::vector<std::pair<int64_t, int64_t>> widths;
+  for (const Config& item : is_nested ? given.items() : std::vector<Config>{given}) {
     Ints pair;
-    read_value(widths[widths.size() == 1 ? 0 : axis], pair);
-    require(!pair.empty() && pair.size() <= 2 && pair.front() >= 0 && pair.back() >= 0, "cannot pad by {}.", given);
-    Tensors parts = {x};
-    if (pair.front() > 0) parts.insert(parts.begin(), border(call, x, axis, pair.front(), true));
-    if (pair.back() > 0) parts.push_back(border(call, x, axis, pair.back(), false));
-    if (parts.size() > 1) x = ops::concatenate(parts, axis);
+    read_value(item, pair);
+    require(!pair.empty() && pair.size() <= 2, "cannot pad by {}.", given);
+    widths.emplace_back(pair.front(), pair.back());
   }
-  return x;
+  const double value = call.at("constant_values").is_null() ? 0 : call.real("constant_values");
+  return ops::pad(call.x(), widths, {.mode = call.at("mode").as_text(), .constant_values = value});
 }
 
-Tensor take_op(const OpCall& call) {
-  const bool is_flat = call.at("axis").is_null();
-  const Tensor x = is_flat ? ops::reshape(call.x(), {-1}) : call.x(), indices = ops::cast(call.x(1), DType::int32);
-  const int axis = is_flat ? 0 : call.integer("axis");
-  return take(x, ops::where(indices < 0, indices + ops::size(x, axis, DType::int32), indices), axis);
+/// Indices may be floats, which Keras cuts off.
+Tensor indices_at(const OpCall& call, size_t input) {
+  return call.x(input).dtype() == DType::int64 ? call.x(input) : ops::cast(call.x(input), DType::int32);
+}
+
+Tensor scatter(const OpCall& call) {
+  Shape shape;
+  read_value(call.at("shape"), shape);
+  require(shape.known(), "it needs a 'shape' without open lengths, got {}.", shape);
+  return ops::scatter(indices_at(call, 0), call.x(1), shape);
+}
+
+void add_indexing(KerasOps& table) {
+  const Config::Entry axis = {"axis", {}};
+  table["GetItem"] = {"numpy", 1, {{"key", {}}}, get_item};
+  table["Scatter"] = {"core", 2, {{"shape", {}}}, scatter};
+  table["ScatterUpdate"] = {
+      "core",
+      3,
+      {{"reduction", {}}},
+      [](const OpCall& call) { return ops::scatter_update(call.x(), indices_at(call, 1), call.x(2)); },
+      {"reduction"}};
+  table["SliceUpdate"] = {
+      "core", 3, {}, [](const OpCall& call) { return ops::slice_update(call.x(), indices_at(call, 1), call.x(2)); }};
+  table["Take"] = {"numpy", 2, {axis}, [](const OpCall& call) {
+                     return ops::take(call.x(), indices_at(call, 1), call.optional_axis());
+                   }};
+  table["TakeAlongAxis"] = {"numpy", 2, {axis}, [](const OpCall& call) {
+                              return ops::take_along_axis(call.x(), indices_at(call, 1), call.optional_axis());
+                            }};
+  table["Tril"] = {"numpy", 1, {{"k", 0}}, [](const OpCall& call) { return ops::tril(call.x(), call.integer("k")); }};
+  table["Triu"] = {"numpy", 1, {{"k", 0}}, [](const OpCall& call) { return ops::triu(call.x(), call.integer("k")); }};
+}
+
+void add_sorting(KerasOps& table) {
+  const auto add = [&](const char* name, Tensor (*sort)(const Tensor&, int)) {
+    table[name] = {"numpy", 1, {{"axis", -1}}, [=](const OpCall& call) {
+                     const std::optional<int> axis = call.optional_axis();
+                     return sort(axis ? call.x() : ops::reshape(call.x(), {-1}), axis.value_or(0));
+                   }};
+  };
+  add("Argsort", ops::argsort);
+  add("Sort", ops::sort);
+  table["TopK"] = {"math", 1, {{"k", {}}, {"sorted", true}}, [](const OpCall& call) {
+                     const ops::TopK top = ops::top_k(call.x(), call.integer("k"));
+                     return Tensors{top.values, top.indices};
+                   }};
 }
 
 /// Tensors of 16 bits are float32 with rounded values.
@@ -266,8 +193,7 @@ void add_arranging_ops(KerasOps& table) {
                             return ops::concatenate(call.inputs, call.integer("axis"));
                           }};
   table["ExpandDims"] = {"numpy", 1, {axis}, expand_dims};
-  table["Flip"] = {"numpy", 1, {axis}, flip};
-  table["GetItem"] = {"numpy", 1, {{"key", {}}}, get_item};
+  table["Flip"] = {"numpy", 1, {axis}, [](const OpCall& call) { return ops::flip(call.x(), call.integers("axis")); }};
   table["Moveaxis"] = {"numpy", 1, {{"source", {}}, {"destination", {}}}, [](const OpCall& call) {
                          const std::vector<int> from = call.axes("source"), to = call.axes("destination");
                          require(from.size() == 1 && to.size() == 1, "it is supported for one axis only.");
@@ -275,23 +201,28 @@ void add_arranging_ops(KerasOps& table) {
                        }};
   table["Pad"] = {"numpy", 1, {{"pad_width", {}}, {"mode", "constant"}, {"constant_values", {}}}, pad};
   table["Repeat"] = {"numpy", 1, {{"repeats", {}}, axis}, [](const OpCall& call) {
-                       return repeated(call.x(), call.x().shape().axis(call.integer("axis")), call.integer("repeats"),
-                                       true);
+                       return ops::repeat(call.x(), call.integers("repeats"), call.optional_axis());
                      }};
   table["Reshape"] = {"numpy", 1, {{"newshape", {}}}, reshape};
-  table["Roll"] = {"numpy", 1, {{"shift", {}}, axis}, roll};
+  table["Roll"] = {"numpy", 1, {{"shift", {}}, axis}, [](const OpCall& call) {
+                     return ops::roll(call.x(), call.integers("shift"), call.integers("axis"));
+                   }};
   table["Split"] = {"numpy", 1, {{"indices_or_sections", {}}, first_axis}, split};
   table["Squeeze"] = {"numpy", 1, {axis}, squeeze};
   table["Stack"] = {"numpy", KerasOp::any_count, {first_axis}, [](const OpCall& call) {
                       return ops::stack(call.inputs, call.integer("axis"));
                     }};
-  table["Swapaxes"] = {"numpy", 1, {{"axis1", {}}, {"axis2", {}}}, swap_axes};
-  table["Take"] = {"numpy", 2, {axis}, take_op};
-  table["Tile"] = {"numpy", 1, {{"repeats", {}}}, tile};
+  table["Swapaxes"] = {"numpy", 1, {{"axis1", {}}, {"axis2", {}}}, [](const OpCall& call) {
+                         return ops::swapaxes(call.x(), call.integer("axis1"), call.integer("axis2"));
+                       }};
+  table["Tile"] = {
+      "numpy", 1, {{"repeats", {}}}, [](const OpCall& call) { return ops::tile(call.x(), call.integers("repeats")); }};
   table["Transpose"] = {
       "numpy", 1, {{"axes", {}}}, [](const OpCall& call) { return ops::transpose(call.x(), call.integers("axes")); }};
   table["Unstack"] = {"core", 1, {{"num", {}}, first_axis}, unstack};
   add_conversions(table);
+  add_indexing(table);
+  add_sorting(table);
 }
 
 }  // namespace lamina::detail

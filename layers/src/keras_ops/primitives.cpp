@@ -48,6 +48,12 @@ Config slice_op(Config range) {
 }  // namespace
 
 Config keras_op_for(const SymbolicGraphNode& node) {
+  if (const auto* call = dynamic_cast<const prim::KerasCall*>(node.op.get())) {
+    if (call->keras_class == nullptr) return {};
+    Config config = keras_op_config(call->keras_class);
+    config.set(config.class_name(), call->arguments);
+    return config;
+  }
   const std::string_view name = node.op->name();
   const Config attributes = node.op->attributes();
   const Spec& output = node.outputs.at(0);

@@ -18,6 +18,9 @@ struct OpCall {
   /// Both are empty for null.
   Ints integers(const char* name) const;
   std::vector<int> axes(const char* name) const;
+  std::optional<int> optional_axis() const {
+    return at("axis").is_null() ? std::nullopt : std::optional(integer("axis"));
+  }
   ops::ReduceOptions reduction() const { return {.axis = integers("axis"), .keepdims = at("keepdims").as_bool()}; }
 };
 

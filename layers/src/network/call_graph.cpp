@@ -1,6 +1,7 @@
 #include "network/call_graph.h"
 
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/layers/attention.h>
 
 #include <algorithm>
@@ -224,6 +225,7 @@ Tensors CallGraph::run(const Tensors& values) const {
   const auto results_of = [&](const SymbolicGraphNode& node) -> Tensors {
     Tensors arguments = values_of(node.inputs);
     const LayerCall* call = as_layer_call(node);
+    if (const auto* composed = dynamic_cast<const prim::KerasCall*>(node.op.get())) return composed->apply(arguments);
     if (call == nullptr) return record_op(given.dims.resolve(node.op), arguments);
     const CallArgs args = take_keyword_tensors(call->args, arguments);
     if (KerasExport* saving = KerasExport::current()) saving->see(node, arguments);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/conv/skip_zeros.h"
+#include "backends/cpu/elementwise/along_last.h"
 #include "backends/cpu/live_rows/live_rows.h"
 #include "backends/cpu/rules/chain.h"
 #include "backends/cpu/rules/gathered_matmul.h"
@@ -46,6 +47,7 @@ constexpr std::array rules = {
 };
 
 void add_kernels(KernelTable& table) {
+  add_along_last_kernels(table);
   add_arrange_kernels(table);
   add_attention_kernels(table);
   add_batch_norm_kernels(table);

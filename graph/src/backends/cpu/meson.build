@@ -6,6 +6,7 @@ highway_dep = declare_dependency(
 tbb_dep = dependency('tbb', include_type: 'system')
 
 cpu_batches = {
+  'along_last': files('elementwise/along_last.cpp'),
   'kernels': files(
     'conv/bands.cpp',
     'conv/blank_windows.cpp',

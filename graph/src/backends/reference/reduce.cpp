@@ -1,8 +1,10 @@
 #include "ops/reduce.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/reference/reference.h"
+#include "ops/along_last.h"
 #include "ops/softmax.h"
 
 namespace lamina::reference {
@@ -65,6 +67,27 @@ Kernel plan_argmax(const prim::ArgMax& /*op*/, const KernelRequest& request) {
   });
 }
 
+Kernel plan_sort(const prim::Sort& op, const KernelRequest& request) {
+  const int64_t length = request.inputs[0].shape.back(), kept = request.outputs[0].shape.back();
+  const int64_t rows = request.inputs[0].shape.elements() / length;
+  return for_any_type(request.inputs[0].dtype, [&]<class T>(T) {
+    return [=, descending = op.descending](const KernelArgs& args) {
+      std::vector<int32_t> order(length);
+      for (int64_t row = 0; row < rows; ++row) {
+        const T* values = args.in<T>(0) + row * length;
+        std::iota(order.begin(), order.end(), 0);
+        std::stable_sort(order.begin(), order.end(), [&](int32_t a, int32_t b) {
+          return descending ? beats(values[a], values[b]) : beats(values[b], values[a]);
+        });
+        for (int64_t i = 0; i < kept; ++i) {
+          args.out<T>(0)[row * kept + i] = values[order[i]];
+          args.out<int32_t>(1)[row * kept + i] = order[i];
+        }
+      }
+    };
+  });
+}
+
 Kernel plan_sparse_cross_entropy(const prim::SparseSoftmaxCrossEntropy& /*op*/, const KernelRequest& request) {
   const int64_t rows = request.inputs[1].shape.elements(), classes = request.inputs[0].shape.back();
   return for_float_type(request.inputs[0].dtype, [&]<class T>(T) {
@@ -90,6 +113,7 @@ void add_reduce_kernels(KernelTable& table) {
   table.add<prim::Sum>(plan_sum);
   table.add<prim::Max>(plan_max);
   table.add<prim::ArgMax>(plan_argmax);
+  table.add<prim::Sort>(plan_sort);
   table.add<prim::SparseSoftmaxCrossEntropy>(plan_sparse_cross_entropy);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/along_last.h"
 #include "ops/arrange.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
@@ -88,7 +89,7 @@ MaybeTime after_first_input(const Op& op, const Specs& inputs, TimeAxis time, co
   }
   if (const auto* sum = op.as<prim::Sum>()) return after_reduction(sum->axes, time);
   if (const auto* max = op.as<prim::Max>()) return after_reduction(max->axes, time);
-  if (is_op_among<prim::ArgMax, prim::LayerNorm, prim::Softmax>(op))
+  if (is_op_among<prim::ArgMax, prim::CumulativeSum, prim::LayerNorm, prim::Softmax, prim::Sort>(op))
     return time_if(time.axis < inputs[0].rank() - 1, time);
   if (op.as<prim::Gather>() != nullptr) return time_if(time.axis > 0, time.at(time.axis - 1 + inputs[1].rank()));
   if (is_op_among<prim::ConvTranspose, prim::Resize>(op)) return time_if(time.axis == 0, time);

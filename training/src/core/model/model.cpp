@@ -159,6 +159,8 @@ Optimizer Model::optimizer() const {
   return *options.optimizer;
 }
 
+Model clone_model(const Model& model) { return Model(detail::cloned_network(model)); }
+
 Sequential::Sequential(const std::vector<Layer>& layers, const NetworkOptions& options, const Location& where)
     : Model(sequence(layers, options, where)) {}
 

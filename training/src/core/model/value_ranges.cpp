@@ -170,6 +170,8 @@ class RangeAnalysis {
       return x;
     if (is_one_of(node, {"slice", "split", "gather", "max", "max_pool", "average_pool", "resize", "warp"}))
       return {x.low, x.high, x.is_score};
+    if (node.op->name() == "sort") return output == 0 ? ValueRange{x.low, x.high, x.is_score} : ValueRange{0, HUGE_VAL};
+    if (node.op->name() == "cumulative_sum") return {x.low >= 0 ? 0 : -HUGE_VAL, HUGE_VAL, x.is_score};
     if (const std::optional<ValueRange> range = of_function(node, x)) return *range;
     if (is_one_of(node, {"matmul", "conv", "conv_transpose", "batch_norm", "layer_norm", "attention"})) {
       const ValueRange all = hull(inputs);
