@@ -1,5 +1,7 @@
 digits_example = executable('digits', 'digits.cpp', kwargs: example_settings)
 custom_layer_example = executable('custom_layer', 'custom_layer.cpp', kwargs: example_settings)
+own_loop_example = executable('own_loop', 'own_loop.cpp', kwargs: example_settings)
+prototypes_example = executable('prototypes', 'prototypes.cpp', kwargs: example_settings)
 federated_example = executable('federated_fashion', 'federated_fashion.cpp', kwargs: example_settings)
 gan_example = executable('gan', 'gan.cpp', kwargs: example_settings)
 vae_example = executable('vae', 'vae.cpp', kwargs: example_settings)

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/rules/chain.h"
 #include "cases.h"
+#include "ops/along_last.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/gelu.h"
@@ -49,6 +50,18 @@ void add_binary(Cases& cases, const Tensors& inputs) {
 
 void add_casts(Cases& cases, const Tensor& x) {
   for (const DType dtype : all_dtypes) cases.add(prim::Cast{dtype}, {x});
+}
+
+void add_rows_of_last_axis(Cases& cases) {
+  Dice dice(21);
+  for (const Shape& shape : {Shape{1}, Shape{3, 2, 13}, Shape{150, 100}}) {
+    for (const DType dtype : all_dtypes) {
+      const Tensor x = dice.values(shape, dtype);
+      cases.add(prim::Sort{}, {x});
+      cases.add(prim::Sort{true, dice.between(1, shape.back())}, {x});
+      if (dtype != DType::boolean) cases.add(prim::CumulativeSum{dice.coin()}, {x}, shape.back());
+    }
+  }
 }
 
 template <class Element>
@@ -188,6 +201,7 @@ void add_small_op_cases(Cases& cases, Dice& dice) {
   cases.add(prim::Power{}, {dice.floats({2000}, -9, 9), dice.integers({2000}, -30, 30, DType::float32)});
   cases.add(prim::GeluGrad{}, {dice.floats({3, 1}), dice.floats({3, 70})}, 1);
   cases.add(prim::GeluGrad{}, {dice.floats({3, 70}), dice.floats({3, 1})}, 1);
+  add_rows_of_last_axis(cases);
 }
 
 }  // namespace lamina::cpu_test

@@ -250,7 +250,7 @@ const Cases& gradient_cases() {
   static const Cases all = [] {
     Cases cases;
     for (const auto add : {add_elementwise, add_arranging, add_reductions, add_windows, add_networks,
-                           add_transformer_parts, add_control_cases})
+                           add_transformer_parts, add_composed_cases, add_control_cases})
       add(cases);
     return cases;
   }();

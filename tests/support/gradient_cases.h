@@ -26,6 +26,7 @@ struct GradientCase {
 
 /// Between them and their derivatives, these hold every op that has a gradient.
 const std::vector<GradientCase>& gradient_cases();
+void add_composed_cases(std::vector<GradientCase>& cases);
 void add_control_cases(std::vector<GradientCase>& cases);
 /// The ops whose gradient is zero by definition, or that take or give no floats.
 const std::vector<std::string>& ops_without_gradient();

@@ -12,6 +12,7 @@ test_main_dep = declare_dependency(link_whole: [test_main, test_paths])
 test_deps += test_main_dep
 
 support_sources = files(
+  'composed_cases.cpp',
   'control_cases.cpp',
   'finite_differences.cpp',
   'gradient_cases.cpp',

@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/losses/loss_facts.h"
 #include "core/model/model_state.h"
 
 namespace lamina::detail {
@@ -36,7 +37,7 @@ bool has_size_of(const Shape& pictures, const Shape& output, const Loss& loss) {
   const Dim pixels = Shape{pictures[1], pictures[2]}.elements();
   if (output.rank() < 2 || !pixels.known() || pixels == 1) return false;
   if (output.rank() > 2) return output[1] == pixels || (output[1] == pictures[1] && output[2] == pictures[2]);
-  const bool has_classes = loss.config().class_name().find("Categorical") != std::string::npos;
+  const bool has_classes = class_of(loss).find("Categorical") != std::string::npos;
   return !has_classes && (output[1] == pixels || output[1] == Shape{pixels, pictures[3]}.elements());
 }
 

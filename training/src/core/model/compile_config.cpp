@@ -2,6 +2,8 @@
 
 #include <lamina/layers/internal/network.h>
 
+#include <algorithm>
+
 #include "core/model/model_state.h"
 
 namespace lamina {
@@ -65,6 +67,22 @@ Config write_metrics(const Metrics& metrics) {
   return metrics.value ? Config::list({write_setting(metrics)}) : write_setting(metrics);
 }
 
+/// A lambda has no config, since a file cannot hold its code.
+template <class Value>
+bool is_lambda(const PerOutput<Value>& setting) {
+  return setting.value && setting.value->config().is_null();
+}
+
+bool holds_lambda(const Losses& losses) { return is_lambda(losses) || std::ranges::any_of(losses.items, holds_lambda); }
+
+/// If the items are those of several outputs, each keeps its place.
+Metrics without_lambdas(Metrics metrics, bool is_for_several) {
+  if (is_lambda(metrics)) return {};
+  if (!is_for_several && metrics.names.empty()) std::erase_if(metrics.items, is_lambda<Metric>);
+  for (Metrics& item : metrics.items) item = without_lambdas(item, false);
+  return metrics;
+}
+
 }  // namespace
 
 CompileOptions CompileOptions::from_config(const Config& config) {
@@ -100,9 +118,16 @@ Config detail::saved_compile_settings(const Model& model) {
     for (size_t i = 0; i < model.outputs().size(); ++i) {
       if (!target_scale_of(model, i).scale.empty()) ordered = with_metrics_in_order(ordered, model.output_names());
     }
+    for (Metrics* metrics : {&ordered.metrics, &ordered.weighted_metrics})
+      *metrics = without_lambdas(*metrics, model.outputs().size() > 1);
     return compile_config(ordered);
   }
   return {};
+}
+
+bool detail::has_lambda_loss(const Model& model) {
+  const std::optional<CompileOptions>& options = model.model_state().compiled;
+  return options && holds_lambda(options->loss);
 }
 
 }  // namespace lamina

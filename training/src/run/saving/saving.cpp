@@ -65,7 +65,7 @@ io::ModelFile weights_of(const Model& model, const Variables& trained) {
 io::ModelFile whole_model(const Model& model, const Variables& trained) {
   io::ModelFile file = weights_of(model, trained);
   file.architecture = model.config();
-  file.compile = detail::saved_compile_settings(model);
+  if (!detail::has_lambda_loss(model)) file.compile = detail::saved_compile_settings(model);
   detail::provenance_of(model).add_to(file);
   // Keras's settings have no place for these.
   if (const Optimizer* optimizer = optimizer_of(model)) {
@@ -80,7 +80,7 @@ io::ModelFile for_keras(const Model& model) {
   io::ModelFile file = whole_model(model, detail::trainable_weights_in_config(model));
   file.architecture = detail::config_for_keras(model);
   // Keras fails on an optimizer that is null, and takes its default for one that is absent.
-  if (model.compiled() && optimizer_of(model) == nullptr) file.compile.take("optimizer");
+  if (!file.compile.is_null() && optimizer_of(model) == nullptr) file.compile.take("optimizer");
   detail::replace_old_hard_sigmoid(model, file);
   return file;
 }
