@@ -15,11 +15,12 @@ from keras import layers, ops
 RANDOM = np.random.default_rng(0)
 UNARY = """abs absolute ceil copy cos cosh exp expm1 floor isnan logical_not negative round sign sin sinh square tan
 tanh stop_gradient relu relu6 sigmoid silu softplus softsign selu elu celu gelu leaky_relu log_sigmoid hard_sigmoid
-erf hard_silu hard_tanh softmax log_softmax normalize ones_like zeros_like"""
+erf hard_silu hard_tanh softmax log_softmax normalize ones_like zeros_like isinf isfinite hard_shrink
+soft_shrink tanh_shrink squareplus sparse_plus sparse_sigmoid sparsemax sort argsort tril triu"""
 POSITIVE = "log log2 log10 log1p reciprocal rsqrt sqrt"
 BINARY = """add subtract multiply divide true_divide divide_no_nan floor_divide mod maximum minimum equal not_equal less
 less_equal greater greater_equal logical_and logical_or logical_xor"""
-REDUCTIONS = "all any amax amin max min mean sum std var logsumexp argmax argmin"
+REDUCTIONS = "all any amax amin max min mean sum std var logsumexp argmax argmin prod"
 # Two branches of one class, of which the first would lie deeper if Keras added the ops of its mask to the graph.
 MASKED = """
 model:
@@ -85,6 +86,18 @@ def shapes(x: Any) -> list[Any]:
     ]
 
 
+def indices(x: Any) -> list[Any]:
+    ties, places = ops.round(x), np.array([[0, 1], [2, -1]], "i4")
+    return [
+        *(*ops.top_k(ties + 9, 2), ops.argsort(ties, axis=1), ops.take_along_axis(x, ops.argsort(-x, axis=1), axis=1)),
+        *(ops.tril(x, -1), ops.triu(x, 1), ops.glu(x, axis=1), ops.threshold(x, 0.5, -2), ops.sparsemax(x / 4, axis=1)),
+        *(ops.repeat(x, [2, 0, 1], axis=2), ops.roll(x, 5), ops.roll(x, 1, (0, 2)), ops.round(x * 99, -1)),
+        *(ops.pad(x, ((0, 0), (9, 2), (0, 7)), mode) for mode in ("reflect", "symmetric")),
+        *(ops.slice_update(x, [0, 1, 0], x[:, 2:] * 2), ops.scatter_update(x, places, x[0, :2])),
+        x + ops.scatter(places, x[0, 0, :2], (4, 3)),
+    ]
+
+
 def masks(x: Any) -> list[Any]:
     masked = layers.Masking()(ops.relu(x))
     joined = layers.Concatenate()([layers.Add()([masked, layers.Dense(3)(masked)]), masked])
@@ -122,7 +135,7 @@ def check(lamina: Path, folder: Path, source: str, model: Any = None) -> None:
 
 
 def main(lamina: Path, folder: Path) -> None:
-    bodies: list[Callable[[Any], Any]] = [functions, shapes, masks, dicts]
+    bodies: list[Callable[[Any], Any]] = [functions, shapes, indices, masks, dicts]
     for body in bodies:
         print(body.__name__, flush=True)
         x = keras.Input((4, 3))
