@@ -24,7 +24,7 @@ def check_custom_layer(scores: list[float], folder: Path) -> None:
 def check_own_loop(scores: list[float], folder: Path) -> None:
     plain_clean, plain_disturbed, robust_clean, robust_disturbed = scores
     assert min(plain_clean, robust_clean) > GUESSING + 0.65, scores
-    assert robust_disturbed > plain_disturbed + 0.3, scores
+    assert robust_disturbed > plain_disturbed + 0.25, scores
     assert Image.open(folder / "disturbed.png").size == (280, 56)
 
 

@@ -117,7 +117,7 @@ Tensors composed_functions_of(const Tensor& x) {  // (batch, 4, 4)
   const TopK top = top_k(x, 2);
   return {pad(x, {{0, 0}, {1, 2}, {0, 1}}, {.mode = "reflect"}),
           pad(x, {{0, 0}, {0, 0}, {1, 0}}, {.constant_values = 2}),
-          split(x, 2, 1)[1] * split(x, {2}, 1)[0],
+          ops::split(x, 2, 1)[1] * ops::split(x, {2}, 1)[0],
           unstack(x, 2)[3],
           tile(x, {1, 2, 1}),
           repeat(x, {1, 0, 2, 1}, 2),
