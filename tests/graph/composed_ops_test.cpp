@@ -113,7 +113,7 @@ TEST_CASE("tensors are indexed as in NumPy", "[ops]") {
   GIVES(matrix(), take(x, ints(4)), tensor(5));
   GIVES(matrix(), take_along_axis(x, ints({{-1, 0}}), 1), tensor({{3, 1}, {6, 4}}));
   CHECK_THROWS_WITH((cube[{newaxis, 0, 3}]), Says("index 3 is out of range for axis 1 of shape (2, 3, 4)"));
-  CHECK_THROWS_WITH((matrix()[{0, 0, 0}]), Says("3 indices for shape (2, 3)"));
+  CHECK_THROWS_WITH((matrix()[{0, 0, 0}]), Says("more indices (3) than shape (2, 3)"));
   CHECK_THROWS_WITH(matrix()[bools({1, 0})], Says("ops::where"));
   CHECK_THROWS_WITH(take(matrix(), ints({-3}), 0), Says("index -3 is out of range"));
   // Index 3 of the first row would be the second row's first value.
@@ -193,6 +193,7 @@ TEST_CASE("tensors print as NumPy prints arrays", "[ops]") {
   const auto text = [](const auto& value) { return (std::ostringstream() << value).str(); };
   CHECK(text(tensor({{1, -2.5}, {0.1, nan}})) == "[[ 1.  -2.5]\n [ 0.1  nan]]");
   CHECK(text(tensor({1e-5, 125})) == "[1.00e-05 1.25e+02]");
+  CHECK(text(tensor({1e-5, 1})) == "[1.e-05 1.e+00]");
   CHECK(text(tensor(2)) == "2.0");
   CHECK(text(bools({{{1}}, {{0}}})) == "[[[ True]]\n\n [[False]]]");
   CHECK(text(arange(2000)) == "[   0    1    2 ... 1997 1998 1999]");

@@ -91,7 +91,7 @@ def indices(x: Any) -> list[Any]:
     return [
         *(*ops.top_k(ties + 9, 2), ops.argsort(ties, axis=1), ops.take_along_axis(x, ops.argsort(-x, axis=1), axis=1)),
         *(ops.tril(x, -1), ops.triu(x, 1), ops.glu(x, axis=1), ops.threshold(x, 0.5, -2), ops.sparsemax(x / 4, axis=1)),
-        *(ops.repeat(x, [2, 0, 1], axis=2), ops.roll(x, 5), ops.roll(x, 1, (0, 2)), ops.round(x * 99, -1)),
+        *(ops.roll(x, 5), ops.roll(x, 1, (0, 2)), ops.round(x * 99, -1)),
         *(ops.pad(x, ((0, 0), (9, 2), (0, 7)), mode) for mode in ("reflect", "symmetric")),
         *(ops.slice_update(x, [0, 1, 0], x[:, 2:] * 2), ops.scatter_update(x, places, x[0, :2])),
         x + ops.scatter(places, x[0, 0, :2], (4, 3)),

@@ -84,6 +84,11 @@ TEST_CASE("a clone has the same graph, sharing and freezing, and weights of its 
   CHECK(mismatch(Tensor(clone.predict(x)), y, 1e-3) != "");
   clone.set_weights(model.get_weights());
   CHECK(mismatch(Tensor(clone.predict(x)), y) == "");
+
+  model.enable_lora({.rank = 1, .layers = {"shared"}});
+  const Model adapted = clone_model(model);
+  CHECK(adapted.count_params() == 3 * 12 + 6);
+  CHECK(adapted.trainable_weights().size() == 2);
 }
 
 TEST_CASE("lambdas serve as losses and metrics, and files leave them out", "[training]") {

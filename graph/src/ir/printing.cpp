@@ -21,13 +21,12 @@ constexpr int64_t elided = -1;
 
 /// A number's text, cut where a column of numbers is aligned.
 struct NumberParts {
-  std::string whole, fraction, exponent;
+  std::string whole, fraction;
 
   explicit NumberParts(const std::string& text) {
     const size_t end = std::min(text.find('e'), text.size()), point = std::min(text.find('.'), end);
     whole = text.substr(0, point);
     fraction = point < end ? text.substr(point + 1, end - point - 1) : "";
-    exponent = text.substr(end);
     fraction.erase(fraction.find_last_not_of('0') + 1);
   }
 };
@@ -62,9 +61,13 @@ std::vector<std::string> float_texts(const std::vector<Number>& values) {
   std::vector<std::string> texts;
   for (size_t i = 0; i < values.size(); ++i) {
     NumberParts& parts = all[i];
-    parts.fraction.resize(decimals, is_scientific ? '0' : ' ');
-    const std::string special = std::isnan(values[i]) ? "nan" : parts.whole;
-    texts.push_back(std::isfinite(values[i]) ? parts.whole + "." + parts.fraction + parts.exponent : special);
+    parts.fraction.resize(decimals, ' ');
+    if (!std::isfinite(values[i])) {
+      texts.push_back(std::isnan(values[i]) ? "nan" : parts.whole);
+    } else {
+      texts.push_back(is_scientific ? fmt::format("{:#.{}e}", values[i], decimals)
+                                    : parts.whole + "." + parts.fraction);
+    }
   }
   return texts;
 }

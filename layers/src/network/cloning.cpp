@@ -1,6 +1,8 @@
 #include "network/cloning.h"
 
 #include "core/call_args.h"
+#include "core/inspect.h"
+#include "core/lora.h"
 #include "keras_ops/keras_ops.h"
 #include "network/network_body.h"
 
@@ -25,7 +27,7 @@ class Cloner {
     try {
       return Layer::from_config(config);
     } catch (Error& error) {
-      error.add_context(format_text("cloning the layer '{}' from its config", layer.name()));
+      error.add_context(format_text("cloning the layer '{}' from its config: ", layer.name()));
       throw;
     }
   }
@@ -97,6 +99,24 @@ class Cloner {
   std::unordered_map<const LayerBase*, Layer> clones_;
 };
 
+/// No config holds the adapters of a model's `enable_lora`, nor which sublayers of a layer are frozen.
+void copy_adapters_and_freezing(const Layer& original, const Layer& clone) {
+  std::unordered_map<std::string, Layer> originals;
+  for (const LayerVariables& each : variables_by_path(original)) originals.emplace(each.path, each.layer);
+  for (const LayerVariables& each : variables_by_path(clone)) {
+    const auto old = originals.find(each.path);
+    const AdapterBody* adapter = old != originals.end() ? adapter_of(old->second) : nullptr;
+    if (adapter != nullptr && adapter_of(each.layer) == nullptr)
+      as_lora_host(each.layer)->add_adapter(adapter->settings);
+  }
+  // Parents come first, so a sublayer's own setting prevails.
+  for (const LayerVariables& each : variables_by_path(clone)) {
+    const auto old = originals.find(each.path);
+    if (old != originals.end() && old->second.trainable() != each.layer.trainable())
+      each.layer.set_trainable(old->second.trainable());
+  }
+}
+
 }  // namespace
 
 Network cloned_network(const Network& network) {
@@ -109,6 +129,7 @@ Network cloned_network(const Network& network) {
             "the clone would share the weights of '{}', which a layer holds in an option that is no Layer.",
             layer.name());
   });
+  copy_adapters_and_freezing(network, clone);
   return NetworkHandle(clone);
 }
 

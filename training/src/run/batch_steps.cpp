@@ -4,7 +4,10 @@
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/training/sources.h>
 
+#include <algorithm>
+
 #include "core/checks/data_check.h"
+#include "core/checks/dataset_check.h"
 #include "core/checks/learnable.h"
 #include "core/checks/run_start.h"
 #include "core/checks/value_check.h"
@@ -28,6 +31,8 @@ struct detail::BatchChecks {
 namespace {
 
 using detail::BatchChecks;
+
+int rows_of_batch(const Dataset& batch) { return static_cast<int>(std::min<int64_t>(batch.rows(), INT32_MAX)); }
 
 std::shared_ptr<const BatchChecks::Entry> check_for_batch(const Model& model, const Data& batch,
                                                           const detail::NamedData& arrays) {
@@ -69,7 +74,7 @@ Logs step_on_batch(const Model& model, detail::Phase phase, const Data& batch, c
                                         detail::losses_of(model), &finds_class);
     }
     const std::unique_ptr<detail::Steps> steps = detail::steps_for(model);
-    detail::Batches batches = steps->batches(phase, data, INT32_MAX);
+    detail::Batches batches = steps->batches(phase, data, rows_of_batch(data));
     const Data& share = batches.get(0);
     steps->reset_logs();
     {
@@ -91,6 +96,11 @@ Logs Model::test_on_batch(const TensorList& x, const TensorList& y, const TestOn
   return step_on_batch(*this, detail::Phase::test, {x, y, options.sample_weight}, {});
 }
 
-TensorList Model::predict_on_batch(const TensorList& x) const { return predict(x, {.batch_size = INT32_MAX}); }
+// Unlike `predict`, it joins no batches, so an output need not have a row for each input row.
+TensorList Model::predict_on_batch(const TensorList& x) const {
+  const Dataset checked = detail::checked_dataset(*this, Dataset(Data{x}), {.has_targets = false});
+  detail::Batches batches(checked, rows_of_batch(checked), inputs());
+  return state_->predict_step(batches.take(0).x);
+}
 
 }  // namespace lamina

@@ -194,12 +194,13 @@ Tensor tile(const Tensor& x, const IntList& repeats) {
 
 Tensor repeat(const Tensor& x, const IntList& repeats, std::optional<int> axis) {
   require_counts(repeats, "repeat");
-  return unary_call("repeat", "Repeat", {{"repeats", prim::one_or_several(repeats)}, {"axis", write_value(axis)}}, x,
-                    [=](const Tensor& given) {
-                      const Tensor v = axis ? given : prim::flattened(given);
-                      const int along = v.shape().axis(axis.value_or(0));
-                      return repeats.size() == 1 ? repeated_along(v, along, repeats[0], true)
-                                                 : repeated_by_counts(v, repeats, along);
+  const auto rows_of = [axis](const Tensor& v) { return axis ? v : prim::flattened(v); };
+  // Keras on JAX cannot run a file's Repeat with several counts, so that is saved as a Take.
+  if (repeats.size() > 1) return repeated_by_counts(rows_of(x), repeats, axis.value_or(0));
+  return unary_call("repeat", "Repeat", {{"repeats", repeats[0]}, {"axis", write_value(axis)}}, x,
+                    [=](const Tensor& v) {
+                      const Tensor rows = rows_of(v);
+                      return repeated_along(rows, rows.shape().axis(axis.value_or(0)), repeats[0], true);
                     });
 }
 

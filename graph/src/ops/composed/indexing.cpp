@@ -106,7 +106,8 @@ bool picks_in_place(const Key& key) {
 }  // namespace
 
 Tensor ops::get_item(const Tensor& x, const Key& key) {
-  require(axes_named_by(key) <= x.rank(), "there are {} indices for shape {}.", axes_named_by(key), x.shape());
+  require(axes_named_by(key) <= x.rank(), "there are more indices ({}) than shape {} has axes.", axes_named_by(key),
+          x.shape());
   require(count_of(key, Kind::other_axes) <= 1, "a key can have one '...'.");
   Ints axes;
   Tensors indices;

@@ -65,11 +65,6 @@ Tensor log_of_summed_exponentials(const Tensor& given, const ReduceOptions& over
   return log(sum(exp(x - shift), over)) + max(shift, over);
 }
 
-/// Keras tells an order that is an integer from one that is not.
-Config order_argument(double order) {
-  return std::abs(order) < INT32_MAX && order == std::trunc(order) ? Config(static_cast<int>(order)) : Config(order);
-}
-
 }  // namespace
 
 Tensor argmin(const Tensor& x, int axis) {
@@ -118,18 +113,11 @@ Tensor norm(const Tensor& x, const NormOptions& options) {
   require(!options.ord || prim::axes_or_all(x.shape(), over.axis).size() == 1,
           "a norm of order {} is supported along one axis only.", p);
   require(p >= 1, "a norm's order must be at least 1, got {}.", p);
-  const std::vector<Config::Entry> arguments = {{"ord", options.ord ? order_argument(p) : Config()},
-                                                {"axis", prim::one_or_several(over.axis)},
-                                                {"keepdims", over.keepdims}};
-  const auto length_of = [=](const Tensor& given) {
-    const Tensor v = prim::promote_to_float({given})[0];
-    if (std::isinf(p)) return max(abs(v), over);
-    if (p == 2) return sqrt(sum(square(v), over));
-    return p == 1 ? sum(abs(v), over) : power(sum(power(abs(v), p), over), 1 / p);
-  };
-  // Keras's norm is that of a vector or a matrix.
-  if (prim::axes_or_all(x.shape(), over.axis).size() > 2) return length_of(x);
-  return prim::unary_call("norm", "Norm", arguments, x, length_of);
+  // A file holds these ops themselves, since Keras on JAX cannot run a file's Norm along an axis.
+  const Tensor v = prim::promote_to_float({x})[0];
+  if (std::isinf(p)) return max(abs(v), over);
+  if (p == 2) return sqrt(sum(square(v), over));
+  return p == 1 ? sum(abs(v), over) : power(sum(power(abs(v), p), over), 1 / p);
 }
 
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
@@ -141,9 +129,9 @@ Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
     const Tensor squares = sum(square(v), {.axis = options.axis, .keepdims = true});
     return v * rsqrt(maximum(squares, options.epsilon * options.epsilon));
   };
-  const Config order = order_argument(options.order);
   // Keras's op takes only a whole order.
-  if (order.kind() != Config::Kind::integer) return normalized(x);
+  if (options.order != std::trunc(options.order) || std::abs(options.order) > INT32_MAX) return normalized(x);
+  const auto order = static_cast<int>(options.order);
   return prim::unary_call(
       "normalize", "Normalize",
       {{"axis", prim::one_or_several(options.axis)}, {"order", order}, {"epsilon", options.epsilon}}, x, normalized);
