@@ -1,5 +1,6 @@
 // Control flow, state and errors on the device.
 
+#include <lamina/graph/array_ops.h>
 #include <lamina/graph/control_flow.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/streams.h>
@@ -47,6 +48,13 @@ TEST_CASE_METHOD(OnGpu, "branches and loops on cuda have the reference backend's
   std::vector<test::GradientCase> cases;
   test::add_control_cases(cases);
   check_gradients(cases, share(SIZE_MAX, SIZE_MAX, 4));
+}
+
+TEST_CASE_METHOD(OnGpu, "composed functions on cuda have the reference backend's values and gradients", "[cuda]") {
+  std::vector<test::GradientCase> cases;
+  test::add_composed_cases(cases);
+  cases.push_back({"a row that the host sorts", {{2, 300}}, [](const Tensors& x) { return ops::sort(x[0] * 2); }});
+  check_gradients(cases, share(SIZE_MAX, SIZE_MAX, 2));
 }
 
 TEST_CASE_METHOD(OnGpu, "gradients on cuda are the reference backend's", "[cuda]") {

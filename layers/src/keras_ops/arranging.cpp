@@ -70,6 +70,11 @@ Tensor squeeze(const OpCall& call) {
   return x;
 }
 
+Tensor flip(const OpCall& call) {
+  const std::vector<int> axes = call.axes("axis");
+  return ops::flip(call.x(), Ints(axes.begin(), axes.end()));
+}
+
 Tensors split(const OpCall& call) {
   const char* const cuts = "indices_or_sections";
   return call.at(cuts).is_list() ? ops::split(call.x(), call.integers(cuts), call.integer("axis"))
@@ -193,7 +198,7 @@ void add_arranging_ops(KerasOps& table) {
                             return ops::concatenate(call.inputs, call.integer("axis"));
                           }};
   table["ExpandDims"] = {"numpy", 1, {axis}, expand_dims};
-  table["Flip"] = {"numpy", 1, {axis}, [](const OpCall& call) { return ops::flip(call.x(), call.integers("axis")); }};
+  table["Flip"] = {"numpy", 1, {axis}, flip};
   table["Moveaxis"] = {"numpy", 1, {{"source", {}}, {"destination", {}}}, [](const OpCall& call) {
                          const std::vector<int> from = call.axes("source"), to = call.axes("destination");
                          require(from.size() == 1 && to.size() == 1, "it is supported for one axis only.");
