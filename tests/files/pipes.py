@@ -86,6 +86,14 @@ class Pipes(DataTest):
             found = self.piped((self.folder / name).read_bytes(), "predict", model, "--x", "-", "--output", "-")
             self.assertEqual(found.replace("stdin", name.split("/")[-1]), self.from_file(model, name))
 
+    def test_a_picture_gets_its_mask(self) -> None:
+        self.save("pictures/a.png", encoded(noise(4, 4, 3)))
+        self.save("masks/a.png", encoded(noise(4, 4) % 2))
+        model = self.train({"images": "pictures", "masks": "masks", "size": [4, 4]}, [dense(2, "softmax")], CLASSIFIER)
+        self.lamina("predict", model, "--x", "pictures/a.png", "--output", "file.png")
+        self.piped(encoded(noise(4, 4, 3)), "predict", model, "--x", "-", "--output", "pipe.png")
+        self.assertEqual((self.folder / "pipe.png").read_bytes(), (self.folder / "file.png").read_bytes())
+
     def test_a_reader_that_has_gone_gets_no_message_but_a_full_disk_does(self) -> None:
         words = [PROGRAM, "predict", self.table_model(), "--x", self.save("long.csv", TABLE + "1,r,cat\n" * 30000)]
         words += ["--output", "-"]

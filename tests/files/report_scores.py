@@ -170,6 +170,20 @@ class Scores(ReportTest):
         stretched = np.interp(self.x[2], [self.x[2].min(), self.x[2].max()], [0, 255])
         np.testing.assert_allclose(pictures[1, 0], stretched, atol=0.51)
 
+    def test_the_unlabelled_pixels_of_a_folder_of_masks_do_not_count(self) -> None:
+        masks = self.random.choice([0, 1, 1, 2, 255, 255, 255], (4, 6, 6)).astype("u1")
+        for name, pictures in ("pictures", masks * 80), ("masks", masks):
+            (self.folder / name).mkdir()
+            for i, pixels in enumerate(pictures):
+                Image.fromarray(pixels).save(self.folder / name / f"{i}.tif")
+        data = {"train": {"images": "pictures", "masks": "masks", "size": [6, 6]}}
+        layers = [{"Rescaling": {"scale": 0.01}}, dense(3, activation="softmax")]
+        self.train(self.config(layers, shape=[6, 6, 3], data=data))
+        self.lamina("predict", "run/model.keras", "--x", "pictures", "--output", "y.npy")
+        truth, answer = masks[masks != 255], np.load(self.folder / "y.npy").argmax(-1)[masks != 255]
+        own, trivial = ([np.mean(truth == each), mean_iou(truth, each)] for each in (answer, 0 * answer + 1))
+        self.check_scores(own, trivial, "the commonest class, 1")
+
 
 if __name__ == "__main__":
     main()

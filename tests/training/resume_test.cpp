@@ -194,14 +194,22 @@ TEST_CASE("a run that stopped 3 batches into its second epoch sees the 13 others
     if (rows.size() == 4 && !std::ranges::equal(rows, Ints{0, 1, 2, 3})) seen.emplace_back(rows.begin(), rows.end());
     return Data{ops::ones({std::ssize(rows), 3}), ops::ones({std::ssize(rows), 1})};
   });
+  // The report reads the rows again, after training has ended.
+  struct Counter : Callback {
+    explicit Counter(const std::vector<Ints>& batches) : seen(batches) {}
+    void on_train_end(Progress& /*progress*/) override { trained = seen; }
+    const std::vector<Ints>& seen;
+    std::vector<Ints> trained;
+  };
+  const auto counter = std::make_shared<Counter>(seen);
   const auto fit = [&](int64_t seed, const char* output, int moment = -1) {
     seen.clear();
     new_model(seed).fit(data.shuffle().batch(4), {.epochs = 3,
                                                   .verbose = false,
-                                                  .callbacks = {std::make_shared<Terminator>(moment)},
+                                                  .callbacks = {std::make_shared<Terminator>(moment), counter},
                                                   .output = folder / output,
                                                   .resume = true});
-    return seen;
+    return counter->trained;
   };
   const std::vector<Ints> all = fit(1, "whole");
   REQUIRE(all.size() == 48);

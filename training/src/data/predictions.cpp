@@ -129,7 +129,8 @@ std::vector<std::string> labels_of(const Model& model, const Tensor& predictions
 
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
                   const PredictFileOptions& options) {
-  if (detail::asks_for_masks(model, output)) return detail::predict_masks(model, x, output, options);
+  if (detail::asks_for_masks(model, output))
+    return detail::predict_masks(model, detail::with_piped_input(model, x, output), output, options);
   io::check_array_target(output, model.outputs().size());
   const bool is_table = io::is_standard_output(output) || io::folded(output).ends_with(".csv");
   if (!is_table && (options.labels || !options.keep.empty()))
