@@ -34,7 +34,7 @@ class Table:
     package: str
     name: str
     target: str
-    # Columns that give the target away.
+    # Columns that neither gets, because they only name the rows, or the split that a study used.
     drop: tuple[str, ...] = ()
 
 
@@ -62,7 +62,7 @@ TABLES = {
         Table("modeldata", "hpc_data", "class"),
         Table("modeldata", "mlc_churn", "churn"),
         Table("modeldata", "Sacramento", "price"),
-        Table("modeldata", "tate_text", "year"),
+        Table("modeldata", "tate_text", "year", ("id",)),
     ],
     "unseen": [
         Table("mlbench", "BreastCancer", "Class"),

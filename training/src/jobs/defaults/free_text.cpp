@@ -24,6 +24,27 @@ int64_t spaced_words(std::string_view text) {
   return words;
 }
 
+bool lacks_spaces(const std::vector<std::string>& texts) {
+  int64_t lead = 0;
+  for (const std::string& text : texts) lead += unspaced_words(text) - spaced_words(text);
+  return lead > 0;
+}
+
+/// How many tokens are not rare, up to as many as a step can afford.
+int64_t common_tokens(const std::vector<std::string>& texts) {
+  constexpr int most_tokens = 5'000, special_tokens = 2;
+  const TextVectorization layer({.max_tokens = most_tokens, .split = lacks_spaces(texts) ? "character" : "whitespace"});
+  TextReader& reader = *as_text_reader(layer);
+  reader.adapt(texts);
+  Ints counts(reader.number_count());
+  // One at a time, no text is padded to the longest.
+  for (const std::string& text : texts) {
+    for (const int32_t id : reader.ids({text}).to_vector<int32_t>()) ++counts[id];
+  }
+  return std::count_if(counts.begin() + special_tokens, counts.end(),
+                       [](int64_t count) { return count >= fewest_rows_of_category; });
+}
+
 bool holds_free_text(const TableColumn& column) {
   std::unordered_map<std::string_view, int64_t> counts;
   int64_t cells = 0, words = 0, rare_cells = 0;
@@ -37,8 +58,12 @@ bool holds_free_text(const TableColumn& column) {
   }
   // As categories, the rare texts would all be lost. Sentences that come again still share what their words mean.
   const int64_t different = std::ssize(counts);
-  return counts.size() > few_categories &&
-         ((4 * rare_cells > cells && words >= 2 * different) || (different > 100 && words >= 4 * different));
+  const bool has_phrases = 4 * rare_cells > cells && words >= 2 * different,
+             has_sentences = different > 100 && words >= 4 * different;
+  if (counts.size() <= few_categories || !(has_phrases || has_sentences)) return false;
+  std::vector<std::string> texts;
+  for (int64_t row = 0; row < column.table->rows(); ++row) texts.emplace_back(column.cell(row));
+  return common_tokens(texts) > 0;
 }
 
 }  // namespace
@@ -62,25 +87,9 @@ InputColumns input_columns(const Source& source) {
 }
 
 Config vectorization_for(const std::vector<std::string>& texts) {
-  constexpr int64_t most_tokens = 10'000, special_tokens = 2;
-  int64_t spaced = 0, unspaced = 0;
-  for (const std::string& text : texts) {
-    spaced += spaced_words(text);
-    unspaced += unspaced_words(text);
-  }
-  Config arguments = Config::map();
-  if (unspaced > spaced) arguments.set("split", "character");
-  const TextVectorization layer({.max_tokens = most_tokens, .split = unspaced > spaced ? "character" : "whitespace"});
-  TextReader& reader = *as_text_reader(layer);
-  reader.adapt(texts);
-  Ints counts(reader.number_count());
-  // One at a time, no text is padded to the longest.
-  for (const std::string& text : texts) {
-    for (const int32_t id : reader.ids({text}).to_vector<int32_t>()) ++counts[id];
-  }
-  const int64_t common = std::count_if(counts.begin() + special_tokens, counts.end(),
-                                       [](int64_t count) { return count >= fewest_rows_of_category; });
-  arguments.set("max_tokens", special_tokens + common);
+  Config arguments = Config::map({{"max_tokens", 1 + std::max<int64_t>(common_tokens(texts), 1)}});
+  if (lacks_spaces(texts)) arguments.set("split", "character");
+  arguments.set("output_mode", "multi_hot");
   return arguments;
 }
 

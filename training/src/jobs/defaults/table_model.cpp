@@ -1,5 +1,7 @@
 // The default model of a table. tools/bench/tables.py measures it against gradient boosting.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -22,17 +24,17 @@ TableRecipe table_recipe(int64_t rows) {
   return {256, 256, 30, 4};
 }
 
-/// Each text's mean word vector joins the encoded columns.
+/// A few sums of each text's words join the encoded columns. The L1 penalty silences the words that tell nothing, by
+/// which the model could learn its rows by heart. It falls with the root of the rows, as a chance correlation does.
 std::string text_branches(const std::vector<std::vector<std::string>>& texts) {
   std::string layers, joined;
   for (size_t i = 0; i < texts.size(); ++i) {
     Config vectorization = vectorization_for(texts[i]);
-    const int64_t tokens = vectorization.at("max_tokens").as_integer();
     vectorization.set("inputs", format_text("input_{}", i));
-    layers += format_text(
-        "TextVectorization: {0}, Embedding: {{input_dim: {1}, output_dim: 16, mask_zero: true}}, "
-        "GlobalAveragePooling1D: {{name: words_{2}}}, ",
-        vectorization, tokens, i);
+    layers += fmt::format(
+        "TextVectorization: {}, Dropout: {{rate: 0.2}}, Dense: {{units: 8, use_bias: false, kernel_initializer: "
+        "{{RandomNormal: {{stddev: 0.01}}}}, kernel_regularizer: {{L1: {{l1: {:.2g}}}}}, name: words_{}}}, ",
+        to_text(vectorization), 0.05 / std::sqrt(texts[i].size()), i);
     joined += format_text("words_{}, ", i);
   }
   return texts.empty() ? "" : format_text("{}Concatenate: {{inputs: [{}input_{}]}}, ", layers, joined, texts.size());
@@ -43,9 +45,9 @@ std::string text_branches(const std::vector<std::vector<std::string>>& texts) {
 Config averaging_optimizer(int64_t epoch_steps) {
   const auto averaged_steps = static_cast<double>(std::clamp<int64_t>(epoch_steps, 2, 500));
   return config_of(
-      format_text("{{optimizer: {{AdamW: {{learning_rate: 0.01, weight_decay: 0.05, use_ema: true, ema_momentum: {}, "
-                  "ema_overwrite_frequency: {}}}}}}}",
-                  std::round(1000 - 1000 / averaged_steps) / 1000, epoch_steps));
+      fmt::format("{{optimizer: {{AdamW: {{learning_rate: 0.01, weight_decay: 0.1, global_clipnorm: 1, use_ema: true, "
+                  "ema_momentum: {:.3f}, ema_overwrite_frequency: {}}}}}}}",
+                  1 - 1 / averaged_steps, epoch_steps));
 }
 
 }  // namespace
@@ -87,6 +89,8 @@ Choice table_model(const Task& given) {
   // Without rows to validate on, nothing would stop it from learning the noise.
   choice.fit.set("epochs", task.validates() ? recipe.epochs : 2 * recipe.patience);
   choice.fit.set("batch_size", batch_size);
+  // Kept for each row, the texts' multi-hot words would take far more memory than making them anew takes time.
+  if (!inputs.texts.empty()) choice.fit.set("cache_frozen", false);
   if (task.rule.fraction != 0) choice.fit.set("validation_split", task.rule.fraction);
   if (task.validates()) {
     choice.fit.set("callbacks", config_of(format_text("[EarlyStopping: {{patience: {}, restore_best_weights: true}}]",
