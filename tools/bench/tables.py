@@ -138,9 +138,7 @@ def lamina_answers(program: Path, folder: Path, target: str, is_number: bool, se
     run([program, "train", config, "--output", output, "--threads", 1, "--device", "cpu", "--quiet"])
     seconds = sum(os.times()[2:4]) - sum(start[2:4])
     files: list[str | Path] = [output / "model.keras", "--x", folder / "test.csv", "--output", output / "answers.csv"]
-    # A target of few whole numbers is classes, also where this benchmark scores it as a number.
-    has_classes = not is_number or "crossentropy" in (output / "config.yaml").read_text()
-    run([program, "predict", *files, "--threads", 1, *(["--labels"] if has_classes else [])])
+    run([program, "predict", *files, "--threads", 1, *([] if is_number else ["--labels"])])
     return read_csv(output / "answers.csv")[1][:, 0], seconds
 
 

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "core/encoding/column_slots.h"
+#include "data/column_learning.h"
 #include "data/parallel.h"
 #include "data/split_gains.h"
 
@@ -19,6 +20,13 @@ namespace {
 constexpr size_t most_tree_rows = 20'000;
 /// A number is cut at up to this many of its quantiles, among which its bins' edges are then placed.
 constexpr size_t most_cuts = 257;
+
+/// What is known of a column of numbers on the way to its encoding.
+struct NumberFacts {
+  std::vector<double> cuts, codes;
+  /// One for each gap between cuts, if the trees have run.
+  std::vector<double> gains;
+};
 
 std::vector<double> sorted_values(const TableColumn& column, const Ints& rows) {
   std::vector<double> values;
@@ -66,6 +74,25 @@ std::vector<double> cuts_of(const std::vector<double>& sorted) {
   return cuts;
 }
 
+/// The values that are not rare, if the column may hold codes: whole numbers, too many for a bin each, that come again.
+std::vector<double> codes_among(const std::vector<double>& sorted) {
+  constexpr size_t most_codes = 4'000;
+  std::vector<double> codes;
+  int64_t coded_rows = 0;
+  for (auto first = sorted.begin(); first != sorted.end();) {
+    if (*first != std::trunc(*first)) return {};
+    const auto end = std::upper_bound(first, sorted.end(), *first);
+    if (end - first >= fewest_rows_of_category) {
+      codes.push_back(*first);
+      coded_rows += end - first;
+    }
+    first = end;
+  }
+  const bool may_be_codes =
+      codes.size() > few_categories && codes.size() <= most_codes && 2 * coded_rows > std::ssize(sorted);
+  return may_be_codes ? codes : std::vector<double>();
+}
+
 /// Half of the edges are spread evenly over the cuts, and half follow `gains`, which has one for each gap between cuts.
 std::vector<double> edges_of(const std::vector<double>& cuts, std::span<const double> gains, size_t bins) {
   // One bin would only repeat the number.
@@ -98,9 +125,9 @@ LevelColumn levels_of(const TableColumn& column, const Ints& rows, size_t count,
   return result;
 }
 
-/// The column itself, and then each part of its date.
+/// The column itself, and then each part of its date, or its codes.
 std::vector<LevelColumn> tree_columns(const ColumnEncoding& encoding, const TableColumn& column,
-                                      const std::vector<double>& cuts, const Ints& rows) {
+                                      const NumberFacts& facts, const Ints& rows) {
   if (encoding.is_category()) {
     std::map<int32_t, size_t> seen;
     LevelColumn levels = levels_of(column, rows, 0, false, [&](int64_t row) {
@@ -109,14 +136,19 @@ std::vector<LevelColumn> tree_columns(const ColumnEncoding& encoding, const Tabl
     levels.level_count += seen.size();
     return {levels};
   }
-  std::vector<LevelColumn> all = {levels_of(column, rows, cuts.size(), true, [&](int64_t row) {
-    return std::ranges::lower_bound(cuts, column.values[row]) - cuts.begin();
+  std::vector<LevelColumn> all = {levels_of(column, rows, facts.cuts.size(), true, [&](int64_t row) {
+    return std::ranges::lower_bound(facts.cuts, column.values[row]) - facts.cuts.begin();
   })};
   for (const std::string& name : encoding.calendar) {
     const CalendarPart& part = calendar_part(name);
     all.push_back(levels_of(column, rows, part.steps, false,
                             [&](int64_t row) { return static_cast<int>(part.place_of(column.values[row])); }));
   }
+  if (facts.codes.empty()) return all;
+  all.push_back(levels_of(column, rows, facts.codes.size() + 1, false, [&](int64_t row) {
+    const auto found = std::ranges::equal_range(facts.codes, column.values[row]);
+    return found.empty() ? std::ssize(facts.codes) : found.begin() - facts.codes.begin();
+  }));
   return all;
 }
 
@@ -181,28 +213,39 @@ void set_weights(std::vector<ColumnEncoding>& features, const std::vector<double
   }
 }
 
-/// Sets the weights, and gives each number the gains between its cuts.
-std::vector<std::vector<double>> weigh(Encoding& encoding, const std::vector<TableColumn>& features,
-                                       const std::vector<TableColumn>& targets,
-                                       const std::vector<std::vector<double>>& cuts, const Ints& all_rows) {
+/// Sets the weights, the categories of the numbers that turn out to be codes, and the facts' gains.
+void weigh(Encoding& encoding, const std::vector<TableColumn>& features, const std::vector<TableColumn>& targets,
+           std::vector<NumberFacts>& facts, const Ints& all_rows) {
   Ints rows(std::min(all_rows.size(), most_tree_rows));
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = all_rows[i * all_rows.size() / rows.size()];
   std::vector<LevelColumn> columns;
   for (size_t i = 0; i < features.size(); ++i)
-    std::ranges::move(tree_columns(encoding.features[i], features[i], cuts[i], rows), std::back_inserter(columns));
+    std::ranges::move(tree_columns(encoding.features[i], features[i], facts[i], rows), std::back_inserter(columns));
   const std::vector<std::vector<double>> gains = split_gains(columns, tree_targets(encoding, targets, rows));
 
-  std::vector<double> totals;
-  std::vector<std::vector<double>> between_cuts;
+  const auto sum_of = [](const std::vector<double>& values) {
+    return std::max(std::accumulate(values.begin(), values.end(), 0.0), 0.0);
+  };
+  double all_gains = 0;
+  for (const std::vector<double>& column : gains) all_gains += sum_of(column);
+  std::vector<double> totals(features.size());
   auto next = gains.begin();
-  for (const ColumnEncoding& feature : encoding.features) {
-    between_cuts.emplace_back(next->begin() + 1, next->end());
-    double& total = totals.emplace_back();
-    for (size_t part = 0; part <= feature.calendar.size(); ++part, ++next)
-      total += std::max(std::accumulate(next->begin(), next->end(), 0.0), 0.0);
+  for (size_t i = 0; i < features.size(); ++i) {
+    ColumnEncoding& feature = encoding.features[i];
+    facts[i].gains.assign(next->begin() + 1, next->end());
+    for (size_t part = 0; part <= feature.calendar.size(); ++part) totals[i] += sum_of(*next++);
+    if (facts[i].codes.empty()) continue;
+    // The order of a real quantity's values helps the trees, and that of codes does not.
+    constexpr double least_share = 0.02;
+    const double as_codes = sum_of(*next++);
+    if (as_codes > totals[i] && as_codes > least_share * all_gains) {
+      Names names;
+      std::ranges::transform(facts[i].codes, std::back_inserter(names), code_name);
+      feature.categories = Categories(std::move(names));
+    }
+    totals[i] += as_codes;
   }
   set_weights(encoding.features, totals);
-  return between_cuts;
 }
 
 }  // namespace
@@ -221,7 +264,7 @@ void shape_features(Encoding& encoding, const std::vector<TableColumn>& features
                     const std::vector<TableColumn>& targets, const Ints& rows) {
   const Source& source = encoding.source;
   if (features.empty() || !(source.robust || source.bins > 0 || source.calendar || source.weigh_columns)) return;
-  std::vector<std::vector<double>> cuts(features.size()), gains(features.size());
+  std::vector<NumberFacts> facts(features.size());
   for_each_in_parallel(std::ssize(features), [&](int64_t i) {
     ColumnEncoding& feature = encoding.features[i];
     if (feature.is_category()) return;
@@ -230,15 +273,16 @@ void shape_features(Encoding& encoding, const std::vector<TableColumn>& features
     if (source.calendar && feature.kind == "date") choose_calendar(feature, sorted);
     // A series may have a calendar beside plain numbers, which are then no ids.
     if (!feature.calendar.empty()) feature.is_whole = false;
-    cuts[i] = cuts_of(sorted);
+    facts[i].cuts = cuts_of(sorted);
+    if (feature.kind == "number") facts[i].codes = codes_among(sorted);
   });
-  if (source.weigh_columns && rows.size() > 1) gains = weigh(encoding, features, targets, cuts, rows);
+  if (source.weigh_columns && rows.size() > 1) weigh(encoding, features, targets, facts, rows);
   const double largest = std::ranges::max(encoding.features, {}, &ColumnEncoding::weight).weight;
   for (size_t i = 0; i < features.size(); ++i) {
     ColumnEncoding& feature = encoding.features[i];
     // A column that tells less gets fewer bins, which spares a wide table most of its cost.
     const auto bins = static_cast<size_t>(std::lround(source.bins * feature.weight / largest));
-    if (!feature.is_category()) feature.edges = edges_of(cuts[i], gains[i], bins);
+    if (!feature.is_category()) feature.edges = edges_of(facts[i].cuts, facts[i].gains, bins);
   }
 }
 

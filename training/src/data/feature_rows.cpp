@@ -54,17 +54,21 @@ double clipped_smoothly(double value) {
 std::vector<HeldCell> held_cells(const ColumnEncoding& encoding) {
   const std::vector<double>& edges = encoding.edges;
   require(edges.size() != 1 && std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end() &&
-              (encoding.is_category() ? edges.empty() : encoding.categories.empty() && !encoding.has_rare_slot) &&
+              (encoding.is_category() ? edges.empty() : !encoding.has_rare_slot) &&
               (encoding.kind == "date" || encoding.calendar.empty()),
           "the model's encoding is damaged: the slots of the column {} do not fit.", io::excerpt(encoding.name));
-  if (encoding.is_category())
-    return {{HeldCell::Kind::category, static_cast<int32_t>(encoding.width()), static_cast<float>(encoding.weight)}};
-  const auto bins = static_cast<int32_t>(bins_of(encoding));
-  std::vector<HeldCell> cells(encoding.width() - bins);
-  if (bins == 0) return cells;
-  // The bins together then vary a little more than the number does, however many they are.
-  const auto weight = static_cast<float>(encoding.weight * 3 / std::sqrt(bins));
-  cells.insert(cells.begin() + 1, {HeldCell::Kind::bins, bins, weight, place_in_bins(edges, encoding.center)});
+  const auto weight = static_cast<float>(encoding.weight);
+  if (encoding.is_category()) return {{HeldCell::Kind::category, static_cast<int32_t>(encoding.width()), weight}};
+  std::vector<HeldCell> cells(1);
+  if (const auto bins = static_cast<int32_t>(bins_of(encoding)); bins > 0) {
+    // The bins together then vary a little more than the number does, however many they are.
+    cells.push_back({HeldCell::Kind::bins, bins, weight * 3 / std::sqrt(static_cast<float>(bins)),
+                     place_in_bins(edges, encoding.center)});
+  }
+  for (const std::string& part : encoding.calendar) cells.resize(cells.size() + calendar_part(part).width());
+  if (!encoding.categories.empty())
+    cells.push_back({HeldCell::Kind::category, static_cast<int32_t>(encoding.categories.size()), weight});
+  if (encoding.has_flag) cells.emplace_back();
   return cells;
 }
 
@@ -89,6 +93,8 @@ void write_numbers(const ColumnEncoding& encoding, const TableColumn& column, co
       for (float& slot : slots) slot *= weight;
       next += part.width();
     }
+    if (!encoding.categories.empty())
+      *next++ = static_cast<float>(is_missing ? -1 : encoding.categories.find(code_name(value)).value_or(-1));
     if (encoding.has_flag && is_missing) *next = weight;
   }
 }

@@ -61,6 +61,9 @@ const CalendarPart& calendar_part(std::string_view name) {
   return *found;
 }
 
+// Adding 0 makes -0 and 0 alike.
+std::string code_name(double value) { return fmt::format("{}", value + 0.0); }
+
 std::vector<std::string> slot_names(const ColumnEncoding& column, const std::string& name) {
   std::vector<std::string> names;
   if (!column.is_category()) names.push_back(name);
@@ -83,6 +86,7 @@ std::string description_of(const ColumnEncoding& column) {
                                           : scaling_of(column);
   if (bins_of(column) > 0) text += format_text("; {} bins", bins_of(column));
   for (const std::string& part : column.calendar) text += (&part == column.calendar.data() ? "; " : ", ") + part;
+  if (!column.is_category() && count > 0) text += format_text("; {} of its values one-hot", count);
   if (column.has_rare_slot) text += "; one slot for rare ones";
   if (column.has_flag) text += "; a flag where it is missing";
   if (column.weight != 1) text += fmt::format("; weight {:.2g}", column.weight);

@@ -31,6 +31,9 @@ const CalendarPart& calendar_part(std::string_view name);
 
 inline int64_t bins_of(const ColumnEncoding& column) { return std::max<int64_t>(std::ssize(column.edges) - 1, 0); }
 
+/// A number that may be a code, such as a shop's, has categories too. This is the name of a value's.
+std::string code_name(double value);
+
 /// "size", "size (bin 2)", "day (month 12)", "kind=red", "kind=(other)" and "size (missing)", for a column of this
 /// name.
 std::vector<std::string> slot_names(const ColumnEncoding& column, const std::string& name);

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
+#include <map>
 
 #include "core/losses/loss_facts.h"
 #include "data/column_learning.h"
@@ -24,27 +24,40 @@ struct TargetLook {
   bool is_flag = false;
 };
 
-std::set<double> values_in(const TableColumn& column, const Ints& rows) {
-  std::set<double> values;
+/// How many rows have each value.
+using ValueCounts = std::map<double, int64_t>;
+
+ValueCounts values_in(const TableColumn& column, const Ints& rows) {
+  ValueCounts values;
   for (const int64_t row : rows) {
-    if (!column.is_missing[row]) values.insert(column.values[row]);
+    if (!column.is_missing[row]) ++values[column.values[row]];
   }
   return values;
 }
 
-bool are_flags(const std::set<double>& values) {
-  return !values.empty() && std::ranges::all_of(values, [](double value) { return value == 0 || value == 1; });
+bool are_flags(const ValueCounts& values) {
+  return !values.empty() &&
+         std::ranges::all_of(values, [](const auto& entry) { return entry.first == 0 || entry.first == 1; });
 }
 
-bool are_classes(const std::set<double>& values, const Task& task, const std::optional<Loss>& loss) {
+/// Counts such as 0, 1, 2, …, 12, 15, 30 and 88 are few only because the large ones are rare.
+bool has_long_tail(const ValueCounts& values) {
+  const int64_t rare =
+      std::ranges::count_if(values, [](const auto& entry) { return entry.second < fewest_rows_of_category; });
+  return values.size() > few_categories / 2 && 4 * rare >= std::ssize(values) &&
+         values.rbegin()->first - values.begin()->first >= 1.5 * static_cast<double>(values.size());
+}
+
+bool are_classes(const ValueCounts& values, const Task& task, const std::optional<Loss>& loss) {
   // Ten prices in a table of twenty rows are few only because the table is short.
   constexpr int64_t least_mean_rows = 5;
-  if (!std::ranges::all_of(values, [](double value) { return value == std::trunc(value); })) return false;
+  if (!std::ranges::all_of(values, [](const auto& entry) { return entry.first == std::trunc(entry.first); }))
+    return false;
   if (loss) return class_axis_of(*loss) || (is_binary_crossentropy(*loss) && values.size() == 2);
   // A series of small counts is still forecast as numbers.
   if (task.source.window) return values.size() == 2 && are_flags(values);
-  return values.size() == 2 ||
-         (values.size() > 2 && values.size() <= few_categories && std::ssize(values) * least_mean_rows <= task.rows);
+  return values.size() == 2 || (values.size() > 2 && values.size() <= few_categories &&
+                                std::ssize(values) * least_mean_rows <= task.rows && !has_long_tail(values));
 }
 
 void require_learnable_classes(const TargetLook& target, int64_t rows) {
@@ -64,9 +77,9 @@ std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const 
     return std::vector(encoding.targets.size(), TargetLook{.name = encoding.source.target[0], .is_flag = true});
   const io::Columns columns(table, spelling_of(encoding));
   const Ints rows = task.source.window ? numbers_below(table.rows()) : samples.items();
-  std::vector<std::set<double>> numbers;
+  std::vector<ValueCounts> numbers;
   for (const ColumnEncoding& target : encoding.targets)
-    numbers.push_back(target.is_category() ? std::set<double>() : values_in(read_column(table, columns, target), rows));
+    numbers.push_back(target.is_category() ? ValueCounts() : values_in(read_column(table, columns, target), rows));
   const bool are_labels = numbers.size() > 1 && std::ranges::all_of(numbers, are_flags);
 
   std::vector<TargetLook> looks;
