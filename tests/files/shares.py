@@ -54,6 +54,10 @@ class SharesTest(DataTest):
             Image.fromarray((pixels * 200).astype("u2") if number % 5 == 0 else pixels.astype("u1")).save(path)
         return {"images": "pictures", "size": [size, size], "color": "gray"}
 
+    def trivial_scores(self, model: str) -> list[Json]:
+        scores = json.loads(self.lamina("summary", model, "--json").stdout)["run"]["scores"]
+        return [(score["trivial_answer"], score["trivial"]) for score in scores]
+
     def check_like_one_process(self, train: Json, layers: Json, compile: Json = REGRESSOR, ranks: int = 2) -> None:
         """Ranks that hold the rows, and ranks that go on from one process with a working copy."""
         config = self.config(train, layers, compile | {"optimizer": "sgd"}, validation_split=0.25, epochs=2)
@@ -70,6 +74,7 @@ class SharesTest(DataTest):
                 for one, other in zip(found[layer], arrays, strict=True):
                     np.testing.assert_allclose(one, other, atol=1e-5, rtol=1e-4, err_msg=f"{model}: {layer}")
             np.testing.assert_allclose(self.last_logs(model)["val_loss"], wanted_logs["val_loss"], rtol=1e-4)
+            self.assertEqual(self.trivial_scores(model), self.trivial_scores("alone/model.keras"))
         source = next(iter(train.values()))
         words = [PROGRAM, "evaluate", "held/model.keras", "--x", source, "--json"]
         loss = json.loads(self.on_ranks(ranks, *words, above=IN_WORKING_COPY).stdout)["loss"]

@@ -204,6 +204,7 @@ class FirstRankTable final : public Samples {
     take_notes();
     Examples& result = received.examples;
     result.kept = std::move(own.kept);
+    result.series = own.series;
     if (!received.features) return std::move(result);
     const HeldValues<float> none;
     received.features->values = values_of_first_rank(own.features != nullptr ? own.features->values : none);
