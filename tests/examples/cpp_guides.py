@@ -1,4 +1,4 @@
-"""Runs the program of a C++ guide on its real data, and checks what the guide says of it: cpp_guides.py PAGE EXAMPLE."""
+"""Runs the program of a C++ guide on real data, and checks what the guide says: cpp_guides.py PAGE EXAMPLE."""
 
 import re
 import subprocess

@@ -183,10 +183,10 @@ TEST_CASE("compound assignment rebinds a tensor, and writes a variable", "[ops]"
   x += 1;
   x /= before;
   CHECK(mismatch(Tensors{before, x}, Tensors{tensor({2, 4}), tensor({1.5, 1.25})}) == "");
-  const Variable variable(before), handle = variable;
-  variable *= 3;
-  variable -= before;
-  CHECK(handle[1].item<float>() == 8);
+  const Variables handles(2, Variable(before));
+  handles[0] *= 3;
+  handles[0] -= before;
+  CHECK(handles[1][1].item<float>() == 8);
 }
 
 TEST_CASE("tensors print as NumPy prints arrays", "[ops]") {

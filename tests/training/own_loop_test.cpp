@@ -14,7 +14,7 @@ Tensor squared_error(const Tensor& y_true, const Tensor& y_pred) {
 }
 
 Model line_through_zero() {
-  const Sequential model({Input({.shape = {1}}), Dense({.units = 1, .use_bias = false})});
+  Sequential model({Input({.shape = {1}}), Dense({.units = 1, .use_bias = false})});
   model.set_weights({tensor({{1}})});
   return model;
 }

@@ -135,7 +135,7 @@ void add_activation_ops(KerasOps& table) {
 
 Tensor index_of_extreme(const OpCall& call, AlongAxis find) {
   const std::optional<int> axis = call.optional_axis();
-  const Tensor index = axis ? find(call.x(), *axis) : find(ops::reshape(call.x(), {-1}), 0);
+  Tensor index = axis ? find(call.x(), *axis) : find(ops::reshape(call.x(), {-1}), 0);
   if (!call.at("keepdims").as_bool()) return index;
   return axis ? ops::expand_dims(index, *axis) : ops::reshape(index, Shape(call.x().shape().size(), Dim(1)));
 }

@@ -120,8 +120,8 @@ Tensor ops::get_item(const Tensor& x, const Key& key) {
     }
     if (item.kind != Kind::integer) axis += item.kind == Kind::other_axes ? x.rank() - axes_named_by(key) : 1;
   }
-  const Tensor sliced = prim::unary_call("get_item", "GetItem", {{"key", key_config(key)}}, x,
-                                         [=](const Tensor& v) { return sliced_by(v, without_tensors); });
+  Tensor sliced = prim::unary_call("get_item", "GetItem", {{"key", key_config(key)}}, x,
+                                   [=](const Tensor& v) { return sliced_by(v, without_tensors); });
   if (indices.empty()) return sliced;
   const int behind = picks_in_place(key) ? static_cast<int>(axes[0]) : 0;
   if (indices.size() == 1) return take(moveaxis(sliced, static_cast<int>(axes[0]), behind), indices[0], behind);
