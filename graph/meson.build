@@ -44,6 +44,7 @@ graph_batches = {
     'src/ops/elementwise.cpp',
     'src/ops/elementwise_functions.cpp',
     'src/ops/gelu.cpp',
+    'src/ops/hashing.cpp',
     'src/ops/layer_norm.cpp',
     'src/ops/matmul.cpp',
     'src/ops/op_registry.cpp',

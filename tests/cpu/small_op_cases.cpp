@@ -11,6 +11,7 @@
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
 #include "ops/gelu.h"
+#include "ops/hash_bucket.h"
 #include "ops/reduce.h"
 
 namespace lamina::cpu_test {
@@ -189,6 +190,9 @@ void add_small_op_cases(Cases& cases, Dice& dice) {
                                  -infinity, std::numeric_limits<float>::quiet_NaN()});
   add_edge_values<int32_t>(cases, {0, 1, -1, 70000, INT32_MAX, INT32_MIN});
   add_edge_values<int64_t>(cases, {0, 1, -1, int64_t{1} << 40, INT64_MAX, INT64_MIN});
+  const Tensor ids = tensor(Ints{0, 7, -1, 1234, -7654321, 123456789, int64_t{1} << 55, INT64_MAX, INT64_MIN}, {3, 3});
+  cases.add(prim::HashBucket{1000003}, {ids});
+  cases.add(prim::HashBucket{INT64_MAX, {133, 137}}, {ids});
   for (const double limit : {2, 30}) add_unary(cases, dice.floats({2000}, -limit, limit));
 
   // The floats next to the roots of sine and cosine, on both sides of where the vector code ends.

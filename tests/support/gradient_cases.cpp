@@ -258,9 +258,9 @@ const Cases& gradient_cases() {
 }
 
 const std::vector<std::string>& ops_without_gradient() {
-  static const std::vector<std::string> names = {"arange", "argmax",     "equal",          "floor",
-                                                 "less",   "less_equal", "random_uniform", "set_rows",
-                                                 "sign",   "size",       "stop_gradient"};
+  static const std::vector<std::string> names = {"arange",      "argmax", "equal",      "floor",
+                                                 "hash_bucket", "less",   "less_equal", "random_uniform",
+                                                 "set_rows",    "sign",   "size",       "stop_gradient"};
   return names;
 }
 

@@ -5,6 +5,7 @@
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/gelu.h"
+#include "ops/hash_bucket.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/optimizer_steps.h"
@@ -27,6 +28,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_batch_norm_ops(registry);
   prim::add_conv_ops(registry);
   prim::add_elementwise_ops(registry);
+  prim::add_hash_ops(registry);
   prim::add_layer_norm_ops(registry);
   prim::add_matmul_ops(registry);
   prim::add_optimizer_ops(registry);

@@ -5,6 +5,7 @@
 // clang-format on
 
 #include "backends/cuda/kernels/elementwise.h"
+#include "backends/cuda/kernels/hash.h"
 #include "backends/cuda/kernels/loop.h"
 #include "backends/cuda/kernels/matmul.h"
 #include "backends/cuda/kernels/picture.h"

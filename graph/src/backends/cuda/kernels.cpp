@@ -4,6 +4,7 @@
 #include "backends/cuda/ops.h"
 #include "backends/cuda/scatter.h"
 #include "backends/cuda/source.h"
+#include "ops/hashing.h"
 #include "ops/softmax.h"
 
 namespace lamina::cuda {
@@ -34,12 +35,21 @@ Kernel plan_softmax(const KernelRequest& request) {
   return launching(launches, request);
 }
 
+Kernel plan_hash_bucket(const prim::HashBucket& op, const KernelRequest& request) {
+  const hashes::Buckets buckets = prim::buckets_of(op);
+  const std::string member = format_text(
+      "static lamina::hashes::Buckets buckets() {{ return {{{}ULL, {}, {}ULL, {}ULL}}; }}",
+      std::to_string(buckets.count), buckets.has_key, std::to_string(buckets.key0), std::to_string(buckets.key1));
+  return launching(one_loop(request, Shapes(request).member(member), "HashBucket<Shapes>"), request);
+}
+
 }  // namespace
 
 void add_kernels(KernelTable& table) {
   for (const char* op : PlannedOp::names)
     table.add(op,
               [](const KernelRequest& request) { return dynamic_cast<const PlannedOp&>(request.op).plan(request); });
+  table.add<prim::HashBucket>(plan_hash_bucket);
   table.add<prim::MatMul>(plan_matmul);
   table.add(prim::Softmax::name, plan_softmax);
   table.add(prim::SparseSoftmaxCrossEntropy::name, plan_softmax);

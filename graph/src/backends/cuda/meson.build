@@ -44,6 +44,8 @@ if cuda_dep.found()
     'kernels/elementwise.h',
     'kernels/loop.h',
     'kernels/reduce.h',
+    '../../ops/text_hashes.h',
+    'kernels/hash.h',
     'kernels/matmul.h',
     'kernels/picture.h',
     'kernels/recurrence.h',

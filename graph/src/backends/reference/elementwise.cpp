@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/reference/reference.h"
+#include "ops/hash_bucket.h"
 
 namespace lamina::reference {
 namespace {
@@ -73,6 +74,12 @@ Kernel plan_cast(const prim::Cast& op, const KernelRequest& request) {
   }};
 }
 
+Kernel plan_hash_bucket(const prim::HashBucket& op, const KernelRequest& request) {
+  return {[op, count = int64_t{request.outputs[0].shape.elements()}](const KernelArgs& args) {
+    for (int64_t i = 0; i < count; ++i) args.out<int64_t>()[i] = op.bucket_of(std::to_string(args.in<int64_t>(0)[i]));
+  }};
+}
+
 }  // namespace
 
 void add_elementwise_kernels(KernelTable& table) {
@@ -99,6 +106,7 @@ void add_elementwise_kernels(KernelTable& table) {
 
   table.add<prim::Where>(plan_where);
   table.add<prim::Cast>(plan_cast);
+  table.add<prim::HashBucket>(plan_hash_bucket);
 }
 
 }  // namespace lamina::reference

@@ -5,6 +5,7 @@
 #include "backends/cpu/simd/elementwise.h"
 #include "ir/storage.h"
 #include "ops/gelu.h"
+#include "ops/hashing.h"
 
 namespace lamina::cpu {
 namespace {
@@ -169,6 +170,17 @@ std::optional<Kernel> plan_cast(const KernelRequest& request) {
   }};
 }
 
+Kernel plan_hash_bucket(const prim::HashBucket& op, const KernelRequest& request) {
+  constexpr int64_t rough_cycles = 100;
+  const Chunks chunks(elements(request.outputs[0]), rough_cycles);
+  return {.run = [chunks, buckets = prim::buckets_of(op)](const KernelArgs& args) {
+    chunks.run([&](int64_t first, int64_t count) {
+      for (int64_t i = first; i < first + count; ++i)
+        args.out<int64_t>()[i] = static_cast<int64_t>(buckets.of_number(args.in<int64_t>(0)[i]));
+    });
+  }};
+}
+
 }  // namespace
 
 void add_elementwise_kernels(KernelTable& table) {
@@ -176,6 +188,7 @@ void add_elementwise_kernels(KernelTable& table) {
   add_math(table);
   table.add(prim::Where::name, plan_where);
   table.add(prim::Cast::name, plan_cast);
+  table.add<prim::HashBucket>(plan_hash_bucket);
 }
 
 }  // namespace lamina::cpu

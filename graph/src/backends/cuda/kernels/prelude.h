@@ -1,8 +1,9 @@
 #pragma once
 
 // The files in this folder are the GPU's code. NVRTC compiles them at run time, with every function a device function,
-// together with a few generated lines that hold a kernel's shapes and formulas. They include only each other.
-// Tests compile the same text for the host, after a header that stands in for the first block below.
+// together with a few generated lines that hold a kernel's shapes and formulas. They include only each other
+// and ops/text_hashes.h. Tests compile the same text for the host, after a header that stands in for the first block
+// below.
 
 #ifdef __CUDACC_RTC__
 #define LAMINA_UNROLL _Pragma("unroll")
