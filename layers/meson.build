@@ -4,6 +4,10 @@ layers_private_include = include_directories('src')
 layers_batches = {
   'augmentation': files(
     'src/built_in/augmentation/augmenter.cpp',
+    'src/built_in/augmentation/bending.cpp',
+    'src/built_in/augmentation/colors.cpp',
+    'src/built_in/augmentation/filters.cpp',
+    'src/built_in/augmentation/mixing.cpp',
     'src/built_in/augmentation/motion.cpp',
     'src/built_in/augmentation/tones.cpp',
   ),
@@ -24,6 +28,13 @@ layers_batches = {
     'src/keras_ops/keras_ops.cpp',
     'src/keras_ops/math.cpp',
     'src/keras_ops/primitives.cpp',
+  ),
+  'categories': files(
+    'src/built_in/adaptive_pooling.cpp',
+    'src/built_in/lookup/category_encoding.cpp',
+    'src/built_in/lookup/discretization.cpp',
+    'src/built_in/lookup/hashing.cpp',
+    'src/built_in/lookup/numbers.cpp',
   ),
   'core': files(
     'src/blocks/encoder_block.cpp',
@@ -61,6 +72,7 @@ layers_batches = {
   ),
   'lookup': files(
     'src/built_in/lookup/integer_lookup.cpp',
+    'src/built_in/lookup/quantiles.cpp',
     'src/built_in/lookup/text_layers.cpp',
   ),
   'spatial_and_sequence': files(

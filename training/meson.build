@@ -54,6 +54,7 @@ training_batches = {
     'src/data/piped_input.cpp',
     'src/data/predictions.cpp',
     'src/data/row_names.cpp',
+    'src/data/raw_numbers.cpp',
     'src/data/saved_encoding.cpp',
     'src/data/shared_reading.cpp',
     'src/data/sources.cpp',

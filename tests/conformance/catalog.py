@@ -16,6 +16,7 @@ Tensor = Any
 
 VOCABULARY = 11
 VECTOR, STEPS, IMAGE, VOLUME = (5,), (5, 3), (7, 5, 3), (3, 5, 3, 2)
+UNIT = {"value_range": (0, 1)}
 SCCE, CCE, BCE = "sparse_categorical_crossentropy", "categorical_crossentropy", "binary_crossentropy"
 
 
@@ -69,6 +70,26 @@ def fan(shape: Shape, *branches: Callable[[Tensor], Tensor], **options: Any) -> 
 def tokens(body: Callable[[Tensor], Tensor], mask: bool = True, x: str = "padded", **options: Any) -> Case:
     ids = keras.Input((5,), dtype="int32")
     return Case(keras.Model(ids, body(L.Embedding(VOCABULARY, 3, mask_zero=mask)(ids))), x=x, **options)
+
+
+def pictures(*layers: keras.Layer, **options: Any) -> Case:
+    """One output for each layer, on pictures from 0.38 to 0.62. With fixed factors, `fit` is repeatable."""
+
+    def body(x: Tensor) -> list[Tensor]:
+        muted = L.Rescaling(0.12, 0.5)(L.Activation("tanh")(x))
+        return [L.Dense(2)(layer(muted)) for layer in layers]
+
+    return graph([IMAGE], body, **options)
+
+
+def on_input(shape: Shape, dtype: str, *layers: Callable[[Tensor], Tensor], **options: Any) -> Case:
+    """One output for each layer, on the input itself."""
+    x = keras.Input(shape, dtype=dtype)
+    return Case(keras.Model(x, [L.Dense(2)(layer(x)) for layer in layers]), **options)
+
+
+def embedded(layer: keras.Layer) -> Callable[[Tensor], Tensor]:
+    return lambda x: L.Embedding(VOCABULARY, 3)(layer(x))
 
 
 def masked(*layers: keras.Layer, x: str = "holes", **options: Any) -> Case:
@@ -392,6 +413,56 @@ LAYERS: dict[str, Callable[[], Case]] = {
         *(L.GaussianNoise(0.5), L.GaussianDropout(0.3), L.AlphaDropout(0.3), L.SpatialDropout2D(0.5)),
         *(L.RandomFlip(), L.RandomRotation(0.2), L.RandomTranslation(0.2, 0.2), L.RandomZoom(0.2)),
         epochs=0,
+    ),
+    "augmentation_inference": lambda: stack(
+        IMAGE,
+        *(L.RandomPerspective(0.8, 0.5), L.RandomElasticTransform(0.7, 0.5), L.RandomShear((0.1, 0.2), (0, 0.3))),
+        *(L.MixUp(0.4), L.CutMix(0.5), L.RandAugment(num_ops=3, name="rand"), L.AugMix(num_chains=2, name="mix")),
+        epochs=0,
+    ),
+    # These two are generated on JAX. On TensorFlow, HSV has a wrong gradient and an oblong blur a scrambled kernel.
+    "augmentation_colors": lambda: pictures(
+        L.RandomHue((1, 1), **UNIT),
+        L.RandomSaturation((0.6, 0.6), **UNIT),
+        L.RandomColorDegeneration((-0.7, -0.7), **UNIT),
+        L.RandomGrayscale(1),
+        L.RandomColorJitter((0, 1), (0.1, 0.1), (0, 0), (0.3, 0.3), (1, 1)),
+    ),
+    "augmentation_filters": lambda: pictures(
+        L.RandomSharpness((0.9, 0.9), **UNIT),
+        L.RandomGaussianBlur((1, 1), (5, 3), (0.8, 0.8), **UNIT),
+        L.RandomErasing((1, 1), (1, 1), 0.3, **UNIT),
+    ),
+    "augmentation_tones": lambda: pictures(
+        L.RandomInvert((1, 1), **UNIT),
+        L.RandomPosterization((5, 5), **UNIT),
+        L.Solarization(**UNIT),
+        L.AutoContrast(**UNIT),
+    ),
+    # Keras counts the values of a whole batch together, and can have this layer only on a functional model's input.
+    "equalization": lambda: on_input(IMAGE, "float32", L.Equalization((-2, 2), 40), samples=3, batch_size=1),
+    "adaptive_pooling_1d": lambda: fan(
+        (7, 2), L.AdaptiveMaxPooling1D(3), L.AdaptiveAveragePooling1D(5), L.AdaptiveAveragePooling1D(1)
+    ),
+    "adaptive_pooling_2d": lambda: fan(
+        (6, 5, 3), L.AdaptiveMaxPooling2D((3, 2)), L.AdaptiveAveragePooling2D(4), L.AdaptiveMaxPooling2D(2, **FIRST)
+    ),
+    "adaptive_pooling_3d": lambda: fan(VOLUME, L.AdaptiveMaxPooling3D(2), L.AdaptiveAveragePooling3D((1, 3, 2))),
+    "category_encoding": lambda: on_input(
+        (4,), "int32", *(L.CategoryEncoding(VOCABULARY, mode) for mode in ("one_hot", "multi_hot", "count"))
+    ),
+    "discretization": lambda: on_input(
+        (4,),
+        "float32",
+        embedded(L.Discretization([-1, -0.2, 0, 0.5])),
+        *(L.Discretization([-0.5, 0.3], output_mode=mode) for mode in ("one_hot", "multi_hot", "count")),
+    ),
+    "hashing": lambda: on_input(
+        (4,),
+        "int64",
+        embedded(L.Hashing(VOCABULARY)),
+        L.Hashing(7, mask_value=3, output_mode="count"),
+        L.Hashing(5, salt=(1, 2), output_mode="multi_hot"),
     ),
     "channels_first_convnet": lambda: stack(
         (3, 7, 5), L.Conv2D(5, 3, padding="same", **FIRST), bn(axis=1), L.MaxPooling2D(**FIRST), L.Flatten(**FIRST)

@@ -120,6 +120,11 @@ class MovedTargetsTest(ProgramTest):
             "RandomRotation: {factor: 0.1, name: move}",
             "RandomTranslation: {height_factor: 0.1, width_factor: 0.1, name: move}",
             "RandomZoom: {height_factor: 0.1, name: move}",
+            "RandomShear: {x_factor: 0.1, name: move}",
+            "RandomPerspective: {name: move}",
+            "RandomElasticTransform: {name: move}",
+            "RandAugment: {name: move}",
+            "AugMix: {num_chains: 1, chain_depth: 1, name: move}",
             "RandomCrop: {height: 2, width: 2, name: move}, UpSampling2D",
             "Sequential: {layers: [Sequential: {layers: [RandomFlip: {name: move}]}]}",
         ]:
@@ -144,6 +149,7 @@ class MovedTargetsTest(ProgramTest):
             ("RandomFlip, Conv2D: {filters: 3, kernel_size: 4}", (1, 1, 3)),
             ("RandomFlip, Reshape: {target_shape: [4, 4]}, Dense: {units: 2}", (4, 2)),
             ("RandomContrast: {factor: 0.1}, Dense: {units: 1}", (4, 4, 1)),
+            ("RandomCrop: {height: 4, width: 4, call: {training: false}}, Dense: {units: 1}", (4, 4, 1)),
             ("RandomFlip: {call: {training: false}}, Dense: {units: 1}", (4, 4, 1)),
         ]:
             self.lamina("check", self.config(layers, target))

@@ -6,6 +6,10 @@ foreach name : ['picture_formats', 'pipes', 'report_scores']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 
+foreach name : ['augmentation', 'categories']
+  test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
+endforeach
+
 test('help', python, args: [files('help.py'), lamina_program], depends: snake_plugin, suite: 'files', timeout: 900)
 test('rooms', python, args: files('rooms.py', '../../.ci/rooms.py'), suite: 'files')
 

@@ -74,6 +74,8 @@ TEST_CASE("the contract covers every built-in layer", "[layers]") {
   covered.insert({"GRUCell", "LSTMCell", "SimpleRNNCell", "StackedRNNCells"});
   // These take integers and have no gradient: see lookup_test.cpp.
   covered.insert({"IntegerLookup", "StringLookup", "TextVectorization"});
+  // Nor have these: see categories_test.cpp.
+  covered.insert({"CategoryEncoding", "Discretization", "Hashing"});
   // These become nested models, which have no config before their first call: see transformer_test.cpp.
   covered.insert({"PositionEmbedding", "TransformerEncoder"});
   for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());

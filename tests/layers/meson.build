@@ -1,6 +1,7 @@
 test_sources += files(
   'attention_test.cpp',
   'augment_test.cpp',
+  'categories_test.cpp',
   'composition_test.cpp',
   'constants_test.cpp',
   'contract_test.cpp',

@@ -37,6 +37,8 @@ TEST_CASE("spatial layers compiled for any lengths agree with their eager selves
       "Conv2DTranspose: {filters: 2, kernel_size: [4, 3], strides: 2, padding: same, kernel_initializer: {HeNormal: "
       "{seed: 1}}",
       "DepthwiseConv2D: {kernel_size: 2, depth_multiplier: 2, depthwise_initializer: {HeNormal: {seed: 1}}",
+      "AdaptiveMaxPooling2D: {output_size: [3, 2]", "AdaptiveAveragePooling2D: {output_size: [2, 9]",
+      "RandomPerspective: {factor: [1, 1], seed: 1", "RandAugment: {num_ops: 3, value_range: [-1, 1], seed: 1",
       "ZeroPadding2D: {padding: [[0, 1], [2, 3]]", "Cropping2D: {cropping: [[0, 1], [1, 0]]",
       "UpSampling2D: {size: [2, 3]", "UpSampling2D: {interpolation: bilinear",
       "Resizing: {height: 4, width: 3, pad_to_aspect_ratio: true", "CenterCrop: {height: 4, width: 4",

@@ -5,8 +5,10 @@ namespace detail {
 
 void add_built_in_layers(Registry<Layer>& registry) {
   add_activation_layers(registry);
+  add_adaptive_pooling_layers(registry);
   add_attention_layers(registry);
   add_augmentation_layers(registry);
+  add_category_layers(registry);
   add_convolution_layers(registry);
   add_core_layers(registry);
   add_dense_layers(registry);

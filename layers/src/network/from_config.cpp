@@ -142,9 +142,10 @@ class Builder {
 
  private:
   /// After any refusal it only looks for more, and connects nothing.
-  Layer network(const std::string& class_name, const Config& section) {
-    section.allow_only(
+  Layer network(const std::string& class_name, const Config& given) {
+    given.allow_only(
         {"name", "trainable", "dtype", "input", "inputs", "layers", "outputs", "input_keys", "output_keys"}, "a model");
+    const Config section = detail::with_string_hashing(given);
     const detail::DTypePolicyScope policy(default_policy(section));
     std::vector<Entry> entries;
     for (const Config& item : section.at("layers").items()) entries.emplace_back(item);

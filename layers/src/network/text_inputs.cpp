@@ -24,6 +24,29 @@ const Config& innermost(const Config& entry) {
   return layers.is_list() && !layers.items().empty() ? innermost(layers.items()[0]) : entry;
 }
 
+bool holds_strings(const Config& input) {
+  return input.is_map() && input.find("dtype") != nullptr && input.at("dtype") == Config("string");
+}
+
+/// Tells the entry at this position, if it is a Hashing, that it gets strings. A nested model that declares no input
+/// passes them to its first layer.
+void give_strings_to(Config& section, size_t position) {
+  std::vector<Config> entries = section.at("layers").items();
+  Config& entry = entries[position];
+  const std::string class_name = entry.class_name();
+  Config* arguments = entry.is_map() ? entry.find(class_name) : nullptr;
+  if (arguments == nullptr || !arguments->is_map()) return;
+  if (class_name == "Hashing") {
+    arguments->set("strings", true);
+  } else if (class_name == "Sequential" && &innermost(entry) != &entry && arguments->find("input") == nullptr) {
+    give_strings_to(*arguments, 0);
+  } else {
+    return;
+  }
+  const Location where = section.at("layers").where();
+  section.set("layers", Config::list(std::move(entries))).set_where(where);
+}
+
 std::optional<Layer> text_layer_in(const NetworkBody& network, size_t input);
 
 std::optional<Layer> text_layer_at(const Layer& layer, size_t input) {
@@ -82,17 +105,35 @@ std::vector<size_t> readers_of_input(const Config& section, const std::string& i
   return readers;
 }
 
+Config with_string_hashing(Config section) {
+  std::vector<std::string> names;
+  const auto add = [&](const Config& input, const std::string& name) {
+    if (!holds_strings(input)) return;
+    const Config* own = input.find("name");
+    names.push_back(own != nullptr && own->is_text() ? own->as_text() : name);
+  };
+  if (const Config* one = section.find("input")) add(*one, "input");
+  if (const Config* several = section.find("inputs")) {
+    for (const std::string& name : several->keys()) add(several->at(name), name);
+  }
+  for (const std::string& name : names) {
+    for (const size_t reader : readers_of_input(section, name)) give_strings_to(section, reader);
+  }
+  return section;
+}
+
 Config as_token_numbers(const Config& section, const std::string& name, Config input) {
-  const bool is_string = input.find("dtype") != nullptr && input.at("dtype") == Config("string");
+  const bool is_string = holds_strings(input);
   const std::vector<size_t> readers = readers_of_input(section, name);
   static const Config none = "";
   const Config& reader = readers.empty() ? none : innermost(section.at("layers").items()[readers[0]]);
   const std::string& class_name = reader.class_name();
-  const LayerTraits traits = layer_traits(class_name);
+  LayerTraits traits = layer_traits(class_name);
+  if (class_name == "Hashing") traits.reads_text = is_string || argument_of(reader, "strings") == Config(true);
   if (!traits.reads_text) {
     if (!is_string) return input;
     require(class_name == "Model" || class_name == "Reuse",
-            "the input '{}' holds strings, so a TextVectorization or a StringLookup must read it.", name);
+            "the input '{}' holds strings, so a TextVectorization, a StringLookup or a Hashing must read it.", name);
   }
   input.set("dtype", "int32");
   if (traits.reads_text && !traits.splits_text) return input;

@@ -8,6 +8,8 @@
 
 namespace lamina::detail {
 
+/// A `model` section in which each Hashing that reads an input of strings has its `strings` set.
+Config with_string_hashing(Config section);
 /// An input of a `model` section as the model has it.
 Config as_token_numbers(const Config& section, const std::string& name, Config input);
 /// An input of the model as files have it.

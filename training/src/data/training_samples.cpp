@@ -19,6 +19,7 @@
 #include "data/mask_samples.h"
 #include "data/picture_reading.h"
 #include "data/picture_table.h"
+#include "data/raw_numbers.h"
 #include "data/saved_encoding.h"
 #include "data/shared_reading.h"
 #include "data/target_scaling.h"
@@ -181,6 +182,7 @@ void TrainingSamples::adapt_texts(const Model& model) const {
     if (layer && as_text_reader(*layer)->lacks_vocabulary()) as_text_reader(*layer)->adapt(train_.texts[i]);
   }
   build_for(model, encoding());
+  require_raw_numbers_where_needed(model, encoding());
 }
 
 Names TrainingSamples::numbered_classes(const Model& model) const {

@@ -83,7 +83,7 @@ bool is_plain_chain(const Config& model) {
 bool lacks_its_width(const Config& entry) {
   const std::string& name = entry.class_name();
   const Config &arguments = part_of(entry, name), &mode = part_of(arguments, "output_mode");
-  return layer_traits(name).is_lookup && !mode.is_null() && mode != Config("int") &&
+  return layer_traits(name).is_lookup && name != "Discretization" && !mode.is_null() && mode != Config("int") &&
          part_of(arguments, "vocabulary").is_null() && part_of(arguments, "pad_to_max_tokens") != Config(true);
 }
 

@@ -3,6 +3,7 @@
 #include "run/model_steps.h"
 
 #include <lamina/graph/internal/ir.h>
+#include <lamina/layers/internal/core.h>
 
 #include <algorithm>
 #include <cstring>
@@ -126,12 +127,22 @@ void restore_order(Tensors& results, const Ints& order) {
   for (Tensor& result : results) result = ops::gather(result, tensor(places, {places.size()}));
 }
 
+/// Without its boundaries, a Discretization puts all values into one bin.
+void require_boundaries(const Model& model) {
+  for (const detail::LayerVariables& each : detail::variables_by_path(model)) {
+    const detail::LookupState* lookup = detail::as_lookup(each.layer);
+    require(lookup == nullptr || each.layer.class_name() != "Discretization" || lookup->has_vocabulary(),
+            "Discretization '{}' has no boundaries yet. Let it adapt, or give it 'bin_boundaries'.", each.layer.name());
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<detail::Steps> detail::steps_for(const Model& model) { return std::make_unique<ModelSteps>(model); }
 
 History Model::fit(const Dataset& data, const FitOptions& options) const {
   require_current_data(*this);
+  require_boundaries(*this);
   detail::require_fitting(data, options.batch_size, options.sample_weight);
   ModelSteps steps(*this);
   return detail::fit(steps, data, options);
@@ -145,6 +156,7 @@ Logs Model::evaluate(const Dataset& data, const EvaluateOptions& options) const 
 }
 
 History Model::fit(const TensorList& x, const TensorList& y, const FitOptions& options) const {
+  require_boundaries(*this);
   ModelSteps steps(*this);
   return detail::fit(steps, Data{x, y, options.sample_weight}, options);
 }

@@ -15,9 +15,9 @@ constexpr std::array<const char*, 3> attention_inputs = {"query", "value", "key"
 /// Keras hands a call's keywords to `compute_output_spec` when its model is called at another shape, and these classes
 /// take no `training` there. Their `call` takes no mask either, so they need no keyword to keep it out of the graph.
 bool refuses_training(std::string_view class_name) {
-  return is_one_of(class_name, {"Add", "Average", "Concatenate", "Dot", "Embedding", "Flatten", "Identity",
-                                "IntegerLookup", "Maximum", "Minimum", "Multiply", "Permute", "Reshape", "StringLookup",
-                                "Subtract", "TextVectorization"});
+  return is_one_of(class_name, {"Add", "Average", "CategoryEncoding", "Concatenate", "Discretization", "Dot",
+                                "Embedding", "Flatten", "Hashing", "Identity", "IntegerLookup", "Maximum", "Minimum",
+                                "Multiply", "Permute", "Reshape", "StringLookup", "Subtract", "TextVectorization"});
 }
 
 bool is_marked_as(const Config& json, std::string_view mark) { return is_envelope(json) && class_of(json) == mark; }

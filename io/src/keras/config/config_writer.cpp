@@ -125,6 +125,9 @@ class Writer {
       const bool has_keras2_masks = arguments.take("keras2_masks") == Config(true);
       const bool has_keras3_masks = arguments.take("keras3_masks") == Config(true);
       const bool adds_to_loss = arguments.take("adds_to_loss") == Config(true);
+      // Keras's classes refuse these. The input's dtype says that a Hashing gets strings.
+      if (class_name == "Hashing") arguments.take("strings");
+      if (class_name == "Discretization") arguments.take("trainable");
       json = envelope("keras." + family, class_name, value(arguments));
       if (adds_to_loss) json.set(adds_to_loss_mark, true);
       if (keeps_masks || (classes_(class_name).is_recurrent && !has_keras3_masks)) json.set(keeps_masks_mark, true);

@@ -79,6 +79,14 @@ void spell_out_past_one(Interval& range, const char* class_name, const char* arg
   if (bounds.high > 1) range = {bounds.low, bounds.high};
 }
 
+Tensor rows_of(const Tensor& pictures) {
+  return ops::reshape(ops::arange(pictures.shape()[1], pictures.dtype()), {1, pictures.shape()[1], 1, 1});
+}
+
+Tensor columns_of(const Tensor& pictures) {
+  return ops::reshape(ops::arange(pictures.shape()[2], pictures.dtype()), {1, 1, pictures.shape()[2], 1});
+}
+
 Tensor by_row(const Tensor& numbers, const Tensor& like) {
   Shape shape(like.rank(), 1);
   shape[0] = numbers.shape()[0];
@@ -88,6 +96,10 @@ Tensor by_row(const Tensor& numbers, const Tensor& like) {
 void require_gray_or_rgb(const Tensor& pictures) {
   const Dim channels = pictures.shape().back();
   require(channels == 1 || channels == 3, "it needs pictures with 1 or 3 channels, got {}.", channels);
+}
+
+Tensor gaussian(const Tensor& distances, const Tensor& sigma) {
+  return ops::exp(-0.5 * ops::square(distances / ops::maximum(sigma, 1e-6)));
 }
 
 Tensor Draws::scaled(const Tensor& unit, Bounds bounds) const {
@@ -114,6 +126,16 @@ Tensor Draws::picks(const Interval& chance) const {
   return for_each() < drawn_chance;
 }
 
+Tensor draw_rectangles(const Tensor& pictures, const Tensor& tall, const Tensor& wide, const Draws& draws) {
+  const auto is_within = [&](const Tensor& places, const Tensor& length, const Tensor& share) {
+    // A pixel counts if its center is covered, so that the first row and column are as likely as the last.
+    const Tensor start = by_row(draws.for_each() * (1 - share) * length - 0.5, pictures);
+    return ops::logical_and(places >= start, places < start + by_row(share * length, pictures));
+  };
+  const Tensor is_in_rows = is_within(rows_of(pictures), height_of(pictures), tall);
+  return ops::logical_and(is_in_rows, is_within(columns_of(pictures), width_of(pictures), wide));
+}
+
 }  // namespace detail
 
 Interval Interval::from_config(const Config& config) {
@@ -137,6 +159,10 @@ PictureBatch augment(const Layer& layer, const PictureBatch& batch, const SeedGe
 }
 
 void detail::add_augmentation_layers(Registry<Layer>& registry) {
+  add_bending_layers(registry);
+  add_color_layers(registry);
+  add_filter_layers(registry);
+  add_mixing_layers(registry);
   add_motion_layers(registry);
   add_tone_layers(registry);
 }

@@ -26,10 +26,15 @@ void spell_out_past_one(Interval& range, const char* class_name, const char* arg
 
 inline Tensor height_of(const Tensor& pictures) { return ops::size(pictures, 1, pictures.dtype()); }
 inline Tensor width_of(const Tensor& pictures) { return ops::size(pictures, 2, pictures.dtype()); }
+/// The numbers of the rows, as (1, height, 1, 1), and of the columns, as (1, 1, width, 1).
+Tensor rows_of(const Tensor& pictures);
+Tensor columns_of(const Tensor& pictures);
 inline Tensor clipped(const Tensor& pictures, Bounds range) { return ops::clip(pictures, range.low, range.high); }
 /// Gives a vector of one number for each picture the rank of `like`, so that it broadcasts.
 Tensor by_row(const Tensor& numbers, const Tensor& like);
 void require_gray_or_rgb(const Tensor& pictures);
+/// The weights of a Gaussian kernel, which are 1 at its center.
+Tensor gaussian(const Tensor& distances, const Tensor& sigma);
 
 /// The random numbers for one batch of pictures, in its type.
 class Draws {
@@ -59,6 +64,10 @@ class Draws {
   SeedGenerator seed_;
   mutable Tensors ahead_;
 };
+
+/// Marks a rectangle at a random place in each picture: (batch, height, width, 1). `tall` and `wide` are its sides, as
+/// shares of the picture's.
+Tensor draw_rectangles(const Tensor& pictures, const Tensor& tall, const Tensor& wide, const Draws& draws);
 
 /// An augmentation layer's body has this as a second base.
 class Augmenter {
@@ -97,8 +106,9 @@ struct RecoloringBody : RandomBody<LayerOptions> {
   }
 };
 
+void add_bending_layers(Registry<Layer>& registry);
 void add_color_layers(Registry<Layer>& registry);
-void add_distortion_layers(Registry<Layer>& registry);
+void add_filter_layers(Registry<Layer>& registry);
 void add_mixing_layers(Registry<Layer>& registry);
 void add_motion_layers(Registry<Layer>& registry);
 void add_tone_layers(Registry<Layer>& registry);

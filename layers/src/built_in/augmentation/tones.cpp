@@ -1,8 +1,12 @@
 // The layers that map the values of each channel to others.
 
+#include <lamina/graph/array_ops.h>
+#include <lamina/graph/math_ops.h>
+#include <lamina/graph/network_ops.h>
 #include <lamina/layers/color_augmentation.h>
 
 #include "built_in/augmentation/augmenter.h"
+#include "built_in/lookup/numbers.h"
 
 namespace lamina {
 namespace detail {
@@ -111,11 +115,32 @@ struct AutoContrastBody : UndrawnBody<AutoContrastOptions> {
   }
 };
 
+struct EqualizationBody : UndrawnBody<EqualizationOptions> {
+  static constexpr auto class_name = "Equalization";
+
+  void set_up() override { range = value_range_of(options.value_range, class_name); }
+  bool is_idle(bool training) const override { return !training; }
+  Tensor transform(const Tensor& pictures, bool /*training*/) const override {
+    const Tensor planes = ops::moveaxis(pictures, -1, 1), last_bin = tensor(options.bins - 1, pictures.dtype());
+    // A row for each channel of each picture. NaN goes into the first bin.
+    const Tensor scaled = merge_axes(merge_axes(to_bytes(planes, range), 2, 4), 0, 2) * ((options.bins - 1) / 255.0);
+    const Tensor bins = ops::cast(ops::where(scaled > 0, ops::minimum(scaled, last_bin), 0), DType::int32);
+    const Tensor counted = ops::cumsum(ops::cast(count_numbers(bins, options.bins), pictures.dtype()), 1);
+    const ops::ReduceOptions over_bins{.axis = 1, .keepdims = true};
+    const Tensor all = ops::max(counted, over_bins),
+                 darkest = ops::min(ops::where(counted > 0, counted, all), over_bins);
+    const Tensor table = from_bytes(ops::round((counted - darkest) * 255 / ops::maximum(all - darkest, 1)), range);
+    const Tensor equalized = ops::reshape(ops::take_along_axis(table, bins, 1), planes.shape());
+    const Tensor is_flat = ops::reshape(all <= darkest, {planes.shape()[0], planes.shape()[1], 1, 1});
+    return ops::moveaxis(ops::where(is_flat, planes, equalized), 1, -1);
+  }
+};
+
 }  // namespace
 
 void add_tone_layers(Registry<Layer>& registry) {
   add_layers<RandomContrastBody, RandomBrightnessBody, RandomInvertBody, RandomPosterizationBody, SolarizationBody,
-             AutoContrastBody>(registry);
+             AutoContrastBody, EqualizationBody>(registry);
 }
 
 }  // namespace detail
@@ -126,5 +151,6 @@ LAMINA_DEFINE_AUGMENTATION(RandomInvert)
 LAMINA_DEFINE_AUGMENTATION(RandomPosterization)
 LAMINA_DEFINE_AUGMENTATION(Solarization)
 LAMINA_DEFINE_AUGMENTATION(AutoContrast)
+LAMINA_DEFINE_AUGMENTATION(Equalization)
 
 }  // namespace lamina

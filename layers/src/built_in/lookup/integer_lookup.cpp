@@ -1,4 +1,3 @@
-#include <lamina/graph/gradient.h>
 #include <lamina/graph/internal/ir.h>
 #include <lamina/graph/internal/ops.h>
 
@@ -11,18 +10,6 @@
 
 namespace lamina {
 namespace {
-
-/// (batch, tokens) -> (batch, width)
-Tensor count_numbers(const Tensor& numbers, int64_t width) {
-  const Dim rows = numbers.shape()[0];
-  const Tensor places = ops::maximum(numbers, 0) + ops::expand_dims(ops::arange(rows), -1) * static_cast<double>(width);
-  // Adding at indices is the gradient of gathering, which needs no (batch, tokens, width) array in between.
-  const GradientTape tape;
-  const Tensor counts = ops::reshape(ops::zeros({rows, width}), {-1});
-  const Tensor is_counted = ops::cast(numbers >= 0, DType::float32);
-  return ops::reshape(tape.gradient(ops::gather(counts, places), counts, {.output_gradients = {is_counted}}),
-                      {rows, width});
-}
 
 Tensor integers(const Ints& values, DType dtype) { return detail::converted(tensor(values, {values.size()}), dtype); }
 /// A plain number would be a double, which cannot hold every int64.
@@ -84,7 +71,6 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
     return ops::cast(real - ops::floor(real / slots) * slots, DType::int32) + vocabulary.first_unknown();
   }
 
-  /// A binary search, written in ops so that it runs on any device.
   Tensor numbers_of(const Tensor& keys) const {
     Ints sorted = vocabulary.known();
     if (options.mask_token) sorted.push_back(*options.mask_token);
@@ -95,11 +81,7 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
     for (const int64_t token : sorted) numbers.push_back(vocabulary.number_of(token).value_or(0));
 
     const Tensor table = integers(sorted, keys.dtype());
-    Tensor place = ops::zeros(keys.shape(), DType::int32);
-    for (size_t step = sorted.size() / 2; step > 0; step /= 2) {
-      const Tensor further = place + static_cast<double>(step);
-      place = ops::where(ops::gather(table, further) <= keys, further, place);
-    }
+    const Tensor place = detail::place_in_table(table, keys);
     Tensor found = ops::where(ops::equal(ops::gather(table, place), keys),
                               ops::gather(integers(numbers, DType::int32), place), unknown_numbers(keys));
     if (options.num_oov_indices > 0) return found;
@@ -109,15 +91,6 @@ struct IntegerLookupBody : detail::LookupBody<IntegerLookupOptions, int64_t>, de
 };
 
 }  // namespace
-
-Tensor detail::encode_numbers(const Tensor& numbers, const std::string& mode, int64_t width) {
-  if (mode == "one_hot")
-    return ops::one_hot(numbers.rank() > 1 && numbers.shape().back() == 1 ? ops::squeeze(numbers, -1) : numbers, width);
-  require(numbers.rank() == 2, "the 'output_mode' '{}' needs inputs of shape (batch, tokens), got {}.", mode,
-          numbers.shape());
-  const Tensor counts = count_numbers(numbers, width);
-  return mode == "multi_hot" ? ops::minimum(counts, 1) : counts;
-}
 
 Config IntegerLookupOptions::unsupported() {
   return Config::map({{"vocabulary_dtype", "int64"}, {"sparse", false}, {"oov_method", "floormod"}, {"salt", nullptr}});

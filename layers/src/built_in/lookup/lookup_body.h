@@ -2,14 +2,12 @@
 
 #include <lamina/layers/lookup.h>
 
+#include "built_in/lookup/numbers.h"
 #include "built_in/lookup/vocabulary.h"
 #include "core/layer_state.h"
 #include "core/lookup_state.h"
 
 namespace lamina::detail {
-
-/// What an `output_mode` other than "int" makes of token numbers, before any weights. A negative number is left out.
-Tensor encode_numbers(const Tensor& numbers, const std::string& mode, int64_t width);
 
 /// What the three lookup layers share: a vocabulary, and what becomes of its numbers.
 template <class Options, class Token>

@@ -82,8 +82,13 @@ const Config* saved_arguments(const Layer& layer, const NameChain& place, bool i
   return is_only_one && of_class.size() == 1 ? of_class[0]->arguments : nullptr;
 }
 
+/// The argument that holds what the layer learns from the data.
+const char* learned_argument(const Layer& lookup) {
+  return lookup.class_name() == "Discretization" ? "bin_boundaries" : "vocabulary";
+}
+
 void add_vocabulary(Restoration& restoration, const Layer& lookup, const Config& saved) {
-  const Config* tokens = saved.find("vocabulary");
+  const Config* tokens = saved.find(learned_argument(lookup));
   // The file's layer had not adapted yet.
   if (tokens == nullptr || tokens->is_null()) return;
   try {
@@ -123,8 +128,8 @@ void add_vocabularies(Restoration& restoration, const Model& model, const std::v
     } else if (!readers.empty() && !as_lookup(lookup)->has_vocabulary()) {
       refuse(
           "it has weights for {} '{}', but not the vocabulary of {} '{}' that they were trained with, and a new one "
-          "would number the tokens in another way. Load them from the .keras file, or give the layer its 'vocabulary'.",
-          reader->class_name(), reader->name(), lookup.class_name(), lookup.name());
+          "would number the tokens in another way. Load them from the .keras file, or give the layer its '{}'.",
+          reader->class_name(), reader->name(), lookup.class_name(), lookup.name(), learned_argument(lookup));
     }
   }
 }
