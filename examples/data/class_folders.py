@@ -1,7 +1,8 @@
 """Writes class folders from Debian's packages: class_folders.py FOLDER [--stamps].
 
 They are FOLDER/fortunes/TOPIC/N.txt, FOLDER/clothes/CLASS/N.png and, if asked for, FOLDER/stamps/KIND/NAME.png.
-FOLDER/few_fortunes has 32 of each topic, and FOLDER/other_fortunes all the others.
+FOLDER/few_fortunes has 32 of each topic, and FOLDER/other_fortunes all the others. FOLDER/new_clothes has
+ten pictures that are in no class folder, named by their number and class.
 """
 
 import gzip
@@ -16,7 +17,7 @@ TOPICS = ["computers", "politics", "science", "startrek"]
 FEW = 32
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 CLOTHES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
-PICTURES, SIDE = 3000, 28
+PICTURES, NEW_PICTURES, SIDE = 3000, 10, 28
 STAMPS = Path("/usr/share/tuxpaint/stamps")
 KINDS = ["animals", "food", "household", "plants", "seasonal", "symbols", "town", "vehicles"]
 
@@ -39,9 +40,13 @@ def write_clothes(folder: Path) -> None:
     # An IDX file has 4 bytes, and 4 more for each axis, before its values.
     pixels = gzip.decompress((FASHION / "t10k-images-idx3-ubyte.gz").read_bytes())[16:]
     labels = gzip.decompress((FASHION / "t10k-labels-idx1-ubyte.gz").read_bytes())[8:]
-    for number in range(PICTURES):
+    for number in range(PICTURES + NEW_PICTURES):
         picture = Image.frombytes("L", (SIDE, SIDE), pixels[number * SIDE**2 : (number + 1) * SIDE**2])
-        picture.save(place(folder / CLOTHES[labels[number]], f"{number:04}.png"))
+        kind = CLOTHES[labels[number]]
+        if number < PICTURES:
+            picture.save(place(folder / "clothes" / kind, f"{number:04}.png"))
+        else:
+            picture.save(place(folder / "new_clothes", f"{number}-{kind}.png"))
 
 
 def write_stamps(folder: Path) -> None:
@@ -54,6 +59,6 @@ def write_stamps(folder: Path) -> None:
 
 if __name__ == "__main__":
     write_fortunes(Path(sys.argv[1]))
-    write_clothes(Path(sys.argv[1]) / "clothes")
+    write_clothes(Path(sys.argv[1]))
     if "--stamps" in sys.argv[2:]:
         write_stamps(Path(sys.argv[1]) / "stamps")
