@@ -1,6 +1,7 @@
 """A config with only `data`: chosen.py PROGRAM."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -72,6 +73,7 @@ class TargetsTest(ChosenTest):
     def test_what_cannot_be_learned_is_refused(self) -> None:
         self.table(same=lambda a: "ok", name=lambda a: f"n{a}x")
         self.save("one/only/a.txt", "word")
+        os.mkfifo(self.folder / "pipe.csv")
         for train, cause in [
             ({"csv": "rows.csv"}, "it needs a 'target'"),
             ({"csv": "rows.csv", "target": "same"}, "only one class"),
@@ -79,6 +81,7 @@ class TargetsTest(ChosenTest):
             ({"csv": "rows.csv", "target": "nme"}, "no column 'nme'"),
             ({"csv": "absent.csv", "target": "a"}, "absent.csv"),
             ({"cvs": "rows.csv"}, "Did you mean 'csv'"),
+            ({"csv": "pipe.csv", "target": "a"}, "cannot be a pipe"),
             ({"texts": "one"}, "only one class"),
             ({"x": "x.npy", "y": "y.npy"}, "needs 'model'"),
         ]:
@@ -112,6 +115,15 @@ class RunsTest(ChosenTest):
         self.assertEqual(config["compile"]["optimizer"], "sgd")
         self.assertIn("val_accuracy", self.last_logs(self.model))
         self.assertIn("90 rows", self.lamina("check", "job.yaml").stdout)
+
+    def test_the_users_callbacks_join_the_chosen_ones(self) -> None:
+        logger, stopping = {"CSVLogger": {"filename": "log.csv"}}, {"EarlyStopping": {"patience": 1}}
+        chosen = self.chosen(GRADES, fit=BRIEF)["fit"]["callbacks"]
+        for own, wanted in [([logger], [logger, *chosen]), ([stopping], [stopping]), ([], [])]:
+            self.assertEqual(self.chosen(GRADES, fit=BRIEF | {"callbacks": own})["fit"]["callbacks"], wanted)
+        chosen[0]["EarlyStopping"]["patience"] = 77
+        flag = "--set=fit.callbacks.0.EarlyStopping.patience=77"
+        self.assertEqual(self.chosen(GRADES, flag, fit=BRIEF)["fit"]["callbacks"], chosen)
 
     def test_no_validation_can_be_asked_for(self) -> None:
         self.chosen(GRADES, fit=BRIEF | {"validation_split": 0})

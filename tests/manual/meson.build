@@ -13,6 +13,7 @@ if get_option('b_sanitize') == 'none'
     suite: 'manual',
     timeout: 300,
   )
+  test('classifier-guides', python, args: [files('classifier_guides.py'), lamina_program], suite: 'manual', timeout: 300)
   test(
     'blocks',
     python,

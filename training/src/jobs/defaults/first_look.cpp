@@ -161,6 +161,9 @@ double validation_share(const Task& task, const Samples& samples) {
 void look_at_data(Task& task, const std::optional<Loss>& loss) {
   Source& source = task.source;
   require(source.csv.empty() || !source.target.empty(), "it needs a 'target': the column that is to be predicted.");
+  std::error_code ignored;
+  require(source.csv.empty() || !std::filesystem::is_other(source.csv, ignored),
+          "to choose a model, lamina reads the table more than once, so it cannot be a pipe. Save it as a file.");
   Encoding provisional = {.source = source, .has_pictures = !source.images.empty() || !source.image.empty()};
   if (provisional.has_pictures && source.size.empty()) provisional.source.size = {1, 1};
   if (std::optional<WindowOptions>& window = provisional.source.window) window->length = window->length.value_or(1);

@@ -12,7 +12,11 @@ namespace {
 std::vector<int> reading_size(const PictureLook& look) {
   constexpr double side = 64;
   const double scale = std::min(1.0, side / std::sqrt(static_cast<double>(look.height) * look.width));
-  const auto scaled = [&](int length) { return std::clamp(static_cast<int>(std::lround(length * scale)), 1, 4096); };
+  const auto scaled = [&](int length) {
+    // A multiple of 8 can be halved three times, with no padding.
+    const int unit = scale < 1 && length * scale >= side / 2 ? 8 : 1;
+    return std::clamp(unit * static_cast<int>(std::lround(length * scale / unit)), 1, 4096);
+  };
   return {scaled(look.height), scaled(look.width)};
 }
 
