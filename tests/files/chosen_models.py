@@ -64,6 +64,12 @@ class TextTest(ChosenTest):
         self.chosen(TEXTS | {"text": ["a", "b"]})
         self.assertGreater(self.scores(self.model, "new.csv")["accuracy"], 0.95)
 
+    def test_free_text_among_the_users_features_is_read_as_text(self) -> None:
+        self.rows("Note,size,y", lambda i: f"{self.filler()},{i % 9},{i % 2}", 60)
+        for features, kept in [(["note"], None), (["note", "size"], ["size"])]:
+            train = self.chosen(TEXTS | {"features": features}, fit={"epochs": 1})["data"]["train"]
+            self.assertEqual((train["text"], train.get("features")), (["Note"], kept))
+
     def test_line_ends_change_nothing_and_an_empty_text_is_answered(self) -> None:
         self.rows("t,y", lambda i: f'"{self.filler(3)}\n{self.filler(3)}",{i % 2}', 40)
         self.chosen(TEXTS | {"text": "t"})
@@ -108,6 +114,35 @@ class PictureTest(ChosenTest):
         self.assertEqual(train, {"images": "../photos", "size": [32, 128]})
         own = {"size": [1, 3], "color": "gray"}
         self.assertEqual(self.chosen({"images": "photos"} | own, fit={"epochs": 1})["data"]["train"], train | own)
+
+    def dots(self) -> None:
+        """A table of pictures with one dot each. `side` is noise, and `both` is that plus 10 for a dot that is red."""
+        lines = ["file,row,tags,side,both"]
+        for number, (row, column, side) in enumerate(np.random.default_rng(1).integers(0, 10, (120, 3))):
+            pixels, red, blue = np.zeros((12, 12, 3), "u1"), number % 2, number // 2 % 2
+            pixels[row : row + 3, column : column + 3] = (255 * red, 255, 255 * blue)
+            self.picture(f"dots/{number}.png", pixels)
+            tags = ";".join(["red"] * red + ["blue"] * blue) or "green"
+            lines.append(f"dots/{number}.png,{row + 0.5},{tags},{side},{side + 10.5 * red + 0.25}")
+        self.save("dots.csv", "\n".join(lines) + "\n")
+
+    def test_a_table_of_pictures_gives_labels_places_and_further_inputs(self) -> None:
+        self.dots()
+        for more, log in [
+            ({"target": "tags"}, "val_binary_accuracy"),
+            ({"target": "row"}, "val_r2_score"),
+            ({"target": "both", "features": "side"}, "val_r2_score"),
+        ]:
+            with self.subTest(more):
+                self.chosen({"csv": "dots.csv", "image": "file"} | more)
+                self.assertGreater(self.last_logs(self.model)[log], 0.9)
+
+    def test_the_users_augmentation_replaces_the_chosen_shift(self) -> None:
+        self.corners(20)
+        config = self.chosen({"images": "signs", "augment": ["RandomFlip"]}, fit={"epochs": 2})
+        self.assertNotIn("RandomTranslation", str(config))
+        self.lamina("train", "run1/config.yaml", "--output=again")
+        self.assertEqual(self.bits("again/model.keras"), self.bits(self.model))
 
     def test_all_bad_pictures_are_named_at_once(self) -> None:
         self.corners(6)

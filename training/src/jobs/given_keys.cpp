@@ -1,5 +1,6 @@
 #include "jobs/given_keys.h"
 
+#include <lamina/io/internal/text.h>
 #include <lamina/training/sources.h>
 
 #include <algorithm>
@@ -71,8 +72,18 @@ Config columns_with_given(const Config& chosen, const Config& given) {
   return columns.config();
 }
 
+/// A column of the user's `features` that holds free text is read as `text` instead.
+void take_from_features(Config& train, const Names& texts) {
+  Names features = Names::from_config(train.take("features"));
+  for (const std::string& text : texts)
+    std::erase_if(features, [&](const std::string& column) { return io::folded(column) == io::folded(text); });
+  if (!features.empty()) train.set("features", features.config());
+}
+
 /// The user's keys come first, since they say what the data is.
 Config train_with_given(const Config& chosen, Config given) {
+  if (const Config* texts = chosen.find("text"); texts != nullptr && given.find("text") == nullptr)
+    take_from_features(given, Names::from_config(*texts));
   for (const std::string& key : chosen.keys()) {
     const Config* own = given.find(key);
     if (key == "categorical") {

@@ -128,6 +128,7 @@ Choice text_model(const Task& task, const Names& columns) {
   const Task own = task.with_small_validation();
   Source source = task.source;
   source.text = columns;
+  source.features.clear();
   const TrainingSamples samples = own.open(source);
   const std::vector<Texts>& texts = samples.training_examples().texts;
   const bool is_pair = texts.size() == 2 && covers(texts[0], texts[1]);
