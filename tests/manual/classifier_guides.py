@@ -6,7 +6,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from pages import CHECKOUT, page_named, squeezed
+from pages import CHECKOUT, Page, squeezed
 from walkthrough import follow, last_accuracy
 
 lamina = Path(sys.argv[1]).resolve()
@@ -15,8 +15,8 @@ with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
     subprocess.run([sys.executable, CHECKOUT / "examples/data/class_folders.py", folder], check=True)
     for page, config, data, margin in [
-        (page_named("text"), "topics.yaml", "fortunes", 0.3),
-        (page_named("pictures"), "clothes.yaml", "clothes", 0.7),
+        (Page("docs/guides/text.md"), "topics.yaml", "fortunes", 0.3),
+        (Page("docs/guides/pictures.md"), "clothes.yaml", "clothes", 0.7),
     ]:
         sizes = Counter(path.parent for path in folder.glob(f"{data}/*/*"))
         trivial = max(sizes.values()) / sizes.total()

@@ -22,12 +22,13 @@ from threadpoolctl import threadpool_limits
 from running import print_heading, print_row, run
 
 MOST_ROWS = 12_000
+RUSSIAN = "art book education friendship happy love polit religion war wealth"
 # A row is its texts, and then its target.
 Rows = list[tuple[str, ...]]
 
 
-def fortunes(share: Path, topics: str) -> Rows:
-    files = [share / "games/fortunes" / topic for topic in topics.split()]
+def fortunes(share: Path, topics: str, language: str = "") -> Rows:
+    files = [share / "games/fortunes" / language / topic for topic in topics.split()]
     return [(text.strip(), file.name) for file in files for text in file.read_text(errors="ignore").split("\n%\n")]
 
 
@@ -64,7 +65,7 @@ def modeldata(share: Path, columns: str) -> Rows:
 SETS: dict[str, dict[str, Callable[[Path], Rows]]] = {
     "tuned on": {
         "fortunes": lambda share: fortunes(share, "computers politics science startrek"),
-        "Russian fortunes": lambda share: fortunes(share, RUSSIAN),
+        "Russian fortunes": lambda share: fortunes(share, RUSSIAN, "ru"),
         "Reuters, grain": lambda share: reuters(share, "Grain"),
         "food reviews": lambda share: modeldata(share, "rbind(training_data, testing_data)[c('review', 'score')]"),
         "years of artworks": lambda share: modeldata(share, "with(tate_text, cbind(paste(title, medium), year))"),
@@ -76,7 +77,6 @@ SETS: dict[str, dict[str, Callable[[Path], Rows]]] = {
         "pairs of verbs": broader_terms,
     },
 }
-RUSSIAN = " ".join(f"ru/{topic}" for topic in "art book education friendship happy love polit religion war wealth".split())
 NUMBERS = {"years of artworks"}
 
 

@@ -58,9 +58,8 @@ Choice picture_model(const Task& task) {
   const int64_t epochs = std::clamp<int64_t>(std::llround(1000 / std::sqrt(rows)), 8, 60);
   const int64_t steps = own.steps(epochs, batch_size);
   const std::vector<int> size = task.source.size.empty() ? reading_size(task.pictures) : task.source.size;
-  // A number may well be a place in the picture, which a shift would falsify and an average would lose.
-  const bool has_numbers = task.has_numbers();
-  const bool shifts = !has_numbers && task.train.find("augment") == nullptr;
+  // A number may well be a place in the picture, which a shift would falsify.
+  const bool shifts = !task.has_numbers() && task.train.find("augment") == nullptr;
   const bool has_columns = !task.source.features.empty();
 
   std::vector<std::string> layers = {
@@ -70,10 +69,13 @@ Choice picture_model(const Task& task) {
         "RandomTranslation: {height_factor: 0.06, width_factor: 0.06, fill_mode: nearest, interpolation: nearest}");
   }
   const int convolutions = add_convolutions(layers, size, steps);
-  layers.emplace_back(has_numbers ? "Flatten" : "GlobalAveragePooling2D");
+  layers.emplace_back("GlobalAveragePooling2D");
   layers.push_back(format_text("Dropout: {{rate: 0.2{}}}", has_columns ? ", name: picture" : ""));
-  if (has_columns)
-    layers.insert(layers.end(), {"Concatenate: {inputs: [picture, input_1]}", "Dense: {units: 128, activation: relu}"});
+  if (has_columns) {
+    // A layer of their own makes the columns as many numbers as the picture is, which would else drown them.
+    layers.insert(layers.end(), {"Dense: {units: 128, activation: relu, inputs: input_1, name: columns}",
+                                 "Concatenate: {inputs: [picture, columns]}", "Dense: {units: 128, activation: relu}"});
+  }
 
   Choice choice;
   choice.summary =
@@ -87,8 +89,8 @@ Choice picture_model(const Task& task) {
   add_heads(choice.model, task.heads);
   choice.compile = config_of(
       format_text("optimizer: {{AdamW: {{weight_decay: 0.05, learning_rate: {{CosineDecay: {{initial_learning_rate: 0, "
-                  "warmup_target: {}, warmup_steps: {}, decay_steps: {}}}}}}}}}",
-                  has_numbers ? 0.001 : 0.005, steps / 10, steps - steps / 10));
+                  "warmup_target: 0.005, warmup_steps: {}, decay_steps: {}}}}}}}}}",
+                  steps / 10, steps - steps / 10));
   const bool mixes_rows =
       std::ranges::any_of(task.source.augment, [](const Layer& layer) { return layer.traits().mixes_rows; });
   if (mixes_rows && task.heads.size() == 1 && task.heads[0].activation == "softmax")
