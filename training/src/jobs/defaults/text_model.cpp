@@ -88,8 +88,10 @@ Texts text_layers(const std::vector<Texts>& columns, int64_t most_tokens, bool i
     joined.push_back("text" + suffix);
   }
   if (is_pair) {
-    // One number must be able to weigh as much as thousands of tokens.
-    layers.insert(layers.end(), {"Dot: {axes: 1, inputs: [text_0, text_1]}", "Rescaling: {scale: 10, name: likeness}"});
+    // One number must be able to weigh as much as thousands of tokens. The axis counts from the end, because
+    // Keras takes these vectors to have one more axis while it builds the model.
+    layers.insert(layers.end(),
+                  {"Dot: {axes: -1, inputs: [text_0, text_1]}", "Rescaling: {scale: 10, name: likeness}"});
     joined.emplace_back("likeness");
   }
   if (has_several) layers.push_back(format_text("Concatenate: {{inputs: {}}}", joined.config()));
