@@ -106,6 +106,21 @@ def check(folder: Path, class_name: str, arguments: dict[str, Any]) -> None:
         ours.load_weights(folder / weights)
 
 
+def check_chosen(folder: Path, columns: list[str]) -> None:
+    """The model that lamina chooses for one text, or for a pair."""
+    with open(folder / "rows.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("a", "b", "y"), *((text, TEXTS[i - 1], i % 3) for i, text in enumerate(TEXTS))])
+    config = {"data": {"train": {"csv": "rows.csv", "text": columns, "target": "y"}}}
+    (folder / "net.yaml").write_text(json.dumps(config))
+    lamina(folder, "train", "net.yaml", "--output", "run")
+    inputs = [tf.constant(texts)[:, None] for texts in (TEXTS, TEXTS[-1:] + TEXTS[:-1])]
+    theirs = keras.saving.load_model(folder / "run/model.keras")(inputs if len(columns) == 2 else inputs[0])
+    np.testing.assert_allclose(predicted(folder, "run/model.keras", "rows.csv"), theirs, rtol=1e-4, atol=1e-6)
+
+
+for columns in ["a"], ["a", "b"]:
+    with tempfile.TemporaryDirectory() as scratch:
+        check_chosen(Path(scratch), columns)
 for case in CASES:
     print(*case, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
