@@ -159,6 +159,10 @@ class SegmentationTest(DataTest):
         named = {**SOURCE, "mask_classes": {"red": [200, 0, 0], "ground": 0, "green": "#00a000"}}
         model = self.train(named, pixel_model(3), SPARSE, epochs=60)
         np.testing.assert_array_equal(self.outputs(model).argmax(-1), np.array([1, 2, 0])[masks])
+        # The names and their order go with the weights.
+        for _ in range(2):
+            model = self.train(SOURCE, model, {**SPARSE, "optimizer": FROZEN, "metrics": ["accuracy"]})
+            self.assertEqual(self.last_logs(model)["accuracy"], 1)
         self.lay_out(masks)
         model = self.train(
             {**SOURCE, "mask_classes": {"ground": 0, "thing": "other"}}, pixel_model(2), SPARSE, epochs=60
@@ -288,6 +292,15 @@ class SegmentationTest(DataTest):
         self.lamina(*resume, "--threads", "2")
         self.assertEqual(self.bits("parts/model.keras"), self.bits("whole/model.keras"))
         self.lamina("train", "net.yaml", "--output", "folds", "--folds", "2")
+
+    def test_batches_that_are_augmented_at_once_do_not_share_their_draws(self):
+        # So many pixels are made batch by batch, ahead of the steps.
+        self.lay_out(shapes(24))
+        source = {**SOURCE, "size": [512, 512], "augment": {"RandomRotation": {"factor": 0.2}}}
+        self.config(source, pixel_model(3), SPARSE, batch_size=1)
+        for threads in "14":
+            self.lamina("train", "net.yaml", "--output", threads, "--threads", threads)
+        self.assertEqual(self.bits("4/model.keras"), self.bits("1/model.keras"))
 
     def test_ranks_score_masks_as_one_process_does(self):
         masks = shapes()

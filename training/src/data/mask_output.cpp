@@ -1,6 +1,7 @@
 #include "data/mask_output.h"
 
 #include <lamina/io/internal/ascii.h>
+#include <lamina/io/internal/streams.h>
 #include <lamina/io/internal/text.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "data/model_data.h"
 #include "data/parallel.h"
 #include "data/picture_rows.h"
+#include "data/piped_input.h"
 
 namespace lamina::detail {
 namespace {
@@ -163,21 +165,23 @@ void make_folder_of(const fs::path& file) {
 
 bool asks_for_masks(const Model& model, const std::string& output) {
   std::error_code ignored;
-  return model.outputs().size() == 1 && model.outputs()[0].rank() == 4 && output != "-" &&
-         (output.ends_with('/') || names_png(output) || fs::is_directory(output, ignored));
+  return model.outputs().size() == 1 && model.outputs()[0].rank() == 4 && !io::is_standard_output(output) &&
+         (!fs::path(output).has_extension() || names_png(output) || fs::is_directory(output, ignored));
 }
 
 void predict_masks(const Model& model, const std::vector<std::string>& x, const std::string& output,
                    const PredictFileOptions& options) {
   located({output}, [&] {
     require_segmenter(model);
+    require(options.batch_size > 0, "'batch_size' must be more than 0, got {}.", options.batch_size);
     require(options.keep.empty() && !options.probabilities,
             "a mask holds only classes. For --keep write a .csv, and for probabilities a .npy or .h5.");
   });
-  const std::unique_ptr<Samples> samples = open_named(model, x);
+  const std::vector<std::string> sources = with_piped_input(model, x, output);
+  const std::unique_ptr<Samples> samples = open_named(model, sources);
   if (samples == nullptr || !samples->encoding.has_pictures)
     refuse_at({"--x"}, "masks get the names and sizes of their pictures, so it must be pictures, or a folder of them.");
-  const std::vector<std::string> inputs = paths_named(model, x);
+  const std::vector<std::string> inputs = paths_named(model, sources);
   const Ints items = samples->items();
   Paths pictures;
   for (const int64_t item : items) pictures.push_back(samples->picture_of(item));
@@ -192,7 +196,7 @@ void predict_masks(const Model& model, const std::vector<std::string>& x, const 
   const MaskPainter painter(model);
   // The scores of all pictures at once may not fit into memory.
   for (int64_t first = 0; first < rows.rows(); first += options.batch_size) {
-    const Dataset batch = rows.skip(first).take(std::max(options.batch_size, 1));
+    const Dataset batch = rows.skip(first).take(options.batch_size);
     const Tensor scores =
         ops::cast(Tensors(model.predict(batch, {.batch_size = options.batch_size})).at(0), DType::float32);
     const std::span<const float> values = scores.values<float>();

@@ -28,7 +28,7 @@ class PictureTable final : public Samples {
   PictureTable(const std::string& path, Encoding given, Purpose purpose)
       : table_(io::read_table(path, table_options(as_plain_table(given, purpose), purpose))), purpose_(purpose) {
     encoding = std::move(given);
-    if (encoding.source.label_separator.empty()) number_as_in_training(table_, encoding);
+    number_as_in_training(table_, encoding);
     column_ = table_.column(encoding.source.image);
     labels_ = LabelColumns::of(table_, encoding, purpose, notes);
     Encoding plain = as_plain_table(encoding, purpose);

@@ -110,7 +110,8 @@ std::vector<std::string> labels_of(const Model& model, const Tensor& predictions
   require(output < model.outputs().size(), "the model has no output {}.", output);
   if (detail::predicts_labels(model)) return detail::joined_labels(model, predictions);
   require(predictions.rank() == 1 || predictions.rank() == 2,
-          "labels need one class a row, but the output has shape {}.", predictions.shape());
+          "labels need one class a row, but the output has shape {}.{}", predictions.shape(),
+          predictions.rank() == 4 ? " For masks, give a folder as the output." : "");
   const std::vector<ColumnEncoding> targets = targets_of(model, output);
   const detail::Categories classes = targets.size() == 1 ? targets[0].categories : detail::Categories();
   const std::vector<float> scores = predictions.to_vector<float>();

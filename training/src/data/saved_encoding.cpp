@@ -95,6 +95,10 @@ Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved) {
   Source& source = fresh.source;
   if (!source.image.empty() && source.target.size() == 1 && source.label_separator.empty())
     source.label_separator = saved.source.label_separator;
+  if (!source.masks.empty() && has_masks(saved)) {
+    if (source.mask_classes.is_null()) source.mask_classes = saved.source.mask_classes;
+    if (!source.mask_ignore) source.mask_ignore = saved.source.mask_ignore;
+  }
   for (size_t i = 0; i < source.target.size() && source.target.size() == saved.targets.size(); ++i) {
     if (saved.targets[i].is_category() && !folded_names(source.categorical).contains(io::folded(source.target[i])))
       source.categorical.push_back(source.target[i]);
@@ -147,6 +151,10 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
           format_text("the weights were trained without the columns {}, so those are left out.", to_text(unused)));
   }
   if (!source.image.empty()) saved.source.label_separator = (learned ? learned->source : old).label_separator;
+  if (!source.masks.empty()) {
+    saved.source.mask_classes = (learned ? learned->source : old).mask_classes;
+    saved.source.mask_ignore = (learned ? learned->source : old).mask_ignore;
+  }
   if (!saved.source.label_separator.empty()) return with_continued_labels(std::move(saved), learned, advice);
   // `positive` says which class is 1.
   const bool names_another_positive = !source.positive.empty() && source.positive != old.positive;

@@ -8,6 +8,7 @@
 namespace lamina::detail {
 
 /// `fresh`, in which each target that had classes still has them, though this file may name them by numbers alone.
+/// Labels and masks are read by the saved options, unless the source has its own.
 Encoding with_saved_class_columns(Encoding fresh, const Encoding& saved);
 
 /// The encoding to train on with. `learned` is what the new source gives by itself, if it can. The inputs stay as they

@@ -161,7 +161,7 @@ Config input_of(const Shape& shape, const char* dtype) {
 }  // namespace
 
 bool is_source(const Config& section) {
-  return section.is_map() && std::ranges::any_of(std::array{"csv", "texts", "images"},
+  return section.is_map() && std::ranges::any_of(std::array{"csv", "texts", "images", "masks"},
                                                  [&](const char* key) { return section.find(key) != nullptr; });
 }
 
