@@ -16,7 +16,6 @@
 #include "data/model_data.h"
 #include "data/parallel.h"
 #include "data/picture_rows.h"
-#include "data/piped_input.h"
 
 namespace lamina::detail {
 namespace {
@@ -177,11 +176,10 @@ void predict_masks(const Model& model, const std::vector<std::string>& x, const 
     require(options.keep.empty() && !options.probabilities,
             "a mask holds only classes. For --keep write a .csv, and for probabilities a .npy or .h5.");
   });
-  const std::vector<std::string> sources = with_piped_input(model, x, output);
-  const std::unique_ptr<Samples> samples = open_named(model, sources);
+  const std::unique_ptr<Samples> samples = open_named(model, x);
   if (samples == nullptr || !samples->encoding.has_pictures)
     refuse_at({"--x"}, "masks get the names and sizes of their pictures, so it must be pictures, or a folder of them.");
-  const std::vector<std::string> inputs = paths_named(model, sources);
+  const std::vector<std::string> inputs = paths_named(model, x);
   const Ints items = samples->items();
   Paths pictures;
   for (const int64_t item : items) pictures.push_back(samples->picture_of(item));
