@@ -279,10 +279,13 @@ void add_commands(CLI::App& app, Flags& flags) {
   }
   CLI::Option* inputs = prediction->get_option("--x");
   inputs->description(inputs->get_description() + "; - is standard input");
-  evaluation->add_option("--y", flags.y, "An array for each output");
+  evaluation->add_option("--y", flags.y, "An array for each output, or a folder of masks");
   evaluation->add_option("--sample-weight", flags.sample_weight,
                          "Weights by row or by step: one array, or one for each output");
-  prediction->add_option("--output", flags.output, "A .npy, .csv or .h5 file; - is CSV on standard output")->required();
+  prediction
+      ->add_option("--output", flags.output,
+                   "A .npy, .csv or .h5 file, or a folder for masks; - is CSV on standard output")
+      ->required();
   prediction->add_flag("--labels", flags.labels, "Write classes in the place of probabilities");
   prediction->add_flag("--probabilities", flags.probabilities, "With --labels, write the probabilities too");
   prediction->add_option("--keep", flags.keep, "A column of the table to carry over")->allow_extra_args(false);

@@ -116,6 +116,18 @@ class PictureTableTest(DataTest):
         self.assertLess(self.scores("ranks/model.keras", table)["loss"], 0.05)
         self.lamina("train", "net.yaml", "--output", "folds", "--folds", "2", "--set", "fit.epochs=1")
 
+    def test_mixing_pictures_mixes_their_classes(self):
+        self.table("kind", np.where(MARKS[:, 0], "blue", "plain"))
+        layers, compile = [*POOL, dense(2, "softmax")], {"optimizer": FAST, "loss": "categorical_crossentropy"}
+        source = self.source("kind", augment={"MixUp": {"alpha": 50}})
+        plain, mixed = (
+            self.last_logs(self.train(s, layers, compile, epochs=30))["loss"] for s in [self.source("kind"), source]
+        )
+        # Halves of two classes cost log 2 at least, and about half of the pairs are such.
+        self.assertLess(plain, 0.05)
+        self.assertGreater(mixed, 0.15)
+        self.refuses(["train", self.config(source, layers, CLASSIFIER)], "MixUp", "categorical_crossentropy")
+
     def test_bad_tables_are_refused_with_their_lines(self):
         def refuses(source, *causes):
             self.refuses(["train", self.config(source, [*POOL, dense(1)]), "--output", "bad"], *causes)

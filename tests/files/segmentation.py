@@ -264,6 +264,8 @@ class SegmentationTest(DataTest):
             self.assertGreater(abs(moved["loss"] / plain["loss"] - 1), 1e-3)
             cropped = {**source, "augment": {"RandomCrop": {"height": 9, "width": 12}}}
             self.assertGreater(self.last_logs(self.train(cropped, exact, compile))["accuracy"], 0.9)
+        for layer in ["CutMix", {"RandomShear": {"x_factor": 0.3, "interpolation": "nearest"}}]:
+            self.assertEqual(self.last_logs(self.train({**SOURCE, "augment": layer}, exact, compile))["accuracy"], 1)
         dark = {**SOURCE, "augment": {"RandomBrightness": {"factor": [-1, -1]}}}
         plain, changed = (
             self.last_logs(self.train(s, pixel_model(3), compile, validation_split=0.5)) for s in [SOURCE, dark]

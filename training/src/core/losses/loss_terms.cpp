@@ -16,8 +16,8 @@ const Loss& leading_loss(const std::vector<Loss>& losses) {
   });
 }
 
-Tensor term_of(const Loss& loss, const Loss& leading, LossInputs inputs) {
-  auto& [y_true, y_pred, sample_weight, counts] = inputs;
+Tensor term_of(const Loss& loss, const Loss& leading, const LossInputs& inputs) {
+  auto [y_true, y_pred, sample_weight, counts] = inputs;
   const Loss::Traits& traits = leading.traits();
   if (traits.class_axis && !loss.traits().class_axis && is_built_in(loss)) {
     const int axis = y_pred.shape().axis(*traits.class_axis);

@@ -18,6 +18,6 @@ struct LossInputs {
   Tensor sample_weight = {}, counts = {};
 };
 /// Computes one loss of an output. Class numbers for `leading` become one-hot for a built-in loss that needs that.
-Tensor term_of(const Loss& loss, const Loss& leading, LossInputs inputs);
+Tensor term_of(const Loss& loss, const Loss& leading, const LossInputs& inputs);
 
 }  // namespace lamina::detail

@@ -33,7 +33,7 @@ std::string two_convolutions(int level, const std::string& name) {
 /// The way down from `level` and up again, with the skip connection beside it.
 std::string unet_from(int level, int height, int width) {
   const std::string down = format_text("down_{}", level), up = format_text("up_{}", level);
-  const std::string layers = two_convolutions(level, down);
+  std::string layers = two_convolutions(level, down);
   if (level == most_poolings || std::min(height, width) < 2 * least_pooled_side) return layers;
   const std::string enlarge = height % 2 == 0 && width % 2 == 0
                                   ? format_text("UpSampling2D: {{name: {}}}", up)
