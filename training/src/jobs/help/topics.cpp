@@ -148,7 +148,8 @@ Keys arrays_keys() {
           "[{type: [string, array, 'null'], items: {type: string}}]"),
       *std::ranges::find(source, "split", &Key::name),
       key("encoded", "Says that x holds the encoded numbers of a table's model, as `lamina encode` writes them.",
-          "true or false", "[{type: boolean}]", false)};
+          "true or false", "[{type: boolean}]", false),
+      *std::ranges::find(source, "augment", &Key::name)};
 }
 
 Keys federated_keys() {
