@@ -14,3 +14,4 @@ test('federated_fashion', python, args: [files('federated_fashion.py'), federate
 test('own-data', python, args: [files('own_data.py'), lamina_program, meson.project_source_root()], suite: 'examples', timeout: 900)
 test('segmentation-guide', python, args: [files('segmentation_guide.py'), lamina_program, sample_flags], suite: 'examples', timeout: 900)
 test('forecast-guide', python, args: [files('forecast_guide.py'), lamina_program, sample_flags], suite: 'examples', timeout: 900)
+test('table-guide', python, args: [files('table_guide.py'), lamina_program], suite: 'examples', timeout: 900)

@@ -49,4 +49,11 @@ with tempfile.TemporaryDirectory() as name:
     np.testing.assert_allclose(
         [own["loss"], own["price_mae"]], [scores["loss"], scores["price_target_scale_mae"]], 1e-4
     )
-print("Keras agrees on a standardized target.")
+
+    (folder / "net.yaml").write_text("data: {train: {csv: t.csv, target: price}}")
+    lamina("train", "net.yaml", "--output", "chosen")
+    lamina("encode", "chosen/model.keras", "--x", "t.csv", "--output", "x.npy")
+    lamina("predict", "chosen/model.keras", "--x", "t.csv", "--output", "y.npy")
+    found = keras.saving.load_model(folder / "chosen/model.keras").predict(np.load(folder / "x.npy"), verbose=0)
+    np.testing.assert_allclose(found, np.load(folder / "y.npy"), rtol=1e-5)
+print("Keras agrees on a standardized target, and on the default model.")

@@ -139,7 +139,8 @@ def lamina_answers(program: Path, folder: Path, target: str, is_number: bool, se
     seconds = sum(os.times()[2:4]) - sum(start[2:4])
     files: list[str | Path] = [output / "model.keras", "--x", folder / "test.csv", "--output", output / "answers.csv"]
     run([program, "predict", *files, "--threads", 1, *([] if is_number else ["--labels"])])
-    return read_csv(output / "answers.csv")[1][:, 0], seconds
+    # An apostrophe keeps a spreadsheet from reading a label such as "-10.000)" as a formula.
+    return np.array([cell.removeprefix("'") for cell in read_csv(output / "answers.csv")[1][:, 0]], object), seconds
 
 
 def compare(program: Path, table: Table, folder: Path, seed: int) -> float:
@@ -189,7 +190,9 @@ def main() -> None:
             print_heading(group, "rows × columns", "score", "lamina", "boosting", "lead", "lamina, s", "boosting, s")
             leads += [compare(arguments.program, table, Path(folder), arguments.seed) for table in chosen]
             print(f"\nThe mean lead is {np.mean(leads[-len(chosen) :]):+.3f}.\n")
-    print(f"Over all, it is {np.mean(leads):+.3f}, and the least is {min(leads):+.3f}. scikit-learn {sklearn.__version__}.")
+    print(
+        f"Over all, it is {np.mean(leads):+.3f}, and the least is {min(leads):+.3f}. scikit-learn {sklearn.__version__}."
+    )
     sys.exit(int(np.mean(leads) < -0.01 or min(leads) < -0.05))
 
 
