@@ -190,9 +190,8 @@ def main() -> None:
             print_heading(group, "rows × columns", "score", "lamina", "boosting", "lead", "lamina, s", "boosting, s")
             leads += [compare(arguments.program, table, Path(folder), arguments.seed) for table in chosen]
             print(f"\nThe mean lead is {np.mean(leads[-len(chosen) :]):+.3f}.\n")
-    print(
-        f"Over all, it is {np.mean(leads):+.3f}, and the least is {min(leads):+.3f}. scikit-learn {sklearn.__version__}."
-    )
+    print(f"Over all, it is {np.mean(leads):+.3f}, and the least is {min(leads):+.3f}.")
+    print(f"The peer is scikit-learn {sklearn.__version__}.")
     sys.exit(int(np.mean(leads) < -0.01 or min(leads) < -0.05))
 
 

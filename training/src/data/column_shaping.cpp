@@ -146,8 +146,8 @@ std::vector<LevelColumn> tree_columns(const ColumnEncoding& encoding, const Tabl
   }
   if (facts.codes.empty()) return all;
   all.push_back(levels_of(column, rows, facts.codes.size() + 1, false, [&](int64_t row) {
-    const auto found = std::ranges::equal_range(facts.codes, column.values[row]);
-    return found.empty() ? std::ssize(facts.codes) : found.begin() - facts.codes.begin();
+    const auto [found, end] = std::equal_range(facts.codes.begin(), facts.codes.end(), column.values[row]);
+    return (found == end ? facts.codes.end() : found) - facts.codes.begin();
   }));
   return all;
 }

@@ -130,8 +130,9 @@ class BoostedTrees {
     for (const uint16_t level : split.left_levels) is_left[level] = true;
     if (column.is_ordered) std::fill_n(is_left.begin(), split.left_levels[0], true);
     const auto parted = [&](Rows rows) {
-      const Rows right = std::ranges::stable_partition(rows, [&](int32_t row) { return is_left[column.levels[row]]; });
-      return std::pair(rows.first(rows.size() - right.size()), right);
+      const auto goes_left = [&](int32_t row) { return is_left[column.levels[row]]; };
+      const size_t count = std::stable_partition(rows.begin(), rows.end(), goes_left) - rows.begin();
+      return std::pair(rows.first(count), rows.subspan(count));
     };
     const auto [left, right] = parted(choosing);
     const auto [other_left, other_right] = parted(measuring);
