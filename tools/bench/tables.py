@@ -143,6 +143,14 @@ def lamina_answers(program: Path, folder: Path, target: str, is_number: bool, se
     return np.array([cell.removeprefix("'") for cell in read_csv(output / "answers.csv")[1][:, 0]], object), seconds
 
 
+def tested_quarters(rows: int) -> list[NDArray[np.int64]]:
+    """One run on a small table is mostly luck, so it is shuffled anew and tested whole, until enough rows are."""
+    rounds = -(-ENOUGH_TESTED_ROWS // rows)
+    orders = [np.arange(rows), *(np.random.default_rng(seed).permutation(rows) for seed in range(1, rounds))]
+    quarters = [quarter for order in orders for quarter in np.array_split(order, 4)]
+    return quarters if rounds > 1 else quarters[: -(-ENOUGH_TESTED_ROWS // len(quarters[0]))]
+
+
 def compare(program: Path, table: Table, folder: Path, seed: int) -> float:
     """Prints the table's row, and gives lamina's lead."""
     header, rows = load(table, folder)
@@ -150,14 +158,13 @@ def compare(program: Path, table: Table, folder: Path, seed: int) -> float:
     numbers = numbers_of(rows[:, -1])
     is_number = numbers is not None
     y = rows[:, -1] if numbers is None else numbers
-    quarters = np.array_split(np.arange(len(rows)), 4)
-    quarters = quarters[: -(-ENOUGH_TESTED_ROWS // len(quarters[0]))]
+    quarters = tested_quarters(len(rows))
     ours, theirs, seconds = [], [], []
-    for test in quarters:
+    for number, test in enumerate(quarters):
         train = np.setdiff1d(np.arange(len(rows)), test)
         write_csv(folder / "train.csv", header, rows[train])
         write_csv(folder / "test.csv", header[:-1], rows[test, :-1])
-        answers, our_seconds = lamina_answers(program, folder, table.target, is_number, seed)
+        answers, our_seconds = lamina_answers(program, folder, table.target, is_number, seed + number // 4)
         ours.append(answers.astype(float) if is_number else answers)
         boosting = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
         start = time.process_time()
