@@ -8,6 +8,7 @@ if has_cuda_tests
   subdir('double')
   cuda_test_sources = files(
     'attention_test.cpp',
+    'convolution_test.cpp',
     'functions_test.cpp',
     'fusion_test.cpp',
     'gpu.cpp',

@@ -166,6 +166,12 @@ Convolution read_convolution(Descriptor operation, const Direction& direction) {
 
 void follow_engine(Convolution& convolution, Descriptor config) {
   const auto engine = read_part(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  if (convolution.result == Convolution::filter) {
+    const int64_t number = read(engine.get(), CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, Ints(1)).at(0);
+    expect(number != 17, "on an H100, this engine's gradient of a filter is inexact");
+    expect(number != 1 || convolution.pads_before == convolution.pads_after,
+           "on an H100, this engine's gradient of a filter is wrong with unequal pads");
+  }
   for (const auto note : read(engine.get(), CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                               std::vector<cudnnBackendNumericalNote_t>(CUDNN_NUMERICAL_NOTE_TYPE_COUNT))) {
     expect(note != CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, "the convolution's bits would not repeat");
@@ -207,6 +213,8 @@ void read_attention(const Notes& notes, Name name, int64_t* count, void* values)
   *count = 1;
   if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS || name == CUDNN_ATTR_ENGINECFG_ENGINE) {
     notes_of(*static_cast<Descriptor*>(values)).attention = notes.attention;
+  } else if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) {
+    *static_cast<int64_t*>(values) = 0;
   } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
     *static_cast<cudnnBackendNumericalNote_t*>(values) = CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
   } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {

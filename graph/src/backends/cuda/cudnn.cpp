@@ -104,6 +104,16 @@ bool has_plain_window(const Convolution& convolution) {
   });
 }
 
+/// The engines that gave other numbers than the reference backend, with cuDNN 9.19 on an H100.
+Ints errata_for(const Convolution& convolution) {
+  if (convolution.direction != Direction::kernel_grad) return {};
+  // The first leaves noise in sums that are exact. The second is plainly wrong in two of five cases with unequal pads.
+  constexpr int64_t inexact = 17, needs_equal_pads = 1;
+  const auto is_even = [](const prim::WindowAxis& axis) { return axis.pad_before == pad_after(axis); };
+  if (std::ranges::all_of(convolution.window.axes(convolution.x), is_even)) return {inexact};
+  return {inexact, needs_equal_pads};
+}
+
 std::optional<Kernel> plan_anew(const Convolution& convolution, DType dtype) {
   const DirectionNames& names = names_of(convolution.direction);
   const std::string work =
@@ -116,7 +126,8 @@ std::optional<Kernel> plan_anew(const Convolution& convolution, DType dtype) {
     return {};
   }
   const EngineFilter filter = {.needs_full_float32 = dtype == DType::float32 && !settings().tf32,
-                               .most_workspace_bytes = workspace_limit()};
+                               .most_workspace_bytes = workspace_limit(),
+                               .errata = errata_for(convolution)};
   const std::optional<CudnnPlan> plan = CudnnPlan::of({operation_of(convolution, dtype)}, filter, work);
   if (!plan) return {};
   const auto run = [plan = *plan, &names](const KernelArgs& args) {

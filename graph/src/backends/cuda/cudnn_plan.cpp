@@ -42,6 +42,8 @@ std::vector<Descriptor> engine_configs(const Descriptor& graph, cudnnBackendHeur
 bool is_acceptable(const Descriptor& config, const EngineFilter& filter) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::vector{engine.get()});
+  const int64_t number = engine.read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, Ints(1)).at(0);
+  if (std::ranges::count(filter.errata, number) > 0) return false;
   for (const auto note : engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                      std::vector<cudnnBackendNumericalNote_t>(CUDNN_NUMERICAL_NOTE_TYPE_COUNT))) {
     if (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
@@ -87,11 +89,12 @@ std::optional<CudnnPlan> CudnnPlan::of(const std::vector<Descriptor>& operations
   const bool is_supported = std::ranges::all_of(operations, builds) &&
                             builds(graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)
                                        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, cudnn_handle()));
+  // Mode B chooses a little better, but in cuDNN 9.19 it crashes on the gradients of some small kernels.
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (!is_supported) break;
     for (const Descriptor& config : engine_configs(graph, mode)) {
       if (!is_acceptable(config, filter)) {
-        cause = "its last engine is nondeterministic, too coarse or compiled at run time";
+        cause = "its last engine is faulty, nondeterministic, too coarse or compiled at run time";
         continue;
       }
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);

@@ -90,6 +90,8 @@ struct EngineFilter {
   /// An engine that is compiled at run time takes seconds to plan.
   bool may_compile = false;
   int64_t most_workspace_bytes = 0;
+  /// The numbers of engines that are known to be wrong for this work.
+  Ints errata = {};
 };
 
 /// The caller of these functions holds a Device::Lock.
