@@ -4,6 +4,7 @@
 
 #include <lamina/graph/error.h>
 #include <lamina/graph/internal/base.h>
+#include <lamina/graph/internal/cpu.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
 #include <lamina/graph/processes.h>
@@ -224,10 +225,15 @@ class StreamedArray final : public ArrayRows {
 
   void gather(std::span<const int64_t> rows, std::byte* destination) const {
     const size_t bytes = row_bytes(layout_);
-    for (size_t begin = 0, end = 1; begin < rows.size(); begin = end++) {
-      while (end < rows.size() && rows[end] == rows[end - 1] + 1) ++end;
-      read_(rows[begin], static_cast<int64_t>(end - begin), destination + begin * bytes);
-    }
+    const auto read_run = [&](int64_t first, int64_t count) {
+      for (int64_t begin = first, end = first + 1; begin < first + count; begin = end++) {
+        while (end < first + count && rows[end] == rows[end - 1] + 1) ++end;
+        read_(rows[begin], end - begin, destination + begin * bytes);
+      }
+    };
+    // One core reads a large batch more slowly than a GPU trains on it. For a small one the kernels keep their threads.
+    if (rows.size() * bytes < block_bytes) return read_run(0, std::ssize(rows));
+    detail::share_out(std::ssize(rows), static_cast<int64_t>(bytes), read_run);
   }
 
   Location where_;

@@ -4,11 +4,13 @@
 #include <array>
 #include <cstring>
 
+#include "backends/cpu/runtime/share_out.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/overlap.h"
 #include "backends/cuda/peers.h"
 #include "backends/cuda/settings.h"
 #include "base/cancellation.h"
+#include "base/whole_numbers.h"
 #include "compiler/plan.h"
 #include "compiler/plan_timer.h"
 
@@ -37,6 +39,16 @@ struct Block {
   }
 };
 
+/// One core takes longer to copy a batch of pictures than an H100 takes to train on it.
+void copy_on_all_cores(std::byte* to, const void* from, size_t bytes) {
+  constexpr int64_t page = 4096;
+  const auto end = static_cast<int64_t>(bytes);
+  detail::share_out(divide_up(end, page), page / 2, [&](int64_t first, int64_t count) {
+    const int64_t start = first * page;
+    std::memcpy(to + start, static_cast<const std::byte*>(from) + start, std::min(count * page, end - start));
+  });
+}
+
 /// Brings the host's arguments to the device through pinned memory, on a stream of its own, while earlier runs go on.
 class InputStager {
  public:
@@ -56,8 +68,8 @@ class InputStager {
       slot.is_taken.hold_up(stream_);
     }
     for (size_t i = 0; i < arguments.size(); ++i) {
-      if (!arguments[i].is_on_device && block.sizes[i] > 0)
-        std::memcpy(slot.pinned.get() + block.offsets[i], arguments[i].data, block.sizes[i]);
+      if (!arguments[i].is_on_device)
+        copy_on_all_cores(slot.pinned.get() + block.offsets[i], arguments[i].data, block.sizes[i]);
     }
     check(api().cuMemcpyHtoDAsync(address_of(slot.on_device.get()), slot.pinned.get(), block.end, stream_),
           "a copy from the host");
