@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SANITIZED_WORKLOADS = ("convnet", "lstm", "mlp", "mobilenet", "transformer")
 # The tests that compile most kernels start first, so that no core waits for them at the end.
-LONG_TESTS = ("ops on cuda", "random graphs", "agree with", "models", "gradients")
+LONG_TESTS = ("drawn convolutions", "ops on cuda", "random graphs", "agree with", "models", "gradients")
 
 
 class Sections:
@@ -105,11 +105,11 @@ class Section:
 
 SECTIONS = {
     "versions": Section("Versions", Sections.versions, 10),
-    "timings": Section("Timings", Sections.timings, 90, ("numpy", "yaml")),
-    "resume": Section("Resume", Sections.resume, 30, ("numpy", "yaml", "h5py")),
+    "timings": Section("Timings", Sections.timings, 120, ("numpy", "yaml")),
+    "resume": Section("Resume", Sections.resume, 25, ("numpy", "yaml", "h5py")),
     "tests": Section("Tests", Sections.tests, 60),
-    "conformance": Section("Conformance", Sections.conformance, 55, ("numpy", "h5py")),
-    "sanitizer": Section("Sanitizer", Sections.sanitizer, 25, ("numpy", "yaml")),
+    "conformance": Section("Conformance", Sections.conformance, 35, ("numpy", "h5py")),
+    "sanitizer": Section("Sanitizer", Sections.sanitizer, 45, ("numpy", "yaml")),
 }
 COMPILE_SECONDS = 150
 
@@ -148,7 +148,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="run", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"some of {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--only", action="append", default=[], metavar="TEXT", help="only cases with it in their name")
-    parser.add_argument("--seconds", type=float, help="each section's time limit; by default they add up to 290")
+    parser.add_argument("--seconds", type=float, help="each section's time limit; by default they add up to 315")
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out of the timings")
     parser.add_argument("--tiny", action="store_true", help="epochs of 3 steps of 2 samples, to try the check itself")
     parser.add_argument("--report", type=Path, default=Path("cuda-report.md"), metavar="FILE")

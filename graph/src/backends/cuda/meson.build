@@ -77,6 +77,7 @@ if cuda_dep.found()
       'disk_cache.cpp',
       'element_source.cpp',
       'expressions.cpp',
+      'few_channels.cpp',
       'fused_calls.cpp',
       'fused_source.cpp',
       'fusible_ops.cpp',

@@ -158,12 +158,25 @@ class Overlapper {
   std::unordered_set<const TensorState*> inputs_, outputs_;
 };
 
+/// Large kernels fill the GPU by themselves, and lose more to the waits between streams than they gain.
+bool has_small_kernels(const detail::Graph& graph) {
+  constexpr size_t most_mean_bytes = size_t{16} << 20;
+  size_t kernels = 0, bytes = 0;
+  for (const Node& node : graph.nodes) {
+    if (prim::is_alias(*node.op)) continue;
+    ++kernels;
+    for (const Tensor& value : detail::joined(node.inputs, node.outputs)) bytes += value.spec().bytes();
+  }
+  return bytes <= kernels * most_mean_bytes;
+}
+
 }  // namespace
 
 detail::Graph overlapped(const detail::Graph& graph) {
   // Before CUDA 13.2, cuBLASLt can be wrong beside another kernel that uses tensor memory, which these GPUs have.
   const int generation = Device::get().architecture() / 10;
-  return settings().overlap && generation != 10 && generation != 11 ? Overlapper(graph).finish() : graph;
+  const bool is_safe = generation != 10 && generation != 11;
+  return settings().overlap && is_safe && has_small_kernels(graph) ? Overlapper(graph).finish() : graph;
 }
 
 OverlapScope::OverlapScope() { SideStreams::get().are_in_use = true; }

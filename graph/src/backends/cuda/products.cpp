@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/cuda/expressions.h"
+#include "backends/cuda/few_channels.h"
 #include "backends/cuda/ops.h"
 #include "backends/cuda/settings.h"
 #include "backends/cuda/source.h"
@@ -49,6 +50,15 @@ bool has_one_float_result(const Node& node) {
          node.outputs[0].shape().elements() > 0;
 }
 
+Tensor through_cudnn(const Node& node, const Convolution& convolution, const Kernel& kernel, const Tensors& operands) {
+  const std::string name = "cudnn_" + std::string(node.op->name());
+  if (convolution.direction != Direction::kernel_grad)
+    return call(name, node, kernel, {operands[0], ops::moveaxis(operands[1], -1, 0)}, node.outputs[0].shape());
+  Shape filters_first = convolution.kernel;
+  std::rotate(filters_first.begin(), filters_first.end() - 1, filters_first.end());
+  return ops::moveaxis(call(name, node, kernel, operands, filters_first), 0, -1);
+}
+
 /// The node's product of `operands` through a library, in their type; or no tensor.
 Tensor through_library(const Node& node, const Tensors& operands) {
   if (!has_one_float_result(node)) return {};
@@ -58,14 +68,14 @@ Tensor through_library(const Node& node, const Tensors& operands) {
     return kernel ? call("cublas_matmul", node, *kernel, operands, y.shape()) : Tensor();
   }
   const std::optional<Convolution> convolution = Convolution::of(*node.op, specs_of(node.inputs), y.spec());
-  const std::optional<Kernel> kernel = convolution ? plan_with_cudnn(*convolution, operands[0].dtype()) : std::nullopt;
+  if (!convolution) return {};
+  const DType dtype = operands[0].dtype();
+  const std::optional<FoldedTaps> folded = FoldedTaps::of(*convolution, dtype);
+  const Convolution& chosen = folded ? folded->convolution() : *convolution;
+  const std::optional<Kernel> kernel = plan_with_cudnn(chosen, dtype);
   if (!kernel) return {};
-  const std::string name = "cudnn_" + std::string(node.op->name());
-  if (convolution->direction != Direction::kernel_grad)
-    return call(name, node, *kernel, {operands[0], ops::moveaxis(operands[1], -1, 0)}, y.shape());
-  Shape filters_first = y.shape();
-  std::rotate(filters_first.begin(), filters_first.end() - 1, filters_first.end());
-  return ops::moveaxis(call(name, node, *kernel, operands, filters_first), 0, -1);
+  return folded ? folded->result(through_cudnn(node, chosen, *kernel, folded->operands(operands)))
+                : through_cudnn(node, chosen, *kernel, operands);
 }
 
 /// The 16-bit values that the product's operands were widened from; empty unless all were.

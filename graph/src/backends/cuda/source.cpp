@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t block_threads = 256, warp_threads = 32;
 // About what the largest GPUs run at once. It is a constant so that sums have the same order on all.
 constexpr int64_t wanted_blocks = 1024;
+// A reduction's block ends in a slow exchange between its threads, so fewer and longer ones are faster.
+constexpr int64_t wanted_reducing_blocks = 256;
 // The largest `Item` of a reducer.
 constexpr size_t most_item_bytes = 16;
 
@@ -140,7 +142,7 @@ Layout::Layout(int64_t kept, int64_t reduced, bool is_kept_fast, bool may_split,
   kept_lanes = std::max(lanes_for(kept, block_threads / reduced_lanes), divide_up(warp_threads, reduced_lanes));
   const int64_t turns = divide_up(reduced, reduced_lanes);
   if (!may_split || turns <= 16) return;
-  const int64_t wanted = divide_up(wanted_blocks, divide_up(kept, kept_lanes));
+  const int64_t wanted = divide_up(wanted_reducing_blocks, divide_up(kept, kept_lanes));
   if (wanted > 1) splits = divide_up(turns, round_up(divide_up(turns, wanted), 4));
 }
 
