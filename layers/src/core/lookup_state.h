@@ -4,7 +4,8 @@
 
 namespace lamina::detail {
 
-/// What loading weights needs of a TextVectorization, a StringLookup or an IntegerLookup. A body has this as a base.
+/// What loading weights needs of a TextVectorization, a StringLookup, an IntegerLookup or a Discretization. A body has
+/// this as a base.
 class LookupState {
  public:
   static constexpr bool is_lookup = true;

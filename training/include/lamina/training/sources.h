@@ -71,7 +71,9 @@ struct Source {
       (bool, robust, false, "Scales numbers by their median and quartiles, and clips outliers smoothly."),
       (int, bins, 0, between(0, 256), "Also encodes each number piecewise linearly, in up to this many bins."),
       (bool, calendar, false, "Also gives the weekday, month and hour of each column of dates."),
-      (bool, weigh_columns, false, "Scales each input column by how much it tells about the target."),
+      (bool, weigh_columns, false,
+       "Scales each input column by how much it tells about the target, and gathers its bins where the target "
+       "changes."),
       (Names, group, {}, "The columns that tell several series in one table apart, such as a store."),
       (bool, weigh_groups, false,
        "Divides each series' loss by its mean change from row to row, so that under mae small series count like large "
@@ -82,7 +84,8 @@ struct Source {
       (std::optional<Names>, mask_ignore, {},
        "The values or colours of pixels that have no class; null takes 255 beside small class numbers."),
       (std::string, image, {}, "The table's column with the paths of pictures, relative to the table's folder."),
-      (std::string, label_separator, {}, "The text between a picture's labels, where one target column has several."),
+      (std::string, label_separator, {},
+       "The text between a picture's labels, where one target column has several; without it, `;` and `|` are found."),
       (std::vector<Layer>, augment, {},
        "The augmentation layers that change the training pictures at random, together with their targets."),
       (bool, look_back, false,
@@ -113,7 +116,8 @@ class TrainingSource {
  public:
   explicit TrainingSource(const Source& source, const SplitOptions& options = {});
 
-  /// The shape of one row of the input that is not text: an Input's `shape`. It is empty if there is only text.
+  /// The shape of one row of the input that is not text: an Input's `shape`. It is empty if there is only text. Beside
+  /// a picture, `features` are a second input.
   Shape shape() const;
   /// The names of the classes; none if the target is a number.
   std::vector<std::string> classes() const;
@@ -134,12 +138,13 @@ Dataset load_inputs(const Model& model, const Source& source);
 /// it. Warnings are added to `warnings`, or else printed.
 Tensors encode_inputs(const Model& model, std::string_view content, std::vector<std::string>* warnings = nullptr);
 
-/// Adapts each Normalization and IntegerLookup that has no statistics yet, to what reaches it of this data.
+/// Adapts each Normalization, IntegerLookup and Discretization that has no statistics yet, to what reaches it of this
+/// data.
 void adapt_layers(const Model& model, const Dataset& data);
 
 /// The names of the training data's classes; none if it had no classes.
 std::vector<std::string> class_names(const Model& model);
-/// The likeliest class of each row of an output: its name, or else its number.
+/// The likeliest class of each row of an output: its name, or else its number. Several labels are joined into one text.
 std::vector<std::string> labels_of(const Model& model, const Tensor& predictions, size_t output = 0);
 
 struct PredictFileOptions {
@@ -155,7 +160,8 @@ struct PredictFileOptions {
   bool probabilities = false;
 };
 /// What `lamina predict` does. `x` has an array source for each input, or else one table, folder or picture. `-` is
-/// standard input, or as `output` standard output, which gets CSV.
+/// standard input, or as `output` standard output, which gets CSV. For a segmenter, a folder as `output` gets masks as
+/// PNG.
 void predict_file(const Model& model, const std::vector<std::string>& x, const std::string& output,
                   const PredictFileOptions& options = {});
 /// What `lamina encode` does: writes what the model's inputs receive of a table, a folder or a picture.

@@ -22,6 +22,7 @@ struct ColumnEncoding {
   /// `is_clipped`: the scaled number is clipped smoothly.
   /// `edges`: a slot for each bin follows the number, and rises linearly from one edge to the next.
   /// `calendar`: the parts of a date, such as "weekday", whose slots follow those.
+  /// `categories`: a number has them too if it is a code, such as a shop's. Their one-hot slots follow those.
   /// `weight`: a factor on all of the column's slots.
   LAMINA_OPTIONS((std::string, name, {}), (std::string, kind, "number", one_of("number", "date", "category")),
                  (double, mean, 0), (double, center, 0), (double, scale, 1, positive), (Categories, categories, {}),

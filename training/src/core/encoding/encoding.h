@@ -7,7 +7,7 @@ namespace lamina::detail {
 
 /// How a source becomes a model's inputs and targets. It is saved with the model.
 struct Encoding {
-  /// `source` has no path. The model's inputs are one for each of `texts`, and then the features or the picture.
+  /// `source` has no path. The model's inputs are one for each of `texts`, and then the picture, the features, or both.
   /// `version` is 1 for what lamina 0.1.0 has stored, whose files are read as they were then.
   /// `left_out` has the columns that training itself left out, and `numbered_columns` counts those of a table without
   /// a header.
@@ -16,7 +16,7 @@ struct Encoding {
   /// `resizing`: a pretrained model's way to `source.size`. Without it, pictures are stretched as in Keras.
   /// `time_step`: from one row of a series to the next, in seconds if it is dated; 0 if there is no regular one.
   /// `skipped_weekdays`: those on which a series has no rows, such as a market's weekend. Sunday is 0.
-  /// `masks`: a MaskEncoding (data/masks/), if the target is a class for each pixel.
+  /// `masks`: a MaskEncoding (data/mask_encoding.h), if the target is a class for each pixel.
   LAMINA_OPTIONS((int, version, 2, between(1, 2)), (Source, source, {}), (bool, has_pictures, false),
                  (Names, texts, {}), (std::vector<ColumnEncoding>, features, {}),
                  (std::vector<ColumnEncoding>, targets, {}), (Names, left_out, {}),
