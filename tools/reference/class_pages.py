@@ -30,6 +30,7 @@ ENTRIES = {
 
 SECTION_TITLES = {
     "activations": "activation",
+    "categories": "category",
     "metrics": "means and other metrics",
     "model": "models as layers",
     "only_in_configs": "config-only",

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import declarations
 from page import Page, escaped, links
 
-# The headers of each section. Those of layers, losses, ops and the like have pages of their own.
+# The headers of each section.
 SECTIONS = {
-    "Tensors": "tensor shape dtype variable",
+    "Tensors": "tensor shape dtype variable random",
     "Models": "model network summary convert arrays pictures",
-    "Layers": "layer call_args layer_traits update dtype_policy",
+    "Layers": "layer call_args layer_traits update dtype_policy recurrent augmentation",
     "Data": "dataset sources",
-    "Training": "callbacks trainer job sweep",
+    "Training": "optimizers schedules losses metrics callbacks trainer job sweep",
     "Serving": "predictor",
     "Functions": "function concrete_function functions control_flow gradient",
     "Extending": "op kernel registry plugin",
@@ -20,6 +20,16 @@ SECTIONS = {
     "Devices": "device processes data_parallel",
     "Federated": "averaging type value computation executor future remote",
     "Errors": "error",
+}
+# Of these headers only some declarations are shown, since the others have pages of their own.
+ONLY = {
+    "random": "set_random_seed next_random_seed SeedGenerator",
+    "recurrent": "Cell",
+    "augmentation": "PictureBatch augment",
+    "optimizers": "Optimizer",
+    "schedules": "LearningRateSchedule",
+    "losses": "Loss",
+    "metrics": "MetricBody Metric",
 }
 INTRODUCTION = (
     "These are the public declarations of `<lamina/lamina.h>`, in the namespace `lamina`. "
@@ -74,7 +84,16 @@ def synopsis(text: str) -> str:
     text = re.sub(r"^(?:\}  // )?namespace lamina(?: \{)?\n", "", text, flags=re.M)
     declared = [(comment, without_body(lines)) for comment, lines in statements(text)]
     shown = "".join(comment + lines for comment, lines in declared if not re.search(UNSEEN, lines))
+    shown = re.sub(r"^ *protected:\s*(?=^ *\};)", "", shown, flags=re.M)
     return re.sub(r"\n+(?=\n\n|\n *\};)|(?<=\{)\n(?=\n)", "", shown).strip()
+
+
+def declaration_of(name: str, code: str) -> str:
+    form = rf"{declarations.COMMENT}^(?:(?:class|struct) {name} [^;]*\{{\n(?s:.*?)^\}};|\w[^(\n]* {name}\([^;]*;)"
+    found = re.search(form, code, re.M)
+    if found is None:
+        raise LookupError(f"the declaration of {name} was not found")
+    return found[0]
 
 
 def cpp_page() -> Page:
@@ -83,6 +102,9 @@ def cpp_page() -> Page:
         page.add(f"## {title}")
         for stem in stems.split():
             (header,) = declarations.headers(f"*/{stem}")
-            text = re.sub(declarations.INTRODUCTION, "", header.read_text())
-            page.add(f"### {header.name}", escaped(declarations.introduction(header)), f"```cpp\n{synopsis(text)}\n```")
+            introduction = declarations.introduction(header)
+            code = synopsis(re.sub(declarations.INTRODUCTION, "", header.read_text()))
+            if stem in ONLY:
+                introduction, code = "", "\n\n".join(declaration_of(name, code) for name in ONLY[stem].split())
+            page.add(f"### {header.name}", escaped(introduction), f"```cpp\n{code}\n```")
     return page
