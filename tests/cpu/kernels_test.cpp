@@ -9,6 +9,7 @@
 #include <set>
 
 #include "../support/catch.h"
+#include "../support/tensors.h"
 #include "backends/cpu/elementwise/random.h"
 #include "backends/cpu/rules/fused_ops.h"
 #include "backends/cpu/rules/packed_attention.h"
@@ -230,9 +231,21 @@ TEST_CASE("a convolution with a vast dilation runs without storing its padding",
   CHECK(same_bits({y}, {x}));
 }
 
+TEST_CASE("the cpu sorts and accumulates in float64 too", "[cpu]") {
+  int checked = 0;
+  for (const Case& call : all_cases()) {
+    if (call.op->name() != "sort" && call.op->name() != "cumulative_sum") continue;
+    const Case wide{call.op, widened(call.inputs), 0};
+    INFO(describe(wide));
+    CHECK(test::mismatch(run_cpu_kernel(wide), run_reference(wide), 1e-12, test::NaNs::match) == "");
+    ++checked;
+  }
+  CHECK(checked > 0);
+}
+
 TEST_CASE("the cpu backend declines float64", "[cpu]") {
-  // This op only copies bytes, of any type.
-  std::set<std::string_view> seen = {"take_rows"};
+  // The first only copies bytes, and the others are written once for all types.
+  std::set<std::string_view> seen = {"take_rows", "sort", "cumulative_sum"};
   for (const Case& call : all_cases()) {
     const Case wide{call.op, widened(call.inputs), 0};
     if (specs_of(wide.inputs) == specs_of(call.inputs) || !seen.insert(call.op->name()).second) continue;
