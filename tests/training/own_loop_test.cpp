@@ -116,6 +116,25 @@ TEST_CASE("lambdas serve as losses and metrics, and files leave them out", "[tra
   CHECK(logs["b_mae"] == pair.test_on_batch(x, {y, y})["b_mae"]);
 }
 
+TEST_CASE("a lambda compares each target with its own prediction, though one lacks a last axis of 1", "[training]") {
+  const Model model = line_through_zero();
+  model.compile({.optimizer = SGD({.learning_rate = 0.1}), .loss = squared_error, .metrics = {squared_error}});
+  const Tensor x = tensor({{1}, {2}}), y = tensor({2, 4});
+  // The errors are 1 and 2. All four pairs would give 3.5.
+  CHECK(model.train_on_batch(x, y) == Logs{{"loss", 2.5}, {"lambda", 2.5}});
+  CHECK(model.evaluate(x, y) == Logs{{"loss", 0.625}, {"lambda", 0.625}});
+  CHECK(model.test_on_batch(x, y, {.sample_weight = tensor({2, 0})}) == Logs{{"loss", 0.25}, {"lambda", 0.625}});
+
+  const Loss loss = squared_error;
+  CHECK(loss(x, y).item<double>() == 2.5);
+  CHECK(loss(y[newaxis], x[newaxis]).item<double>() == 2.5);
+  CHECK(loss(x[newaxis], y[newaxis]).item<double>() == 2.5);
+  CHECK(loss(y[newaxis], x[newaxis].with_mask(tensor({{0, 1}}, DType::boolean))).item<double>() == 4);
+
+  model.compile({.loss = [](const Tensor& y_true, const Tensor& y_pred) { return y_true - y_pred[{Slice{}, 0}]; }});
+  CHECK_THROWS_WITH(model.test_on_batch(x, y), Says("not one value for each row"));
+}
+
 Tensors composed_functions_of(const Tensor& x) {  // (batch, 4, 4)
   using namespace ops;
   const Tensor places = tensor({3, 0}, DType::int32), order = argsort(x, 1);

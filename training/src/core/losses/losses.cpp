@@ -75,7 +75,9 @@ Registry<Loss>& loss_registry() {
 Loss::Loss(const char* name) : Loss(from_config(name)) {}
 Loss::Loss(Config description, Values values) : Loss(std::move(description), std::move(values), {}) {}
 Loss::Loss(Config description, Values values, Traits traits)
-    : description_(std::move(description)), values_(std::move(values)), traits_(traits) {}
+    : description_(std::move(description)),
+      values_(detail::score_function(description_, std::move(values))),
+      traits_(traits) {}
 Loss Loss::from_config(const Config& config) { return loss_registry().make(config); }
 
 Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred, const Tensor& sample_weight) const {

@@ -25,10 +25,14 @@ void match_ranks(Tensor& shorter, Tensor& longer) {
 
 }  // namespace
 
+std::pair<Tensor, Tensor> of_one_rank(Tensor y_true, Tensor y_pred) {
+  if (lacks_last_axis(y_true, y_pred)) match_ranks(y_true, y_pred);
+  if (lacks_last_axis(y_pred, y_true)) match_ranks(y_pred, y_true);
+  return {std::move(y_true), std::move(y_pred)};
+}
+
 std::pair<Tensor, Tensor> aligned(const Tensor& y_true, const Tensor& y_pred) {
-  Tensor targets = ops::cast(y_true, arithmetic_type(y_pred.dtype())), predictions = y_pred;
-  if (lacks_last_axis(targets, predictions)) match_ranks(targets, predictions);
-  if (lacks_last_axis(predictions, targets)) match_ranks(predictions, targets);
+  const auto [targets, predictions] = of_one_rank(ops::cast(y_true, arithmetic_type(y_pred.dtype())), y_pred);
   require(compatible(targets.shape(), predictions.shape()), "the targets have shape {}, but the output has {}.",
           y_true.shape(), y_pred.shape());
   // Whatever their unknown lengths turn out to be, they must not broadcast.

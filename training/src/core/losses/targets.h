@@ -6,6 +6,9 @@
 
 namespace lamina::detail {
 
+/// Targets and predictions of one rank, if either had a last axis of length 1 more, and else as they are.
+std::pair<Tensor, Tensor> of_one_rank(Tensor y_true, Tensor y_pred);
+
 /// Targets and predictions of one shape and type, where either may have had a last axis of length 1 more.
 std::pair<Tensor, Tensor> aligned(const Tensor& y_true, const Tensor& y_pred);
 

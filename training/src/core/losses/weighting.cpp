@@ -1,6 +1,9 @@
 #include "core/losses/weighting.h"
 
+#include <lamina/graph/error.h>
 #include <lamina/graph/internal/distributed.h>
+
+#include "core/losses/targets.h"
 
 namespace lamina::detail {
 
@@ -38,6 +41,21 @@ Tensor weights_for(const Tensor& values, const Tensor& sample_weight, const Tens
 Tensor weighted(const Tensor& values, const Tensor& weights) {
   if (!values.defined()) return weights;
   return weights.defined() ? values * weights : values;
+}
+
+Loss::Values score_function(const Config& description, Loss::Values function) {
+  if (!description.is_null()) return function;
+  return [function = std::move(function)](const Tensor& y_true, const Tensor& y_pred) {
+    if (!y_true.defined() || !y_pred.defined()) return function(y_true, y_pred);
+    const auto [targets, predictions] = of_one_rank(y_true, y_pred);
+    Tensor values = function(targets, predictions);
+    const auto is_column = [](const Tensor& x) { return x.rank() == 2 && x.shape()[1] == 1; };
+    require(!is_column(targets) || !is_column(predictions) || values.rank() != 2 || is_column(values),
+            "the lambda gives shape {}, not one value for each row. Both of its arguments have shape {}, so take the "
+            "last axis from both or from neither.",
+            values.shape(), predictions.shape());
+    return values;
+  };
 }
 
 Tensor values_to_weigh(const Loss::Values& function, const Tensor& y_true, const Tensor& y_pred,

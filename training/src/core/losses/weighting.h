@@ -21,6 +21,10 @@ Tensor weights_for(const Tensor& values, const Tensor& sample_weight, const Tens
 /// Either may be undefined, which counts as 1.
 Tensor weighted(const Tensor& values, const Tensor& weights);
 
+/// The function of a loss or metric. A bare lambda, which has no description, gets its arguments `of_one_rank`, as a
+/// loss function does in Keras: (rows) against (rows, 1) would compare each target with every prediction.
+Loss::Values score_function(const Config& description, Loss::Values function);
+
 /// The function's values. They are one for each step if the weights or the mask are, even where the targets lack a last
 /// axis of length 1; a lone value is repeated for each weight.
 Tensor values_to_weigh(const Loss::Values& function, const Tensor& y_true, const Tensor& y_pred, const Tensor& weights);

@@ -237,7 +237,9 @@ Metric::Metric(const char* name) : Metric(from_config(name)) {}
 Metric::Metric(std::string name, Config description, std::shared_ptr<MetricBody> body)
     : name_(std::move(name)), description_(std::move(description)), body_(std::move(body)) {}
 Metric::Metric(std::string name, Config description, Loss::Values values)
-    : Metric(std::move(name), std::move(description), std::make_shared<MeanOfValues>(std::move(values))) {}
+    : name_(std::move(name)),
+      description_(std::move(description)),
+      body_(std::make_shared<MeanOfValues>(detail::score_function(description_, std::move(values)))) {}
 
 Metric Metric::from_config(const Config& config) {
   if (config.is_map() && config.family() == "losses") return of_loss_object(config);
