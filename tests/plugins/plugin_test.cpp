@@ -45,7 +45,7 @@ TEST_CASE("the example config trains with the example plugin, and every command 
   CHECK(io::parse_json(output_of(folder, with_plugin), "output").at("accuracy").as_real() > 0.75);
   const Outcome without = run_lamina(folder, evaluate);
   CHECK(without.status == 2);
-  CHECK_THAT(without.err, Says("there is no layer 'Snake'"));
+  CHECK_THAT(without.err, Says("there is no layer 'Snake'") && Says("--plugin"));
 }
 
 TEST_CASE("a plugin's kernel and gradient give the numbers of its formula", "[registry]") {

@@ -224,7 +224,9 @@ class Builder {
     if (!layer_registry().contains(class_name)) {
       if (const auto layer = detail::make_application_layer(class_name, arguments)) return *layer;
       // The list of all classes helps one who writes a config, not one who has a file.
-      require(!entry.is_from_file, "there is no layer '{}'.", class_name);
+      require(!entry.is_from_file,
+              "there is no layer '{}'. If it is your own, call register_layer first, or give its --plugin.",
+              class_name);
     }
     return layer_registry().make(Config::map({{class_name, arguments}}).set_where(entry.where));
   }
