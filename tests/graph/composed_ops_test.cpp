@@ -48,6 +48,10 @@ TEST_CASE("rounding and division follow NumPy at halves, signs and the ends of e
   GIVES(tensor({1.25, -0.126}), round(x, 1), tensor({1.2, -0.1}));
   GIVES(ints({7, -7, 2147483647}), floor_divide(x, -2), ints({-4, 3, -1073741824}), 9, 0);
   GIVES(ints({7, -7}), mod(x, 3), ints({1, 2}));
+  GIVES(ints({7, -7}), floor_divide(x, 0), ints({0, 0}), 9, 0);
+  GIVES(tensor({5, 0}, DType::int64), floor_divide(x, 0), zeros({2}, DType::int64), 9, 0);
+  GIVES(tensor({7, -7}), floor_divide(x, 0), tensor({inf, -inf}));
+  GIVES(ints({INT32_MIN}), stack({sinh(x), cosh(x)}), tensor({{-inf}, {inf}}));
   GIVES(tensor({1, -1}), floor_divide(x, 0.1), tensor({9, -10}));
   GIVES(tensor({1, 1e9}), mod(x, tensor({0.1, 7})), tensor({0.099999987, 6}));
   const Tensor large = tensor(Ints{INT64_MAX, -INT64_MAX}, {2});
@@ -118,6 +122,35 @@ TEST_CASE("tensors are indexed as in NumPy", "[ops]") {
   CHECK_THROWS_WITH(take(matrix(), ints({-3}), 0), Says("index -3 is out of range"));
   // Index 3 of the first row would be the second row's first value.
   CHECK_THROWS_WITH(take_along_axis(matrix(), ints({{3}, {0}}), 1), Says("index 3 is out of range"));
+}
+
+TEST_CASE("an index that is no whole number is refused as such", "[ops]") {
+  const std::vector<Body> readers = {[](X at) { return gather(matrix(), at); },
+                                     [](X at) { return take(matrix(), at, 1); },
+                                     [](X at) {
+                                       return matrix()[{Slice{}, at}];
+                                     },
+                                     [](X at) { return take_along_axis(matrix(), expand_dims(at, 0), 1); },
+                                     [](X at) { return scatter(expand_dims(at, 0), tensor({1}), {3}); },
+                                     [](X at) {
+                                       return slice_update(tensor({1, 2, 3}), at, tensor({7}));
+                                     },
+                                     [](X at) {
+                                       return sparse_softmax_cross_entropy(tensor({{1, 2, 3}}), at);
+                                     }};
+  for (const std::string& name : devices) {
+    const DeviceScope device(name);
+    for (const Body& read : readers) {
+      // In float32, 3 - 1.0000001 is 2.
+      for (const double index : {1.5, -1.0000001, nan, 1e20}) {
+        CAPTURE(name, index);
+        CHECK_THROWS_WITH(read(tensor({index})).to_vector<float>(), Says("is not a whole number"));
+        CHECK_THROWS_WITH(function(read)(tensor({index})).to_vector<float>(), Says("is not a whole number"));
+      }
+    }
+  }
+  GIVES(tensor({-1, 0}), take(matrix(), x, 1), tensor({{3, 1}, {6, 4}}));
+  CHECK_THROWS_WITH(gather(matrix(), tensor({-1})), Says("index -1 is out of range"));
 }
 
 TEST_CASE("scatter sums repeated places, and an update takes the last", "[ops]") {

@@ -3,6 +3,8 @@
 #include <lamina/graph/error.h>
 #include <lamina/graph/network_ops.h>
 
+#include "ops/promote.h"
+
 namespace lamina::prim {
 
 Tensor length_as_tensor(Dim length) {
@@ -14,8 +16,9 @@ Tensor from_front(const Tensor& indices, Dim length) {
           "indices are whole numbers, got {}. The number of values that a mask picks is not known beforehand, so use "
           "ops::where.",
           indices.spec());
-  const Tensor wrapped = indices + ops::cast(length_as_tensor(length), DType::int32);
-  return ops::where(ops::logical_and(indices < 0, wrapped >= 0), wrapped, indices);
+  // In floats, the sum would round a fraction away, or round to another place of a long axis.
+  const Tensor whole = as_indices(indices), wrapped = whole + ops::cast(length_as_tensor(length), DType::int32);
+  return ops::where(ops::logical_and(whole < 0, wrapped >= 0), wrapped, whole);
 }
 
 Tensor checked_places(const Tensor& indices, Dim length) {

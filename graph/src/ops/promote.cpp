@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops/index_checks.h"
+
 namespace lamina::prim {
 namespace {
 
@@ -37,7 +39,7 @@ Tensors promote(const std::vector<Operand>& operands, DType least) {
 Tensor as_indices(const Tensor& x) {
   if (x.dtype() == DType::int32) return x;
   const Tensor indices = ops::cast(x, DType::int32);
-  return ops::where(ops::equal(ops::cast(indices, arithmetic_type(x.dtype())), x), indices, -1);
+  return ops::where(ops::equal(ops::cast(indices, arithmetic_type(x.dtype())), x), indices, unconvertible_index);
 }
 
 }  // namespace lamina::prim

@@ -30,6 +30,11 @@ Tensor whole_quotient(const Tensor& a, const Tensor& b) {
   return quotient - cast(sign(a - quotient * b) * sign(b) < 0, DType::int64);
 }
 
+/// As in NumPy, an integer divided by 0 gives 0, and so does its remainder.
+Tensor quotient_of(const Tensor& a, const Tensor& b) {
+  return is_floating(a.dtype()) ? whole_quotient(a, b) : where(equal(b, 0), 0, whole_quotient(a, b));
+}
+
 Tensor remainder_of(const Tensor& a, const Tensor& b) {
   if (!is_floating(a.dtype())) return where(equal(b, 0), 0, a - whole_quotient(a, b) * b);
   // A quotient of 0 would make NaN of an infinite `b`.
@@ -71,8 +76,16 @@ Tensor reciprocal(const Tensor& x) { return 1 / x; }
 Tensor log2(const Tensor& x) { return log(x) / std::numbers::ln2; }
 Tensor log10(const Tensor& x) { return log(x) / std::numbers::ln10; }
 Tensor tan(const Tensor& x) { return sin(x) / cos(x); }
-Tensor sinh(const Tensor& x) { return (expm1(x) - expm1(-x)) / 2; }
-Tensor cosh(const Tensor& x) { return (exp(x) + exp(-x)) / 2; }
+
+Tensor sinh(const Tensor& x) {
+  const Tensor real = prim::promote_to_float({x})[0];
+  return (expm1(real) - expm1(-real)) / 2;
+}
+
+Tensor cosh(const Tensor& x) {
+  const Tensor real = prim::promote_to_float({x})[0];
+  return (exp(real) + exp(-real)) / 2;
+}
 
 Tensor isnan(const Tensor& x) {
   return unary_call("isnan", "Isnan", {}, x, [](const Tensor& v) { return not_equal(v, v); });
@@ -89,7 +102,7 @@ Tensor isfinite(const Tensor& x) {
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  return binary_call("floor_divide", "FloorDivide", a, b, whole_quotient);
+  return binary_call("floor_divide", "FloorDivide", a, b, quotient_of);
 }
 
 Tensor mod(const Operand& a, const Operand& b) { return binary_call("mod", "Mod", a, b, remainder_of); }
