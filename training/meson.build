@@ -88,6 +88,7 @@ training_batches = {
   ),
   'picture_sources': files(
     'src/data/augmented.cpp',
+    'src/data/picture_copies.cpp',
     'src/data/picture_files.cpp',
     'src/data/picture_labels.cpp',
     'src/data/picture_table.cpp',

@@ -59,10 +59,13 @@ class PictureTableTest(DataTest):
             ("blue,green,red", [",".join(np.where(marks, "Yes", "no")) for marks in MARKS], self.source(LABELS)),
             ("blue,green,red", [",".join(np.where(marks, "TRUE", "FALSE")) for marks in MARKS], self.source(LABELS)),
             ("tags", [" ".join(each) for each in lists], self.source("tags", label_separator=" ")),
+            ("tags", [" ".join(each) for each in lists], self.source("tags")),
+            ("tags", [f'"{", ".join(each)}"' for each in lists], self.source("tags")),
+            ("tags", [f'"{each}"' for each in lists], self.source("tags")),
             ("tags", ["; ".join(each[::-1]) for each in lists], self.source("tags")),
         ]
         results = []
-        for header, cells, source in forms:
+        for (header, cells, source), separator in zip(forms, ";;;  ,,;", strict=True):
             table = self.table(header, cells)
             model = self.train(
                 source, [*POOL, dense(3, "sigmoid")], {**SEVERAL, "metrics": ["binary_accuracy"]}, epochs=30
@@ -71,7 +74,7 @@ class PictureTableTest(DataTest):
             self.assertEqual(self.scores(model, table)["binary_accuracy"], 1)
             self.assertEqual(self.predictions(model, table)[0], ["path", *LABELS])
             found = [row[1:] for row in self.predictions(model, table, "--labels")[1:]]
-            joined = [[source.get("label_separator", ";").join(each)] for each in lists]
+            joined = [[separator.join(each)] for each in lists]
             self.assertEqual(found, joined if header == "tags" else MARKS.astype(str).tolist())
         self.assertEqual(results, results[:1] * len(forms))
         self.refuses(["evaluate", model, "--x", self.table("tags", ["red", "gren"])], "list.csv:3", "'green'")
@@ -79,6 +82,49 @@ class PictureTableTest(DataTest):
         self.table("tags", ["red" if marks[2] else "" for marks in MARKS])
         later = self.train(source, model, {**SEVERAL, "optimizer": {"SGD": {"learning_rate": 0}}})
         self.assertEqual([row[1:] for row in self.predictions(later, table, "--labels")[1:]], joined)
+
+    def test_names_and_numbers_with_commas_or_spaces_are_no_lists(self):
+        names = ["dog", "hot dog", "hot pot", "pot", "tea pot"]
+        pairs = [f"{size} {color}" for size in ("small", "large", "huge", "tiny") for color in (*LABELS, "gray")]
+        for classes in [names, pairs, ['"crane, bird"', "crane", '"kite, bird"']]:
+            table = self.table("kind", np.resize(classes, 16))
+            model = self.train(self.source("kind"), [*POOL, dense(len(classes), "softmax")], CLASSIFIER)
+            self.assertCountEqual(self.predictions(model, table)[0][1:], [name.strip('"') for name in classes])
+        table = self.table("y", [f'"{i // 4},{i % 4}"'.replace(",0", "") for i in range(16)])
+        model = self.train(self.source("y"), [*POOL, dense(1)])
+        self.assertEqual(self.predictions(model, table)[0], ["path", "y"])
+
+    def test_copies_of_a_picture_all_train_or_all_validate(self):
+        kinds = ["ab"[i % 2] for i in range(16)]
+        self.save("data/list.csv", "path,kind\n" + "".join(f"photos/é{i}.png,{kinds[i]}\n" for i in range(16)) * 3)
+        for i in range(48):
+            self.save(f"copies/{kinds[i % 16]}/{i}.png", (self.folder / f"data/photos/é{i % 16}.png").read_bytes())
+        layers = [*POOL, dense(2, "softmax")]
+        for source in [self.source("kind"), self.source("kind", split="random"), {"images": "copies", "size": [4, 4]}]:
+            model = self.train(source, layers, CLASSIFIER, validation_split=0.25)
+            self.assertIn("only 16 different pictures", self.warnings)
+            # A later run may validate only on pictures that this one has never seen: 4, with their 3 copies each.
+            later = self.train(source, model, CLASSIFIER, validation_split=0.9)
+            self.assertIn("validation takes 4 different pictures", self.warnings)
+            self.assertIn("On the 12 validation rows", self.lamina("summary", later).stdout)
+        self.train(self.source("kind", split="last"), layers, CLASSIFIER, validation_split=0.25)
+        self.assertIn("may validate, and flatter", self.warnings)
+
+    def test_paths_and_the_parts_of_a_data_set_are_not_learned_as_values(self):
+        def refuses(source, *causes):
+            self.refuses(["check", self.save("auto.yaml", f"data: {{train: {source}}}")], *causes)
+
+        self.table("n,kind", [f"{i % 5},{'ab'[i % 2]}" for i in range(16)])
+        refuses("{csv: data/list.csv, target: kind}", "`image: 'path'`")
+        refuses("{csv: data/list.csv, target: kind, images: data}", "as 'image'")
+        self.lamina("check", self.save("auto.yaml", "data: {train: {csv: data/list.csv, target: kind, drop: path}}"))
+        self.table("mask", [f"photos/é{i}.png" for i in range(16)])
+        refuses("{csv: data/list.csv, image: path, target: mask}", "masks: FOLDER")
+        for name in ["a/Training_Set/x", "a/test/x", "b/images", "b/masks", "c/train", "c/test", "c/bus"]:
+            self.save(f"{name}/0.png", (self.folder / "data/photos/é0.png").read_bytes())
+        refuses("{images: a}", "a/Training_Set as `data.train`")
+        refuses("{images: b}", "masks: b/masks")
+        self.lamina("check", self.save("auto.yaml", "data: {train: {images: c}}"))
 
     def test_the_default_model_gets_a_sigmoid_unit_for_each_label(self):
         words = self.table(
@@ -91,6 +137,7 @@ class PictureTableTest(DataTest):
             )
             self.lamina("train", "auto.yaml", "--output", Path(table).stem)
             self.assertEqual(self.predictions(f"{Path(table).stem}/model.keras", table)[0], ["path", *LABELS])
+        self.assertRegex(self.lamina("summary", "b/model.keras").stdout, r"(?s)3 labels: blue, gr.*tags +binary acc")
 
     def test_numbers_beside_a_picture_are_a_second_input(self):
         sizes = np.arange(16.0) % 5

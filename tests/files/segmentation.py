@@ -116,6 +116,20 @@ class SegmentationTest(DataTest):
         self.assertEqual(results, results[:1] * len(forms))
         self.assertIn("gray edges", self.warnings)
 
+    def test_masks_find_their_pictures_in_spite_of_a_shared_ending(self):
+        masks, results = shapes(), []
+        for of_pictures, of_masks in [("", ""), ("", "_mask"), ("", ".png"), ("-sat", ""), ("_training", "_manual1")]:
+            self.lay_out([])
+            for i, mask in enumerate(masks):
+                self.put(f"images/a_{i}{of_pictures}.png", COLORS[mask])
+                self.put(f"masks/a_{i}{of_masks}.png", mask)
+            results.append(self.bits(self.train(SOURCE, pixel_model(3), SPARSE)))
+        self.assertEqual(results, results[:1] * 5)
+        self.lay_out([])
+        self.put("images/a_1.png", COLORS[masks[1]])
+        self.put("masks/a_2.png", masks[2])
+        self.refuses_training(SOURCE, "no mask for 'a_1.png'")
+
     def test_masks_are_resized_by_the_nearest_pixel_and_follow_exif(self):
         masks = np.random.default_rng(1).integers(0, 3, (4, 36, 48)).astype("u1")
         self.lay_out(masks)
@@ -224,6 +238,7 @@ class SegmentationTest(DataTest):
         self.refuses_training(SOURCE, "3 items", "2 losses", compile={**logits, "loss_weights": [1, 2, 3]})
         model = self.train(SOURCE, pixel_model(3), SPARSE)
         self.refuses(["evaluate", model, "--x", "images"], "masks: FOLDER")
+        self.refuses(["evaluate", model, "--x", "images/0.png", "--y", "masks/0.png"], "folder of masks")
         self.put("masks/4.png", masks[4] * 7)
         self.refuses(["evaluate", model, "--x", "images", "--y", "masks"], "masks/4.png", "no class")
 
@@ -245,6 +260,7 @@ class SegmentationTest(DataTest):
         before = {path: path.read_bytes() for path in self.folder.rglob("*.png")}
         for x, output in [("images", "masks"), ("images", "images/"), ("out", "out")]:
             self.refuses(["predict", model, "--x", x, "--output", output], "would be lost")
+        self.refuses(["predict", model, "--x", "new/deep", "--output", "./new/deep/"], "folder of the pictures")
         self.refuses(["predict", model, "--x", "images", "--output", "one.png"], "8 pictures")
         self.put("new/small.jpg", COLORS[masks[2]])
         self.refuses(["predict", model, "--x", "new", "--output", "other/"], "small.jpg", "small.png")

@@ -1,6 +1,7 @@
 // Folders of pictures or texts, with a subfolder for each class.
 
 #include <lamina/graph/internal/base.h>
+#include <lamina/io/internal/ascii.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/text.h>
 
@@ -36,6 +37,46 @@ std::optional<Names> placed_by_number(const std::vector<std::string>& subfolders
   return names;
 }
 
+/// Whether a name such as `Test_Set` has one of these words.
+bool has_word_of(std::string_view name, std::initializer_list<std::string_view> words) {
+  const std::string lower = io::lower_case(std::string(name));
+  for (size_t start = 0; start < lower.size();) {
+    const size_t end = std::min(lower.find_first_of("_-. 0123456789", start), lower.size());
+    if (std::ranges::count(words, std::string_view(lower).substr(start, end - start)) > 0) return true;
+    start = end + 1;
+  }
+  return false;
+}
+
+/// The top folder of a data set has subfolders too, which a model would learn to tell apart.
+void refuse_parts_as_classes(const std::string& path, const std::vector<std::string>& subfolders, bool has_pictures) {
+  std::string training, held_out, pictures, masks;
+  bool has_other = false;
+  for (const std::string& name : subfolders) {
+    const std::string folder = (std::filesystem::path(path) / name).string();
+    if (has_word_of(name, {"train", "training"})) {
+      training = folder;
+    } else if (has_word_of(name, {"val", "valid", "validation", "dev", "eval", "test", "testing"})) {
+      held_out = folder;
+    } else if (io::is_one_of(io::folded(name), {"images", "image", "imgs", "img"})) {
+      pictures = folder;
+    } else if (io::is_one_of(io::folded(name), {"masks", "mask", "labels", "label", "annotations"})) {
+      masks = folder;
+    } else {
+      has_other = true;
+    }
+  }
+  if (has_other) return;
+  require(training.empty() || held_out.empty(),
+          "its subfolders are the parts of a data set, and no classes. Give {} as `data.train`, and perhaps {} as "
+          "`data.validation`. If they are classes, rename them.",
+          training, held_out);
+  require(!has_pictures || pictures.empty() || masks.empty(),
+          "its subfolders are pictures and their masks, and no classes. Write {{images: {}, masks: {}}}. If they are "
+          "classes, rename them.",
+          pictures, masks);
+}
+
 class FolderSamples final : public Samples {
  public:
   FolderSamples(const std::string& path, io::Listing listing, Encoding given, Purpose purpose)
@@ -44,7 +85,7 @@ class FolderSamples final : public Samples {
     notes = std::move(listing.notes);
     if (purpose != Purpose::predicting) {
       leave_loose_files_out(path);
-      if (purpose == Purpose::learning) learn_from(listing.subfolders);
+      if (purpose == Purpose::learning) learn_from(path, listing.subfolders);
       number_classes(path);
     }
     for (const io::ListedFile& file : files_) paths_->push_back(file.path);
@@ -103,8 +144,9 @@ class FolderSamples final : public Samples {
                                 loose > 1 ? format_text(" and {} more files are", loose - 1) : " is"));
   }
 
-  void learn_from(const std::vector<std::string>& subfolders) {
+  void learn_from(const std::string& path, const std::vector<std::string>& subfolders) {
     const bool is_new = !FirstDefaults::apply();
+    if (is_new) refuse_parts_as_classes(path, subfolders, encoding.has_pictures);
     if (!encoding.has_pictures) encoding.texts = "text";
     encoding.rounds_pixels = is_new && encoding.version > 1 && encoding.has_pictures &&
                              is_worth_rounding(std::ssize(files_), encoding.shape());

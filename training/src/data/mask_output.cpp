@@ -154,6 +154,17 @@ void guard_masks(const Paths& pictures, const Paths& masks) {
   }
 }
 
+/// Masks among the pictures would pass for pictures in the next run or prediction.
+void require_own_folder(const std::vector<std::string>& inputs, const std::string& output) {
+  for (const std::string& input : inputs) {
+    std::error_code ignored;
+    if (fs::is_directory(input, ignored) && fs::equivalent(input, output, ignored))
+      refuse_at({output},
+                "this is the folder of the pictures, among which the masks would pass for pictures. Give the output "
+                "another folder.");
+  }
+}
+
 void make_folder_of(const fs::path& file) {
   std::error_code error;
   if (file.has_parent_path()) fs::create_directories(file.parent_path(), error);
@@ -185,6 +196,7 @@ void predict_masks(const Model& model, const std::vector<std::string>& x, const 
   for (const int64_t item : items) pictures.push_back(samples->picture_of(item));
   const Paths masks = located({output}, [&] { return mask_paths_for(pictures, inputs, output); });
   guard_masks(pictures, masks);
+  require_own_folder(inputs, output);
 
   const std::string place = inputs.size() == 1 ? inputs[0] : "--x";
   const Dataset rows = located({place}, [&] {

@@ -36,9 +36,43 @@ class FileIndex {
 };
 
 /// Windows and macOS ignore case, and one of the two folders may have subfolders that the other lacks.
-FileIndex::Keys stems_of(const io::ListedFile& file) {
-  const std::string stem = without_extension(file.name);
+FileIndex::Keys stems_of(const io::ListedFile& file, size_t tag_length) {
+  std::string stem = without_extension(file.name);
+  stem.resize(stem.size() - tag_length);
   return {stem, io::lower_case(stem), io::lower_case(fs::path(stem).filename().string())};
+}
+
+/// The length of the word that all the stems end in, such as `_mask`, with its separator. 0 if there is none.
+size_t tag_length_of(const std::vector<io::ListedFile>& files) {
+  const std::string first = fs::path(files[0].name).stem().string();
+  const size_t start = first.find_last_of("_-. ");
+  // A number at the end says which picture it is.
+  if (start == std::string::npos || start == 0 || first.find_first_of("0123456789", start) == start + 1) return 0;
+  const std::string tag = first.substr(start);
+  const auto has_tag = [&](const io::ListedFile& file) { return without_extension(file.name).ends_with(tag); };
+  return std::ranges::all_of(files, has_tag) ? tag.size() : 0;
+}
+
+/// The masks by their stems, and what a picture's stem loses at its end before it is looked up.
+struct MaskIndex {
+  FileIndex masks;
+  size_t picture_tag = 0;
+
+  Paths find(const io::ListedFile& picture) const { return masks.find(stems_of(picture, picture_tag)); }
+};
+
+/// Whole stems go first. If none match, the masks may all end in a tag, and the pictures in another.
+MaskIndex index_of_masks(const std::vector<io::ListedFile>& pictures, const std::vector<io::ListedFile>& masks) {
+  const size_t of_pictures = tag_length_of(pictures), of_masks = tag_length_of(masks);
+  const std::vector<std::pair<size_t, size_t>> ways = {
+      {0, 0}, {0, of_masks}, {of_pictures, 0}, {of_pictures, of_masks}};
+  for (const auto& [picture_tag, mask_tag] : ways) {
+    MaskIndex index = {{}, picture_tag};
+    for (const io::ListedFile& file : masks) index.masks.add(file.path, stems_of(file, mask_tag));
+    if (std::ranges::any_of(pictures, [&](const io::ListedFile& file) { return !index.find(file).empty(); }))
+      return index;
+  }
+  return {};
 }
 
 /// A folder may lie inside the other one.
@@ -87,14 +121,13 @@ MaskPairs pair_with_masks(const std::string& pictures, const std::string& masks,
   leave_out_inner(of_masks.files, masks, pictures);
   for (const io::Listing* listing : {&of_pictures, &of_masks})
     notes.insert(notes.end(), listing->notes.begin(), listing->notes.end());
-  FileIndex index;
-  for (const io::ListedFile& file : of_masks.files) index.add(file.path, stems_of(file));
+  const MaskIndex index = index_of_masks(of_pictures.files, of_masks.files);
 
   MaskPairs pairs;
   Names lacking;
   std::map<fs::path, const io::ListedFile*> owners;
   for (const io::ListedFile& file : of_pictures.files) {
-    const Paths found = index.find(stems_of(file));
+    const Paths found = index.find(file);
     if (found.empty()) {
       lacking.push_back(file.name);
       continue;
@@ -115,7 +148,9 @@ MaskPairs pair_with_masks(const std::string& pictures, const std::string& masks,
     if (!owners.contains(file.path)) unused.push_back(file.name);
   }
   if (!lacking.empty()) {
-    refuse_at({masks}, "there is no mask for {}. A mask has its picture's name, apart from the extension.{}",
+    refuse_at({masks},
+              "there is no mask for {}. A mask has its picture's name, apart from the extension and an ending that all "
+              "masks share.{}",
               quoted_names(lacking),
               unused.empty() ? "" : format_text(" No picture has that of {}.", io::excerpt(unused[0])));
   }
@@ -152,8 +187,24 @@ Paths pictures_named(const io::Table& table, size_t column, const Ints& rows) {
   table.refuse_cell(
       lacking[0], column,
       format_text(
-          "there is no file {}. Paths start at the table's folder.{}", (base / table.cell(lacking[0], column)).string(),
+          "there is no file {}. Paths start at the table's folder, so a table of bare names belongs among its "
+          "pictures.{}",
+          (base / table.cell(lacking[0], column)).string(),
           others.empty() ? "" : format_text(" {} more are missing, among them:{}", lacking.size() - 1, others)));
+}
+
+bool names_pictures(const io::Table& table, size_t column) {
+  constexpr int64_t most_tried = 20;
+  const fs::path base = fs::path(table.origin()).parent_path();
+  LooseNames loose;
+  int64_t tried = 0;
+  for (int64_t row = 0; row < table.rows() && tried < most_tried; ++row) {
+    const std::string name(table.cell(row, column));
+    if (name.empty()) continue;
+    if (!io::is_of_kind(name, io::FileKind::picture) || loose.find(base, name).empty()) return false;
+    ++tried;
+  }
+  return tried > 0;
 }
 
 std::vector<uint32_t> file_checksums(const Paths& paths, const Ints& items) {

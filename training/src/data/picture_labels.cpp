@@ -15,18 +15,44 @@ namespace {
 
 constexpr size_t most_labels = 10'000;
 
+bool is_enclosed(std::string_view text, char open, char close) {
+  return text.size() > 1 && text.front() == open && text.back() == close;
+}
+
+/// A cell may also be a list as pandas or JSON writes it: ['cat', 'dog'].
 std::vector<std::string> labels_in(std::string_view cell, std::string_view separator) {
+  const bool is_list = separator == "," && is_enclosed(cell, '[', ']');
+  if (is_list) cell = cell.substr(1, cell.size() - 2);
   std::vector<std::string> labels;
   for (size_t start = 0; start <= cell.size();) {
     const size_t end = std::min(cell.find(separator, start), cell.size());
-    const std::string_view label = io::trimmed(cell.substr(start, end - start));
+    std::string_view label = io::trimmed(cell.substr(start, end - start));
+    if (is_list && (is_enclosed(label, '\'', '\'') || is_enclosed(label, '"', '"')))
+      label = label.substr(1, label.size() - 2);
     if (!label.empty()) labels.push_back(category_name(label));
     start = end + separator.size();
   }
   return labels;
 }
 
-/// A separator shows by a part that different cells share. Commas and spaces are too common in the names of classes.
+/// Commas and spaces are common in numbers and in the names of classes too. But those have more different words than
+/// cells, or equally many words in each cell, while a few labels combine into many lists of all lengths.
+bool are_combinations(const std::set<std::string_view>& cells, std::string_view separator) {
+  std::set<std::string> seen;
+  std::set<size_t> lengths;
+  std::set<std::set<std::string>> lists;
+  for (const std::string_view cell : cells) {
+    if (cell.find_first_of("0123456789") != std::string_view::npos) return false;
+    const std::vector<std::string> labels = labels_in(cell, separator);
+    if (labels.empty()) continue;
+    seen.insert(labels.begin(), labels.end());
+    lengths.insert(labels.size());
+    lists.emplace(labels.begin(), labels.end());
+  }
+  return lengths.size() > 1 && 2 * lists.size() >= 3 * seen.size();
+}
+
+/// A separator shows by a part that different cells share.
 std::string separator_in(const io::Table& table, size_t column) {
   std::set<std::string_view> cells;
   for (int64_t row = 0; row < table.rows(); ++row) cells.insert(table.cell(row, column));
@@ -40,7 +66,13 @@ std::string separator_in(const io::Table& table, size_t column) {
       }
     }
   }
-  return "";
+  const auto is_list = [](std::string_view cell) { return cell.empty() || is_enclosed(cell, '[', ']'); };
+  const auto has_quoted_item = [](std::string_view cell) { return cell.starts_with("['") || cell.starts_with("[\""); };
+  if (std::ranges::all_of(cells, is_list) && std::ranges::any_of(cells, has_quoted_item)) return ",";
+  const bool has_commas =
+      std::ranges::any_of(cells, [](std::string_view cell) { return cell.find(',') != std::string_view::npos; });
+  const char* separator = has_commas ? "," : " ";
+  return are_combinations(cells, separator) ? separator : "";
 }
 
 bool is_categorical(const io::Table& table, const Source& source, size_t column) {

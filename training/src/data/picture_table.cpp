@@ -117,10 +117,9 @@ class PictureTable final : public Samples {
     for (const int64_t row : items_) {
       const auto [first, is_new] = first_rows.try_emplace(picture_of(row).lexically_normal(), row);
       if (is_new) continue;
-      notes.push_back(
-          format_text("{}: row {} names the picture of row {} again, and a split may put it on both sides. "
-                      "Several labels for a picture go in one row, as in cat;dog.",
-                      where(row), table_.row_number(row), table_.row_number(first->second)));
+      notes.push_back(format_text(
+          "{}: row {} names the picture of row {} again. Several labels for a picture go in one row, as in cat;dog.",
+          where(row), table_.row_number(row), table_.row_number(first->second)));
       return;
     }
   }

@@ -247,6 +247,8 @@ Dataset load_data(const Model& model, const std::vector<std::string>& x, const s
     std::error_code ignored;
     const bool names_masks = !source->images.empty() && y.size() == 1 && std::filesystem::is_directory(y[0], ignored);
     if (names_masks) source->masks = y[0];
+    require(y.empty() || names_masks || source->images.empty(),
+            "pictures get their classes from their subfolders, so `--y` can only be one folder of masks.");
     require((y.empty() || names_masks) && sample_weight.empty(),
             "a table or a folder has its own targets, so it takes no other arrays.");
     return load_examples(model, *source);

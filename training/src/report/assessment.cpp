@@ -74,6 +74,7 @@ ScoredOutput scored_output(const Model& model, size_t index, const Dataset& rows
     output.first_target = index;
   }
   if (output.targets.size() == 1) output.name = output.targets[0].name;
+  if (!encoding->source.label_separator.empty()) output.name = encoding->source.target.at(0);
   // A user's map may have changed the targets.
   if (!output.targets.empty() && !rows.state().runs_users_code) output.series = rows.state().series;
   output.forecasts = encoding->forecasts();

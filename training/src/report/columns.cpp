@@ -13,17 +13,20 @@ namespace {
 constexpr size_t most_listed_columns = 500, most_named_classes = 6;
 constexpr int longest_column_name = 40;
 
+std::string counted_names(const Categories& all, const char* noun) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(all.size(), most_named_classes); ++i) names.push_back(shortened(all[i], 20));
+  return format_text("{} {}: {}{}", grouped(std::ssize(all)), noun, names,
+                     all.size() > most_named_classes ? ", …" : "");
+}
+
 std::string target_description(const ColumnEncoding& target) {
   if (!target.is_category()) {
     if (target.center == 0 && target.scale == 1) return "number";
     return format_text("number, standardized for training by mean {} and deviation {}", in_short(target.center),
                        in_short(target.scale));
   }
-  const Categories& classes = target.categories;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(classes.size(), most_named_classes); ++i) names.push_back(shortened(classes[i], 20));
-  return format_text("{} classes: {}{}", grouped(std::ssize(classes)), names,
-                     classes.size() > most_named_classes ? ", …" : "");
+  return counted_names(target.categories, "classes");
 }
 
 std::span<const ColumnFacts> listed_of(const std::vector<ColumnFacts>& columns) {
@@ -43,8 +46,14 @@ std::vector<ColumnFacts> columns_in(const std::optional<Encoding>& encoding) {
   if (!encoding) return columns;
   const Source& source = encoding->source;
   if (encoding->features.empty() && source.text.empty() && source.image.empty()) return columns;
-  for (const ColumnEncoding& target : encoding->targets)
-    columns.push_back({target.name, "target", {}, target_description(target)});
+  if (source.label_separator.empty()) {
+    for (const ColumnEncoding& target : encoding->targets)
+      columns.push_back({target.name, "target", {}, target_description(target)});
+  } else {
+    Names labels;
+    for (const ColumnEncoding& target : encoding->targets) labels.push_back(target.name);
+    columns.push_back({source.target.at(0), "target", {}, counted_names(Categories(labels), "labels")});
+  }
   for (const std::string& name : encoding->texts) columns.push_back({name, "input", {}, "text, as tokens"});
   if (!source.image.empty()) columns.push_back({source.image, "input", {}, "the path of a picture"});
   for (const ColumnEncoding& column : encoding->features)

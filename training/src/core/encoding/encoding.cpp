@@ -133,6 +133,9 @@ Source read_source(Config config, std::string_view owner) {
 void check_source(const Source& source) {
   check_options(source, "the source");
   if (source.window) check_series(source);
+  require(source.csv.empty() || source.images.empty(),
+          "'csv' does not go with 'images'. Name the table's column of pictures as 'image'. Its paths start at the "
+          "table's folder.");
   require(int{!source.csv.empty()} + int{!source.texts.empty()} + int{!source.images.empty()} == 1,
           "a source needs one of 'csv', 'texts' and 'images'.");
   const Config given = given_options(source);

@@ -10,6 +10,7 @@
 #include "core/losses/loss_facts.h"
 #include "data/column_learning.h"
 #include "data/parallel.h"
+#include "data/picture_files.h"
 #include "data/picture_labels.h"
 
 namespace lamina::detail {
@@ -69,10 +70,32 @@ void require_learnable_classes(const TargetLook& target, int64_t rows) {
           io::excerpt(target.name), target.classes, rows);
 }
 
+/// A model would learn from the paths themselves, which often hold the answer, and never see a picture.
+void refuse_paths_as_values(const io::Table& table, const Source& source) {
+  const bool has_named_inputs =
+      !source.image.empty() || !source.features.empty() || !source.text.empty() || source.window;
+  for (size_t column = 0; column < table.names().size(); ++column) {
+    const auto is_among = [&](const Names& names) {
+      return std::ranges::any_of(names, [&](const std::string& name) { return table.find(name) == column; });
+    };
+    if (is_among(source.categorical) || !names_pictures(table, column)) continue;
+    const std::string name = io::excerpt(table.names()[column]);
+    require(!is_among(source.target),
+            "the target {} names pictures, which a table cannot give as targets. For masks, write {{images: FOLDER, "
+            "masks: FOLDER}}.",
+            name);
+    require(has_named_inputs || is_among(source.drop),
+            "the column {0} names pictures. Write `image: {0}` to learn from them, or `drop: {0}` to learn from the "
+            "other columns.",
+            name);
+  }
+}
+
 /// It adds the columns whose numbers are classes to the source's `categorical`.
 std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const std::optional<Loss>& loss) {
   const Encoding& encoding = samples.encoding;
   const io::Table table = io::read_table(task.source.csv, table_options(encoding, Purpose::learning));
+  refuse_paths_as_values(table, task.source);
   if (encoding.has_pictures && LabelColumns::are_in(table, encoding))
     return std::vector(encoding.targets.size(), TargetLook{.name = encoding.source.target[0], .is_flag = true});
   const io::Columns columns(table, spelling_of(encoding));
