@@ -195,6 +195,7 @@ training_batches = {
     'src/jobs/defaults/choice.cpp',
     'src/jobs/defaults/chosen_parts.cpp',
     'src/jobs/defaults/first_look.cpp',
+    'src/jobs/edited_forecaster.cpp',
     'src/jobs/given_keys.cpp',
   ),
   'default_models': files(

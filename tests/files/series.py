@@ -357,6 +357,14 @@ class DefaultModel(SeriesTest):
         self.lamina("train", "run1/config.yaml", "--output", "again", "--threads", "1")
         self.assertEqual(self.bits("again/model.keras"), self.bits("run1/model.keras"))
 
+    def test_an_edit_that_moves_the_target_s_past_is_refused(self) -> None:
+        self.forecasts("a,y,b", [[i % 5, i * i, i % 3] for i in range(48)], 48, window={"horizon": 1})
+        check = ["check", "run1/config.yaml", "--set"]
+        for edit in "drop=a", "features=[y, a, b]", "target=b", "standardize=true":
+            self.refuses([*check, f"data.train.{edit}"], "config.yaml:", "goes on from slot 1", "has no model")
+        for edit in "drop=b", "features=[b, y]":
+            self.lamina(*check, f"data.train.{edit}")
+
 
 if __name__ == "__main__":
     main()

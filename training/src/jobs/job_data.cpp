@@ -12,6 +12,7 @@
 #include "core/fit/array_split.h"
 #include "data/augmented.h"
 #include "data/picture_table.h"
+#include "jobs/edited_forecaster.h"
 #include "jobs/job_config.h"
 #include "jobs/picture_sizes.h"
 #include "run/saving/data_meaning.h"
@@ -218,6 +219,7 @@ Config JobData::completed() const {
   if (!is_needed_for_model(config) || (!samples_ && part_of(train_, "x").is_null())) return config;
   Config& model = *config.find("model");
   std::vector<Config> entries = entries_of(model);
+  if (samples_) check_forecaster_slots(entries, samples_->encoding());
   if (!has_input(model)) {
     std::vector<Config> found = inputs();
     if (samples_ && samples_->encoding().shape().empty()) check_reads_only_texts(model, found.size());

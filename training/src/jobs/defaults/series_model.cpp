@@ -151,6 +151,7 @@ class Forecaster {
       return layers_.add("ops.GetItem", prefix + name,
                          format_text("inputs: {}, key: [\"...\", {}]", all, look_.slot_of(target).value_or(0)));
     };
+    // `check_forecaster_slots` knows this model by the names `last_row` and `last_value`.
     const std::string last = column_of(last_, "last_value"), unit = column_of(spread_, "unit"),
                       past = column_of(scaled_, "past");
     const Names terms = add_terms(prefix, past, target);
@@ -242,7 +243,7 @@ void put_targets_first(const Task& task, SeriesLook& look, Choice& choice) {
   choice.train.set("features", names.config());
   // A source with `features` no longer says so itself.
   if (!look.encoding.left_out.empty())
-    choice.summary = format_text(", without the columns {}", quoted_names(look.encoding.left_out));
+    choice.summary = format_text(", without {}", quoted_names(look.encoding.left_out));
 }
 
 void set_series_losses(Choice& choice, const std::vector<Head>& heads, int64_t horizons) {
@@ -290,8 +291,7 @@ void choose_forecaster(const Task& task, SeriesLook& look, const std::vector<Hea
   choice.comment = format_text(
       "The forecast is the window's last value plus a change, which is learned in units of the window's own spread. "
       "The penalties keep that change small{}. The loss is the error as a share of each series' mean change from row "
-      "to row. "
-      "To try another window or other horizons, change the config that has no model.",
+      "to row. To try other columns, horizons or another window, change the config that has no model.",
       forecaster.has_pattern ? "" : ", and are strong here, because the training rows look like a random walk");
   // Adam moves all of a window's weights at once, and their sum must stay below the noise that the data has anyway.
   const double rate = std::min({0.02, 0.4 / look.length(), 0.2 / std::sqrt(look.windows)});
