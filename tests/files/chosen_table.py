@@ -52,6 +52,17 @@ class TableTest(ChosenTest):
         self.fitted(when=times, y=[0.5 + (time.weekday() == 2) + (time.hour > 15) for time in times])
         self.assertGreater(self.found["r2_score"], 0.9)
 
+    def test_many_dates_are_no_classes_unless_they_are_called_so(self) -> None:
+        days = np.arange(200) % 30
+        columns = {"x": days, "y": [datetime.date(2024, 1, 1 + day) for day in days]}
+        self.fitted({"categorical": "y"}, **columns)
+        self.refuses(["check", self.only_data({"csv": "train.csv", "target": "y"})], "'y' holds 30 different dates")
+
+    def test_times_of_day_that_are_the_target_keep_their_names(self) -> None:
+        hours = np.arange(480) % 24
+        self.fitted(x=hours, y=[f"{hour:02}:30" for hour in hours])
+        self.assertEqual(self.predictions(self.model, self.save("new.csv", "x\n9\n"), "--labels")[1], ["09:30"])
+
     def test_counts_with_a_long_tail_are_numbers(self) -> None:
         y = self.random.permutation([*range(8)] * 10 + [9, 12, 15, 20, 30, 45, 60, 88] * 2)
         self.assertEqual(self.fitted(x=y + self.random.normal(size=len(y)), y=y)["compile"]["loss"], "mse")

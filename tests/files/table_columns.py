@@ -81,6 +81,19 @@ class Spellings(ColumnTest):
         self.check("mass\n70.25 kg\n3\n", [[70.25], [3]])
         self.refuses_later("mass\n3 lb\n", "'3 lb' is not a number")
 
+    def test_many_times_of_day_are_hours(self) -> None:
+        self.learn(lines("start,y", (f"{i // 2:02}:{i % 2 * 30:02},0" for i in range(30))))
+        self.check("start\n14:30\n2:15 PM\n12:00:36 am\n", [[14.5], [14.25], [0.01]])
+        for cell in "14", "25:00", "10:30-11:00":
+            self.refuses_later(f"start\n{cell}\n", f"'{cell}' is not a time")
+
+    def test_a_target_that_float32_rounds_gets_a_warning(self) -> None:
+        # Near 2³⁰, float32 has every 128th whole number.
+        for step, warns in (4, True), (128, False):
+            self.learn(lines("a,y", (f"{i % 2},{2**30 + step * i}" for i in range(30))))
+            self.assertEqual("'y' span only 116, and float32 rounds them by up to 64" in self.warnings, warns)
+            self.assertEqual("float32" in self.warnings, warns)
+
     def test_a_row_alone_takes_the_order_of_day_and_month_of_the_training_file(self) -> None:
         self.learn("a,b,y\n31/01/2024,01/02/2024,0\n")
         self.check("a,b\n01/03/2024,02/03/2024\n", [[day(2024, 3, 1), day(2024, 3, 2)]])

@@ -152,9 +152,13 @@ std::optional<std::string> Columns::unit_word_of(size_t column) const {
   for (int64_t row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     if (is_missing(cell, ColumnKind::numbers)) continue;
+    if (parse_time_of_day(cell) && (!unit || unit == time_of_day_unit)) {
+      unit = time_of_day_unit;
+      continue;
+    }
     const std::string_view word = unit_word_in(cell);
     if (word.empty() || (unit && word != *unit)) return {};
-    // 14:00 is a time, and 85123A a code.
+    // 36:00 is a duration, and 85123A a code.
     const bool is_word = (word[0] >= 'a' && word[0] <= 'z') || static_cast<unsigned char>(word[0]) >= 0x80 ||
                          cell[cell.size() - word.size() - 1] == ' ';
     if (!is_word) return {};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tables/cells.h"
+#include "tables/column_reading.h"
 #include "text/ascii.h"
 
 namespace lamina::io {
@@ -164,6 +165,14 @@ std::optional<WrittenDate> parse_date(std::string_view cell) {
   if (!date || !time || (!date->seconds(true) && !date->seconds(false))) return {};
   date->time = *time;
   return date;
+}
+
+std::optional<double> parse_time_of_day(std::string_view cell) {
+  // Without a date, 10:30-11:00 is more likely a span than a time with a zone.
+  if (cell.empty() || cell.size() > longest_date || !is_digit(cell[0]) || cell.find_first_of("+-") != cell.npos)
+    return {};
+  const std::optional<double> seconds = parse_time(lower_case(std::string(cell)));
+  return seconds ? std::optional(*seconds / 3600) : std::nullopt;
 }
 
 bool is_date(std::string_view cell) {

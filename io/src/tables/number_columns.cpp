@@ -59,6 +59,18 @@ NumberReading read_numbers(const Columns& columns, const Table& table, size_t co
   return reading;
 }
 
+ColumnValues read_times_of_day(const Columns& columns, const Table& table, size_t column) {
+  ColumnValues read = {.values = {}, .spelling = {.unit = std::string(time_of_day_unit)}};
+  read.values.reserve(table.rows());
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    const std::optional<double> hours = columns.is_missing(cell, ColumnKind::numbers) ? NAN : parse_time_of_day(cell);
+    if (!hours) refuse_misfit(table, column, row, "time");
+    read.values.push_back(*hours);
+  }
+  return read;
+}
+
 /// Which decimal marks some cells can only be read with.
 struct ShownMarks {
   bool point = false, comma = false;
@@ -110,6 +122,7 @@ char Columns::decimal_mark_for(size_t column, std::string_view cell) const {
 
 ColumnValues Columns::numbers(size_t column) const {
   const std::optional<std::string> unit = expected(column).unit;
+  if (unit == time_of_day_unit) return read_times_of_day(*this, table_, column);
   const auto settled = [&](NumberReading& reading, char decimal) {
     reading.spelling.decimal = decimal;
     for (const double marker : missing_values_) std::ranges::replace(reading.values, marker, NAN);

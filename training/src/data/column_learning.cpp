@@ -1,5 +1,6 @@
 #include "data/column_learning.h"
 
+#include <fmt/format.h>
 #include <lamina/graph/internal/base.h>
 #include <lamina/io/internal/text.h>
 
@@ -117,6 +118,24 @@ void learn_feature(ColumnEncoding& encoding, const TableColumn& column, const In
     learn_moments(encoding, column, rows, source.standardize);
   }
   encoding.has_flag = !source.missing && std::ranges::any_of(rows, [&](int64_t row) { return column.is_missing[row]; });
+}
+
+void note_rounded_target(const TableColumn& column, const Ints& rows, std::vector<std::string>& notes) {
+  double low = INFINITY, high = -INFINITY, largest_error = 0;
+  for (const int64_t row : rows) {
+    if (column.is_missing[row]) continue;
+    const double value = column.values[row];
+    low = std::min(low, value);
+    high = std::max(high, value);
+    largest_error = std::max(largest_error, std::abs(value - static_cast<float>(value)));
+  }
+  constexpr double harmless_share = 0.001;
+  if (low >= high || largest_error <= harmless_share * (high - low)) return;
+  notes.push_back(fmt::format(
+      "{}: the values of the target {} span only {:.3g}, and float32 rounds them by up to {:.3g}, which the scores do "
+      "not show. Subtract a number such as {} from the column.",
+      to_text(column.table->where()), io::excerpt(column.table->names()[column.index]), high - low, largest_error,
+      low));
 }
 
 void learn_classes(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,

@@ -17,6 +17,9 @@ void learn_spellings(Encoding& encoding, const std::vector<TableColumn>& feature
 void learn_feature(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
                    std::vector<std::string>& notes);
 
+/// Warns of a numeric target that varies so little for its size that float32 loses much of that.
+void note_rounded_target(const TableColumn& column, const Ints& rows, std::vector<std::string>& notes);
+
 void learn_classes(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
                    std::vector<std::string>& notes);
 

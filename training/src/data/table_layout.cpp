@@ -153,6 +153,8 @@ class Layout {
         columns_.holds_compact_dates(column))
       kind = ColumnKind::dates;
     if (kind == ColumnKind::text && has_many_values(column)) unit = columns_.unit_word_of(column);
+    // The unit of times of day is "h:mm". A target's stay classes, since answers must be spelled as the file is.
+    if (unit == "h:mm" && targets_.contains(column)) unit.reset();
     if (unit) kind = ColumnKind::numbers;
     return entry->second;
   }

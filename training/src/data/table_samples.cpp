@@ -71,8 +71,11 @@ class TableSamples final : public Samples {
     Ints all_rows;
     for (const int64_t item : items()) all_rows.push_back(row_of(item));
     for (size_t i = 0; i < encoding.targets.size(); ++i) {
-      if (encoding.targets[i].is_category())
+      if (encoding.targets[i].is_category()) {
         learn_classes(encoding.targets[i], targets_[i], all_rows, encoding.source, notes);
+      } else {
+        note_rounded_target(targets_[i], rows, notes);
+      }
     }
     shape_features(encoding, features_, targets_, rows);
     if (std::optional<WindowOptions>& window = encoding.source.window; window && !window->length)

@@ -91,6 +91,16 @@ void refuse_paths_as_values(const io::Table& table, const Source& source) {
   }
 }
 
+/// As classes, near days would be no more alike than far ones, and no later day could be predicted.
+void refuse_dates_as_classes(const TargetLook& target, const TableColumn& column, const Source& source) {
+  const auto names_it = [&](const std::string& name) { return column.table->find(name) == column.index; };
+  if (target.classes <= int64_t{few_categories} || std::ranges::any_of(source.categorical, names_it)) return;
+  require(column.columns->kind_of(column.index) != io::ColumnKind::dates,
+          "the target {} holds {} different dates, and lamina predicts numbers or classes. Give it a column of days "
+          "since some date, or name it in `categorical` to make each date a class.",
+          io::excerpt(target.name), target.classes);
+}
+
 /// It adds the columns whose numbers are classes to the source's `categorical`.
 std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const std::optional<Loss>& loss) {
   const Encoding& encoding = samples.encoding;
@@ -115,8 +125,10 @@ std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const 
     }
     if (!target.is_category()) continue;
     Advice said_later;
-    learn_classes(target, read_column(table, columns, target), rows, task.source, said_later);
+    const TableColumn column = read_column(table, columns, target);
+    learn_classes(target, column, rows, task.source, said_later);
     look.classes = std::ssize(target.categories);
+    refuse_dates_as_classes(look, column, task.source);
   }
   return looks;
 }
