@@ -147,6 +147,8 @@ void check(const Flags& flags) {
 
 void evaluate(const Flags& flags) {
   const Model model = load_model(flags.file);
+  if (std::ranges::count(flags.x, "-") > 0)
+    refuse_at({"--x"}, "only `predict` and `encode` read standard input. Give `evaluate` a file.");
   if (!flags.encoded) detail::require_no_raw_arrays(model, flags.x, "--encoded");
   const detail::SharedReading shared(Config::list({write_value(flags.x), write_value(flags.y)}));
   const Dataset data = load_data(model, flags.x, flags.y, flags.sample_weight);

@@ -47,6 +47,10 @@ class Pipes(DataTest):
         expected = self.from_file(model, "t.csv", command="encode")
         self.assertEqual(self.piped(TABLE, "encode", model, "--x", "-", "--output", "-"), expected)
 
+    def test_evaluate_says_that_it_needs_a_file(self) -> None:
+        self.piped(TABLE, "evaluate", self.table_model(), "--x", "-", status=2)
+        self.assertIn("Give `evaluate` a file", self.warnings)
+
     def test_only_data_goes_to_standard_output(self) -> None:
         words = ["predict", self.table_model(), "--x", "-", "--output", "-"]
         self.assertEqual(len(self.piped(TABLE + "1,pink,cat\n", *words).splitlines()), 14)

@@ -31,10 +31,11 @@ void write_slots(const ColumnEncoding& encoding, const TableColumn& column, cons
     target[place * stride] = static_cast<float>(slot.value_or(-1));
   }
   if (unseen.empty()) return;
+  const size_t more = unseen.size() - 1;
   notes.push_back(format_text("{}: row {}, column {}: {} is not in the training rows, so it is all zeros{}.",
                               column.table->where(unseen[0]), column.table->row_number(unseen[0]),
                               io::excerpt(encoding.name), io::excerpt(column.cell(unseen[0])),
-                              unseen.size() > 1 ? format_text(", as in {} more rows", unseen.size() - 1) : ""));
+                              more > 0 ? format_text(", as in {} more {}", more, more == 1 ? "row" : "rows") : ""));
 }
 
 /// How many bins lie below a value, with the share of its own.

@@ -192,13 +192,14 @@ void refuse_disorder(const io::Table& table, size_t time, const TimeOrder& order
     const std::string cell = io::excerpt(table.cell(to, time));
     table.refuse_cell(
         to, time,
-        has_groups ? format_text("the time {} repeats that of row {}, which is of the same series. Remove one of the "
-                                 "rows, or add the column that tells them apart to `group`.",
-                                 cell, table.row_number(from))
-                   : format_text("the time {} repeats, so the table seems to hold several series, which windows would "
-                                 "mix. Name the column that tells them apart, as `group: COLUMN`, or name this one in "
-                                 "`drop` to take the rows as they are.",
-                                 cell));
+        has_groups
+            ? format_text("the time {} repeats that of row {}, which is of the same series. Remove one of the "
+                          "rows, or add the column that tells them apart to `group`.",
+                          cell, table.row_number(from))
+            : format_text("the time {} repeats, so the table seems to hold several series, which windows would "
+                          "mix. Name the column that tells them apart, as `group: COLUMN`, or name this one in "
+                          "`drop` to take the rows as they are. If another column has the time of day, join the two.",
+                          cell));
   }
   if (order.is_sorted()) return;
   const auto [from, to] = order.first_disorder();
