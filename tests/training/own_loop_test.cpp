@@ -132,7 +132,19 @@ TEST_CASE("a lambda compares each target with its own prediction, though one lac
   CHECK(loss(y[newaxis], x[newaxis].with_mask(tensor({{0, 1}}, DType::boolean))).item<double>() == 4);
 
   model.compile({.loss = [](const Tensor& y_true, const Tensor& y_pred) { return y_true - y_pred[{Slice{}, 0}]; }});
-  CHECK_THROWS_WITH(model.test_on_batch(x, y), Says("not one value for each row"));
+  CHECK_THROWS_WITH(model.test_on_batch(x, y), Says("pairs each target with every prediction"));
+  const Loss described("Own", squared_error);
+  model.compile({.loss = described});
+  CHECK_THROWS_WITH(model.test_on_batch(x, y), Says("pairs each target with every prediction"));
+  CHECK_THROWS_WITH(described(y, x), Says("pairs each target with every prediction"));
+  CHECK(described(y[{Slice{}, newaxis}], x).item<double>() == 2.5);
+
+  // A ranking loss pairs targets with targets, and predictions with predictions.
+  const Loss ranking = [](const Tensor& y_true, const Tensor& y_pred) {
+    const auto steps = [](const Tensor& column) { return column - column[{Slice{}, 0}]; };
+    return ops::sum(ops::square(steps(y_true) - steps(y_pred)), {.axis = -1});
+  };
+  CHECK(ranking(y, x).item<double>() == 1);
 }
 
 Tensors composed_functions_of(const Tensor& x) {  // (batch, 4, 4)

@@ -105,6 +105,7 @@ struct ScatterAdd {
 inline void check_row(int64_t index, int64_t rows) {
   if (index >= 0 && index < rows) return;
   require(index != detail::not_found_index, "a value is not in the vocabulary, and 'num_oov_indices' is 0.");
+  require(index != detail::unconvertible_index, "an index is not a whole number, or is far out of range.");
   refuse("index {} is out of range for {} rows.", index, rows);
 }
 

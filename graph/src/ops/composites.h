@@ -17,6 +17,8 @@ Tensor with_logits(Tensor y, const Tensor& logits, std::string_view activation);
 /// A graph has no other way to fail than by an index out of range. This one says that a lookup did not find a value.
 /// It is not the largest int32, at which conversions saturate.
 inline constexpr int32_t not_found_index = INT32_MAX - 1;
+/// What `as_indices` makes of a value that is no int32. It is not the least int32, for the same reason.
+inline constexpr int32_t unconvertible_index = INT32_MIN + 1;
 
 /// A vector of `count` sums: item i adds up the `values` whose index is i. `indices` has their shape.
 Tensor sum_by_index(const Tensor& values, const Tensor& indices, int64_t count);

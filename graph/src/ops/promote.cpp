@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/index_checks.h"
+#include "ops/composites.h"
 
 namespace lamina::prim {
 namespace {
@@ -39,7 +39,8 @@ Tensors promote(const std::vector<Operand>& operands, DType least) {
 Tensor as_indices(const Tensor& x) {
   if (x.dtype() == DType::int32) return x;
   const Tensor indices = ops::cast(x, DType::int32);
-  return ops::where(ops::equal(ops::cast(indices, arithmetic_type(x.dtype())), x), indices, unconvertible_index);
+  return ops::where(ops::equal(ops::cast(indices, arithmetic_type(x.dtype())), x), indices,
+                    detail::unconvertible_index);
 }
 
 }  // namespace lamina::prim

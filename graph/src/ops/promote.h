@@ -10,8 +10,8 @@ DType promoted(DType a, DType b);
 Tensors promote(const std::vector<Operand>& operands, DType least = DType::boolean);
 inline Tensors promote_to_float(const std::vector<Operand>& operands) { return promote(operands, DType::float32); }
 
-/// Converts indices to int32. What that cannot hold, a fraction or a huge number, becomes -1, so that it is refused
-/// later.
+/// Converts indices to int32. What that cannot hold, a fraction or a huge number, becomes `unconvertible_index`, so
+/// that it is refused later.
 Tensor as_indices(const Tensor& x);
 
 }  // namespace lamina::prim

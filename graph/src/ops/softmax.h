@@ -4,6 +4,8 @@
 
 #include <lamina/graph/op.h>
 
+#include "ops/composites.h"
+
 namespace lamina::prim {
 
 struct Softmax {
@@ -41,8 +43,10 @@ struct SparseSoftmaxCrossEntropyGrad {
 };
 
 inline void check_label(int64_t label, int64_t classes, int64_t row) {
-  require(label >= 0 && label < classes, "the label in row {} is {}, but the {} classes are 0 to {}.", row, label,
-          classes, classes - 1);
+  if (label >= 0 && label < classes) return;
+  require(label != detail::unconvertible_index, "the label in row {} is not a whole number from 0 to {}.", row,
+          classes - 1);
+  refuse("the label in row {} is {}, but the {} classes are 0 to {}.", row, label, classes, classes - 1);
 }
 
 void add_softmax_ops(Registry<OpPtr>& registry);

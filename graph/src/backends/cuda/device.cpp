@@ -10,7 +10,8 @@
 #include "backends/cuda/workspace.h"
 #include "distributed/team.h"
 #include "distributed/transfer.h"
-#include "ops/index_checks.h"
+#include "ops/arrange.h"
+#include "ops/softmax.h"
 
 namespace lamina::cuda {
 namespace {
@@ -183,8 +184,8 @@ void Device::refuse_faults() {
   for (const auto& entry : fault_slots_) *entry.second = 0;
   const auto [what, limit] = found->first;
   const auto value = static_cast<int32_t>(fault);
-  if (what == Checked::label) prim::check_class(value, limit, static_cast<int64_t>(fault >> 32) - 1);
-  prim::check_index(value, limit);
+  if (what == Checked::label) prim::check_label(value, limit, static_cast<int64_t>(fault >> 32) - 1);
+  prim::check_row(value, limit);
 }
 
 Event::Event(CUevent_flags flags) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/reference/reference.h"
-#include "ops/index_checks.h"
 #include "ops/sparse_gradients.h"
 
 namespace lamina::reference {
@@ -89,7 +88,7 @@ struct Rows {
   Rows(const Shape& table, const Shape& index_shape)
       : indices(index_shape.elements()), rows(table[0]), width(Shape(table.begin() + 1, table.end()).elements()) {}
   int64_t offset(const KernelArgs& args, int64_t i) const {
-    prim::check_index(args.in<int32_t>(1)[i], rows);
+    prim::check_row(args.in<int32_t>(1)[i], rows);
     return args.in<int32_t>(1)[i] * width;
   }
 };

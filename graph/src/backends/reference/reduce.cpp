@@ -5,7 +5,6 @@
 
 #include "backends/reference/reference.h"
 #include "ops/along_last.h"
-#include "ops/index_checks.h"
 #include "ops/softmax.h"
 
 namespace lamina::reference {
@@ -96,7 +95,7 @@ Kernel plan_sparse_cross_entropy(const prim::SparseSoftmaxCrossEntropy& /*op*/, 
       for (int64_t row = 0; row < rows; ++row) {
         const T* logits = args.in<T>(0) + row * classes;
         const int32_t label = args.in<int32_t>(1)[row];
-        prim::check_class(label, classes, row);
+        prim::check_label(label, classes, row);
         const double largest = *std::max_element(logits, logits + classes);
         double total = 0;
         for (int64_t j = 0; j < classes; ++j) total += std::exp(logits[j] - largest);

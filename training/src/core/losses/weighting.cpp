@@ -2,10 +2,40 @@
 
 #include <lamina/graph/error.h>
 #include <lamina/graph/internal/distributed.h>
+#include <lamina/graph/internal/ir.h>
+
+#include <unordered_map>
 
 #include "core/losses/targets.h"
 
 namespace lamina::detail {
+namespace {
+
+/// Refuses arithmetic between a vector and a column, of which one follows from the targets and one from the
+/// predictions.
+void refuse_all_pairs(const std::deque<Node>& nodes, const Tensor& y_true, const Tensor& y_pred) {
+  constexpr int of_targets = 1, of_predictions = 2;
+  std::unordered_map<const TensorState*, int> origins = {{y_true.identity(), of_targets}};
+  origins[y_pred.identity()] |= of_predictions;
+  for (const Node& node : nodes) {
+    int all = 0;
+    const Tensor *vector = nullptr, *column = nullptr;
+    for (const Tensor& input : node.inputs) {
+      const int own = origins[input.identity()];
+      all |= own;
+      if (own == 0 || input.rank() == 0 || input.shape()[0] == 1) continue;
+      if (input.rank() == 1) vector = &input;
+      if (input.rank() == 2 && input.shape()[1] == 1) column = &input;
+    }
+    for (const Tensor& output : node.outputs) origins[output.identity()] = all;
+    if (vector == nullptr || column == nullptr || origins[vector->identity()] == origins[column->identity()]) continue;
+    require(node.outputs.size() != 1 || node.outputs[0].shape() != Shape{column->shape()[0], vector->shape()[0]},
+            "'{}' gets the shapes {} and {}, and so pairs each target with every prediction. Give both the same rank.",
+            node.op->name(), vector->shape(), column->shape());
+  }
+}
+
+}  // namespace
 
 Tensor divide_or_zero(const Tensor& a, const Tensor& b) {
   const Tensor is_zero = ops::equal(b, 0);
@@ -44,16 +74,12 @@ Tensor weighted(const Tensor& values, const Tensor& weights) {
 }
 
 Loss::Values score_function(const Config& description, Loss::Values function) {
-  if (!description.is_null()) return function;
-  return [function = std::move(function)](const Tensor& y_true, const Tensor& y_pred) {
+  return [is_bare = description.is_null(), function = std::move(function)](const Tensor& y_true, const Tensor& y_pred) {
     if (!y_true.defined() || !y_pred.defined()) return function(y_true, y_pred);
-    const auto [targets, predictions] = of_one_rank(y_true, y_pred);
+    const auto [targets, predictions] = is_bare ? of_one_rank(y_true, y_pred) : std::pair(y_true, y_pred);
+    const Recording recording;
     Tensor values = function(targets, predictions);
-    const auto is_column = [](const Tensor& x) { return x.rank() == 2 && x.shape()[1] == 1; };
-    require(!is_column(targets) || !is_column(predictions) || values.rank() != 2 || is_column(values),
-            "the lambda gives shape {}, not one value for each row. Both of its arguments have shape {}, so take the "
-            "last axis from both or from neither.",
-            values.shape(), predictions.shape());
+    refuse_all_pairs(recording.nodes, targets, predictions);
     return values;
   };
 }

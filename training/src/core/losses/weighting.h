@@ -22,7 +22,8 @@ Tensor weights_for(const Tensor& values, const Tensor& sample_weight, const Tens
 Tensor weighted(const Tensor& values, const Tensor& weights);
 
 /// The function of a loss or metric. A bare lambda, which has no description, gets its arguments `of_one_rank`, as a
-/// loss function does in Keras: (rows) against (rows, 1) would compare each target with every prediction.
+/// loss function does in Keras: (rows) against (rows, 1) would compare each target with every prediction. Any function
+/// that does so all the same is refused.
 Loss::Values score_function(const Config& description, Loss::Values function);
 
 /// The function's values. They are one for each step if the weights or the mask are, even where the targets lack a last

@@ -6,7 +6,6 @@
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/walk.h"
 #include "backends/cpu/simd/pack.h"
-#include "ops/index_checks.h"
 
 namespace lamina::cpu {
 namespace {
@@ -127,7 +126,7 @@ Kernel plan_gather(const prim::Gather& /*op*/, const KernelRequest& request) {
     chunks.run([&](int64_t first, int64_t count) {
       for (int64_t i = first; i < first + count; ++i) {
         const int64_t index = args.in<int32_t>(1)[i];
-        prim::check_index(index, rows);
+        prim::check_row(index, rows);
         std::memcpy(args.out<std::byte>() + i * row_bytes, args.in<std::byte>(0) + index * row_bytes, row_bytes);
       }
     });
@@ -150,7 +149,7 @@ Kernel plan_scatter_add(const prim::ScatterAdd& /*op*/, const KernelRequest& req
       std::fill(args.out<float>() + first * width, args.out<float>() + end * width, 0.0F);
       for (int64_t i = 0; i < count; ++i) {
         const int64_t index = args.in<int32_t>(1)[i];
-        prim::check_index(index, rows);
+        prim::check_row(index, rows);
         if (index < first || index >= end) continue;
         float* sum = args.out<float>() + index * width;
         const float* term = args.in<float>(0) + i * width;

@@ -12,7 +12,6 @@
 #include "backends/cpu/simd/elementwise.h"
 #include "functions/control/round.h"
 #include "ops/arrange.h"
-#include "ops/index_checks.h"
 
 namespace lamina::cpu {
 namespace {
@@ -57,7 +56,7 @@ class SparseStepKernel {
     const auto* indices = args.in<int32_t>(SparseStep::indices_input);
     std::array<size_t, most_step_tasks + 1> ends{};
     for (size_t i = 0; i < index_count_; ++i) {
-      prim::check_index(indices[i], row_count_);
+      prim::check_row(indices[i], row_count_);
       ++ends[indices[i] / task_rows_ + 1];
     }
     std::partial_sum(ends.begin(), ends.end(), ends.begin());

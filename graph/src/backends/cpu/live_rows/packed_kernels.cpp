@@ -11,7 +11,6 @@
 #include "backends/cpu/runtime/scratch.h"
 #include "backends/cpu/simd/reduce.h"
 #include "compiler/kernel_registry.h"
-#include "ops/index_checks.h"
 #include "ops/softmax.h"
 
 namespace lamina::cpu {
@@ -194,7 +193,7 @@ Kernel plan_packed_dropout(const PackedDropout& op, const KernelRequest& request
 Kernel plan_check_labels(const CheckLabels& op, const KernelRequest& request) {
   return {[classes = op.classes, rows = elements(request.inputs[0])](const KernelArgs& args) {
     for (int64_t row = 0; row < rows; ++row) {
-      prim::check_class(args.in<int32_t>(0)[row], classes, row);
+      prim::check_label(args.in<int32_t>(0)[row], classes, row);
       args.out<int32_t>()[row] = args.in<int32_t>(0)[row];
     }
   }};

@@ -8,7 +8,6 @@
 #include "backends/cpu/simd/elementwise.h"
 #include "backends/cpu/simd/pack.h"
 #include "ops/arrange.h"
-#include "ops/index_checks.h"
 
 namespace lamina::cpu {
 namespace {
@@ -41,7 +40,7 @@ class Repeats {
     std::fill_n(latest, slot_mask + 1, -1);
     size_t groups = 0;
     for (int64_t position = 0; position < count_; ++position) {
-      prim::check_index(indices[position], table_rows_);
+      prim::check_row(indices[position], table_rows_);
       // Fibonacci hashing, with the next free slot on a clash.
       uint64_t slot = static_cast<uint64_t>(indices[position]) * 0x9E3779B97F4A7C15 >> (64 - slot_bits_);
       while (latest[slot] >= 0 && indices[latest[slot]] != indices[position]) slot = (slot + 1) & slot_mask;

@@ -10,7 +10,6 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/functions-inl.h"
-#include "ops/index_checks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -71,7 +70,7 @@ void cross_entropy_rows(const KernelArgs& args, int64_t classes, int64_t first, 
 void sparse_cross_entropy_rows(const KernelArgs& args, int64_t classes, int64_t first, int64_t count) {
   for (int64_t row = first; row < first + count; ++row) {
     const int64_t label = args.in<int32_t>(1)[row];
-    if (label < 0 || label >= classes) prim::check_class(label, classes, row);
+    if (label < 0 || label >= classes) prim::check_label(label, classes, row);
     const float* logits = args.in<float>(0) + row * classes;
     const Normalizer normalizer = softmax_row(logits, classes, args.out<float>(1) + row * classes);
     args.out<float>(0)[row] = std::log(normalizer.sum) - (logits[label] - normalizer.largest);
