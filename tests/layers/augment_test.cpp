@@ -92,7 +92,7 @@ TEST_CASE("the shares of MixUp and CutMix follow Beta(alpha, alpha)", "[augment]
   CAPTURE(alpha, pastes);
   constexpr int rows = 2000;
   // A label that is 0 in half of the rows and 1 in the others shows the share wherever the partner's differs.
-  const Tensor labels = ops::cast(ops::arange(rows) < rows / 2, DType::float32);
+  const Tensor labels = ops::cast(ops::arange(rows) < 0.5 * rows, DType::float32);
   const std::string yaml =
       pastes ? format_text("CutMix: {{factor: [{0}, {0}]}}", alpha) : format_text("MixUp: {{alpha: {}}}", alpha);
   const Tensor share = ops::abs(augmented_by(yaml, {ops::zeros({rows, 24, 24, 1}), {}, {labels}}).labels[0] - labels);

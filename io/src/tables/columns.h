@@ -57,7 +57,8 @@ class Columns {
   ColumnKind kind_of(size_t column) const;
   /// Whether all its numbers are dates too, such as 20240128.
   bool holds_compact_dates(size_t column) const;
-  /// The unit, if each value is a number with the same word behind it, such as 12 kg.
+  /// The unit, if each value is a number with the same word behind it, such as 12 kg. Times of day give "h:mm", and
+  /// their numbers are hours.
   std::optional<std::string> unit_word_of(size_t column) const;
 
   /// Refuses any other cell, numbers that can be read in two ways, and another unit than the expected one.

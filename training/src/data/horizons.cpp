@@ -42,7 +42,7 @@ Dim class_units_of(const Shape& output, const Encoding& encoding) {
 
 Tensor joined_targets(const Tensors& columns, const Shape& output, const Encoding& encoding) {
   const int64_t horizons = encoding.horizons(), count = std::ssize(columns);
-  const Tensor flat = count == 1 ? columns[0] : ops::concatenate(columns, 1);
+  Tensor flat = count == 1 ? columns[0] : ops::concatenate(columns, 1);
   const Shape row(output.begin() + std::min(1, output.rank()), output.end());
   if (horizons == 1 || !row.known() || row == Shape{count * horizons}) return flat;
   if (row == Shape{count, horizons} || (count == 1 && row == Shape{horizons, 1})) {

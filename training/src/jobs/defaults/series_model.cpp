@@ -65,7 +65,7 @@ class SeriesLayers {
  public:
   /// `arguments` is YAML. Gives the layer's name, as YAML.
   std::string add(const char* class_name, const std::string& name, const std::string& arguments) {
-    const std::string quoted = '"' + head_name({.column = name}, taken_) + '"';
+    std::string quoted = '"' + head_name({.column = name}, taken_) + '"';
     text_ += format_text("  - {}: {{name: {}, {}}}\n", class_name, quoted, arguments);
     return quoted;
   }
@@ -237,7 +237,7 @@ void put_targets_first(const Task& task, SeriesLook& look, Choice& choice) {
   };
   const auto first_category = std::ranges::find_if(features, &ColumnEncoding::is_category);
   if (!task.source.features.empty() || std::none_of(first_category, features.end(), is_target)) return;
-  std::ranges::stable_partition(features, is_target);
+  std::stable_partition(features.begin(), features.end(), is_target);
   Names names;
   for (const ColumnEncoding& column : features) names.push_back(column.name);
   choice.train.set("features", names.config());
