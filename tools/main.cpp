@@ -116,8 +116,8 @@ void train(const Flags& flags) {
   const bool reports = !flags.quiet && is_first_rank();
   if (reports) {
     if (!job.choice().empty()) say(fmt::format("Chose {}. The run's config.yaml has the details.", job.choice()));
-    say(fmt::format("Training {} parameters on {}; device {}, {} threads{}.", trained_count(job.model()), rows_of(job),
-                    current_device(), thread_count(),
+    say(fmt::format("Training {} parameters on {}; device {}, {} {}{}.", trained_count(job.model()), rows_of(job),
+                    current_device(), thread_count(), thread_count() == 1 ? "thread" : "threads",
                     process_count() > 1 ? fmt::format(" in each of {} processes", process_count()) : ""));
   }
   if (flags.profile && is_first_rank()) {

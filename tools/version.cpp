@@ -21,8 +21,8 @@ std::string cuda_status() {
 }  // namespace
 
 std::string version_report() {
-  return format_text("lamina {}\ncpu: {}, {} threads\ncuda: {}\nOpen MPI: {}", LAMINA_VERSION,
-                     detail::instruction_set(), thread_count(), cuda_status(),
+  return format_text("lamina {}\ncpu: {}, {} {}\ncuda: {}\nOpen MPI: {}", LAMINA_VERSION, detail::instruction_set(),
+                     thread_count(), thread_count() == 1 ? "thread" : "threads", cuda_status(),
                      detail::has_mpi() ? "found" : "not found");
 }
 

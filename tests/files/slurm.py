@@ -70,7 +70,7 @@ class SlurmTest(ClusterTest):
         self.assertEqual(list(self.folder.glob("*/run")), [])
         for option in ("none", "pmix"):
             alone = self.slurm("srun", f"--mpi={option}", "--ntasks=1", *TRAIN, f"--output={option}")
-            self.assertIn("1 threads.", self.ends(alone))
+            self.assertIn("1 thread.", self.ends(alone))
 
     def test_a_batch_script_is_one_process_and_may_call_srun(self) -> None:
         train = " ".join(map(str, TRAIN))

@@ -128,7 +128,7 @@ class Installed(unittest.TestCase):
 
     def test_the_version_names_the_instruction_set_and_the_backends(self):
         report = output_of(self.program, "--version", env={})
-        self.assertRegex(report, r"^lamina [\d.]+\ncpu: (AVX2|AVX-512|NEON|EMU128|SCALAR), \d+ threads\ncuda: .+\n")
+        self.assertRegex(report, r"^lamina [\d.]+\ncpu: (AVX2|AVX-512|NEON|EMU128|SCALAR), \d+ threads?\ncuda: .+\n")
         self.assertIn("Open MPI: found", report)
 
     def test_the_libraries_export_only_what_the_headers_name(self):
