@@ -280,6 +280,28 @@ class Dates(SeriesTest):
         self.save("new.csv", table("when,y", [[f"{month}/01/2024", 1] for month in (10, 11, 12)]))
         self.assertEqual(self.predictions(self.model, "new.csv")[-1][0], "01/01/2025")
 
+    def test_several_days_of_each_month_go_on(self) -> None:
+        firsts = [date(2022 + i // 12, i % 12 + 1, 1) for i in range(28)]
+        for days in (1, 15), (5, 20), (1, 11, 21), (1, 8, 15, 22):
+            self.check([first.replace(day=number) for first in firsts for number in days], 6)
+        ends = [first - timedelta(1) for first in firsts]
+        for late in 30, 31:
+            self.check([end.replace(day=min(number, end.day)) for end in ends for number in (15, late)], 6)
+        self.check([day(14 * i) for i in range(40)], 6)
+
+    def test_a_holiday_that_moves_a_row_does_not_end_the_dates(self) -> None:
+        self.assertEqual(self.times_after((day(7 * i - (i == 15)) for i in range(20)), 1), [str(day(140))])
+
+    def test_no_date_comes_from_a_rule_that_misses_the_file_s_own_steps(self) -> None:
+        first_mondays = [np.busday_offset(f"2023-{month:02}", 0, "forward", "Mon") for month in range(1, 13)]
+        three_a_week = [day(i) for i in range(70) if day(i).weekday() in (0, 2, 4)]
+        with_lunch = [f"{day(i)} {hour:02}:00" for i in range(20) for hour in range(8, 17) if hour != 12]
+        slower_of_late = [day(i) for i in [*range(100), *range(100, 160, 2)]]
+        for times in first_mondays, three_a_week, with_lunch, slower_of_late:
+            with self.subTest(times[-1]):
+                self.assertEqual(self.times_after(times, 2), ["", ""])
+                self.assertIn("'when' has no regular step", self.warnings)
+
     def test_no_date_is_made_up_for_irregular_times(self) -> None:
         self.assertEqual(self.times_after((day(i * i) for i in range(12)), 2), ["", ""])
         self.assertIn("'when' has no regular step", self.warnings)

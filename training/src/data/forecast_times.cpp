@@ -36,12 +36,14 @@ class LaterTimes {
     constexpr size_t most_telling_cells = 9000;
     std::ranges::reverse(cells);
     cells.resize(std::min(cells.size(), most_telling_cells));
-    after_ = [rule = TimeSteps::of(known, windows.step, skipped_weekdays)](double time) { return rule.after(time); };
+    const TimeSteps rule = TimeSteps::of(known, windows.step, skipped_weekdays);
+    if (!rule.reproduces_newest(known)) return;
+    after_ = [rule](double time) { return rule.after(time); };
     write_ = [format = DateFormat(cells, windows.has_day_first)](double time) { return format.write(time); };
   }
 
   std::string at(int64_t place) {
-    if (times_.empty()) return {};
+    if (!after_) return {};
     while (std::ssize(times_) <= place - newest_place_) times_.push_back(after_(times_.back()));
     return write_(times_[place - newest_place_]);
   }
@@ -76,8 +78,9 @@ class LaterTimes {
   }
 
   int64_t newest_place_ = 0;
-  /// From the newest known time on. Empty if nothing says how they go on.
+  /// From the newest known time on.
   std::vector<double> times_;
+  /// Empty if nothing says how the times go on.
   std::function<double(double)> after_;
   std::function<std::string(double)> write_;
 };

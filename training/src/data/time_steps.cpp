@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "data/date_format.h"
 
@@ -39,6 +40,44 @@ int64_t times_explained(const TimeSteps& rule, std::span<const double> times) {
             : 0;
   }
   return count;
+}
+
+double on_next_listed_day(const std::vector<unsigned>& days_of_month, double time) {
+  using namespace std::chrono;
+  const year_month_day date(day_of(time));
+  for (year_month month = date.year() / date.month();; month += months(1)) {
+    for (const unsigned listed : days_of_month) {
+      const year_month_day next = month / std::min(day(listed), (month / last).day());
+      if (next > date) return seconds_of(next) + time_of_day(time);
+    }
+  }
+}
+
+/// The days of the month that recur among these times. With `joins_ends`, each month's last day counts as the 31st.
+std::vector<unsigned> recurring_days(std::span<const double> times, bool joins_ends) {
+  std::map<unsigned, int> rows_by_day;
+  for (const double time : times) {
+    const std::chrono::year_month_day date(day_of(time));
+    const bool is_end = date.day() == (date.year() / date.month() / std::chrono::last).day();
+    ++rows_by_day[is_end && joins_ends ? 31 : static_cast<unsigned>(date.day())];
+  }
+  std::vector<unsigned> days;
+  for (const auto& [day, rows] : rows_by_day) {
+    if (rows > 1) days.push_back(day);
+  }
+  return days;
+}
+
+std::span<const double> newest_of(std::span<const double> times) {
+  constexpr size_t most_times = 40;
+  return times.last(std::min(times.size(), most_times));
+}
+
+/// Where a time lies in the cycle above the step: its time of day, its day of the month or its month.
+double place_in_cycle(double time, double step) {
+  if (step < seconds_a_day) return time_of_day(time);
+  const std::chrono::year_month_day date(day_of(time));
+  return months_in(step) > 0 ? static_cast<unsigned>(date.month()) : static_cast<unsigned>(date.day());
 }
 
 }  // namespace
@@ -88,19 +127,59 @@ TimeSteps TimeSteps::of(std::span<const double> times, double step, const std::v
     const auto [opening, closing] = std::ranges::minmax(times, {}, time_of_day);
     rules.emplace_back(plain).opening_hours = {time_of_day(opening), time_of_day(closing)};
   }
-  std::vector<int64_t> counts;
-  counts.reserve(rules.size());
-  for (const TimeSteps& rule : rules) counts.push_back(times_explained(rule, times));
-  return rules[std::ranges::max_element(counts) - counts.begin()];
+  if (step > 2 * seconds_a_day && months_in(step) == 0) {
+    for (const bool joins_ends : {true, false}) {
+      const std::vector<unsigned> days = recurring_days(newest_of(times), joins_ends);
+      const TimeSteps rule = {.step = step, .days_of_month = days};
+      // Some days recur by chance in any series, so this rule is allowed no exception.
+      if (days.size() > 1 && times_explained(rule, newest_of(times)) == std::ssize(newest_of(times)))
+        rules.push_back(rule);
+    }
+  }
+  std::vector<std::pair<bool, int64_t>> merits;
+  merits.reserve(rules.size());
+  for (const TimeSteps& rule : rules) merits.emplace_back(rule.reproduces_newest(times), times_explained(rule, times));
+  return rules[std::ranges::max_element(merits) - merits.begin()];
 }
 
 double TimeSteps::after(double time) const {
   if (day_of_month != DayOfMonth::none) return in_later_month(*this, time, months_in(step));
+  if (!days_of_month.empty()) return on_next_listed_day(days_of_month, time);
   double next = time + step;
   if (opening_hours && time_of_day(time) + step > opening_hours->second)
     next = seconds_of(day_of(time)) + seconds_a_day + opening_hours->first;
   for (int day = 0; day < 7 && std::ranges::count(skipped_weekdays, weekday_at(next)) > 0; ++day) next += seconds_a_day;
   return next;
+}
+
+bool TimeSteps::reproduces_newest(std::span<const double> times) const {
+  constexpr int longest_gap = 1000;
+  const double slack = std::min(step / 100, 0.5);
+  const std::span<const double> newest = newest_of(times);
+  std::map<double, int> absences;
+  size_t misses = 0;
+  bool is_astray = false;
+  double reached = newest[0];
+  for (const double time : newest.subspan(1)) {
+    // An hour repeats when daylight saving ends.
+    if (time <= reached) continue;
+    double next = after(reached);
+    int absent = 0;
+    for (; next < time - slack && absent < longest_gap; ++absent) {
+      if (!is_astray) ++absences[place_in_cycle(next, step)];
+      next = after(next);
+    }
+    const bool is_moved = next > time + slack;
+    if (is_moved && is_astray) return false;
+    is_astray = is_moved;
+    if (is_moved || absent > 0) ++misses;
+    if (!is_moved) reached = time;
+  }
+  if (is_astray || 3 * misses > newest.size() - 1) return false;
+  if (absences.empty()) return true;
+  // What is absent each time, such as a lunch break, is a part of the series that the rule lacks.
+  for (const double time : times) absences.erase(place_in_cycle(time, step));
+  return std::ranges::none_of(absences, [](const auto& entry) { return entry.second > 2; });
 }
 
 }  // namespace lamina::detail

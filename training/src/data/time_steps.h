@@ -26,11 +26,15 @@ struct TimeSteps {
   unsigned same_day = 1;
   /// The first and the last time of each day, in seconds, if the nights have no rows.
   std::optional<std::pair<double, double>> opening_hours = {};
+  /// The rising days of each month that have a row, if there are several. A short month cuts a late one to its last.
+  std::vector<unsigned> days_of_month = {};
 
   /// The rule that explains most of these rising times, whose usual distance is `step`. `usual_skips` are the weekdays
-  /// to skip if the times are too few to tell.
+  /// to skip if the times are too few to tell. A rule that reproduces the newest times comes before any that does not.
   static TimeSteps of(std::span<const double> times, double step, const std::vector<int>& usual_skips);
   double after(double time) const;
+  /// Whether the rule leads through the newest of these times. A few may be absent, or moved as by a holiday.
+  bool reproduces_newest(std::span<const double> times) const;
 };
 
 }  // namespace lamina::detail
