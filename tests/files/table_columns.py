@@ -87,12 +87,35 @@ class Spellings(ColumnTest):
         for cell in "14", "25:00", "10:30-11:00":
             self.refuses_later(f"start\n{cell}\n", f"'{cell}' is not a time")
 
-    def test_a_target_that_float32_rounds_gets_a_warning(self) -> None:
-        # Near 2³⁰, float32 has every 128th whole number.
-        for step, warns in (4, True), (128, False):
-            self.learn(lines("a,y", (f"{i % 2},{2**30 + step * i}" for i in range(30))))
-            self.assertEqual("'y' span only 116, and float32 rounds them by up to 64" in self.warnings, warns)
-            self.assertEqual("float32" in self.warnings, warns)
+    def numbers_as_target(self, values: Iterable[Any], **options: Any) -> Any:
+        rows = (f"{i % 2},{value}" for i, value in enumerate(values))
+        return {"csv": self.save("t.csv", lines("a,y", rows)), "target": "y", **options}
+
+    def test_a_target_that_float32_rounds_is_refused(self) -> None:
+        # Near 2³⁰, float32 has every 128th whole number, so it rounds by about 128 / √12 = 37.
+        model = self.train(self.numbers_as_target(2**30 + 1001 * i for i in range(30)), [dense(1)])
+        self.assertNotIn("float32", self.warnings)
+        for step, options in (1, {}), (101, {}), (1001, {"window": {"length": 1}}):
+            source = self.numbers_as_target((2**30 + step * i for i in range(30)), **options)
+            for layers in [["Flatten", dense(1)], *([] if options else [{"file": model}])]:
+                words = ["train", self.config(source, layers), "--output", "refused"]
+                self.refuses(words, "t.csv:1: the target 'y' varies", "float32", f"Subtract a base such as {2**30} from")
+                self.assertFalse((self.folder / "refused").exists())
+        self.assertEqual(len(self.predictions(model, "t.csv")), 31)
+        self.assertIn("loss", self.scores(model, "t.csv"))
+
+    def test_large_numbers_may_name_classes(self) -> None:
+        source = self.numbers_as_target([2**30 + 1, 2**30 + 201] * 15)
+        model = self.train(source, [dense(2, "softmax")], CLASSIFIER)
+        self.assertIn(self.predictions(model, "t.csv", "--labels")[1], [[str(2**30 + 1)], [str(2**30 + 201)]])
+
+    def test_columns_that_features_does_not_list_are_shown_as_left_out(self) -> None:
+        self.learn(lines("id,a,b,c,y", (f"{i},{i % 3},1,2,{i % 2}" for i in range(30))), features="a", drop="c")
+        columns = json.loads(self.lamina("summary", self.model, "--json").stdout)["columns"]
+        uses = [("y", "target"), ("a", "input"), ("c", "left out"), ("id", "left out"), ("b", "left out")]
+        self.assertEqual([(column["name"], column["use"]) for column in columns], uses)
+        report = (self.folder / self.model).with_name("report.html").read_text()
+        self.assertIn('<th>id</th><td class="words">left out', report)
 
     def test_a_row_alone_takes_the_order_of_day_and_month_of_the_training_file(self) -> None:
         self.learn("a,b,y\n31/01/2024,01/02/2024,0\n")

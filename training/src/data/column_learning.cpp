@@ -9,8 +9,12 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/checks/run_start.h"
+
 namespace lamina::detail {
 namespace {
+
+constexpr std::string_view rounding_note_end = "from the column, and add it to the predictions.";
 
 constexpr size_t most_categories = 100'000;
 
@@ -120,23 +124,37 @@ void learn_feature(ColumnEncoding& encoding, const TableColumn& column, const In
   encoding.has_flag = !source.missing && std::ranges::any_of(rows, [&](int64_t row) { return column.is_missing[row]; });
 }
 
-void note_rounded_target(const TableColumn& column, const Ints& rows, std::vector<std::string>& notes) {
-  double low = INFINITY, high = -INFINITY, largest_error = 0;
+void note_rounded_target(const TableColumn& column, const Ints& rows, const Source& source,
+                         std::vector<std::string>& notes) {
+  std::vector<double> values;
   for (const int64_t row : rows) {
-    if (column.is_missing[row]) continue;
-    const double value = column.values[row];
-    low = std::min(low, value);
-    high = std::max(high, value);
-    largest_error = std::max(largest_error, std::abs(value - static_cast<float>(value)));
+    if (!column.is_missing[row]) values.push_back(column.values[row]);
   }
-  constexpr double harmless_share = 0.001;
-  if (low >= high || largest_error <= harmless_share * (high - low)) return;
-  notes.push_back(fmt::format(
-      "{}: the values of the target {} span only {:.3g}, and float32 rounds them by up to {:.3g}, which the scores do "
-      "not show. Subtract a number such as {} from the column.",
-      to_text(column.table->where()), io::excerpt(column.table->names()[column.index]), high - low, largest_error,
-      low));
+  if (values.empty() || RunStart::is_resumed_run()) return;
+  const auto count = static_cast<double>(values.size());
+  const auto [low, high] = std::ranges::minmax(values);
+  if (low == high) return;
+  double mean = 0, variance = 0, squared_error = 0, squared_changes = 0, changes = 0;
+  for (const double value : values) mean += (value - low) / count;
+  for (size_t i = 0; i < values.size(); ++i) {
+    variance += std::pow(values[i] - low - mean, 2) / count;
+    squared_error += std::pow(values[i] - static_cast<float>(values[i]), 2) / count;
+    if (i == 0 || values[i] == values[i - 1]) continue;
+    squared_changes += std::pow(values[i] - values[i - 1], 2);
+    changes += 1;
+  }
+  // A forecast is about the next change, which a trend's whole span would hide.
+  const double spread = std::sqrt(source.window ? std::min(variance, squared_changes / changes) : variance);
+  constexpr double harmless_share = 0.01;
+  if (std::sqrt(squared_error) <= harmless_share * spread) return;
+  notes.push_back(
+      fmt::format("{}: the target {} varies by only about {:.3g}, and float32 rounds numbers of its size by about "
+                  "{:.3g}. Subtract a base such as {} {}",
+                  to_text(column.table->where()), io::excerpt(column.table->names()[column.index]), spread,
+                  std::sqrt(squared_error), low, rounding_note_end));
 }
+
+bool is_rounding_note(const std::string& note) { return note.ends_with(rounding_note_end); }
 
 void learn_classes(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
                    std::vector<std::string>& notes) {

@@ -17,8 +17,11 @@ void learn_spellings(Encoding& encoding, const std::vector<TableColumn>& feature
 void learn_feature(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
                    std::vector<std::string>& notes);
 
-/// Warns of a numeric target that varies so little for its size that float32 loses much of that.
-void note_rounded_target(const TableColumn& column, const Ints& rows, std::vector<std::string>& notes);
+/// Notes a numeric target that varies so little for its size that float32 loses a noticeable share of that. A new run
+/// is refused with this note, but only once its loss shows that the numbers are no classes.
+void note_rounded_target(const TableColumn& column, const Ints& rows, const Source& source,
+                         std::vector<std::string>& notes);
+bool is_rounding_note(const std::string& note);
 
 void learn_classes(ColumnEncoding& encoding, const TableColumn& column, const Ints& rows, const Source& source,
                    std::vector<std::string>& notes);

@@ -141,7 +141,8 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
   if (learned) {
     Names unused;
     const std::set<std::string> inputs = folded_names(names_of(saved.features)),
-                                left_out = folded_names(saved.left_out), dropped = folded_names(old.drop);
+                                left_out = folded_names(old.features.empty() ? saved.left_out : Names()),
+                                dropped = folded_names(old.drop);
     for (const ColumnEncoding& column : learned->features) {
       const std::string name = io::folded(column.name);
       if (!inputs.contains(name) && !left_out.contains(name) && !dropped.contains(name)) unused.push_back(column.name);

@@ -61,6 +61,7 @@ class Layout {
                 source_.image.empty() ? "`text` alone gives the inputs" : "`image` alone gives the input",
                 " To give a model other columns as its last input, list them in `features`.");
     }
+    if (!source_.features.empty() && encoding_.version > 1) record_unlisted({features.begin(), features.end()});
     if (encoding_.features.empty() && texts.empty()) refuse_at(table_.where(), "no column is left to be an input.");
     for (const size_t column : texts) encoding_.texts.push_back(table_.names()[column]);
     for (const size_t column : targets) encoding_.targets.push_back(encoding_for(column, true));
@@ -102,6 +103,14 @@ class Layout {
     notes_.push_back(format_text("{}: the {} {} {} left out, because {}.{}", table_.where(),
                                  names.size() == 1 ? "column" : "columns", quoted_names(names),
                                  names.size() == 1 ? "is" : "are", cause, remedy));
+  }
+
+  /// The config itself leaves these out, so they get no warning.
+  void record_unlisted(const std::set<size_t>& features) {
+    for (size_t column = 0; column < table_.names().size(); ++column) {
+      const bool has_role = features.contains(column) || taken_.contains(column) || targets_.contains(column);
+      if (!has_role && !table_.names()[column].empty()) encoding_.left_out.push_back(table_.names()[column]);
+    }
   }
 
   /// All that have a name, a value and no other role.

@@ -74,7 +74,7 @@ class TableSamples final : public Samples {
       if (encoding.targets[i].is_category()) {
         learn_classes(encoding.targets[i], targets_[i], all_rows, encoding.source, notes);
       } else {
-        note_rounded_target(targets_[i], rows, notes);
+        note_rounded_target(targets_[i], rows, encoding.source, notes);
       }
     }
     shape_features(encoding, features_, targets_, rows);

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <set>
 
+#include "core/checks/run_start.h"
 #include "core/datasets/dataset_state.h"
 #include "core/fit/array_split.h"
 #include "core/losses/distance_losses.h"
@@ -14,6 +16,7 @@
 #include "core/model/model_state.h"
 #include "core/model/provenance.h"
 #include "data/augmented.h"
+#include "data/column_learning.h"
 #include "data/horizons.h"
 #include "data/mask_encoding.h"
 #include "data/mask_samples.h"
@@ -101,12 +104,13 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
     return;
   }
   std::optional<Encoding> learned;
-  Advice empty_classes;
+  Advice kept_notes;
   try {
     if (!FirstDefaults::apply()) open(with_saved_class_columns(fresh, *saved), Purpose::learning);
     if (samples_ != nullptr) learned = encoding();
     if (learned && source.csv.empty() && source.masks.empty())
-      empty_classes = notes_on_empty_classes(path_of(source), *learned, samples_->items_by_class());
+      kept_notes = notes_on_empty_classes(path_of(source), *learned, samples_->items_by_class());
+    if (learned) std::ranges::copy_if(samples_->notes, std::back_inserter(kept_notes), is_rounding_note);
   } catch (const InputError&) {
     // A file may leave open what the saved encoding settles. Any other fault shows again below.
     if (saved->targets.empty() || source.masks.empty() == has_masks(*saved)) throw;
@@ -115,7 +119,7 @@ TrainingSamples::TrainingSamples(const Source& source, SplitRule rule, const std
   Encoding continued = located({path_of(source)}, [&] { return continuing(*saved, learned, fresh.source, notes); });
   continued.rounds_pixels |= learned && learned->rounds_pixels && continued.version > 1;
   open(continued, Purpose::scoring);
-  samples_->notes.insert(samples_->notes.end(), empty_classes.begin(), empty_classes.end());
+  samples_->notes.insert(samples_->notes.end(), kept_notes.begin(), kept_notes.end());
   for (const std::string& note : notes) samples_->notes.push_back(format_text("{}: {}", path_of(source), note));
 }
 
@@ -241,6 +245,8 @@ PreparedData TrainingSamples::settled_for(const Model& model, Advice& advice) co
     require_output_for_masks(model, encoding());
   }
   require_units_for_classes(model);
+  for (const std::string& note : samples_->notes)
+    require(!is_rounding_note(note) || RunStart::is_resumed_run(), "{}", note);
   for (size_t i = 0; i < train_.texts.size(); ++i) fix_text_length(model, i, train_.texts[i], advice);
   if (source_.standardize) standardize_targets(model, encoding(), train_.targets, advice);
   PreparedData data = datasets_for(model, advice);

@@ -2,6 +2,7 @@
 
 #include <lamina/training/sources.h>
 
+#include "core/checks/run_start.h"
 #include "core/model/model_state.h"
 #include "data/training_samples.h"
 #include "run/folder/run_folder.h"
@@ -11,6 +12,7 @@ namespace lamina {
 TrainingSource::TrainingSource(const Source& source, const SplitOptions& options)
     : first_attachments_(detail::RunFolder::first_attachments_in(options.resumes, true)) {
   const detail::FirstDefaults first(first_attachments_.has_value());
+  const detail::RunStart start(detail::RunFolder::resumes_from_checkpoint(options.resumes, true));
   samples_ = std::make_shared<const detail::TrainingSamples>(
       source, detail::SplitRule{.fraction = options.validation_split, .seed = options.seed},
       detail::encoding_in(first_attachments_.value_or(Config())));
