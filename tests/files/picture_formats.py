@@ -111,8 +111,11 @@ class Formats(DataTest):
             "alpha": bmp(32, padded(RGBA), 3, [0xFF0000, 0xFF00, 0xFF, 0xFF000000], header=124),
             "runs of 8 bits": bmp(8, runs(GRAY, 8), 1),
             "runs of 4 bits": bmp(4, runs(GRAY % 16, 4), 2),
+            "unused alpha": bmp(
+                32, padded(RGBA * np.uint8([1, 1, 1, 0])), 3, [255 << 8 * i for i in range(4)], header=124
+            ),
         }
-        self.check(".bmp", files)
+        self.check(".bmp", files, {"unused alpha": RGB[::-1]})
 
     def test_gif(self) -> None:
         picture, later = with_palette(GRAY), with_palette(GRAY ^ 1)
@@ -167,6 +170,22 @@ class Formats(DataTest):
         }
         expected = {"16 bits of gray": deep[..., :1] / 257, "16 bits, big-endian": deep / 257, "turned": RGB}
         self.check(".tif", files, expected)
+
+    def test_tiff_files_that_pillow_misreads(self) -> None:
+        pages = saved(
+            Image.fromarray(RGB[:2, :2]), "TIFF", save_all=True, append_images=[Image.fromarray(RGB)], tiffinfo={254: 1}
+        )
+        files = {
+            "five bands": tiff([np.dstack([RGBA, GRAY]).tobytes()], {258: [8] * 5, 262: [2], 277: [5]}),
+            "a palette of 8 bits": tiff([GRAY.tobytes()], {258: [8], 262: [3], 320: PALETTE.T.ravel().tolist()}),
+            "a preview first": pages,
+        }
+        self.check(".tif", files, {"five bands": RGB, "a palette of 8 bits": PALETTE[GRAY], "a preview first": RGB})
+
+    def test_a_jpeg_that_is_smaller_than_its_tiff_is_refused(self) -> None:
+        for size in {256: [2 * WIDTH]}, {257: [2 * HEIGHT]}:
+            path = self.save("a.tif", tiff([encoded(GRAY, "JPEG")], {258: [8], 259: [7], 262: [1]} | size))
+            self.refuses(["encode", self.model, "--output", "x.npy", "--x", path], "Improper JPEG strip")
 
     def whole_files(self) -> dict[str, bytes]:
         return {

@@ -153,6 +153,14 @@ void decode_runs(const BmpFile& file, Picture& picture) {
   }
 }
 
+/// Some programs declare an alpha channel and leave it at 0. Viewers show such a picture as opaque.
+void fill_unused_alpha(Picture& picture) {
+  for (size_t i = 3; i < picture.bytes(); i += 4) {
+    if (picture.values[i] != 0) return;
+  }
+  for (size_t i = 3; i < picture.bytes(); i += 4) picture.values[i] = 255;
+}
+
 }  // namespace
 
 Picture decode_bmp(std::string_view bytes) {
@@ -164,6 +172,7 @@ Picture decode_bmp(std::string_view bytes) {
   const bool has_runs = has_palette && file.compression != BmpCompression::none;
   has_runs ? decode_runs(file, picture) : decode_rows(file, picture);
   if (!has_palette) scale_narrow_fields(file, picture);
+  if (picture.channels == 4) fill_unused_alpha(picture);
   return picture;
 }
 

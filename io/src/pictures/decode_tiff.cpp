@@ -30,6 +30,11 @@ class TiffFile {
         "", "r", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; }, seek, [](thandle_t) { return 0; },
         [](thandle_t file) -> toff_t { return of(file).bytes_.size(); }, nullptr, nullptr, options.get()));
     if (tiff_ == nullptr) check(false);
+    // A preview may come before the picture.
+    while ((field<uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) != 0 && TIFFLastDirectory(get()) == 0) {
+      has_unnamed_samples = false;
+      if (TIFFReadDirectory(get()) == 0) check(false);
+    }
     // What was wrong with a tag that libtiff could do without does no harm.
     message_ = {};
   }
@@ -69,7 +74,9 @@ class TiffFile {
     if (std::string_view(format).starts_with("Sum of Photometric")) of(handle).has_unnamed_samples = true;
     // After a warning, these decoders would make up the missing pixels.
     const std::string_view origin = module != nullptr ? module : "";
-    return origin == "JPEGLib" || origin.starts_with("Fax") ? on_error(tiff, handle, module, format, arguments) : 1;
+    const bool lacks_pixels = origin == "JPEGLib" || origin.starts_with("Fax") ||
+                              std::string_view(format).starts_with("Improper JPEG strip/tile size");
+    return lacks_pixels ? on_error(tiff, handle, module, format, arguments) : 1;
   }
 
   static tmsize_t read(thandle_t handle, void* target, tmsize_t count) {
@@ -112,7 +119,8 @@ struct TiffSamples {
     uint16_t extra_count = 0, *extras = nullptr;
     TIFFGetFieldDefaulted(file.get(), TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
     const bool may_have_alpha = count > colors && colors < 4 && photometric != PHOTOMETRIC_PALETTE && extra_count > 0;
-    has_alpha = may_have_alpha && (extras[0] != EXTRASAMPLE_UNSPECIFIED || file.has_unnamed_samples);
+    const bool is_unnamed_alpha = file.has_unnamed_samples && count == colors + 1;
+    has_alpha = may_have_alpha && (extras[0] != EXTRASAMPLE_UNSPECIFIED || is_unnamed_alpha);
     is_premultiplied = has_alpha && extras[0] == EXTRASAMPLE_ASSOCALPHA;
     // Of several gray bands, none is the picture.
     require(count >= colors && count <= (colors == 1 ? 1 + int{has_alpha} : most_tiff_samples),
@@ -199,9 +207,11 @@ void read_tiff_samples(const TiffFile& file, const TiffSamples& samples, Picture
   if (samples.photometric != PHOTOMETRIC_PALETTE) return interpret_tiff_samples<Value>(samples, reading, picture);
   uint16_t *red = nullptr, *green = nullptr, *blue = nullptr;
   file.check(TIFFGetField(file.get(), TIFFTAG_COLORMAP, &red, &green, &blue) != 0);
-  for (int i = 0; i < 1 << samples.bits; ++i) {
-    for (const uint16_t* color : {red, green, blue}) picture.palette.push_back(color[i] >> 8U);
-  }
+  std::vector<uint16_t> palette;
+  for (int i = 0; i < 1 << samples.bits; ++i) palette.insert(palette.end(), {red[i], green[i], blue[i]});
+  // Old programs wrote 8 bits where 16 belong.
+  const unsigned shift = std::ranges::max(palette) < 256 ? 0 : 8;
+  for (const uint16_t color : palette) picture.palette.push_back(color >> shift);
 }
 
 /// Only this interface of libtiff undoes the subsampling of YCbCr. It flips nothing if it is asked for the file's own
