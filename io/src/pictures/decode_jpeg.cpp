@@ -31,7 +31,7 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  bool read(std::string_view bytes, int channels, Picture& picture) {
+  bool read(std::string_view bytes, int wanted_channels, Picture& picture) {
     if (setjmp(exit_) != 0) return false;
     jpeg_create_decompress(&jpeg_);
     jpeg_.progress = &progress_;
@@ -44,7 +44,7 @@ class JpegReader {
       if (content.starts_with(exif_start)) picture.orientation = orientation_in(content.substr(exif_start.size()));
     }
     const bool has_inks = jpeg_.out_color_space == JCS_CMYK;
-    if (channels == 0) channels = jpeg_.num_components == 1 ? 1 : 3;
+    const int channels = wanted_channels != 0 ? wanted_channels : (jpeg_.num_components == 1 ? 1 : 3);
     if (!has_inks) jpeg_.out_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     picture.height = jpeg_.image_height;
     picture.width = jpeg_.image_width;
