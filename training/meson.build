@@ -202,6 +202,7 @@ training_batches = {
     'src/jobs/defaults/picture_model.cpp',
     'src/jobs/defaults/segmenter.cpp',
     'src/jobs/defaults/series_model.cpp',
+    'src/jobs/defaults/spread_floor.cpp',
     'src/jobs/defaults/text_model.cpp',
   ),
   'table_model': files('src/jobs/defaults/free_text.cpp', 'src/jobs/defaults/table_model.cpp'),

@@ -352,6 +352,28 @@ class DefaultModel(SeriesTest):
             # The noise alone is 0.11 of the last value's error, and the value of a week ago has 0.97 of it.
             self.assertLess(self.error_share((row[-1] for row in found if row[0] == name), values[name], 3, 100), 0.2)
 
+    def test_it_leaves_a_flat_window(self) -> None:
+        sale = np.random.default_rng(0).random(900) < 0.04
+        is_flat = np.array([not sale[i - 16 : i].any() for i in range(700, 900)])
+        self.assertTrue(sale[-200:][is_flat].any())
+        for scale in 1e-4, 100:
+            rows = [[int(sale[i]), scale * sale[i - 1]] for i in range(900)]
+            found = self.forecasts("sale_next,y", rows, 700, window={"length": 16, "horizon": 1})
+            forecasts = np.array([float(row[-1]) / scale for row in found[-200:]])
+            self.assertEqual(np.round(forecasts).tolist(), sale[-200:].tolist())
+            np.testing.assert_allclose(forecasts[is_flat], sale[-200:][is_flat], atol=0.05)
+
+    def test_it_leaves_flat_windows_in_series_of_any_scale(self) -> None:
+        scales = {"a": 1e-3, "b": 1, "c": 1e6}
+        steps = np.random.default_rng(0).choice([-1, 0, 1], (3, 600), p=[0.02, 0.96, 0.02])
+        prices = 100 + steps.cumsum(1) - steps
+        rows = [[name, steps[j, i], prices[j, i] * scales[name]] for j, name in enumerate(scales) for i in range(600)]
+        found = self.forecasts("shop,step,y", rows, 1800, window={"length": 16, "horizon": 1}, group="shop")
+        for j, (name, scale) in enumerate(scales.items()):
+            forecasts = (float(row[-1]) / scale for row in found if row[0] == name)
+            # The window is flat before half of the steps, so to stay there would leave half of the error.
+            self.assertLess(self.error_share(forecasts, prices[j], 1, 500), 0.35)
+
     def test_it_uses_a_column_that_runs_ahead_of_the_target(self) -> None:
         lead = np.random.default_rng(0).normal(size=402).cumsum()
         rows = [["xy"[i % 2], lead[i + 2], 100 + 3 * lead[i]] for i in range(400)]

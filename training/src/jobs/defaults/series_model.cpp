@@ -11,6 +11,7 @@
 #include "data/season.h"
 #include "data/table_layout.h"
 #include "jobs/defaults/choice.h"
+#include "jobs/defaults/spread_floor.h"
 
 namespace lamina::detail {
 namespace {
@@ -152,8 +153,9 @@ class Forecaster {
                          format_text("inputs: {}, key: [\"...\", {}]", all, look_.slot_of(target).value_or(0)));
     };
     // `check_forecaster_slots` knows this model by the names `last_row` and `last_value`.
-    const std::string last = column_of(last_, "last_value"), unit = column_of(spread_, "unit"),
-                      past = column_of(scaled_, "past");
+    const std::string last = column_of(last_, "last_value");
+    const std::string unit = add_floor(prefix, column_of(spread_, "unit"), last, target);
+    const std::string past = column_of(scaled_, "past");
     const Names terms = add_terms(prefix, past, target);
     const std::string sum =
         terms.size() > 1 ? layers_.add("Add", prefix + "sum", format_text("inputs: [{}]", to_text(terms))) : terms[0];
@@ -166,6 +168,20 @@ class Forecaster {
   bool has_hidden_layer = false, has_pattern = false;
 
  private:
+  /// Gives the name of the unit with its floor.
+  std::string add_floor(const std::string& prefix, std::string unit, const std::string& last, size_t target) {
+    const SpreadFloor least = spread_floor_for(look_.values[target], look_.window());
+    const auto with_constant = [&](const char* op, const char* name, const std::string& input, double value) {
+      return layers_.add(op, prefix + name,
+                         format_text("inputs: [{}, {{value: {}, dtype: float32}}]", input, with_two_digits(value)));
+    };
+    if (least.absolute > 0) unit = with_constant("ops.Maximum", "floored_unit", unit, least.absolute);
+    if (least.relative == 0) return unit;
+    const std::string level = layers_.add("ops.Abs", prefix + "level", format_text("inputs: {}", last));
+    const std::string share = with_constant("ops.Multiply", "share_of_level", level, least.relative);
+    return layers_.add("ops.Maximum", prefix + "unit_for_level", format_text("inputs: [{}, {}]", unit, share));
+  }
+
   /// As in the lasso, the penalty is a multiple of the noise in a weight's gradient, which falls with the data's root.
   std::string penalty(double strength) const {
     return format_text("{{L1: {{l1: {}}}}}", with_two_digits(strength / std::sqrt(look_.windows * horizons_)));
