@@ -313,6 +313,24 @@ class SweepTest(ScoreTest):
         self.assertEqual(self.table(self.line(1, ["mae"]), *axes, columns="trial"), [[2], [1]])
         self.refuses(["check", self.line(1, []), "--sweep=compile.loss=mse,mae"], "different losses", "--rank-by")
 
+    def test_trials_that_weigh_their_rows_differently_are_ranked_by_a_metric(self) -> None:
+        self.save("t.csv", "light,heavy,y\n" + "".join(f"0.001,1,{1000 * (i % 3)}\n" for i in range(40)))
+        source = {"csv": "t.csv", "target": "y", "features": "y", "window": {"length": 2}}
+        settings = {"optimizer": "sgd", "loss": "mae", "metrics": ["mae"]}
+        config = self.config(source, ["Flatten", dense(1)], settings, validation_split=0.2)
+        self.save("default.yaml", "data: {train: {csv: t.csv, target: y, features: y, window: {length: 2}}}")
+        for file, axis, differs in [
+            (config, "sample_weight=light,heavy", True),
+            (config, "weigh_groups=true,false", True),
+            (config, "standardize=true,false", False),
+            # Of the two models that lamina chooses, only one has `weigh_groups`.
+            ("default.yaml", "standardize=true,false", True),
+        ]:
+            said = self.lamina("check", file, f"--sweep=data.train.{axis}").stderr
+            self.assertEqual("ranked by val_mae" in said, differs, said)
+        errors = self.table("default.yaml", "--sweep=data.train.standardize=true,false", columns="val_mae")
+        self.assertLess(*errors)
+
     def test_every_fold_is_checked(self) -> None:
         # Only the fold that validates on the one value has no input to learn from.
         for row in range(0, 14, 2):

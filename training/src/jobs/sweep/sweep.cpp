@@ -109,9 +109,7 @@ struct Sweep::Plan {
     in_own_container([&] {
       const Job job = job_of(trial, fold);
       if (job.chosen_) job.check_output();
-      const Config* fit = job.config_.find("fit");
-      const Config* weights = fit != nullptr ? fit->find("class_weight") : nullptr;
-      ranking.admit(job.model_, job.fit_.validation_data.has_value(), weights != nullptr ? *weights : Config());
+      ranking.admit(job.model_, job.fit_.validation_data.has_value(), job.config_);
       for (const std::string& message : job.advice_) {
         if (std::find(advice.begin(), advice.end(), message) == advice.end()) advice.push_back(message);
       }

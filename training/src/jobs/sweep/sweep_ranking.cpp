@@ -5,6 +5,7 @@
 
 #include "core/fit/plan.h"
 #include "core/model/model_state.h"
+#include "jobs/job_data.h"
 #include "run/callbacks/monitor.h"
 #include "run/fit.h"
 #include "run/model_steps.h"
@@ -34,6 +35,28 @@ bool has_log(const Logs& logs, const std::string& name) {
   return std::ranges::any_of(logs, [&](const auto& entry) { return entry.first == name; });
 }
 
+/// Null if there is none.
+Config entry_or_null(const Config& section, const char* key) {
+  const Config* value = section.is_map() ? section.find(key) : nullptr;
+  return value != nullptr ? *value : Config();
+}
+
+/// The settings that weigh the rows in the loss by which a trial is ranked.
+Config weights_of_rows(const Config& config, bool validates) {
+  const Config data = entry_or_null(config, "data"), train = entry_or_null(data, "train"),
+               validation = entry_or_null(data, "validation");
+  // A source hands its options on to the validation file, which arrays do not.
+  const bool has_training_weights = validation.is_null() || (train.is_map() && is_source(train));
+  Config weights = Config::list();
+  for (const Config& section : {has_training_weights ? train : Config(), validation}) {
+    weights.push_back(entry_or_null(section, "sample_weight"));
+    weights.push_back(entry_or_null(section, "weigh_groups") == Config(true));
+  }
+  // Class weights count only in the training loss.
+  if (!validates) weights.push_back(entry_or_null(entry_or_null(config, "fit"), "class_weight"));
+  return weights;
+}
+
 }  // namespace
 
 Ranking::Ranking(const std::string& rank_by) : log_(rank_by) {
@@ -43,15 +66,14 @@ Ranking::Ranking(const std::string& rank_by) : log_(rank_by) {
   log_ = rank_by.substr(rank_by.find(':') + 1);
 }
 
-void Ranking::admit(const Model& model, bool validates, const Config& class_weight) {
+void Ranking::admit(const Model& model, bool validates, const Config& config) {
   are_validated_ &= validates;
   Config losses = Config::list();
   for (const Objective::Output& output : steps_of(model).objective.outputs()) {
     losses.push_back(Config::list({output.loss ? output.loss->config() : Config(), output.loss_weight}));
     for (const Objective::Term& term : output.terms) losses.push_back(Config::list({term.loss.config(), term.weight}));
   }
-  // Class weights count only in the training loss.
-  if (!validates) losses.push_back(class_weight);
+  losses.push_back(weights_of_rows(config, validates));
   if (!losses_) losses_ = losses;
   losses_differ_ |= losses != *losses_;
 

@@ -19,8 +19,8 @@ class Ranking {
   /// `rank_by` is that of SweepOptions.
   explicit Ranking(const std::string& rank_by);
 
-  /// Call it for each trial before any is trained. Refuses one that lacks the log.
-  void admit(const Model& model, bool validates, const Config& class_weight);
+  /// Call it for each trial before any is trained. Refuses one that lacks the log. `config` has all that lamina chose.
+  void admit(const Model& model, bool validates, const Config& config);
   /// Call it after the last. Different losses cannot be compared, so it then picks a metric, and gives a note on that.
   std::string settle();
 
