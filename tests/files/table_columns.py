@@ -117,6 +117,17 @@ class Spellings(ColumnTest):
         report = (self.folder / self.model).with_name("report.html").read_text()
         self.assertIn('<th>id</th><td class="words">left out', report)
 
+    def test_a_run_resumes_when_only_unlisted_columns_have_changed(self) -> None:
+        def source(header: str) -> Any:
+            rows = (f"{i % 3},{i}" + ",1" * (header.count(",") - 1) for i in range(30))
+            return {"csv": self.save("t.csv", lines(header, rows)), "target": "y", "features": "a"}
+
+        whole = self.bits(self.train(source("a,y"), [dense(1)], epochs=2))
+        for before, now in ("a,y,b", "a,y,c"), ("a,y", "a,y,b"):
+            model = self.train(source(before), [dense(1)], epochs=1)
+            self.lamina("train", self.config(source(now), [dense(1)], epochs=2), f"--output=run{self.runs}", "--resume")
+            self.assertEqual(self.bits(model), whole)
+
     def test_a_row_alone_takes_the_order_of_day_and_month_of_the_training_file(self) -> None:
         self.learn("a,b,y\n31/01/2024,01/02/2024,0\n")
         self.check("a,b\n01/03/2024,02/03/2024\n", [[day(2024, 3, 1), day(2024, 3, 2)]])

@@ -31,8 +31,8 @@ const Config& value_at(const Config& map, const std::string& key) {
 
 /// Whether an encoding that was saved without this option gives the same numbers as one that has this value.
 bool changes_no_encoding(const std::string& option, const Config& value) {
-  // This one only dates forecasts.
-  if (option == "skipped_weekdays") return true;
+  // These only date forecasts, and name unused columns.
+  if (option == "skipped_weekdays" || option == "left_out") return true;
   static const Config defaults = write_options(ColumnEncoding());
   return defaults.find(option) != nullptr && defaults.at(option) == value;
 }
@@ -100,8 +100,9 @@ class Comparison {
       const bool is_in_place = i < new_keys.size() && are_same_name(old_keys[i], new_keys[i]);
       const std::string& key = is_in_place ? new_keys[i] : old_keys[i];
       compared.insert(key);
-      // A layer's specs follow from the layers before it.
+      // A layer's specs follow from the layers before it, and columns that are left out give no numbers.
       if (is_model_ && key == "specs") continue;
+      if (is_encoding_ && key == "left_out") continue;
       if (now.find(key) != nullptr || !is_default(place.key, key, before.at(old_keys[i])))
         compare(place.at(key), before.at(old_keys[i]), value_at(now, key));
     }
