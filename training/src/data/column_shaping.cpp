@@ -9,6 +9,7 @@
 #include <random>
 
 #include "core/encoding/column_slots.h"
+#include "core/encoding/days.h"
 #include "data/column_learning.h"
 #include "data/parallel.h"
 #include "data/split_gains.h"
@@ -58,10 +59,9 @@ void scale_robustly(ColumnEncoding& encoding, const std::vector<double>& sorted)
 
 /// A part that the dates do not go round says no more than the date itself, and later dates would have new steps of it.
 void choose_calendar(ColumnEncoding& encoding, const std::vector<double>& sorted) {
-  constexpr double day_in_seconds = 86'400;
   for (const CalendarPart& part : calendar_parts()) {
     const double first = std::floor(part.place_of(sorted[0]));
-    if (sorted.back() - sorted.front() >= part.least_days * day_in_seconds &&
+    if (sorted.back() - sorted.front() >= part.least_days * seconds_a_day &&
         std::ranges::any_of(sorted, [&](double time) { return std::floor(part.place_of(time)) != first; }))
       encoding.calendar.emplace_back(part.name);
   }

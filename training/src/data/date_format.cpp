@@ -127,14 +127,6 @@ std::string_view ordinal_ending(unsigned day) {
 
 }  // namespace
 
-std::chrono::sys_days day_of(double seconds) {
-  return std::chrono::sys_days(std::chrono::days(static_cast<int64_t>(std::floor(seconds / seconds_a_day))));
-}
-
-double seconds_of(std::chrono::sys_days day) {
-  return static_cast<double>(day.time_since_epoch().count()) * seconds_a_day;
-}
-
 std::optional<Period> parse_period(std::string_view cell) {
   constexpr size_t shortest = 6, longest = 8;
   if (cell.size() < shortest || cell.size() > longest) return {};

@@ -8,13 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/encoding/days.h"
+
 namespace lamina::detail {
-
-inline constexpr double seconds_an_hour = 3600, seconds_a_day = 86400;
-
-/// The day of a time that is given in seconds since 1970, and the start of a day in those.
-std::chrono::sys_days day_of(double seconds);
-double seconds_of(std::chrono::sys_days day);
 
 /// A quarter or a month that is not written as a date: 2024-Q1, Q1 2024, 2024M01, 202401 or Jan-24.
 struct Period {

@@ -9,14 +9,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/encoding/days.h"
+
 namespace lamina::detail {
 namespace {
-
-double days_since_1970(double seconds) { return seconds / std::chrono::seconds(std::chrono::days(1)).count(); }
-
-std::chrono::sys_days day_of(double seconds) {
-  return std::chrono::sys_days(std::chrono::days(static_cast<int64_t>(std::floor(days_since_1970(seconds)))));
-}
 
 double place_in_day(double seconds) {
   const auto whole = std::chrono::sys_seconds(std::chrono::seconds(static_cast<int64_t>(std::floor(seconds))));
