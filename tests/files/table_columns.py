@@ -99,7 +99,8 @@ class Spellings(ColumnTest):
             source = self.numbers_as_target((2**30 + step * i for i in range(30)), **options)
             for layers in [["Flatten", dense(1)], *([] if options else [{"file": model}])]:
                 words = ["train", self.config(source, layers), "--output", "refused"]
-                self.refuses(words, "t.csv:1: the target 'y' varies", "float32", f"Subtract a base such as {2**30} from")
+                advice = f"Subtract a base such as {2**30} from"
+                self.refuses(words, "t.csv:1: the target 'y' varies", "float32", advice)
                 self.assertFalse((self.folder / "refused").exists())
         self.assertEqual(len(self.predictions(model, "t.csv")), 31)
         self.assertIn("loss", self.scores(model, "t.csv"))
