@@ -86,9 +86,12 @@ training_batches = {
     'src/data/mask_output.cpp',
     'src/data/mask_samples.cpp',
   ),
+  'copies': files(
+    'src/data/copies.cpp',
+    'src/data/repeated_rows.cpp',
+  ),
   'picture_sources': files(
     'src/data/augmented.cpp',
-    'src/data/picture_copies.cpp',
     'src/data/picture_files.cpp',
     'src/data/picture_labels.cpp',
     'src/data/picture_table.cpp',

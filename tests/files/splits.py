@@ -57,6 +57,13 @@ class SplitTest(DataTest):
         for source in [self.table(SORTED), self.arrays(SORTED)]:
             self.assertEqual(self.validated_ones(source | {"split": "last"}), 40)
 
+    def test_the_newest_rows_validate_if_they_are_first(self) -> None:
+        source = self.table([0] * 170 + [1] * 30, dates=True)
+        header, *lines = (self.folder / "t.csv").read_text().splitlines()
+        self.save("t.csv", "\n".join([header, *reversed(lines)]))
+        self.assertEqual(self.validated_ones(source), 30)
+        self.assertEqual(self.validated_ones(source | {"split": "last"}), 0)
+
     def test_folds_keep_the_shares_of_classes(self) -> None:
         labels = [int(i % 20 == 0) for i in range(100)]
         for name, source in [("table", self.table(labels)), ("arrays", self.arrays(labels))]:
@@ -73,6 +80,73 @@ class SplitTest(DataTest):
         self.save("s.csv", "\n".join(["y", *map(str, values[:80])]))
         past = self.last_logs(self.train(source, ["Flatten", dense(1)], validation_split=0.25))
         self.assertEqual(last_value(self.folder / "folds/trial-1/fold-3", "val_loss"), past["val_loss"])
+
+
+class CopiesTest(DataTest):
+    """A later run says how many rows are new to the model, which shows whether copies of them have trained."""
+
+    def source(self, header: str, lines: list[str], **options: str) -> Json:
+        return {"csv": self.save("t.csv", "\n".join([header, *lines])), "target": "y", **options}
+
+    def numbers(self, count: int) -> list[str]:
+        rows = np.random.default_rng(0).random((count, 3)).round(4)
+        return [",".join(map(str, [*row, i % 2])) for i, row in enumerate(rows)]
+
+    def assert_never_trained(self, source: Json, layers: Json, wanted: str) -> None:
+        model = self.train(source, layers, COUNTING, validation_split=0.2)
+        self.assertIn("all train, or all validate", self.warnings)
+        self.train(source, model, COUNTING, validation_split=0.9)
+        self.assertIn(f"validation takes {wanted} that", self.warnings)
+
+    def test_copies_of_a_row_stay_on_one_side(self) -> None:
+        for way in ["random", "auto"]:
+            source = self.source("a,b,c,y", self.numbers(60) * 4, split=way)
+            self.assert_never_trained(source, SIGMOID, "12 different rows")
+
+    def test_copies_of_a_text_stay_on_one_side(self) -> None:
+        layers = [{"TextVectorization": {"output_mode": "count"}}, *SIGMOID]
+        for words in [2, 6]:
+            texts = [" ".join(f"w{i}x{j}" for j in range(words)) for i in range(40)] * 3
+            lines = [f"{text},{i % 2}" for i, text in enumerate(texts)]
+            self.assert_never_trained(self.source("t,y", lines, text="t", split="random"), layers, "8 different rows")
+        for i, text in enumerate(texts):
+            self.save(f"texts/{i % 2}/{i}.txt", text + "\n" * (i // 40))
+        self.assert_never_trained({"texts": "texts"}, layers, "8 different texts")
+
+    def test_a_fold_gets_all_copies_of_a_row(self) -> None:
+        # Of class 1 there is one row, five times.
+        rows = self.numbers(80)
+        config = self.config(self.source("a,b,c,y", rows[::2] + rows[1:2] * 5), SIGMOID, COUNTING)
+        self.lamina("train", config, "--output", "folds", "--folds", "5")
+        ones = [last_value(fold, "val_ones") for fold in (self.folder / "folds/trial-1").glob("fold-*")]
+        self.assertEqual(sorted(ones), [0, 0, 0, 0, 5])
+
+    def test_rows_that_are_equal_by_chance_are_split_one_by_one(self) -> None:
+        a, b, c = np.random.default_rng(0).integers(0, 4, (3, 200))
+        noise = np.arange(200) % 2
+        # In the last two, columns that say the same make equal rows far likelier than independent ones would.
+        for columns in [(a, b, c, noise), (a, b, a * 4 + b, c, noise), (a, a + 1, a + 2, a % 2)]:
+            header = ",".join([*"abcd"[: len(columns) - 1], "y"])
+            lines = [",".join(map(str, row)) for row in zip(*columns, strict=True)]
+            model = self.train(self.source(header, lines, split="random"), SIGMOID, COUNTING, validation_split=0.2)
+            self.assertNotIn("repeats", self.warnings)
+            self.assertEqual(self.last_logs(model)["val_ones"], round(0.2 * sum(columns[-1])))
+
+    def test_under_dates_copies_of_training_pictures_do_not_validate(self) -> None:
+        for i, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (18, 4, 4, 3), "u1")):
+            Image.fromarray(pixels).save(self.folder / f"{i}.png")
+
+        def source(newest: list[int], step: int = 1) -> Json:
+            lines = [f"2020-01-{day + 1:02},{i}.png,{i % 2}" for day, i in enumerate([*range(16), *newest])]
+            return self.source("day,f,y", lines[::step], image="f") | {"size": [4, 4]}
+
+        layers = ["Flatten", {"Rescaling": {"scale": 0.001}}, *SIGMOID]
+        for step in [1, -1]:
+            model = self.train(source([1, 16, 3, 17], step), layers, COUNTING, validation_split=0.2)
+            self.assertEqual(self.last_logs(model)["val_ones"], 1)
+            self.assertIn("copies of training pictures: 2 of", self.warnings)
+        config = self.config(source([0, 1, 2, 3]), layers, COUNTING, validation_split=0.2)
+        self.refuses(["check", config], "none is left to validate")
 
 
 class TrainedRowsTest(DataTest):

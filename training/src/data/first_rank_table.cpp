@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "data/feature_rows.h"
+#include "data/table_facts.h"
 
 namespace lamina::detail {
 namespace {
@@ -146,7 +147,7 @@ IdFill ids_of_first_rank(const std::function<IdFill(DType)>& id_fill, DType inpu
   return [ids, width](int64_t row, int64_t* values) { std::ranges::copy(ids->read(row * width, width), values); };
 }
 
-class FirstRankTable final : public Samples {
+class FirstRankTable final : public Samples, public TableFacts {
  public:
   FirstRankTable(const std::string& path, const Encoding& given, Purpose purpose) {
     change_encoding([&] { table_ = open_table(path, given, purpose); });
@@ -175,6 +176,17 @@ class FirstRankTable final : public Samples {
     ask_first_rank([&](Encoder& out) { out.number(table_->is_in_time_order()); },
                    [&](Decoder& in) { is_ordered = in.number() != 0; });
     return is_ordered;
+  }
+
+  bool is_newest_first() const override {
+    bool falls = false;
+    ask_first_rank([&](Encoder& out) { out.number(facts().is_newest_first()); },
+                   [&](Decoder& in) { falls = in.number() != 0; });
+    return falls;
+  }
+
+  Ints first_copies(const Ints& items) const override {
+    return list_of_first_rank<int64_t>([&] { return facts().first_copies(items); });
   }
 
   std::vector<uint32_t> fingerprints(const Ints& items) const override {
@@ -217,6 +229,8 @@ class FirstRankTable final : public Samples {
   }
 
  private:
+  const TableFacts& facts() const { return dynamic_cast<const TableFacts&>(*table_); }
+
   void change_encoding(const std::function<void()>& change) {
     const auto write = [&](Encoder& out) {
       change();

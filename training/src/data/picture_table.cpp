@@ -11,6 +11,7 @@
 #include "data/picture_files.h"
 #include "data/picture_labels.h"
 #include "data/shared_reading.h"
+#include "data/table_facts.h"
 
 namespace lamina::detail {
 namespace {
@@ -23,7 +24,7 @@ Encoding as_plain_table(Encoding encoding, Purpose purpose) {
   return encoding;
 }
 
-class PictureTable final : public Samples {
+class PictureTable final : public Samples, public TableFacts {
  public:
   PictureTable(const std::string& path, Encoding given, Purpose purpose)
       : table_(io::read_table(path, table_options(as_plain_table(given, purpose), purpose))), purpose_(purpose) {
@@ -54,6 +55,10 @@ class PictureTable final : public Samples {
     return classes;
   }
   bool is_in_time_order() const override { return rows_->is_in_time_order(); }
+  bool is_newest_first() const override { return dynamic_cast<const TableFacts&>(*rows_).is_newest_first(); }
+  Ints first_copies(const Ints& items) const override {
+    return dynamic_cast<const TableFacts&>(*rows_).first_copies(items);
+  }
   std::vector<uint32_t> fingerprints(const Ints& items) const override { return file_checksums(*paths_, items); }
   Location where(int64_t item) const override { return table_.where(item); }
   std::filesystem::path picture_of(int64_t item) const override { return (*paths_)[item]; }

@@ -13,8 +13,10 @@
 #include "data/feature_rows.h"
 #include "data/parallel.h"
 #include "data/picture_table.h"
+#include "data/repeated_rows.h"
 #include "data/season.h"
 #include "data/series_rows.h"
+#include "data/table_facts.h"
 #include "data/table_gaps.h"
 #include "data/table_layout.h"
 #include "data/time_order.h"
@@ -22,7 +24,7 @@
 namespace lamina::detail {
 namespace {
 
-class TableSamples final : public Samples {
+class TableSamples final : public Samples, public TableFacts {
  public:
   TableSamples(io::Table table, Encoding given, Purpose purpose)
       : table_(std::move(table)), columns_(table_, spelling_of(given)), purpose_(purpose) {
@@ -48,7 +50,12 @@ class TableSamples final : public Samples {
     return all;
   }
 
-  bool is_in_time_order() const override { return has_sorted_dates(table_, columns_); }
+  bool is_in_time_order() const override { return date_order_of(table_, columns_) != DateOrder::none; }
+  bool is_newest_first() const override { return date_order_of(table_, columns_) == DateOrder::falling; }
+
+  Ints first_copies(const Ints& items) const override {
+    return first_copies_of_rows(table_, {texts_, features_, std::span(targets_).first(encoding.targets.size())}, items);
+  }
 
   std::vector<uint32_t> fingerprints(const Ints& items) const override {
     std::vector<uint32_t> sums(items.size());

@@ -264,20 +264,22 @@ void note_uneven_steps(const io::Table& table, const SeriesTimes& times, std::ve
 
 }  // namespace
 
-bool has_sorted_dates(const io::Table& table, const io::Columns& columns) {
-  const auto is_sorted = [&](const io::ColumnValues& reading) {
-    const TimeOrder order(reading.values, {numbers_below(table.rows())});
-    return order.first_rise.has_value() != order.first_fall.has_value();
-  };
+DateOrder date_order_of(const io::Table& table, const io::Columns& columns) {
+  DateOrder found = DateOrder::none;
   for (size_t column = 0; column < table.names().size(); ++column) {
     try {
-      if (holds_dates(columns, column) && std::ranges::any_of(columns.date_readings(column), is_sorted)) return true;
+      if (!holds_dates(columns, column)) continue;
+      for (const io::ColumnValues& reading : columns.date_readings(column)) {
+        const TimeOrder order(reading.values, {numbers_below(table.rows())});
+        if (order.first_rise && !order.first_fall) return DateOrder::rising;
+        if (order.first_fall && !order.first_rise) found = DateOrder::falling;
+      }
     } catch (const InputError&) {
       // A column that is not in use may hold anything.
       continue;
     }
   }
-  return false;
+  return found;
 }
 
 std::optional<size_t> find_time(const io::Table& table, const io::Columns& columns,

@@ -6,8 +6,10 @@
 
 namespace lamina::detail {
 
-/// Whether a column of dates, in use or not, only rises or only falls.
-bool has_sorted_dates(const io::Table& table, const io::Columns& columns);
+enum class DateOrder : uint8_t { none, rising, falling };
+
+/// Whether a column of dates, in use or not, only rises, or else whether one only falls.
+DateOrder date_order_of(const io::Table& table, const io::Columns& columns);
 
 /// The column that orders a series whose config names none: the first of `candidates` with dates, or else with numbers
 /// under a name such as `year`. Without one, refuses a column that suggests that the newest row is first.

@@ -17,10 +17,10 @@
 #include "core/model/provenance.h"
 #include "data/augmented.h"
 #include "data/column_learning.h"
+#include "data/copies.h"
 #include "data/horizons.h"
 #include "data/mask_encoding.h"
 #include "data/mask_samples.h"
-#include "data/picture_copies.h"
 #include "data/picture_reading.h"
 #include "data/picture_table.h"
 #include "data/raw_numbers.h"
@@ -131,8 +131,7 @@ void TrainingSamples::open(const Encoding& encoding, Purpose purpose) {
       const Ints items = samples_->items();
       const RowFacts facts = facts_of(*samples_, items, rule_);
       Advice notes;
-      const std::vector<Part> parts = encoding.has_pictures ? split_pictures(*samples_, items, facts, rule_, notes)
-                                                            : split_rows(facts, rule_, notes);
+      const std::vector<Part> parts = split_samples(*samples_, items, facts, rule_, notes);
       for (const std::string& note : notes) samples_->notes.push_back(format_text("{}: {}", path, note));
       Ints train, validation;
       Fingerprints trained;
