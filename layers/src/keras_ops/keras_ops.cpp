@@ -99,9 +99,9 @@ const KerasOps& keras_ops() {
   return table;
 }
 
-int OpCall::integer(const char* name) const { return read_as<int>(at(name)); }
-Ints OpCall::integers(const char* name) const { return at(name).is_null() ? Ints() : read_as<Ints>(at(name)); }
-std::vector<int> OpCall::axes(const char* name) const {
+int StoredCall::integer(const char* name) const { return read_as<int>(at(name)); }
+Ints StoredCall::integers(const char* name) const { return at(name).is_null() ? Ints() : read_as<Ints>(at(name)); }
+std::vector<int> StoredCall::axes(const char* name) const {
   return at(name).is_null() ? std::vector<int>() : read_as<std::vector<int>>(at(name));
 }
 

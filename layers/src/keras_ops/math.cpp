@@ -21,7 +21,7 @@ Tensor power(const Operand& a, const Operand& b) {
 
 void add_unary_ops(KerasOps& table) {
   const auto add = [&](const char* module, const char* name, Unary apply) {
-    table[name] = {module, 1, {}, [=](const OpCall& call) { return apply(call.x()); }};
+    table[name] = {module, 1, {}, [=](const StoredCall& call) { return apply(call.x()); }};
   };
   add("numpy", "Abs", ops::abs);
   add("numpy", "Absolute", ops::abs);
@@ -52,9 +52,10 @@ void add_unary_ops(KerasOps& table) {
   add("math", "Erf", ops::erf);
   add("math", "Rsqrt", ops::rsqrt);
   add("core", "StopGradient", ops::stop_gradient);
-  table["Round"] = {
-      "numpy", 1, {{"decimals", 0}}, [](const OpCall& call) { return ops::round(call.x(), call.integer("decimals")); }};
-  table["Clip"] = {"numpy", 1, {{"x_min", {}}, {"x_max", {}}}, [](const OpCall& call) {
+  table["Round"] = {"numpy", 1, {{"decimals", 0}}, [](const StoredCall& call) {
+                      return ops::round(call.x(), call.integer("decimals"));
+                    }};
+  table["Clip"] = {"numpy", 1, {{"x_min", {}}, {"x_max", {}}}, [](const StoredCall& call) {
                      const Tensor x =
                          call.at("x_min").is_null() ? call.x() : ops::maximum(call.x(), call.real("x_min"));
                      return call.at("x_max").is_null() ? x : ops::minimum(x, call.real("x_max"));
@@ -63,7 +64,7 @@ void add_unary_ops(KerasOps& table) {
 
 void add_binary_ops(KerasOps& table) {
   const auto add = [&](const char* name, Binary apply) {
-    table[name] = {"numpy", 2, {}, [=](const OpCall& call) { return apply(call.x(), call.x(1)); }};
+    table[name] = {"numpy", 2, {}, [=](const StoredCall& call) { return apply(call.x(), call.x(1)); }};
   };
   using Side = const Operand&;
   add("Add", ops::add);
@@ -86,12 +87,12 @@ void add_binary_ops(KerasOps& table) {
   add("Power", power);
   add("Subtract", ops::subtract);
   add("TrueDivide", ops::divide);
-  table["Where"] = {"numpy", 3, {}, [](const OpCall& call) { return ops::where(call.x(), call.x(1), call.x(2)); }};
+  table["Where"] = {"numpy", 3, {}, [](const StoredCall& call) { return ops::where(call.x(), call.x(1), call.x(2)); }};
 }
 
 void add_activation_ops(KerasOps& table) {
   const auto add = [&](const char* name, Unary apply) {
-    table[name] = {"nn", 1, {}, [=](const OpCall& call) { return apply(call.x()); }};
+    table[name] = {"nn", 1, {}, [=](const StoredCall& call) { return apply(call.x()); }};
   };
   add("HardSigmoid", ops::hard_sigmoid);
   add("HardSilu", ops::hard_silu);
@@ -110,7 +111,7 @@ void add_activation_ops(KerasOps& table) {
   const auto add_with = [&](const char* name, const char* argument, double initial,
                             Tensor (*apply)(const Tensor&, double)) {
     table[name] = {
-        "nn", 1, {{argument, initial}}, [=](const OpCall& call) { return apply(call.x(), call.real(argument)); }};
+        "nn", 1, {{argument, initial}}, [=](const StoredCall& call) { return apply(call.x(), call.real(argument)); }};
   };
   add_with("Celu", "alpha", 1, ops::celu);
   add_with("Elu", "alpha", 1, ops::elu);
@@ -119,34 +120,35 @@ void add_activation_ops(KerasOps& table) {
   add_with("SoftShrink", "threshold", 0.5, ops::soft_shrink);
   add_with("Squareplus", "b", 4, ops::squareplus);
   const auto add_along = [&](const char* name, AlongAxis apply) {
-    table[name] = {"nn", 1, {{"axis", -1}}, [=](const OpCall& call) { return apply(call.x(), call.integer("axis")); }};
+    table[name] = {
+        "nn", 1, {{"axis", -1}}, [=](const StoredCall& call) { return apply(call.x(), call.integer("axis")); }};
   };
   add_along("Glu", ops::glu);
   add_along("LogSoftmax", ops::log_softmax);
   add_along("Softmax", ops::softmax);
   add_along("Sparsemax", ops::sparsemax);
-  table["Gelu"] = {"nn", 1, {{"approximate", true}}, [](const OpCall& call) {
+  table["Gelu"] = {"nn", 1, {{"approximate", true}}, [](const StoredCall& call) {
                      return ops::gelu(call.x(), call.at("approximate").as_bool());
                    }};
-  table["Threshold"] = {"nn", 1, {{"threshold", {}}, {"default_value", {}}}, [](const OpCall& call) {
+  table["Threshold"] = {"nn", 1, {{"threshold", {}}, {"default_value", {}}}, [](const StoredCall& call) {
                           return ops::threshold(call.x(), call.real("threshold"), call.real("default_value"));
                         }};
 }
 
-Tensor index_of_extreme(const OpCall& call, AlongAxis find) {
+Tensor index_of_extreme(const StoredCall& call, AlongAxis find) {
   const std::optional<int> axis = call.optional_axis();
   Tensor index = axis ? find(call.x(), *axis) : find(ops::reshape(call.x(), {-1}), 0);
   if (!call.at("keepdims").as_bool()) return index;
   return axis ? ops::expand_dims(index, *axis) : ops::reshape(index, Shape(call.x().shape().size(), Dim(1)));
 }
 
-Tensor norm(const OpCall& call) {
+Tensor norm(const StoredCall& call) {
   const ops::ReduceOptions over = call.reduction();
   const std::optional<double> order = call.at("ord").is_null() ? std::nullopt : std::optional(call.real("ord"));
   return ops::norm(call.x(), {.ord = order, .axis = over.axis, .keepdims = over.keepdims});
 }
 
-Tensor normalize(const OpCall& call) {
+Tensor normalize(const StoredCall& call) {
   ops::NormalizeOptions options = {.axis = call.integers("axis"), .order = call.real("order")};
   if (!call.at("epsilon").is_null()) options.epsilon = call.real("epsilon");
   return ops::normalize(call.x(), options);
@@ -155,7 +157,7 @@ Tensor normalize(const OpCall& call) {
 void add_reductions(KerasOps& table) {
   const std::vector<Config::Entry> over = {{"axis", {}}, {"keepdims", false}};
   const auto add = [&](const char* name, Tensor (*apply)(const Tensor&, const ops::ReduceOptions&)) -> KerasOp& {
-    return table[name] = {"numpy", 1, over, [=](const OpCall& call) { return apply(call.x(), call.reduction()); }};
+    return table[name] = {"numpy", 1, over, [=](const StoredCall& call) { return apply(call.x(), call.reduction()); }};
   };
   const auto lacks = [](KerasOp& op, const char* argument) {
     op.arguments.emplace_back(argument, Config());
@@ -173,12 +175,12 @@ void add_reductions(KerasOps& table) {
   lacks(add("Max", ops::max), "initial");
   lacks(add("Min", ops::min), "initial");
   lacks(add("Prod", ops::prod), "dtype");
-  table["Argmax"] = {"numpy", 1, over, [](const OpCall& call) { return index_of_extreme(call, ops::argmax); }};
-  table["Argmin"] = {"numpy", 1, over, [](const OpCall& call) { return index_of_extreme(call, ops::argmin); }};
+  table["Argmax"] = {"numpy", 1, over, [](const StoredCall& call) { return index_of_extreme(call, ops::argmax); }};
+  table["Argmin"] = {"numpy", 1, over, [](const StoredCall& call) { return index_of_extreme(call, ops::argmin); }};
   table["Cumsum"] = {"numpy",
                      1,
                      {{"axis", {}}, {"dtype", {}}},
-                     [](const OpCall& call) { return ops::cumsum(call.x(), call.optional_axis()); },
+                     [](const StoredCall& call) { return ops::cumsum(call.x(), call.optional_axis()); },
                      {"dtype"}};
   table["Norm"] = {"linalg", 1, {{"ord", {}}, over[0], over[1]}, norm};
   table["Normalize"] = {"nn", 1, {{"axis", -1}, {"order", 2}, {"epsilon", {}}}, normalize};
@@ -191,11 +193,11 @@ void add_math_ops(KerasOps& table) {
   add_binary_ops(table);
   add_activation_ops(table);
   add_reductions(table);
-  table["Matmul"] = {"numpy", 2, {}, [](const OpCall& call) { return ops::matmul(call.x(), call.x(1)); }};
-  table["Einsum"] = {"numpy", 2, {{"subscripts", {}}}, [](const OpCall& call) {
+  table["Matmul"] = {"numpy", 2, {}, [](const StoredCall& call) { return ops::matmul(call.x(), call.x(1)); }};
+  table["Einsum"] = {"numpy", 2, {{"subscripts", {}}}, [](const StoredCall& call) {
                        return ops::einsum(call.at("subscripts").as_text(), call.x(), call.x(1));
                      }};
-  table["Dot"] = {"numpy", 2, {}, [](const OpCall& call) { return ops::dot(call.x(), call.x(1)); }};
+  table["Dot"] = {"numpy", 2, {}, [](const StoredCall& call) { return ops::dot(call.x(), call.x(1)); }};
 }
 
 }  // namespace lamina::detail

@@ -7,7 +7,7 @@
 namespace lamina::detail {
 
 /// The inputs and arguments of an op's call.
-struct OpCall {
+struct StoredCall {
   const Tensors& inputs;
   const Config& arguments;
 
@@ -32,7 +32,7 @@ struct KerasOp {
   size_t input_count;
   /// All its arguments, with their defaults.
   std::vector<Config::Entry> arguments;
-  std::function<TensorList(const OpCall&)> apply;
+  std::function<TensorList(const StoredCall&)> apply;
   /// Arguments that work only at their defaults.
   std::vector<std::string> unsupported = {};
 };

@@ -32,13 +32,13 @@ Config parts_for(const Config& given, const Fold* fold) {
   read_options<FitSection>(part_of(given, "fit"), "fit");
   const Losses losses =
       CompileOptions::from_config(Config::map({{"loss", part_of(part_of(given, "compile"), "loss")}})).loss;
-  Task task = {.source = source_in(train, "data.train"),
-               .train = train,
-               .fit = part_of(given, "fit"),
-               .has_own_validation = fold != nullptr || !part_of(data, "validation").is_null(),
-               .rule = {.seed = seed_of(given)}};
-  if (fold != nullptr) task.rule.fold = *fold;
-  return in_section(train, [&] { return chosen_parts(std::move(task), losses.value); });
+  Problem problem = {.source = source_in(train, "data.train"),
+                     .train = train,
+                     .fit = part_of(given, "fit"),
+                     .has_own_validation = fold != nullptr || !part_of(data, "validation").is_null(),
+                     .rule = {.seed = seed_of(given)}};
+  if (fold != nullptr) problem.rule.fold = *fold;
+  return in_section(train, [&] { return chosen_parts(std::move(problem), losses.value); });
 }
 
 /// The other ranks need not see the data, and could not choose otherwise.

@@ -26,7 +26,7 @@ Cell& cell_of(const Layer& layer) {
   return *cell;
 }
 
-PassResult run_cell(const Layer& cell, const Pass& pass) {
+PassResult run_cell(const Layer& cell, const CellPass& pass) {
   const PrecisionScope products(state_of(cell).dtype.precision());
   if (auto* whole = dynamic_cast<SequenceCell*>(&cell.body())) return whole->over_time(pass);
   const auto step = [&](const Tensors& slices, const Tensors& states) -> Tensors {
@@ -88,7 +88,7 @@ struct StackedRNNCellsBody : LayerBody<StackedRNNCellsOptions>, detail::Sequence
   }
 
   // No cell looks at a later one, so each can make its whole pass in turn.
-  detail::PassResult over_time(const detail::Pass& pass) override {
+  detail::PassResult over_time(const detail::CellPass& pass) override {
     detail::PassResult all{pass.sequence, {}};
     for (const Layer& cell : options.cells) {
       const auto first = pass.states.begin() + std::ssize(all.states);

@@ -12,7 +12,7 @@ inline Shape without_time(Shape shape) {
   return shape;
 }
 
-struct Pass {
+struct CellPass {
   Tensor sequence;
   Tensors states;
   /// Undefined, or (batch, time).
@@ -31,7 +31,7 @@ struct PassResult {
 /// A cell that does better on a whole sequence than step by step.
 class SequenceCell : public Cell {
  public:
-  virtual PassResult over_time(const Pass& pass) = 0;
+  virtual PassResult over_time(const CellPass& pass) = 0;
 
  protected:
   ~SequenceCell() = default;
@@ -41,7 +41,7 @@ class SequenceCell : public Cell {
 
 /// Refuses a layer whose body is no Cell.
 Cell& cell_of(const Layer& layer);
-PassResult run_cell(const Layer& cell, const Pass& pass);
+PassResult run_cell(const Layer& cell, const CellPass& pass);
 /// With the batch axis.
 Specs state_specs(const Layer& cell, Dim batch, DType dtype);
 

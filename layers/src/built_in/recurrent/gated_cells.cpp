@@ -7,7 +7,7 @@
 namespace lamina {
 namespace {
 
-using detail::Pass;
+using detail::CellPass;
 using detail::PassResult;
 using prim::Recurrence;
 
@@ -49,7 +49,7 @@ struct GatedCell : LayerBody<CellOptions>, detail::SequenceCell {
   }
   virtual Tensor input_bias() const { return bias; }
   /// The op that does the same as all steps, and its `second` input, if there is one.
-  virtual std::optional<std::pair<const char*, Tensor>> fused(const Pass& /*pass*/) const { return {}; }
+  virtual std::optional<std::pair<const char*, Tensor>> fused(const CellPass& /*pass*/) const { return {}; }
 
   void add_weights(Shape window, int64_t channels, int64_t units, const Shape& bias_shape) {
     window.insert(window.end(), {channels, units * GateCount});
@@ -99,7 +99,7 @@ struct GatedCell : LayerBody<CellOptions>, detail::SequenceCell {
     return made;
   }
 
-  PassResult over_time(const Pass& pass) override {
+  PassResult over_time(const CellPass& pass) override {
     Shape for_all_steps = pass.sequence.shape();
     for_all_steps[1] = 1;
     Tensor projected = product(kernel, false, for_all_steps, pass.training)(pass.sequence);
@@ -160,7 +160,7 @@ struct LSTMCellBody final : VectorCell<LSTMCellOptions, 4, 2> {
   Tensors step(const Tensor& projected, const Tensors& states, const Product& recurrent) const override {
     return lstm_step(options, projected + recurrent(states[0]), states[1]);
   }
-  std::optional<std::pair<const char*, Tensor>> fused(const Pass& pass) const override {
+  std::optional<std::pair<const char*, Tensor>> fused(const CellPass& pass) const override {
     if (!has_usual_activations(options)) return {};
     return std::pair("lstm", pass.states[1]);
   }
@@ -186,7 +186,7 @@ struct GRUCellBody final : VectorCell<GRUCellOptions, 3, 1> {
     const Tensor inner = options.reset_after ? reset * gate_of(products, 3, 2) : recurrent(reset * state, 2, 3);
     return {update * state + (1 - update) * options.activation(gate_of(projected, 3, 2) + inner)};
   }
-  std::optional<std::pair<const char*, Tensor>> fused(const Pass& /*pass*/) const override {
+  std::optional<std::pair<const char*, Tensor>> fused(const CellPass& /*pass*/) const override {
     if (!has_usual_activations(options) || !options.reset_after) return {};
     return std::pair("gru", recurrent_bias());
   }
@@ -229,9 +229,9 @@ struct ConvLSTMCellBody final : GatedCell<ConvLSTMOptions, 4> {
     return lstm_step(options, projected + recurrent(states[0]), states[1]);
   }
 
-  PassResult over_time(const Pass& pass) override {
+  PassResult over_time(const CellPass& pass) override {
     if (channel_axis() == -1) return GatedCell::over_time(pass);
-    Pass last = pass;
+    CellPass last = pass;
     last.sequence = ops::moveaxis(pass.sequence, 2, -1);
     for (Tensor& each : last.states) each = ops::moveaxis(each, 1, -1);
     PassResult result = GatedCell::over_time(last);

@@ -11,7 +11,7 @@ namespace lamina::detail {
 namespace {
 
 template <class Element>
-bool are_all_inside(const void* data, int64_t count, const Bounds& bounds) {
+bool are_all_inside(const void* data, int64_t count, const Limits& bounds) {
   const auto low = static_cast<Element>(bounds.low), high = static_cast<Element>(bounds.high);
   const auto is_inside = [&](Element value) {
     return static_cast<int>(value >= low) & static_cast<int>(value <= high);
@@ -28,13 +28,13 @@ bool are_all_inside(const void* data, int64_t count, const Bounds& bounds) {
   return are_inside != 0;
 }
 
-bool has_suspects(const void* data, int64_t count, DType dtype, const Bounds& bounds) {
+bool has_suspects(const void* data, int64_t count, DType dtype, const Limits& bounds) {
   if (dtype == DType::float32) return !are_all_inside<float>(data, count, bounds);
   return dtype == DType::float64 && !are_all_inside<double>(data, count, bounds);
 }
 
 /// Their places among the array's elements.
-Ints suspects_in(const Tensor& array, const Bounds& bounds) {
+Ints suspects_in(const Tensor& array, const Limits& bounds) {
   if (!has_suspects(bytes_of(array), array.shape().elements(), array.dtype(), bounds)) return {};
   const std::vector<double> values = array.to_vector<double>();
   Ints places;
@@ -67,9 +67,9 @@ Suspect suspect_at(const Tensor& array, int64_t element) {
 
 }  // namespace
 
-Bounds Bounds::of(DType dtype) { return {-largest_squarable(dtype), largest_squarable(dtype)}; }
+Limits Limits::of(DType dtype) { return {-largest_squarable(dtype), largest_squarable(dtype)}; }
 
-Ints rows_with_suspects(const Tensor& array, const Bounds& bounds) {
+Ints rows_with_suspects(const Tensor& array, const Limits& bounds) {
   const int64_t elements = array.shape().elements(), count = array.shape()[0];
   if (!has_suspects(bytes_of(array), elements, array.dtype(), bounds)) return {};
   const size_t row_bytes = array.spec().bytes() / count;
@@ -80,7 +80,7 @@ Ints rows_with_suspects(const Tensor& array, const Bounds& bounds) {
   return rows;
 }
 
-std::optional<Suspect> first_to_arrive(const Graph& graph, const Tensors& inputs, const std::vector<Bounds>& bounds,
+std::optional<Suspect> first_to_arrive(const Graph& graph, const Tensors& inputs, const std::vector<Limits>& bounds,
                                        size_t index, const TaintRules& rules) {
   std::vector<Ints> suspects;
   Tensors marked;
@@ -111,13 +111,13 @@ void require_no_suspects(const Graph& graph, const std::vector<std::string>& nam
                          std::span<void* const> inputs) {
   for (size_t index = 0; index < names.size(); ++index) {
     const DType dtype = graph.inputs[index].dtype();
-    if (!has_suspects(inputs[index], shapes[index].elements(), dtype, Bounds::of(dtype))) continue;
+    if (!has_suspects(inputs[index], shapes[index].elements(), dtype, Limits::of(dtype))) continue;
     Tensors arrays;
-    std::vector<Bounds> bounds;
+    std::vector<Limits> bounds;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Spec spec = {i < names.size() ? shapes[i] : graph.inputs[i].shape(), graph.inputs[i].dtype()};
       arrays.push_back(tensor_from_bytes(spec, inputs[i], spec.bytes()));
-      bounds.push_back(Bounds::of(spec.dtype));
+      bounds.push_back(Limits::of(spec.dtype));
     }
     if (const std::optional found =
             first_to_arrive(without_calls(graph), arrays, bounds, index, {.stops_at_bounds = true}))

@@ -9,15 +9,15 @@
 namespace lamina::detail {
 
 /// The values of an array that are no suspects.
-struct Bounds {
+struct Limits {
   double low, high;
 
   /// The values whose squares do not overflow.
-  static Bounds of(DType dtype);
+  static Limits of(DType dtype);
   bool hold(double value) const { return value >= low && value <= high; }
 };
 
-Ints rows_with_suspects(const Tensor& array, const Bounds& bounds);
+Ints rows_with_suspects(const Tensor& array, const Limits& bounds);
 
 struct Suspect {
   int64_t row;
@@ -27,7 +27,7 @@ struct Suspect {
 };
 
 /// The first suspect of `inputs[index]` that reaches an output of the graph. There are `bounds` for each input.
-std::optional<Suspect> first_to_arrive(const Graph& graph, const Tensors& inputs, const std::vector<Bounds>& bounds,
+std::optional<Suspect> first_to_arrive(const Graph& graph, const Tensors& inputs, const std::vector<Limits>& bounds,
                                        size_t index, const TaintRules& rules);
 
 /// The end of a refusal: why this suspect of the inputs or of the targets does harm, and what to do.

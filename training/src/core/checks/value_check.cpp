@@ -14,7 +14,7 @@ namespace lamina::detail {
 namespace {
 
 /// Scaled pixels may miss 0 or 1 by their rounding.
-constexpr Bounds binary_targets = {-1e-5, 1 + 1e-5};
+constexpr Limits binary_targets = {-1e-5, 1 + 1e-5};
 constexpr auto not_binary =
     "but binary cross-entropy needs targets from 0 to 1. Make the two classes 0 and 1, or scale the targets.";
 
@@ -48,9 +48,9 @@ class ValueCheck::State {
 
  private:
   /// For each array of `in_one_list`.
-  std::vector<Bounds> bounds_of(const Data& data) const {
-    std::vector<Bounds> bounds;
-    for (const Tensor& array : in_one_list(data)) bounds.push_back(Bounds::of(array.dtype()));
+  std::vector<Limits> bounds_of(const Data& data) const {
+    std::vector<Limits> bounds;
+    for (const Tensor& array : in_one_list(data)) bounds.push_back(Limits::of(array.dtype()));
     for (size_t i = 0; i < std::min(data.y.size(), is_binary_.size()); ++i) {
       if (is_binary_[i]) bounds[data.x.size() + i] = binary_targets;
     }
@@ -65,7 +65,7 @@ class ValueCheck::State {
   void check_array(const NamedArray& name, const Data& data, size_t index) const {
     const Tensor& array = index < data.x.size() ? data.x[index] : data.y[index - data.x.size()];
     const auto source_row = [&](int64_t row) { return name.rows.empty() ? row : name.rows[row]; };
-    const std::vector<Bounds> bounds = bounds_of(data);
+    const std::vector<Limits> bounds = bounds_of(data);
     Ints rows = rows_with_suspects(array, bounds[index]);
     std::erase_if(rows, [&](int64_t row) { return !is_selected(source_row(row)); });
     if (rows.empty()) return;
@@ -86,7 +86,7 @@ class ValueCheck::State {
                           {.stops_at_bounds = !is_target, .counts_gradients = !is_target && is_training_});
       if (!found) continue;
       refuse_at(name.where, "row {} of {} holds {}, {}", source_row(piece[found->row]), name.name, found->text,
-                Bounds::of(array.dtype()).hold(found->value) ? not_binary : harm_of(*found, is_target));
+                Limits::of(array.dtype()).hold(found->value) ? not_binary : harm_of(*found, is_target));
     }
   }
 

@@ -9,7 +9,7 @@
 
 namespace lamina::detail {
 
-std::string head_name(const Head& head, std::set<std::string>& taken) {
+std::string head_name(const TargetHead& head, std::set<std::string>& taken) {
   std::string name = head.column;
   std::ranges::replace_if(
       name, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; }, '_');
@@ -19,33 +19,33 @@ std::string head_name(const Head& head, std::set<std::string>& taken) {
   return name;
 }
 
-bool Task::has_numbers() const {
-  return std::ranges::any_of(heads, [](const Head& head) { return head.activation == "linear"; });
+bool Problem::has_numbers() const {
+  return std::ranges::any_of(heads, [](const TargetHead& head) { return head.activation == "linear"; });
 }
 
-Task Task::with_small_validation() const {
+Problem Problem::with_small_validation() const {
   // Fifty rows tell well enough when to stop, and the model gains from each row that it may train on.
   constexpr int64_t fewest_rows = 500, fewest_rows_of_class = 10;
-  Task task = *this;
+  Problem problem = *this;
   // Each class gives its own tenth, which must not round to nothing.
   if (fit.find("validation_split") == nullptr && rows >= std::max(fewest_rows, heads[0].units * fewest_rows_of_class))
-    task.rule.fraction = std::min(rule.fraction, 0.1);
-  return task;
+    problem.rule.fraction = std::min(rule.fraction, 0.1);
+  return problem;
 }
 
-TrainingSamples Task::open(const Source& chosen) const { return {chosen, rule}; }
+TrainingSamples Problem::open(const Source& chosen) const { return {chosen, rule}; }
 
-int64_t Task::training_rows() const {
+int64_t Problem::training_rows() const {
   const double held_out = rule.fold ? 1.0 / rule.fold->count : rule.fraction;
   return std::max<int64_t>(std::llround(static_cast<double>(rows) * (1 - held_out)), 1);
 }
 
-int64_t Task::fit_setting(const char* key, int64_t chosen) const {
+int64_t Problem::fit_setting(const char* key, int64_t chosen) const {
   const Config* given = fit.find(key);
   return given != nullptr && !given->is_null() ? given->as_integer() : chosen;
 }
 
-int64_t Task::steps(int64_t epochs, int64_t batch_size) const {
+int64_t Problem::steps(int64_t epochs, int64_t batch_size) const {
   const int64_t rows_in_step = fit_setting("batch_size", batch_size);
   const int64_t pass = (training_rows() + rows_in_step - 1) / rows_in_step;
   return fit_setting("epochs", epochs) * std::min(pass, fit_setting("steps_per_epoch", pass));
@@ -53,9 +53,9 @@ int64_t Task::steps(int64_t epochs, int64_t batch_size) const {
 
 Config config_of(const std::string& yaml) { return decoded_config(encoded(parse_yaml(yaml))); }
 
-void add_heads(Config& model, const std::vector<Head>& heads) {
+void add_heads(Config& model, const std::vector<TargetHead>& heads) {
   std::vector<Config> layers = model.at("layers").items();
-  const auto dense_for = [](const Head& head) {
+  const auto dense_for = [](const TargetHead& head) {
     Config dense = Config::map({{"units", head.units}});
     if (head.activation != "linear") dense.set("activation", head.activation);
     return dense;
@@ -77,7 +77,7 @@ void add_heads(Config& model, const std::vector<Head>& heads) {
     if (const Config name = layer.arguments().take("name"); name.is_text()) taken.insert(name.as_text());
   }
   Config outputs = Config::list();
-  for (const Head& head : heads) {
+  for (const TargetHead& head : heads) {
     Config dense = dense_for(head);
     dense.set("inputs", shared);
     outputs.push_back(dense.set("name", head_name(head, taken)));

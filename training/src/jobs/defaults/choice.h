@@ -1,6 +1,6 @@
 #pragma once
 
-// What lamina chooses for a config that has no `model`. Each kind of data has a function from a Task to a Choice.
+// What lamina chooses for a config that has no `model`. Each kind of data has a function from a Problem to a Choice.
 
 #include <set>
 
@@ -9,7 +9,7 @@
 namespace lamina::detail {
 
 /// An output that the targets call for.
-struct Head {
+struct TargetHead {
   int64_t units = 1;
   /// "softmax" for classes, "sigmoid" for two classes or for labels, and "linear" for numbers.
   std::string activation = "linear";
@@ -25,7 +25,7 @@ struct PictureLook {
 };
 
 /// What a config asks for, and what a first look at its data shows.
-struct Task {
+struct Problem {
   /// `data.train` with its paths resolved, and with the `categorical`, `split` and `color` that were chosen for it.
   Source source;
   /// The user's own `data.train` and `fit`. What they give replaces what is chosen.
@@ -33,7 +33,7 @@ struct Task {
   /// The usable rows or files, before the split.
   int64_t rows = 0;
   /// One for each output. Masks have none.
-  std::vector<Head> heads = {};
+  std::vector<TargetHead> heads = {};
   PictureLook pictures = {};
   /// Whether `data.validation` or a fold validates, so that `validation_split` does not count.
   bool has_own_validation = false;
@@ -44,8 +44,8 @@ struct Task {
   bool validates() const { return has_own_validation || rule.splits(); }
   /// Whether an output is a number, and not a class or a label.
   bool has_numbers() const;
-  /// The same task, where a tenth validates if that is enough rows, and unless the user has given a share.
-  Task with_small_validation() const;
+  /// The same problem, where a tenth validates if that is enough rows, and unless the user has given a share.
+  Problem with_small_validation() const;
   /// Reads the data as training will, with the options of `chosen`. Only its training rows may inform a choice.
   TrainingSamples open(const Source& chosen) const;
   /// About how many of `rows` train, without reading them.
@@ -68,22 +68,22 @@ struct Choice {
   Config model = Config::map();
   /// The `optimizer`. The `loss` and `metrics` follow from the heads, unless they are here.
   Config compile = Config::map();
-  /// `validation_split` follows from the Task, unless it is here. Callbacks that watch `val_…` need `validates()`.
+  /// `validation_split` follows from the Problem, unless it is here. Callbacks that watch `val_…` need `validates()`.
   Config fit = Config::map();
 };
 
 /// Reads YAML that lamina wrote itself. Its values have no place, so that no error points into it.
 Config config_of(const std::string& yaml);
 /// A column's name as a layer's name, which the logs then show. It is added to `taken`.
-std::string head_name(const Head& head, std::set<std::string>& taken);
+std::string head_name(const TargetHead& head, std::set<std::string>& taken);
 /// Ends `model.layers` with a Dense for each head, which all read the last layer so far.
-void add_heads(Config& model, const std::vector<Head>& heads);
+void add_heads(Config& model, const std::vector<TargetHead>& heads);
 
-Choice table_model(const Task& task);
-Choice series_model(const Task& task);
+Choice table_model(const Problem& problem);
+Choice series_model(const Problem& problem);
 /// For `texts`, or for a table whose only inputs are these columns.
-Choice text_model(const Task& task, const Names& columns);
-Choice picture_model(const Task& task);
-Choice segmenter(const Task& task);
+Choice text_model(const Problem& problem, const Names& columns);
+Choice picture_model(const Problem& problem);
+Choice segmenter(const Problem& problem);
 
 }  // namespace lamina::detail

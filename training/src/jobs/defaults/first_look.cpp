@@ -49,16 +49,16 @@ bool has_long_tail(const ValueCounts& values) {
          values.rbegin()->first - values.begin()->first >= 1.5 * static_cast<double>(values.size());
 }
 
-bool are_classes(const ValueCounts& values, const Task& task, const std::optional<Loss>& loss) {
+bool are_classes(const ValueCounts& values, const Problem& problem, const std::optional<Loss>& loss) {
   // Ten prices in a table of twenty rows are few only because the table is short.
   constexpr int64_t least_mean_rows = 5;
   if (!std::ranges::all_of(values, [](const auto& entry) { return entry.first == std::trunc(entry.first); }))
     return false;
   if (loss) return class_axis_of(*loss) || (is_binary_crossentropy(*loss) && values.size() == 2);
   // A series of small counts is still forecast as numbers.
-  if (task.source.window) return values.size() == 2 && are_flags(values);
+  if (problem.source.window) return values.size() == 2 && are_flags(values);
   return values.size() == 2 || (values.size() > 2 && values.size() <= few_categories &&
-                                std::ssize(values) * least_mean_rows <= task.rows && !has_long_tail(values));
+                                std::ssize(values) * least_mean_rows <= problem.rows && !has_long_tail(values));
 }
 
 void require_learnable_classes(const TargetLook& target, int64_t rows) {
@@ -102,14 +102,14 @@ void refuse_dates_as_classes(const TargetLook& target, const TableColumn& column
 }
 
 /// It adds the columns whose numbers are classes to the source's `categorical`.
-std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const std::optional<Loss>& loss) {
+std::vector<TargetLook> table_targets(Problem& problem, const Samples& samples, const std::optional<Loss>& loss) {
   const Encoding& encoding = samples.encoding;
-  const io::Table table = io::read_table(task.source.csv, table_options(encoding, Purpose::learning));
-  refuse_paths_as_values(table, task.source);
+  const io::Table table = io::read_table(problem.source.csv, table_options(encoding, Purpose::learning));
+  refuse_paths_as_values(table, problem.source);
   if (encoding.has_pictures && LabelColumns::are_in(table, encoding))
     return std::vector(encoding.targets.size(), TargetLook{.name = encoding.source.target[0], .is_flag = true});
   const io::Columns columns(table, spelling_of(encoding));
-  const Ints rows = task.source.window ? numbers_below(table.rows()) : samples.items();
+  const Ints rows = problem.source.window ? numbers_below(table.rows()) : samples.items();
   std::vector<ValueCounts> numbers;
   for (const ColumnEncoding& target : encoding.targets)
     numbers.push_back(target.is_category() ? ValueCounts() : values_in(read_column(table, columns, target), rows));
@@ -119,32 +119,32 @@ std::vector<TargetLook> table_targets(Task& task, const Samples& samples, const 
   for (size_t i = 0; i < numbers.size(); ++i) {
     ColumnEncoding target = encoding.targets[i];
     TargetLook& look = looks.emplace_back(TargetLook{.name = target.name, .is_flag = are_flags(numbers[i])});
-    if (!target.is_category() && !are_labels && are_classes(numbers[i], task, loss)) {
-      task.source.categorical.push_back(target.name);
+    if (!target.is_category() && !are_labels && are_classes(numbers[i], problem, loss)) {
+      problem.source.categorical.push_back(target.name);
       target = {.name = target.name, .kind = "category"};
     }
     if (!target.is_category()) continue;
     Advice said_later;
     const TableColumn column = read_column(table, columns, target);
-    learn_classes(target, column, rows, task.source, said_later);
+    learn_classes(target, column, rows, problem.source, said_later);
     look.classes = std::ssize(target.categories);
-    refuse_dates_as_classes(look, column, task.source);
+    refuse_dates_as_classes(look, column, problem.source);
   }
   return looks;
 }
 
-std::vector<Head> heads_for(const std::vector<TargetLook>& targets, const std::optional<Loss>& loss) {
+std::vector<TargetHead> heads_for(const std::vector<TargetLook>& targets, const std::optional<Loss>& loss) {
   if (std::ranges::all_of(targets, [](const TargetLook& target) { return target.classes == 0; })) {
     const bool are_labels =
         loss ? is_binary_crossentropy(*loss) : targets.size() > 1 && std::ranges::all_of(targets, &TargetLook::is_flag);
     return {{std::ssize(targets), are_labels ? "sigmoid" : "linear", targets[0].name}};
   }
-  std::vector<Head> heads;
+  std::vector<TargetHead> heads;
   for (const TargetLook& target : targets) {
     const bool has_unit_for_each = target.classes > 2 || (loss && class_axis_of(*loss));
-    heads.push_back(target.classes == 0 ? Head{1, "linear", target.name}
-                    : has_unit_for_each ? Head{target.classes, "softmax", target.name}
-                                        : Head{1, "sigmoid", target.name});
+    heads.push_back(target.classes == 0 ? TargetHead{1, "linear", target.name}
+                    : has_unit_for_each ? TargetHead{target.classes, "softmax", target.name}
+                                        : TargetHead{1, "sigmoid", target.name});
   }
   return heads;
 }
@@ -182,19 +182,19 @@ PictureLook look_of_pictures(const Samples& samples, const Ints& items) {
   return {median(&PictureLook::height), median(&PictureLook::width), std::ranges::all_of(looks, &PictureLook::is_gray)};
 }
 
-double validation_share(const Task& task, const Samples& samples) {
-  if (const Config* given = task.fit.find("validation_split")) return given->as_real();
+double validation_share(const Problem& problem, const Samples& samples) {
+  if (const Config* given = problem.fit.find("validation_split")) return given->as_real();
   // A score is good enough on a few thousand rows, and more of them are better spent on training.
-  const double share = task.rows > 100'000 ? 0.05 : (task.rows > 10'000 ? 0.1 : 0.2);
+  const double share = problem.rows > 100'000 ? 0.05 : (problem.rows > 10'000 ? 0.1 : 0.2);
   constexpr int64_t fewest_rows = 20;
   const auto gives_a_row = [&](const Ints& members) { return static_cast<double>(members.size()) * share >= 0.5; };
-  return task.rows >= fewest_rows && std::ranges::any_of(samples.items_by_class(), gives_a_row) ? share : 0;
+  return problem.rows >= fewest_rows && std::ranges::any_of(samples.items_by_class(), gives_a_row) ? share : 0;
 }
 
 }  // namespace
 
-void look_at_data(Task& task, const std::optional<Loss>& loss) {
-  Source& source = task.source;
+void look_at_data(Problem& problem, const std::optional<Loss>& loss) {
+  Source& source = problem.source;
   require(source.csv.empty() || !source.target.empty(), "it needs a 'target': the column that is to be predicted.");
   std::error_code ignored;
   require(source.csv.empty() || !std::filesystem::is_other(source.csv, ignored),
@@ -206,24 +206,24 @@ void look_at_data(Task& task, const std::optional<Loss>& loss) {
 
   located({path_of(source)}, [&] {
     const Ints items = samples->items();
-    task.rows = std::ssize(items);
+    problem.rows = std::ssize(items);
     if (source.masks.empty()) {
       std::vector<TargetLook> targets;
       if (source.csv.empty()) {
         targets = {{"label", std::ssize(samples->encoding.class_names())}};
         require(targets[0].classes > 1, "it has only one subfolder, and so only one class. Give each class its own.");
       } else {
-        targets = table_targets(task, *samples, loss);
-        for (const TargetLook& target : targets) require_learnable_classes(target, task.rows);
+        targets = table_targets(problem, *samples, loss);
+        for (const TargetLook& target : targets) require_learnable_classes(target, problem.rows);
       }
-      task.heads = heads_for(targets, loss);
+      problem.heads = heads_for(targets, loss);
     }
-    if (provisional.has_pictures) task.pictures = look_of_pictures(*samples, items);
-    if (task.pictures.is_gray && task.train.find("color") == nullptr) source.color = "gray";
+    if (provisional.has_pictures) problem.pictures = look_of_pictures(*samples, items);
+    if (problem.pictures.is_gray && problem.train.find("color") == nullptr) source.color = "gray";
     // Files are often sorted by some column, whose last values would then be all that validates.
-    if (!source.csv.empty() && !source.window && task.train.find("split") == nullptr && !samples->is_in_time_order())
+    if (!source.csv.empty() && !source.window && problem.train.find("split") == nullptr && !samples->is_in_time_order())
       source.split = "random";
-    if (!task.has_own_validation) task.rule.fraction = validation_share(task, *samples);
+    if (!problem.has_own_validation) problem.rule.fraction = validation_share(problem, *samples);
   });
 }
 

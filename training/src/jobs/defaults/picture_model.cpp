@@ -51,16 +51,16 @@ int add_convolutions(std::vector<std::string>& layers, const std::vector<int>& s
 
 }  // namespace
 
-Choice picture_model(const Task& task) {
-  const Task own = task.with_small_validation();
+Choice picture_model(const Problem& problem) {
+  const Problem own = problem.with_small_validation();
   const int64_t rows = own.training_rows(), batch_size = rows < 300 ? 16 : (rows > 20'000 ? 64 : 32);
   // Few pictures need many passes, so the time grows only with the root of their number at first.
   const int64_t epochs = std::clamp<int64_t>(std::llround(1000 / std::sqrt(rows)), 8, 60);
   const int64_t steps = own.steps(epochs, batch_size);
-  const std::vector<int> size = task.source.size.empty() ? reading_size(task.pictures) : task.source.size;
+  const std::vector<int> size = problem.source.size.empty() ? reading_size(problem.pictures) : problem.source.size;
   // A number may well be a place in the picture, which a shift would falsify.
-  const bool shifts = !task.has_numbers() && task.train.find("augment") == nullptr;
-  const bool has_columns = !task.source.features.empty();
+  const bool shifts = !problem.has_numbers() && problem.train.find("augment") == nullptr;
+  const bool has_columns = !problem.source.features.empty();
 
   std::vector<std::string> layers = {
       format_text("Normalization: {{axis: null{}}}", has_columns ? ", inputs: input_0" : "")};
@@ -86,14 +86,14 @@ Choice picture_model(const Task& task) {
       shifts ? " Training shifts each picture a little." : "");
   choice.train.set("size", write_value(size));
   choice.model = config_of(format_text("layers: [{}]", layers));
-  add_heads(choice.model, task.heads);
+  add_heads(choice.model, problem.heads);
   choice.compile = config_of(
       format_text("optimizer: {{AdamW: {{weight_decay: 0.05, learning_rate: {{CosineDecay: {{initial_learning_rate: 0, "
                   "warmup_target: 0.005, warmup_steps: {}, decay_steps: {}}}}}}}}}",
                   steps / 10, steps - steps / 10));
   const bool mixes_rows =
-      std::ranges::any_of(task.source.augment, [](const Layer& layer) { return layer.traits().mixes_rows; });
-  if (mixes_rows && task.heads.size() == 1 && task.heads[0].activation == "softmax")
+      std::ranges::any_of(problem.source.augment, [](const Layer& layer) { return layer.traits().mixes_rows; });
+  if (mixes_rows && problem.heads.size() == 1 && problem.heads[0].activation == "softmax")
     choice.compile.set("loss", "categorical_crossentropy");
   choice.fit = Config::map({{"epochs", epochs}, {"batch_size", batch_size}});
   if (own.rule.fraction != 0) choice.fit.set("validation_split", own.rule.fraction);

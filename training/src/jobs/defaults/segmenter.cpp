@@ -13,9 +13,9 @@ constexpr double most_segmented_pixels = 128 * 128;
 constexpr int first_filters = 16, most_filters = 128, most_poolings = 4, least_pooled_side = 8;
 
 /// The pictures' own shape, as far as it is small. Sides that 8 divides can be halved and doubled without a rest.
-std::vector<int> segmented_size(const Task& task) {
-  if (!task.source.size.empty()) return {task.source.size.front(), task.source.size.back()};
-  const PictureLook& look = task.pictures;
+std::vector<int> segmented_size(const Problem& problem) {
+  if (!problem.source.size.empty()) return {problem.source.size.front(), problem.source.size.back()};
+  const PictureLook& look = problem.pictures;
   const double scale = std::min(1.0, std::sqrt(most_segmented_pixels / look.height / look.width));
   const auto side = [&](int own) {
     return scale == 1 ? own : 8 * std::max(1, static_cast<int>(std::lround(own * scale / 8)));
@@ -45,11 +45,11 @@ std::string unet_from(int level, int height, int width) {
 
 }  // namespace
 
-Choice segmenter(const Task& task) {
-  const std::vector<int> size = segmented_size(task);
-  Source source = task.source;
+Choice segmenter(const Problem& problem) {
+  const std::vector<int> size = segmented_size(problem);
+  Source source = problem.source;
   source.size = size;
-  const size_t classes = task.open(source).encoding().class_names().size();
+  const size_t classes = problem.open(source).encoding().class_names().size();
 
   Choice choice;
   choice.summary = format_text("a U-Net for {} classes", classes);
@@ -66,8 +66,8 @@ Choice segmenter(const Task& task) {
 
   // A small set needs more epochs for the same number of steps.
   constexpr int64_t batch_size = 8, wanted_steps = 1200;
-  const int64_t epochs = std::clamp<int64_t>(wanted_steps * batch_size / task.training_rows(), 10, 100);
-  const int64_t steps = task.steps(epochs, batch_size), warmup = steps / 20;
+  const int64_t epochs = std::clamp<int64_t>(wanted_steps * batch_size / problem.training_rows(), 10, 100);
+  const int64_t steps = problem.steps(epochs, batch_size), warmup = steps / 20;
   // The cross-entropy counts pixels, so small classes hardly matter to it. Dice gives each class the same weight.
   choice.compile = config_of(format_text(
       "{{optimizer: {{Adam: {{learning_rate: {{CosineDecay: {{initial_learning_rate: 0.0003, warmup_target: 0.003, "
@@ -75,9 +75,10 @@ Choice segmenter(const Task& task) {
       "metrics: [accuracy, OneHotMeanIoU: {{num_classes: {}, name: iou}}]}}",
       warmup, std::max<int64_t>(steps - warmup, 1), classes));
   choice.fit = Config::map({{"epochs", epochs}, {"batch_size", batch_size}});
-  if (task.validates()) {
-    choice.fit.set("callbacks", config_of(format_text("[EarlyStopping: {{patience: {}, restore_best_weights: true}}]",
-                                                      std::max<int64_t>(task.fit_setting("epochs", epochs) / 2, 5))));
+  if (problem.validates()) {
+    choice.fit.set("callbacks",
+                   config_of(format_text("[EarlyStopping: {{patience: {}, restore_best_weights: true}}]",
+                                         std::max<int64_t>(problem.fit_setting("epochs", epochs) / 2, 5))));
   }
   return choice;
 }

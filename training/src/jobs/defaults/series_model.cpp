@@ -27,11 +27,11 @@ struct SeriesLook {
   std::vector<std::vector<std::vector<float>>> values = {};
   int64_t windows = 0;
 
-  SeriesLook(const Task& task, Source source) {
+  SeriesLook(const Problem& problem, Source source) {
     const WindowOptions given = *source.window;
     // The shortest window gives all training rows, from which the real length follows.
     source.window = {.length = 1, .horizon = std::ranges::min(given.horizon)};
-    const TrainingSamples samples = task.open(source);
+    const TrainingSamples samples = problem.open(source);
     const SeriesWindows& rows = *samples.training_examples().series;
     for (const std::vector<float>& all : rows.values) {
       std::vector<std::vector<float>>& target = values.emplace_back();
@@ -84,14 +84,14 @@ class SeriesLayers {
 /// Two digits are all that a rule of thumb has.
 double with_two_digits(double value) { return config_of(fmt::format("{:.2g}", value)).as_real(); }
 
-std::vector<Head> head_for_each_target(const Task& task, const Encoding& encoding) {
-  if (task.heads.size() == encoding.targets.size()) return task.heads;
-  std::vector<Head> heads;
-  for (const ColumnEncoding& target : encoding.targets) heads.push_back({1, task.heads[0].activation, target.name});
+std::vector<TargetHead> head_for_each_target(const Problem& problem, const Encoding& encoding) {
+  if (problem.heads.size() == encoding.targets.size()) return problem.heads;
+  std::vector<TargetHead> heads;
+  for (const ColumnEncoding& target : encoding.targets) heads.push_back({1, problem.heads[0].activation, target.name});
   return heads;
 }
 
-std::string add_plain_head(SeriesLayers& layers, const Head& head, const std::string& input, int64_t horizons) {
+std::string add_plain_head(SeriesLayers& layers, const TargetHead& head, const std::string& input, int64_t horizons) {
   if (head.units == 1 || horizons == 1)
     return layers.add(
         "Dense", head.column,
@@ -140,7 +140,7 @@ class Forecaster {
   }
 
   /// Gives the output's name.
-  std::string add_output(const Head& head, size_t target, bool is_one_of_several) {
+  std::string add_output(const TargetHead& head, size_t target, bool is_one_of_several) {
     const std::string prefix = is_one_of_several ? head.column + "_" : "";
     if (head.activation != "linear") {
       has_hidden_layer = true;
@@ -232,10 +232,10 @@ class Forecaster {
 };
 
 /// Whether the input has the plain past of each numeric target, from which to go on.
-bool can_go_on_from_last_values(const Task& task, const SeriesLook& look, const std::vector<Head>& heads) {
-  const Source& source = task.source;
+bool can_go_on_from_last_values(const Problem& problem, const SeriesLook& look, const std::vector<TargetHead>& heads) {
+  const Source& source = problem.source;
   const bool changes_numbers =
-      source.robust || source.bins > 0 || (source.standardize && task.train.find("standardize") != nullptr);
+      source.robust || source.bins > 0 || (source.standardize && problem.train.find("standardize") != nullptr);
   bool has_number = false;
   for (size_t target = 0; target < heads.size(); ++target) {
     if (heads[target].activation != "linear") continue;
@@ -246,13 +246,13 @@ bool can_go_on_from_last_values(const Task& task, const SeriesLook& look, const 
 }
 
 /// The model picks a target by its slot, which new categories in front of it would move when the data is next updated.
-void put_targets_first(const Task& task, SeriesLook& look, Choice& choice) {
+void put_targets_first(const Problem& problem, SeriesLook& look, Choice& choice) {
   std::vector<ColumnEncoding>& features = look.encoding.features;
   const auto is_target = [&](const ColumnEncoding& column) {
     return !column.is_category() && std::ranges::count(look.encoding.targets, column.name, &ColumnEncoding::name) > 0;
   };
   const auto first_category = std::ranges::find_if(features, &ColumnEncoding::is_category);
-  if (!task.source.features.empty() || std::none_of(first_category, features.end(), is_target)) return;
+  if (!problem.source.features.empty() || std::none_of(first_category, features.end(), is_target)) return;
   std::stable_partition(features.begin(), features.end(), is_target);
   Names names;
   for (const ColumnEncoding& column : features) names.push_back(column.name);
@@ -262,9 +262,9 @@ void put_targets_first(const Task& task, SeriesLook& look, Choice& choice) {
     choice.summary = format_text(", without {}", quoted_names(look.encoding.left_out));
 }
 
-void set_series_losses(Choice& choice, const std::vector<Head>& heads, int64_t horizons) {
+void set_series_losses(Choice& choice, const std::vector<TargetHead>& heads, int64_t horizons) {
   Config losses = Config::list(), metrics = Config::list();
-  for (const Head& head : heads) {
+  for (const TargetHead& head : heads) {
     const bool is_number = head.activation == "linear", is_binary = head.activation == "sigmoid";
     losses.push_back(is_number ? "mae" : (is_binary ? "binary_crossentropy" : "sparse_categorical_crossentropy"));
     metrics.push_back(Config::list({is_number ? "mae" : (is_binary && horizons > 1 ? "binary_accuracy" : "accuracy")}));
@@ -275,26 +275,26 @@ void set_series_losses(Choice& choice, const std::vector<Head>& heads, int64_t h
 
 /// `may_overfit` keeps the best epoch. Without a hidden layer the last is better, since few validation rows pick by
 /// luck.
-void set_series_training(Choice& choice, const Task& task, int64_t windows, double rate, int64_t most_epochs,
+void set_series_training(Choice& choice, const Problem& problem, int64_t windows, double rate, int64_t most_epochs,
                          bool may_overfit) {
   constexpr int64_t most_steps = 10'000;
-  const int64_t batch_size = task.fit_setting("batch_size", std::clamp<int64_t>(windows / 16, 8, 256));
+  const int64_t batch_size = problem.fit_setting("batch_size", std::clamp<int64_t>(windows / 16, 8, 256));
   const int64_t pass = (windows + batch_size - 1) / batch_size,
-                steps = std::min(pass, task.fit_setting("steps_per_epoch", pass));
-  const int64_t epochs = task.fit_setting("epochs", std::clamp<int64_t>(most_steps / steps, 3, most_epochs));
+                steps = std::min(pass, problem.fit_setting("steps_per_epoch", pass));
+  const int64_t epochs = problem.fit_setting("epochs", std::clamp<int64_t>(most_steps / steps, 3, most_epochs));
   choice.compile.set(
       "optimizer",
       config_of(format_text("Adam: {{learning_rate: {{CosineDecay: {{initial_learning_rate: {}, decay_steps: {}}}}}}}",
                             with_two_digits(rate), std::max<int64_t>(epochs * steps, 1))));
   choice.fit.set("epochs", epochs);
   choice.fit.set("batch_size", batch_size);
-  if (may_overfit && task.validates())
+  if (may_overfit && problem.validates())
     choice.fit.set("callbacks", config_of(format_text("[EarlyStopping: {{patience: {}, restore_best_weights: true}}]",
                                                       most_epochs / 2)));
 }
 
-void choose_forecaster(const Task& task, SeriesLook& look, const std::vector<Head>& heads, Choice& choice) {
-  put_targets_first(task, look, choice);
+void choose_forecaster(const Problem& problem, SeriesLook& look, const std::vector<TargetHead>& heads, Choice& choice) {
+  put_targets_first(problem, look, choice);
   Forecaster forecaster(look);
   Names outputs;
   for (size_t target = 0; target < heads.size(); ++target)
@@ -311,56 +311,57 @@ void choose_forecaster(const Task& task, SeriesLook& look, const std::vector<Hea
       forecaster.has_pattern ? "" : ", and are strong here, because the training rows look like a random walk");
   // Adam moves all of a window's weights at once, and their sum must stay below the noise that the data has anyway.
   const double rate = std::min({0.02, 0.4 / look.length(), 0.2 / std::sqrt(look.windows)});
-  set_series_training(choice, task, look.windows, rate, 100, forecaster.has_hidden_layer);
+  set_series_training(choice, problem, look.windows, rate, 100, forecaster.has_hidden_layer);
 }
 
-void choose_recurrent(const Task& task, const SeriesLook& look, const std::vector<Head>& heads, Choice& choice) {
+void choose_recurrent(const Problem& problem, const SeriesLook& look, const std::vector<TargetHead>& heads,
+                      Choice& choice) {
   SeriesLayers layers;
   const std::string state = layers.add("GRU", "state", "units: 32");
   const std::string last = layers.add("ops.GetItem", "last_row", "inputs: input, key: [{}, -1]");
   const std::string both = layers.add("Concatenate", "both", format_text("inputs: [{}, {}]", state, last));
   Names outputs;
-  for (const Head& head : heads) outputs.push_back(add_plain_head(layers, head, both, look.encoding.horizons()));
+  for (const TargetHead& head : heads) outputs.push_back(add_plain_head(layers, head, both, look.encoding.horizons()));
   choice.model = layers.model(outputs);
   choice.summary = format_text("a GRU over {} rows", look.length());
   choice.comment =
       "A GRU reads each window, and the outputs see its state and the last row. Try other units, or another "
       "window.length.";
-  set_series_training(choice, task, look.windows, 0.01, 40, true);
+  set_series_training(choice, problem, look.windows, 0.01, 40, true);
 }
 
 /// A short series needs a larger share, for its validation rows to span the horizons a few times.
-double share_for_horizons(const Task& task, const SeriesLook& look) {
+double share_for_horizons(const Problem& problem, const SeriesLook& look) {
   constexpr double largest_share = 0.4;
-  const double share = task.rule.fraction,
+  const double share = problem.rule.fraction,
                rows = static_cast<double>(median_rows(look.values[0], std::ranges::max(look.window().horizon) + 1)) /
                       (1 - share);
-  if (share == 0 || task.fit.find("validation_split") != nullptr) return share;
+  if (share == 0 || problem.fit.find("validation_split") != nullptr) return share;
   const auto [nearest, farthest] = std::ranges::minmax(look.window().horizon);
   return std::clamp(std::ceil(100 * (farthest - nearest + 2) / rows) / 100, share, largest_share);
 }
 
 }  // namespace
 
-Choice series_model(const Task& task) {
+Choice series_model(const Problem& problem) {
   Choice choice;
-  Source source = task.source;
-  if (task.train.find("missing") == nullptr) choice.train.set("missing", *(source.missing = "previous"));
-  if (task.train.find("look_back") == nullptr) choice.train.set("look_back", source.look_back = true);
-  Task split = task;
+  Source source = problem.source;
+  if (problem.train.find("missing") == nullptr) choice.train.set("missing", *(source.missing = "previous"));
+  if (problem.train.find("look_back") == nullptr) choice.train.set("look_back", source.look_back = true);
+  Problem split = problem;
   SeriesLook look(split, source);
-  split.rule.fraction = share_for_horizons(task, look);
-  if (split.rule.fraction != task.rule.fraction) {
+  split.rule.fraction = share_for_horizons(problem, look);
+  if (split.rule.fraction != problem.rule.fraction) {
     look = SeriesLook(split, source);
     choice.fit.set("validation_split", split.rule.fraction);
   }
   choice.train.set("window", Config::map({{"length", look.length()}}));
 
-  const std::vector<Head> heads = head_for_each_target(task, look.encoding);
-  if (can_go_on_from_last_values(task, look, heads)) {
-    choose_forecaster(task, look, heads, choice);
+  const std::vector<TargetHead> heads = head_for_each_target(problem, look.encoding);
+  if (can_go_on_from_last_values(problem, look, heads)) {
+    choose_forecaster(problem, look, heads, choice);
   } else {
-    choose_recurrent(task, look, heads, choice);
+    choose_recurrent(problem, look, heads, choice);
   }
   set_series_losses(choice, heads, look.encoding.horizons());
   return choice;

@@ -52,24 +52,24 @@ Config averaging_optimizer(int64_t epoch_steps) {
 
 }  // namespace
 
-Choice table_model(const Task& given) {
+Choice table_model(const Problem& given) {
   const InputColumns inputs = input_columns(given.source);
   if (!inputs.has_others) return text_model(given, inputs.texts);
 
-  const Task task = given.with_small_validation();
+  const Problem problem = given.with_small_validation();
   Choice choice;
-  Source source = task.source;
+  Source source = problem.source;
   if (!inputs.texts.empty() && source.text.empty()) {
     source.drop.insert(source.drop.end(), inputs.texts.begin(), inputs.texts.end());
     Names features;
-    for (const TrainingSamples others = task.open(source); const ColumnEncoding& column : others.encoding().features)
+    for (const TrainingSamples others = problem.open(source); const ColumnEncoding& column : others.encoding().features)
       features.push_back(column.name);
-    source = task.source;
+    source = problem.source;
     source.text = inputs.texts;
     source.features = features;
     choice.train = Config::map({{"text", source.text.config()}, {"features", features.config()}});
   }
-  const TrainingSamples samples = task.open(source);
+  const TrainingSamples samples = problem.open(source);
   const Examples& examples = samples.training_examples();
   const TableRecipe recipe = table_recipe(examples.rows);
 
@@ -81,18 +81,18 @@ Choice table_model(const Task& given) {
       format_text("Dense: {{units: {}, activation: silu}}, Dropout: {{rate: 0.1}}", recipe.units);
   choice.model = config_of(format_text("{{layers: [{}{}{}, {}]}}", text_branches(examples.texts),
                                        source.standardize ? "" : "Normalization, ", hidden, hidden));
-  add_heads(choice.model, task.heads);
+  add_heads(choice.model, problem.heads);
 
-  const int64_t batch_size = task.fit_setting("batch_size", recipe.batch_size);
+  const int64_t batch_size = problem.fit_setting("batch_size", recipe.batch_size);
   const int64_t pass = (examples.rows + batch_size - 1) / batch_size;
-  choice.compile = averaging_optimizer(std::min(pass, task.fit_setting("steps_per_epoch", pass)));
+  choice.compile = averaging_optimizer(std::min(pass, problem.fit_setting("steps_per_epoch", pass)));
   // Without rows to validate on, nothing would stop it from learning the noise.
-  choice.fit.set("epochs", task.validates() ? recipe.epochs : 2 * recipe.patience);
+  choice.fit.set("epochs", problem.validates() ? recipe.epochs : 2 * recipe.patience);
   choice.fit.set("batch_size", batch_size);
   // Kept for each row, the texts' multi-hot words would take far more memory than making them anew takes time.
   if (!inputs.texts.empty()) choice.fit.set("cache_frozen", false);
-  if (task.rule.fraction != 0) choice.fit.set("validation_split", task.rule.fraction);
-  if (task.validates()) {
+  if (problem.rule.fraction != 0) choice.fit.set("validation_split", problem.rule.fraction);
+  if (problem.validates()) {
     choice.fit.set("callbacks", config_of(format_text("[EarlyStopping: {{patience: {}, restore_best_weights: true}}]",
                                                       recipe.patience)));
   }

@@ -99,36 +99,36 @@ Texts text_layers(const std::vector<Texts>& columns, int64_t most_tokens, bool i
 }
 
 /// The rates are those that scored best on the sets of tools/bench/texts.py that are marked as tuned on.
-void choose_text_training(const Task& task, bool is_pair, Choice& choice) {
-  const int64_t rows = task.training_rows();
-  const int64_t batch_size = task.fit_setting("batch_size", rows > 10'000 ? 64 : 32);
+void choose_text_training(const Problem& problem, bool is_pair, Choice& choice) {
+  const int64_t rows = problem.training_rows();
+  const int64_t batch_size = problem.fit_setting("batch_size", rows > 10'000 ? 64 : 32);
   // A few texts need more passes, to get enough steps.
   constexpr int64_t fewest_steps = 80;
   int64_t epochs = std::max<int64_t>(rows > 50'000 ? 2 : (rows > 10'000 ? 4 : 6),
                                      std::min(fewest_steps * batch_size / rows, fewest_steps / 4));
   // A squared error goes on fitting noise, where a cross-entropy slows down. So it takes small steps until it stops.
-  const bool stops_early = task.has_numbers() && task.validates();
+  const bool stops_early = problem.has_numbers() && problem.validates();
   if (stops_early) epochs *= 5;
-  const double rate = task.has_numbers() ? 0.1 : (is_pair ? 1 : 3);
+  const double rate = problem.has_numbers() ? 0.1 : (is_pair ? 1 : 3);
   // With a large epsilon, a token's weight grows with the evidence for it, as under an L2 penalty. With Adam's usual
   // one, a token that occurs once moves as far as any. The loss is a mean over the rows, and over several labels.
-  const int64_t labels = task.heads[0].activation == "softmax" ? 1 : task.heads[0].units;
+  const int64_t labels = problem.heads[0].activation == "softmax" ? 1 : problem.heads[0].units;
   const auto epsilon = static_cast<float>(0.32 / static_cast<double>(batch_size * labels));
-  const std::string schedule =
-      format_text("CosineDecay: {{initial_learning_rate: {}, decay_steps: {}}}", rate, task.steps(epochs, batch_size));
+  const std::string schedule = format_text("CosineDecay: {{initial_learning_rate: {}, decay_steps: {}}}", rate,
+                                           problem.steps(epochs, batch_size));
   choice.compile =
       config_of(format_text("optimizer: {{Adam: {{epsilon: {}, learning_rate: {{{}}}}}}}", epsilon, schedule));
   // The vectors are nearly all zeros, so they are quick to make and wasteful to keep.
   choice.fit = Config::map({{"epochs", epochs}, {"batch_size", batch_size}, {"cache_frozen", false}});
-  if (task.rule.fraction != 0) choice.fit.set("validation_split", task.rule.fraction);
+  if (problem.rule.fraction != 0) choice.fit.set("validation_split", problem.rule.fraction);
   if (stops_early) choice.fit.set("callbacks", config_of("[EarlyStopping: {patience: 3, restore_best_weights: true}]"));
 }
 
 }  // namespace
 
-Choice text_model(const Task& task, const Names& columns) {
-  const Task own = task.with_small_validation();
-  Source source = task.source;
+Choice text_model(const Problem& problem, const Names& columns) {
+  const Problem own = problem.with_small_validation();
+  Source source = problem.source;
   source.text = columns;
   source.features.clear();
   const TrainingSamples samples = own.open(source);
@@ -138,7 +138,7 @@ Choice text_model(const Task& task, const Names& columns) {
   // A step takes time for each weight, however short its texts are.
   constexpr int64_t most_weights = 4'000'000;
   int64_t units = 0;
-  for (const Head& head : task.heads) units += head.units;
+  for (const TargetHead& head : problem.heads) units += head.units;
   const int64_t most_tokens = std::clamp<int64_t>(most_weights / units, 5'000, 50'000) / std::ssize(texts);
 
   Choice choice;
@@ -151,7 +151,7 @@ Choice text_model(const Task& task, const Names& columns) {
       tokens, is_pair ? " One more number says how alike the two texts are." : "");
   if (!columns.empty()) choice.train.set("text", columns.config());
   choice.model = config_of(format_text("layers: [{}]", text_layers(texts, most_tokens, is_pair)));
-  add_heads(choice.model, task.heads);
+  add_heads(choice.model, problem.heads);
   choose_text_training(own, is_pair, choice);
   return choice;
 }
