@@ -83,7 +83,7 @@ struct RecurrentBody : LayerBody<LayerOptions> {
   }
 
   Tensors call_many(const Tensors& inputs, const CallArgs& args) override {
-    require(inputs.size() == 1, "it takes one input, got {}. CellPass states as 'initial_state'.", inputs.size());
+    require(inputs.size() == 1, "it takes one input, got {}. Pass states as 'initial_state'.", inputs.size());
     require(inputs[0].rank() == built_step.rank() + 1 && inputs[0].shape()[1] != 0,
             "it needs inputs with {} axes and at least one time step, got shape {}.", built_step.rank() + 1,
             inputs[0].shape());
