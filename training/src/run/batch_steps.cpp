@@ -44,8 +44,10 @@ std::shared_ptr<const BatchChecks::Entry> check_for_batch(const Model& model, co
     if (steps.batch_checks == nullptr) steps.batch_checks = std::make_shared<BatchChecks>();
     return steps.batch_checks;
   }();
-  const auto known = checks->recent.find([&](const BatchChecks::Entry& entry) { return entry.specs == specs; });
-  return known != nullptr ? known : checks->recent.add({specs, detail::DataCheck(model, arrays, true)});
+  // Within `?:`, g++ 12 would destroy a part of the new entry after its scope has ended.
+  if (auto known = checks->recent.find([&](const BatchChecks::Entry& entry) { return entry.specs == specs; }))
+    return known;
+  return checks->recent.add({specs, detail::DataCheck(model, arrays, true)});
 }
 
 /// The batch gets the checks that `fit` and `evaluate` give their data.
