@@ -1,6 +1,8 @@
 #include <lamina/graph/gradient.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/network_ops.h>
 #include <lamina/graph/ops.h>
+#include <lamina/graph/random.h>
 
 #include <algorithm>
 #include <cmath>
@@ -168,6 +170,40 @@ TEST_CASE("under first-token pooling the last block computes one row for each se
     CHECK(planned_model({.head = Head::first_token, .mask = mask, .trains = false}).packed_products(4) == 4);
     CHECK(planned_model({.head = Head::first_token, .mask = mask}).packed_products(4) == 3 * 4);
   }
+}
+
+/// (x, kernel, the rows that count) -> (a loss, the kernel's gradient)
+detail::Graph causal_blocks(int64_t batch, int64_t steps, int64_t width) {
+  const Shape rows = {batch * steps, width}, heads = {batch, steps, 4, width / 4};
+  detail::Trace trace;
+  const Tensors in = trace.add_inputs({{rows}, {{width, width}}, {{batch * steps, 1}, DType::boolean}});
+  const GradientTape tape;
+  Tensor x = in[0];
+  for (int block = 0; block < 3; ++block) {
+    const Tensor query = ops::reshape(ops::matmul(x, in[1]), heads);
+    const Tensor key = ops::reshape(ops::matmul(ops::tanh(x), in[1]), heads);
+    x = x + ops::matmul(ops::reshape(ops::dot_product_attention(query, key, key, {.is_causal = true}), rows), in[1]);
+  }
+  const Tensor loss = ops::sum(ops::where(in[2], ops::tanh(x), 0));
+  return trace.finish({loss, tape.gradients(loss, Tensors{in[1]})[0]});
+}
+
+TEST_CASE("causal blocks compute no row after the last one that the loss counts", "[cpu][live_rows]") {
+  constexpr int64_t batch = 3, steps = 20, width = 256;
+  const detail::Graph graph = causal_blocks(batch, steps, width);
+  const Planned on(graph), off(graph, "pack_live_rows");
+  CHECK(on.whole_products() == 0);
+  CHECK(on.count("find_rows") == 2);
+
+  // The first text has a prompt and a gap, the second counts nothing, and the third ends with a counted row.
+  const Tensor place = ops::reshape(ops::arange(batch * steps), {batch * steps, 1});
+  const Tensor counted = ops::equal(place, 5) + ops::equal(place, 9) + ops::equal(place, 3 * steps - 1) > 0;
+  const SeedGenerator seed(1);
+  const Tensor x = random::normal({batch * steps, width}, seed), kernel = random::normal({width, width}, seed) / 16;
+  const Tensors expected = off({x, kernel, counted});
+  CHECK(relative_error(on({x, kernel, counted}), expected) < rounding);
+  const Tensor is_padding = ops::logical_and(place > 9, place < 2 * steps);
+  CHECK(relative_error(on({ops::where(is_padding, NAN, x), kernel, counted}), expected) < rounding);
 }
 
 TEST_CASE("rows that a result shows are computed", "[cpu][live_rows]") {

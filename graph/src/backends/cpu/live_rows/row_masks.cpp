@@ -199,6 +199,26 @@ RowSet::Term RowMasks::with_blind_query(const prim::DotProductAttention& op, con
                      .sequences = batch})};
 }
 
+/// In each sequence, the rows up to its last of these queries.
+RowSet RowMasks::up_to_last(const RowSet& queries, int64_t batch) {
+  const int64_t rows = queries.rows(), positions = rows / batch;
+  const auto flags = [=](const Tensors& sources) {
+    const Tensor places = ops::arange(positions), is_query = ops::reshape(sources.back(), {batch, positions});
+    return places <= ops::max(ops::where(is_query, places, -1), {.axis = 1, .keepdims = true});
+  };
+  // The queries stay among the terms, so that the sets of a deep model stop growing.
+  std::vector<RowSet::Term> terms = queries.terms();
+  for (const RowSet::Term& term : queries.terms()) {
+    if (std::ranges::any_of(term, [&](RowSet::Literal each) { return (*this)[each].is_constant(); }))
+      return RowSet::all();
+    if (term.size() == 1 && term[0] % 2 == 0 && (*this)[term[0]].prefixes == batch) continue;
+    const std::string name = format_text("prefix {} {}", batch, Ints(term.begin(), term.end()));
+    terms.push_back(
+        {add(name, {.rows = rows, .sources = {}, .record = flags, .given = RowSet(rows, {term}), .prefixes = batch})});
+  }
+  return {rows, terms};
+}
+
 RowSet RowMasks::attended(const Node& attention, const RowSet& queries) {
   const prim::DotProductAttention& op = *attention_of(attention);
   const Shape &query = attention.inputs[0].shape(),
@@ -208,6 +228,8 @@ RowSet RowMasks::attended(const Node& attention, const RowSet& queries) {
   Tensors masks;
   std::ranges::copy_if(attention.inputs, std::back_inserter(masks),
                        [](const Tensor& input) { return input.dtype() == DType::boolean; });
+  // No query reads the rows after it, so padding at the end needs no mask.
+  if (op.is_causal && masks.empty() && queries.rows() == rows) return up_to_last(queries, scores[0]);
 
   RowSet::Term seen;
   for (const Tensor& mask : masks) {
@@ -231,7 +253,7 @@ RowSet RowMasks::attended(const Node& attention, const RowSet& queries) {
 RowSet RowMasks::usable(const RowSet& set, size_t position) const {
   if (!set.is_some()) return set;
   const auto is_early = [&](RowSet::Literal literal) {
-    return (*this)[literal].ready == 0 && !(*this)[literal].sources.empty();
+    return (*this)[literal].ready == 0 && !(*this)[literal].is_constant();
   };
   std::vector<RowSet::Term> terms = set.terms();
   for (RowSet::Term& term : terms) {
@@ -242,7 +264,7 @@ RowSet RowMasks::usable(const RowSet& set, size_t position) const {
   }
   int64_t sliced_rows = 0;
   for (const RowSet::Term& term : terms) {
-    if (term.size() == 1 && (*this)[term[0]].sources.empty()) sliced_rows += (*this)[term[0]].most;
+    if (term.size() == 1 && (*this)[term[0]].is_constant()) sliced_rows += (*this)[term[0]].most;
   }
   if (is_most(sliced_rows, set.rows())) return RowSet::all();
   return {set.rows(), terms};

@@ -45,9 +45,14 @@ struct RowMask {
   int64_t most = rows;
   /// Unless this is 0, the rows are this many sequences, and the flags of a sequence are equal.
   int64_t sequences = 0;
+  /// Unless this is 0, the rows are this many sequences, and the flags that are set begin their sequence.
+  int64_t prefixes = 0;
 
   /// Nodes from this position on can use it. It is 0 for a mask that is cheap to compute ahead of its place.
   size_t ready = 0;
+
+  /// Whether the flags are known beforehand, as those of a slice are.
+  bool is_constant() const { return sources.empty() && given.is_all(); }
 };
 
 class RowMasks {
@@ -83,6 +88,7 @@ class RowMasks {
   bool sees_itself(const RowSet::Term& queries, const Tensors& masks, const Shape& scores);
   RowSet::Term with_blind_query(const prim::DotProductAttention& op, const Tensors& masks, const Shape& scores,
                                 const RowSet::Term& queries);
+  RowSet up_to_last(const RowSet& queries, int64_t batch);
 
   const Producers& producers_;
   std::set<int64_t> row_counts_;

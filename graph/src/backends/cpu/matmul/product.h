@@ -19,13 +19,10 @@ struct ProductForm {
   int64_t batch = 1;
   /// The value of b if it never changes, so that it can be packed once.
   Tensor constant_b = {};
-  /// How b is stored. Any type but float32 is widened piece by piece.
-  DType b_dtype = DType::float32;
 };
 
 struct ProductOperands {
-  const float* a;
-  const void* b;
+  const float *a, *b;
   float* c;
   std::byte* scratch;
   Epilogue epilogue = {};
