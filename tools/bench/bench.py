@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import compare
-from finetune import compare_fine_tuning
+from finetune import compare_fine_tuning, compare_language_tuning
 from inference import APPLICATIONS, TEXT_MODEL, compare_inference, print_inference_profiles
 from large import LARGE, large_workload
 from products import SHAPES, compare_products, shapes_named
@@ -22,6 +22,7 @@ PARTS = {
     "further": "The same on further workloads",
     "large": "The same on large workloads",
     "finetune": "Fine-tuning against Transformers and PEFT",
+    "lora": "LoRA on a language model against PEFT",
     "startup": "From process start to the end of the first step",
     "threads": "One thread against two",
     "ranks": "One process against two ranks",
@@ -71,7 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--layers", help="for cliffs, some of the table's layers: dense,conv3x3,…")
     parser.add_argument("--shapes", type=shapes_named, help="for products, rows x inputs x outputs: 2048x384x1536,…")
     parser.add_argument("--rounds", type=int, default=3, help="for products, each contender's turns; default: 3")
-    parser.add_argument("--texts", type=int, default=256, help="for finetune, an epoch's texts; default: 256")
+    parser.add_argument("--texts", type=int, help="for finetune and lora, an epoch's texts; default: 256 and 64")
     parser.add_argument("--threads", type=int, help="for inference, products, cliffs and profiles")
     parser.add_argument("--plan-threads", type=int, default=1, help="for profile, as in lamina train")
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build", help="the folder with the programs")
@@ -95,7 +96,8 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
     layers = args.layers.split(",") if args.layers else []
     without_workloads: dict[str, Callable[[], None]] = {
         "cliffs": lambda: print(run([build / "cliffs", "--threads", threads, *layers]), end=""),
-        "finetune": lambda: compare_fine_tuning(lamina, envs, args.texts),
+        "finetune": lambda: compare_fine_tuning(lamina, envs, args.texts or 256),
+        "lora": lambda: compare_language_tuning(lamina, envs, args.texts or 64),
         "products": lambda: compare_products(build, envs, args.shapes or list(SHAPES), threads, args.rounds),
     }
     if part in without_workloads:
