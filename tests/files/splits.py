@@ -103,6 +103,10 @@ class CopiesTest(DataTest):
             source = self.source("a,b,c,y", self.numbers(60) * 4, split=way)
             self.assert_never_trained(source, SIGMOID, "12 different rows")
 
+    def test_too_few_different_rows_cannot_validate(self) -> None:
+        config = self.config(self.source("a,b,c,y", self.numbers(40) * 3), SIGMOID, COUNTING)
+        self.refuses(["train", config, "--folds", "50"], "hold only 40 different rows", "too few to split")
+
     def test_copies_of_a_text_stay_on_one_side(self) -> None:
         layers = [{"TextVectorization": {"output_mode": "count"}}, *SIGMOID]
         for words in [2, 6]:

@@ -103,11 +103,16 @@ std::vector<Part> split_with_copies(const Samples& samples, const Ints& items, c
                                   thing, left_out));
     return parts;
   }
-  if (const bool keeps_last = !rule.fold && rule.way == "last"; keeps_last || !are_enough_to_split(different, rule)) {
-    notes.push_back(format_text("{} {}, so a copy of a training {} may validate, and flatter the model.", finding,
-                                keeps_last ? "The last rows must validate" : "These are too few to split", thing));
+  if (!rule.fold && rule.way == "last") {
+    notes.push_back(
+        format_text("{} The last rows must validate, so a copy of a training {} may validate, and flatter the model.",
+                    finding, thing));
     return split_rows(facts, rule, notes);
   }
+  require(are_enough_to_split(different, rule),
+          "{} These are too few to split, and a copy of a training {} cannot show how well the model does on new ones. "
+          "Add other {}s, give `data.validation`, or train without validation.",
+          finding, thing, thing);
   notes.push_back(format_text("{} The copies of a {} all train, or all validate.", finding, thing));
   const std::vector<Part> of_originals = split_rows(different, rule, notes);
   std::vector<Part> parts;

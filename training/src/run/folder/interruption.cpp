@@ -41,8 +41,7 @@ Handlers& handlers() {
 
 }  // namespace
 
-Interruption::Interruption(bool is_active) : is_active_(is_active), outer_exceptions_(std::uncaught_exceptions()) {
-  if (!is_active_) return;
+Interruption::Interruption() : outer_exceptions_(std::uncaught_exceptions()) {
   const std::lock_guard lock(handlers().mutex);
   if (handlers().users++ > 0) return;
   first_signal = 0;
@@ -60,7 +59,6 @@ Interruption::Interruption(bool is_active) : is_active_(is_active), outer_except
 }
 
 Interruption::~Interruption() {
-  if (!is_active_) return;
   const std::lock_guard lock(handlers().mutex);
   if (--handlers().users > 0) return;
   for (const auto& [number, before] : handlers().replaced) sigaction(number, &before, nullptr);
@@ -68,6 +66,6 @@ Interruption::~Interruption() {
   if (first_signal != 0 && std::uncaught_exceptions() == outer_exceptions_) std::raise(first_signal);
 }
 
-int Interruption::signal() const { return is_active_ ? first_signal.load() : 0; }
+int Interruption::signal() const { return first_signal; }
 
 }  // namespace lamina::detail

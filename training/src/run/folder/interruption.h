@@ -6,8 +6,7 @@ namespace lamina::detail {
 /// or more after the first has its usual effect.
 class Interruption {
  public:
-  /// Without `is_active` it does nothing.
-  explicit Interruption(bool is_active = true);
+  Interruption();
   /// Raises a signal that came too late to be seen.
   ~Interruption();
   Interruption(const Interruption&) = delete;
@@ -17,7 +16,6 @@ class Interruption {
   int signal() const;
 
  private:
-  bool is_active_;
   int outer_exceptions_;
 };
 

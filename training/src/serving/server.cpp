@@ -1,1 +1,0 @@
-#include <lamina/training/server.h>
