@@ -19,6 +19,7 @@ layers_batches = {
     'src/built_in/dense.cpp',
     'src/built_in/dropout.cpp',
     'src/built_in/einsum_dense.cpp',
+    'src/built_in/embedding.cpp',
     'src/built_in/feature_normalization.cpp',
     'src/built_in/merging.cpp',
     'src/built_in/normalization.cpp',
@@ -36,9 +37,13 @@ layers_batches = {
     'src/built_in/lookup/hashing.cpp',
     'src/built_in/lookup/numbers.cpp',
   ),
-  'core': files(
+  'blocks': files(
+    'src/blocks/decoder_block.cpp',
     'src/blocks/encoder_block.cpp',
+    'src/blocks/rotary.cpp',
     'src/blocks/transformer.cpp',
+  ),
+  'core': files(
     'src/core/call_args.cpp',
     'src/core/layer.cpp',
     'src/core/layer_call.cpp',

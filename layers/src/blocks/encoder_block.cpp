@@ -11,8 +11,26 @@
 
 namespace lamina::detail {
 
-EncoderBlock::EncoderBlock(const TransformerEncoderOptions& options, int64_t width)
-    : normalizes_first(options.normalize_first) {
+Tensor BlockResidual::operator()(const Tensor& x, const BlockStep& part) const {
+  Tensor result = part(normalizes_first ? norm(x) : x);
+  for (const BlockStep& step : steps) result = step(result);
+  const Tensor total = sum({x, result});
+  return normalizes_first ? total : norm(total);
+}
+
+std::pair<BlockResidual, BlockResidual> block_residuals(const std::string& name, bool normalizes_first, double dropout,
+                                                        const std::function<Layer(const std::string&)>& make_sum,
+                                                        const std::function<Layer(const std::string&)>& make_norm) {
+  const auto residual = [&](const std::string& prefix, const char* sum, const char* norm) {
+    BlockResidual made = {normalizes_first, {}, make_sum(prefix + sum), make_norm(prefix + norm)};
+    if (dropout > 0) made.steps.emplace_back(Dropout({.rate = dropout, .name = prefix + "_dropout"}));
+    return made;
+  };
+  return {residual(name + "_attention", "_sum", "_norm"),
+          residual(name, normalizes_first ? "_output" : "_sum", normalizes_first ? "_norm" : "_output")};
+}
+
+EncoderBlock::EncoderBlock(const TransformerEncoderOptions& options, int64_t width) {
   require(width % options.num_heads == 0, "its {} features cannot be shared evenly among {} heads.", width,
           options.num_heads);
   const std::string& name = options.name;
@@ -22,28 +40,19 @@ EncoderBlock::EncoderBlock(const TransformerEncoderOptions& options, int64_t wid
                                   .name = name + "_attention"});
   up = Dense({.units = options.intermediate_dim, .activation = options.activation, .name = name + "_up"});
   down = Dense({.units = static_cast<int>(width), .name = name + "_down"});
-  const auto part = [&](const std::string& prefix, const std::string& sum, const std::string& norm) {
-    Part made = {{}, Add({.name = sum}), LayerNormalization({.epsilon = options.layer_norm_epsilon, .name = norm})};
-    if (options.dropout > 0) made.steps.emplace_back(Dropout({.rate = options.dropout, .name = prefix + "_dropout"}));
-    return made;
-  };
-  around_attention = part(name + "_attention", name + "_attention_sum", name + "_attention_norm");
-  around_feed_forward =
-      normalizes_first ? part(name, name + "_output", name + "_norm") : part(name, name + "_sum", name + "_output");
+  std::tie(around_attention, around_feed_forward) = block_residuals(
+      name, options.normalize_first, options.dropout, [](const std::string& sum) { return Add({.name = sum}); },
+      [&](const std::string& norm) {
+        return LayerNormalization({.epsilon = options.layer_norm_epsilon, .name = norm});
+      });
 }
 
 Tensor EncoderBlock::operator()(const Tensor& x, const Tensor& attention_mask) const {
-  const auto with_residual = [&](const Part& part, const Tensor& input, const auto& compute) -> Tensor {
-    Tensor result = compute(normalizes_first ? part.norm(input) : input);
-    for (const Step& step : part.steps) result = step(result);
-    const Tensor sum = part.sum({input, result});
-    return normalizes_first ? sum : part.norm(sum);
-  };
-  const Tensor attended = with_residual(around_attention, x, [&](const Tensor& input) -> Tensor {
+  const Tensor attended = around_attention(x, [&](const Tensor& input) -> Tensor {
     return attention({input, input}, {.attention_mask = attention_mask});
   });
-  return with_residual(around_feed_forward, attended,
-                       [&](const Tensor& input) { return down(activation ? activation(up(input)) : up(input)); });
+  return around_feed_forward(attended,
+                             [&](const Tensor& input) { return down(activation ? activation(up(input)) : up(input)); });
 }
 
 Tensor keras_op(const std::string& op, const std::string& name, const Tensors& inputs,

@@ -4,6 +4,23 @@
 
 namespace lamina::detail {
 
+/// A layer, or several calls.
+using BlockStep = std::function<Tensor(const Tensor&)>;
+
+/// The residual connection and the normalization around a block's attention or its feed-forward part.
+struct BlockResidual {
+  Tensor operator()(const Tensor& x, const BlockStep& part) const;
+
+  bool normalizes_first = false;
+  /// Follow the part's result, in this order. At first that is only any dropout.
+  std::vector<BlockStep> steps;
+  Layer sum, norm;
+};
+/// Those around the attention and the feed-forward part of the block `name`. The second's result is named NAME_output.
+std::pair<BlockResidual, BlockResidual> block_residuals(const std::string& name, bool normalizes_first, double dropout,
+                                                        const std::function<Layer(const std::string&)>& make_sum,
+                                                        const std::function<Layer(const std::string&)>& make_norm);
+
 /// The layers of one transformer block, whose names begin with that in the options. TransformerEncoder calls them in a
 /// model of their own, and a pretrained model among its others. A member may be replaced or emptied before the call.
 struct EncoderBlock {
@@ -12,21 +29,10 @@ struct EncoderBlock {
   /// Its result is named NAME_output. `attention_mask` may be undefined.
   Tensor operator()(const Tensor& x, const Tensor& attention_mask = {}) const;
 
-  /// A layer, or several calls.
-  using Step = std::function<Tensor(const Tensor&)>;
-
-  /// Attention or the feed-forward part, with the residual connection around it.
-  struct Part {
-    /// Follow the part's result, in this order. At first that is only any dropout.
-    std::vector<Step> steps;
-    Layer sum, norm;
-  };
-
-  bool normalizes_first;
   Layer attention, up, down;
   /// Between `up` and `down`, for a function that no Dense has. It may be empty.
-  Step activation;
-  Part around_attention, around_feed_forward;
+  BlockStep activation;
+  BlockResidual around_attention, around_feed_forward;
 };
 
 /// A call of `ops.NAME`, which unlike lamina's own ops is sure to have a form in Keras's files.

@@ -14,6 +14,7 @@ void add_built_in_layers(Registry<Layer>& registry) {
   add_dense_layers(registry);
   add_dropout_layers(registry);
   add_einsum_dense_layers(registry);
+  add_embedding_layers(registry);
   add_feature_normalization_layers(registry);
   add_integer_lookup_layers(registry);
   add_merging_layers(registry);

@@ -40,6 +40,7 @@ void add_core_layers(Registry<Layer>& registry);
 void add_dense_layers(Registry<Layer>& registry);
 void add_dropout_layers(Registry<Layer>& registry);
 void add_einsum_dense_layers(Registry<Layer>& registry);
+void add_embedding_layers(Registry<Layer>& registry);
 void add_feature_normalization_layers(Registry<Layer>& registry);
 void add_integer_lookup_layers(Registry<Layer>& registry);
 void add_merging_layers(Registry<Layer>& registry);

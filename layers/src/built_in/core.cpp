@@ -5,33 +5,9 @@
 #include "built_in/built_in.h"
 #include "built_in/masks.h"
 #include "core/layer_state.h"
-#include "core/lora.h"
 
 namespace lamina {
 namespace {
-
-struct EmbeddingBody : detail::WithLora<LayerBody<EmbeddingOptions>> {
-  static constexpr auto class_name = "Embedding";
-  static constexpr bool reads_ids = true;
-
-  void build(const Shape& /*input*/) override {
-    kernel = add_weight({.shape = {options.input_dim, options.output_dim},
-                         .initializer = options.embeddings_initializer,
-                         .regularizer = options.embeddings_regularizer,
-                         .constraint = options.embeddings_constraint,
-                         .name = "embeddings"});
-    build_adapter(options.embeddings_constraint);
-  }
-
-  Tensor call(const Tensor& ids, const CallArgs& /*args*/) override {
-    // As in Keras, a float's fraction is cut off.
-    const Tensor rows = is_floating(ids.dtype()) ? ops::sign(ids) * ops::floor(ops::abs(ids)) : ids;
-    Tensor vectors = ops::gather(kernel, rows);
-    if (const detail::AdapterBody* lora = adapter())
-      vectors = vectors + ops::matmul(ops::gather(lora->a, rows) * lora->scale(), lora->b);
-    return options.mask_zero ? vectors.with_mask(ops::not_equal(ids, 0)) : vectors;
-  }
-};
 
 struct MaskingBody : LayerBody<MaskingOptions> {
   static constexpr auto class_name = "Masking";
@@ -68,16 +44,13 @@ struct ActivityRegularizationBody : LayerBody<ActivityRegularizationOptions> {
 
 }  // namespace
 
-Config EmbeddingOptions::unsupported() { return detail::without_quantization(); }
-
-Embedding::Embedding(EmbeddingOptions options) : Layer(detail::make_built_in<EmbeddingBody>(std::move(options))) {}
 Masking::Masking(MaskingOptions options) : Layer(detail::make_built_in<MaskingBody>(std::move(options))) {}
 Identity::Identity(IdentityOptions options) : Layer(detail::make_built_in<IdentityBody>(std::move(options))) {}
 ActivityRegularization::ActivityRegularization(ActivityRegularizationOptions options)
     : Layer(detail::make_built_in<ActivityRegularizationBody>(std::move(options))) {}
 
 void detail::add_core_layers(Registry<Layer>& registry) {
-  add_layers<ActivityRegularizationBody, EmbeddingBody, IdentityBody, MaskingBody>(registry);
+  add_layers<ActivityRegularizationBody, IdentityBody, MaskingBody>(registry);
 }
 
 }  // namespace lamina

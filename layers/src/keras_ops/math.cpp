@@ -186,6 +186,12 @@ void add_reductions(KerasOps& table) {
   table["Normalize"] = {"nn", 1, {{"axis", -1}, {"order", 2}, {"epsilon", {}}}, normalize};
 }
 
+Tensor attend(const StoredCall& call) {
+  ops::DotProductAttentionOptions options = {.is_causal = call.at("is_causal").as_bool()};
+  if (!call.at("scale").is_null()) options.scale = call.real("scale");
+  return ops::dot_product_attention(call.x(), call.x(1), call.x(2), options);
+}
+
 }  // namespace
 
 void add_math_ops(KerasOps& table) {
@@ -197,6 +203,16 @@ void add_math_ops(KerasOps& table) {
   table["Einsum"] = {"numpy", 2, {{"subscripts", {}}}, [](const StoredCall& call) {
                        return ops::einsum(call.at("subscripts").as_text(), call.x(), call.x(1));
                      }};
+  table["DotProductAttention"] = {"nn",
+                                  3,
+                                  {{"is_causal", false},
+                                   {"scale", {}},
+                                   {"flash_attention", {}},
+                                   {"attn_logits_soft_cap", {}},
+                                   {"bias", {}},
+                                   {"mask", {}}},
+                                  attend,
+                                  {"attn_logits_soft_cap", "bias", "flash_attention", "mask"}};
   table["Dot"] = {"numpy", 2, {}, [](const StoredCall& call) { return ops::dot(call.x(), call.x(1)); }};
 }
 

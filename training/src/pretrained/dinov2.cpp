@@ -30,7 +30,7 @@ void use_swiglu(EncoderBlock& block, int intermediate_size) {
 }
 
 /// In the place of dropout, a part's result is scaled by channel, and may be dropped for whole rows.
-void scale_part(Assembly& net, EncoderBlock::Part& part, const std::string& name, const std::string& stored) {
+void scale_part(Assembly& net, BlockResidual& part, const std::string& name, const std::string& stored) {
   part.steps = {[&net, name, stored](const Tensor& y) {
     const Layer scale = layer_scale(y.shape().back(), name + "_scale");
     const Tensor scaled = scale(y);

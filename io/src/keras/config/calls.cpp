@@ -15,9 +15,12 @@ constexpr std::array<const char*, 3> attention_inputs = {"query", "value", "key"
 /// Keras hands a call's keywords to `compute_output_spec` when its model is called at another shape, and these classes
 /// take no `training` there. Their `call` takes no mask either, so they need no keyword to keep it out of the graph.
 bool refuses_training(std::string_view class_name) {
-  return is_one_of(class_name, {"Add", "Average", "CategoryEncoding", "Concatenate", "Discretization", "Dot",
-                                "Embedding", "Flatten", "Hashing", "Identity", "IntegerLookup", "Maximum", "Minimum",
-                                "Multiply", "Permute", "Reshape", "StringLookup", "Subtract", "TextVectorization"});
+  return is_one_of(
+      class_name,
+      {"Add",       "Average",          "CategoryEncoding", "Concatenate", "Discretization",      "Dot",
+       "Embedding", "Flatten",          "Hashing",          "Identity",    "IntegerLookup",       "Maximum",
+       "Minimum",   "Multiply",         "Permute",          "Reshape",     "ReversibleEmbedding", "StringLookup",
+       "Subtract",  "TextVectorization"});
 }
 
 bool is_marked_as(const Config& json, std::string_view mark) { return is_envelope(json) && class_of(json) == mark; }
@@ -234,6 +237,7 @@ Config write_op_call(const Config& entry, const std::string& class_name, std::ve
   if (class_name == "ops.GetItem") inputs.push_back(write_key(entry.at("key")));
   Config keywords = Config::map();
   if (class_name == "ops.Pad") keywords.set("constant_values", optional_at(entry, "constant_values"));
+  if (class_name == "ops.DotProductAttention") keywords.set("scale", optional_at(entry, "scale"));
   return node_of(std::move(inputs), std::move(keywords));
 }
 
@@ -251,6 +255,7 @@ Config structured(const LayerClass& traits, const Config& layer, std::vector<Con
 std::vector<std::string> call_arguments_of_op(const std::string& class_name) {
   if (class_name == "ops.GetItem") return {"key"};
   if (class_name == "ops.Pad") return {"constant_values"};
+  if (class_name == "ops.DotProductAttention") return {"bias", "mask", "scale"};
   return {};
 }
 
