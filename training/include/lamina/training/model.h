@@ -159,6 +159,9 @@ class Model : public Network {
   /// Gives the outputs for these rows, from one step.
   TensorList predict_on_batch(const TensorList& x) const;
 
+  /// As for a layer, but a layer that reads a table's columns does not round them, since they differ in scale.
+  void quantize(const std::string& mode) const;
+
   /// Writes a `.keras` file: architecture, weights, compile settings and the optimizer's state.
   void save(const std::string& path) const;
   /// Writes a `.weights.h5` file.
