@@ -16,6 +16,11 @@ struct VariableState : Resource {
   /// The variable's `weight_path`; empty outside layers.
   std::string path;
   TracedFlag frozen{false};
+  /// Its value may be held in bfloat16 (narrow_storage.h).
+  bool may_be_narrow = false;
+  /// While it is, `narrow` has the value, and this variable has none. `mutex` guards the handle.
+  TracedFlag is_narrow{false};
+  Variable narrow;
   /// How often a constructor has given it. Each time offers a shared one's first value to other ranks again.
   std::atomic<uint64_t> construction_count = 0;
   /// Grows with every write, so that what was computed from the value can tell that it is stale.

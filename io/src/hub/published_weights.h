@@ -25,7 +25,7 @@ class PublishedWeights {
   bool has(const std::string& name) const { return files_.contains(name); }
   /// These two refuse a name that `has` denies.
   const Shape& shape(const std::string& name) const;
-  /// Floats of any width as float32, and integers and bools as `load_array` gives them.
+  /// BF16 as it is, other floats as float32, and integers and bools as `load_array` gives them.
   Tensor read(const std::string& name) const;
 
  private:

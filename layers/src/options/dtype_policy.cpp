@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <utility>
 
 namespace lamina {
@@ -14,7 +15,7 @@ constexpr std::array mixed_policies = {std::pair("mixed_float16", Precision::flo
                                        std::pair("mixed_bfloat16", Precision::bfloat16)};
 
 // For an atomic that is aligned to less than its size, clang calls libatomic.
-struct alignas(sizeof(DTypePolicy)) AlignedPolicy {
+struct alignas(std::bit_ceil(sizeof(DTypePolicy))) AlignedPolicy {
   DTypePolicy policy;
 };
 
@@ -43,6 +44,12 @@ DTypePolicy DTypePolicy::from_config(const Config& config) {
   require(name.find("float16") == std::string::npos,
           "the dtype '{}' is not supported. For 16 bits, use 'mixed_float16' or 'mixed_bfloat16'.", name);
   return detail::arithmetic_type_named(name);
+}
+
+DTypePolicy DTypePolicy::with_quantization(detail::Quantization quantization) const {
+  DTypePolicy policy = *this;
+  policy.quantization_ = quantization;
+  return policy;
 }
 
 Config DTypePolicy::config() const {

@@ -60,11 +60,14 @@ void convert_to_folder(const std::string& from, const std::string& to, const std
 
 }  // namespace
 
-void convert(const std::string& from, const std::string& to, const std::string& weights,
-             const ConvertOptions& options) {
+Conversion convert(const std::string& from, const std::string& to, const std::string& weights,
+                   const ConvertOptions& options) {
   const bool is_yaml = names_yaml(to);
   if (!is_yaml && !to.ends_with(".keras") && !to.ends_with(".weights.h5")) {
-    if (io::names_a_folder(to)) return convert_to_folder(from, to, weights, options.force);
+    if (io::names_a_folder(to)) {
+      convert_to_folder(from, to, weights, options.force);
+      return {};
+    }
     refuse_at({to},
               "the name must end with .keras, .weights.h5 or .yaml, or with / for a folder, which says what to write.");
   }
@@ -80,6 +83,7 @@ void convert(const std::string& from, const std::string& to, const std::string& 
     if (is_yaml) return write_yaml(model, to);
     return to.ends_with(".keras") ? model.save(to) : model.save_weights(to);
   });
+  return {};
 }
 
 }  // namespace lamina

@@ -64,6 +64,9 @@ class Layer {
   /// Adds low-rank adapters (LoRA), which files get merged into their kernels. A built Dense, EinsumDense, Embedding or
   /// convolution becomes as if it had `lora_rank`. A model is frozen, but for the adapters of its `layers`.
   void enable_lora(const LoraOptions& options) const;
+  /// Rounds the kernels of each built Dense, EinsumDense and Embedding in it, which then no longer train. "int8" is
+  /// Keras's mode, and also rounds their inputs, which "int8_weights" does not. "bfloat16" rounds only frozen kernels.
+  void quantize(const std::string& mode) const;
 
   /// Its direct sublayers. For a model these are its layers, in Keras's order.
   std::vector<Layer> layers() const;

@@ -17,6 +17,7 @@
 #include "run/saving/adapters.h"
 #include "run/saving/data_meaning.h"
 #include "run/saving/final_weights.h"
+#include "run/saving/inference.h"
 #include "run/saving/layer_weights.h"
 #include "run/saving/old_hard_sigmoid.h"
 #include "run/saving/saving.h"
@@ -164,6 +165,15 @@ void Model::load_weights(const std::string& path, const LoadWeightsOptions& opti
 Model detail::read_model(const std::string& path, bool with_compile) {
   if (io::is_published_model(path)) return published_model(path, with_compile);
   return model_from(read_for_model(path), path, with_compile);
+}
+
+Model detail::read_for_inference(const std::string& path, bool with_compile) {
+  return with_compile ? load_model(path) : read_model(path, false);
+}
+
+Model detail::read_for_inference(std::span<const std::byte> bytes, const std::string& origin) {
+  return model_from(io::read_model_bytes(bytes, origin, registered_layer_class, {.defers_training_state = true}),
+                    origin, false);
 }
 
 Model detail::read_model_or_architecture(const std::string& path, bool with_compile) {
