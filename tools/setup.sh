@@ -9,7 +9,7 @@
     g++ ccache meson ninja-build pkg-config catch2 libcli11-dev libcurl4-openssl-dev libdeflate-dev libeigen3-dev
     libfmt-dev libgif-dev libhdf5-dev libhwy-dev libicu-dev libjpeg-dev liblzf-dev libpng-dev libprotozero-dev
     libssl-dev libstb-dev libtbb-dev libtiff-dev libwebp-dev libyaml-cpp-dev libzip-dev nlohmann-json3-dev zlib1g-dev
-    ca-certificates dpkg-dev dataset-fashion-mnist
+    libcpp-httplib-dev ca-certificates dpkg-dev dataset-fashion-mnist
   )
   example_packages=(fortunes python3 python3-pil python3-vega-datasets)
   test_packages=(

@@ -252,6 +252,9 @@ training_batches = {
     'src/jobs/sweep/sweep_report.cpp',
     'src/jobs/wrapped_text.cpp',
   ),
+  'server': files(
+    'src/serving/server.cpp',
+  ),
   'assessment': files(
     'src/report/assessment.cpp',
     'src/report/class_scorer.cpp',
@@ -287,6 +290,7 @@ training_private_deps = [
   tbb_dep,
   dependency('threads'),
 ]
+httplib_dep = dependency('cpp-httplib', version: '>=0.11.4', include_type: 'system')
 # The first two run for each row, batch or step.
 training_options = {
   'data': hot_options,
@@ -305,13 +309,18 @@ foreach name, sources : training_batches
     'training_' + name,
     sources,
     include_directories: [training_include, training_private_include],
-    dependencies: training_private_deps,
+    dependencies: training_private_deps + (name == 'server' ? [httplib_dep] : []),
     cpp_args: library_args,
     pic: true,
     override_options: training_options.get(name, batch_options),
   ).extract_all_objects(recursive: false)
 endforeach
-training_library = static_library('lamina_training', objects: training_objects, dependencies: training_private_deps, pic: true)
+training_library = static_library(
+  'lamina_training',
+  objects: training_objects,
+  dependencies: [training_private_deps, httplib_dep],
+  pic: true,
+)
 # All of lamina.
 lamina_dep = declare_dependency(
   link_with: training_library,

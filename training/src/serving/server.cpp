@@ -1,0 +1,1 @@
+#include <lamina/training/server.h>
