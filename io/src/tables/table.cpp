@@ -91,6 +91,21 @@ Table::Table(std::string text, std::string origin, const TableOptions& options)
   }
 }
 
+Table::Table(std::vector<std::string> names, const std::vector<std::string>& cells, std::string origin, int first_row)
+    : origin_(std::move(origin)), header_line_(0), starts_{0} {
+  rename(std::move(names));
+  for (const std::string& cell : cells) {
+    const size_t index = starts_.size() - 1;
+    if (index % names_.size() == 0) places_.push_back({first_row++, 0});
+    const std::string_view plain = trimmed(cell);
+    if (plain.size() != cell.size()) verbatim_.emplace_back(index, cell);
+    text_ += plain;
+    require(text_.size() <= largest_table_bytes, "the table is larger than the limit of {} MiB.",
+            largest_table_bytes >> 20);
+    starts_.push_back(static_cast<uint32_t>(text_.size()));
+  }
+}
+
 void Table::read_rows(RecordReader& reader, Record& record, bool keeps_empty_rows, bool keeps_verbatim) {
   const size_t fields = record.fields.size();
   std::optional<Place> first_stray;

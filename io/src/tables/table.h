@@ -37,8 +37,8 @@ class Table {
  public:
   /// `text` is UTF-8, and `origin` stands for the file's name.
   Table(std::string text, std::string origin, const TableOptions& options);
-  /// From cells that are apart already, row by row, in UTF-8. Its rows have no numbers, so errors name only the column.
-  Table(std::vector<std::string> names, const std::vector<std::string>& cells, std::string origin);
+  /// From cells that are apart already, row by row, in UTF-8. Messages number its rows from `first_row` on.
+  Table(std::vector<std::string> names, const std::vector<std::string>& cells, std::string origin, int first_row);
 
   const std::string& origin() const { return origin_; }
   char separator() const { return separator_; }

@@ -39,13 +39,6 @@ Shape with_rows(Dim rows, Shape shape) {
   return shape;
 }
 
-/// Whether a layer tells apart whole numbers that float32 does not.
-bool looks_up_ids(const Layer& layer) {
-  if (!layer.traits().reads_ids) return std::ranges::any_of(layer.layers(), looks_up_ids);
-  const Config count = layer.config().arguments().take("input_dim");
-  return count.is_null() || count.as_integer() > most_float32_ids;
-}
-
 void check_inputs(const Model& model, const Encoding& encoding) {
   const size_t texts = text_input_count(encoding, model), count = texts + input_shapes(encoding).size();
   require(!model.built() || model.inputs().size() == count, "the model has {} inputs, but the data gives {}: {}.",
@@ -273,6 +266,12 @@ std::optional<Source> source_of(const Model& model, const std::string& name) {
 }
 
 }  // namespace
+
+bool looks_up_ids(const Layer& layer) {
+  if (!layer.traits().reads_ids) return std::ranges::any_of(layer.layers(), looks_up_ids);
+  const Config count = layer.config().arguments().take("input_dim");
+  return count.is_null() || count.as_integer() > most_float32_ids;
+}
 
 void build_for(const Model& model, const Encoding& encoding) {
   check_inputs(model, encoding);

@@ -12,9 +12,13 @@ std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& en
 /// For other data than the model was trained on.
 std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purpose purpose);
 
+/// Whether a layer tells apart whole numbers that float32 does not.
+bool looks_up_ids(const Layer& layer);
 /// Refuses a model whose inputs do not suit the encoding, and gives a Sequential without an input the encoding's.
 void build_for(const Model& model, const Encoding& encoding);
 bool has_units_for(int64_t classes, Dim units, const Loss& loss);
+/// Whether this output's numbers stand for classes.
+bool predicts_classes(const Model& model, size_t output);
 
 /// It is in memory if that takes little, and else made batch by batch.
 Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples& examples, const std::string& path,

@@ -24,6 +24,7 @@ namespace lamina {
 namespace {
 
 using detail::ColumnEncoding;
+using detail::predicts_classes;
 using detail::Purpose;
 
 /// The targets of the model's encoding that this output predicts.
@@ -38,18 +39,6 @@ Config loss_of(const Model& model, size_t output) {
   if (!model.compiled()) return {};
   const std::optional<Loss> loss = detail::losses_of(model).at(output);
   return loss ? loss->config() : Config();
-}
-
-/// Targets that are numbers may still be classes, as the loss shows.
-bool predicts_classes(const Model& model, size_t output) {
-  const std::vector<ColumnEncoding> targets = targets_of(model, output);
-  if (targets.size() > 1) return detail::predicts_labels(model);
-  if (!targets.empty() && targets[0].is_category()) return true;
-  const Config loss = loss_of(model, output);
-  // A pretrained model that has a head comes with its loss.
-  if (loss.is_null()) return targets.empty() && detail::heritage_of(model).pretrained == nullptr;
-  const std::string name = io::folded(loss.class_name());
-  return name.find("crossentropy") != name.npos || name.find("hinge") != name.npos;
 }
 
 std::vector<std::string> column_names(const Model& model, size_t output, const Tensor& values) {
@@ -105,6 +94,18 @@ void write_table(const Model& model, const std::string& path, std::vector<io::Te
 }
 
 }  // namespace
+
+/// Targets that are numbers may still be classes, as the loss shows.
+bool detail::predicts_classes(const Model& model, size_t output) {
+  const std::vector<ColumnEncoding> targets = targets_of(model, output);
+  if (targets.size() > 1) return predicts_labels(model);
+  if (!targets.empty() && targets[0].is_category()) return true;
+  const Config loss = loss_of(model, output);
+  // A pretrained model that has a head comes with its loss.
+  if (loss.is_null()) return targets.empty() && heritage_of(model).pretrained == nullptr;
+  const std::string name = io::folded(loss.class_name());
+  return name.find("crossentropy") != name.npos || name.find("hinge") != name.npos;
+}
 
 std::vector<std::string> labels_of(const Model& model, const Tensor& predictions, size_t output) {
   require(output < model.outputs().size(), "the model has no output {}.", output);
