@@ -41,6 +41,7 @@ training_batches = {
     'src/core/encoding/categories.cpp',
     'src/core/encoding/column_encoding.cpp',
     'src/core/encoding/encoding.cpp',
+    'src/core/encoding/text_form.cpp',
     'src/core/encoding/tokenizers.cpp',
     'src/data/column_learning.cpp',
     'src/data/encoded_file.cpp',

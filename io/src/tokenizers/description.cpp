@@ -300,6 +300,8 @@ class DescriptionReader {
   void read_lengths() {
     // GPT-2 has no token for padding, and its users take the one that ends a text.
     result_.pad_id = special_id("pad_token").value_or(special_id("eos_token").value_or(0));
+    result_.begin_id = special_id("bos_token");
+    result_.end_id = special_id("eos_token");
     const Config limit = entry_in(settings_, "model_max_length", entry_in(settings_, "max_len"));
     // 1e30 stands for no limit.
     if (!limit.is_null() && limit.as_real() >= 1 && limit.as_real() < INT32_MAX)

@@ -32,12 +32,13 @@ struct AddedToken {
 
 struct TokenizerDescription {
   /// The parts of tokenizer.json. `model` has a `type`, and neither its vocabulary nor its merges.
-  Config normalizer, pre_tokenizer, model, post_processor;
+  Config normalizer, pre_tokenizer, model, post_processor, decoder;
   TokenVocabulary vocabulary;
   /// In the order of their ranks.
   std::vector<std::pair<std::string, std::string>> merges;
   std::vector<AddedToken> added_tokens;
   int32_t id_count = 0, pad_id = 0;
+  std::optional<int32_t> begin_id, end_id;
   int max_length = INT32_MAX;
   bool truncates_left = false;
   /// The file that has the steps and the merges, for errors.

@@ -31,6 +31,7 @@ struct Tokenizer::Parts {
   SubwordModel subwords;
   TokenTemplates templates;
   int32_t id_count, pad_id;
+  std::optional<int32_t> begin_id, end_id;
   int max_length;
   bool truncates_left;
 
@@ -41,6 +42,8 @@ struct Tokenizer::Parts {
         templates(templates_from(description.post_processor)),
         id_count(description.id_count),
         pad_id(description.pad_id),
+        begin_id(description.begin_id),
+        end_id(description.end_id),
         max_length(source.max_length.value_or(std::min(description.max_length, source.most_tokens))),
         truncates_left(description.truncates_left) {
     if (source.lower_case) normalizers.emplace(normalizers.begin(), lower_cased);
@@ -114,6 +117,17 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<std:
   if (const std::optional<int32_t> separator = marks_separators ? separator_id() : std::nullopt)
     std::ranges::replace(first_ids, *separator, marked_id(*separator));
   return form.filled(first_ids, second_ids);
+}
+
+std::vector<int32_t> Tokenizer::encode_uncut(std::string_view text, bool with_template) const {
+  TokenIds ids = parts_->ids_of(text, SIZE_MAX);
+  return with_template ? parts_->templates.single.filled(ids, {}) : std::move(ids);
+}
+
+std::optional<int32_t> Tokenizer::begin_id() const { return source_.begin_id ? source_.begin_id : parts_->begin_id; }
+
+std::vector<int32_t> Tokenizer::end_ids() const {
+  return source_.end_ids.empty() && parts_->end_id ? TokenIds(1, *parts_->end_id) : source_.end_ids;
 }
 
 }  // namespace lamina::io

@@ -35,6 +35,9 @@ struct TokenizerSource {
   std::optional<int> max_length = {};
   /// sentence-transformers may lower a text's case before its tokenizer sees it.
   bool lower_case = false;
+  /// A language model's token that begins a text, and those that end one. Without any, the files' own count.
+  std::optional<int32_t> begin_id = {};
+  std::vector<int32_t> end_ids = {};
 
   bool operator==(const TokenizerSource&) const = default;
 };
@@ -62,6 +65,15 @@ class Tokenizer {
   /// With `marks_separators`, a separator that `text` spells out gets `marked_id`, so that it begins no second text.
   std::vector<int32_t> encode(std::string_view text, std::optional<std::string_view> second = {},
                               bool marks_separators = false) const;
+  /// The ids of a text of any length, with the template's special tokens or without.
+  std::vector<int32_t> encode_uncut(std::string_view text, bool with_template) const;
+
+  /// The source's, or else those of the files' `bos_token` and `eos_token`.
+  std::optional<int32_t> begin_id() const;
+  std::vector<int32_t> end_ids() const;
+  /// What a token adds to a text, which may be a part of a character. Special and unknown ids add nothing. A text's
+  /// first token may lose the space before it. Refuses a decoder that lamina lacks.
+  std::string bytes_of(int32_t id, bool begins_text) const;
 
  private:
   struct Parts;

@@ -24,6 +24,9 @@ struct JobOptions {
   bool verbose = true;
   /// Goes on from the run folder's checkpoint, as --resume does.
   bool resume = false;
+  /// Runs after each step and each epoch, on the thread that trains. If it returns false, the run is saved, and `train`
+  /// ends with an InterruptedError. With it, SIGINT and SIGTERM are left to the program.
+  std::function<bool(const Progress&)> on_progress = {};
 };
 
 /// A training run that a YAML config describes.
@@ -65,6 +68,7 @@ class Job {
   /// The clients and their server; null unless the config has `federated`.
   std::shared_ptr<const detail::Federation> federation_;
   FitOptions fit_;
+  std::function<bool(const Progress&)> on_progress_;
   bool sync_batch_norm_ = false;
   std::string output_;
   Config config_;

@@ -15,7 +15,8 @@ constexpr auto tokenizer_options_name = "options";
 /// What a model file holds of a tokenizer besides its files.
 struct StoredTokenizer {
   LAMINA_OPTIONS((std::string, model_type, {}), (int, most_tokens, 1, positive), (std::optional<int>, max_length, {}),
-                 (bool, lower_case, false))
+                 (bool, lower_case, false), (std::optional<int>, begin_id, {}, non_negative),
+                 (std::vector<int>, end_ids, {}, non_negative))
 };
 
 std::string tokenizer_key(const std::string& path, std::string_view name) {
@@ -79,8 +80,9 @@ void add_tokenizers_to(io::ModelFile& file, const Layer& model, const std::strin
     };
     const io::TokenizerSource& source = tokenizer->source();
     for (const auto& [name, bytes] : source.files) add(name, bytes);
-    add(tokenizer_options_name, io::to_json(write_options(StoredTokenizer{source.model_type, source.most_tokens,
-                                                                          source.max_length, source.lower_case})));
+    add(tokenizer_options_name,
+        io::to_json(write_options(StoredTokenizer{source.model_type, source.most_tokens, source.max_length,
+                                                  source.lower_case, source.begin_id, source.end_ids})));
   }
 }
 
@@ -95,7 +97,13 @@ SharedTokenizer tokenizer_in(const io::ModelFile& file, const std::string& path)
   if (!options) return nullptr;
   try {
     const auto stored = read_options<StoredTokenizer>(io::parse_json(*options, "tokenizer/options"), "the tokenizer");
-    io::TokenizerSource source = {{}, stored.model_type, stored.most_tokens, stored.max_length, stored.lower_case};
+    io::TokenizerSource source = {{},
+                                  stored.model_type,
+                                  stored.most_tokens,
+                                  stored.max_length,
+                                  stored.lower_case,
+                                  stored.begin_id,
+                                  stored.end_ids};
     for (const char* name : io::tokenizer_file_names) {
       if (std::optional<std::string> bytes = bytes_in(name)) source.files[name] = std::move(*bytes);
     }

@@ -14,6 +14,13 @@ class FileWriter {
   virtual std::vector<std::string> files_in_the_way() const { return {}; }
 };
 
+/// A second base for a callback that only looks on. It comes after all others, and is no part of the run: that resumes
+/// with it or without it.
+class Onlooker {
+ public:
+  virtual ~Onlooker() = default;
+};
+
 using Hook = void (Callback::*)(Progress&);
 void notify(const Callbacks& callbacks, Hook hook, Progress& progress);
 /// Only the first rank runs the built-in callbacks that write files.

@@ -41,7 +41,8 @@ Handlers& handlers() {
 
 }  // namespace
 
-Interruption::Interruption() : outer_exceptions_(std::uncaught_exceptions()) {
+Interruption::Interruption(bool is_active) : is_active_(is_active), outer_exceptions_(std::uncaught_exceptions()) {
+  if (!is_active_) return;
   const std::lock_guard lock(handlers().mutex);
   if (handlers().users++ > 0) return;
   first_signal = 0;
@@ -59,6 +60,7 @@ Interruption::Interruption() : outer_exceptions_(std::uncaught_exceptions()) {
 }
 
 Interruption::~Interruption() {
+  if (!is_active_) return;
   const std::lock_guard lock(handlers().mutex);
   if (--handlers().users > 0) return;
   for (const auto& [number, before] : handlers().replaced) sigaction(number, &before, nullptr);
@@ -66,6 +68,6 @@ Interruption::~Interruption() {
   if (first_signal != 0 && std::uncaught_exceptions() == outer_exceptions_) std::raise(first_signal);
 }
 
-int Interruption::signal() const { return first_signal; }
+int Interruption::signal() const { return is_active_ ? first_signal.load() : 0; }
 
 }  // namespace lamina::detail

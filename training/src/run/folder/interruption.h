@@ -6,7 +6,8 @@ namespace lamina::detail {
 /// or more after the first has its usual effect.
 class Interruption {
  public:
-  Interruption();
+  /// Without `is_active` it does nothing.
+  explicit Interruption(bool is_active = true);
   /// Raises a signal that came too late to be seen.
   ~Interruption();
   Interruption(const Interruption&) = delete;
@@ -16,6 +17,7 @@ class Interruption {
   int signal() const;
 
  private:
+  bool is_active_;
   int outer_exceptions_;
 };
 

@@ -22,6 +22,8 @@ struct RunOptions {
   Config choice = {};
   /// Writes more files, before the first step and once the folder is locked.
   std::function<void()> on_begin = {};
+  /// Stops the run as a signal does, and takes the place of signals.
+  std::function<bool()> should_stop = {};
 };
 
 }  // namespace lamina::detail
