@@ -1,13 +1,26 @@
 #include <lamina/graph/error.h>
 
 #include <cstdio>
+#include <mutex>
 
 #include "base/follower.h"
+#include "base/warning_handler.h"
 
 namespace lamina {
 namespace {
 
 thread_local bool thread_follows = false;
+
+struct WarningTarget {
+  /// A handler may call what warns.
+  std::recursive_mutex mutex;
+  detail::WarningHandler handler;
+};
+
+WarningTarget& warning_target() {
+  static WarningTarget target;
+  return target;
+}
 
 }  // namespace
 
@@ -37,8 +50,16 @@ void detail::throw_refusal(const Location* where, std::string_view pattern, std:
 bool detail::is_follower() { return thread_follows; }
 void detail::set_follower(bool follows) { thread_follows = follows; }
 
+void detail::set_warning_handler(WarningHandler handler) {
+  const std::lock_guard lock(warning_target().mutex);
+  warning_target().handler = std::move(handler);
+}
+
 void warn(std::string_view message) {
-  if (!detail::is_follower()) std::fputs(format_text("warning: {}\n", message).c_str(), stderr);
+  if (detail::is_follower()) return;
+  const std::lock_guard lock(warning_target().mutex);
+  if (const detail::WarningHandler handler = warning_target().handler) return handler(std::string(message));
+  std::fputs(format_text("warning: {}\n", message).c_str(), stderr);
 }
 
 }  // namespace lamina

@@ -9,3 +9,4 @@
 #include "../../../../src/base/machine.h"
 #include "../../../../src/base/recent_list.h"
 #include "../../../../src/base/storage_types.h"
+#include "../../../../src/base/warning_handler.h"
