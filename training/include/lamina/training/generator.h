@@ -11,9 +11,9 @@ struct GenerateOptions {
   int max_tokens = 128;
   /// Divides the logits before a token is drawn. 0 always takes the likeliest token.
   double temperature = 1;
-  /// Draws only among this many likeliest tokens. 0 allows all.
+  /// Draws only among this many likeliest tokens, and those that tie with the last. 0 allows all.
   int top_k = 0;
-  /// Draws only among the fewest likeliest tokens whose probabilities add up to this.
+  /// Of those, draws only among the fewest likeliest whose probabilities add up to this share.
   double top_p = 1;
   /// The same seed gives the same text. Without one, each call draws anew.
   std::optional<int64_t> seed = {};

@@ -24,8 +24,8 @@ struct JobOptions {
   bool verbose = true;
   /// Goes on from the run folder's checkpoint, as --resume does.
   bool resume = false;
-  /// Runs after each step and each epoch, on the thread that trains. If it returns false, the run is saved, and `train`
-  /// ends with an InterruptedError. With it, SIGINT and SIGTERM are left to the program.
+  /// Runs after each step, and for an epoch's last one after the validation. If it returns false, the run is saved, and
+  /// `train` ends with an InterruptedError. With it, SIGINT and SIGTERM are left to the program.
   std::function<bool(const Progress&)> on_progress = {};
 };
 
