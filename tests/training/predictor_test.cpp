@@ -1,6 +1,7 @@
 #include <lamina/graph/device.h>
 #include <lamina/graph/internal/functions.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/serving.h>
 #include <lamina/io/yaml.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>

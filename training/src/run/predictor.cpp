@@ -1,5 +1,5 @@
-#include <lamina/graph/internal/functions.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/serving.h>
 #include <lamina/training/predictor.h>
 
 #include <algorithm>

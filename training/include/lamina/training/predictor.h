@@ -48,6 +48,11 @@ struct PredictorOptions {
   /// Makes each call take the next steps of a sequence, and give the whole sequence's numbers. A layer that cannot do
   /// that is refused.
   bool stateful = false;
+  /// The most steps whose keys and values a stream's attention keeps. Default: 8,192, or the model's own number of
+  /// steps if that is more. Memory is taken only as the steps come.
+  std::optional<int64_t> capacity = {};
+  /// Makes each call of a stream give its last step alone, and skip the work that only the others need.
+  bool last_step_only = false;
 };
 
 /// A handle to a model made ready for serving: its weights as they are now, with batch normalization folded in. Any
@@ -75,6 +80,9 @@ class Predictor {
   Predictor new_stream() const;
   /// Sets the state back to what the predictor started with.
   void reset_state() const;
+  /// The most steps that a stream takes between resets, by its options and its tables of positions; nothing if it has
+  /// no limit. A call that would go past it is refused. No call that fails changes the state.
+  std::optional<int64_t> capacity() const;
 
  private:
   struct State;
