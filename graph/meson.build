@@ -78,6 +78,7 @@ graph_batches = {
     'src/ops/keras_call.cpp',
     'src/ops/places.cpp',
   ),
+  'stored_products': files('src/ops/stored_products.cpp'),
   'compiler': files(
     'src/compiler/accelerator.cpp',
     'src/compiler/arena_allocator.cpp',

@@ -18,6 +18,7 @@
 #include "ops/round_to.h"
 #include "ops/softmax.h"
 #include "ops/sparse_gradients.h"
+#include "ops/stored_products.h"
 
 namespace lamina {
 namespace {
@@ -39,6 +40,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_reduce_ops(registry);
   prim::add_softmax_ops(registry);
   prim::add_sparse_gradient_ops(registry);
+  prim::add_stored_product_ops(registry);
   register_ops<prim::CumulativeSum, prim::Sort>(registry);
   register_ops<prim::Gelu, prim::GeluGrad, prim::RoundTo, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }

@@ -17,6 +17,7 @@
 #include "ops/reduce.h"
 #include "ops/round_to.h"
 #include "ops/softmax.h"
+#include "ops/stored_products.h"
 
 namespace lamina::detail {
 namespace {
@@ -111,6 +112,8 @@ MaybeTime time_axis_after(const Op& op, const Specs& inputs, const TimeAxes& tim
   if (broadcasts_elementwise(op))
     return after_broadcast(inputs, times, time.at(time.axis + output.rank() - inputs[first].rank()), output.rank());
   if (const auto* matmul = op.as<prim::MatMul>()) return after_matmul(*matmul, times, time, output.rank());
+  if (prim::is_stored_product(op))
+    return time_if(first == 0 && time.axis == 0 && std::ranges::count_if(times, has_steps) == 1, time);
   if (const auto* join = op.as<prim::Concatenate>())
     return time_if(join->axis != time.axis && count == times.size(), time);
   if (const auto* pass = op.as<prim::Recurrence>()) {
