@@ -23,7 +23,7 @@ struct CompileOptions {
   /// The optimizer that updates the weights. Only `fit` needs one.
   std::optional<Optimizer> optimizer = {};
   /// The loss to minimize: one for all outputs, or an item for each. A list for one output is the sum of its losses. A
-  /// model whose layers add a loss needs none.
+  /// model whose layers add a loss needs none, nor does a language model that trains on a Source of texts.
   Losses loss = {};
   /// The weight of each loss in the sum, laid out as `loss` is.
   LossWeights loss_weights = {};

@@ -38,8 +38,8 @@ struct WindowOptions {
        "How many rows after a window's last row its target lies. Several are the output's last axis."))
 };
 
-/// A source of data, which is one of `csv`, `texts` and `images`, and how to read it. docs/reference/data.md has the
-/// details.
+/// A source of data, which is one of `csv`, `texts`, `text_file` and `images`, and how to read it.
+/// docs/reference/data.md has the details.
 struct Source {
   LAMINA_OPTIONS(  //
       (std::string, csv, {}, "The path of a table with a row for each sample or time step."),
@@ -89,7 +89,12 @@ struct Source {
       (std::vector<Layer>, augment, {},
        "The augmentation layers that change the training pictures at random, together with their targets."),
       (bool, look_back, false,
-       "Lets a series' validation windows begin in the training rows, so that all validation rows can be targets."))
+       "Lets a series' validation windows begin in the training rows, so that all validation rows can be targets."),
+      (std::string, text_file, {}, "The path of one long text, whose next tokens a language model learns."),
+      (std::string, prompt, {},
+       "The table's column with what a language model reads before `text`, and does not learn."),
+      (std::optional<int>, length, {}, positive,
+       "The most tokens that a language model reads at once; a longer text is cut into windows of this length."))
 };
 
 struct SplitOptions {
@@ -122,7 +127,8 @@ class TrainingSource {
   /// The names of the classes; none if the target is a number.
   std::vector<std::string> classes() const;
 
-  /// Gives the encoding to a compiled model, which saves it with itself, and adapts the model's layers.
+  /// Gives the encoding to a compiled model, which saves it with itself, and adapts the model's layers. A language
+  /// model also gets its loss, and reads bytes if it has no tokenizer.
   PreparedData prepare(const Model& model) const;
 
  private:
@@ -130,7 +136,8 @@ class TrainingSource {
   std::optional<Config> first_attachments_;
 };
 
-/// Loads inputs and targets, encoded as the model's training data was. `source` needs only its path.
+/// Loads inputs and targets, encoded as the model's training data was. `source` needs only its path. A language model
+/// that is not compiled gets its loss.
 Dataset load_examples(const Model& model, const Source& source);
 /// Loads the inputs alone, encoded likewise, for `predict`.
 Dataset load_inputs(const Model& model, const Source& source);

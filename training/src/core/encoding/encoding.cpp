@@ -108,6 +108,7 @@ Config with_encoding(Config attachments, const Encoding& encoding) {
   config.set("source", given_options(encoding.source));
   if (!encoding.resizing) config.take("resizing");
   if (encoding.masks.is_null()) config.take("masks");
+  if (!encoding.predicts_tokens) config.take("predicts_tokens");
   attachments.set(encoding_key, std::move(config));
   return attachments;
 }

@@ -17,13 +17,15 @@ struct Encoding {
   /// `time_step`: from one row of a series to the next, in seconds if it is dated; 0 if there is no regular one.
   /// `skipped_weekdays`: those on which a series has no rows, such as a market's weekend. Sunday is 0.
   /// `masks`: a MaskEncoding (data/mask_encoding.h), if the target is a class for each pixel.
+  /// `predicts_tokens`: the targets are the next tokens of the last of `texts`. Any other is its prompt.
   LAMINA_OPTIONS((int, version, 2, between(1, 2)), (Source, source, {}), (bool, has_pictures, false),
                  (Names, texts, {}), (std::vector<ColumnEncoding>, features, {}),
                  (std::vector<ColumnEncoding>, targets, {}), (Names, left_out, {}),
                  (int, numbered_columns, 0, non_negative), (SavedSpelling, time_spelling, {}),
                  (bool, pictures_as_shown, false), (bool, rounds_pixels, false), (double, time_step, 0),
                  (bool, time_is_dated, false), (std::optional<PictureResizing>, resizing, {}),
-                 (std::vector<int>, skipped_weekdays, {}, between(0, 6)), (Config, masks, {}))
+                 (std::vector<int>, skipped_weekdays, {}, between(0, 6)), (Config, masks, {}),
+                 (bool, predicts_tokens, false))
 
   /// The shape of one row of the input that is not text.
   Shape shape() const;

@@ -40,6 +40,10 @@ class Objective {
   void set_deviations(size_t output, std::vector<double> deviations);
   /// From now on, the pixels of weight 0 count for no loss and no metric. They are those that a mask leaves unlabelled.
   void skip_unweighted_pixels() { skips_unweighted_pixels_ = true; }
+  /// From now on, the targets are a language model's next tokens. The logs are means over those that count, and give
+  /// the perplexity.
+  void count_tokens() { counts_tokens_ = true; }
+  bool counts_tokens() const { return counts_tokens_; }
 
   /// What to minimize: the weighted sum of the outputs' losses, and the layers' own. It also adds the batch to the
   /// logs.
@@ -60,6 +64,8 @@ class Objective {
   const std::vector<Output>& outputs() const { return outputs_; }
 
  private:
+  /// What `score` is once tokens are counted.
+  Tensor score_tokens(const Data& batch, const Tensor& y_pred, const Tensors& layer_losses) const;
   /// What to minimize for an output whose `loss` is in its target's unit.
   Tensor minimized_for(size_t output, const Data& batch, const Tensor& y_pred, const Tensor& loss) const;
 
@@ -72,6 +78,7 @@ class Objective {
   /// came.
   bool has_first_metrics_ = FirstDefaults::apply();
   bool skips_unweighted_pixels_ = false;
+  bool counts_tokens_ = false;
 };
 
 /// Whether any output has a loss or a metric.
