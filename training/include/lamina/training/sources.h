@@ -93,7 +93,7 @@ struct Source {
       (std::string, text_file, {}, "The path of one long text, whose next tokens a language model learns."),
       (std::string, prompt, {},
        "The table's column with what a language model reads before `text`, and does not learn."),
-      (std::optional<int>, length, {}, positive,
+      (std::optional<int>, length, {}, between(2, 1 << 20),
        "The most tokens that a language model reads at once; a longer text is cut into windows of this length."))
 };
 
