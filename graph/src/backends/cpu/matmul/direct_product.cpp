@@ -70,13 +70,13 @@ class DirectProduct {
 
   void operator()(const ProductOperands& operands) const {
     const ProductGrid grid = grid_.limited(operands.rows, operands.depth, 2, schedule_.workers());
-    const float* b = operands.b;
+    const auto* b = static_cast<const float*>(operands.b);
     if (packing_of_b_ == Packing::whole) {
       const int64_t end = whole_b_.is_kept() ? depth_ : grid.depth;
       b = whole_b_.get(operands.scratch, [&](float* to) {
         packing_.run([&](int64_t first, int64_t count) {
           if (first >= end) return;
-          pack_b(operands.b, first, std::min(count, end - first), 0, panels_.count, to + first * panels_.width);
+          pack_b(b, first, std::min(count, end - first), 0, panels_.count, to + first * panels_.width);
         });
       });
     }
@@ -230,8 +230,8 @@ MatMulPlan plan_dots(const ProductForm& form) {
       for (int64_t row = 0; row < end; row += group) {
         const int64_t place = row * columns + first;
         multiply_dots({std::min(group, end - row), count, std::min(depth, operands.depth), depth,
-                       operands.a + row * depth, operands.b + first * depth, operands.c + place, columns,
-                       operands.epilogue.at(first, place)});
+                       operands.a + row * depth, static_cast<const float*>(operands.b) + first * depth,
+                       operands.c + place, columns, operands.epilogue.at(first, place)});
       }
     });
   };

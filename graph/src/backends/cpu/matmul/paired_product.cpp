@@ -118,7 +118,8 @@ class PairedProduct {
                              : Lines{a + row * form_.depth + step, count, depth, false, form_.depth};
   }
 
-  Lines panels_at(const float* b, int64_t first, int64_t end, int64_t step, int64_t depth) const {
+  Lines panels_at(const void* stored, int64_t first, int64_t end, int64_t step, int64_t depth) const {
+    const auto* b = static_cast<const float*>(stored);
     const int64_t column = first * strip, count = std::min(end * strip, form_.columns) - column;
     return form_.transpose_b ? Lines{b + column * form_.depth + step, count, depth, false, form_.depth}
                              : Lines{b + step * form_.columns + column, count, depth, true, form_.columns};

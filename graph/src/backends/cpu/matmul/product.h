@@ -19,10 +19,13 @@ struct ProductForm {
   int64_t batch = 1;
   /// The value of b if it never changes, so that it can be packed once.
   Tensor constant_b = {};
+  /// How b is stored. Any type but float32 is widened piece by piece.
+  DType b_dtype = DType::float32;
 };
 
 struct ProductOperands {
-  const float *a, *b;
+  const float* a;
+  const void* b;
   float* c;
   std::byte* scratch;
   Epilogue epilogue = {};
