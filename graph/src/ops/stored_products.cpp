@@ -11,12 +11,14 @@
 namespace lamina {
 namespace {
 
+bool computes_in_floats(const Spec& x) { return x.dtype == DType::float32 || x.dtype == DType::float64; }
+
 Spec stored_product_spec(const Spec& x, const Spec& kernel, bool transpose_b, std::string_view op) {
-  require(x.dtype == DType::float32, "{} needs float32 inputs, got {}.", op, x);
+  require(computes_in_floats(x), "{} needs float32 or float64 inputs, got {}.", op, x);
   require(x.rank() == 2 && kernel.rank() == 2 && compatible(x.shape[1], kernel.shape[transpose_b ? 1 : 0]),
           "{} needs shapes (m, k) and {}, got {} and {}.", op, transpose_b ? "(n, k)" : "(k, n)", x.shape,
           kernel.shape);
-  return {{x.shape[0], kernel.shape[transpose_b ? 0 : 1]}, DType::float32};
+  return {{x.shape[0], kernel.shape[transpose_b ? 0 : 1]}, x.dtype};
 }
 
 /// Applies a product of matrices to the last axis of `x`.
@@ -37,8 +39,7 @@ namespace prim {
 Spec WideningMatMul::infer(const Specs& inputs) const {
   require_count(inputs, 2, name);
   const DType dtype = inputs[1].dtype;
-  require(dtype == DType::bfloat16 || dtype == DType::float16 || dtype == DType::int8,
-          "{} needs a kernel of bfloat16, float16 or int8, got {}.", name, inputs[1]);
+  require(is_floating(dtype) || dtype == DType::int8, "{} needs a kernel of floats or int8, got {}.", name, inputs[1]);
   return stored_product_spec(inputs[0], inputs[1], transpose_b, name);
 }
 
@@ -52,14 +53,14 @@ Tensors WideningMatMul::vjp(const Backward& backward) const {
 }
 
 Tensors WideningMatMul::decompose(const Tensors& inputs) const {
-  return record(MatMul{.transpose_b = transpose_b}, {inputs[0], ops::cast(inputs[1], DType::float32)});
+  return record(MatMul{.transpose_b = transpose_b}, {inputs[0], ops::cast(inputs[1], inputs[0].dtype())});
 }
 
 Specs QuantizeRows::infer(const Specs& inputs) {
   require_count(inputs, 1, name);
   const Spec& x = inputs[0];
-  require(x.dtype == DType::float32 && x.rank() == 2, "{} needs a float32 matrix, got {}.", name, x);
-  return {{x.shape, DType::int8}, {{x.shape[0], 1}, DType::float32}};
+  require(computes_in_floats(x) && x.rank() == 2, "{} needs a matrix of floats, got {}.", name, x);
+  return {{x.shape, DType::int8}, {{x.shape[0], 1}, x.dtype}};
 }
 
 Tensors QuantizeRows::decompose(const Tensors& inputs) {
@@ -75,8 +76,8 @@ Spec Int8MatMul::infer(const Specs& inputs) const {
   require(kernel.dtype == DType::int8 && kernel.shape.known(), "{} needs an int8 kernel of a known shape, got {}.",
           name, kernel);
   Spec result = stored_product_spec(inputs[0], kernel, transpose_b, name);
-  require(scale.dtype == DType::float32 && scale.shape == Shape{result.shape[1]},
-          "{} needs a float32 scale for each column of its result, {}, got {}.", name, result.shape, scale);
+  require(scale.dtype == result.dtype && scale.shape == Shape{result.shape[1]},
+          "{} needs a scale for each column of its result, {}, got {}.", name, result, scale);
   const int64_t depth = kernel.shape[transpose_b ? 1 : 0];
   require(depth > 0 && depth <= most_depth, "{} takes rows of 1 to {} values, got {}.", name, most_depth, depth);
   return result;
@@ -91,11 +92,21 @@ Tensors Int8MatMul::vjp(const Backward& backward) const {
 
 Tensors Int8MatMul::decompose(const Tensors& inputs) const {
   const Tensors quantized = record(QuantizeRows{}, {inputs[0]});
-  return {of_quantized(quantized[0], quantized[1], inputs[1], inputs[2])};
+  return record(QuantizedMatMul{transpose_b}, {quantized[0], inputs[1], quantized[1], inputs[2]});
 }
 
-Tensor Int8MatMul::of_quantized(const Tensor& rows, const Tensor& scale, const Tensor& kernel,
-                                const Tensor& kernel_scale) const {
+Spec QuantizedMatMul::infer(const Specs& inputs) const {
+  require_count(inputs, 4, name);
+  const Spec &rows = inputs[0], &scale = inputs[2];
+  Spec result = Int8MatMul{transpose_b}.infer({{rows.shape, scale.dtype}, inputs[1], inputs[3]});
+  require(rows.dtype == DType::int8 && scale.rank() == 2 && compatible(scale.shape[0], rows.shape[0]) &&
+              scale.shape[1] == 1,
+          "{} needs int8 rows and a column of their scales, got {} and {}.", name, rows, scale);
+  return result;
+}
+
+Tensors QuantizedMatMul::decompose(const Tensors& inputs) const {
+  const Tensor &rows = inputs[0], &kernel = inputs[1], &scale = inputs[2];
   // A sum of this many products of int8 values stays within 2^24, so float32 holds it exactly.
   constexpr int64_t exact_depth = 1024;
   const int axis = transpose_b ? 1 : 0;
@@ -110,11 +121,11 @@ Tensor Int8MatMul::of_quantized(const Tensor& rows, const Tensor& scale, const T
     const Tensor whole = ops::cast(product, DType::int32);
     sums = sums.defined() ? sums + whole : whole;
   }
-  return ops::cast(sums, DType::float32) / (scale * kernel_scale);
+  return {ops::cast(sums, scale.dtype()) / (scale * inputs[3])};
 }
 
 void add_stored_product_ops(Registry<OpPtr>& registry) {
-  register_ops<WideningMatMul, QuantizeRows, Int8MatMul>(registry);
+  register_ops<WideningMatMul, QuantizeRows, Int8MatMul, QuantizedMatMul>(registry);
 }
 
 }  // namespace prim
@@ -128,8 +139,8 @@ Tensor detail::widening_matmul(const Tensor& x, const Tensor& kernel, bool is_tr
 }
 
 Tensor detail::int8_matmul(const Tensor& x, const Tensor& kernel, const Tensor& kernel_scale, bool is_transposed) {
-  const Tensor scale = ops::reshape(ops::cast(kernel_scale, DType::float32), {kernel_scale.shape().elements()});
-  return product_of_rows(ops::cast(x, DType::float32), [&](const Tensor& rows) -> Tensor {
+  return product_of_rows(prim::promote_to_float({x})[0], [&](const Tensor& rows) -> Tensor {
+    const Tensor scale = ops::reshape(ops::cast(kernel_scale, rows.dtype()), {kernel_scale.shape().elements()});
     return record(prim::Int8MatMul{is_transposed}, {rows, kernel, scale});
   });
 }

@@ -1,12 +1,12 @@
 #pragma once
 
-// Products of float32 rows with a kernel that stays in a storage type.
+// Products of rows of floats with a kernel that stays in a storage type.
 
 #include <lamina/graph/op.h>
 
 namespace lamina::prim {
 
-/// (x, kernel) -> x · float32(kernel), for two matrices. The kernel is bfloat16, float16 or int8.
+/// (x, kernel) -> x · kernel, for two matrices. The kernel is first cast to the type of x, from int8 or any float.
 struct WideningMatMul {
   static constexpr auto name = "widening_matmul";
   static constexpr auto effect = Effect::pure;
@@ -40,11 +40,20 @@ struct Int8MatMul {
   Spec infer(const Specs& inputs) const;
   Tensors vjp(const Backward& backward) const;
   Tensors decompose(const Tensors& inputs) const;
-  /// The result in smaller ops, from the two outputs of QuantizeRows.
-  Tensor of_quantized(const Tensor& rows, const Tensor& scale, const Tensor& kernel, const Tensor& kernel_scale) const;
 };
 
-/// Whether it is one of the two products. Row i of their result depends on row i of the first input alone.
+/// (q, kernel, scale, kernel_scale) -> the result of Int8MatMul, which decomposes into QuantizeRows and this. So
+/// products of the same rows share one QuantizeRows. No value of q is -128.
+struct QuantizedMatMul {
+  static constexpr auto name = "quantized_matmul";
+  static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
+  LAMINA_OPTIONS((bool, transpose_b, false))
+  Spec infer(const Specs& inputs) const;
+  Tensors decompose(const Tensors& inputs) const;
+};
+
+/// Whether it is a WideningMatMul or an Int8MatMul. Row i of their result depends on row i of the first input alone.
 inline bool is_stored_product(const Op& op) {
   return op.as<WideningMatMul>() != nullptr || op.as<Int8MatMul>() != nullptr;
 }
