@@ -148,8 +148,14 @@ training_batches = {
     'src/pretrained/roberta.cpp',
     'src/pretrained/sentence_modules.cpp',
     'src/pretrained/text_encoder.cpp',
+    'src/pretrained/token_ids.cpp',
     'src/pretrained/unwritten_layers.cpp',
     'src/pretrained/way_back.cpp',
+  ),
+  'pretrained_decoders': files(
+    'src/pretrained/gpt2.cpp',
+    'src/pretrained/llama.cpp',
+    'src/pretrained/text_decoder.cpp',
   ),
   'pretrained_pictures': files(
     'src/pretrained/dinov2.cpp',
@@ -301,6 +307,7 @@ training_options = {
   'jobs': cold_options,
   'masks': hot_options,
   'pretrained': cold_options,
+  'pretrained_decoders': cold_options,
   'pretrained_pictures': cold_options,
   'report': cold_options,
 }

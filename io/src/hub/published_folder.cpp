@@ -21,6 +21,8 @@ namespace fs = std::filesystem;
 /// Readers would take these files of an earlier model for parts of the new one.
 constexpr std::array describing_files = {
     "added_tokens.json",
+    "chat_template.jinja",
+    "generation_config.json",
     "head.safetensors",
     "merges.txt",
     "modules.json",

@@ -10,6 +10,7 @@
 #include "jobs/picture_sizes.h"
 #include "pretrained/picture_processor.h"
 #include "pretrained/published_model.h"
+#include "pretrained/text_decoder.h"
 #include "run/saving/old_hard_sigmoid.h"
 #include "run/saving/saving.h"
 
@@ -41,9 +42,15 @@ Model with_max_length(const Model& model, const Config& arguments) {
   return model;
 }
 
+/// The model with the layers that its `output` may name.
+Model ready_to_cut(const Model& model, const Config& arguments) {
+  return arguments.find("output") != nullptr ? with_token_outputs(model) : model;
+}
+
 Network network_of(const Config& section) {
   return network_from_config(section, [](const Config& arguments) {
-    return with_max_length(opened(arguments.at("file"), Config(arguments).take("size"), false, read_model), arguments);
+    const Model saved = opened(arguments.at("file"), Config(arguments).take("size"), false, read_model);
+    return ready_to_cut(with_max_length(saved, arguments), arguments);
   });
 }
 
@@ -57,7 +64,7 @@ Model without_weights(const Config& section, bool with_compile) {
   const Model saved = with_max_length(
       opened(section.at("file"), Config(section).take("size"), with_compile && !is_cut, read_model_or_architecture),
       section);
-  const Network network = adapted(saved, section);
+  const Network network = adapted(ready_to_cut(saved, section), section);
   Model model = is_cut ? Model(network) : saved;
   if (is_cut) copy_input_encoding(saved, model);
   return model;

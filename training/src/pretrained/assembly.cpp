@@ -4,6 +4,7 @@
 #include <lamina/layers/core.h>
 #include <lamina/layers/dropout.h>
 
+#include <algorithm>
 #include <filesystem>
 
 namespace lamina::detail {
@@ -24,7 +25,13 @@ StoredLayout outputs_first(const Shape& kernel) {
 }
 
 bool is_tanh_gelu(const std::string& name) {
-  return name == "gelu_new" || name == "gelu_fast" || name == "gelu_pytorch_tanh";
+  return name == "gelu_new" || name == "gelu_fast" || name == "gelu_pytorch_tanh" || name == "gelu_python_tanh" ||
+         name == "gelu_accurate";
+}
+
+Layer part_of_attention(const Layer& attention, const std::string& name) {
+  const std::vector<Layer> parts = attention.layers();
+  return parts.at(std::ranges::find(parts, name, &Layer::name) - parts.begin());
 }
 
 }  // namespace
@@ -48,14 +55,19 @@ const Config& Assembly::config() const { return parsed_.at(config_file_name).val
 const Config* Assembly::file(const std::string& name) {
   auto [entry, is_new] = parsed_.try_emplace(name);
   std::optional<Config>& parsed = entry->second;
-  if (const std::optional<std::string> content = is_new ? read_(name) : std::nullopt) {
-    const std::string place = (std::filesystem::path(source_) / name).string();
-    if (content->size() > largest_settings_file)
-      refuse_at({place}, "it is larger than the limit of {} MiB.", largest_settings_file >> 20);
-    parsed = io::parse_json(*content, place);
-    files[name] = *content;
-  }
+  if (const std::string* content = is_new ? record(name) : nullptr)
+    parsed = io::parse_json(*content, (std::filesystem::path(source_) / name).string());
   return parsed ? &*parsed : nullptr;
+}
+
+const std::string* Assembly::record(const std::string& name) {
+  std::optional<std::string> content = read_(name);
+  if (!content) return nullptr;
+  if (content->size() > largest_settings_file) {
+    refuse_at({(std::filesystem::path(source_) / name).string()}, "it is larger than the limit of {} MiB.",
+              largest_settings_file >> 20);
+  }
+  return &(files[name] = std::move(*content));
 }
 
 int Assembly::size(const char* key, int fallback, int most) const {
@@ -71,6 +83,16 @@ double Assembly::rate(const char* key, double fallback) const {
   refuse_at(config().at(key).where(), "'{}' must be at least 0 and less than 1, got {}.", key, value);
 }
 
+double Assembly::lacking_rate(const char* key, double fallback) {
+  if (const double value = rate(key, fallback); value > 0) {
+    warnings.push_back(
+        format_text("{}: its '{}' is {}, but training goes without that dropout, which this kind of "
+                    "attention lacks. Predictions are not affected.",
+                    source_, key, value));
+  }
+  return 0;
+}
+
 void Assembly::require_option(const char* key, const Config& supported) const {
   const Config* given = config().find(key);
   if (given != nullptr && !given->is_null() && *given != supported)
@@ -79,12 +101,19 @@ void Assembly::require_option(const char* key, const Config& supported) const {
 
 std::string Assembly::activation(const char* key, const std::string& fallback) const {
   static const std::map<std::string, std::string> functions = {
-      {"gelu", "gelu"},   {"gelu_python", "gelu"}, {"linear", "linear"}, {"mish", "mish"},  {"relu", "relu"},
-      {"relu6", "relu6"}, {"sigmoid", "sigmoid"},  {"silu", "silu"},     {"swish", "silu"}, {"tanh", "tanh"}};
+      {"gelu", "gelu"}, {"gelu_python", "gelu"}, {"hardswish", "hard_silu"}, {"linear", "linear"}, {"mish", "mish"},
+      {"relu", "relu"}, {"relu6", "relu6"},      {"sigmoid", "sigmoid"},     {"silu", "silu"},     {"swish", "silu"},
+      {"tanh", "tanh"}};
   const std::string name = option(key, fallback);
   const auto found = functions.find(name);
   if (found == functions.end()) refuse_at(config().at(key).where(), "the '{}' {} is not supported.", key, name);
   return found->second;
+}
+
+BlockActivation Assembly::block_activation(const char* key, const std::string& fallback,
+                                           const std::string& block) const {
+  if (!is_tanh_gelu(option(key, fallback))) return {ActivationFunction::from_config(activation(key, fallback))};
+  return {"linear", make_keras_op("ops.Gelu", Config::map({{"name", block + "_gelu"}}))};
 }
 
 void Assembly::bind(const Layer& layer, size_t index, const std::string& name, StoredLayout layout) {
@@ -97,6 +126,7 @@ void Assembly::bind(const Layer& layer, const std::string& module) {
   static const std::map<std::string, std::string> stored_names = {{"kernel", "weight"},
                                                                   {"embeddings", "weight"},
                                                                   {"gamma", "weight"},
+                                                                  {"scale", "weight"},
                                                                   {"bias", "bias"},
                                                                   {"beta", "bias"},
                                                                   {"moving_mean", "running_mean"},
@@ -110,14 +140,15 @@ void Assembly::bind(const Layer& layer, const std::string& module) {
 }
 
 void Assembly::bind_attention(const Layer& attention, const std::array<std::string, 4>& modules) {
-  const Variables weights = attention.weights();
-  const size_t each = weights.size() / modules.size();
-  for (size_t part = 0; part < modules.size(); ++part) {
+  constexpr std::array parts = {"query", "key", "value", "attention_output"};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Variables weights = part_of_attention(attention, parts.at(i)).weights();
+    const size_t first = weight_of_part(attention, parts.at(i), 0);
     // The heads are one axis with their features in PyTorch: the first of the output's kernel, and else the last.
-    const Shape& kernel = weights[part * each].shape();
-    const int64_t outputs = part == 3 ? int64_t{kernel[2]} : kernel[1] * kernel[2];
-    bind(attention, part * each, modules[part] + ".weight", outputs_first({kernel.elements() / outputs, outputs}));
-    if (each > 1) bind(attention, part * each + 1, modules[part] + ".bias", {{outputs}});
+    const Shape& kernel = weights[0].shape();
+    const int64_t outputs = i == 3 ? int64_t{kernel[2]} : kernel[1] * kernel[2];
+    bind(attention, first, modules.at(i) + ".weight", outputs_first({kernel.elements() / outputs, outputs}));
+    if (weights.size() > 1) bind(attention, first + 1, modules.at(i) + ".bias", {{outputs}});
   }
 }
 
@@ -128,12 +159,12 @@ Tensor Assembly::add(const Layer& layer, const std::string& module, const Tensor
 }
 
 EncoderBlock Assembly::encoder_block(TransformerEncoderOptions options, int width, const char* activation_key) const {
-  const bool has_own_layer = is_tanh_gelu(option<std::string>(activation_key, "gelu"));
-  options.activation = ActivationFunction::from_config(has_own_layer ? "linear" : activation(activation_key, "gelu"));
+  const BlockActivation function = block_activation(activation_key, "gelu", options.name);
+  options.activation = function.of_dense;
   return located(config().where(), [&] {
     check_options(options, "an encoder block");
     EncoderBlock block(options, width);
-    if (has_own_layer) block.activation = make_keras_op("ops.Gelu", Config::map({{"name", options.name + "_gelu"}}));
+    block.activation = function.after_dense;
     return block;
   });
 }
@@ -148,6 +179,11 @@ Tensor Assembly::add(const EncoderBlock& block, const BlockNames& names, const T
   bind(block.down, at + names.down);
   bind(block.around_feed_forward.norm, at + names.norm);
   return result;
+}
+
+size_t weight_of_part(const Layer& attention, const std::string& part, size_t index) {
+  const Variables all = attention.weights();
+  return std::ranges::find(all, part_of_attention(attention, part).weights().at(index)) - all.begin();
 }
 
 Tensor named_result(const Tensor& x, const std::string& name) { return Identity({.name = name})(x); }

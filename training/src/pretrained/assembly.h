@@ -20,6 +20,8 @@ struct StoredLayout {
   /// Default: the weight's own.
   Shape shape = {};
   Ints order = {};
+  /// Where the tensor holds several weights, this one is that part of its last axis. They are bound in their order.
+  int part = 0, parts = 1;
 };
 
 /// One weight, and its tensor in the checkpoint.
@@ -33,6 +35,15 @@ struct Binding {
   /// Then the name may follow the family's prefix.
   bool is_in_base;
   StoredLayout layout;
+  /// The name of a head's tensor that is the same weight. A checkpoint may have either, or both.
+  std::string tied_name = {};
+};
+
+/// The function in a block's feed-forward part.
+struct BlockActivation {
+  ActivationFunction of_dense;
+  /// Empty unless it is one that no Dense has.
+  BlockStep after_dense = {};
 };
 
 /// The modules of an encoder block, after `prefix`.
@@ -57,6 +68,8 @@ class Assembly {
   const CheckpointReader& reader() const { return read_; }
   /// A JSON file, or null if there is none. It is recorded with the model, and written on the way back.
   const Config* file(const std::string& name);
+  /// Records a file of any kind, if there is one. Gives its content, or null.
+  const std::string* record(const std::string& name);
   const Config& config() const;
 
   /// A value of config.json. One that is absent or null gives the fallback, which is the default in Transformers.
@@ -69,10 +82,13 @@ class Assembly {
   /// A number of blocks or the like, each of which costs time to build.
   int count(const char* key, int fallback) const { return size(key, fallback, 256); }
   double rate(const char* key, double fallback) const;
+  /// For a dropout that the layers cannot have, which changes no prediction. Gives 0, and notes any other rate.
+  double lacking_rate(const char* key, double fallback);
   /// Refuses any other value of an option that would change the numbers.
   void require_option(const char* key, const Config& supported) const;
   /// Lamina's name for a function that Transformers names.
   std::string activation(const char* key, const std::string& fallback) const;
+  BlockActivation block_activation(const char* key, const std::string& fallback, const std::string& block) const;
 
   /// A stored name is the base's own, without the family's prefix. A head's begins with "/".
   void bind(const Layer& layer, size_t index, const std::string& name, StoredLayout layout = {});
@@ -95,6 +111,8 @@ class Assembly {
   std::map<std::string, std::string> files;
   std::vector<Binding> bindings;
   std::vector<std::string> kept_names;
+  /// For whoever loads the model.
+  std::vector<std::string> warnings;
   /// That of the inputs. The labels of a head are added to it.
   std::optional<Encoding> encoding;
   /// The folder that later bindings are in.
@@ -105,6 +123,9 @@ class Assembly {
   CheckpointReader read_;
   std::map<std::string, std::optional<Config>> parsed_;
 };
+
+/// The place among an attention's `weights()` of one weight of a layer in it, such as the kernel of "query".
+size_t weight_of_part(const Layer& attention, const std::string& part, size_t index);
 
 /// `x` under a name at which the model can be cut.
 Tensor named_result(const Tensor& x, const std::string& name);

@@ -69,13 +69,17 @@ std::optional<Task> task_of(Assembly& net, const Family& family) {
   return Task{kind_of_problem(net, units), units, std::move(labels), is_for_each_token};
 }
 
+Head token_head(const Assembly& net, const Family& family, const Encoded& base) {
+  return {with_dropout(base.tokens, family.token_dropout(net), "head_dropout"), family.token_module};
+}
+
 Tensor classified(Assembly& net, const Family& family, const Encoded& base, const Task& task) {
-  const Head head = task.is_for_each_token
-                        ? Head{with_dropout(base.tokens, family.token_dropout(net), "head_dropout"), "classifier"}
-                        : family.head(net, base);
+  const Head head = task.is_for_each_token ? token_head(net, family, base) : family.head(net, base);
   constexpr std::array activations = {"softmax", "sigmoid", "linear"};
-  const Dense last(
-      {.units = task.units, .activation = activations.at(static_cast<size_t>(task.kind)), .name = classifier_name});
+  const Dense last({.units = task.units,
+                    .activation = activations.at(static_cast<size_t>(task.kind)),
+                    .use_bias = head.has_bias,
+                    .name = classifier_name});
   return net.add(last, "/" + head.module, head.input);
 }
 
@@ -100,15 +104,22 @@ Blueprint assemble(Assembly& net) {
   }
   const std::optional<Task> task = task_of(net, family);
   const PlaceholderScope without_values;
-  const Model model = located(net.config().where(), [&] {
+  Blueprint made = located(net.config().where(), [&]() -> Blueprint {
     const Encoded base = family.encoder(net);
-    return Model(base.input, task ? classified(net, family, base, *task) : base.features, {.name = family.model_type});
+    const NetworkOptions options = {.name = family.model_type};
+    if (!task && base.logits) {
+      const Tensor logits = base.logits();
+      return {family, Model(base.input, logits, options), Model(base.input, {logits, base.features}, options), task,
+              true};
+    }
+    const Model model(base.input, task ? classified(net, family, base, *task) : base.features, options);
+    return {family, model, model, task, false};
   });
   if (net.encoding) {
     if (task) net.encoding->targets = target_columns(*task);
-    set_encoding(model, *net.encoding);
+    set_encoding(made.model, *net.encoding);
   }
-  return {family, model, task};
+  return made;
 }
 
 CompileOptions scoring_of(const Task& task) {

@@ -25,8 +25,12 @@ struct Blueprint {
   Family family;
   /// Its large weights are placeholders, and its small ones are as a new layer's.
   Model model;
+  /// The same with all layers at which it can be cut. A language model's features are not on the way to its logits.
+  Model whole;
   /// Nothing for a base alone.
   std::optional<Task> task;
+  /// It is a language model, which has no `task`.
+  bool gives_logits;
 };
 
 /// Builds the model that the JSON files describe, with its encoding. `net` then has the bindings.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pretrained/sentence_modules.h"
+#include "pretrained/text_decoder.h"
 
 namespace lamina::detail {
 namespace {
@@ -23,6 +24,12 @@ bool is_unread_tokenizer_file(const io::PublishedFiles& files, const std::string
          (surely_has(files, "vocab.json") && surely_has(files, "merges.txt"));
 }
 
+/// A language model gives the same logits without these files.
+bool is_optional_for_decoder(const io::PublishedFiles& files, const std::string& name) {
+  if (name == generation_settings_name || name == chat_template_name) return true;
+  return name == modules_file_name && family_of(files.read_json(config_file_name).value_or(Config::map())).is_decoder;
+}
+
 /// A config.json alone does not settle it: a model of sentence-transformers may have kept its ancestor's.
 bool has_classifier(const io::PublishedFiles& files) {
   const Config classes = files.read_json(config_file_name).value_or(Config()).take("architectures");
@@ -41,7 +48,8 @@ CheckpointReader checkpoint_reader(const io::PublishedFiles& files) {
     if (files.is_known(name) && !files.has(name)) return {};
     // A checkpoint with a head gives that head, also where it lists modules that pool.
     if (name == modules_file_name && has_classifier(files)) return {};
-    if (!files.is_known(name) && is_unread_tokenizer_file(files, name)) return {};
+    if (!files.is_known(name) && (is_unread_tokenizer_file(files, name) || is_optional_for_decoder(files, name)))
+      return {};
     return files.read(name);
   };
 }

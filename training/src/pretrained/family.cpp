@@ -4,8 +4,19 @@ namespace lamina::detail {
 
 Family family_of(const Config& config) {
   const std::vector<Family> families = {
-      bert_family(), distilbert_family(), roberta_family(), resnet_family(),
-      timm_family(), vit_family(),        dinov2_family(),  dinov2_with_registers_family(),
+      bert_family(),
+      distilbert_family(),
+      roberta_family(),
+      gpt2_family(),
+      llama_family(),
+      mistral_family(),
+      qwen2_family(),
+      qwen3_family(),
+      resnet_family(),
+      timm_family(),
+      vit_family(),
+      dinov2_family(),
+      dinov2_with_registers_family(),
   };
   const Config* given = config.find("model_type");
   if (given == nullptr && config.find("architecture") == nullptr)

@@ -10,6 +10,8 @@ struct Encoded {
   Tensor input;
   /// The state of each token or place, and one vector for each row, from layers named "tokens" and "features".
   Tensor tokens, features;
+  /// Adds the head that predicts each next token. It is empty unless the checkpoint has one.
+  std::function<Tensor()> logits = {};
 };
 
 /// A head up to its last Dense, which is the same in all families.
@@ -17,6 +19,7 @@ struct Head {
   Tensor input;
   /// That Dense's name in the checkpoint.
   std::string module;
+  bool has_bias = true;
 };
 
 struct Family {
@@ -32,6 +35,9 @@ struct Family {
   double (*token_dropout)(const Assembly& net) = nullptr;
   /// Its head reads the features and then as many other values, to which a new head gives no weight.
   bool head_reads_more = false;
+  /// The name in the checkpoint of the head that classifies each token.
+  const char* token_module = "classifier";
+  bool is_decoder = false;
 };
 
 /// Refuses a config.json of another family, and lists these.
@@ -40,6 +46,11 @@ Family family_of(const Config& config);
 Family bert_family();
 Family distilbert_family();
 Family roberta_family();
+Family gpt2_family();
+Family llama_family();
+Family mistral_family();
+Family qwen2_family();
+Family qwen3_family();
 Family resnet_family();
 Family timm_family();
 Family vit_family();

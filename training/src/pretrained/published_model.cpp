@@ -31,13 +31,26 @@ std::optional<std::string> stored_name(const io::PublishedWeights& weights, cons
   return {};
 }
 
+/// Where the two differ, Transformers 4 uses the one for both, and Transformers 5 unties them.
+void require_tied(const io::PublishedFiles& files, const io::PublishedWeights& weights, const Binding& binding,
+                  const Tensor& value) {
+  if (binding.tied_name.empty() || !weights.has(binding.tied_name)) return;
+  const Tensor twin = weights.read(binding.tied_name);
+  if (twin.shape() == value.shape() && twin.to_vector<float>() == value.to_vector<float>()) return;
+  refuse_at({files.source()},
+            "its config.json ties '{}' to '{}', but their values differ. To use both, set 'tie_word_embeddings' to "
+            "false there.",
+            binding.tied_name, binding.name);
+}
+
 void load_values(const io::PublishedFiles& files, const Assembly& net, const Family& family, Pretrained& record) {
   std::map<std::string, io::PublishedWeights> by_folder;
   std::vector<std::string> names;
   // All names and shapes are checked before the first tensor is read.
   for (const Binding& binding : net.bindings) {
     const io::PublishedWeights& weights = by_folder.try_emplace(binding.folder, files, binding.folder).first->second;
-    const std::optional<std::string> name = stored_name(weights, binding.is_in_base ? family.prefix : "", binding.name);
+    std::optional<std::string> name = stored_name(weights, binding.is_in_base ? family.prefix : "", binding.name);
+    if (!name && weights.has(binding.tied_name)) name = binding.tied_name;
     if (!name) {
       refuse_at({files.source()}, "its weights lack the tensor '{}{}', which its config.json calls for.",
                 binding.folder, binding.name);
@@ -49,18 +62,26 @@ void load_values(const io::PublishedFiles& files, const Assembly& net, const Fam
     names.push_back(*name);
   }
   const EagerScope outside_traces;
+  Tensor stored;
   for (size_t i = 0; i < names.size(); ++i) {
     const Binding& binding = net.bindings[i];
     const Variable weight = binding.layer.weights().at(binding.index);
-    Tensor value = by_folder.at(binding.folder).read(names[i]);
+    const StoredLayout& layout = binding.layout;
+    if (layout.part == 0) stored = by_folder.at(binding.folder).read(names[i]);
+    Tensor value = layout.part + 1 == layout.parts ? std::exchange(stored, {}) : stored;
     if (!is_floating(value.dtype()))
       refuse_at({files.source()}, "its tensor '{}' holds whole numbers, and only floats are supported.", names[i]);
-    if (!binding.layout.order.empty()) value = ops::transpose(value, binding.layout.order);
+    if (names[i] != binding.tied_name) require_tied(files, by_folder.at(binding.folder), binding, value);
+    if (layout.parts > 1) {
+      const int64_t length = int64_t{layout.shape.back()} / layout.parts;
+      value = ops::slice(value, {value.rank() - 1, layout.part * length, (layout.part + 1) * length});
+    }
+    if (!layout.order.empty()) value = ops::transpose(value, layout.order);
     weight.assign(ops::reshape(value, weight.shape()));
   }
   for (const std::string& name : net.kept_names) {
     const io::PublishedWeights& weights = by_folder.at("");
-    if (const auto stored = stored_name(weights, family.prefix, name)) record.kept[name] = weights.read(*stored);
+    if (const auto found = stored_name(weights, family.prefix, name)) record.kept[name] = weights.read(*found);
   }
 }
 
@@ -125,6 +146,7 @@ Model published_model(const std::string& source, bool with_compile, const std::v
   require_all_bound(net, blueprint.model);
   Pretrained record = {recorded_source(source), files->commit(), net.files};
   load_values(*files, net, blueprint.family, record);
+  for (const std::string& warning : net.warnings) warn(warning);
   return finished(blueprint, std::make_shared<const Pretrained>(std::move(record)), with_compile);
 }
 

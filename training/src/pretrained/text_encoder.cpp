@@ -4,37 +4,14 @@
 #include <lamina/layers/merging.h>
 #include <lamina/layers/normalization.h>
 
-#include "core/encoding/tokenizers.h"
 #include "pretrained/sentence_modules.h"
 
 namespace lamina::detail {
-namespace {
-
-std::shared_ptr<const io::Tokenizer> published_tokenizer(Assembly& net, int most_tokens) {
-  io::TokenizerSource source = {.model_type = net.option("tokenizer_class", net.option<std::string>("model_type", "")),
-                                .most_tokens = most_tokens};
-  for (const char* name : io::tokenizer_file_names) {
-    if (std::optional<std::string> content = net.reader()(name)) source.files[name] = std::move(*content);
-  }
-  if (source.files.empty()) return nullptr;
-  apply_sentence_settings(net, source);
-  return std::make_shared<const io::Tokenizer>(std::move(source), net.source());
-}
-
-/// Only the pad ids at a row's end are padding, since a text may spell out that token.
-Tensor tokens_before_padding(const Tensor& ids, int pad_id) {
-  const Tensor is_token = keras_op("NotEqual", "is_token", {ids, tensor(pad_id)});
-  const Tensor so_far = keras_op("Cumsum", "tokens_so_far", {is_token}, {{"axis", 1}});
-  const Tensor all = keras_op("Max", "token_count", {so_far}, {{"axis", 1}, {"keepdims", true}});
-  return keras_op("LogicalOr", "mask", {is_token, keras_op("Less", "tokens_follow", {so_far, all})});
-}
-
-}  // namespace
 
 TextEncoder::TextEncoder(Assembly& net, int width, int most_tokens, int default_pad_id)
     : net_(net),
       width_(width),
-      tokenizer_(published_tokenizer(net, most_tokens)),
+      tokenizer_(published_tokenizer(net, {.most_tokens = most_tokens})),
       ids_(Input({.shape = {unknown}, .dtype = DType::int32, .name = "token_ids"})),
       mask_(tokens_before_padding(
           ids_, tokenizer_ != nullptr ? tokenizer_->pad_id() : net.option("pad_token_id", default_pad_id))),
@@ -47,19 +24,7 @@ TextEncoder::TextEncoder(Assembly& net, int width, int most_tokens, int default_
 Tensor TextEncoder::words(int default_vocabulary) const {
   const int count = net_.size("vocab_size", default_vocabulary);
   const Embedding table({.input_dim = count, .output_dim = width_, .name = "word_embeddings"});
-  Tensor ids = ids_;
-  if (tokenizer_ != nullptr) {
-    if (tokenizer_->id_count() > count) {
-      refuse_at(net_.config().where(), "its 'vocab_size' is {}, but the tokenizer has {} ids.", count,
-                tokenizer_->id_count());
-    }
-    set_tokenizer(table, tokenizer_);
-    if (const std::optional<int32_t> separator = tokenizer_->separator_id()) {
-      const Tensor is_marked = keras_op("Equal", "is_spelled_separator", {ids_, tensor(io::marked_id(*separator))});
-      ids = keras_op("Where", "word_ids", {is_marked, tensor(*separator), ids_});
-    }
-  }
-  return net_.add(table, "embeddings.word_embeddings", ids);
+  return word_vectors(net_, table, "embeddings.word_embeddings", tokenizer_, ids_);
 }
 
 Tensor TextEncoder::positions(const Tensor& places, int count) const {
@@ -90,9 +55,7 @@ Tensor TextEncoder::embedded(const Tensors& parts, double epsilon, double dropou
 }
 
 Encoded TextEncoder::finish(const Tensor& states) const {
-  // Masking is the one layer of Keras that makes a mask and has no weights. Later layers then skip the padding too.
-  const Tensor mask = keras_op("ExpandDims", "state_mask", {mask_}, {{"axis", -1}});
-  const Tensor tokens = Masking({.name = "tokens"})(keras_op("Where", "zeroed_padding", {mask, states, tensor(0.0F)}));
+  const auto [tokens, mask] = masked_states(states, mask_);
   return {
       ids_, tokens,
       named_result(embeds_sentences(net_) ? sentence_embedding(net_, tokens, mask) : first_token(tokens, "first_token"),

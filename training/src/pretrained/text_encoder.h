@@ -1,10 +1,9 @@
 #pragma once
 
-// What the text families share. A model's one input is token ids, padded at the end, and all else follows from those.
-
-#include <lamina/io/internal/tokenizers.h>
+// What the families of text encoders share.
 
 #include "pretrained/family.h"
+#include "pretrained/token_ids.h"
 
 namespace lamina::detail {
 
@@ -30,7 +29,7 @@ class TextEncoder {
  private:
   Assembly& net_;
   int width_;
-  std::shared_ptr<const io::Tokenizer> tokenizer_;
+  SharedTokenizer tokenizer_;
   Tensor ids_, mask_, attention_mask_;
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/model/flat_calls.h"
+#include "pretrained/text_decoder.h"
 
 namespace lamina::detail {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 /// Which calls belong to the published model. An op has no heritage, so it is known by its name.
 std::vector<bool> published_calls(const std::vector<CallSummary>& calls, const Model& published) {
   std::set<std::string> names;
-  for (const CallSummary& call : calls_of(published)) names.insert(call.name);
+  for (const CallSummary& call : flat_calls_of(published)) names.insert(call.name);
   std::vector<bool> is_published;
   for (const CallSummary& call : calls) {
     const bool is_op = !call.layer || call.class_name.starts_with("ops.");
@@ -60,7 +61,7 @@ void require_same_result(const Model& model, const Model& published, const std::
     size_t end = i;
     while (!is_published[end] && !calls[end].sources.empty()) end = calls[end].sources[0];
     const std::string& name = calls[end].name;
-    require(name == "features" || name == "tokens" || name == classifier_name,
+    require(name == "features" || name == "tokens" || name == classifier_name || name == logits_name,
             "the pretrained model is cut at '{}', and no class of Transformers ends there. Keep the model as a .keras "
             "file, or cut it at 'features' or 'tokens'.",
             name);

@@ -11,6 +11,7 @@
 #include "pretrained/new_head.h"
 #include "pretrained/record.h"
 #include "pretrained/sentence_modules.h"
+#include "pretrained/text_decoder.h"
 #include "pretrained/unwritten_layers.h"
 
 namespace lamina::detail {
@@ -28,6 +29,8 @@ struct SortedLayers {
   void add(const Layer& model) {
     for (const Layer& layer : model.layers()) {
       if (layer.traits().is_model) {
+        // A decoder's attention may be a model, and is bound as a whole.
+        if (heritage_of(layer).pretrained != nullptr) pretrained.emplace(layer.name(), layer);
         add(layer);
       } else if (heritage_of(layer).pretrained != nullptr) {
         pretrained.emplace(layer.name(), layer);
@@ -99,7 +102,7 @@ class WayBack {
     if (!contents) contents = contents_of(changed(original, {}, false), {});
     if (!contents)
       refuse("only a part of {} is left in this model, and Transformers has no class for that.", record_.source);
-    require_same_result(model_, original.blueprint.model, head_, has_new_head);
+    require_same_result(model_, original.blueprint.whole, head_, has_new_head);
 
     std::vector<std::string> apart;
     for (size_t i = 0; head_ && !has_new_head && i < head_->products.size(); ++i) {
@@ -122,7 +125,12 @@ class WayBack {
 
   Layout changed(const Layout& original, const std::optional<Task>& task, bool keeps_modules) const {
     FileContents files = record_.files;
-    edit_json(files, config_file_name, [&](Config& config) { describe_task(config, original.blueprint.family, task); });
+    edit_json(files, config_file_name, [&](Config& config) {
+      describe_task(config, original.blueprint.family, task);
+      // A decoder's head in Transformers finds a text's last token by this id.
+      if (task && original.blueprint.family.is_decoder && layers_.tokenizer != nullptr)
+        config.set("pad_token_id", layers_.tokenizer->pad_id());
+    });
     if (!keeps_modules) files.erase(modules_file_name);
     return {record_.source, files, layers_.tokenizer};
   }
@@ -130,6 +138,8 @@ class WayBack {
   /// Training may have given the head's units other classes or targets.
   Layout with_own_head(const Layout& original) const {
     std::optional<Task> task = original.blueprint.task;
+    if (original.blueprint.gives_logits && layers_.pretrained.contains(logits_name))
+      return {record_.source, record_.files, layers_.tokenizer};
     if (!task) return changed(original, {}, true);
     const std::vector<std::string> labels = target_labels(model_, task->units);
     if (!layers_.added.empty() || labels.empty() || labels == task->labels)
@@ -157,7 +167,8 @@ class WayBack {
 
   /// Nothing unless the model has every weight of the layout. `products` must be the layout's other layers.
   std::optional<Contents> contents_of(const Layout& layout, const std::vector<NewHead::Product>& products) const {
-    const std::string prefix = layout.blueprint.task ? layout.blueprint.family.prefix : "";
+    const std::string prefix =
+        layout.blueprint.task || layout.blueprint.gives_logits ? layout.blueprint.family.prefix : "";
     Contents contents;
     size_t used = 0;
     for (const Binding& binding : layout.net.bindings) {
@@ -167,13 +178,15 @@ class WayBack {
         value = merged_weights(own->second).at(binding.index);
       } else if (used < 2 * products.size() && fits(products[used / 2], binding.layer)) {
         value = binding.index == 0 ? products[used / 2].kernel : products[used / 2].bias;
-        ++used;
+        used += binding.layer.weights().size() == 2 ? 1 : 2;
       } else {
         return {};
       }
       auto& tensors =
           binding.folder.empty() ? contents.weights : contents.other_weights[binding.folder + "model.safetensors"];
-      tensors[(binding.is_in_base ? prefix : "") + binding.name] = as_stored(value, binding.layout);
+      Tensor& stored = tensors[(binding.is_in_base ? prefix : "") + binding.name];
+      value = as_stored(value, binding.layout);
+      stored = binding.layout.part == 0 ? value : ops::concatenate({stored, value}, -1);
     }
     if (used != 2 * products.size()) return {};
     for (const auto& [name, value] : record_.kept) {
@@ -185,13 +198,18 @@ class WayBack {
   }
 
   static bool fits(const NewHead::Product& product, const Layer& wanted) {
-    return wanted.class_name() == "Dense" && wanted.weights().size() == 2 &&
+    const bool needs_bias = std::ranges::any_of(product.bias.to_vector<float>(), [](float bias) { return bias != 0; });
+    return wanted.class_name() == "Dense" && (wanted.weights().size() == 2 || !needs_bias) &&
            wanted.weights()[0].shape() == product.kernel.shape() &&
            (wanted.name() == classifier_name || wanted.config().arguments().at("activation") == product.activation);
   }
 
   static Tensor as_stored(const Tensor& value, const StoredLayout& layout) {
-    if (layout.order.empty()) return ops::reshape(value, layout.shape);
+    if (layout.order.empty()) {
+      Shape part = layout.shape;
+      if (layout.parts > 1) part.back() = int64_t{part.back()} / layout.parts;
+      return ops::reshape(value, part);
+    }
     Shape transposed;
     Ints back(layout.order.size());
     for (size_t axis = 0; axis < layout.order.size(); ++axis) {
