@@ -72,6 +72,18 @@ def tokens(body: Callable[[Tensor], Tensor], mask: bool = True, x: str = "padded
     return Case(keras.Model(ids, body(L.Embedding(VOCABULARY, 3, mask_zero=mask)(ids))), x=x, **options)
 
 
+def language_model(words: keras.Layer, body: Callable[[Tensor], Tensor], **options: Any) -> Case:
+    ids = keras.Input((5,), dtype="int32")
+    model = keras.Model(ids, words(body(words(ids)), reverse=True))
+    return Case(model, loss=losses.SparseCategoricalCrossentropy(from_logits=True), y="sparse", **options)
+
+
+def attention_op(x: Tensor) -> Tensor:
+    query, key, value = (L.EinsumDense("abc,cde->abde", (None, heads, 2))(x) for heads in (4, 2, 2))
+    heads = ops.dot_product_attention(query, key, value, scale=0.4, is_causal=True)
+    return L.EinsumDense("abcd,cde->abe", (None, 3))(heads + ops.dot_product_attention(query, key, value))
+
+
 def pictures(*layers: keras.Layer, **options: Any) -> Case:
     """One output for each layer, on pictures from 0.38 to 0.62. With fixed factors, `fit` is repeatable."""
 
@@ -353,6 +365,13 @@ LAYERS: dict[str, Callable[[], Case]] = {
     ),
     "embedding": lambda: tokens(L.Dense(3), mask=False),
     "embedding_adam": lambda: tokens(L.Flatten(), mask=False, optimizer=Adam(0.02), samples=5, batch_size=2),
+    "reversible_embedding": lambda: language_model(L.ReversibleEmbedding(VOCABULARY, 3), attention_op),
+    "reversible_embedding_untied": lambda: language_model(
+        L.ReversibleEmbedding(VOCABULARY, 3, tie_weights=False, mask_zero=True, logit_soft_cap=0.7),
+        L.SimpleRNN(3, return_sequences=True),
+        x="holes",
+        optimizer=Adam(0.02),
+    ),
     "einsum_dense": lambda: stack(
         STEPS,
         L.EinsumDense("abc,cde->abde", (None, 2, 3), "tanh", bias_axes="de"),

@@ -46,6 +46,6 @@ endforeach
 foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'picture_families', 'pretrained']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
-foreach name : ['column_shaping', 'fine_tuning', 'frozen_cache', 'lora']
+foreach name : ['column_shaping', 'decoder_families', 'fine_tuning', 'frozen_cache', 'lora']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

@@ -1,5 +1,6 @@
-"""Keras 3 opens a model with PositionEmbedding and TransformerEncoder, and agrees: transformer.py LAMINA."""
+"""Keras 3 opens models with the transformer layers, and agrees: transformer.py LAMINA."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-CONFIG = """
+ENCODER = """
 model:
   input: {shape: [LENGTH], dtype: int32}
   layers:
@@ -18,6 +19,20 @@ model:
     - TransformerEncoder: {intermediate_dim: 5, num_heads: 1, normalize_first: true, activation: gelu}
     - GlobalAveragePooling1D
     - Dense: {units: 2}
+"""
+DECODER = """
+model:
+  input: {shape: [LENGTH], dtype: int32}
+  layers:
+    - ReversibleEmbedding: {input_dim: 6, output_dim: 4, mask_zero: MASKS, embeddings_initializer: he_normal, name: words}
+    - RotaryEmbedding: {scaling_factor: 2}
+    - TransformerDecoder: {intermediate_dim: 5, num_heads: 2, dropout: 0.1}
+    - TransformerDecoder: {intermediate_dim: 5, num_heads: 2, num_key_value_heads: 1, gated: true}
+    - TransformerDecoder: {intermediate_dim: 5, num_heads: 4, num_key_value_heads: 2, head_dim: 6, rotary: true}
+    - TransformerDecoder:
+        {intermediate_dim: 5, num_heads: 2, rotary: true, normalization: rms, normalize_first: true, use_bias: false}
+    - GlobalAveragePooling1D
+    - Reuse: {layer: words, call: {reverse: true}}
 """
 IDS = np.array([[3, 1, 4, 0, 0], [1, 5, 2, 2, 3]], "i4")
 
@@ -38,6 +53,6 @@ def check(program: Path, folder: Path, config: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for length, masks in (("null", "true"), ("5", "false")):
-            check(Path(sys.argv[1]).resolve(), Path(scratch), CONFIG.replace("LENGTH", length).replace("MASKS", masks))
+        for config, (length, masks) in itertools.product((ENCODER, DECODER), (("null", "true"), ("5", "false"))):
+            check(Path(sys.argv[1]).resolve(), Path(scratch), config.replace("LENGTH", length).replace("MASKS", masks))
     print("Keras agrees on the transformer layers.")

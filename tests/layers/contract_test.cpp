@@ -77,7 +77,7 @@ TEST_CASE("the contract covers every built-in layer", "[layers]") {
   // Nor have these: see categories_test.cpp.
   covered.insert({"CategoryEncoding", "Discretization", "Hashing"});
   // These become nested models, which have no config before their first call: see transformer_test.cpp.
-  covered.insert({"PositionEmbedding", "TransformerEncoder"});
+  covered.insert({"PositionEmbedding", "RotaryEmbedding", "TransformerDecoder", "TransformerEncoder"});
   for (const LayerCase& each : layer_cases()) covered.insert(parse_yaml(each.yaml).class_name());
   for (const std::string& name : std::set(covered)) covered.insert(spatial_alias(name));
   // Other tests add their own classes to the process's registry.

@@ -125,6 +125,7 @@ const std::vector<LayerCase>& layer_cases() {
       {"Rescaling: {scale: [1, 2, 3], offset: -1}", {{2, 3}}, {2, 3}},
       {"Reshape: {target_shape: [-1, 2]}", {{3, 4}}, {6, 2}},
       {"Resizing: {height: 3, width: 7, interpolation: bicubic, antialias: true}", {{5, 4, 2}}, {3, 7, 2}},
+      {"ReversibleEmbedding: {input_dim: 4, output_dim: 2}", {{3}}, {3, 2}, 8},
       {"RMSNormalization", {{2, 3}}, {2, 3}, 3},
       {"RNN: {cell: {StackedRNNCells: {cells: [LSTMCell: {units: 2}, GRUCell: {units: 1}, SimpleRNNCell: {units: "
        "2}]}}}",
