@@ -370,7 +370,6 @@ LAYERS: dict[str, Callable[[], Case]] = {
         L.ReversibleEmbedding(VOCABULARY, 3, tie_weights=False, mask_zero=True, logit_soft_cap=0.7),
         L.SimpleRNN(3, return_sequences=True),
         x="holes",
-        optimizer=Adam(0.02),
     ),
     "einsum_dense": lambda: stack(
         STEPS,
