@@ -182,7 +182,6 @@ training_batches = {
     'src/run/folder/interruption.cpp',
     'src/run/folder/run_folder.cpp',
     'src/run/model_steps.cpp',
-    'src/run/predictor.cpp',
     'src/run/saving/adapters.cpp',
     'src/run/saving/data_meaning.cpp',
     'src/run/saving/final_weights.cpp',
@@ -199,6 +198,7 @@ training_batches = {
     'src/run/trainer.cpp',
     'src/run/training_source.cpp',
   ),
+  'predictor': files('src/run/predictor.cpp', 'src/run/served_model.cpp', 'src/serving/token_stream.cpp'),
   'defaults': files(
     'src/jobs/chosen_config.cpp',
     'src/jobs/chosen_file.cpp',

@@ -3,116 +3,15 @@
 #include <lamina/training/predictor.h>
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 
-#include "core/base/layer_classes.h"
 #include "core/checks/suspects.h"
 #include "core/model/pixel_scale.h"
-#include "run/saving/saving.h"
+#include "run/saving/inference.h"
+#include "run/served_model.h"
 
 namespace lamina {
 namespace {
-
-void set_shape(Config& input, const Shape& shape) {
-  require(shape.rank() > 0, "each of 'input_shapes' needs a batch axis.");
-  input.set("shape", write_value(Shape(shape.begin() + 1, shape.end())));
-  input.set("batch_size", write_value(shape[0]));
-}
-
-/// The model for inputs of these shapes, with the same weights.
-Network with_input_shapes(const Network& model, const std::vector<Shape>& shapes) {
-  Config config = model.config();
-  Config& arguments = *config.find(config.class_name());
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    Config* several = arguments.find("inputs");
-    set_shape(several != nullptr ? *several->find(several->keys()[i]) : *arguments.find("input"), shapes[i]);
-  }
-  Network copy = Network::from_config(config);
-  const Variables from = model.weights(), to = copy.weights();
-  for (size_t i = 0; i < from.size(); ++i) {
-    require(from[i].spec() == to.at(i).spec(), "with these 'input_shapes' the weight '{}' would have shape {}, not {}.",
-            from[i].name(), to[i].shape(), from[i].shape());
-    to[i].assign(from[i]);
-  }
-  return copy;
-}
-
-Specs input_specs(const Network& model) {
-  Specs specs;
-  for (const Tensor& input : model.inputs()) specs.push_back(detail::without_symbols(input.spec()));
-  return specs;
-}
-
-detail::Graph inference_graph(const Network& model, const Specs& inputs) {
-  detail::Trace trace;
-  return trace.finish(model(trace.add_inputs(inputs), {.training = false}, {}));
-}
-
-/// Which inputs have the stream's steps along axis 1: those where that is open or `given` changes it, or else the first
-/// with the most axes; and any other sequence that is as long in the model as one of those.
-std::vector<bool> sequences_among(const Specs& own, const Specs& given) {
-  std::vector<size_t> certain;
-  for (size_t i = 0; i < own.size(); ++i) {
-    if (own[i].rank() > 1 && (!own[i].shape[1].known() || own[i].shape[1] != given[i].shape[1])) certain.push_back(i);
-  }
-  if (certain.empty()) certain.push_back(std::ranges::max_element(own, {}, &Spec::rank) - own.begin());
-  require(own[certain[0]].rank() > 1, "a stream needs an input of shape (batch, time, …), got {}.", own);
-  std::vector<bool> sequences(own.size());
-  for (size_t i = 0; i < own.size(); ++i) {
-    sequences[i] = std::ranges::any_of(certain, [&](size_t other) {
-      return own[i].rank() >= std::min(own[other].rank(), 3) && own[i].shape[1] == own[other].shape[1];
-    });
-  }
-  return sequences;
-}
-
-detail::Graph stream_graph(const Network& model, const std::vector<Shape>& shapes) {
-  const Specs own = input_specs(model);
-  const std::vector<std::string> names = model.input_names();
-  Specs given = own;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    require(shapes[i].rank() == own[i].rank(), "the input '{}' has shape {}, but 'input_shapes' gives it {}.", names[i],
-            own[i].shape, shapes[i]);
-    given[i].shape = shapes[i];
-  }
-  // With the time left open, the graph shows what each op does with it.
-  Specs open = given;
-  std::vector<Shape> at_own_length;
-  bool fits = true;
-  const std::vector<bool> sequences = sequences_among(own, given);
-  for (size_t i = 0; i < own.size(); ++i) {
-    Shape rest = at_own_length.emplace_back(given[i].shape);
-    if (sequences[i]) {
-      at_own_length[i][1] = own[i].shape[1];
-      open[i].shape[1] = unknown;
-      rest[1] = 1;
-    }
-    require(rest.known(),
-            "a stream needs a known batch size and known lengths but for the time, and the input '{}' has "
-            "shape {}. Give 'input_shapes'.",
-            names[i], given[i].shape);
-    fits &= compatible(at_own_length[i], own[i].shape);
-  }
-  const Network fitting = fits ? model : with_input_shapes(model, at_own_length);
-  detail::Graph whole;
-  try {
-    whole = inference_graph(fitting, open);
-  } catch (const InputError& error) {
-    refuse("the model cannot be streamed, since it does not take just any number of steps. {}", error.cause());
-  }
-  return detail::streamed(std::move(whole), given);
-}
-
-detail::FrozenGraph frozen(const Network& model, const PredictorOptions& options) {
-  require(model.built(), "the model '{}' has no input yet. Start it with an Input, or call it once.", model.name());
-  const std::vector<Shape>& shapes = options.input_shapes;
-  require(shapes.empty() || shapes.size() == model.inputs().size(),
-          "the model has {} inputs, but 'input_shapes' has {}.", model.inputs().size(), shapes.size());
-  if (options.stateful) return detail::FrozenGraph(stream_graph(model, shapes));
-  const Network fitting = shapes.empty() ? model : with_input_shapes(model, shapes);
-  return detail::FrozenGraph(inference_graph(fitting, input_specs(fitting)));
-}
 
 /// What a call needs. A thread keeps it, so that later calls allocate nothing.
 struct CallMemory {
@@ -122,20 +21,17 @@ struct CallMemory {
 
 }  // namespace
 
-struct Predictor::State {
-  detail::FrozenGraph graph;
-  std::vector<std::string> input_names;
+struct Predictor::State : detail::ServedModel {
   Specs inputs;
-  /// Guards the values of `carried`.
+  /// Guards the two below.
   std::mutex mutex;
-  Tensors carried;
+  detail::CarriedState carried;
+  /// How many steps a stream with a limit has taken.
+  int64_t steps = 0;
 
-  State(detail::FrozenGraph frozen_graph, std::vector<std::string> names)
-      : graph(std::move(frozen_graph)), input_names(std::move(names)) {
+  explicit State(const detail::ServedModel& model) : ServedModel(model), carried(graph) {
     for (size_t i = 0; i < input_names.size(); ++i)
       inputs.push_back(detail::without_symbols(graph.graph().inputs[i].spec()));
-    for (const Tensor& first : graph.first_state())
-      carried.push_back(tensor_from_bytes(first.spec(), detail::bytes_of(first), first.spec().bytes()));
   }
 
   void check_shape(size_t index, const Shape& shape) const {
@@ -148,13 +44,30 @@ struct Predictor::State {
             dtype);
   }
 
+  /// The number of steps after a call with these shapes.
+  int64_t steps_after(std::span<const Shape> shapes) const {
+    if (!limit) return 0;
+    const int64_t more = shapes[sequences[0]][1];
+    for (const int64_t other : sequences) {
+      require(shapes[other][1] == more, "the inputs '{}' and '{}' must have the same number of steps, got {} and {}.",
+              input_names[sequences[0]], input_names[other], more, shapes[other][1]);
+    }
+    require(steps + more <= limit->steps,
+            "the stream has taken {} steps, and {} more would pass its limit of {}, which comes from {}. Call "
+            "reset_state() to start a new sequence.",
+            steps, more, limit->steps, limit->cause);
+    return steps + more;
+  }
+
   /// Adds the state to the memory's inputs.
   void run(const detail::FrozenGraph::Planned& planned, CallMemory& memory) {
-    for (const Tensor& value : carried) memory.inputs.push_back(detail::bytes_of(value));
+    memory.inputs.insert(memory.inputs.end(), carried.values().begin(), carried.values().end());
     std::unique_lock lock(mutex, std::defer_lock);
-    if (!carried.empty()) lock.lock();
+    if (!carried.values().empty() || limit) lock.lock();
+    const int64_t after = steps_after(memory.shapes);
     detail::require_no_suspects(graph.graph(), input_names, memory.shapes, memory.inputs);
-    planned.run(memory.inputs, memory.outputs);
+    carried.run(planned, memory.inputs, memory.outputs);
+    if (limit) steps = after;
   }
 
   void find_shape(size_t index, const InputBuffer& buffer, Shape& shape) const {
@@ -177,18 +90,14 @@ struct Predictor::State {
 Predictor::Predictor(const Network& model, const PredictorOptions& options) {
   const detail::EagerScope apart;
   detail::require_unscaled_pixels(model);
-  state_ = std::make_shared<State>(frozen(model, options), model.input_names());
+  state_ = std::make_shared<State>(detail::served_model(model, options));
 }
 
 Predictor::Predictor(const std::string& path, const PredictorOptions& options)
-    : Predictor(detail::read_model(path, false), options) {}
+    : Predictor(detail::read_for_inference(path), options) {}
 
 Predictor Predictor::from_bytes(std::span<const std::byte> file, const PredictorOptions& options) {
-  const std::string origin = "the model's bytes";
-  const Model model = detail::model_from(
-      io::read_model_bytes(file, origin, detail::registered_layer_class, {.defers_training_state = true}), origin,
-      false);
-  return Predictor(model, options);
+  return Predictor(detail::read_for_inference(file, "the model's bytes"), options);
 }
 
 Specs Predictor::inputs() const { return state_->inputs; }
@@ -196,7 +105,7 @@ Specs Predictor::inputs() const { return state_->inputs; }
 Specs Predictor::outputs() const {
   Specs specs;
   for (const Tensor& output : state_->graph.graph().outputs) specs.push_back(detail::without_symbols(output.spec()));
-  specs.resize(specs.size() - state_->carried.size());
+  specs.resize(specs.size() - state_->carried.values().size());
   return specs;
 }
 
@@ -253,15 +162,17 @@ Tensors Predictor::predict(const TensorList& inputs) const {
 }
 
 Predictor Predictor::new_stream() const {
-  return Predictor(std::make_shared<State>(state_->graph, state_->input_names));
+  return Predictor(std::make_shared<State>(static_cast<const detail::ServedModel&>(*state_)));
 }
 
 void Predictor::reset_state() const {
   const std::lock_guard lock(state_->mutex);
-  for (size_t i = 0; i < state_->carried.size(); ++i) {
-    const Tensor& first = state_->graph.first_state()[i];
-    std::memcpy(detail::bytes_of(state_->carried[i]), detail::bytes_of(first), first.spec().bytes());
-  }
+  state_->carried.reset();
+  state_->steps = 0;
+}
+
+std::optional<int64_t> Predictor::capacity() const {
+  return state_->limit ? std::optional(state_->limit->steps) : std::nullopt;
 }
 
 }  // namespace lamina

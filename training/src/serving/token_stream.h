@@ -16,7 +16,7 @@ class TokenStream {
 
   /// An empty stream with the same weights and plans. Any thread may ask for one at any time.
   TokenStream new_stream() const;
-  void reset() const { predictor_.reset_state(); }
+  void reset();
   /// The most tokens between resets; nothing if the model has no limit.
   std::optional<int64_t> capacity() const { return predictor_.capacity(); }
 
@@ -28,6 +28,7 @@ class TokenStream {
 
   Predictor predictor_;
   DType token_type_;
+  int64_t length_ = 0;
   /// The tokens of a piece, for a model that takes them as floats.
   std::vector<float> as_floats_;
   std::vector<float> scores_;

@@ -10,6 +10,7 @@
 #include "backends/cpu/rules/lean_recurrence.h"
 #include "backends/cpu/rules/rules.h"
 #include "backends/cpu/runtime/kernels.h"
+#include "backends/cpu/sequence/attention_cache.h"
 #include "functions/operation_count.h"
 
 namespace lamina::cpu {
@@ -49,6 +50,7 @@ constexpr std::array rules = {
 void add_kernels(KernelTable& table) {
   add_along_last_kernels(table);
   add_arrange_kernels(table);
+  add_attention_cache_kernels(table);
   add_attention_kernels(table);
   add_batch_norm_kernels(table);
   add_chain_kernels(table);

@@ -7,6 +7,7 @@ tbb_dep = dependency('tbb', include_type: 'system')
 
 cpu_batches = {
   'along_last': files('elementwise/along_last.cpp'),
+  'attention_cache': files('sequence/attention_cache.cpp'),
   'kernels': files(
     'conv/bands.cpp',
     'conv/blank_windows.cpp',
@@ -78,6 +79,7 @@ cpu_batches = {
     'norm/layer_norm.cpp',
     'norm/softmax.cpp',
     'simd/attention.cpp',
+    'simd/cached_attention.cpp',
     'simd/depthwise.cpp',
     'simd/dots.cpp',
     'simd/elementwise.cpp',

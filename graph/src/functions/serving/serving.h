@@ -37,4 +37,26 @@ class FrozenGraph {
   std::shared_ptr<State> state_;
 };
 
+/// One caller's values of the variables that a frozen graph writes. Neither making nor resetting it touches attention's
+/// caches, whose memory is taken as they fill.
+class CarriedState {
+ public:
+  explicit CarriedState(const FrozenGraph& graph);
+
+  const std::vector<void*>& values() const { return values_; }
+  void reset();
+  /// Runs a plan whose `inputs` end with `values`. If that fails, the state is as it was.
+  void run(const FrozenGraph::Planned& planned, std::span<void* const> inputs, std::span<void* const> outputs);
+
+ private:
+  /// A variable that is no cache.
+  struct Kept {
+    Tensor first, now, before_run;
+  };
+
+  std::vector<Kept> kept_;
+  Tensors caches_;
+  std::vector<void*> values_;
+};
+
 }  // namespace lamina::detail

@@ -1,33 +1,30 @@
 #include "functions/serving/streaming.h"
 
+#include <lamina/graph/device.h>
 #include <lamina/graph/ops.h>
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "compiler/accelerator.h"
 #include "functions/control/loop.h"
-#include "functions/serving/time_axis.h"
-#include "ir/replay.h"
-#include "ir/trace.h"
+#include "functions/serving/last_step.h"
+#include "functions/serving/looking_back.h"
+#include "functions/serving/own_state.h"
+#include "functions/serving/stream_recorder.h"
+#include "functions/serving/streamed_attention.h"
+#include "ir/state_ops.h"
 #include "ops/arrange.h"
-#include "ops/conv.h"
-#include "ops/recurrence.h"
 
 namespace lamina::detail {
 namespace {
 
-/// Records a graph again, op by op. A value is one of three kinds: it has a time axis; it is a summary, such as a last
-/// state, which stands for all steps so far; or it does not depend on the sequence.
+constexpr std::string_view reads_later_steps = "gives each step a value that depends on later ones";
+constexpr std::string_view changes_steps = "changes the number of steps";
+
+/// Records a graph again, op by op, and finds the rule for each.
 class Streamer {
  public:
-  /// `steps` is the number of steps in a run.
-  explicit Streamer(Dim steps) : steps_(steps) {}
-
-  void set_time(const Tensor& value, TimeAxis time) {
-    times_[value.identity()] = time;
-    held_.push_back(value);
-    if (const Dim length = value.shape().at(time.axis); !length.known()) lengths_[length.code()] = time;
-  }
+  Streamer(StreamRecorder& stream, OwnState own) : stream_(stream), own_(std::move(own)) {}
 
   Tensors run(const Graph& graph, const Tensors& inputs) {
     Replay replay;
@@ -39,179 +36,195 @@ class Streamer {
     return replay.values(graph.outputs);
   }
 
+  /// Set if the graph was traced for the model's own number of steps, and runs have another.
+  bool has_other_steps = false;
+
  private:
-  [[noreturn]] static void refuse_op(const Op& op, std::string_view cause) {
-    refuse("{} cannot be streamed: its op '{}' {}. Without `stateful`, give the predictor whole sequences.",
-           current_origin() != nullptr ? to_text(*current_origin()) : "the model", op.name(), cause);
+  template <class Test>
+  bool any(const Tensors& values, Test test) const {
+    return std::ranges::any_of(values,
+                               [&](const Tensor& value) { return bool{std::invoke(test, stream_.facts(value))}; });
   }
 
-  TimeAxes times_of(const Tensors& values) const {
-    TimeAxes times;
-    for (const Tensor& value : values) {
-      const auto found = times_.find(value.identity());
-      times.push_back(found != times_.end() ? std::optional(found->second) : std::nullopt);
+  Tensors run_op(const OpPtr& op, Tensors inputs) {
+    if (const ReadVariable* read = as_read(*op)) return {value_of(read->variable)};
+    if (!own_.surrounds()) {
+      for (Tensor& input : inputs) input = OwnState::handed_over(stream_, input);
     }
-    return times;
+    const bool is_own = own_.is_current() || any(inputs, &StreamFacts::is_own);
+    if (is_own && has_other_steps)
+      StreamRecorder::refuse_op(*op, "carries state in a model that takes only its own number of steps");
+    // A call may hold several layers, each of which has a rule of its own.
+    if (as_body_op(*op) != nullptr && dynamic_cast<const Loop*>(op.get()) == nullptr) {
+      if (std::optional<Tensors> outputs = decomposed(*op, inputs)) return *outputs;
+    }
+    std::string_view cause = "is not known to compute each step from that step and the earlier ones alone";
+    if (std::optional<Tensors> outputs = by_rule(op, inputs, is_own, cause)) return *outputs;
+    if (is_own) return own_.as_it_is(stream_, op, inputs);
+    StreamRecorder::refuse_op(*op, cause);
   }
 
-  void set_summary(const Tensor& value) {
-    summaries_.insert(value.identity());
-    held_.push_back(value);
+  /// A weight counts as a constant, so that a rule can read a mask or a factor that is kept in one.
+  Tensor value_of(const Variable& variable) {
+    if (!own_.is_written(variable)) {
+      const EagerScope now;
+      return variable.read();
+    }
+    Tensor value = variable.read();
+    if (own_.surrounds()) stream_.edit_facts(value).is_own = true;
+    return value;
   }
 
-  Tensors run_op(const OpPtr& op, const Tensors& inputs) {
-    const TimeAxes times = times_of(inputs);
-    const bool reads_summary =
-        std::ranges::any_of(inputs, [&](const Tensor& input) { return summaries_.contains(input.identity()); });
-    if (times == TimeAxes(times.size())) return without_steps(op, inputs, reads_summary);
-    // A call may hold several layers, each of which reads one kind.
-    const bool is_call = as_body_op(*op) != nullptr && dynamic_cast<const Loop*>(op.get()) == nullptr;
-    if (reads_summary && !is_call) refuse_op(*op, "gives each step a value that depends on later ones");
+  /// Where no rule fits, it may leave a better `cause`.
+  std::optional<Tensors> by_rule(const OpPtr& op, const Tensors& inputs, bool is_own, std::string_view& cause) {
+    const auto fails = [&](std::string_view why) {
+      cause = why;
+      return std::nullopt;
+    };
+    const auto is_irregular = [&](const Tensor& x) { return stream_.facts(x).is_own && !x.shape().known(); };
+    if (std::ranges::any_of(inputs, is_irregular)) return {};
+    const bool has_pairs = any(inputs, &StreamFacts::pairs);
+    if (!has_pairs && !any(inputs, &StreamFacts::time)) return without_steps(op, inputs, is_own, cause);
+    if (any(inputs, &StreamFacts::is_summary)) return fails(reads_later_steps);
+    for (const Tensor& input : inputs) {
+      if (stream_.facts(input).dropped == 0) continue;
+      if (std::optional<Tensors> outputs =
+              op->as<prim::Concatenate>() ? looking_back(stream_, op, inputs) : std::nullopt)
+        return outputs;
+      stream_.refuse_value(input, changes_steps);
+    }
+    if (const auto* attention = op->as<prim::DotProductAttention>()) {
+      if (std::optional<Tensors> outputs = attending(stream_, *attention, inputs)) return outputs;
+    }
+    if (has_pairs) return on_pairs_of_steps(stream_, op, inputs);
     const auto* size = op->as<prim::Size>();
-    if (const std::optional<TimeAxis> time = times[0]; size != nullptr && time) {
-      if (std::ranges::count(size->axes, time->axis) > 0) refuse_op(*op, "counts the steps");
+    if (const std::optional<TimeAxis> time = stream_.facts(inputs[0]).time; size != nullptr && time) {
+      if (std::ranges::count(size->axes, time->axis) > 0) return fails("counts the steps");
       return record_op(op, inputs);
     }
-    if (std::optional<Tensors> outputs = step_by_step(op, inputs, times)) return *outputs;
-    if (std::optional<Tensors> outputs = along_time(op, inputs, times)) return *outputs;
-    if (std::optional<Tensors> outputs = decomposed(*op, inputs)) return *outputs;
-    refuse_op(*op, "is not known to compute each step from that step and the earlier ones alone");
+    if (std::optional<Tensors> outputs = step_by_step(op, inputs, is_own)) return outputs;
+    if (std::optional<Tensors> outputs = looking_back(stream_, op, inputs)) return outputs;
+    if (std::optional<Tensors> outputs = scanned_within_steps(op, inputs)) return outputs;
+    if (std::optional<Tensors> outputs = on_pairs_of_steps(stream_, op, inputs)) return outputs;
+    if (is_own) return {};
+    if (std::optional<Tensors> outputs = summed_or_shifted(stream_, op, inputs)) return outputs;
+    return decomposed(*op, inputs);
   }
 
-  Tensors without_steps(const OpPtr& op, const Tensors& inputs, bool reads_summary) {
-    Tensors outputs = record_op(op, inputs);
-    for (const Tensor& output : outputs) {
-      if (reads_summary) set_summary(output);
+  /// An op whose inputs have no steps, though its shape may name their number.
+  std::optional<Tensors> without_steps(const OpPtr& op, Tensors inputs, bool is_own, std::string_view& cause) {
+    const bool reads_summary = any(inputs, &StreamFacts::is_summary);
+    std::vector<TimeAxis> times;
+    for (const Spec& output : op->infer(specs_of(inputs))) {
       for (int axis = 0; axis < output.rank(); ++axis) {
-        const auto length = lengths_.find(output.shape()[axis].code());
-        if (length == lengths_.end()) continue;
-        if (reads_summary) refuse_op(*op, "gives each step a value that depends on later ones");
-        if (op->as<prim::BroadcastTo>() == nullptr || times_.contains(output.identity()))
-          refuse_op(*op, "depends on the positions of the steps");
-        set_time(output, length->second.at(axis));
+        if (const std::optional<TimeAxis> time = stream_.time_in(output.shape[axis])) times.push_back(time->at(axis));
       }
     }
+    if (times.empty()) {
+      Tensors outputs = record_op(op, inputs);
+      for (const Tensor& output : outputs)
+        stream_.edit_facts(output) = {.is_summary = reads_summary, .is_own = any(inputs, &StreamFacts::is_own)};
+      return outputs;
+    }
+    cause = reads_summary ? reads_later_steps : "depends on the positions of the steps";
+    if (reads_summary) return {};
+    if (times.size() > 1) return on_pairs_of_steps(stream_, op, inputs);
+    if (op->as<prim::Arange>() != nullptr && times[0].is_plain() && !is_own) return Tensors{stream_.positions()};
+    const auto* broadcast = op->as<prim::BroadcastTo>();
+    if (broadcast == nullptr) return {};
+    const int axis = times[0].axis - (broadcast->shape.rank() - inputs[0].rank());
+    if (axis >= 0 && inputs[0].shape()[axis] != 1) {
+      inputs[0] = times[0].is_plain() && !is_own ? stream_.rows_of_table(inputs[0], axis) : Tensor();
+      if (!inputs[0].defined()) return {};
+    }
+    return stepwise(record_op(op, inputs), times[0]);
+  }
+
+  Tensors stepwise(Tensors outputs, TimeAxis time) {
+    for (const Tensor& output : outputs) stream_.edit_facts(stream_.set_time(output, time)).is_stepwise = true;
     return outputs;
   }
 
-  std::optional<Tensors> step_by_step(const OpPtr& op, const Tensors& inputs, const TimeAxes& times) {
+  /// An operand with a row for each of the model's own steps is a table of positions.
+  Tensors with_rows_of_tables(const Op& op, Tensors inputs) {
+    const auto* join = op.as<prim::Concatenate>();
+    const auto steps = std::ranges::find_if(inputs, [&](const Tensor& x) { return stream_.facts(x).time.has_value(); });
+    const TimeAxis time = stream_.facts(*steps).time.value_or(TimeAxis());
+    if (!time.is_plain() || !(join != nullptr ? join->axis != time.axis : broadcasts_elementwise(op))) return inputs;
+    const int back = steps->rank() - time.axis;
+    for (Tensor& input : inputs) {
+      if (stream_.facts(input).time || input.rank() < back || input.shape().end()[-back] == 1) continue;
+      if (const Tensor rows = stream_.rows_of_table(input, input.rank() - back); rows.defined()) input = rows;
+    }
+    return inputs;
+  }
+
+  std::optional<Tensors> step_by_step(OpPtr op, const Tensors& given, bool is_own) {
+    const Tensors inputs = is_own ? given : with_rows_of_tables(*op, given);
     const Specs specs = specs_of(inputs), results = op->infer(specs);
     const std::optional<TimeAxis> time =
-        results.empty() ? std::nullopt : time_axis_after(*op, specs, times, results[0]);
+        results.empty() ? std::nullopt : time_axis_after(*op, specs, stream_.times_of(inputs), results[0]);
     if (!time) return {};
+    Shape shape = results[0].shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (axis != time->axis && stream_.time_in(shape[axis])) return {};
+    }
     // A layer may have been made for one number of steps.
-    if (const Dim length = results[0].shape[time->axis];
-        length.known() && !(steps_.known() && length == time->outer * steps_ * time->inner))
-      refuse_op(*op, "is for another number of steps");
-    Tensors outputs = record_op(op, inputs);
-    for (const Tensor& output : outputs) set_time(output, *time);
-    return outputs;
-  }
-
-  /// Handles the ops that look back, and so keep state, and those that take the last step.
-  std::optional<Tensors> along_time(const OpPtr& op, const Tensors& inputs, const TimeAxes& times) {
-    if (const auto* loop = dynamic_cast<const Loop*>(op.get())) return scanned(op, *loop, inputs, times);
-    const std::optional<TimeAxis> time = times[0];
-    if (!time || time->outer != 1) return {};
-    if (const auto* pass = op->as<prim::Recurrence>(); pass != nullptr && time->axis == 1) {
-      TimeAxes expected(inputs.size());
-      expected[0] = time;
-      if (inputs.size() > prim::Recurrence::mask) expected.back() = time;
-      if (times != expected) return {};
-      if (pass->reverse) refuse_op(*op, "goes backwards in time");
-      return going_on(op, inputs, *time, pass->is_lstm() ? 2 : 1, prim::Recurrence::first_state,
-                      prim::Recurrence::last_state);
-    }
-    if (const auto* conv = op->as<prim::Conv>(); conv != nullptr && !times[1]) return convolved(*conv, inputs, *time);
-    const auto* slice = op->as<prim::Slice>();
-    if (slice == nullptr || slice->range.start != -1 || slice->range.stop < INT32_MAX) return {};
-    const Tensor last = record_op(op, inputs);
-    set_summary(last);
-    return Tensors{last};
-  }
-
-  /// Runs an op whose `count` inputs from `first_input` on are states, and come out again from `first_output` on.
-  Tensors going_on(const OpPtr& op, Tensors inputs, TimeAxis time, size_t count, size_t first_input,
-                   size_t first_output) {
-    Variables states;
-    for (size_t i = first_input; i < first_input + count; ++i) {
-      const Tensor start = Trace::constant_value(inputs[i]);
-      const Variable& state = states.emplace_back(new_state(inputs[i].spec(), start));
-      if (start.defined()) {
-        inputs[i] = state.read();
-        continue;
-      }
-      const Variable has_begun = new_state({{}, DType::boolean}, {});
-      inputs[i] = ops::where(has_begun.read(), state.read(), inputs[i]);
-      has_begun.assign(tensor(1, DType::boolean));
-    }
-    Tensors outputs = record_op(op, inputs);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (i >= first_output && i < first_output + count) {
-        states[i - first_output].assign(outputs[i]);
-        set_summary(outputs[i]);
+    if (Dim& length = shape[time->axis]; length.known()) {
+      const Dim own_steps = stream_.settings.own_steps;
+      if (!own_steps.known() || length != time->length(own_steps) ||
+          !is_op_among<prim::Reshape, prim::BroadcastTo>(*op))
+        return {};
+      // A single step does not show which axis has the time.
+      if (own_steps == 1 && stream_.settings.run_steps != 1) return {};
+      if (op->as<prim::Reshape>() != nullptr) {
+        length = stream_.length_of(*time);
+        op = std::make_shared<OpOf<prim::Reshape>>(prim::Reshape{shape});
       } else {
-        set_time(outputs[i], time);
+        length = inputs[0].shape().end()[time->axis - shape.rank()];
+        op = std::make_shared<OpOf<prim::BroadcastTo>>(prim::BroadcastTo{shape});
       }
     }
-    return outputs;
-  }
-
-  std::optional<Tensors> scanned(const OpPtr& op, const Loop& loop, const Tensors& inputs, const TimeAxes& times) {
-    const size_t carries = loop.options.carries;
-    if (loop.options.sequences == 0) return {};
-    const std::optional<TimeAxis> time = times[carries];
-    if (!time || time->axis != 0) return scanned_within_steps(op, loop, inputs, times);
-    TimeAxes expected(inputs.size());
-    std::fill_n(expected.begin() + loop.options.carries, loop.options.sequences, time);
-    if (times != expected || (time->outer != 1 && carries > 0)) return {};
-    if (loop.options.reverse && carries > 0) refuse_op(*op, "goes backwards in time");
-    return going_on(op, inputs, *time, carries, 0, 0);
+    if (op->as<prim::Gather>() != nullptr && !is_own) note_table_of_positions(stream_, inputs[0], inputs[1]);
+    return stepwise(record_op(op, inputs), *time);
   }
 
   /// A scan along another axis, as that of a TimeDistributed recurrent layer, is fine if its body keeps the steps
   /// apart.
-  std::optional<Tensors> scanned_within_steps(const OpPtr& op, const Loop& loop, const Tensors& inputs,
-                                              TimeAxes times) {
-    const int carries = loop.options.carries;
-    for (int i = carries; i < carries + loop.options.sequences; ++i) {
+  std::optional<Tensors> scanned_within_steps(const OpPtr& op, const Tensors& inputs) {
+    const auto* loop = dynamic_cast<const Loop*>(op.get());
+    if (loop == nullptr || loop->options.sequences == 0) return {};
+    TimeAxes times = stream_.times_of(inputs);
+    const int carries = loop->options.carries;
+    for (int i = carries; i < carries + loop->options.sequences; ++i) {
       if (std::optional<TimeAxis>& time = times[i]; time && --time->axis < 0) return {};
     }
     TimeAxes after;
     {
-      Trace scratch(Trace::Kind::compiler);
-      Streamer body(steps_);
-      const Tensors arguments = scratch.add_inputs(loop.round_inputs(specs_of(inputs)));
+      StreamSettings settings = stream_.settings;
+      // The body is not recorded again, so it must suit any number of steps.
+      settings.own_steps = unknown;
+      StreamRecorder body(settings);
+      Tensors arguments;
+      for (const Spec& spec : loop->round_inputs(specs_of(inputs))) arguments.push_back(body.add_input(spec, false));
       for (size_t i = 0; i < arguments.size(); ++i) {
         if (const std::optional<TimeAxis>& time = times[i]) body.set_time(arguments[i], *time);
       }
-      after = body.times_of(body.run(loop.bodies[0]->graph(), arguments));
-      if (body.has_state_ || !body.summaries_.empty()) return {};
+      const Tensors results = Streamer(body, {}).run(loop->bodies[0]->graph(), arguments);
+      const auto looks_along = [&](const Tensor& result) {
+        const StreamFacts& facts = body.facts(result);
+        return facts.is_summary || facts.pairs != nullptr || facts.dropped > 0;
+      };
+      if (body.has_state() || std::ranges::any_of(results, looks_along)) return {};
+      after = body.times_of(results);
     }
     if (!std::equal(after.begin(), after.begin() + carries, times.begin())) return {};
     Tensors outputs = record_op(op, inputs);
     for (int i = 0; i < std::ssize(outputs); ++i) {
-      if (const std::optional<TimeAxis>& time = after[i]) set_time(outputs[i], time->at(time->axis + (i >= carries)));
+      if (const std::optional<TimeAxis>& time = after[i])
+        stream_.set_time(outputs[i], time->at(time->axis + (i >= carries ? 1 : 0)));
     }
     return outputs;
-  }
-
-  /// A causal convolution reads the last steps of the run before in the place of its padding.
-  std::optional<Tensors> convolved(prim::Conv conv, const Tensors& inputs, TimeAxis time) {
-    prim::Window& window = conv.window;
-    const size_t along = time.axis - 1;
-    if (along >= window.sizes.size() || window.padding.empty() || window.strides[along] != 1) return {};
-    const int64_t reach = window.extent(along) - 1;
-    if (window.padding[2 * along] != reach || window.padding[2 * along + 1] != 0) return {};
-    window.padding[2 * along] = 0;
-    Spec spec = inputs[0].spec();
-    spec.shape[time.axis] = reach;
-    const Variable earlier = new_state(spec, {});
-    const Tensor steps = ops::concatenate({earlier.read(), inputs[0]}, time.axis);
-    earlier.assign(ops::reshape(ops::slice(steps, {.axis = time.axis, .start = -reach}), spec.shape));
-    const Tensor output = record(conv, {steps, inputs[1]});
-    set_time(output, time);
-    return Tensors{output};
   }
 
   std::optional<Tensors> decomposed(const Op& op, const Tensors& inputs) {
@@ -222,7 +235,7 @@ class Streamer {
       try {
         outputs = op.decompose(trace.add_inputs(specs_of(inputs)));
       } catch (const InputError&) {
-        refuse_op(op, "needs to know the number of steps");
+        StreamRecorder::refuse_op(op, "needs to know the number of steps");
       }
       if (!outputs) return {};
       graph = trace.finish(*outputs);
@@ -231,42 +244,41 @@ class Streamer {
     return run(graph, inputs);
   }
 
-  /// A state variable that begins as `start`, or as zeros if `start` is undefined.
-  Variable new_state(const Spec& spec, const Tensor& start) {
-    has_state_ = true;
-    const EagerScope outside;
-    return Variable(start.defined() ? start : ops::zeros(spec.shape, spec.dtype),
-                    {.trainable = false, .name = "stream_state", .role = Role::carried_state});
-  }
-
-  Dim steps_;
-  bool has_state_ = false;
-  std::unordered_map<const TensorState*, TimeAxis> times_;
-  std::unordered_set<const TensorState*> summaries_;
-  /// Keeps the addresses of the values in the two tables above from being used again.
-  Tensors held_;
-  /// The time axis, by the symbol of each length that holds the time.
-  std::unordered_map<int64_t, TimeAxis> lengths_;
+  StreamRecorder& stream_;
+  OwnState own_;
 };
+
+/// Refuses an output that only a later op could have made into steps.
+Tensor as_stream_output(StreamRecorder& stream, const Tensor& value) {
+  const StreamFacts& facts = stream.facts(value);
+  if (facts.pairs != nullptr) stream.refuse_value(value, "gives a value for each pair of steps");
+  if (facts.dropped > 0 || (facts.time && facts.time->lead > 0)) stream.refuse_value(value, changes_steps);
+  return OwnState::handed_over(stream, value);
+}
 
 }  // namespace
 
-Graph streamed(Graph whole, const Specs& inputs) {
+StreamedGraph streamed(Graph whole, const Specs& inputs, const StreamSettings& settings) {
+  const DeviceScope host(accelerator_of(current_device()) != nullptr ? "cpu" : current_device());
   prune(whole);
-  const auto is_sequence = [](const Tensor& input) { return input.rank() > 1 && !input.shape()[1].known(); };
-  const size_t first = std::ranges::find_if(whole.inputs, is_sequence) - whole.inputs.begin();
-  Graph graph;
+  StreamedGraph result;
   {
-    Trace trace(Trace::Kind::compiler);
-    Streamer streamer(inputs.at(first).shape[1]);
-    const Tensors arguments = trace.add_inputs(specs_of(whole.inputs));
-    for (const Tensor& argument : arguments) {
-      if (is_sequence(argument)) streamer.set_time(argument, {.axis = 1});
+    StreamRecorder stream(settings);
+    Streamer streamer(stream, OwnState(whole));
+    Tensors arguments;
+    for (size_t i = 0; i < whole.inputs.size(); ++i) {
+      const Spec& spec = whole.inputs[i].spec();
+      arguments.push_back(stream.add_input(spec, settings.sequences[i]));
+      streamer.has_other_steps |= settings.sequences[i] && spec.shape[1].known() && spec.shape[1] != settings.run_steps;
     }
-    graph = trace.finish(streamer.run(whole, arguments));
+    Tensors outputs = streamer.run(whole, arguments);
+    for (Tensor& output : outputs) output = as_stream_output(stream, output);
+    result = {stream.finish(outputs), stream.limit()};
+    if (settings.last_step_only) result.graph = with_last_step_only(result.graph, stream);
   }
   Trace trace(Trace::Kind::compiler);
-  return trace.finish(replay(graph, trace.add_inputs(inputs)));
+  result.graph = trace.finish(replay(result.graph, trace.add_inputs(inputs)));
+  return result;
 }
 
 }  // namespace lamina::detail

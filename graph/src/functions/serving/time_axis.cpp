@@ -24,19 +24,9 @@ namespace {
 
 using MaybeTime = std::optional<TimeAxis>;
 
-template <class... Definitions>
-bool is_op_among(const Op& op) {
-  return (... || (op.as<Definitions>() != nullptr));
-}
-
-bool broadcasts_elementwise(const Op& op) {
-  using namespace prim;
-  return elementwise_facts(op) != nullptr || is_op_among<Barrier, BroadcastTo, Gelu, RoundTo>(op);
-}
-
 MaybeTime time_if(bool holds, TimeAxis time) { return holds ? MaybeTime(time) : std::nullopt; }
 
-/// An operand without steps must be the same for all, which a table of positions is not.
+/// An operand without steps must be the same for all.
 MaybeTime after_broadcast(const Specs& inputs, const TimeAxes& times, TimeAxis time, int rank) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int axis = time.axis - (rank - inputs[i].rank());
@@ -55,7 +45,7 @@ MaybeTime after_reshape(const Shape& from, TimeAxis time, const Shape& to) {
     const Dim leading = product(to, 0, axis), trailing = product(to, axis + 1, to.rank());
     if (to[axis].known() && trailing * to[axis] <= after) continue;
     if (!leading.known() || leading * trailing == 0 || before % leading != 0 || after % trailing != 0) return {};
-    return TimeAxis{axis, before / leading, after / trailing};
+    return TimeAxis{axis, before / leading, after / trailing, time.lead};
   }
   return {};
 }
@@ -69,13 +59,6 @@ MaybeTime after_matmul(const prim::MatMul& op, const TimeAxes& times, TimeAxis t
 MaybeTime after_reduction(const Ints& axes, TimeAxis time) {
   const auto earlier = std::ranges::count_if(axes, [&](int64_t axis) { return axis < time.axis; });
   return time_if(std::ranges::count(axes, time.axis) == 0, time.at(time.axis - static_cast<int>(earlier)));
-}
-
-const prim::Window* window_in(const Op& op) {
-  if (const auto* conv = op.as<prim::Conv>()) return &conv->window;
-  if (const auto* pool = op.as<prim::MaxPool>()) return &pool->window;
-  const auto* pool = op.as<prim::AveragePool>();
-  return pool != nullptr ? &pool->window : nullptr;
 }
 
 /// The output's time axis, for an op of which only the first input has steps.
@@ -103,6 +86,18 @@ MaybeTime after_first_input(const Op& op, const Specs& inputs, TimeAxis time, co
 }
 
 }  // namespace
+
+bool broadcasts_elementwise(const Op& op) {
+  using namespace prim;
+  return elementwise_facts(op) != nullptr || is_op_among<Barrier, BroadcastTo, Gelu, RoundTo>(op);
+}
+
+const prim::Window* window_in(const Op& op) {
+  if (const auto* conv = op.as<prim::Conv>()) return &conv->window;
+  if (const auto* pool = op.as<prim::MaxPool>()) return &pool->window;
+  const auto* pool = op.as<prim::AveragePool>();
+  return pool != nullptr ? &pool->window : nullptr;
+}
 
 MaybeTime time_axis_after(const Op& op, const Specs& inputs, const TimeAxes& times, const Spec& output) {
   const auto has_steps = [](const MaybeTime& time) { return time.has_value(); };
