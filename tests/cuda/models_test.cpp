@@ -239,6 +239,20 @@ TEST_CASE_METHOD(OnGpu, "a predictor on cuda gives the model's outputs", "[cuda]
   if (!has_real_gpu()) CHECK(counts().convolutions > before);
 }
 
+TEST_CASE_METHOD(OnGpu, "a stream on cuda keeps its attention's keys", "[cuda]") {
+  const Network model = Network::from_config(parse_yaml(R"(
+input: {shape: [null, 4]}
+layers: [TransformerDecoder: {intermediate_dim: 4, num_heads: 2, num_key_value_heads: 1, rotary: true}]
+)"));
+  const Tensor x = seeded({1, 6, 4}, 1);
+  const Predictor stream(model, {.input_shapes = {{1, 2, 4}}, .stateful = true, .capacity = 8});
+  Tensors pieces;
+  for (const Tensor& piece : ops::split(x, 3, 1)) pieces.push_back(stream.predict(piece)[0]);
+  CHECK(mismatch({ops::concatenate(pieces, 1)},
+                 run_reference([&](const Tensors& given) { return Tensors{Tensor(model(given[0]))}; }, {x}),
+                 1e-3) == "");
+}
+
 TEST_CASE_METHOD(OnGpu, "BatchNormalization on cuda takes one value and stores the biased variance", "[cuda]") {
   const Shape sample = GENERATE(Shape{1}, Shape{1, 1, 1});
   const auto after_a_step = [&](const std::vector<float>& values, double share_kept) {

@@ -81,6 +81,9 @@ TEST_CASE("a stream gives the numbers of the whole sequence", "[streaming]") {
            "2}}}}}",
            "Reshape: {target_shape: [-1, 2, 1]}, TimeDistributed: {layer: {SimpleRNN: {units: 2}}}",
            "Reshape: {target_shape: [-1, 2, 1]}, ConvLSTM1D: {filters: 2, kernel_size: 2, padding: same}, Flatten",
+           "Embedding: {input_dim: 6, output_dim: 2, inputs: [{value: [[0, 1, 2, 3, 4, 5]], dtype: int32}]}, "
+           "Add: {inputs: [input, embedding]}",
+           "Reshape: {target_shape: [6, 1, 2]}, Dense: {units: 1}",
            "UpSampling1D, Sequential: {layers: [GRU: {units: 2, return_sequences: true}]}",
        }) {
     CAPTURE(layers);
@@ -100,8 +103,7 @@ TEST_CASE("a layer that cannot be streamed is refused by name", "[streaming]") {
   for (const char* layer : {
            "Conv1D: {filters: 2, kernel_size: 3, padding: same, name: it}",
            "Conv1D: {filters: 2, kernel_size: 2, padding: causal, strides: 2, name: it}",
-           ("MultiHeadAttention: {num_heads: 1, key_dim: 2, inputs: [input, input], call: {use_causal_mask: true}, "
-            "name: it}"),
+           "MultiHeadAttention: {num_heads: 1, key_dim: 2, inputs: [input, input], name: it}",
            "Attention: {inputs: [input, input], name: it}",
            "GlobalAveragePooling1D: {name: it}",
            "MaxPooling1D: {name: it}",
@@ -112,8 +114,6 @@ TEST_CASE("a layer that cannot be streamed is refused by name", "[streaming]") {
            "Flatten, Dense: {units: 1, name: it}",
            "Permute: {dims: [2, 1]}, Dense: {units: 1, name: it}",
            "SimpleRNN: {units: 1, go_backwards: true, name: it}",
-           ("Embedding: {input_dim: 6, output_dim: 2, inputs: [{value: [[0, 1, 2, 3, 4, 5]], dtype: int32}]}, "
-            "Add: {inputs: [input, embedding], name: it}"),
            "GRU: {units: 2}, Add: {inputs: [input, gru], name: it}",
            "ops.GetItem: {key: [{}, 0], name: it}",
        }) {
@@ -131,9 +131,6 @@ TEST_CASE("a user's layer is streamed or refused by what it computes", "[streami
   check_refused(with_own_layer([](const Tensor& x) { return x - ops::mean(x, {.axis = 1, .keepdims = true}); }),
                 "mine");
   check_refused(with_own_layer([](const Tensor& x) { return x / ops::size(x, 1, x.dtype()); }), "mine");
-  check_refused(
-      with_own_layer([](const Tensor& x) { return x + ops::expand_dims(ops::arange(x.shape()[1], x.dtype()), -1); }),
-      "mine");
   check_refused(with_own_layer([](const Tensor& x) { return noted<PureNote>(x); }), "mine");
 }
 

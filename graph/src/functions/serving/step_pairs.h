@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "functions/serving/stream_recorder.h"
 
 namespace lamina::detail {
