@@ -1,5 +1,6 @@
 // Whole models on the device.
 
+#include <lamina/graph/array_ops.h>
 #include <lamina/graph/detail/precision.h>
 #include <lamina/graph/function.h>
 #include <lamina/graph/random.h>

@@ -137,8 +137,8 @@ std::vector<CausalBlock> blocks_of_one_length() {
   };
 }
 
-Network network_of_blocks(const std::vector<CausalBlock>& blocks, Dim steps = causal_steps, Dim rows = causal_rows) {
-  const Tensor input = Input({.shape = {steps, causal_features}, .batch_size = rows});
+Network network_of_blocks(const std::vector<CausalBlock>& blocks, Dim steps = causal_steps) {
+  const Tensor input = Input({.shape = {steps, causal_features}, .batch_size = causal_rows});
   Tensor x = input;
   for (const CausalBlock& block : blocks) x = block(x);
   Network network(input, x);
@@ -248,7 +248,7 @@ TEST_CASE("attention in a stream skips padding, over many blocks of keys and rou
                                          "MultiHeadAttention: {num_heads: 3, key_dim: 5, sliding_window: 70}",
                                          "GroupQueryAttention: {num_query_heads: 4, num_key_value_heads: 2, "
                                          "head_dim: 20, dropout: 0.1}");
-  const Network model = network_of_blocks({chain_of({"Masking"}), self_attention(attention)}, unknown, unknown);
+  const Network model = network_of_blocks({chain_of({"Masking"}), self_attention(attention)}, unknown);
   const Tensor is_real =
       ops::logical_and(seeded({causal_rows, 200, 1}, 1) > -0.5, ops::reshape(ops::arange(200), {-1, 1}) > 2);
   const Tensor x = seeded({causal_rows, 200, causal_features}, 2, -3, 3) * is_real, whole = model(x);
@@ -306,7 +306,7 @@ TEST_CASE("a stream takes memory for the steps so far, and not for its capacity"
     std::ifstream("/proc/self/statm") >> pages >> resident;
     return resident * sysconf(_SC_PAGESIZE);
   };
-  const Network model = network_of_blocks({self_attention("MultiHeadAttention: {num_heads: 8, key_dim: 32}")});
+  const Network model = network_of_blocks({self_attention("MultiHeadAttention: {num_heads: 8, key_dim: 32}")}, unknown);
   const Tensor x = seeded({causal_rows, 3, causal_features}, 1);
   model(x);
   const int64_t before = resident_bytes();

@@ -32,7 +32,8 @@ Tensor all_distances(const StreamRecorder& stream) {
 bool ends_in_steps(const StreamRecorder& stream, const Shape& shape) {
   const auto holds_steps = [&](Dim length) {
     const std::optional<TimeAxis> time = stream.time_in(length);
-    return time ? time->is_plain() : length.known() && length == stream.settings.own_steps;
+    // Two symbols for the steps broadcast to a length without a name.
+    return time ? time->is_plain() : length == unknown || length == stream.settings.own_steps;
   };
   return shape.rank() >= 2 && leading_axes(shape).known() && std::all_of(shape.end() - 2, shape.end(), holds_steps);
 }

@@ -54,8 +54,12 @@ TimeAxes StreamRecorder::times_of(const Tensors& values) const {
 
 const Tensor& StreamRecorder::set_time(const Tensor& value, TimeAxis time) {
   edit_facts(value).time = time;
-  if (const Dim length = value.shape().at(time.axis); !length.known()) lengths_[length.code()] = time;
+  note_length(value.shape().at(time.axis), time);
   return value;
+}
+
+void StreamRecorder::note_length(Dim length, TimeAxis time) {
+  if (!length.known()) lengths_[length.code()] = time;
 }
 
 std::optional<TimeAxis> StreamRecorder::time_in(Dim length) const {

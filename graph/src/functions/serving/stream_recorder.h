@@ -46,6 +46,7 @@ class StreamRecorder {
   StreamFacts& edit_facts(const Tensor& value);
   TimeAxes times_of(const Tensors& values) const;
   const Tensor& set_time(const Tensor& value, TimeAxis time);
+  void note_length(Dim length, TimeAxis time);
   /// The time that a length holds, if it is one of the symbols that do.
   std::optional<TimeAxis> time_in(Dim length) const;
   /// The length of a time axis in the new graph; unknown if it has no symbol of its own.

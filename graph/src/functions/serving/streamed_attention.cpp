@@ -96,6 +96,7 @@ std::optional<Tensors> on_pairs_of_steps(StreamRecorder& stream, const OpPtr& op
   std::optional<StepPairs> pairs = step_pairs_after(stream, op, inputs);
   if (!pairs) return {};
   Tensors outputs = record_op(op, inputs);
+  for (const int back : {1, 2}) stream.note_length(outputs[0].shape().end()[-back], {});
   stream.edit_facts(outputs[0]).pairs = std::make_shared<StepPairs>(std::move(*pairs));
   return outputs;
 }
