@@ -94,10 +94,11 @@ if get_option('tests')
   }
   example_settings = caller_settings + {'dependencies': lamina_dep, 'link_args': caller_link_args}
   plugin_settings = caller_settings + {'dependencies': lamina_plugin_dep, 'name_prefix': ''}
-  foreach name : ['cliffs', 'inference', 'overheads', 'products']
+  foreach name : ['cliffs', 'generation', 'inference', 'overheads', 'products']
     executable(
       name,
       'tools/bench/@0@.cpp'.format(name),
+      include_directories: training_private_include,
       dependencies: lamina_dep,
       link_args: caller_link_args,
       override_options: caller_options + ['optimization=2'],
