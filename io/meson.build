@@ -79,8 +79,10 @@ io_batches = {
     'src/hub/snapshot.cpp',
   ),
   'tokenizers': files(
+    'src/text/whole_characters.cpp',
     'src/tokenizers/added_tokens.cpp',
     'src/tokenizers/characters.cpp',
+    'src/tokenizers/decoder.cpp',
     'src/tokenizers/description.cpp',
     'src/tokenizers/steps.cpp',
     'src/tokenizers/subwords.cpp',

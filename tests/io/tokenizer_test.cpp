@@ -1,6 +1,7 @@
 #include <lamina/io/internal/configs.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/io/internal/tokenizers.h>
+#include <lamina/io/internal/whole_characters.h>
 
 #include "helpers.h"
 
@@ -35,9 +36,19 @@ std::string tokenizer_refusal(const io::TokenizerSource& source) {
   return refusal([&] { io::Tokenizer(source, "m"); });
 }
 
+std::string decoded(const io::Tokenizer& tokenizer, const TokenIds& ids) {
+  std::string text;
+  bool begins_text = true;
+  for (const int32_t id : ids) {
+    text += tokenizer.bytes_of(id, begins_text);
+    begins_text &= tokenizer.bytes_of(id, false).empty();
+  }
+  return text;
+}
+
 }  // namespace
 
-TEST_CASE("tokenizers give the ids of Transformers, for texts and for pairs", "[io][tokenizers]") {
+TEST_CASE("tokenizers give the ids of Transformers, for texts and for pairs, and decode them", "[io][tokenizers]") {
   const Config cases = io::parse_json(io::read_file(fixture("tokenizers.json")), "tokenizers.json");
   for (const Config& each : cases.items()) {
     io::TokenizerSource source = {.model_type = each.at("model_type").as_text(),
@@ -54,8 +65,21 @@ TEST_CASE("tokenizers give the ids of Transformers, for texts and for pairs", "[
       CHECK(tokenizer.encode(texts[i].as_text()) == ids_in(each.at("ids").items()[i]));
       CHECK(tokenizer.encode(texts[i].as_text(), texts[(i + 1) % texts.size()].as_text()) ==
             ids_in(each.at("ids_with_next").items()[i]));
+      CHECK(decoded(tokenizer, tokenizer.encode_uncut(texts[i].as_text(), false)) ==
+            each.at("decoded").items()[i].as_text());
     }
   }
+}
+
+TEST_CASE("a character is held back until its last byte has come", "[io][tokenizers]") {
+  std::string pending;
+  const auto after = [&](const std::string& bytes) { return io::take_whole_characters(pending += bytes); };
+  CHECK(after("a\xF0\x9F") == "a");
+  CHECK(after("\x98").empty());
+  CHECK(after("\x80\xC3") == "\U0001F600");
+  CHECK(after("z\x80\xFF") == "\uFFFDz\uFFFD\uFFFD");
+  CHECK(after("\xED\xA0") == "\uFFFD\uFFFD");
+  CHECK(pending.empty());
 }
 
 TEST_CASE("a vocabulary that Windows has saved gives the same ids", "[io][tokenizers]") {
@@ -106,10 +130,18 @@ TEST_CASE("what a tokenizer has and lamina lacks is refused by name", "[io][toke
   CHECK_THAT(of_json(R"({"model": {"type": "WordLevel", "vocab": {"a": 0}}})"), Says("'WordLevel'"));
   CHECK_THAT(tokenizer_refusal(tiny_json(R"("normalizer": {"type": "Precompiled"},)")),
              Says("normalizer 'Precompiled'"));
-  CHECK_THAT(tokenizer_refusal(tiny_json(R"("pre_tokenizer": {"type": "Metaspace"},)")),
-             Says("pre-tokenizer 'Metaspace'"));
+  CHECK_THAT(tokenizer_refusal(tiny_json(R"("pre_tokenizer": {"type": "UnicodeScripts"},)")),
+             Says("pre-tokenizer 'UnicodeScripts'"));
+  CHECK_THAT(tokenizer_refusal(tiny_json(R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a+"}},)")),
+             Says("'Split' only with the pattern"));
+  CHECK_THAT(tokenizer_refusal(tiny_json(R"("normalizer": {"type": "Replace", "pattern": {"Regex": "a+"}},)")),
+             Says("not for a regular expression"));
+  const io::Tokenizer only_encodes(tiny_json(R"("decoder": {"type": "CTC"},)"), "m");
+  CHECK(only_encodes.encode("aab") == TokenIds{1, 3});
+  CHECK_THAT(refusal([&] { only_encodes.bytes_of(0, true); }),
+             Says("m/tokenizer.json: lamina lacks the decoder 'CTC'"));
   CHECK_THAT(tokenizer_refusal(tiny_json(R"("post_processor": {"type": "Odd"},)")), Says("post-processor 'Odd'"));
-  CHECK_THAT(tokenizer_refusal(tiny_json("", R"("merges": [], "byte_fallback": true)")), Says("'byte_fallback'"));
+  CHECK_THAT(tokenizer_refusal(tiny_json("", R"("merges": [], "dropout": 0.1)")), Says("'dropout'"));
   io::TokenizerSource japanese = tiny_bert();
   japanese.files["tokenizer_config.json"] = R"({"tokenizer_class": "BertJapaneseTokenizer"})";
   CHECK_THAT(tokenizer_refusal(japanese), Says("lacks the tokenizer 'BertJapaneseTokenizer'"));

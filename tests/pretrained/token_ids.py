@@ -17,8 +17,11 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import snapshot_download
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
-from transformers import AutoTokenizer, DistilBertConfig, DistilBertModel
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+from transformers import AutoTokenizer, DistilBertConfig, DistilBertModel, PreTrainedTokenizerFast
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "io/fixtures"))
+from generate_tokenizers import LLAMA3_PATTERN  # noqa: E402
 
 PROGRAM = Path(sys.argv[1]).resolve()
 FILES = ["tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "config.json"]
@@ -30,6 +33,7 @@ PUBLISHED = [
     ("sentence-transformers/all-MiniLM-L6-v2", False),
     ("FacebookAI/roberta-base", False),
     ("openai-community/gpt2", False),
+    ("HuggingFaceTB/SmolLM2-135M-Instruct", False),
     ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", True),
     ("FacebookAI/roberta-base", True),
 ]
@@ -121,7 +125,9 @@ def check_published(name: str, is_bare: bool, folder: Path) -> Iterator[tuple[st
     for path in Path(snapshot_download(name, allow_patterns=FILES)).iterdir():
         if any(path.match(pattern) for pattern in FILES) and not (is_bare and path.name == "tokenizer.json"):
             shutil.copyfile(path, folder / path.name)
-    tokenizer, texts = AutoTokenizer.from_pretrained(folder), seeded_texts()
+    # Transformers' class for this one would drop the Digits step of its tokenizer.json.
+    reader = PreTrainedTokenizerFast if "SmolLM2" in name else AutoTokenizer
+    tokenizer, texts = reader.from_pretrained(folder), seeded_texts()
     yield "10,000 texts", differences(folder, tokenizer, 512, texts)
     yield "2,000 pairs", differences(folder, tokenizer, 64, texts[:2000], texts[2000:4000])
     if not is_bare:
@@ -159,6 +165,7 @@ def main() -> int:
         "BertPreTokenizer": (pre_tokenizers.BertPreTokenizer(), "a_"),
         "Whitespace": (pre_tokenizers.Whitespace(), "a_"),
         "Digits": (pre_tokenizers.Digits(), "a_"),
+        "Split": (pre_tokenizers.Split(Regex(LLAMA3_PATTERN), "isolated"), "a_a 1_11 '_a_\n"),
         "ByteLevel": (None, "a_ 1_"),
     }
     checks |= {f"the step {name}": (check_step, *arguments) for name, arguments in steps.items()}

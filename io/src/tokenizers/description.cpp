@@ -77,6 +77,8 @@ class DescriptionReader {
     add_tokens();
     if (!has("tokenizer.json") || has("tokenizer_config.json")) apply_settings();
     if (result_.post_processor.is_null() && class_ != TokenizerClass::other) add_template();
+    if (result_.decoder.is_null() && class_ != TokenizerClass::other)
+      result_.decoder = Config::map({{"type", class_ == TokenizerClass::bert ? "WordPiece" : "ByteLevel"}});
     read_lengths();
     return std::move(result_);
   }
@@ -167,6 +169,7 @@ class DescriptionReader {
     result_.normalizer = file.take("normalizer");
     result_.pre_tokenizer = file.take("pre_tokenizer");
     result_.post_processor = file.take("post_processor");
+    result_.decoder = file.take("decoder");
     const Config listed = entry_in(file, "added_tokens", Config::list());
     for (const Config& token : listed.items()) added_[token_id_from(token.at("id"))] = added_token_from(token, false);
     const Config padding = file.take("padding"), truncation = file.take("truncation");
@@ -254,9 +257,9 @@ class DescriptionReader {
       const auto known = result_.vocabulary.find(token.content);
       token.id = added_ids_[token.content] = known != result_.vocabulary.end() ? known->second : id;
       result_.id_count = std::max(result_.id_count, token.id + 1);
-      if (!token.is_special || !flag_in(settings_, "split_special_tokens", false))
-        result_.added_tokens.push_back(std::move(token));
+      result_.added_tokens.push_back(std::move(token));
     };
+    result_.splits_special_tokens = flag_in(settings_, "split_special_tokens", false);
     for (auto& [id, token] : added_) add(std::move(token), id);
     for (AddedToken& token : special_tokens()) add(std::move(token), result_.id_count);
   }

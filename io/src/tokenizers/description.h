@@ -37,6 +37,8 @@ struct TokenizerDescription {
   /// In the order of their ranks.
   std::vector<std::pair<std::string, std::string>> merges;
   std::vector<AddedToken> added_tokens;
+  /// Whether special tokens that a text spells out are cut up like any other words.
+  bool splits_special_tokens = false;
   int32_t id_count = 0, pad_id = 0;
   std::optional<int32_t> begin_id, end_id;
   int max_length = INT32_MAX;

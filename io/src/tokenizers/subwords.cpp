@@ -68,13 +68,18 @@ class BytePairs {
       : vocabulary_(std::move(description.vocabulary)),
         fuses_unknown_(flag_in(description.model, "fuse_unk", false)),
         takes_whole_words_(flag_in(description.model, "ignore_merges", false)) {
-    for (const char* option : {"byte_fallback", "continuing_subword_prefix", "dropout", "end_of_word_suffix"}) {
+    for (const char* option : {"continuing_subword_prefix", "dropout", "end_of_word_suffix"}) {
       const Config value = entry_in(description.model, option, false);
       require(value == Config(false) || value == Config("") || value == Config(0), "lamina lacks BPE's option '{}'.",
               option);
     }
     if (const Config unknown = entry_in(description.model, "unk_token"); !unknown.is_null())
       unknown_ = id_in(vocabulary_, unknown.as_text(), "the token for unknown characters");
+    for (int byte = 0; flag_in(description.model, "byte_fallback", false) && byte < 256; ++byte) {
+      constexpr std::string_view digits = "0123456789ABCDEF";
+      const auto found = vocabulary_.find(std::string("<0x") + digits[byte / 16] + digits[byte % 16] + '>');
+      if (found != vocabulary_.end()) byte_ids_[static_cast<char>(byte)] = found->second;
+    }
     int32_t rank = 0;
     for (const auto& [left, right] : description.merges) {
       const auto id_of = [&](const std::string& token) { return id_in(vocabulary_, token, "which a merge needs"); };
@@ -129,23 +134,30 @@ class BytePairs {
 
   std::vector<Symbol> symbols_of(std::string_view word) const {
     std::vector<Symbol> symbols;
+    const auto add = [&](int32_t id) {
+      const auto place = static_cast<int32_t>(symbols.size());
+      symbols.push_back({id, place - 1, place + 1});
+    };
     for (bool was_unknown = false; !word.empty();) {
       const std::string_view character = word.substr(0, first_character(word).size);
       word.remove_prefix(character.size());
-      const auto found = vocabulary_.find(character);
-      const auto place = static_cast<int32_t>(symbols.size());
-      if (found != vocabulary_.end()) {
-        symbols.push_back({found->second, place - 1, place + 1});
-      } else if (unknown_ && !(was_unknown && fuses_unknown_)) {
-        symbols.push_back({*unknown_, place - 1, place + 1});
+      const bool follows_unknown = std::exchange(was_unknown, false);
+      if (const auto found = vocabulary_.find(character); found != vocabulary_.end()) {
+        add(found->second);
+      } else if (std::ranges::all_of(character, [&](char byte) { return byte_ids_.contains(byte); })) {
+        for (const char byte : character) add(byte_ids_.at(byte));
+      } else {
+        if (unknown_ && !(follows_unknown && fuses_unknown_)) add(*unknown_);
+        was_unknown = true;
       }
-      was_unknown = found == vocabulary_.end();
     }
     return symbols;
   }
 
   TokenVocabulary vocabulary_;
   std::unordered_map<uint64_t, Merge> merges_;
+  /// With `byte_fallback`, these spell a character that the vocabulary lacks.
+  std::unordered_map<char, int32_t> byte_ids_;
   /// Without it, a character that the vocabulary lacks is dropped.
   std::optional<int32_t> unknown_;
   bool fuses_unknown_, takes_whole_words_;

@@ -4,6 +4,7 @@
 
 #include "tokenizers/added_tokens.h"
 #include "tokenizers/characters.h"
+#include "tokenizers/decoder.h"
 #include "tokenizers/description.h"
 #include "tokenizers/steps.h"
 #include "tokenizers/subwords.h"
@@ -27,7 +28,9 @@ struct Tokenizer::Parts {
   std::vector<Normalizer> normalizers;
   /// Those that are found before normalizing, and after it.
   AddedTokens raw_tokens, normalized_tokens;
-  PreTokenizer pre_tokenizer;
+  PreTokenizer first_pre_tokenizer, pre_tokenizer;
+  /// It comes before `subwords`, which takes the vocabulary.
+  TokenDecoder decoder;
   SubwordModel subwords;
   TokenTemplates templates;
   int32_t id_count, pad_id;
@@ -37,7 +40,9 @@ struct Tokenizer::Parts {
 
   Parts(TokenizerDescription& description, const TokenizerSource& source)
       : normalizers(normalizers_from(description.normalizer)),
-        pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer)),
+        first_pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, true)),
+        pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, false)),
+        decoder(description),
         subwords(subword_model_from(description)),
         templates(templates_from(description.post_processor)),
         id_count(description.id_count),
@@ -48,6 +53,7 @@ struct Tokenizer::Parts {
         truncates_left(description.truncates_left) {
     if (source.lower_case) normalizers.emplace(normalizers.begin(), lower_cased);
     for (const AddedToken& token : description.added_tokens) {
+      if (token.is_special && description.splits_special_tokens) continue;
       token.is_normalized ? normalized_tokens.add(normalized(token.content), token)
                           : raw_tokens.add(token.content, token);
     }
@@ -72,7 +78,9 @@ struct Tokenizer::Parts {
       if (ids.size() < enough) subwords(word, ids);
     };
     raw_tokens.split(valid, ids, [&](std::string_view raw) {
-      normalized_tokens.split(normalized(raw), ids, [&](std::string_view words) { pre_tokenizer(words, add_word); });
+      normalized_tokens.split(normalized(raw), ids, [&](std::string_view words) {
+        (ids.empty() ? first_pre_tokenizer : pre_tokenizer)(words, add_word);
+      });
     });
     return ids;
   }
@@ -128,6 +136,10 @@ std::optional<int32_t> Tokenizer::begin_id() const { return source_.begin_id ? s
 
 std::vector<int32_t> Tokenizer::end_ids() const {
   return source_.end_ids.empty() && parts_->end_id ? TokenIds(1, *parts_->end_id) : source_.end_ids;
+}
+
+std::string Tokenizer::bytes_of(int32_t id, bool begins_text) const {
+  return parts_->decoder.bytes_of(id, begins_text);
 }
 
 }  // namespace lamina::io
