@@ -4,6 +4,7 @@
 #include <lamina/training/internal/inference.h>
 #include <lamina/training/internal/report.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "harness.h"
