@@ -40,6 +40,7 @@ const Cases& all_cases() {
     add_recurrence_cases(result, dice);
     add_transformer_cases(result, dice);
     add_live_rows_cases(result, dice);
+    add_stored_product_cases(result, dice);
     return result;
   }();
   return cases;

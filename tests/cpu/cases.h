@@ -45,10 +45,14 @@ class Cases : public std::vector<Case> {
   }
 };
 
+/// Rows whose int8 values lie far from a half, so that float32 and float64 round them alike.
+Tensor quantizable_rows(Dice& dice, int64_t rows, int64_t columns);
+
 void add_live_rows_cases(Cases& cases, Dice& dice);
 void add_network_cases(Cases& cases, Dice& dice);
 void add_recurrence_cases(Cases& cases, Dice& dice);
 void add_small_op_cases(Cases& cases, Dice& dice);
+void add_stored_product_cases(Cases& cases, Dice& dice);
 void add_transformer_cases(Cases& cases, Dice& dice);
 const Cases& all_cases();
 

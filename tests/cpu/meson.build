@@ -5,6 +5,7 @@ cpu_case_sources = files(
   'oracle.cpp',
   'recurrence_cases.cpp',
   'small_op_cases.cpp',
+  'stored_product_cases.cpp',
   'transformer_cases.cpp',
 )
 cpu_test_sources = files(
@@ -14,6 +15,7 @@ cpu_test_sources = files(
   'products_test.cpp',
   'rewrite_rules_test.cpp',
   'sparse_product_test.cpp',
+  'stored_products_test.cpp',
   'threads_test.cpp',
 )
 test_sources += cpu_case_sources + cpu_test_sources

@@ -107,6 +107,8 @@ TEST_CASE("every method of the dense product is right at every edge of its tiles
     ProductTrial(dice, dice.between(1, 40), dice.one_of({33, 38, 64, 255, 257, 530}), dice.between(1, 50)).check();
   for (int round = 0; round < 32; ++round)
     ProductTrial(dice, 1 + round % 8, dice.between(64, 99), dice.between(1, 30)).check();
+  for (int round = 0; round < 8; ++round)
+    ProductTrial(dice, 1 + round, dice.between(260, 400), dice.between(260, 300)).check();
   for (int round = 0; round < 2; ++round) {
     ProductTrial(dice, 53, 9, 2100).check();
     ProductTrial(dice, 830, 190, 19).check();

@@ -10,8 +10,10 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/simd/sparse_gemm.h"
 #include "compiler/lower.h"
+#include "ops/composites.h"
 #include "ops/random.h"
 #include "ops/recurrence.h"
+#include "ops/stored_products.h"
 #include "oracle.h"
 
 namespace lamina::cpu_test {
@@ -69,6 +71,13 @@ Tensor normalized(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
 const Program dense = {{{3, 5, 7}, {7, 20}, {20}},
                        [](const Tensors& in) { return Tensors{ops::relu(ops::matmul(in[0], in[1]) + in[2])}; },
                        8};
+
+const Program int8_dense = {{{3, 2, 7}, {20}},
+                            [](const Tensors& in) {
+                              const Tensor kernel = Dice(9).integers({7, 20}, -127, 127, DType::int8);
+                              return Tensors{detail::gelu(detail::int8_matmul(in[0], kernel, in[1] + 200) + in[1])};
+                            },
+                            8};
 
 const Program two_dense = {{{96, 70}, {70, 96}, {96, 88}, {96, 88}},
                            [](const Tensors& in) {
@@ -236,6 +245,7 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_ceiling", &padded_block},
       {"fuse_elementwise", &own_activation},
       {"fuse_relu", &dense},
+      {"fuse_gelu", &int8_dense},
       {"drop_unread_steps", &trained_lstm},
       {"merge_reversals", &reversed_twice},
       {"gate_by_dropped", &dropped},

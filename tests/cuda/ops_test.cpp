@@ -19,6 +19,7 @@
 #include "ops/reduce.h"
 #include "ops/round_to.h"
 #include "ops/sparse_gradients.h"
+#include "ops/stored_products.h"
 
 namespace lamina::cuda_test {
 namespace {
@@ -70,6 +71,8 @@ Cases own_cases() {
   const Tensor far_from_zero = dice.floats({5, 300}, 1e5 - 1, 1e5 + 1), gamma = dice.floats({300});
   cases.add(prim::LayerNorm{0.25, true}, {far_from_zero, gamma, dice.floats({300})}, 4);
   cases.add(prim::LayerNormGrad{0.25, true}, {far_from_zero, gamma, dice.floats({5, 300})}, 9);
+  cases.add(prim::Int8MatMul{}, {cpu_test::quantizable_rows(dice, 3, 1100),
+                                 dice.integers({1100, 5}, -128, 127, DType::int8), dice.floats({5}, 100, 200)});
   return cases;
 }
 

@@ -35,6 +35,8 @@ TEST_CASE("every op is differentiated by some case or listed as having no gradie
   for (const std::string& name : covered) CHECK(op_registry().contains(name));
   // Its gradient passes through its steps, which finite differences would not: see rounding_test.cpp.
   covered.insert("round_to");
+  // These take kernels that have no finite differences: see stored_products_test.cpp.
+  covered.insert({"int8_matmul", "quantize_rows", "quantized_matmul", "widening_matmul"});
   for (const GradientCase& each : gradient_cases()) {
     TensorFunction differentiated = each.body;
     for (int order = 1; order < each.orders; ++order) differentiated = reverse_gradients(differentiated);

@@ -32,7 +32,8 @@ double conv_terms(const Spec& y, const Spec& kernel) {
 std::optional<double> product_terms(const Op& op, const Specs& inputs, const Specs& outputs) {
   if (const auto* matmul = op.as<prim::MatMul>())
     return elements(outputs[0]) * count_of(inputs[0].shape[inputs[0].rank() - (matmul->transpose_a ? 2 : 1)]);
-  if (prim::is_stored_product(op)) return elements(outputs[0]) * count_of(inputs[0].shape[1]);
+  if (prim::is_stored_product(op) || op.as<prim::QuantizedMatMul>() != nullptr)
+    return elements(outputs[0]) * count_of(inputs[0].shape[1]);
   if (op.as<prim::Conv>() != nullptr) return conv_terms(outputs[0], inputs[1]);
   if (op.as<prim::ConvInputGrad>() != nullptr) return conv_terms(inputs[0], inputs[1]);
   if (op.as<prim::ConvKernelGrad>() != nullptr) return conv_terms(inputs[1], outputs[0]);

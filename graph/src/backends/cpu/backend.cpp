@@ -4,8 +4,10 @@
 
 #include "backends/cpu/conv/skip_zeros.h"
 #include "backends/cpu/elementwise/along_last.h"
+#include "backends/cpu/int8/product.h"
 #include "backends/cpu/live_rows/live_rows.h"
 #include "backends/cpu/rules/chain.h"
+#include "backends/cpu/rules/fused_stored_products.h"
 #include "backends/cpu/rules/gathered_matmul.h"
 #include "backends/cpu/rules/lean_recurrence.h"
 #include "backends/cpu/rules/rules.h"
@@ -38,6 +40,7 @@ constexpr std::array rules = {
     RewriteRule{"fuse_ceiling", fuse_ceiling},
     RewriteRule{"gate_by_dropped", gate_by_dropped},
     RewriteRule{"fuse_relu_grad", fuse_relu_grad},
+    RewriteRule{"fuse_gelu", fuse_gelu},
     RewriteRule{"fuse_conv_statistics", fuse_conv_statistics},
     RewriteRule{"fuse_gather", fuse_gather},
     RewriteRule{"fuse_gather_grad", fuse_gather_grad},
@@ -70,6 +73,7 @@ void add_kernels(KernelTable& table) {
   add_softmax_kernels(table);
   add_sparse_step_kernels(table);
   add_zero_skipping_kernels(table);
+  int8::add_kernels(table);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "backends/cpu/live_rows/packed_ops.h"
 #include "backends/cpu/live_rows/support.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "ops/elementwise.h"
@@ -177,7 +178,7 @@ class Regions {
     if (is_any_of<prim::Reshape>(*node.op)) return;
     for (size_t input = 0; input < node.inputs.size(); ++input)
       count_copy(node.inputs[input], live_[index].of_input(node, input), index);
-    if (live_[index].is_packed() && is_any_of<prim::MatMul>(*node.op) && node.outputs[0].dtype() == DType::float32)
+    if (live_[index].is_packed() && is_dense_product(*node.op) && node.outputs[0].dtype() == DType::float32)
       terms_[region_of(index)] += elements(node.inputs[0].spec()) * node.outputs[0].shape()[1];
   }
 

@@ -137,7 +137,6 @@ class BlockwisePlan {
 std::optional<Kernel> plan_on_live_rows(const KernelRequest& request) {
   const auto& op = dynamic_cast<const OnLiveRows&>(request.op);
   if (!is_dense_product(*op.op)) return BlockwisePlan::plan(op, request);
-  if (request.inputs[0].dtype != DType::float32) return {};
   return plan_counted_matmul({*op.op, request.inputs, request.outputs, request.backend, request.values});
 }
 

@@ -3,7 +3,7 @@
 #include <lamina/graph/ops.h>
 
 #include "backends/cpu/live_rows/row_form.h"
-#include "backends/cpu/rules/fused_ops.h"
+#include "backends/cpu/rules/fused_stored_products.h"
 #include "ops/random.h"
 
 namespace lamina::cpu {
@@ -64,6 +64,9 @@ Specs OnLiveRows::inputs_for(int64_t rows) const {
   return specs;
 }
 
-bool is_dense_product(const Op& op) { return is_any_of<prim::MatMul, Fused<prim::MatMul>>(op); }
+bool is_dense_product(const Op& op) {
+  return is_any_of<prim::MatMul, Fused<prim::MatMul>, prim::WideningMatMul, Fused<prim::WideningMatMul>,
+                   prim::QuantizedMatMul, Fused<prim::QuantizedMatMul>>(op);
+}
 
 }  // namespace lamina::cpu

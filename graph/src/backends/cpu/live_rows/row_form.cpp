@@ -11,6 +11,7 @@
 #include "ops/random.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
+#include "ops/stored_products.h"
 
 namespace lamina::cpu {
 namespace {
@@ -53,6 +54,13 @@ std::optional<RowForm> product_form(const Node& node, const prim::MatMul& op, in
   if (node.inputs[0].rank() != 2 || node.inputs[0].shape()[0] != rows || (op.transpose_a && op.transpose_b)) return {};
   RowForm form = plain_form(node, node.op, 1, op.transpose_a ? 2 : 1);
   form.sums = {op.transpose_a};
+  return form;
+}
+
+RowForm stored_product_form(const Node& node) {
+  RowForm form = plain_form(node, node.op, 1, 1);
+  // That input has the rows' scales.
+  if (is_any_of<prim::QuantizedMatMul>(*node.op)) form.inputs[2].kind = InputKind::rows;
   return form;
 }
 
@@ -150,6 +158,8 @@ std::optional<RowForm> row_form(const Node& node, int64_t rows) {
   const int axes = row_axes(node.inputs[0].shape(), rows);
   if (axes == 0) return {};
   if (is_any_of<prim::Dropout>(op)) return plain_form(node, node.op, axes, 1);
+  if (is_any_of<prim::WideningMatMul, prim::QuantizeRows, prim::QuantizedMatMul>(op))
+    return axes == 1 ? std::optional(stored_product_form(node)) : std::nullopt;
   if (const auto* sum = op.as<prim::Sum>()) return sum_form(node, *sum, axes);
   if (OpPtr shifted = with_shifted_axes(op, axes, rows)) return plain_form(node, std::move(shifted), axes);
   return axes < node.inputs[0].rank() ? last_axis_form(node, axes) : std::nullopt;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/live_rows/packed_ops.h"
 #include "backends/cpu/live_rows/row_form.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "ops/elementwise.h"
@@ -70,7 +71,7 @@ RowMasks::RowMasks(const detail::Graph& graph, const Producers& producers)
     : producers_(producers), is_hoisted_(graph.nodes.size(), false) {
   for (const Tensor& input : graph.inputs) widest_[input.identity()] = 0;
   for (const Node& node : graph.nodes) {
-    if (is_any_of<prim::MatMul>(*node.op) && node.inputs[0].rank() == 2) row_counts_.insert(node.inputs[0].shape()[0]);
+    if (is_dense_product(*node.op) && node.inputs[0].rank() == 2) row_counts_.insert(node.inputs[0].shape()[0]);
     if (attention_of(node) != nullptr) {
       for (const size_t input : {0, 1}) row_counts_.insert(elements_between(node.inputs[input].shape(), 0, 2));
     }

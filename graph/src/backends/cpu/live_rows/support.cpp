@@ -13,6 +13,7 @@
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
+#include "ops/stored_products.h"
 
 namespace lamina::cpu {
 namespace {
@@ -32,7 +33,7 @@ bool is_constant_zero(const Tensor& value) {
 std::optional<size_t> zero_keeping_input(const Op& op) {
   if (is_any_of<prim::Negative, prim::Abs, prim::Sign, prim::Relu, prim::Gelu, prim::Cast, prim::Divide, prim::Dropout,
                 prim::MatMul, prim::Sum, prim::Max, prim::BroadcastTo, prim::Barrier, prim::Slice, prim::Unslice,
-                prim::Transpose>(op))
+                prim::Transpose, prim::WideningMatMul, prim::QuantizeRows, prim::QuantizedMatMul>(op))
     return 0;
   if (is_any_of<prim::ReluGrad, prim::GeluGrad>(op)) return 1;
   if (is_any_of<prim::LayerNormGrad, prim::SparseSoftmaxCrossEntropyGrad>(op)) return 2;

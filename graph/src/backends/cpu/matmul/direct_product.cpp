@@ -2,12 +2,13 @@
 
 #include <unistd.h>
 
+#include "backends/cpu/matmul/few_rows_product.h"
 #include "backends/cpu/matmul/packed_weights.h"
 #include "backends/cpu/matmul/product_grid.h"
 #include "backends/cpu/runtime/panels.h"
 #include "backends/cpu/runtime/partial_sums.h"
-#include "backends/cpu/simd/dots.h"
 #include "backends/cpu/simd/pack.h"
+#include "backends/cpu/simd/widen.h"
 
 namespace lamina::cpu {
 namespace {
@@ -34,7 +35,8 @@ class DirectProduct {
         rows_(form.rows),
         depth_(form.depth),
         transpose_a_(form.transpose_a),
-        transpose_b_(form.transpose_b) {
+        transpose_b_(form.transpose_b),
+        b_dtype_(form.b_dtype) {
     const int64_t batch = form.batch, columns = form.columns;
 
     // A small result over a great depth, as in a weight's gradient, has no other way to use many cores.
@@ -63,26 +65,25 @@ class DirectProduct {
       for (int64_t& row : a_rows_) row = row / strip_rows * strip_stride_ + row % strip_rows;
     }
     c_rows_ = multiples(grid_.block_rows, columns);
-    const Tensor constant = batch == 1 ? form.constant_b : Tensor();
-    const bool keeps_copy = constant.defined() && PackedWeights::has_room_for(constant, "matmul");
-    plan_packing_of_b(keeps_copy ? constant : Tensor(), is_tall, layout);
+    plan_packing_of_b(may_keep_copy(form) ? form.constant_b : Tensor(), is_tall, layout);
   }
 
   void operator()(const ProductOperands& operands) const {
     const ProductGrid grid = grid_.limited(operands.rows, operands.depth, 2, schedule_.workers());
-    const auto* b = static_cast<const float*>(operands.b);
+    const float* whole_b = nullptr;
     if (packing_of_b_ == Packing::whole) {
       const int64_t end = whole_b_.is_kept() ? depth_ : grid.depth;
-      b = whole_b_.get(operands.scratch, [&](float* to) {
+      whole_b = whole_b_.get(operands.scratch, [&](float* to) {
         packing_.run([&](int64_t first, int64_t count) {
           if (first >= end) return;
-          pack_b(b, first, std::min(count, end - first), 0, panels_.count, to + first * panels_.width);
+          pack_b(stored_b(operands, 0, first, 0), std::min(count, end - first), panels_.columns,
+                 to + first * panels_.width);
         });
       });
     }
     const int64_t planned = grid_.tasks();
     schedule_.run([&](int64_t planned_task, int worker) {
-      if (const auto task = grid.task_for(planned_task, planned)) run_task(operands, grid, b, *task, worker);
+      if (const auto task = grid.task_for(planned_task, planned)) run_task(operands, grid, whole_b, *task, worker);
     });
     partial_sums_.add_up(operands.scratch, operands.c, grid.rows * panels_.columns);
   }
@@ -110,7 +111,8 @@ class DirectProduct {
 
   void plan_packing_of_b(const Tensor& constant, bool is_tall, ScratchLayout& layout) {
     const bool transpose = transpose_b_;
-    const bool wants_panels = transpose || panels_.worth_packing(panels_.columns, grid_.block_rows);
+    const bool wants_panels =
+        transpose || b_dtype_ != DType::float32 || panels_.worth_packing(panels_.columns, grid_.block_rows);
     if (constant.defined() ? wants_panels || panels_.count > 1 : wants_panels && is_tall) {
       packing_of_b_ = Packing::whole;
       panel_stride_ = odd_lines(depth_ * panels_.width);
@@ -128,11 +130,10 @@ class DirectProduct {
     return part.matrix * rows_ * depth_ + part.row * a_row_stride_ + part.step * a_step_;
   }
 
-  void run_task(const ProductOperands& operands, const ProductGrid& grid, const float* all_b, int64_t task,
+  void run_task(const ProductOperands& operands, const ProductGrid& grid, const float* whole_b, int64_t task,
                 int worker) const {
     Part part = grid.block(task);
     const int64_t c_offset = (part.matrix * rows_ + part.row) * panels_.columns;
-    const float* b = all_b + part.matrix * depth_ * panels_.columns;
     float* c = partial_sums_.term(operands.scratch, part.slice, operands.c) + c_offset;
 
     Prefetcher upcoming;
@@ -149,7 +150,7 @@ class DirectProduct {
       next.step += piece_depth_;
       upcoming.clear();
       if (!is_last || task + 1 < grid.tasks())
-        announce(operands.a, all_b, is_last ? grid.block(task + 1) : next, part, upcoming);
+        announce(operands, whole_b, is_last ? grid.block(task + 1) : next, part, upcoming);
 
       block.a = operands.a + a_offset(part);
       if (packs_a_) {
@@ -157,7 +158,7 @@ class DirectProduct {
         pack_panels({block.a, a_step_, packed, strip_rows, block.depth, block.rows}, strip_stride_);
         block.a = packed;
       }
-      block.b = first_panel_of(b, part, block.depth, piece_of_b_.in(operands.scratch, worker));
+      block.b = first_panel_of(operands, whole_b, part, block.depth, worker);
       const Epilogue epilogue = operands.epilogue.during(is_first, is_last);
       for (int64_t panel = part.first_panel; panel < part.end_panel; ++panel) {
         const int64_t column = panel * panels_.width;
@@ -171,37 +172,49 @@ class DirectProduct {
   }
 
   /// Asks to prefetch what the first piece of `next` reads and that of `now` does not.
-  void announce(const float* a, const float* b, const Part& next, const Part& now, Prefetcher& upcoming) const {
+  void announce(const ProductOperands& operands, const float* whole_b, const Part& next, const Part& now,
+                Prefetcher& upcoming) const {
     const int64_t depth = std::min(piece_depth_, next.end_step - next.step), panels = next.end_panel - next.first_panel;
     if (a_offset(next) != a_offset(now)) {
-      transpose_a_ ? upcoming.add(a, a_offset(next), next.rows, depth, rows_)
-                   : upcoming.add(a, a_offset(next), depth, next.rows, depth_);
+      transpose_a_ ? upcoming.add(operands.a, a_offset(next), next.rows, depth, rows_)
+                   : upcoming.add(operands.a, a_offset(next), depth, next.rows, depth_);
     }
-    const int64_t matrix = next.matrix * depth_ * panels_.columns, column = next.first_panel * panels_.width;
     if (packing_of_b_ == Packing::whole) {
       if (panels_.count * panel_stride_ <= max_resident_floats) return;
-      upcoming.add(b, next.first_panel * panel_stride_ + next.step * panels_.width, depth * panels_.width, panels,
+      upcoming.add(whole_b, next.first_panel * panel_stride_ + next.step * panels_.width, depth * panels_.width, panels,
                    panel_stride_);
-    } else if (transpose_b_) {
-      upcoming.add(b, matrix + column * depth_ + next.step, depth, panels * panels_.width, depth_);
-    } else {
-      upcoming.add(b, matrix + next.step * panels_.columns + column, panels * panels_.width, depth, panels_.columns);
+      return;
     }
+    const StoredMatrix b = stored_b(operands, next.matrix, next.step, next.first_panel * panels_.width);
+    const int64_t columns = panels * panels_.width;
+    transpose_b_ ? b.announce(columns, depth, upcoming) : b.announce(depth, columns, upcoming);
   }
 
-  const float* first_panel_of(const float* b, const Part& part, int64_t depth, float* buffer) const {
-    if (packing_of_b_ == Packing::whole) return b + part.first_panel * panel_stride_ + part.step * panels_.width;
-    if (packing_of_b_ == Packing::none) return b + part.step * panels_.columns + part.first_panel * panels_.width;
-    pack_b(b, part.step, depth, part.first_panel, part.end_panel, buffer);
+  StoredMatrix stored_b(const ProductOperands& operands, int64_t matrix, int64_t step, int64_t column) const {
+    const StoredMatrix b{operands.b, b_dtype_, transpose_b_ ? depth_ : panels_.columns};
+    return transpose_b_ ? b.at(matrix * panels_.columns + column, step) : b.at(matrix * depth_ + step, column);
+  }
+
+  const float* first_panel_of(const ProductOperands& operands, const float* whole_b, const Part& part, int64_t depth,
+                              int worker) const {
+    if (packing_of_b_ == Packing::whole) return whole_b + part.first_panel * panel_stride_ + part.step * panels_.width;
+    const int64_t column = part.first_panel * panels_.width;
+    const StoredMatrix b = stored_b(operands, part.matrix, part.step, column);
+    if (packing_of_b_ == Packing::none) return static_cast<const float*>(b.first);
+    float* const buffer = piece_of_b_.in(operands.scratch, worker);
+    pack_b(b, depth, std::min(part.end_panel * panels_.width, panels_.columns) - column, buffer);
     return buffer;
   }
 
-  void pack_b(const float* b, int64_t step, int64_t depth, int64_t first_panel, int64_t end_panel, float* to) const {
-    const bool transpose = transpose_b_;
-    const int64_t stride = transpose ? depth_ : panels_.columns, column = first_panel * panels_.width;
-    pack_panels({transpose ? b + column * stride + step : b + step * stride + column, stride, to, panels_.width, depth,
-                 std::min(end_panel * panels_.width, panels_.columns) - column, transpose},
-                panel_stride_);
+  void pack_b(const StoredMatrix& b, int64_t depth, int64_t columns, float* to) const {
+    const int64_t width = panels_.width;
+    if (b.dtype == DType::float32)
+      return pack_panels({static_cast<const float*>(b.first), b.stride, to, width, depth, columns, transpose_b_},
+                         panel_stride_);
+    for (int64_t column = 0; column < columns; column += width) {
+      pack_widened_panel(transpose_b_ ? b.at(column, 0) : b.at(0, column), transpose_b_, depth,
+                         std::min(width, columns - column), to + column / width * panel_stride_, width);
+    }
   }
 
   Gemm gemm_;
@@ -209,6 +222,7 @@ class DirectProduct {
   ProductGrid grid_;
   int64_t rows_, depth_, piece_depth_;
   bool transpose_a_, transpose_b_;
+  DType b_dtype_;
   int64_t a_row_stride_, a_step_, strip_stride_ = 0, panel_stride_ = 0;
   std::vector<int64_t> a_rows_, c_rows_;
   bool packs_a_;
@@ -220,28 +234,10 @@ class DirectProduct {
   Schedule schedule_;
 };
 
-/// For a few rows, transposing b would cost more than the product.
-MatMulPlan plan_dots(const ProductForm& form) {
-  const int64_t rows = form.rows, depth = form.depth, columns = form.columns;
-  const Chunks chunks(columns, depth * (rows + 2) / 16, 16);
-  return [=](const ProductOperands& operands) {
-    chunks.run([&](int64_t first, int64_t count) {
-      const int64_t end = std::min(rows, operands.rows), group = even_piece(end, DotBlock::max_rows);
-      for (int64_t row = 0; row < end; row += group) {
-        const int64_t place = row * columns + first;
-        multiply_dots({std::min(group, end - row), count, std::min(depth, operands.depth), depth,
-                       operands.a + row * depth, static_cast<const float*>(operands.b) + first * depth,
-                       operands.c + place, columns, operands.epilogue.at(first, place)});
-      }
-    });
-  };
-}
-
 }  // namespace
 
 MatMulPlan plan_direct_product(const ProductForm& form, ScratchLayout& layout) {
-  const bool has_long_rows = form.batch == 1 && form.transpose_b && !form.transpose_a && form.depth >= 64;
-  return has_long_rows && form.rows <= 2 * DotBlock::max_rows ? plan_dots(form) : DirectProduct(form, layout);
+  return has_few_rows(form) ? plan_few_rows_product(form, layout) : DirectProduct(form, layout);
 }
 
 }  // namespace lamina::cpu

@@ -1,10 +1,12 @@
 #include "backends/cpu/matmul/matmul.h"
 
+#include "backends/cpu/int8/product.h"
 #include "backends/cpu/matmul/direct_product.h"
 #include "backends/cpu/matmul/matmul_plan.h"
 #include "backends/cpu/matmul/packed_weights.h"
 #include "backends/cpu/matmul/paired_product.h"
-#include "backends/cpu/rules/fused_ops.h"
+#include "backends/cpu/rules/fused_stored_products.h"
+#include "backends/cpu/rules/rules.h"
 #include "backends/cpu/runtime/kernels.h"
 
 namespace lamina::cpu {
@@ -22,15 +24,23 @@ Kernel plan_matmul(const Fused<prim::MatMul>& op, const KernelRequest& request, 
                                      .transpose_b = op.product.transpose_b,
                                      .has_epilogue = op.steps.any(),
                                      .batch = elements_between(a, 0, rank - 2),
-                                     .constant_b = is_counted && transpose_a ? Tensor() : constant_input(request, 1)},
+                                     .constant_b = is_counted && transpose_a ? Tensor() : constant_input(request, 1),
+                                     .b_dtype = request.inputs[1].dtype},
                                     layout);
   const size_t last = request.inputs.size() - 1;
   const auto run = [=, product = std::move(product), steps = op.steps](const KernelArgs& args) {
-    ProductOperands operands{args.in<float>(0), args.in<float>(1), args.out<float>(), args.scratch, steps.bind(args)};
+    ProductOperands operands{args.in<float>(0), args.inputs[1], args.out<float>(), args.scratch, steps.bind(args)};
     if (is_counted) (transpose_a ? operands.depth : operands.rows) = *args.in<int32_t>(last);
     product(operands);
   };
   return {.run = run, .scratch_bytes = layout.bytes(), .in_place = op.steps.in_place()};
+}
+
+std::optional<Kernel> plan_widening(const Fused<prim::WideningMatMul>& op, const KernelRequest& request,
+                                    bool is_counted) {
+  if (request.inputs[1].dtype == DType::float64) return {};
+  const prim::MatMul product{.transpose_b = op.product.transpose_b};
+  return plan_matmul({product, op.steps}, request, is_counted);
 }
 
 }  // namespace
@@ -39,9 +49,12 @@ MatMulPlan plan_product(const ProductForm& form, ScratchLayout& layout) {
   return pairing_pays(form) ? plan_paired_product(form, layout) : plan_direct_product(form, layout);
 }
 
-Kernel plan_counted_matmul(const KernelRequest& request) {
-  const auto* fused = request.op.as<Fused<prim::MatMul>>();
-  return plan_matmul(fused != nullptr ? *fused : Fused<prim::MatMul>{*request.op.as<prim::MatMul>()}, request, true);
+std::optional<Kernel> plan_counted_matmul(const KernelRequest& request) {
+  if (request.outputs[0].dtype != DType::float32) return {};
+  if (const auto op = as_fused<prim::QuantizedMatMul>(request.op)) return int8::plan_product(*op, request, true);
+  if (const auto op = as_fused<prim::WideningMatMul>(request.op)) return plan_widening(*op, request, true);
+  if (const auto op = as_fused<prim::MatMul>(request.op)) return plan_matmul(*op, request, true);
+  return {};
 }
 
 void add_matmul_kernels(KernelTable& table) {
@@ -50,6 +63,11 @@ void add_matmul_kernels(KernelTable& table) {
   });
   table.add<prim::MatMul>(DType::float32, [](const prim::MatMul& op, const KernelRequest& request) {
     return plan_matmul({.product = op}, request, false);
+  });
+  table.add<Fused<prim::WideningMatMul>>(
+      DType::float32, [](const auto& op, const KernelRequest& request) { return plan_widening(op, request, false); });
+  table.add<prim::WideningMatMul>(DType::float32, [](const auto& op, const KernelRequest& request) {
+    return plan_widening({.product = op}, request, false);
   });
 }
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/matmul/product_grid.h"
 #include "backends/cpu/runtime/partial_sums.h"
 #include "backends/cpu/simd/paired_gemm.h"
+#include "backends/cpu/simd/widen.h"
 
 namespace lamina::cpu {
 namespace {
@@ -38,8 +39,7 @@ class PairedProduct {
     chunk_rows_ = chunk_floats / piece_depth_ / strip * strip;
     prefetches_ = (form.rows + form.columns) * form.depth > cached_floats;
 
-    const bool keeps_b =
-        grid_.slices == 1 && form.constant_b.defined() && PackedWeights::has_room_for(form.constant_b, "matmul");
+    const bool keeps_b = grid_.slices == 1 && may_keep_copy(form);
     choose_blocks(cycles, keeps_b);
     schedule_ = Schedule(grid_.tasks(), cycles);
     // With one chunk of rows, a packed panel is used once and need not be kept, which leaves half of L2 for the rows.
@@ -118,11 +118,23 @@ class PairedProduct {
                              : Lines{a + row * form_.depth + step, count, depth, false, form_.depth};
   }
 
-  Lines panels_at(const void* stored, int64_t first, int64_t end, int64_t step, int64_t depth) const {
-    const auto* b = static_cast<const float*>(stored);
-    const int64_t column = first * strip, count = std::min(end * strip, form_.columns) - column;
-    return form_.transpose_b ? Lines{b + column * form_.depth + step, count, depth, false, form_.depth}
-                             : Lines{b + step * form_.columns + column, count, depth, true, form_.columns};
+  StoredMatrix panels_at(const void* b, int64_t panel, int64_t step) const {
+    const StoredMatrix matrix{b, form_.b_dtype, form_.transpose_b ? form_.depth : form_.columns};
+    return form_.transpose_b ? matrix.at(panel * strip, step) : matrix.at(step, panel * strip);
+  }
+  int64_t columns_between(int64_t first_panel, int64_t end_panel) const {
+    return std::min(end_panel * strip, form_.columns) - first_panel * strip;
+  }
+
+  void pack_panel_of(const void* b, int64_t panel, int64_t step, int64_t depth, float* to) const {
+    const StoredMatrix from = panels_at(b, panel, step);
+    const int64_t columns = columns_between(panel, panel + 1);
+    if (from.dtype == DType::float32)
+      return gemm_.pack_columns(
+          {static_cast<const float*>(from.first), columns, depth, !form_.transpose_b, from.stride}, to);
+    alignas(64) float widened[PairedGemm::max_depth * strip];
+    pack_widened_panel(from, form_.transpose_b, depth, columns, widened, strip);
+    gemm_.pack_columns({widened, columns, depth, true, strip}, to);
   }
 
   /// The place of a row's tile in the shared a. A piece that is less deep has shorter tiles.
@@ -155,8 +167,7 @@ class PairedProduct {
         for (int64_t item = first; item < first + count; ++item) {
           const int64_t panel = item % grid.panels;
           const int64_t step = item / grid.panels * piece_depth_, depth = std::min(piece_depth_, grid.depth - step);
-          if (depth > 0 || step == 0)
-            gemm_.pack_columns(panels_at(operands.b, panel, panel + 1, step, depth), packed + panel_place(panel, step));
+          if (depth > 0 || step == 0) pack_panel_of(operands.b, panel, step, depth, packed + panel_place(panel, step));
         }
       });
     });
@@ -210,14 +221,18 @@ class PairedProduct {
   /// Asks to prefetch what a chunk will pack, and gives the number of cache lines.
   int64_t announce(const ProductOperands& operands, const Chunk& chunk, Prefetcher& upcoming) const {
     int64_t floats = 0;
-    const auto add = [&](const Lines& lines) {
-      const int64_t length = lines.side_by_side ? lines.count : lines.depth,
-                    runs = lines.count * lines.depth / std::max<int64_t>(length, 1);
-      upcoming.add(lines.first, 0, length, runs, lines.stride);
-      floats += (length + 8) * runs;
+    const auto add = [&](const StoredMatrix& matrix, bool side_by_side, int64_t count) {
+      const int64_t length = side_by_side ? count : chunk.depth, runs = side_by_side ? chunk.depth : count;
+      matrix.announce(runs, length, upcoming);
+      floats += (length * matrix.element_bytes() / 4 + 8) * runs;
     };
-    if (packs_b(chunk)) add(panels_at(operands.b, chunk.panel, chunk.end_panel, chunk.step, chunk.depth));
-    if (packs_a(chunk)) add(rows_at(operands.a, chunk.row, chunk.rows, chunk.step, chunk.depth));
+    if (packs_b(chunk))
+      add(panels_at(operands.b, chunk.panel, chunk.step), !form_.transpose_b,
+          columns_between(chunk.panel, chunk.end_panel));
+    if (packs_a(chunk)) {
+      const Lines rows = rows_at(operands.a, chunk.row, chunk.rows, chunk.step, chunk.depth);
+      add({rows.first, DType::float32, rows.stride}, rows.side_by_side, rows.count);
+    }
     return floats / 16;
   }
 
@@ -252,18 +267,17 @@ class PairedProduct {
     }
     float* const c = partial_sums_.term(operands.scratch, part.slice, operands.c);
     for (int64_t panel = chunk.panel; panel < chunk.end_panel; ++panel) {
-      const Lines columns = panels_at(operands.b, panel, panel + 1, chunk.step, chunk.depth);
       if (shared_ == Shared::b) {
         block.b = shared + panel_place(panel, chunk.step);
       } else {
         // Only a later chunk of rows needs a panel again.
         const int64_t slot = grid_.block_rows > chunk_rows_ ? panel - part.first_panel : 0;
         float* const packed = own_b_.in(operands.scratch, worker) + slot * panel_floats_;
-        if (packs_b(chunk)) gemm_.pack_columns(columns, packed);
+        if (packs_b(chunk)) pack_panel_of(operands.b, panel, chunk.step, chunk.depth, packed);
         block.b = packed;
       }
       const int64_t column = panel * strip, element = chunk.row * form_.columns + column;
-      block.columns = columns.count;
+      block.columns = columns_between(panel, panel + 1);
       block.c = c + element;
       block.is_last_panel = panel + 1 == part.end_panel;
       block.epilogue = operands.epilogue.during(is_first, is_last).at(column, element);

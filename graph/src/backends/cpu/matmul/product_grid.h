@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "backends/cpu/matmul/packed_weights.h"
+#include "backends/cpu/matmul/product.h"
 #include "backends/cpu/runtime/panels.h"
 
 namespace lamina::cpu {
@@ -10,6 +12,12 @@ namespace lamina::cpu {
 /// Into how many slices to cut a great depth: at most 32, of up to 512 steps if that allows.
 inline int64_t slices_of(int64_t depth) {
   return divide_up(depth, shareable_piece(depth, std::max<int64_t>(512, divide_up(depth, 32))));
+}
+
+/// Whether a packed copy of b may be kept between runs. A widened one would undo what its stored type saves.
+inline bool may_keep_copy(const ProductForm& form) {
+  return form.batch == 1 && form.b_dtype == DType::float32 && form.constant_b.defined() &&
+         PackedWeights::has_room_for(form.constant_b, "matmul");
 }
 
 /// Cuts a product into tasks: each makes a block of one matrix of the result, over a slice of the depth.

@@ -43,6 +43,7 @@ template <class Product>
 struct Fused {
   static constexpr auto name = fused_name<Product>;
   static constexpr auto effect = Effect::pure;
+  static constexpr bool takes_storage_types = true;
   LAMINA_OPTIONS((Product, product, {}), (EpilogueSteps, steps, {}))
   Spec infer(const Specs& inputs) const { return product.infer({inputs[0], inputs[1]}); }
   Tensors decompose(const Tensors& inputs) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/rules/fused_stored_products.h"
 #include "backends/cpu/rules/rules.h"
 #include "ops/arrange.h"
 #include "ops/elementwise.h"
@@ -38,6 +39,8 @@ std::optional<OpenProduct> open_product(const GraphEditor& editor, const Tensor&
   if (node == nullptr) return {};
   if (node->op->as<prim::Reshape>() != nullptr) return open_product(editor, node->inputs[0]);
   if (auto product = open_as<prim::MatMul>(*node)) return product;
+  if (auto product = open_as<prim::WideningMatMul>(*node)) return product;
+  if (auto product = open_as<prim::QuantizedMatMul>(*node)) return product;
   if (auto product = open_as<prim::Conv>(*node)) return product;
   return open_as<prim::ConvInputGrad>(*node);
 }

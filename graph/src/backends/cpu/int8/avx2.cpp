@@ -1,0 +1,249 @@
+// AVX2 multiplies 32 bytes at once, but only into 16-bit sums of two, and widening those costs as much again. So this
+// method adds up a whole run, or half of one, in 16 bits, wherever it can prove that the sums fit:
+//
+// - A lane's sum is at most the product of the lengths of its row's and its column's values (Cauchy-Schwarz). Packing
+//   notes the largest of these lengths for each run of a tile and of a panel, as its *size*.
+// - The panels' offset is taken off modulo 2^16, so it does not count.
+// - The multiplication itself saturates if two neighbours in a row add up to more than 128. Packing *spills* the larger
+//   of them, which is then multiplied by itself.
+//
+// The values of real layers have a deviation of 10 to 40, and nearly always pass. Others are widened at each step.
+
+#include "backends/cpu/int8/gemm.h"
+
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#define LAMINA_AVX2 __attribute__((target("avx2")))
+#define LAMINA_AVX2_INLINE __attribute__((target("avx2"), always_inline)) inline
+#define LAMINA_EACH _Pragma("GCC unroll 8")
+
+namespace lamina::cpu::int8 {
+namespace {
+
+/// The place of a whole run in RunSizes and among the offsets, after its two halves.
+constexpr int whole_run = 2;
+constexpr int half_steps = run_steps / 2;
+/// A size is more than an eighth of a sum of squares, in which -128 counts as 128 · 127.
+constexpr uint64_t most_size_product = uint64_t{32767} * 32767 / 64 * 127 / 128;
+/// No panel's size is 0, so a run of this size is always widened at each step.
+constexpr uint32_t unsafe_size = most_size_product + 1;
+
+LAMINA_AVX2_INLINE __m256i load(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
+LAMINA_AVX2_INLINE void store(__m256i values, void* to) { _mm256_storeu_si256(static_cast<__m256i*>(to), values); }
+LAMINA_AVX2_INLINE __m256i broadcast(const void* from) {
+  int32_t value = 0;
+  std::memcpy(&value, from, sizeof(value));
+  return _mm256_set1_epi32(value);
+}
+LAMINA_AVX2_INLINE __m256i widened_pairs(__m256i pairs) { return _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)); }
+LAMINA_AVX2_INLINE __m256i without_offset(__m256i columns) { return _mm256_xor_si256(columns, _mm256_set1_epi8(-128)); }
+LAMINA_AVX2_INLINE __m128i low_half(__m256i values) { return _mm256_castsi256_si128(values); }
+LAMINA_AVX2_INLINE __m128i high_half(__m256i values) { return _mm256_extracti128_si256(values, 1); }
+
+/// An eighth of each pair's sum of squares, rounded down. `size_from` makes up for that.
+LAMINA_AVX2_INLINE __m256i pair_sizes(__m256i values) {
+  const __m256i magnitudes = _mm256_abs_epi8(values);
+  return _mm256_srli_epi16(_mm256_maddubs_epi16(magnitudes, _mm256_min_epu8(magnitudes, _mm256_set1_epi8(127))), 3);
+}
+LAMINA_AVX2_INLINE uint32_t size_from(__m128i lanes) {
+  const __m128i least = _mm_minpos_epu16(_mm_xor_si128(lanes, _mm_set1_epi16(-1)));
+  return 65535 - (_mm_cvtsi128_si32(least) & 65535) + run_steps;
+}
+LAMINA_AVX2_INLINE uint32_t size_from(__m256i left, __m256i right) {
+  const __m256i larger = _mm256_max_epu16(left, right);
+  return size_from(_mm_max_epu16(low_half(larger), high_half(larger)));
+}
+
+LAMINA_AVX2 void prepare_panel(const Columns& panel) {
+  const std::byte* step = panel.first;
+  for (int64_t run = 0; run < panel.runs; ++run) {
+    __m256i sums[2][2] = {};
+    LAMINA_EACH
+    for (int i = 0; i < run_steps; ++i, step += Columns::step_bytes) {
+      __m256i(&half)[2] = sums[i / half_steps];
+      half[0] = _mm256_add_epi16(half[0], pair_sizes(without_offset(load(step))));
+      half[1] = _mm256_add_epi16(half[1], pair_sizes(without_offset(load(step + 32))));
+    }
+    panel.sizes()[run] = {
+        {size_from(sums[0][0], sums[0][1]), size_from(sums[1][0], sums[1][1]),
+         size_from(_mm256_add_epi16(sums[0][0], sums[1][0]), _mm256_add_epi16(sums[0][1], sums[1][1]))}};
+  }
+}
+
+LAMINA_AVX2_INLINE __m256i folded(__m256i x, __m256i y) {
+  return _mm256_add_epi16(_mm256_unpacklo_epi32(x, y), _mm256_unpackhi_epi32(x, y));
+}
+/// In each half, lanes 2i and 2i + 1 get the sums of row i's even and odd lanes.
+LAMINA_AVX2_INLINE __m256i sums_of_rows(const __m256i (&rows)[tile_rows]) {
+  return folded(folded(rows[0], rows[2]), folded(rows[1], rows[3]));
+}
+
+LAMINA_AVX2_INLINE __m256i pair_sums(const int8_t* row) { return _mm256_maddubs_epi16(_mm256_set1_epi8(1), load(row)); }
+LAMINA_AVX2_INLINE uint32_t saturating_pairs(const int8_t* row) {
+  const __m256i too_large = _mm256_cmpgt_epi16(_mm256_abs_epi16(pair_sums(row)), _mm256_set1_epi16(128));
+  return _mm256_movemask_epi8(too_large) & 0x55555555;
+}
+
+/// Gives false, and changes nothing, if the run has too many pairs to spill.
+LAMINA_AVX2_INLINE bool spill_large_pairs(const Tiles& tile, int64_t index) {
+  TileRun& run = *tile.run(index);
+  uint32_t pairs[tile_rows], any = 0;
+  LAMINA_EACH
+  for (int row = 0; row < tile_rows; ++row) any |= pairs[row] = saturating_pairs(run.values[row]);
+  if (any == 0) return true;
+  int count = 0;
+  for (const uint32_t bits : pairs) count += __builtin_popcount(bits);
+  if (count > most_spills_per_run) return false;
+  TileHead& head = tile.head();
+  for (int row = 0; row < tile_rows; ++row) {
+    for (int8_t* values = run.values[row]; pairs[row] != 0; pairs[row] &= pairs[row] - 1) {
+      int place = __builtin_ctz(pairs[row]);
+      if (std::abs(values[place]) < std::abs(values[place + 1])) ++place;
+      tile.spills()[head.spills++] = {uint32_t{static_cast<uint8_t>(values[place])} << (place % step_depth * 8),
+                                      static_cast<uint16_t>(index * run_steps + place / step_depth),
+                                      static_cast<uint16_t>(row)};
+      head.starts[row] -= 128 * values[place];
+      values[place] = 0;
+    }
+  }
+  return true;
+}
+
+LAMINA_AVX2 void prepare_tile(const Tiles& tile) {
+  tile.head() = {};
+  for (int64_t index = 0; index < tile.runs; ++index) {
+    TileRun& run = *tile.run(index);
+    run.sizes.of[0] = spill_large_pairs(tile, index) ? 0 : unsafe_size;
+  }
+  // A vector's load would have to wait for the stores of single spills just before it.
+  for (int64_t index = 0; index < tile.runs; ++index) {
+    TileRun& run = *tile.run(index);
+    __m256i sums[tile_rows], squares[tile_rows];
+    LAMINA_EACH
+    for (int row = 0; row < tile_rows; ++row) {
+      sums[row] = pair_sums(run.values[row]);
+      squares[row] = pair_sizes(load(run.values[row]));
+    }
+    const __m256i offsets = _mm256_mullo_epi16(sums_of_rows(sums), _mm256_set1_epi16(-128));
+    store(offsets, run.offsets);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(run.offsets[whole_run]),
+                     _mm_add_epi16(low_half(offsets), high_half(offsets)));
+    const __m256i sizes = sums_of_rows(squares);
+    const uint32_t least = run.sizes.of[0];
+    run.sizes = {{least + size_from(low_half(sizes)), least + size_from(high_half(sizes)),
+                  least + size_from(_mm_add_epi16(low_half(sizes), high_half(sizes)))}};
+  }
+}
+
+/// Adds a row's 16-bit sums to its int32 sums.
+LAMINA_AVX2_INLINE void add_widened(__m256i left, __m256i right, int32_t* sums) {
+  store(_mm256_add_epi32(load(sums), widened_pairs(left)), sums);
+  store(_mm256_add_epi32(load(sums + 8), widened_pairs(right)), sums + 8);
+}
+
+/// Multiplies steps whose sums fit 16 bits.
+template <int Steps>
+LAMINA_AVX2_INLINE void add_narrow_steps(const TileRun& run, int first, const uint32_t* offsets,
+                                         const std::byte* columns, int32_t* sums) {
+  __m256i narrow[tile_rows][2];
+  LAMINA_EACH
+  for (int row = 0; row < tile_rows; ++row) narrow[row][0] = narrow[row][1] = broadcast(offsets + row);
+  LAMINA_EACH
+  for (int i = 0; i < Steps; ++i) {
+    const std::byte* step = columns + (first + i) * Columns::step_bytes;
+    const __m256i left = load(step), right = load(step + 32);
+    LAMINA_EACH
+    for (int row = 0; row < tile_rows; ++row) {
+      // g++ would reorder the additions, and run out of registers.
+      __m256i values = broadcast(run.values[row] + (first + i) * step_depth), product;
+      asm volatile(
+          "vpmaddubsw %[values], %[left], %[product]\n vpmaddubsw %[values], %[right], %[values]\n"
+          "vpaddw %[product], %[low], %[low]\n vpaddw %[values], %[high], %[high]"
+          : [low] "+x"(narrow[row][0]), [high] "+x"(narrow[row][1]), [values] "+x"(values), [product] "=&x"(product)
+          : [left] "x"(left), [right] "x"(right));
+    }
+  }
+  LAMINA_EACH
+  for (int row = 0; row < tile_rows; ++row) add_widened(narrow[row][0], narrow[row][1], sums + row * group_width);
+}
+
+/// Multiplies half a run of any values. With the columns' signs moved to the rows, no pair saturates.
+LAMINA_AVX2 __attribute__((noinline)) void add_wide_steps(const TileRun& run, int first, const std::byte* columns,
+                                                          int32_t* sums) {
+  for (int side = 0; side < 2; ++side, sums += 8) {
+    __m256i wide[tile_rows];
+    LAMINA_EACH
+    for (int row = 0; row < tile_rows; ++row) wide[row] = load(sums + row * group_width);
+    LAMINA_EACH
+    for (int i = 0; i < half_steps; ++i) {
+      const __m256i values = without_offset(load(columns + (first + i) * Columns::step_bytes + side * 32));
+      LAMINA_EACH
+      for (int row = 0; row < tile_rows; ++row) {
+        const __m256i moved = _mm256_sign_epi8(broadcast(run.values[row] + (first + i) * step_depth), values);
+        wide[row] = _mm256_add_epi32(wide[row], widened_pairs(_mm256_maddubs_epi16(_mm256_abs_epi8(values), moved)));
+      }
+    }
+    LAMINA_EACH
+    for (int row = 0; row < tile_rows; ++row) store(wide[row], sums + row * group_width);
+  }
+}
+
+/// Each run fetches a cache line from `upcoming` on.
+LAMINA_AVX2_INLINE void multiply_tile(const Tiles tile, const Columns panel, uintptr_t upcoming, int32_t* sums) {
+  const TileHead& head = tile.head();
+  LAMINA_EACH
+  for (int row = 0; row < tile_rows; ++row) {
+    store(broadcast(head.starts + row), sums + row * group_width);
+    store(broadcast(head.starts + row), sums + row * group_width + 8);
+  }
+  for (const Spill *spill = tile.spills(), *end = spill + head.spills; spill != end; ++spill) {
+    const std::byte* step = panel.first + spill->step * Columns::step_bytes;
+    const __m256i values = broadcast(&spill->values);
+    add_widened(_mm256_maddubs_epi16(load(step), values), _mm256_maddubs_epi16(load(step + 32), values),
+                sums + spill->row * group_width);
+  }
+  const std::byte* columns = panel.first;
+  const RunSizes* sizes = panel.sizes();
+  for (const TileRun *run = tile.run(0), *end = tile.run(tile.runs); run != end;
+       ++run, ++sizes, columns += Columns::run_bytes, upcoming += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    const auto fits = [&](int part) { return uint64_t{run->sizes.of[part]} * sizes->of[part] <= most_size_product; };
+    if (fits(whole_run)) {
+      add_narrow_steps<run_steps>(*run, 0, run->offsets[whole_run], columns, sums);
+      continue;
+    }
+    LAMINA_EACH
+    for (int half = 0; half < 2; ++half) {
+      if (fits(half)) [[likely]] {
+        add_narrow_steps<half_steps>(*run, half * half_steps, run->offsets[half], columns, sums);
+      } else {
+        add_wide_steps(*run, half * half_steps, columns, sums);
+      }
+    }
+  }
+}
+
+LAMINA_AVX2 void multiply_group(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels,
+                                int32_t* sums) {
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    // Eight tiles fetch the next panel.
+    const auto next = reinterpret_cast<uintptr_t>(group.from(panel).first) + group.panel_bytes();
+    for (int64_t tile = 0; tile < count; ++tile) {
+      multiply_tile(tiles.from(tile), group.from(panel), next + tile * group.runs * 64,
+                    sums + tile * tile_rows * group_width + panel * panel_width);
+    }
+  }
+}
+
+}  // namespace
+
+const Method avx2_method{"AVX2", true, prepare_tile, prepare_panel, multiply_group};
+
+}  // namespace lamina::cpu::int8
+
+#endif

@@ -1,0 +1,102 @@
+#include "backends/cpu/simd/quantize.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ops/stored_products.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/quantize.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::RebindToSigned<FloatTag> int_tag;
+constexpr hn::Rebind<int8_t, FloatTag> byte_tag;
+
+/// The bits of magnitudes have their order, with NaN above all.
+HWY_INLINE float largest_magnitude(const float* x, int64_t count) {
+  auto largest = hn::Zero(int_tag);
+  for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR {
+    largest = hn::Max(largest, hn::BitCast(int_tag, hn::Abs(access.load(x + i))));
+  });
+  return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(int_tag, largest)));
+}
+
+/// In a float of the rounder's size the last bits hold an integer, with halves gone to the even one.
+HWY_INLINE auto nearest_bytes(Floats values) {
+  const Floats rounder = splat(0x1.8p23F);
+  return hn::DemoteTo(byte_tag, hn::Sub(hn::BitCast(int_tag, hn::Add(values, rounder)), hn::BitCast(int_tag, rounder)));
+}
+
+HWY_FLATTEN void quantize_each_row(const float* x, int64_t rows, int64_t columns, int8_t* quantized, float* scales) {
+  for (int64_t row = 0; row < rows; ++row, x += columns, quantized += columns) {
+    const float largest = largest_magnitude(x, columns);
+    scales[row] = prim::QuantizeRows::limit / (largest + prim::QuantizeRows::epsilon);
+    // Such a row's scale, 0 or NaN, makes all its results NaN.
+    if (!std::isfinite(largest)) {
+      std::fill_n(quantized, columns, 0);
+      continue;
+    }
+    const Floats scale = splat(scales[row]);
+    int64_t i = 0;
+    for (; i + lanes <= columns; i += lanes)
+      hn::StoreU(nearest_bytes(hn::Mul(Whole::load(x + i), scale)), byte_tag, quantized + i);
+    if (i == columns) continue;
+    int8_t rest[lanes];
+    hn::StoreU(nearest_bytes(hn::Mul(Part{columns - i}.load(x + i), scale)), byte_tag, rest);
+    std::copy_n(rest, columns - i, quantized + i);
+  }
+}
+
+HWY_FLATTEN void divide_sums(const ScaledSums& given) {
+  const ScaledSums block = given;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const Floats row_scale = splat(block.row_scales[row]);
+    const int32_t* sums = block.sums + row * block.sums_stride;
+    for_each_vector(block.columns, [&](int64_t column, auto access) HWY_ATTR {
+      const Floats sum = hn::ConvertTo(float_tag, hn::LoadU(int_tag, sums + column));
+      Floats values = hn::Div(sum, hn::Mul(row_scale, access.load(block.column_scales + column)));
+      if (block.epilogue.bias != nullptr) values = hn::Add(values, access.load(block.epilogue.bias + column));
+      const int64_t place = row * block.c_stride + column;
+      access.store(finished(block.epilogue, values, place, access), block.c + place);
+    });
+  }
+}
+
+void add_as_integers(const float* terms, int64_t count, int64_t stride, int64_t columns, int32_t* sums) {
+  for_each_vector(columns, [&](int64_t column, auto access) HWY_ATTR {
+    auto total = hn::Zero(int_tag);
+    for (int64_t term = 0; term < count; ++term)
+      total = hn::Add(total, hn::ConvertTo(int_tag, access.load(terms + term * stride + column)));
+    hn::StoreU(total, int_tag, sums + column);
+  });
+}
+
+}  // namespace
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+HWY_EXPORT(quantize_each_row);
+void quantize_rows(const float* x, int64_t rows, int64_t columns, int8_t* quantized, float* scales) {
+  HWY_DYNAMIC_DISPATCH(quantize_each_row)(x, rows, columns, quantized, scales);
+}
+
+HWY_EXPORT(divide_sums);
+void divide_by_scales(const ScaledSums& block) { HWY_DYNAMIC_DISPATCH(divide_sums)(block); }
+
+HWY_EXPORT(add_as_integers);
+void add_whole_terms(const float* terms, int64_t count, int64_t stride, int64_t columns, int32_t* sums) {
+  HWY_DYNAMIC_DISPATCH(add_as_integers)(terms, count, stride, columns, sums);
+}
+
+}  // namespace lamina::cpu
+#endif
