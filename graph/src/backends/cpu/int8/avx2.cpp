@@ -193,20 +193,29 @@ LAMINA_AVX2 __attribute__((noinline)) void add_wide_steps(const TileRun& run, in
   }
 }
 
-/// Each run fetches a cache line from `upcoming` on.
-LAMINA_AVX2_INLINE void multiply_tile(const Tiles tile, const Columns panel, uintptr_t upcoming, int32_t* sums) {
+/// Starts a tile's sums with a whole group, and adds its spills.
+LAMINA_AVX2_INLINE void start_sums(const Tiles tile, const Columns group, int32_t* sums) {
   const TileHead& head = tile.head();
-  LAMINA_EACH
   for (int row = 0; row < tile_rows; ++row) {
-    store(broadcast(head.starts + row), sums + row * group_width);
-    store(broadcast(head.starts + row), sums + row * group_width + 8);
+    const __m256i start = broadcast(head.starts + row);
+    LAMINA_EACH
+    for (int column = 0; column < group_width; column += 8) store(start, sums + row * group_width + column);
   }
+  const int64_t panel_bytes = group.panel_bytes();
   for (const Spill *spill = tile.spills(), *end = spill + head.spills; spill != end; ++spill) {
-    const std::byte* step = panel.first + spill->step * Columns::step_bytes;
+    const std::byte* step = group.first + spill->step * Columns::step_bytes;
+    int32_t* const row = sums + spill->row * group_width;
     const __m256i values = broadcast(&spill->values);
-    add_widened(_mm256_maddubs_epi16(load(step), values), _mm256_maddubs_epi16(load(step + 32), values),
-                sums + spill->row * group_width);
+    LAMINA_EACH
+    for (int panel = 0; panel < group_panels; ++panel, step += panel_bytes) {
+      add_widened(_mm256_maddubs_epi16(load(step), values), _mm256_maddubs_epi16(load(step + 32), values),
+                  row + panel * panel_width);
+    }
   }
+}
+
+/// Each run fetches a cache line from `upcoming` on.
+LAMINA_AVX2_INLINE void add_runs(const Tiles tile, const Columns panel, uintptr_t upcoming, int32_t* sums) {
   const std::byte* columns = panel.first;
   const RunSizes* sizes = panel.sizes();
   for (const TileRun *run = tile.run(0), *end = tile.run(tile.runs); run != end;
@@ -230,13 +239,18 @@ LAMINA_AVX2_INLINE void multiply_tile(const Tiles tile, const Columns panel, uin
 
 LAMINA_AVX2 void multiply_group(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels,
                                 int32_t* sums) {
-  for (int64_t panel = 0; panel < panels; ++panel) {
+  const int64_t tile_bytes = tiles.tile_bytes(), runs = tiles.runs;
+  const auto tile_at = [first = tiles.first, tile_bytes, runs](int64_t tile) {
+    return Tiles{first + tile * tile_bytes, runs};
+  };
+  for (int64_t tile = 0; tile < count; ++tile) start_sums(tile_at(tile), group, sums + tile * tile_rows * group_width);
+  for (int64_t index = 0; index < panels; ++index) {
+    const Columns panel = group.from(index);
     // Eight tiles fetch the next panel.
-    const auto next = reinterpret_cast<uintptr_t>(group.from(panel).first) + group.panel_bytes();
-    for (int64_t tile = 0; tile < count; ++tile) {
-      multiply_tile(tiles.from(tile), group.from(panel), next + tile * group.runs * 64,
-                    sums + tile * tile_rows * group_width + panel * panel_width);
-    }
+    const auto next = reinterpret_cast<uintptr_t>(panel.first) + panel.panel_bytes();
+    for (int64_t tile = 0; tile < count; ++tile)
+      add_runs(tile_at(tile), panel, next + tile * runs * 64,
+               sums + tile * tile_rows * group_width + index * panel_width);
   }
 }
 
