@@ -13,6 +13,7 @@ from finetune import compare_fine_tuning, compare_language_tuning
 from inference import APPLICATIONS, TEXT_MODEL, compare_inference, print_inference_profiles
 from large import LARGE, large_workload
 from products import SHAPES, compare_products, shapes_named
+from quantized import compare_int8
 from ranks import time_ranks
 from running import HERE, run
 from scaling import print_profiles, time_startup, time_threads
@@ -27,6 +28,7 @@ PARTS = {
     "threads": "One thread against two",
     "ranks": "One process against two ranks",
     "inference": "Inference against ONNX Runtime",
+    "int8": "MiniLM in int8 against float32 and ONNX Runtime",
     "products": "The matrix product against MKL and OpenBLAS",
     "cliffs": "Single layers over many sizes",
 }
@@ -71,9 +73,9 @@ def parse_arguments() -> argparse.Namespace:
     compare.add_options(parser)
     parser.add_argument("--layers", help="for cliffs, some of the table's layers: dense,conv3x3,…")
     parser.add_argument("--shapes", type=shapes_named, help="for products, rows x inputs x outputs: 2048x384x1536,…")
-    parser.add_argument("--rounds", type=int, default=3, help="for products, each contender's turns; default: 3")
+    parser.add_argument("--rounds", type=int, default=3, help="for products and int8, the turns; default: 3")
     parser.add_argument("--texts", type=int, help="for finetune and lora, an epoch's texts; default: 256 and 64")
-    parser.add_argument("--threads", type=int, help="for inference, products, cliffs and profiles")
+    parser.add_argument("--threads", type=int, help="for inference, int8, products, cliffs and profiles")
     parser.add_argument("--plan-threads", type=int, default=1, help="for profile, as in lamina train")
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build", help="the folder with the programs")
     args = parser.parse_args()
@@ -97,6 +99,7 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
     without_workloads: dict[str, Callable[[], None]] = {
         "cliffs": lambda: print(run([build / "cliffs", "--threads", threads, *layers]), end=""),
         "finetune": lambda: compare_fine_tuning(lamina, envs, args.texts or 256),
+        "int8": lambda: compare_int8(build, envs, cache, threads, args.rounds),
         "lora": lambda: compare_language_tuning(lamina, envs, args.texts or 64),
         "products": lambda: compare_products(build, envs, args.shapes or list(SHAPES), threads, args.rounds),
     }

@@ -20,7 +20,7 @@ APPLICATIONS = ["ResNet50", "MobileNetV2"]
 BATCH_SIZES = [1, 64]
 # It gets real texts, and ONNX Runtime gets the export that its users download.
 TEXT_MODEL, TEXTS, TEXT_BATCH_SIZES = "MiniLM", 64, [1, 16]
-PUBLISHED_ONNX = "Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
+PUBLISHED_ONNX = "Xenova/all-MiniLM-L6-v2/resolve/main/onnx"
 # Of a model's parameters. PyTorch's LSTM has a second bias.
 MOST_EXTRA_PARAMETERS = 0.01
 
@@ -85,10 +85,10 @@ def text_ids(build: Path, cache: Path) -> Path:
     return folder / "ids.npy"
 
 
-def published_onnx_file(folder: Path) -> Path:
-    path = folder / "published.onnx"
+def published_onnx_file(folder: Path, name: str = "model.onnx") -> Path:
+    path = folder / name
     if not path.exists():
-        url = f"{os.environ.get('HF_ENDPOINT', 'https://huggingface.co').rstrip('/')}/{PUBLISHED_ONNX}"
+        url = f"{os.environ.get('HF_ENDPOINT', 'https://huggingface.co').rstrip('/')}/{PUBLISHED_ONNX}/{name}"
         try:
             Path(urllib.request.urlretrieve(url, path.with_suffix(".draft"))[0]).rename(path)
         except OSError as error:
