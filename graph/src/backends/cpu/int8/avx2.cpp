@@ -20,7 +20,7 @@
 
 #define LAMINA_AVX2 __attribute__((target("avx2")))
 #define LAMINA_AVX2_INLINE __attribute__((target("avx2"), always_inline)) inline
-#define LAMINA_EACH _Pragma("GCC unroll 8")
+#define LAMINA_UNROLLED _Pragma("GCC unroll 8")
 
 namespace lamina::cpu::int8 {
 namespace {
@@ -63,7 +63,7 @@ LAMINA_AVX2 void prepare_panel(const Columns& panel) {
   const std::byte* step = panel.first;
   for (int64_t run = 0; run < panel.runs; ++run) {
     __m256i sums[2][2] = {};
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int i = 0; i < run_steps; ++i, step += Columns::step_bytes) {
       __m256i(&half)[2] = sums[i / half_steps];
       half[0] = _mm256_add_epi16(half[0], pair_sizes(without_offset(load(step))));
@@ -93,7 +93,7 @@ LAMINA_AVX2_INLINE uint32_t saturating_pairs(const int8_t* row) {
 LAMINA_AVX2_INLINE bool spill_large_pairs(const Tiles& tile, int64_t index) {
   TileRun& run = *tile.run(index);
   uint32_t pairs[tile_rows], any = 0;
-  LAMINA_EACH
+  LAMINA_UNROLLED
   for (int row = 0; row < tile_rows; ++row) any |= pairs[row] = saturating_pairs(run.values[row]);
   if (any == 0) return true;
   int count = 0;
@@ -124,7 +124,7 @@ LAMINA_AVX2 void prepare_tile(const Tiles& tile) {
   for (int64_t index = 0; index < tile.runs; ++index) {
     TileRun& run = *tile.run(index);
     __m256i sums[tile_rows], squares[tile_rows];
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int row = 0; row < tile_rows; ++row) {
       sums[row] = pair_sums(run.values[row]);
       squares[row] = pair_sizes(load(run.values[row]));
@@ -151,13 +151,13 @@ template <int Steps>
 LAMINA_AVX2_INLINE void add_narrow_steps(const TileRun& run, int first, const uint32_t* offsets,
                                          const std::byte* columns, int32_t* sums) {
   __m256i narrow[tile_rows][2];
-  LAMINA_EACH
+  LAMINA_UNROLLED
   for (int row = 0; row < tile_rows; ++row) narrow[row][0] = narrow[row][1] = broadcast(offsets + row);
-  LAMINA_EACH
+  LAMINA_UNROLLED
   for (int i = 0; i < Steps; ++i) {
     const std::byte* step = columns + (first + i) * Columns::step_bytes;
     const __m256i left = load(step), right = load(step + 32);
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int row = 0; row < tile_rows; ++row) {
       // g++ would reorder the additions, and run out of registers.
       __m256i values = broadcast(run.values[row] + (first + i) * step_depth), product;
@@ -168,7 +168,7 @@ LAMINA_AVX2_INLINE void add_narrow_steps(const TileRun& run, int first, const ui
           : [left] "x"(left), [right] "x"(right));
     }
   }
-  LAMINA_EACH
+  LAMINA_UNROLLED
   for (int row = 0; row < tile_rows; ++row) add_widened(narrow[row][0], narrow[row][1], sums + row * group_width);
 }
 
@@ -177,18 +177,18 @@ LAMINA_AVX2 __attribute__((noinline)) void add_wide_steps(const TileRun& run, in
                                                           int32_t* sums) {
   for (int side = 0; side < 2; ++side, sums += 8) {
     __m256i wide[tile_rows];
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int row = 0; row < tile_rows; ++row) wide[row] = load(sums + row * group_width);
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int i = 0; i < half_steps; ++i) {
       const __m256i values = without_offset(load(columns + (first + i) * Columns::step_bytes + side * 32));
-      LAMINA_EACH
+      LAMINA_UNROLLED
       for (int row = 0; row < tile_rows; ++row) {
         const __m256i moved = _mm256_sign_epi8(broadcast(run.values[row] + (first + i) * step_depth), values);
         wide[row] = _mm256_add_epi32(wide[row], widened_pairs(_mm256_maddubs_epi16(_mm256_abs_epi8(values), moved)));
       }
     }
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int row = 0; row < tile_rows; ++row) store(wide[row], sums + row * group_width);
   }
 }
@@ -198,7 +198,7 @@ LAMINA_AVX2_INLINE void start_sums(const Tiles tile, const Columns group, int32_
   const TileHead& head = tile.head();
   for (int row = 0; row < tile_rows; ++row) {
     const __m256i start = broadcast(head.starts + row);
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int column = 0; column < group_width; column += 8) store(start, sums + row * group_width + column);
   }
   const int64_t panel_bytes = group.panel_bytes();
@@ -206,7 +206,7 @@ LAMINA_AVX2_INLINE void start_sums(const Tiles tile, const Columns group, int32_
     const std::byte* step = group.first + spill->step * Columns::step_bytes;
     int32_t* const row = sums + spill->row * group_width;
     const __m256i values = broadcast(&spill->values);
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int panel = 0; panel < group_panels; ++panel, step += panel_bytes) {
       add_widened(_mm256_maddubs_epi16(load(step), values), _mm256_maddubs_epi16(load(step + 32), values),
                   row + panel * panel_width);
@@ -226,7 +226,7 @@ LAMINA_AVX2_INLINE void add_runs(const Tiles tile, const Columns panel, uintptr_
       add_narrow_steps<run_steps>(*run, 0, run->offsets[whole_run], columns, sums);
       continue;
     }
-    LAMINA_EACH
+    LAMINA_UNROLLED
     for (int half = 0; half < 2; ++half) {
       if (fits(half)) [[likely]] {
         add_narrow_steps<half_steps>(*run, half * half_steps, run->offsets[half], columns, sums);

@@ -11,7 +11,7 @@ constexpr int64_t task_bytes = 128 << 10;
 /// A block's sums stay in L1.
 constexpr int64_t most_block_columns = 2048;
 /// Each slice adds a pass over the result, which this many steps make up for.
-constexpr int64_t least_slice_depth = 128;
+constexpr int64_t least_sliced_steps = 128;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ FewRowSums::FewRowSums(const ProductForm& form, int64_t most_depth, ScratchLayou
   } else {
     // Threads that shared b's rows would fetch each other's parts, so they share the depth.
     block_columns_ = round_up(even_piece(form.columns, most_block_columns), 64);
-    const int64_t wanted = std::max(least_slice_depth, task_bytes / (block_columns_ * element_bytes));
+    const int64_t wanted = std::max(least_sliced_steps, task_bytes / (block_columns_ * element_bytes));
     slice_depth_ =
         std::min(round_up(shareable_piece(depth, std::min({wanted, most_depth, depth / 2 + 64})), 8), most_depth);
   }

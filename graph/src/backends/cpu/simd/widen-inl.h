@@ -6,6 +6,7 @@
 #define LAMINA_CPU_WIDEN_INL_H
 #endif
 
+#include <algorithm>
 #include <type_traits>
 
 #include "backends/cpu/simd/stored_matrix.h"
@@ -49,7 +50,7 @@ HWY_INLINE Floats widened(const Stored* from, Part access) {
     return access.load(from);
   } else {
     Stored buffer[lanes] = {};
-    std::memcpy(buffer, from, access.count * sizeof(Stored));
+    std::memcpy(buffer, from, std::min<size_t>(access.count, lanes) * sizeof(Stored));
     return widened(buffer, Whole{});
   }
 }
