@@ -38,7 +38,7 @@ executable(
 # Only the cpu backend's tests, which need no more than the graph library: for cross builds.
 executable(
   'lamina-cpu-tests',
-  objects: lamina_tests.extract_objects(cpu_case_sources + cpu_test_sources),
+  objects: lamina_tests.extract_objects(cpu_case_sources + cpu_test_sources + tensor_sources),
   dependencies: [catch2_dep, test_main_dep, graph_dep, highway_dep, tbb_dep],
   link_language: 'cpp',
   build_by_default: false,

@@ -116,7 +116,7 @@ TEST_CASE("a row of zeros gives zeros in int8, and an infinity gives NaN in its 
   const DeviceScope device(GENERATE("cpu", "reference"));
   const Tensor x = tensor({{0, 0}, {1, std::numeric_limits<double>::infinity()}, {127, 1}});
   const Tensor y = detail::int8_matmul(x, ops::ones({2, 1}, DType::int8), ops::ones({1}));
-  CHECK(difference({y}, {tensor({0, std::nan(""), 128}, {3, 1})}, 0) == "");
+  CHECK(difference({y}, {ops::reshape(tensor({0, std::nan(""), 128}), {3, 1})}, 0) == "");
 }
 
 TEST_CASE("a kernel of float16 keeps its infinities, NaN and smallest numbers", "[cpu][stored]") {

@@ -11,14 +11,14 @@ test_paths = static_library(
 test_main_dep = declare_dependency(link_whole: [test_main, test_paths])
 test_deps += test_main_dep
 
-support_sources = files(
+tensor_sources = files('tensors.cpp')
+support_sources = tensor_sources + files(
   'composed_cases.cpp',
   'control_cases.cpp',
   'finite_differences.cpp',
   'gradient_cases.cpp',
   'heap.cpp',
   'scratch.cpp',
-  'tensors.cpp',
 )
 test_sources += support_sources + files('allocations.cpp')
 
