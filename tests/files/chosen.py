@@ -147,12 +147,25 @@ class RunsTest(ChosenTest):
     def test_a_run_resumes_with_its_own_choice(self) -> None:
         self.chosen(TEXTS, "--set=fit.epochs=2")
         self.save("run1/config.yaml", "# my edits\n")
-        said = self.lamina("train", "job.yaml", "--output=run1", "--resume", "--set=fit.epochs=3").stderr
-        self.assertIn("chosen for 2 epochs", said)
+        self.lamina("train", "job.yaml", "--output=run1", "--resume", "--set=fit.epochs=3")
         self.assertEqual(len(self.bytes_of("run1/history.csv").splitlines()), 1 + 3)
         self.assertEqual(self.bytes_of("run1/config.yaml"), b"# my edits\n")
         self.table(121, grade=lambda a: int(3 * a))
         self.refuses(["train", "job.yaml", "--output=run1", "--resume"], "cannot be resumed")
+
+    def test_more_epochs_stretch_the_chosen_schedule(self) -> None:
+        def decay_steps() -> int:
+            return self.config_of(self.model)["compile_config"]["optimizer"]["config"]["learning_rate"]["config"][
+                "decay_steps"
+            ]
+
+        self.chosen(TEXTS, "--set=fit.epochs=2")
+        first = decay_steps()
+        for config, epochs in [("job.yaml", 4), ("run1/config.yaml", 6), ("job.yaml", 8)]:
+            before = self.bits(self.model)
+            self.lamina("train", config, "--output=run1", "--resume", f"--set=fit.epochs={epochs}")
+            self.assertEqual(decay_steps(), first * epochs // 2)
+            self.assertNotEqual(self.bits(self.model), before)
 
     def test_the_written_config_resumes_the_run_too(self) -> None:
         self.chosen(GRADES, fit=BRIEF)

@@ -3,6 +3,8 @@
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
 
+#include <cmath>
+
 #include "core/parallel/strategy.h"
 #include "data/shared_reading.h"
 #include "jobs/defaults/chosen_parts.h"
@@ -63,20 +65,36 @@ Config parts_of_run(const std::string& folder) {
   return located({folder}, [&] { return decoded_config(encoded(run_state_of(*checkpoint).choice)); });
 }
 
-/// A chosen schedule ends with the epochs that the run began with.
-void note_spent_schedule(ChosenConfig& chosen, const Config& given) {
-  const Config &epochs = part_of(chosen.config.at("fit"), "epochs"), &first = chosen.parts.at("fit").at("epochs");
-  if (epochs == first || !part_of(part_of(given, "compile"), "optimizer").is_null()) return;
-  if (!part_of(chosen.config.at("compile").at("optimizer").arguments(), "learning_rate").is_map()) return;
-  chosen.advice.push_back(format_text(
-      "{}: the run keeps its learning rate's schedule, which was chosen for {} {}. For one of {}, start a new run.",
-      epochs.where(), first, first == Config(1) ? "epoch" : "epochs", epochs));
+/// The arguments of the optimizer's schedule, if that is a CosineDecay. Else null.
+Config* cosine_decay_in(Config& config) {
+  Config* part = &config;
+  for (const char* key : {"compile", "optimizer", "", "learning_rate", "CosineDecay"}) {
+    if (!part->is_map() || part->keys().empty()) return nullptr;
+    // The optimizer may be of any class.
+    part = part->find(*key != '\0' ? key : part->keys()[0]);
+    if (part == nullptr) return nullptr;
+  }
+  return part;
 }
 
 }  // namespace
 
 bool needs_choice(const Config& config) {
   return lacks_model(config) && !part_of(part_of(config, "data"), "train").is_null();
+}
+
+Config with_stretched_schedule(Config config, const std::string& folder) {
+  Config* schedule = cosine_decay_in(config);
+  const Config& epochs = part_of(part_of(config, "fit"), "epochs");
+  if (schedule == nullptr || !epochs.is_number()) return config;
+  Config parts = parts_of_run(folder);
+  const Config* chosen = cosine_decay_in(parts);
+  if (chosen == nullptr || part_of(*schedule, "decay_steps") != chosen->at("decay_steps")) return config;
+  const double growth = epochs.as_real() / parts.at("fit").at("epochs").as_real();
+  const Config& warmup = part_of(*chosen, "warmup_steps");
+  const double rising = warmup.is_null() ? 0 : warmup.as_real(), falling = chosen->at("decay_steps").as_real();
+  if (growth > 1) schedule->set("decay_steps", std::llround((rising + falling) * growth - rising));
+  return config;
 }
 
 std::shared_ptr<const ChosenConfig> choose_config(const Config& given, const Fold* fold, const std::string& folder) {
@@ -86,11 +104,7 @@ std::shared_ptr<const ChosenConfig> choose_config(const Config& given, const Fol
   const bool is_resumed = !chosen.parts.is_null();
   if (!is_resumed) chosen.parts = parts_of_first_rank(given, fold);
   chosen.config = completed_with(chosen.parts, given);
-  if (is_resumed) {
-    note_spent_schedule(chosen, given);
-  } else {
-    chosen.parts.find("fit")->set("epochs", part_of(chosen.config.at("fit"), "epochs"));
-  }
+  if (!is_resumed) chosen.parts.find("fit")->set("epochs", part_of(chosen.config.at("fit"), "epochs"));
   return std::make_shared<const ChosenConfig>(std::move(chosen));
 }
 

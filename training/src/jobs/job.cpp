@@ -102,13 +102,14 @@ Job::Job(const std::string& config_path, const JobOptions& options)
         const std::string output = detail::output_of(given, config_path, options);
         // The config and the data both depend on the checkpoint, which is read once for the two.
         std::optional<Config> first_attachments = detail::RunFolder::first_attachments_in(output, options.resume);
-        const Config config = first_attachments ? detail::with_first_defaults(given, config_path, options) : given;
+        Config config = first_attachments ? detail::with_first_defaults(given, config_path, options) : given;
         const detail::ResumedSources sources = sources_of_run(output, options.resume);
         // The ranks of a federated run each have data of their own.
         std::optional<detail::SharedReading> shared;
         if (const Config* federated = config.find("federated"); federated == nullptr || federated->is_null())
           shared.emplace(config);
         if (detail::needs_choice(config)) return Job(config, output, options, nullptr);
+        if (options.resume) config = detail::with_stretched_schedule(std::move(config), output);
         return Job(config, output, options, nullptr, detail::JobData(config, nullptr, std::move(first_attachments)));
       }()) {
   for (const std::string& message : advice_) warn(message);
@@ -127,11 +128,11 @@ Job::Job(const Config& config, const std::string& output, const JobOptions& opti
     : Job([&] {
         const detail::ResumedSources sources = sources_of_run(output, options.resume);
         const auto chosen = detail::choose_config(config, fold, options.resume ? output : "");
-        const Config& whole = chosen ? chosen->config : config;
+        Config whole = chosen ? chosen->config : config;
+        if (options.resume) whole = detail::with_stretched_schedule(std::move(whole), output);
         Job job(whole, output, options, fold,
                 detail::JobData(whole, fold, detail::RunFolder::first_attachments_in(output, options.resume)));
         job.chosen_ = chosen;
-        if (chosen) job.advice_.insert(job.advice_.end(), chosen->advice.begin(), chosen->advice.end());
         return job;
       }()) {}
 

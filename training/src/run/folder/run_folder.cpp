@@ -285,9 +285,12 @@ std::optional<RunRecorder::Resumed> RunFolder::resume(const std::vector<std::str
 }
 
 void RunFolder::require_same_settings(const RunState& saved, const std::vector<std::string>& sources) const {
+  std::vector<std::string> free_numbers;
   // An optimizer that has been through this run has the rate that its callbacks left.
-  const std::vector<std::string> found =
-      differences(*saved.settings, *settings_, saved.learning_rates == learning_rates(steps_.trainee()));
+  if (saved.learning_rates == learning_rates(steps_.trainee())) free_numbers.emplace_back("learning_rate");
+  // A schedule that lamina chose grows with the epochs.
+  if (!saved.choice.is_null()) free_numbers.emplace_back("decay_steps");
+  const std::vector<std::string> found = differences(*saved.settings, *settings_, free_numbers);
   if (found.empty()) return;
   std::string list;
   for (const std::string& line : found) list += (list.empty() ? "" : "; ") + line;

@@ -39,7 +39,7 @@ bool changes_no_encoding(const std::string& option, const Config& value) {
 
 class Comparison {
  public:
-  explicit Comparison(bool ignores_learning_rates) : ignores_learning_rates_(ignores_learning_rates) {}
+  explicit Comparison(std::vector<std::string> free_numbers) : free_numbers_(std::move(free_numbers)) {}
 
   void add_section(const std::string& section, const Config& before, const Config& now) {
     is_model_ = section == "model";
@@ -65,7 +65,7 @@ class Comparison {
     if (before.is_map() && now.is_map()) return compare_maps(place, before, now);
     if (before.is_list() && now.is_list()) return compare_lists(place, before, now);
     if (before.is_text() && now.is_text() && are_same_name(before.as_text(), now.as_text())) return;
-    if (ignores_learning_rates_ && place.key == "learning_rate" && before.is_number() && now.is_number()) return;
+    if (before.is_number() && now.is_number() && std::ranges::count(free_numbers_, place.key) > 0) return;
     // NaN is unequal to itself.
     if (before != now && io::to_json(before) != io::to_json(now)) note(place, brief(before), brief(now));
   }
@@ -132,7 +132,8 @@ class Comparison {
                                 place.owner.empty() ? "" : format_text(" (in '{}')", place.owner), before, now));
   }
 
-  bool ignores_learning_rates_, is_model_ = false, is_encoding_ = false;
+  std::vector<std::string> free_numbers_;
+  bool is_model_ = false, is_encoding_ = false;
   size_t most_ = 0;
   std::vector<ClassFamily> families_;
   std::set<std::pair<std::string, std::string>> renamed_;
@@ -140,10 +141,10 @@ class Comparison {
 
 }  // namespace
 
-std::vector<std::string> differences(const Config& before, const Config& now, bool ignores_learning_rates) {
+std::vector<std::string> differences(const Config& before, const Config& now, std::vector<std::string> free_numbers) {
   // `before` has been through JSON, which changes text that is not UTF-8.
   const Config stored = io::parse_json(io::to_json(now), "", SIZE_MAX);
-  Comparison comparison(ignores_learning_rates);
+  Comparison comparison(std::move(free_numbers));
   for (const std::string& section : before.keys())
     comparison.add_section(section, before.at(section), value_at(stored, section));
   for (const std::string& section : stored.keys()) {
@@ -154,7 +155,7 @@ std::vector<std::string> differences(const Config& before, const Config& now, bo
 
 void require_same_settings_on_all_ranks(const Config& settings) {
   const std::vector<std::string> found =
-      differences(io::parse_json(from_first_replica(io::to_json(settings)), "rank 0", SIZE_MAX), settings, false);
+      differences(io::parse_json(from_first_replica(io::to_json(settings)), "rank 0", SIZE_MAX), settings);
   if (!found.empty()) refuse("all ranks must train alike. Against rank 0, {}.", found[0]);
 }
 
