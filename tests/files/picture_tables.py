@@ -184,6 +184,8 @@ class PictureTableTest(DataTest):
         refuses(self.source("y"), "list.csv:18", "é16.png", "list.csv:19", "table's folder")
         self.table("y", range(16), end=",5\n")
         refuses(self.source("y"), "list.csv:18", "names no picture")
+        self.table("y", ["cat", "dog"] * 8, end="photos/é3.png,dog\n./photos/é2.png,dog\n")
+        refuses(self.source("y"), "list.csv:19", "picture of row 4 again, with another target", "cat;dog")
         self.table("y", range(16))
         refuses(self.source("y", image="file"), "no column 'file'")
         refuses(self.source("y", size=[]), "needs a 'size'")

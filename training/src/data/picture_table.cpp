@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/checks/run_start.h"
 #include "data/extended_dataset.h"
 #include "data/feature_rows.h"
 #include "data/picture_files.h"
@@ -45,7 +46,7 @@ class PictureTable final : public Samples, public TableFacts {
     paths_ = std::make_shared<const Paths>(pictures_named(table_, column_, items_));
     if (purpose != Purpose::learning) return;
     encoding.rounds_pixels = is_worth_rounding(std::ssize(items_), encoding.shape());
-    note_repeated_picture();
+    check_repeated_pictures();
   }
 
   Ints items() const override { return items_; }
@@ -117,15 +118,31 @@ class PictureTable final : public Samples, public TableFacts {
                                 lacking.size() > 1 ? "they are" : "it is"));
   }
 
-  void note_repeated_picture() {
-    std::map<std::filesystem::path, int64_t> first_rows;
+  /// One input with two targets is most likely a list of labels, with a row for each. A model would learn to guess one.
+  void check_repeated_pictures() {
+    const auto cells_of = [&](int64_t row, const Names& columns) {
+      std::vector<std::string> cells;
+      for (const std::string& name : columns) cells.push_back(category_name(table_.cell(row, table_.column(name))));
+      return cells;
+    };
+    const Source& source = encoding.source;
+    // Weights may share a picture among its targets.
+    const bool may_differ = !source.sample_weight.empty() || RunStart::is_resumed_run();
+    std::map<std::pair<std::filesystem::path, std::vector<std::string>>, int64_t> first_rows;
+    bool is_noted = false;
     for (const int64_t row : items_) {
-      const auto [first, is_new] = first_rows.try_emplace(picture_of(row).lexically_normal(), row);
+      const auto [first, is_new] =
+          first_rows.try_emplace({picture_of(row).lexically_normal(), cells_of(row, source.features)}, row);
       if (is_new) continue;
-      notes.push_back(format_text(
-          "{}: row {} names the picture of row {} again. Several labels for a picture go in one row, as in cat;dog.",
-          where(row), table_.row_number(row), table_.row_number(first->second)));
-      return;
+      const std::string finding = format_text("row {} names the picture of row {} again", table_.row_number(row),
+                                              table_.row_number(first->second));
+      if (!may_differ && cells_of(row, source.target) != cells_of(first->second, source.target)) {
+        refuse_at(where(row),
+                  "{}, with another target. Give each picture one row: with all its labels, as in cat;dog, or with the "
+                  "one value that is right.",
+                  finding);
+      }
+      if (!std::exchange(is_noted, true)) notes.push_back(format_text("{}: {}.", where(row), finding));
     }
   }
 
