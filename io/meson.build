@@ -34,7 +34,9 @@ io_batches = {
     'src/pictures/read_picture.cpp',
   ),
   'files': files(
+    'src/configs/base64.cpp',
     'src/configs/json.cpp',
+    'src/configs/json_tree.cpp',
     'src/configs/override.cpp',
     'src/configs/placed.cpp',
     'src/configs/yaml.cpp',

@@ -9,6 +9,7 @@
 #include "containers/input.h"
 #include "pictures/decoders.h"
 #include "pictures/picture_format.h"
+#include "pictures/pixel_limit.h"
 
 namespace lamina::io {
 namespace {
@@ -117,8 +118,10 @@ void interpolate(const Picture& picture, const std::vector<Between>& rows, const
 
 void Picture::allocate() {
   require(height > 0 && width > 0, "the picture has {} by {} pixels, so it is empty or damaged.", width, height);
-  require(height <= most_picture_pixels / width, "the picture has {} by {} pixels, more than the limit of {} million.",
-          width, height, most_picture_pixels / 1'000'000);
+  if (const int64_t most = std::min(most_picture_pixels, PixelLimit::current()); height > most / width) {
+    throw TooManyPixels(format_text("the picture has {} by {} pixels, more than the limit of {} million.", width,
+                                    height, most / 1'000'000));
+  }
   // Not zeroed: a damaged file is then refused without touching all the memory that it claims.
   values.reset(new (std::nothrow) uint8_t[bytes()]);
   require(values != nullptr, "there is not enough memory for a picture of {} by {} pixels.", width, height);
