@@ -122,6 +122,7 @@ graph_batches = {
     'src/functions/operation_count.cpp',
     'src/functions/record.cpp',
     'src/functions/rows/frozen_split.cpp',
+    'src/functions/rows/independent_rows.cpp',
     'src/functions/rows/row_analysis.cpp',
     'src/functions/serving/fold_weights.cpp',
     'src/functions/stand_ins.cpp',

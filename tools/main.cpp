@@ -25,6 +25,7 @@
 #include <csignal>
 
 #include "low_memory.h"
+#include "serve.h"
 #include "streams.h"
 #include "version.h"
 
@@ -43,6 +44,7 @@ struct Flags {
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
   bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false, force = false,
        encoded = false, probabilities = false;
+  ServerOptions server;
 };
 
 JobOptions job_options(const Flags& flags) {
@@ -296,6 +298,21 @@ void add_commands(CLI::App& app, Flags& flags) {
   for (CLI::App* command : {evaluation, summary}) command->add_flag("--json", flags.json, "Print one JSON object");
 }
 
+void add_serve(CLI::App& app, Flags& flags) {
+  CLI::App* command = add_command(app, flags, "serve", "Answer requests for predictions over HTTP", "MODEL",
+                                  [](const Flags& given) { program::serve(given.file, given.server); });
+  ServerOptions& options = flags.server;
+  command->option_defaults()->always_capture_default();
+  command->add_option("--host", options.host, "The address to listen on; 0.0.0.0 lets other machines connect");
+  command->add_option("--port", options.port, "0 picks a free one");
+  command->add_option("--name", options.name, "The model's name in the paths of requests");
+  command->add_option("--batch-size", options.batch_size, "The most rows that the model gets at once");
+  command->add_option("--max-request-mib", options.max_request_mib, "A larger body gets the status 413");
+  command->add_option("--max-rows", options.max_rows, "A request with more rows gets 413");
+  command->add_option("--max-queue", options.max_queue, "With this many requests in progress, the next gets 503");
+  command->add_option("--timeout", options.timeout, "A request that is not answered after these seconds gets 408");
+}
+
 /// About the first argument that nothing took. CLI11's own message lists them all, backwards.
 std::string complaint_about_extras(const CLI::App& app) {
   const std::string argument = app.remaining(true).at(0), name = argument.substr(0, argument.find('='));
@@ -351,6 +368,7 @@ int main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   Flags flags;
   add_commands(app, flags);
+  add_serve(app, flags);
   try {
     detail::together([&] {
       has_joined_ranks = true;

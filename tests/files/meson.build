@@ -40,6 +40,9 @@ endforeach
 foreach name : ['encoded', 'kept_sources', 'row_independence', 'splits', 'targets', 'texts', 'tokenized']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
+foreach name : ['served_inputs', 'server']
+  test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
+endforeach
 foreach name : ['picture_tables', 'segmentation']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach

@@ -14,6 +14,7 @@ if get_option('b_sanitize') == 'none'
     timeout: 300,
   )
   test('classifier-guides', python, args: [files('classifier_guides.py'), lamina_program], suite: 'manual', timeout: 300)
+  test('http-server', python, args: [files('http_server.py'), lamina_program], suite: 'manual', timeout: 300)
   test(
     'blocks',
     python,

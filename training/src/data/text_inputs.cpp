@@ -29,30 +29,31 @@ void check_embeddings(const Model& model, size_t input) {
   }
 }
 
-/// Then all batches need one length, to be joined.
+}  // namespace
+
 bool has_output_for_each_token(const Model& model) {
   return std::ranges::any_of(model.outputs(), [](const Tensor& output) {
     return output.rank() > 0 && !Shape(output.shape().begin() + 1, output.shape().end()).known();
   });
 }
 
-}  // namespace
-
 bool takes_text(const Model& model, size_t input) {
   return text_layer_of(model, input) || input_tokenizer_of(model, input);
+}
+
+std::string_view verbatim_text_of(const Examples& examples, size_t text, int64_t row) {
+  const auto verbatim = examples.verbatim_texts.find({text, row});
+  return verbatim != examples.verbatim_texts.end() ? verbatim->second : examples.texts[text][row];
 }
 
 RaggedTexts tokenized(const Model& model, size_t input, const Encoding& encoding, const Examples& examples,
                       std::optional<int64_t> length) {
   const bool is_pair = text_input_count(encoding, model) < examples.texts.size();
-  const auto text_at = [&examples](size_t text, int64_t row) -> std::string_view {
-    const auto verbatim = examples.verbatim_texts.find({text, row});
-    return verbatim != examples.verbatim_texts.end() ? verbatim->second : examples.texts[text][row];
-  };
   const std::shared_ptr<const TextTokenizer> tokenizer = input_tokenizer_of(model, input);
   std::vector<std::vector<int32_t>> ids(examples.rows);
   for_each_in_parallel(examples.rows, [&](int64_t row) {
-    ids[row] = tokenizer->ids(text_at(input, row), is_pair ? std::optional(text_at(1, row)) : std::nullopt);
+    ids[row] = tokenizer->ids(verbatim_text_of(examples, input, row),
+                              is_pair ? std::optional(verbatim_text_of(examples, 1, row)) : std::nullopt);
   });
   return {ids, tokenizer->pad_id(), length.value_or(1)};
 }

@@ -5,8 +5,12 @@
 
 namespace lamina::detail {
 
+/// Then a text's padding shows in its output, and all batches need one length, to be joined.
+bool has_output_for_each_token(const Model& model);
 /// Whether a text layer or a tokenizer reads this input.
 bool takes_text(const Model& model, size_t input);
+/// What a tokenizer gets of this text of a row.
+std::string_view verbatim_text_of(const Examples& examples, size_t text, int64_t row);
 /// The ids that this input's tokenizer gives the source's texts, or its pairs. `length` is what all are padded to.
 RaggedTexts tokenized(const Model& model, size_t input, const Encoding& encoding, const Examples& examples,
                       std::optional<int64_t> length);

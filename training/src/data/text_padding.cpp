@@ -136,6 +136,11 @@ void fix_text_length(const Model& model, size_t input, const std::vector<std::st
       layer.name(), length, cut, texts.size()));
 }
 
+int64_t rounded_token_count(int64_t length) {
+  const auto power = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(length, 8)));
+  return power > 8 && length <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
 RaggedTexts::RaggedTexts(const Model& model, size_t input, const std::vector<std::string>& texts)
     : padding_(reader_of(model, input).padding_number()) {
   const TextReader& reader = reader_of(model, input);
@@ -173,11 +178,7 @@ Tensor RaggedTexts::checksums() const {
 Tensor RaggedTexts::padded(std::span<const int64_t> rows, bool rounds_up) const {
   int64_t length = least_;
   for (const int64_t row : rows) length = std::max(length, length_of(row));
-  if (rounds_up) {
-    // 8, 12, 16, 24, 32, 48, …
-    const auto power = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(length, 8)));
-    length = std::min(power > 8 && length <= power / 4 * 3 ? power / 4 * 3 : power, longest_);
-  }
+  if (rounds_up) length = std::min(rounded_token_count(length), longest_);
   Tensor ids = allocate_tensor({{rows.size(), length}, DType::int32});
   int32_t* first = elements_of<int32_t>(ids);
   for (const int64_t row : rows) {

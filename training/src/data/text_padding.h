@@ -23,6 +23,9 @@ void fix_text_length(const Model& model, size_t input, const std::vector<std::st
 /// with `may_train` might once it is trained.
 std::optional<int64_t> padded_token_count(const Model& model, size_t input, bool may_train);
 
+/// The next of 8, 12, 16, 24, 32, 48, …, since each length of a batch needs a plan of its own.
+int64_t rounded_token_count(int64_t length);
+
 /// The token numbers of texts, without padding.
 class RaggedTexts {
  public:
@@ -36,7 +39,7 @@ class RaggedTexts {
   bool is_cheap_to_pad() const { return longest_ * rows() <= 2 * std::ssize(tokens_); }
   /// One int32 for each text.
   Tensor checksums() const;
-  /// With `rounds_up`, to one of few lengths, since each length needs a plan of its own.
+  /// With `rounds_up`, to a `rounded_token_count`.
   Tensor padded(std::span<const int64_t> rows, bool rounds_up) const;
   /// See `HeldValues::share`.
   void share() { tokens_.share(); }

@@ -19,7 +19,8 @@ struct ServerOptions {
   int max_rows = 10'000;
   /// The most requests for predictions in progress. Further ones get the status 503.
   int max_queue = 256;
-  /// The seconds that a request may take to arrive and to wait for its turn. After them it gets the status 408.
+  /// The seconds that a request may take from its first byte until its answer is ready. After them it gets the status
+  /// 408.
   double timeout = 30;
 };
 

@@ -1,0 +1,5 @@
+#pragma once
+
+// For lamina's own code outside this library: whether rows may share a batch.
+
+#include "../../../../src/functions/rows/independent_rows.h"

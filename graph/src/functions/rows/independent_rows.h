@@ -1,0 +1,11 @@
+#pragma once
+
+#include "../../ir/graph.h"
+
+namespace lamina::detail {
+
+/// Whether the graph shows that each row of its outputs follows from that row of its inputs alone, with no random draw.
+/// `inputs` have known lengths, of which the first is ignored. The graph has no calls.
+bool has_independent_rows(const Graph& graph, Specs inputs);
+
+}  // namespace lamina::detail
