@@ -196,7 +196,7 @@ History Federation::fit(const std::optional<Dataset>& validation, const FitOptio
       federated::serve(executors, [&] { history = run_rounds(executors, data, options, run, config); });
     } else {
       // The server saves the run at the round's end, which needs its clients.
-      const std::unique_ptr<Interruption> held_back = has_folder ? std::make_unique<Interruption>() : nullptr;
+      const Interruption held_back(has_folder && !run.should_stop);
       federated::serve(executors);
     }
     if (process_count() > 1) share(history);

@@ -49,6 +49,22 @@ Callbacks callbacks_of(const Config& list, const std::string& folder, const std:
   return callbacks;
 }
 
+/// Calls a job's `on_progress`, until that asks to stop.
+class ProgressReporter final : public Callback, public detail::Onlooker {
+ public:
+  explicit ProgressReporter(std::function<bool(const Progress&)> on_progress) : on_progress_(std::move(on_progress)) {}
+
+  void on_train_batch_end(Progress& progress) override {
+    if (progress.step < progress.steps && !progress.stop_training) on_epoch_end(progress);
+  }
+  void on_epoch_end(Progress& progress) override { should_stop_ = should_stop_ || !on_progress_(progress); }
+  bool should_stop() const { return should_stop_; }
+
+ private:
+  std::function<bool(const Progress&)> on_progress_;
+  bool should_stop_ = false;
+};
+
 /// The most working memory of the steps on the first and on the last batch.
 size_t planned_bytes(const Model& model, const Dataset& data, int batch_size) {
   detail::Batches batches(data, batch_size, model.inputs(), detail::current_ranks());
@@ -139,6 +155,7 @@ Job::Job(const Config& config, const std::string& output, const JobOptions& opti
 Job::Job(const Config& config, std::string output, const JobOptions& options, const detail::Fold* fold,
          const detail::JobData& training)
     : model_(model_of_run(training)),
+      on_progress_(options.on_progress),
       output_(std::move(output)),
       config_(config),
       defaults_(training.has_first_defaults() ? 1 : 2) {
@@ -217,7 +234,14 @@ History Job::train() const {
     run.choice = chosen_->parts;
     run.on_begin = [&] { detail::write_chosen_file(*chosen_, output_); };
   }
-  if (federation_ != nullptr) return federation_->fit(fit_.validation_data, fit_, run, config_);
+  FitOptions fit = fit_;
+  if (on_progress_) {
+    const auto reporter = std::make_shared<ProgressReporter>(on_progress_);
+    fit.callbacks.push_back(reporter);
+    run.should_stop = [reporter] { return reporter->should_stop(); };
+    run.resume_option = "the option `resume`";
+  }
+  if (federation_ != nullptr) return federation_->fit(fit.validation_data, fit, run, config_);
   const detail::BatchNormSync sync(sync_batch_norm_);
   // Only the first rank saves the model.
   if (!detail::is_follower()) detail::remember_trained_rows(model_, data_);
@@ -225,7 +249,7 @@ History Job::train() const {
   const detail::ReportWriter report = detail::report_writer(model_, data, fit_, config_);
   run.conclude = report.conclude;
   run.on_end = report.write;
-  return detail::fit_checked(*detail::steps_for(model_), data, fit_, run);
+  return detail::fit_checked(*detail::steps_for(model_), data, fit, run);
 }
 
 Model open_model(const std::string& path) {

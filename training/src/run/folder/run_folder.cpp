@@ -13,6 +13,7 @@
 #include <set>
 
 #include "core/base/layer_classes.h"
+#include "core/fit/hooks.h"
 #include "core/optimizers/state.h"
 #include "core/parallel/carried_state.h"
 #include "report/run_report.h"
@@ -155,6 +156,11 @@ std::string place_text(const Position& position, const RunOptions& run) {
   return format_text("step {} of epoch {}", position.step, position.epoch + 1);
 }
 
+Callbacks without_onlookers(Callbacks callbacks) {
+  std::erase_if(callbacks, [](const auto& callback) { return dynamic_cast<Onlooker*>(callback.get()) != nullptr; });
+  return callbacks;
+}
+
 }  // namespace
 
 RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& run,
@@ -166,7 +172,8 @@ RunFolder::RunFolder(Steps& steps, const FitOptions& options, const RunOptions& 
       writes_(!is_follower()),
       defaults_(run.defaults),
       choice_(run.choice),
-      settings_(std::make_shared<Config>(writes_ ? settings() : Config())) {
+      settings_(std::make_shared<Config>(writes_ ? settings() : Config())),
+      interruption_(!run.should_stop) {
   if (!writes_) return;
   check(folder_, options.resume);
   std::error_code error;
@@ -300,12 +307,12 @@ void RunFolder::require_same_settings(const RunState& saved, const std::vector<s
 }
 
 void RunFolder::restore_callbacks(const std::vector<CallbackState>& states) const {
-  require(states.size() == options_.callbacks.size(),
-          "the run cannot be resumed, because it had {} callbacks, and now has {}.", states.size(),
-          options_.callbacks.size());
+  const Callbacks callbacks = without_onlookers(options_.callbacks);
+  require(states.size() == callbacks.size(), "the run cannot be resumed, because it had {} callbacks, and now has {}.",
+          states.size(), callbacks.size());
   for (size_t i = 0; i < states.size(); ++i) {
     try {
-      if (!states[i].values.is_null() || !states[i].arrays.empty()) options_.callbacks[i]->set_state(states[i]);
+      if (!states[i].values.is_null() || !states[i].arrays.empty()) callbacks[i]->set_state(states[i]);
     } catch (Error& error) {
       error.add_context(format_text("the run cannot be resumed, because callbacks[{}] does not take its state: ", i));
       throw;
@@ -333,7 +340,7 @@ RunFolder::Checkpoint RunFolder::capture(const Position& position) const {
     checkpoint.file = steps_.snapshot();
     checkpoint.state.learning_rates = learning_rates(steps_.trainee());
     checkpoint.state.frozen_layers = frozen_layers(all_layers(steps_));
-    for (const std::shared_ptr<Callback>& callback : options_.callbacks)
+    for (const std::shared_ptr<Callback>& callback : without_onlookers(options_.callbacks))
       checkpoint.state.callbacks.push_back(callback->state());
   }
   gather_carried_state(steps_.layers(), checkpoint.file);
@@ -384,6 +391,10 @@ void RunFolder::submit_history() {
 
 bool RunFolder::is_interrupted() {
   writer_.rethrow();
+  if (run_.should_stop) {
+    signal_name_ = "the progress callback";
+    return on_any_replica(run_.should_stop() ? 1 : 0) != 0;
+  }
   const unsigned signals = on_any_replica(interruption_.signal() != 0 ? 1U << interruption_.signal() : 0);
   signal_name_ = (signals & 1U << SIGINT) != 0 ? "SIGINT" : "SIGTERM";
   return signals != 0;
