@@ -24,6 +24,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "generate.h"
 #include "low_memory.h"
 #include "serve.h"
 #include "streams.h"
@@ -41,6 +42,8 @@ struct Flags {
   std::string file, output, weights, rank_by, device = "auto";
   std::optional<std::string> plot;
   std::optional<int> folds;
+  std::string prompt;
+  GenerateOptions generation;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
   bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false, force = false,
        encoded = false, probabilities = false;
@@ -231,6 +234,22 @@ CLI::App* add_command(CLI::App& app, Flags& flags, const char* name, const char*
   return command;
 }
 
+void add_generate(CLI::App& app, Flags& flags) {
+  CLI::App* command = add_command(app, flags, "generate", "Print a language model's continuation of a text", "MODEL",
+                                  [](const Flags& given) {
+                                    if (is_first_rank()) program::generate(given.file, given.prompt, given.generation);
+                                  });
+  GenerateOptions& options = flags.generation;
+  command->add_option("--prompt", flags.prompt, "The text to continue; - is standard input")->required();
+  command->add_option("--max-tokens", options.max_tokens, "The most tokens to add")->capture_default_str();
+  command->add_option("--temperature", options.temperature, "0 always takes the likeliest token")
+      ->capture_default_str();
+  command->add_option("--top-k", options.top_k, "Draw among this many likeliest tokens. Default: all");
+  command->add_option("--top-p", options.top_p, "Draw among the likeliest tokens that have this share. Default: all");
+  command->add_option_function<int64_t>(
+      "--seed", [&options](int64_t seed) { options.seed = seed; }, "The same seed gives the same text");
+}
+
 void add_commands(CLI::App& app, Flags& flags) {
   CLI::App* training =
       add_command(app, flags, "train", "Train from a config, and write the run folder", "CONFIG", train);
@@ -239,6 +258,7 @@ void add_commands(CLI::App& app, Flags& flags) {
   CLI::App* encoding = add_command(app, flags, "encode", "Write what a model's inputs receive", "MODEL", encode);
   encoding->add_option("--x", flags.x, "A table, a folder or pictures; - is standard input")->required();
   encoding->add_option("--output", flags.output, "A .npy, .csv or .h5 file; - is CSV on standard output")->required();
+  add_generate(app, flags);
   CLI::App* summary =
       add_command(app, flags, "summary", "Print layers, updates, columns and scores", "MODEL_OR_CONFIG", summarize);
   CLI::App* checking =

@@ -273,6 +273,16 @@ training_batches = {
     'src/serving/server.cpp',
   ),
   'http': files('src/serving/http/connection.cpp', 'src/serving/http/exchange.cpp', 'src/serving/http/http_server.cpp'),
+  'generation': files(
+    'src/serving/generation/generator.cpp',
+    'src/serving/generation/prompt.cpp',
+    'src/serving/generation/sampler.cpp',
+  ),
+  'c_api': files(
+    'src/serving/c_api/boundary.cpp',
+    'src/serving/c_api/model.cpp',
+    'src/serving/c_api/predictor.cpp',
+  ),
   'assessment': files(
     'src/report/assessment.cpp',
     'src/report/class_scorer.cpp',
@@ -316,6 +326,7 @@ training_options = {
   'default_models': cold_options,
   'defaults': cold_options,
   'jobs': cold_options,
+  'generation': hot_options,
   'masks': hot_options,
   'pretrained': cold_options,
   'pretrained_decoders': cold_options,
@@ -329,7 +340,7 @@ foreach name, sources : training_batches
     sources,
     include_directories: [training_include, training_private_include],
     dependencies: training_private_deps + (name == 'http' ? [httplib_dep] : []),
-    cpp_args: library_args,
+    cpp_args: library_args + (name == 'c_api' ? ['-DLAMINA_VERSION="@0@"'.format(meson.project_version())] : []),
     pic: true,
     override_options: training_options.get(name, batch_options),
   ).extract_all_objects(recursive: false)

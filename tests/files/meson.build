@@ -2,7 +2,7 @@ foreach name : ['limits', 'masks', 'mixed_precision', 'old_files', 'report', 'sa
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 
-foreach name : ['picture_formats', 'pipes', 'report_scores']
+foreach name : ['generation', 'picture_formats', 'pipes', 'report_scores']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 

@@ -22,6 +22,7 @@ PAGES_WITH_EXAMPLES = {page_named(name).name for name in sys.argv[2:]}
 # Other tests build these, so a block that is a part of one needs no more.
 TESTED_FILES = {
     "cpp": "examples/**/*.cpp",
+    "c": "examples/**/*.c",
     "cmake": "tests/package/CMakeLists.txt",
     "ini": "tests/package/lamina.wrap",
 }

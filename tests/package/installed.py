@@ -14,9 +14,19 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "manual"))
+from pages import page_named, squeezed  # noqa: E402
+
 checkout, build = (Path(argument).resolve() for argument in sys.argv[1:3])
 compiler = shlex.split(os.environ.get("CXX", "c++"))
 keras_case = checkout / "tests/conformance/cases/core/convnet"
+C_CONFIGS = {
+    "sizes": """{seed: 1, data: {train: {csv: rows.csv, target: kind}}, fit: {epochs: 20},
+        model: {layers: [Dense: {units: 1, activation: sigmoid}]},
+        compile: {optimizer: {SGD: {learning_rate: 1}}, loss: binary_crossentropy}}""",
+    "sums": """model: {input: {shape: [3, 1]},
+        layers: [SimpleRNN: {units: 1, activation: linear, kernel_initializer: ones, recurrent_initializer: ones}]}""",
+}
 
 
 def output_of(*command, cwd=None, env=None, given=None):
@@ -55,9 +65,11 @@ class Installed(unittest.TestCase):
     def setUp(self):
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def flags(self, *options):
-        environment = os.environ | {"PKG_CONFIG_LIBDIR": str(self.libdir / "pkgconfig"), "PKG_CONFIG_PATH": ""}
-        return shlex.split(output_of("pkg-config", *options, "lamina", env=environment))
+    def environment(self):
+        return os.environ | {"PKG_CONFIG_LIBDIR": str(self.libdir / "pkgconfig"), "PKG_CONFIG_PATH": ""}
+
+    def flags(self, *options, package="lamina"):
+        return shlex.split(output_of("pkg-config", *options, package, env=self.environment()))
 
     def compile(self, source, output, *flags):
         output_of(*compiler, shutil.copy(source, self.folder), "-o", output, *flags, cwd=self.folder)
@@ -92,6 +104,45 @@ class Installed(unittest.TestCase):
         self.check_example(self.folder / "build/digits")
         self.check_example(self.folder / "build/custom_layer")
         self.check_static_predict(self.folder / "build/predict")
+
+    def c_examples(self):
+        return shutil.copytree(self.examples, self.folder / "examples") / "c_api"
+
+    def check_the_guide_with_go(self, has_go=True):
+        """`.ci/full go` runs this whole, since Go is a large package."""
+        blocks = [block for block in page_named("other-languages").blocks() if block.setting == "tested"]
+        blocks = blocks if has_go else blocks[:-2]
+        script = "".join(block.text for block in blocks[::2])
+        output = output_of("bash", "-ec", script, cwd=self.c_examples(), env=self.environment())
+        shown = squeezed("".join(block.text for block in blocks[1::2]))
+        self.assertRegex(squeezed(output), ".*".join(map(re.escape, shown.split("…"))))
+
+    def test_the_guide_to_other_languages_holds(self):
+        self.check_the_guide_with_go(has_go=False)
+
+    def test_the_c_examples_are_c99_and_link_through_cmake_and_statically(self):
+        folder, strict = self.c_examples(), "-std=c99 -pedantic -Wall -Wextra -Wstrict-prototypes -Werror"
+        prefix = f"-DCMAKE_PREFIX_PATH={self.program.parents[1]}"
+        output_of(
+            "cmake", "-GNinja", "-B.", prefix, f"-DCMAKE_C_FLAGS={strict}", "-DCMAKE_C_EXTENSIONS=OFF", cwd=folder
+        )
+        output_of("ninja", "-j1", cwd=folder)
+        flags = ["-l:liblamina.a", "-Wl,--as-needed", *self.flags("--cflags", "--libs", "--static", package="lamina-c")]
+        output_of("cc", *strict.split(), "stream.c", "-o", "stream_static", *flags, cwd=folder)
+
+        def printed(program, *words):
+            self.assertEqual(str(self.root) in loaded_by(folder / program), "static" not in program)
+            return output_of(folder / program, *words, cwd=folder, env={})
+
+        (folder / "rows.csv").write_text("size,kind\n" + "1,small\n9,large\n" * 8)
+        for name, text in C_CONFIGS.items():
+            (folder / f"{name}.yaml").write_text(text)
+        self.assertIn("class 1: small", printed("train", "sizes.yaml", "sizes"))
+        for program in ("predict", "predict_static"):
+            self.assertEqual(printed(program, "sizes/model.keras", "size\n8\n2"), "large\nsmall\n")
+        output_of(self.program, "convert", "sums.yaml", "sums.keras", cwd=folder)
+        for program in ("stream", "stream_static"):
+            self.assertEqual(printed(program, "sums.keras", "1", "2", "3"), "1\n3\n6\n")
 
     def test_a_plugin_loads_with_or_without_the_library(self):
         code = self.compile(self.examples / "plugin/snake.cpp", "snake.o", "-c", "-fPIC", *self.flags("--cflags"))
@@ -137,7 +188,7 @@ class Installed(unittest.TestCase):
         code = "".join(re.sub("//.*", "", path.read_text()) for path in self.includedir.rglob("*.h"))
         words = set(re.findall(r"\w+", code))
         for symbol in exported:
-            found = re.match(r"(?:[\w -]+ (?:for|to) )?(lamina::[\w:~]+)", symbol)
+            found = re.match(r"(?:[\w -]+ (?:for|to) )?(lamina::[\w:~]+|lamina_\w+$)", symbol)
             self.assertTrue(found, f"{symbol} is not lamina's")
             self.assertLessEqual(set(re.findall(r"\w+", found[1])), words, f"{symbol} is private")
 
@@ -147,13 +198,21 @@ class Installed(unittest.TestCase):
         used = {symbol for symbol in symbols("--undefined-only", *objects) if "lamina::" in symbol}
         self.assertEqual(used - symbols("--defined-only", "--dynamic", self.libdir / "liblamina.so"), set())
 
+    def test_the_libraries_export_all_of_the_c_api(self):
+        declared = set(re.findall(r"\b(lamina_\w+)\(", (self.includedir / "lamina/lamina_c.h").read_text()))
+        exported = symbols("--defined-only", "--dynamic", self.libdir / "liblamina.so")
+        self.assertIn("lamina_version", declared)
+        self.assertEqual({symbol for symbol in exported if symbol.startswith("lamina_")}, declared)
+
     def test_the_headers_include_only_each_other_and_the_standard_library(self):
         installed = {str(path.relative_to(self.includedir)) for path in self.includedir.rglob("*.h")}
         written = {str(path).split("/include/")[-1] for path in checkout.glob("*/include/lamina/**/*.h")}
         self.assertLessEqual({name for name in written if not re.search("/(detail|internal)/", name)}, installed)
         for name in installed:
             for included in re.findall(r'#\s*include\s*[<"](.*)[>"]', (self.includedir / name).read_text()):
-                self.assertTrue(included in installed or re.fullmatch("[a-z_]+", included), f"{name}: {included}")
+                self.assertTrue(
+                    included in installed or re.fullmatch(r"[a-z_]+|std(def|int)\.h", included), f"{name}: {included}"
+                )
 
     def test_nothing_installed_names_the_checkout_or_the_prefix(self):
         options = json.loads(output_of("meson", "introspect", "--buildoptions", build))

@@ -10,3 +10,6 @@ test(
   suite: 'package',
   timeout: 900,
 )
+if is_plain_build
+  test('c-api', python, args: [files('c_api.py'), lamina_program, shared_lamina], suite: 'package', timeout: 900)
+endif

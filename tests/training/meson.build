@@ -11,4 +11,5 @@ test_sources += files('locale_test.cpp', 'report_test.cpp', 'tensorboard_test.cp
 test_sources += files('picture_sources_test.cpp', 'sources_test.cpp')
 test_sources += files('chosen_test.cpp', 'provenance_test.cpp')
 test_sources += files('own_loop_test.cpp')
+test_sources += files('generator_test.cpp')
 test_sources += files('causal_streams_test.cpp')

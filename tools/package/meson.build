@@ -60,6 +60,7 @@ libdir = prefix / get_option('libdir')
 package_targets = [public_api, shared_lamina, static_lamina]
 foreach name, folder : {
   'lamina.pc': 'pkgconfig',
+  'lamina-c.pc': 'pkgconfig',
   'lamina-config.cmake': 'cmake/lamina',
   'lamina-config-version.cmake': 'cmake/lamina',
 }

@@ -17,6 +17,8 @@ Name = tuple[str, ...]
 
 LITERAL = r""""(?:\\.|[^"\\])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\])*'"""
 NAMESPACE = re.compile(r"\bnamespace\s+([\w:]+)\s*$")
+# What is left of `extern "C"` without its literal.
+LINKAGE = re.compile(r"\bextern\s*$")
 CLASS = re.compile(r"(?<!enum )\b(?:struct|class)\s+([\w:]+)(?:\s+final)?\s*(?::[^:].*)?$", re.S)
 # What the demangler puts in front of the name that a symbol belongs to.
 ROLE = re.compile(r"^(?:vtable|VTT|typeinfo|typeinfo name|guard variable|TLS init function) for |^[\w -]+ thunk to ")
@@ -43,7 +45,9 @@ class Declarations:
             if piece not in ("{", ";"):
                 statement += piece
                 continue
-            if piece == "{" and (opened := NAMESPACE.search(statement) or CLASS.search(statement)):
+            if piece == "{" and LINKAGE.search(statement):
+                self._read_scope(pieces, scope)
+            elif piece == "{" and (opened := NAMESPACE.search(statement) or CLASS.search(statement)):
                 inner = (*scope, *opened[1].split("::"))
                 if opened.re is CLASS:
                     self.classes.add(inner)
@@ -65,6 +69,9 @@ class Declarations:
         self.free.update((*scope, name.strip()) for name in names)
 
     def cover(self, demangled: str) -> bool:
+        # A function of the C interface has only its name.
+        if demangled.startswith("lamina_"):
+            return (demangled,) in self.free
         plain = re.sub(r"\[abi:\w+\]", "", ROLE.sub("", demangled))
         found = re.fullmatch(r"((?:\w+::)+)(operator\b(?:\(\))?[^(]*|~?\w+)(\(.*)?", plain)
         if not found:

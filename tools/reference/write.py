@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from c_page import c_page
 from class_pages import Family, class_page, config_page, keras_page, layers_page
 from cpp_page import cpp_page
 from declarations import CHECKOUT
@@ -23,6 +24,7 @@ def all_pages(schema: dict[str, Any]) -> dict[str, Page]:
         "layers": layers_page(definitions),
         "ops": ops_page(),
         "cpp": cpp_page(),
+        "c": c_page(),
         "losses": class_page(definitions, "Losses", scores, Family("loss", "training/*", "Loss")),
         "metrics": class_page(
             definitions,
