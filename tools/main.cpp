@@ -265,7 +265,8 @@ void add_commands(CLI::App& app, Flags& flags) {
       add_command(app, flags, "check", "Try all that can fail before step 1; write nothing", "CONFIG", check);
   CLI::App* conversion =
       add_command(app, flags, "convert", "Write a model or config in another format", "IN", convert_file);
-  conversion->add_option("OUT", flags.output, "A .keras, .weights.h5 or .yaml file, or FOLDER/ for the hub's layout")
+  conversion
+      ->add_option("OUT", flags.output, "A .keras, .onnx, .weights.h5 or .yaml file, or FOLDER/ for the hub's layout")
       ->required();
   conversion->add_option("--weights", flags.weights, "A weights or model file to load first");
   conversion->add_flag("--force", flags.force, "Replace OUT if it exists");

@@ -14,7 +14,7 @@
   example_packages=(fortunes python3 python3-pil python3-vega-datasets)
   test_packages=(
     "${example_packages[@]}" cmake curl openmpi-bin openssl python3-h5py python3-jsonschema python3-markdown-it
-    python3-numpy python3-ruamel.yaml tuxpaint-data tuxpaint-stamps-default
+    python3-numpy python3-onnx python3-ruamel.yaml tuxpaint-data tuxpaint-stamps-default
   )
   bench_packages=(fortunes openmpi-bin python3 python3-numpy python3-yaml time)
 }

@@ -199,6 +199,13 @@ training_batches = {
     'src/run/training_source.cpp',
   ),
   'predictor': files('src/run/predictor.cpp', 'src/run/served_model.cpp', 'src/serving/token_stream.cpp'),
+  'onnx': files(
+    'src/run/onnx/columns.cpp',
+    'src/run/onnx/export.cpp',
+    'src/run/onnx/metadata.cpp',
+    'src/run/onnx/slots.cpp',
+    'src/run/onnx/strings.cpp',
+  ),
   'defaults': files(
     'src/jobs/chosen_config.cpp',
     'src/jobs/chosen_file.cpp',
@@ -328,6 +335,7 @@ training_options = {
   'jobs': cold_options,
   'generation': hot_options,
   'masks': hot_options,
+  'onnx': cold_options,
   'pretrained': cold_options,
   'pretrained_decoders': cold_options,
   'pretrained_pictures': cold_options,

@@ -52,3 +52,8 @@ endforeach
 foreach name : ['column_shaping', 'decoder_families', 'fine_tuning', 'frozen_cache', 'lora']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
+
+onnx_layers = executable('onnx-layers', 'onnx_layers.cpp', kwargs: example_settings)
+foreach name : ['onnx_conformance', 'onnx_models', 'onnx_tables']
+  test(name, python, args: [files(name + '.py'), lamina_program], depends: onnx_layers, suite: 'files', timeout: 900)
+endforeach

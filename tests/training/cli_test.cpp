@@ -278,7 +278,7 @@ TEST_CASE("a wrong command line is refused by name", "[cli]") {
            {"train net.yaml --threads -1", "--threads: the number of threads must be 1 to 1024"},
            {"train net.yaml --device cuda", "cuda"},
            {"train run/model.keras", "not a config"},
-           {"convert net.yaml net.onnx", "must end with .keras, .weights.h5 or .yaml"},
+           {"convert net.yaml net.pb", "must end with .keras, .onnx, .weights.h5 or .yaml"},
            {"summary net.yaml --plot=net.png", "must end in .svg"},
            {"summary net.yaml --plot absent/net.svg", "the folder absent does not exist"},
            {"evaluate run --x x.npy --y y.npy", "Name the model in it: run/model.keras"},

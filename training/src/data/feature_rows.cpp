@@ -47,30 +47,8 @@ float place_in_bins(const std::vector<double>& edges, double value) {
 
 /// RealMLP's smooth clipping, which leaves small values nearly as they are, and keeps all within 3.
 double clipped_smoothly(double value) {
-  constexpr double bound = 3;
   value = std::clamp<double>(value, -FLT_MAX, FLT_MAX);
-  return value / std::hypot(1, value / bound);
-}
-
-std::vector<HeldCell> held_cells(const ColumnEncoding& encoding) {
-  const std::vector<double>& edges = encoding.edges;
-  require(edges.size() != 1 && std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end() &&
-              (encoding.is_category() ? edges.empty() : !encoding.has_rare_slot) &&
-              (encoding.kind == "date" || encoding.calendar.empty()),
-          "the model's encoding is damaged: the slots of the column {} do not fit.", io::excerpt(encoding.name));
-  const auto weight = static_cast<float>(encoding.weight);
-  if (encoding.is_category()) return {{HeldCell::Kind::category, static_cast<int32_t>(encoding.width()), weight}};
-  std::vector<HeldCell> cells(1);
-  if (const auto bins = static_cast<int32_t>(bins_of(encoding)); bins > 0) {
-    // The bins together then vary a little more than the number does, however many they are.
-    cells.push_back({HeldCell::Kind::bins, bins, weight * 3 / std::sqrt(static_cast<float>(bins)),
-                     place_in_bins(edges, encoding.center)});
-  }
-  for (const std::string& part : encoding.calendar) cells.resize(cells.size() + calendar_part(part).width());
-  if (!encoding.categories.empty())
-    cells.push_back({HeldCell::Kind::category, static_cast<int32_t>(encoding.categories.size()), weight});
-  if (encoding.has_flag) cells.emplace_back();
-  return cells;
+  return value / std::hypot(1, value / smooth_clipping_bound);
 }
 
 /// `target` is all zeros.
@@ -120,6 +98,27 @@ int64_t id_at(const TableColumn& column, int64_t row) {
 }
 
 }  // namespace
+
+std::vector<HeldCell> held_cells(const ColumnEncoding& encoding) {
+  const std::vector<double>& edges = encoding.edges;
+  require(edges.size() != 1 && std::ranges::adjacent_find(edges, std::greater_equal()) == edges.end() &&
+              (encoding.is_category() ? edges.empty() : !encoding.has_rare_slot) &&
+              (encoding.kind == "date" || encoding.calendar.empty()),
+          "the model's encoding is damaged: the slots of the column {} do not fit.", io::excerpt(encoding.name));
+  const auto weight = static_cast<float>(encoding.weight);
+  if (encoding.is_category()) return {{HeldCell::Kind::category, static_cast<int32_t>(encoding.width()), weight}};
+  std::vector<HeldCell> cells(1);
+  if (const auto bins = static_cast<int32_t>(bins_of(encoding)); bins > 0) {
+    // The bins together then vary a little more than the number does, however many they are.
+    cells.push_back({HeldCell::Kind::bins, bins, weight * 3 / std::sqrt(static_cast<float>(bins)),
+                     place_in_bins(edges, encoding.center)});
+  }
+  for (const std::string& part : encoding.calendar) cells.resize(cells.size() + calendar_part(part).width());
+  if (!encoding.categories.empty())
+    cells.push_back({HeldCell::Kind::category, static_cast<int32_t>(encoding.categories.size()), weight});
+  if (encoding.has_flag) cells.emplace_back();
+  return cells;
+}
 
 float HeldCell::bin(float value, int32_t slot) const {
   const auto below = static_cast<float>(slot);

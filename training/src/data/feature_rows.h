@@ -21,6 +21,12 @@ struct HeldCell {
   float bin(float value, int32_t slot) const;
 };
 
+/// Refuses an encoding whose slots do not fit together.
+std::vector<HeldCell> held_cells(const ColumnEncoding& encoding);
+
+/// A number that `is_clipped` stays within this of 0.
+inline constexpr double smooth_clipping_bound = 3;
+
 /// The features of some rows, held in short, and their spreading into a model's input.
 struct FeatureRows {
   HeldValues<float> values;

@@ -63,13 +63,14 @@ void convert_to_folder(const std::string& from, const std::string& to, const std
 Conversion convert(const std::string& from, const std::string& to, const std::string& weights,
                    const ConvertOptions& options) {
   const bool is_yaml = names_yaml(to);
-  if (!is_yaml && !to.ends_with(".keras") && !to.ends_with(".weights.h5")) {
+  if (!is_yaml && !to.ends_with(".keras") && !to.ends_with(".onnx") && !to.ends_with(".weights.h5")) {
     if (io::names_a_folder(to)) {
       convert_to_folder(from, to, weights, options.force);
       return {};
     }
     refuse_at({to},
-              "the name must end with .keras, .weights.h5 or .yaml, or with / for a folder, which says what to write.");
+              "the name must end with .keras, .onnx, .weights.h5 or .yaml, or with / for a folder, which says what to "
+              "write.");
   }
   if (is_yaml && !weights.empty())
     refuse_at({to}, "a .yaml file holds no weights, so those of {} would be lost.", weights);
@@ -77,11 +78,11 @@ Conversion convert(const std::string& from, const std::string& to, const std::st
 
   const Model model = open_model(from);
   if (!weights.empty()) model.load_weights(weights);
-  if (const auto& failure = model.model_state().compile_failure; failure && !to.ends_with(".weights.h5"))
+  if (const auto& failure = model.model_state().compile_failure; failure && (is_yaml || to.ends_with(".keras")))
     warn(format_text("{} gets no compile settings. {}", to, failure->what()));
   located({from}, [&] {
     if (is_yaml) return write_yaml(model, to);
-    return to.ends_with(".keras") ? model.save(to) : model.save_weights(to);
+    return to.ends_with(".weights.h5") ? model.save_weights(to) : model.save(to);
   });
   return {};
 }

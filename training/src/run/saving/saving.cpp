@@ -16,6 +16,7 @@
 #include "core/optimizers/state.h"
 #include "data/picture_reading.h"
 #include "pretrained/record.h"
+#include "run/onnx/export.h"
 #include "run/saving/adapters.h"
 #include "run/saving/data_meaning.h"
 #include "run/saving/layer_weights.h"
@@ -109,6 +110,7 @@ void detail::save_with_outcome(const Model& model, const std::string& path, cons
 }
 
 void Model::save(const std::string& path) const {
+  if (path.ends_with(".onnx")) return detail::write_onnx(*this, path);
   require(path.ends_with(".keras"), "a model is saved as a `.keras` file, which is all that Keras opens; got '{}'.",
           path);
   io::write_keras_file(path, for_keras(*this), detail::registered_layer_class);

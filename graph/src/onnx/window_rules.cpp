@@ -1,0 +1,150 @@
+// Convolutions and pools. ONNX has their channels first.
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/lists.h"
+#include "onnx/rules.h"
+#include "ops/arrange.h"
+#include "ops/conv.h"
+#include "ops/pool.h"
+
+namespace lamina::detail {
+namespace {
+
+Ints onnx_kernel_order(int rank) { return joined(Ints{rank - 1, rank - 2}, own_order(rank - 2)); }
+
+/// The zeros before each space axis and then those after each, as ONNX lists them. Nothing if they depend on an open
+/// length.
+std::optional<Ints> fixed_pads(const prim::Window& window, const Shape& input) {
+  const size_t count = window.sizes.size();
+  Ints pads(2 * count);
+  for (size_t axis = 0; axis < count; ++axis) {
+    const Dim length = input[axis + 1];
+    const int64_t stride = window.strides[axis], extent = window.extent(axis);
+    if (window.same && !length.known() && stride > 1 && extent > 1) return {};
+    const int64_t skipped = length.known() ? (length + stride - 1) % stride : 0;
+    const int64_t total = window.same ? std::max<int64_t>(extent - 1 - skipped, 0) : window.given_padding(axis);
+    pads[axis] = window.padding.empty() ? total / 2 : window.padding[2 * axis];
+    pads[count + axis] = total - pads[axis];
+  }
+  return pads;
+}
+
+/// Whether runtimes take `auto_pad` for `same`. They have none with a dilation, and crop where windows leave gaps.
+bool suits_auto_pad(const prim::Window& window) {
+  for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
+    if (window.dilations[axis] > 1 || window.sizes[axis] < window.strides[axis]) return false;
+  }
+  return true;
+}
+
+/// Pads `x` for `same`, by the lengths that it has when the graph runs.
+std::string padded_as_it_runs(OnnxTranslator& out, const std::string& x, const prim::Window& window,
+                              const std::string& fill) {
+  Ints reaches(2);
+  for (size_t axis = 0; axis < window.sizes.size(); ++axis) reaches.push_back(window.extent(axis) - 1);
+  const std::string last = out.add("Sub", {out.add("Shape", {x}), out.length(1)});
+  const std::string skipped = out.add("Mod", {last, out.integers(joined(Ints{1, 1}, window.strides))});
+  const std::string total = out.add("Max", {out.add("Sub", {out.integers(reaches), skipped}), out.length(0)});
+  const std::string before = out.add("Div", {total, out.length(2)});
+  return out.add("Pad", {x, out.add("Concat", {before, out.add("Sub", {total, before})}, {{"axis", 0}}), fill});
+}
+
+/// Takes the zeros that a layer has joined to the space axes of `x` into `pads`, and gives what they surround.
+Tensor without_zero_borders(const OnnxTranslator& out, const Tensor& x, Ints& pads) {
+  const Node* joining = out.maker<prim::Concatenate>(x);
+  if (joining == nullptr) return x;
+  const int axis = x.shape().axis(joining->op->as<prim::Concatenate>()->axis);
+  const auto is_border = [&](const Tensor& piece) {
+    const Node* broadcast = out.maker<prim::BroadcastTo>(piece);
+    if (broadcast == nullptr || !piece.shape()[axis].known()) return false;
+    const Tensor& fill = broadcast->inputs[0];
+    return fill.concrete() && fill.rank() == 0 && fill.item<double>() == 0;
+  };
+  const Tensors& pieces = joining->inputs;
+  if (axis == 0 || axis == x.rank() - 1 || std::ranges::count_if(pieces, is_border) + 1 != std::ssize(pieces)) return x;
+  const auto inner = std::ranges::find_if_not(pieces, is_border);
+  for (auto piece = pieces.begin(); piece != pieces.end(); ++piece) {
+    if (piece != inner) pads[axis - 1 + (piece < inner ? 0 : pads.size() / 2)] += piece->shape()[axis];
+  }
+  return without_zero_borders(out, *inner, pads);
+}
+
+void write_conv(OnnxTranslator& out, const Node& node, const prim::Window& window) {
+  const Tensor &x = node.inputs[0], &kernel = node.inputs[1];
+  require(x.shape().back().known(), "ONNX needs a known number of channels, got shape {}.", x.shape());
+  const Ints order = channels_first_order(x.rank());
+  OnnxAttributes attributes = {{"kernel_shape", window.sizes},
+                               {"strides", window.strides},
+                               {"dilations", window.dilations},
+                               {"group", x.shape().back() / kernel.shape().end()[-2]}};
+  std::string input;
+  if (std::optional<Ints> pads = fixed_pads(window, x.shape())) {
+    input = out.name_of(without_zero_borders(out, x, *pads), order);
+    attributes.emplace_back("pads", *pads);
+  } else if (suits_auto_pad(window)) {
+    input = out.name_of(x, order);
+    attributes.emplace_back("auto_pad", "SAME_UPPER");
+  } else {
+    input = padded_as_it_runs(out, out.name_of(x, order), window, out.scalar(0, x.dtype()));
+  }
+  out.set(node.outputs[0], out.add("Conv", {input, out.name_of(kernel, onnx_kernel_order(x.rank()))}, attributes),
+          order);
+}
+
+void write_conv_transpose(OnnxTranslator& out, const Node& node, const prim::ConvTranspose& op) {
+  const Tensor& x = node.inputs[0];
+  const Ints order = channels_first_order(x.rank());
+  const OnnxNames inputs = {out.name_of(x, order), out.name_of(node.inputs[1], onnx_kernel_order(x.rank()))};
+  const OnnxAttributes attributes = {{"kernel_shape", op.window.sizes},
+                                     {"strides", op.window.strides},
+                                     {"dilations", op.window.dilations},
+                                     {"pads", fixed_pads(op.window, x.shape()).value_or(Ints())},
+                                     {"output_padding", op.leftover}};
+  out.set(node.outputs[0], out.add("ConvTranspose", inputs, attributes), order);
+}
+
+void write_pool(OnnxTranslator& out, const Node& node, const prim::Window& window, bool is_max) {
+  const Tensor& x = node.inputs[0];
+  const Ints order = channels_first_order(x.rank());
+  const std::string input = out.name_of(x, order);
+  const std::optional<Ints> pads = fixed_pads(window, x.shape());
+  OnnxAttributes attributes = {{"kernel_shape", window.sizes}, {"strides", window.strides}};
+  const auto pooled = [&](const std::string& values) {
+    return out.add(is_max ? "MaxPool" : "AveragePool", {values}, attributes);
+  };
+  if (pads || suits_auto_pad(window)) {
+    attributes.push_back(pads ? OnnxAttribute("pads", *pads) : OnnxAttribute("auto_pad", "SAME_UPPER"));
+    return out.set(node.outputs[0], pooled(input), order);
+  }
+  const std::string fill = out.scalar(is_max ? -HUGE_VAL : 0, x.dtype());
+  std::string y = pooled(padded_as_it_runs(out, input, window, fill));
+  if (!is_max) {
+    // An average leaves the padding out.
+    const std::string ones = out.add("Expand", {out.scalar(1, x.dtype()), out.add("Shape", {input})});
+    y = out.add("Div", {y, pooled(padded_as_it_runs(out, ones, window, fill))});
+  }
+  out.set(node.outputs[0], y, order);
+}
+
+}  // namespace
+
+Ints channels_first_order(int rank) { return joined(Ints{0, rank - 1}, part(own_order(rank - 1), 1)); }
+
+bool write_window(OnnxTranslator& out, const Node& node) {
+  if (const auto* conv = node.op->as<prim::Conv>()) {
+    write_conv(out, node, conv->window);
+  } else if (const auto* transposed = node.op->as<prim::ConvTranspose>()) {
+    write_conv_transpose(out, node, *transposed);
+  } else if (const auto* max = node.op->as<prim::MaxPool>()) {
+    write_pool(out, node, max->window, true);
+  } else if (const auto* average = node.op->as<prim::AveragePool>()) {
+    write_pool(out, node, average->window, false);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace lamina::detail
