@@ -31,8 +31,8 @@ FewRowSums::FewRowSums(const ProductForm& form, int64_t most_depth, ScratchLayou
   }
   const int64_t slices = divide_up(depth, slice_depth_);
   sums_ = layout.add(form.rows * form.columns, slices);
-  // A core gets about 4 bytes a cycle from memory.
-  const int64_t cycles = depth * form.columns * std::max(4 * element_bytes, form.rows + 2) / 16;
+  // A core gets about 4 bytes a cycle from memory, and waits longer for the first of them.
+  const int64_t cycles = depth * form.columns * std::max(8 * element_bytes, form.rows + 2) / 16;
   schedule_ = Schedule(slices * divide_up(form.columns, block_columns_), cycles);
   finishing_ = Chunks(form.columns, divide_up(form.rows * (slices + 2), 8), 16);
 }

@@ -86,10 +86,13 @@ HWY_FLATTEN HWY_NOINLINE void multiply_dot_rows(const FewRowsBlock block, const 
       for (int row = 0; row < Rows; ++row) sums[row][i] = zeros();
     }
     for_each_vector(block.depth, [&](int64_t step, auto access) HWY_ATTR {
-      // A row is too short for the processor to foresee it.
-      if (step % line == 0) {
+      // A row is too short for the processor to foresee it. Fetching in the order of the addresses is a third faster.
+      if (block.depth == stride) {
         LAMINA_UNROLL
-        for (const Stored* row : b_rows) prefetch_stored(row, step + ahead);
+        for (int64_t i = 0; i < width * lanes; i += line) prefetch_stored(b_rows[0], ahead + step * width + i);
+      } else if (step % line == 0) {
+        LAMINA_UNROLL
+        for (const Stored* row : b_rows) prefetch_stored(row, ahead + step);
       }
       LAMINA_UNROLL
       for (int i = 0; i < width; ++i) {
