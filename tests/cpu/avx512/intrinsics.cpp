@@ -3,6 +3,7 @@
 
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
@@ -10,6 +11,8 @@
 using Floats = float __attribute__((vector_size(64)));
 using HalfFloats = float __attribute__((vector_size(32)));
 using Doubles = double __attribute__((vector_size(64)));
+using Bytes = int8_t __attribute__((vector_size(64)));
+using Shorts = int16_t __attribute__((vector_size(64)));
 using Ints = int32_t __attribute__((vector_size(64)));
 using Longs = int64_t __attribute__((vector_size(64)));
 
@@ -35,6 +38,14 @@ Doubles emulated_min_pd_512(Doubles a, Doubles b, int /*rounding*/) {
 
 Floats emulated_vpermi2var_ps_512(Floats a, Ints index, Floats b) {
   RETURN_LANES(Floats, ((index[i] & 16) != 0 ? b : a)[index[i] & 15]);
+}
+
+// Each 16 bytes of the result have those of a, and then those of b, narrowed.
+Shorts emulated_packssdw_512(Ints a, Ints b) {
+  RETURN_LANES(Shorts, std::clamp<int>((i % 8 < 4 ? a : b)[i / 8 * 4 + i % 4], INT16_MIN, INT16_MAX));
+}
+Bytes emulated_packsswb_512(Shorts a, Shorts b) {
+  RETURN_LANES(Bytes, std::clamp<int>((i % 16 < 8 ? a : b)[i / 16 * 8 + i % 8], INT8_MIN, INT8_MAX));
 }
 
 Floats emulated_mask_rndscale_ps_512(Floats a, int how, Floats others, uint16_t mask, int /*rounding*/) {
