@@ -79,6 +79,7 @@ graph_batches = {
     'src/ops/places.cpp',
   ),
   'stored_products': files('src/ops/stored_products.cpp'),
+  'class_scores': files('src/ops/class_scores.cpp', 'src/ops/projected_cross_entropy.cpp'),
   'compiler': files(
     'src/compiler/accelerator.cpp',
     'src/compiler/arena_allocator.cpp',

@@ -81,6 +81,14 @@ training_batches = {
     'src/data/time_order.cpp',
     'src/data/time_steps.cpp',
   ),
+  'next_tokens': files(
+    'src/core/losses/scores_in_pieces.cpp',
+    'src/core/model/language_model.cpp',
+    'src/core/model/probing.cpp',
+    'src/data/next_tokens.cpp',
+    'src/data/text_file.cpp',
+    'src/jobs/defaults/small_gpt.cpp',
+  ),
   'masks': files(
     'src/data/mask_encoding.cpp',
     'src/data/mask_file.cpp',

@@ -1,4 +1,4 @@
-// Layer normalization and attention.
+// Layer normalization, attention, and the cross-entropy over a vocabulary.
 
 #include <lamina/graph/ops.h>
 
@@ -8,6 +8,7 @@
 #include "cases.h"
 #include "ops/attention.h"
 #include "ops/layer_norm.h"
+#include "ops/projected_cross_entropy.h"
 
 namespace lamina::cpu_test {
 namespace {
@@ -93,6 +94,28 @@ void add_packed_attention(Cases& cases, Dice& dice, int64_t queries, int64_t key
             group * queries + depth + value_depth);
 }
 
+/// `counted` is the share of the rows that count.
+void add_projected_cross_entropy(Cases& cases, Dice& dice, const Shape& places, int64_t depth, int64_t classes,
+                                 double counted, DType stored = DType::float32) {
+  const bool gives_dx = places.elements() > 100 || dice.between(0, 3) > 0, has_bias = dice.coin();
+  const prim::ProjectedCrossEntropy op = {.transposed = dice.coin(),
+                                          .has_scales = stored == DType::int8,
+                                          .has_bias = has_bias,
+                                          .gives_dx = gives_dx,
+                                          .gives_dtable = gives_dx && stored == DType::float32,
+                                          .gives_dbias = gives_dx && has_bias};
+  Shape rows = places;
+  rows.emplace_back(depth);
+  const Shape table = op.transposed ? Shape{classes, depth} : Shape{depth, classes};
+  const Tensor counts = dice.floats(places, 0, 1) < counted;
+  Tensors inputs = {dice.floats(rows), counts, ops::where(counts, dice.integers(places, 0, classes - 1), -1),
+                    ops::cast(op.has_scales ? dice.integers(table, -127, 127) : dice.floats(table), stored)};
+  if (op.has_scales) inputs.push_back(dice.floats({classes}, 0.002, 0.008));
+  if (has_bias) inputs.push_back(dice.floats({classes}));
+  if (gives_dx) inputs.push_back(dice.floats(places));
+  cases.add(op, inputs, depth + classes + places.elements());
+}
+
 }  // namespace
 
 void add_transformer_cases(Cases& cases, Dice& dice) {
@@ -116,6 +139,16 @@ void add_transformer_cases(Cases& cases, Dice& dice) {
   cases.add(prim::DotProductAttentionGrad{{.scale = 0.4, .is_causal = true}}, {head, head, head, head}, 280 + 48);
   for (int round = 0; round < 16; ++round)
     add_packed_attention(cases, dice, dice.one_of({1, 7, 60}), dice.one_of({1, 9, 70}), dice.one_of({3, 16}));
+
+  for (const DType stored : {DType::float32, DType::float32, DType::bfloat16, DType::int8}) {
+    for (const int64_t classes : {1, 7, 67})
+      add_projected_cross_entropy(cases, dice, dice.shape(dice.between(1, 2), 9), dice.one_of({1, 5, 70}), classes, 0.7,
+                                  stored);
+    // These have several pieces.
+    add_projected_cross_entropy(cases, dice, {6, 101}, 40, 350, 0.9, stored);
+  }
+  add_projected_cross_entropy(cases, dice, {300}, 70, 1100, 0.05);
+  add_projected_cross_entropy(cases, dice, {11, 12}, 5, 9, 0);
 }
 
 }  // namespace lamina::cpu_test

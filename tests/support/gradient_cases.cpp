@@ -186,6 +186,20 @@ void add_networks(Cases& cases) {
        {"sparse_softmax_cross_entropy",
         {{-3, 3}},
         [](X x) { return sparse_softmax_cross_entropy(x[0], alternating(x[0])); }},
+       {"projected_cross_entropy",
+        {{-3, 2}, {3, 2}, {3}},
+        [](X x) {
+          const Tensor labels = alternating(x[0]);
+          return Tensors{by_name("projected_cross_entropy", {x[0], equal(labels, 0), labels + 1, x[1], x[2]},
+                                 {{"transposed", true}, {"has_bias", true}})[0]};
+        }},
+       {"projected_cross_entropy with scales",
+        {{-3, 2}, {2, 3}, {3}},
+        [](X x) {
+          const Tensor labels = alternating(x[0]);
+          return Tensors{
+              by_name("projected_cross_entropy", {x[0], labels < 2, labels, x[1], x[2]}, {{"has_scales", true}})[0]};
+        }},
        {"sgd_step", {{3}, {3}, {}}, [](X x) { return by_name("sgd_step", x); }},
        {"momentum_step",
         {{3}, {3}, {}, {3}},

@@ -12,6 +12,7 @@
 #include "ops/pass_through.h"
 #include "ops/picture.h"
 #include "ops/pool.h"
+#include "ops/projected_cross_entropy.h"
 #include "ops/random.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
@@ -41,7 +42,7 @@ void add_built_in_ops(Registry<OpPtr>& registry) {
   prim::add_softmax_ops(registry);
   prim::add_sparse_gradient_ops(registry);
   prim::add_stored_product_ops(registry);
-  register_ops<prim::CumulativeSum, prim::Sort>(registry);
+  register_ops<prim::CumulativeSum, prim::ProjectedCrossEntropy, prim::Sort>(registry);
   register_ops<prim::Gelu, prim::GeluGrad, prim::RoundTo, prim::Snapshot, prim::EnsureShape, prim::Barrier>(registry);
 }
 

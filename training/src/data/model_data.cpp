@@ -13,18 +13,21 @@
 
 #include "core/checks/dataset_check.h"
 #include "core/datasets/dataset_state.h"
+#include "core/model/language_model.h"
 #include "core/model/model_state.h"
 #include "core/model/pixel_scale.h"
 #include "data/encoded_arrays.h"
 #include "data/horizons.h"
 #include "data/mask_encoding.h"
 #include "data/mask_samples.h"
+#include "data/next_tokens.h"
 #include "data/parallel.h"
 #include "data/picture_reading.h"
 #include "data/picture_rows.h"
 #include "data/picture_table.h"
 #include "data/shared_reading.h"
 #include "data/sparse_features.h"
+#include "data/text_file.h"
 #include "data/text_inputs.h"
 #include "data/working_copy.h"
 
@@ -48,6 +51,8 @@ void check_inputs(const Model& model, const Encoding& encoding) {
   for (size_t i = 0; i < count; ++i) {
     const std::optional<Layer> reader = text_layer_of(model, i);
     const bool has_tokenizer = input_tokenizer_of(model, i) != nullptr;
+    require(has_tokenizer || !encoding.predicts_tokens,
+            "a language model of bytes continues a text with `generate`. To predict, give it an array of the bytes.");
     require(reader || has_tokenizer || i >= texts,
             "text needs a TextVectorization or a StringLookup as the layer that reads it, or a pretrained model with "
             "a tokenizer.");
@@ -195,7 +200,7 @@ Encoding encoding_from(const Model& model, Source source) {
   }
   return {.source = source,
           .has_pictures = has_pictures,
-          .texts = source.texts.empty() ? source.text : Names("text"),
+          .texts = source.texts.empty() && source.text_file.empty() ? source.text : Names("text"),
           .pictures_as_shown = has_pictures && sees_pictures_as_shown(model)};
 }
 
@@ -204,7 +209,11 @@ Encoding encoding_for(const Model& model, const Source& source) {
   // A published model does not say whether it was trained on single texts or on pairs.
   if (saved && saved->source.text.empty() && source.text.size() == 2 && input_tokenizer_of(model, 0))
     saved->texts = source.text;
-  return saved ? adjusted(*saved, source) : encoding_from(model, source);
+  Encoding encoding = saved ? adjusted(*saved, source) : encoding_from(model, source);
+  encoding.source.csv = source.csv;
+  encoding.source.text_file = source.text_file;
+  encoding.source.masks = source.masks;
+  return encoding;
 }
 
 /// A model that was trained on a folder of texts, or elsewhere, reads a table's column `text` unless it is told
@@ -255,14 +264,33 @@ std::optional<Source> source_of(const Model& model, const std::string& name) {
   };
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(name, ignored);
-  const bool reads_text = takes_text(model, 0);
+  const bool continues_text = is_language_model(model), reads_text = continues_text || takes_text(model, 0);
   if (name.starts_with('{'))
     return located({"--x"}, [&] { return read_source(parse_yaml(name, "--x"), "the source"); });
-  if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && !was_trained_on_columns(model))
+  if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && (continues_text || !was_trained_on_columns(model)))
     return Source{.texts = name};
   if (is_folder || io::is_of_kind(name, io::FileKind::picture)) return Source{.images = name};
   if (ends_with({".xlsx", ".xlsm", ".xls", ".ods"})) refuse_at({name}, "this is a workbook. Save its table as CSV.");
   return ends_with({".csv", ".tsv", ".tab", ".txt"}) ? std::optional(Source{.csv = name}) : std::nullopt;
+}
+
+/// Nothing unless the model is to predict the source's next tokens.
+std::optional<Dataset> next_tokens_in(const Model& model, Source source, Advice& advice) {
+  std::error_code ignored;
+  if (!source.texts.empty() && is_language_model(model)) {
+    require(!std::filesystem::is_directory(source.texts, ignored),
+            "a language model takes a 'text_file' or a table's 'text', but no folder.");
+    source.text_file = std::exchange(source.texts, {});
+  }
+  if (source.csv.empty() && source.text_file.empty()) return {};
+  const Encoding encoding = encoding_for(model, source);
+  if (!learns_next_tokens(model, encoding)) return {};
+  const std::unique_ptr<Samples> samples = open_with_text_hint(path_of(source), encoding, Purpose::scoring);
+  const Examples examples = samples->examples(samples->items(), {});
+  advice.insert(advice.end(), samples->notes.begin(), samples->notes.end());
+  const NextTokens tokens(model, encoding);
+  encoding.predicts_tokens ? compile_for_tokens(model) : tokens.settle();
+  return tokens.rows(examples, path_of(source), advice);
 }
 
 }  // namespace
@@ -297,6 +325,7 @@ std::unique_ptr<Samples> open_source(const std::string& path, const Encoding& en
     try {
       if (purpose != Purpose::predicting && (!encoding.source.masks.empty() || has_masks(encoding)))
         return open_masked_pictures(path, encoding, purpose);
+      if (!encoding.source.text_file.empty()) return open_text_file(path, encoding);
       if (encoding.source.csv.empty()) return open_folder(path, encoding, purpose);
       if (encoding.has_pictures) return open_picture_table(path, encoding, purpose);
       return is_reading_shared() ? open_table_on_first_rank(path, encoding, purpose)
@@ -311,8 +340,7 @@ std::unique_ptr<Samples> open_for(const Model& model, const Source& source, Purp
   const std::string& path = path_of(source);
   return located({path}, [&] {
     Encoding encoding = encoding_for(model, source);
-    encoding.source.csv = source.csv;
-    encoding.source.masks = source.masks;
+    require(source.text_file.empty(), "'text_file' is only for training and scoring a language model.");
     const bool lacks_class_names = !encoding_of(model) || (encoding.resizing && encoding.targets.empty());
     if (purpose == Purpose::predicting || !lacks_class_names) return open_with_text_hint(path, encoding, purpose);
     // Then the classes are the source's own, in sorted order, as Keras numbers them.
@@ -373,8 +401,12 @@ Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples
 }
 
 Dataset load_source(const Model& model, const Source& source, Purpose purpose, Advice& advice) {
-  const std::unique_ptr<Samples> samples = open_for(model, source, purpose);
   const std::string& path = path_of(source);
+  if (purpose == Purpose::scoring) {
+    if (std::optional<Dataset> rows = located({path}, [&] { return next_tokens_in(model, source, advice); }))
+      return *rows;
+  }
+  const std::unique_ptr<Samples> samples = open_for(model, source, purpose);
   return located({path}, [&] {
     const Examples examples = samples->examples(samples->items(), {});
     advice.insert(advice.end(), samples->notes.begin(), samples->notes.end());

@@ -144,4 +144,17 @@ Ints first_copies_of_rows(const io::Table& table, const UsedColumns& used, const
   return firsts;
 }
 
+Ints first_equal_texts(const io::Table& table, std::span<const size_t> texts, const Ints& rows) {
+  Keys keys(rows.size());
+  for (const size_t column : texts) {
+    Keys own;
+    for (const int64_t row : rows) own.push_back(key_of(plain_text(table.cell(row, column))));
+    join_keys(keys, own);
+  }
+  const Ints places = numbers_below(std::ssize(rows));
+  Ints firsts = places;
+  link_equal_keys(keys, places, firsts);
+  return firsts;
+}
+
 }  // namespace lamina::detail

@@ -16,5 +16,7 @@ struct UsedColumns {
 
 /// For each of `rows`, the place among them of the first of its copies, which may be itself.
 Ints first_copies_of_rows(const io::Table& table, const UsedColumns& used, const Ints& rows);
+/// The same where texts are all there is to learn, so that equal ones are copies however short they are.
+Ints first_equal_texts(const io::Table& table, std::span<const size_t> texts, const Ints& rows);
 
 }  // namespace lamina::detail

@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "data/mask_encoding.h"
+#include "data/next_tokens.h"
 #include "data/picture_table.h"
 
 namespace lamina::detail {
@@ -112,6 +114,15 @@ Encoding continuing(Encoding saved, const std::optional<Encoding>& learned, cons
           saved.has_pictures ? "pictures" : "a table or on text", saved.has_pictures ? "a table or texts" : "pictures");
   if (!saved.features.empty() && !FirstDefaults::apply()) require_same_features(saved, source);
   saved.source = source;
+  // A language model goes on with the windows that it knows.
+  if (std::exchange(saved.predicts_tokens, false) && has_only_text(source) && !source.length)
+    saved.source.length = old.length;
+  if (!source.text_file.empty()) {
+    require(saved.features.empty(),
+            "the weights were trained on a table's columns, so they cannot take a 'text_file'.");
+    saved.targets.clear();
+    return saved;
+  }
   if (source.window && !source.window->length) {
     require(old.window.has_value(), "the weights were not trained on a series, so 'window' needs its 'length'.");
     saved.source.window->length = old.window->length;

@@ -22,6 +22,7 @@ io::TableOptions table_options(const Encoding& encoding, Purpose purpose) {
     for (const ColumnEncoding& column : *columns) wanted.push_back(column.name);
   }
   if (!source.image.empty()) wanted.push_back(source.image);
+  if (!source.prompt.empty()) wanted.push_back(source.prompt);
   const bool is_first_version = encoding.version == 1;
   // A series gets answers for windows, and a spreadsheet's empty row is no step of time.
   const io::EmptyRows empty_rows =

@@ -39,6 +39,12 @@ class Layout {
     std::vector<size_t> features = columns_named(table_, source_.features, "features");
     std::erase_if(features, [&](size_t column) { return taken_.contains(column); });
     taken_.insert(texts.begin(), texts.end());
+    if (!source_.prompt.empty()) {
+      require(texts.size() == 1, "'prompt' needs a 'text': the column that the model is to learn.");
+      require(table_.column(source_.prompt) != texts[0], "the column {} cannot be both the 'prompt' and the 'text'.",
+              io::excerpt(source_.prompt));
+      taken_.insert(table_.column(source_.prompt));
+    }
     // A series' past is what it is forecast from.
     const bool may_see_targets = encoding_.forecasts();
     for (const size_t target : may_see_targets ? std::vector<size_t>() : targets) {
@@ -59,7 +65,7 @@ class Layout {
     if (source_.features.empty() && !texts.empty()) {
       leave_out(remaining_columns(),
                 source_.image.empty() ? "`text` alone gives the inputs" : "`image` alone gives the input",
-                " To give a model other columns as its last input, list them in `features`.");
+                targets.empty() ? "" : " To give a model other columns as its last input, list them in `features`.");
     }
     if (!source_.features.empty() && encoding_.version > 1) record_unlisted({features.begin(), features.end()});
     if (encoding_.features.empty() && texts.empty()) refuse_at(table_.where(), "no column is left to be an input.");

@@ -11,6 +11,7 @@
 #include "data/column_learning.h"
 #include "data/column_shaping.h"
 #include "data/feature_rows.h"
+#include "data/next_tokens.h"
 #include "data/parallel.h"
 #include "data/picture_table.h"
 #include "data/repeated_rows.h"
@@ -54,6 +55,7 @@ class TableSamples final : public Samples, public TableFacts {
   bool is_newest_first() const override { return date_order_of(table_, columns_) == DateOrder::falling; }
 
   Ints first_copies(const Ints& items) const override {
+    if (has_only_text(encoding)) return first_equal_texts(table_, texts_, items);
     return first_copies_of_rows(table_, {texts_, features_, std::span(targets_).first(encoding.targets.size())}, items);
   }
 
@@ -176,7 +178,7 @@ class TableSamples final : public Samples, public TableFacts {
     for (const size_t column : texts_) {
       const std::string text = plain_text(table_.cell(row, column));
       // A sentence is the same row beside any other columns, and in a folder of texts.
-      if (text.find(' ') != std::string::npos) return fingerprint_of_text(text);
+      if (text.find(' ') != std::string::npos && encoding.source.prompt.empty()) return fingerprint_of_text(text);
       sum = io::checksum(text, sum + 1);
       is_told_apart |= features_.empty();
     }
@@ -234,6 +236,7 @@ class TableSamples final : public Samples, public TableFacts {
       features_.push_back(read_column(table_, columns_, column));
     }
     if (purpose_ == Purpose::predicting) return;
+    if (!encoding.source.prompt.empty()) texts_.push_back(table_.column(encoding.source.prompt));
     for (const ColumnEncoding& column : encoding.targets) targets_.push_back(read_column(table_, columns_, column));
     if (encoding.version > 1) {
       refuse_totals(features_);

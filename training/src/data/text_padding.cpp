@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "core/encoding/tokenizers.h"
+#include "core/model/probing.h"
 
 namespace lamina::detail {
 namespace {
@@ -54,30 +54,9 @@ Tensors probe_inputs(const Model& model, size_t input, int64_t tokens, int64_t p
   return inputs;
 }
 
-bool differ_beyond_rounding(const Tensor& one, const Tensor& other) {
-  const std::vector<double> a = one.to_vector<double>(), b = other.to_vector<double>();
-  double largest = 0, gap = 0;
-  for (size_t i = 0; i < a.size(); ++i) {
-    largest = std::max(largest, std::abs(a[i]));
-    gap = std::max(gap, std::abs(a[i] - b[i]));
-  }
-  return gap > 1e-4 * largest;
-}
-
-/// Weights that start out all alike, as zeros do, would hide what padding does once they are trained.
 bool is_changed_once_trained(const Model& model, size_t input) {
-  const EagerScope outside_traces;
-  std::vector<std::pair<Variable, Tensor>> replaced;
-  for (const Variable& weight : model.trainable_weights()) {
-    std::vector<double> values = weight.to_vector<double>();
-    if (values.empty() || std::ranges::count(values, values[0]) != std::ssize(values)) continue;
-    replaced.emplace_back(weight, weight);
-    for (size_t i = 0; i < values.size(); ++i) values[i] += std::sin(static_cast<double>(i + 1)) / 8;
-    weight.assign(converted(tensor(values, weight.shape()), weight.dtype()));
-  }
-  const bool is_changed = is_changed_by_padding(model, input);
-  for (const auto& [weight, value] : replaced) weight.assign(value);
-  return is_changed;
+  const DistinctWeights as_if_trained(model);
+  return is_changed_by_padding(model, input);
 }
 
 }  // namespace

@@ -21,12 +21,14 @@
 #include "data/horizons.h"
 #include "data/mask_encoding.h"
 #include "data/mask_samples.h"
+#include "data/next_tokens.h"
 #include "data/picture_reading.h"
 #include "data/picture_table.h"
 #include "data/raw_numbers.h"
 #include "data/saved_encoding.h"
 #include "data/shared_reading.h"
 #include "data/target_scaling.h"
+#include "data/text_file.h"
 #include "data/text_padding.h"
 
 namespace lamina::detail {
@@ -131,7 +133,9 @@ void TrainingSamples::open(const Encoding& encoding, Purpose purpose) {
       const Ints items = samples_->items();
       const RowFacts facts = facts_of(*samples_, items, rule_);
       Advice notes;
-      const std::vector<Part> parts = split_samples(*samples_, items, facts, rule_, notes);
+      const std::vector<Part> parts = source_.text_file.empty()
+                                          ? split_samples(*samples_, items, facts, rule_, notes)
+                                          : split_text_file(*samples_, facts.fingerprints, rule_, notes);
       for (const std::string& note : notes) samples_->notes.push_back(format_text("{}: {}", path, note));
       Ints train, validation;
       Fingerprints trained;
@@ -160,7 +164,8 @@ TrainingSamples TrainingSamples::for_model(const Model& model, const Source& sou
 PreparedData TrainingSamples::prepare(const Model& model, Advice& advice) const {
   compile_options_of(model);
   // Only a built model shows whether its outputs are those of a saved model in it.
-  if (const std::optional<Encoding> inherited = encoding_of(model); inherited && !model.built()) {
+  if (const std::optional<Encoding> inherited = encoding_of(model);
+      inherited && !model.built() && !learns_next_tokens(model, encoding())) {
     build_for(model, at_size_of(source_, *inherited));
     inherit_provenance(model, model);
   }
@@ -227,6 +232,7 @@ void TrainingSamples::require_units_for_classes(const Model& model) const {
 }
 
 PreparedData TrainingSamples::settled_for(const Model& model, Advice& advice) const {
+  if (learns_next_tokens(model, encoding())) return next_tokens_for(model, advice);
   adapt_texts(model);
   if (const Names columns = numbered_classes(model); !columns.empty()) {
     Source source = source_;
@@ -252,6 +258,17 @@ PreparedData TrainingSamples::settled_for(const Model& model, Advice& advice) co
   Encoding settled = encoding();
   copy_target_scales(model, settled);
   set_encoding(model, settled);
+  return data;
+}
+
+PreparedData TrainingSamples::next_tokens_for(const Model& model, Advice& advice) const {
+  advice.insert(advice.end(), samples_->notes.begin(), samples_->notes.end());
+  const NextTokens tokens(model, encoding());
+  tokens.settle();
+  DatasetState train = tokens.rows(train_, path_of(source_), advice).state();
+  train.items = fingerprints_;
+  PreparedData data = {Dataset(std::move(train))};
+  if (validation_) data.validation = tokens.rows(*validation_, path_of(source_), advice);
   return data;
 }
 

@@ -29,6 +29,7 @@ class TrainingSamples {
   Names numbered_classes(const Model& model) const;
   void require_units_for_classes(const Model& model) const;
   PreparedData settled_for(const Model& model, Advice& advice) const;
+  PreparedData next_tokens_for(const Model& model, Advice& advice) const;
   PreparedData datasets_for(const Model& model, Advice& advice) const;
 
   Source source_;

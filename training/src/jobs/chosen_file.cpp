@@ -31,7 +31,8 @@ Config seen_from(const fs::path& folder, const Config& value) {
 Config data_seen_from(const fs::path& folder, Config data) {
   for (const std::string& name : data.keys()) {
     Config& part = *data.find(name);
-    const Names keys = is_source(part) ? Names{"csv", "texts", "images", "masks"} : Names{"x", "y", "sample_weight"};
+    const Names keys =
+        is_source(part) ? Names{"csv", "texts", "text_file", "images", "masks"} : Names{"x", "y", "sample_weight"};
     for (const std::string& key : keys) {
       if (part.find(key) != nullptr) part.set(key, seen_from(folder, part.at(key)));
     }

@@ -52,7 +52,8 @@ Dataset load_section(const Model& model, const Config& section, const char* name
   if (const Config* layers = section.find("augment"); layers != nullptr && !layers->is_null() && name != train_name)
     refuse_at(layers->where(), "'augment' is only for data.train, since only training pictures are changed.");
   if (is_source(section)) return load_encoded(model, section, name, advice);
-  section.allow_only({"x", "y", "sample_weight", "split", "encoded", "augment", "csv", "texts", "images"}, name);
+  section.allow_only({"x", "y", "sample_weight", "split", "encoded", "augment", "csv", "texts", "text_file", "images"},
+                     name);
   return located(section.where(), [&] {
     const Config& x = required_section(section, "x", name);
     const bool has_targets = section.find("y") != nullptr || takes_targets(compile_options_of(model));

@@ -16,6 +16,7 @@
 #include "core/fit/hooks.h"
 #include "core/fit/plan.h"
 #include "core/model/model_state.h"
+#include "data/next_tokens.h"
 #include "data/shared_reading.h"
 #include "jobs/chosen_file.h"
 #include "jobs/data_section.h"
@@ -27,6 +28,7 @@
 #include "run/fit.h"
 #include "run/folder/run_folder.h"
 #include "run/model_steps.h"
+#include "run/saving/adapters.h"
 #include "run/saving/saving.h"
 
 namespace lamina {
@@ -90,9 +92,31 @@ detail::ResumedSources sources_of_run(const std::string& output, bool resumes) {
   return detail::ResumedSources([=] { return detail::RunFolder::checkpoint_to_resume(output, resumes); });
 }
 
+/// The rates are the usual ones for new weights, for all weights of a trained model, and for adapters.
+Optimizer optimizer_for_language(const Model& model) {
+  const bool is_trained = detail::is_language_model(model);
+  const double rate = !is_trained ? 1e-3 : (detail::adapter_settings_of(model).is_null() ? 5e-5 : 5e-4);
+  return Adam({.learning_rate = rate, .global_clipnorm = 1});
+}
+
 Model model_of_run(const detail::JobData& training) {
   const detail::FirstDefaults first(training.has_first_defaults());
-  return detail::model_of(training.completed_for_training());
+  Model model = detail::model_of(training.completed_for_training());
+  if (!training.is_for_language_model(model) || model.model_state().compile_failure) return model;
+  CompileOptions options = model.model_state().compiled.value_or(CompileOptions());
+  if (options.optimizer) return model;
+  if (model.built()) detail::require_token_scores(model);
+  options.optimizer = optimizer_for_language(model);
+  model.compile(options);
+  return model;
+}
+
+detail::FitSection fit_section_of(const Config& config, bool is_for_language_model) {
+  const Config& fit = detail::part_of(config, "fit");
+  auto settings = read_options<detail::FitSection>(fit, "fit");
+  // A window of text takes the memory of hundreds of rows.
+  if (is_for_language_model && detail::part_of(fit, "batch_size").is_null()) settings.batch_size = 8;
+  return settings;
 }
 
 /// The config that has only this `data.train`.
@@ -159,8 +183,7 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
       output_(std::move(output)),
       config_(config),
       defaults_(training.has_first_defaults() ? 1 : 2) {
-  const Config* fit = config.find("fit");
-  const auto settings = read_options<detail::FitSection>(fit != nullptr ? *fit : Config(), "fit");
+  const detail::FitSection settings = fit_section_of(config, training.is_for_language_model(model_));
   fit_ = {.batch_size = settings.batch_size,
           .epochs = settings.epochs,
           .verbose = options.verbose,

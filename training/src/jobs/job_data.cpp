@@ -11,6 +11,7 @@
 #include "core/encoding/tokenizers.h"
 #include "core/fit/array_split.h"
 #include "data/augmented.h"
+#include "data/next_tokens.h"
 #include "data/picture_table.h"
 #include "jobs/edited_forecaster.h"
 #include "jobs/job_config.h"
@@ -28,6 +29,7 @@ Source source_in(const Config& section, const char* name) {
   source.augment = augmentation_in(layers);
   for (const auto& [key, path] : {std::pair("csv", &source.csv),
                                   {"texts", &source.texts},
+                                  {"text_file", &source.text_file},
                                   {"images", &source.images},
                                   {"masks", &source.masks}}) {
     if (section.find(key) != nullptr) *path = path_in(section.at(key));
@@ -162,7 +164,7 @@ Config input_of(const Shape& shape, const char* dtype) {
 }  // namespace
 
 bool is_source(const Config& section) {
-  return section.is_map() && std::ranges::any_of(std::array{"csv", "texts", "images", "masks"},
+  return section.is_map() && std::ranges::any_of(std::array{"csv", "texts", "text_file", "images", "masks"},
                                                  [&](const char* key) { return section.find(key) != nullptr; });
 }
 
@@ -267,6 +269,10 @@ Config JobData::completed_for_training() const {
   return builds_itself ? config_ : completed();
 }
 
+bool JobData::is_for_language_model(const Model& model) const {
+  return source_ && has_only_text(*source_) && learns_next_tokens(model, {.source = *source_, .texts = "text"});
+}
+
 PreparedData JobData::prepare(const Model& model, Advice& advice) const {
   return in_section(train_, [&] {
     std::optional<TrainingSamples> opened;
@@ -280,6 +286,9 @@ std::vector<Config> JobData::inputs() const {
   std::vector<Config> found;
   if (samples_) {
     const Encoding& encoding = samples_->encoding();
+    const std::string& first = entries_of(config_.at("model")).at(0).class_name();
+    if (has_only_text(encoding) && !layer_traits(first).reads_text && first != "Hashing")
+      return {input_of({unknown}, "int32")};
     found.assign(encoding.texts.size(), input_of({1}, "string"));
     const bool holds_ids = encoding.gives_whole_numbers() && has_id_lookup(config_.at("model"));
     for (const Shape& shape : input_shapes(encoding))

@@ -22,7 +22,7 @@ auto in_section(const Config& section, Action action) {
   }
 }
 
-/// Whether a section of `data` has `csv`, `texts` or `images`.
+/// Whether a section of `data` has `csv`, `texts`, `text_file` or `images`.
 bool is_source(const Config& section);
 /// The options of such a section, with its paths resolved. `name` is for errors.
 Source source_in(const Config& section, const char* name);
@@ -45,6 +45,7 @@ class JobData {
   bool has_first_defaults() const { return first_attachments_.has_value(); }
   const SplitRule& split_rule() const { return rule_; }
   bool has_source() const { return source_.has_value(); }
+  bool is_for_language_model(const Model& model) const;
   /// It is split already.
   PreparedData prepare(const Model& model, Advice& advice) const;
 

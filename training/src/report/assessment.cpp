@@ -202,6 +202,8 @@ std::vector<bool> OutputBatch::counted(int64_t positions) const {
 }
 
 Assessment assess(const Model& model, const FitData& data, int batch_size, bool has_training_rows) {
+  // The logs have a language model's perplexity, and a table of its tokens would need all logits.
+  if (steps_of(model).objective.counts_tokens()) return {};
   const Dataset& all = data.validation ? *data.validation : data.train;
   const Dataset scored = data.validation ? all : sample_of(all, model, batch_size, most_training_rows);
   Assessor assessor(model, scored, batch_size);

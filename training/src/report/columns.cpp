@@ -54,7 +54,9 @@ std::vector<ColumnFacts> columns_in(const std::optional<Encoding>& encoding) {
     for (const ColumnEncoding& target : encoding->targets) labels.push_back(target.name);
     columns.push_back({source.target.at(0), "target", {}, counted_names(Categories(labels), "labels")});
   }
-  for (const std::string& name : encoding->texts) columns.push_back({name, "input", {}, "text, as tokens"});
+  for (const std::string& name : encoding->texts)
+    columns.push_back({name, encoding->predicts_tokens ? "target" : "input", {}, "text, as tokens"});
+  if (!source.prompt.empty()) columns.push_back({source.prompt, "input", {}, "a prompt, as tokens"});
   if (!source.image.empty()) columns.push_back({source.image, "input", {}, "the path of a picture"});
   for (const ColumnEncoding& column : encoding->features)
     columns.push_back({column.name, "input", column.width(), description_of(column)});

@@ -6,6 +6,7 @@
 #include "backends/cpu/elementwise/along_last.h"
 #include "backends/cpu/int8/product.h"
 #include "backends/cpu/live_rows/live_rows.h"
+#include "backends/cpu/matmul/cross_entropy_in_pieces.h"
 #include "backends/cpu/rules/chain.h"
 #include "backends/cpu/rules/fused_stored_products.h"
 #include "backends/cpu/rules/gathered_matmul.h"
@@ -23,6 +24,7 @@ using detail::RewriteRule;
 // The backward rule comes first: it frees the forward values of all readers but one. Chains take what is left.
 constexpr std::array rules = {
     RewriteRule{"merge_reversals", merge_reversals},
+    RewriteRule{"merge_projected_cross_entropies", merge_projected_cross_entropies},
     RewriteRule{.name = "pack_live_rows", .rewrite = pack_live_rows},
     RewriteRule{"cancel_transposes", cancel_transposes},
     RewriteRule{"fuse_padding", fuse_padding},
@@ -67,6 +69,7 @@ void add_kernels(KernelTable& table) {
   add_packed_kernels(table);
   add_picture_kernels(table);
   add_pool_kernels(table);
+  add_projected_cross_entropy_kernels(table);
   add_random_kernels(table);
   add_recurrence_kernels(table);
   add_reduce_kernels(table);

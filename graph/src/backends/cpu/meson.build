@@ -8,6 +8,7 @@ tbb_dep = dependency('tbb', include_type: 'system')
 cpu_batches = {
   'along_last': files('elementwise/along_last.cpp'),
   'attention_cache': files('sequence/attention_cache.cpp'),
+  'cross_entropy': files('matmul/cross_entropy_in_pieces.cpp'),
   'int8': files('int8/avx2.cpp', 'int8/dot_products.cpp', 'int8/pack.cpp', 'int8/product.cpp'),
   'kernels': files(
     'conv/bands.cpp',

@@ -35,14 +35,15 @@ constexpr auto encoding_key = "encoding";
 using Keys = std::set<std::string>;
 
 const Keys& path_keys() {
-  static const Keys keys = {"csv", "texts", "images", "masks"};
+  static const Keys keys = {"csv", "texts", "images", "masks", "text_file"};
   return keys;
 }
 
 /// These describe one file, and may differ for the next.
 const Keys& file_keys() {
-  static const Keys keys = {"text",      "target", "missing", "sample_weight", "split", "separator", "decimal",
-                            "day_first", "na",     "header",  "time",          "group", "image",     "label_separator"};
+  static const Keys keys = {"text",    "target",          "missing", "sample_weight", "split", "separator",
+                            "decimal", "day_first",       "na",      "header",        "time",  "group",
+                            "image",   "label_separator", "prompt",  "length"};
   return keys;
 }
 
@@ -120,11 +121,12 @@ Config with_source(Config attachments, Source source) {
 }
 
 const std::string& path_of(const Source& source) {
+  if (!source.text_file.empty()) return source.text_file;
   return !source.csv.empty() ? source.csv : (!source.texts.empty() ? source.texts : source.images);
 }
 
 Source read_source(Config config, std::string_view owner) {
-  for (const char* key : {"time", "sample_weight", "image"}) {
+  for (const char* key : {"time", "sample_weight", "image", "prompt"}) {
     if (Config* name = config.find(key); name != nullptr && name->is_number())
       *name = Config(name->spelling()).set_where(name->where());
   }
@@ -137,14 +139,21 @@ void check_source(const Source& source) {
   require(source.csv.empty() || source.images.empty(),
           "'csv' does not go with 'images'. Name the table's column of pictures as 'image'. Its paths start at the "
           "table's folder.");
-  require(int{!source.csv.empty()} + int{!source.texts.empty()} + int{!source.images.empty()} == 1,
-          "a source needs one of 'csv', 'texts' and 'images'.");
+  require(int{!source.csv.empty()} + int{!source.texts.empty()} + int{!source.text_file.empty()} +
+                  int{!source.images.empty()} ==
+              1,
+          "a source needs one of 'csv', 'texts', 'text_file' and 'images'.");
   const Config given = given_options(source);
   for (const std::string& key : given.keys()) {
     if (key == "size" || key == "color" || key == "augment") {
       require(!source.images.empty() || !source.image.empty(), "'{}' is only for 'images', or a table's 'image'.", key);
     } else if (key.starts_with("mask_")) {
       require(!source.masks.empty(), "'{}' is only for 'masks'.", key);
+    } else if (key == "prompt" || key == "length") {
+      require(source.target.empty() && source.features.empty() && source.text.size() < 2 && source.image.empty() &&
+                  !source.window && (!source.csv.empty() || (key == "length" && !source.text_file.empty())),
+              "'{}' is only for a language model's {}'csv' with one 'text' and no 'target'.", key,
+              key == "length" ? "'text_file', or its " : "");
     } else {
       require(!source.csv.empty(), "'{}' is only for 'csv'.", key);
     }
@@ -169,9 +178,10 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   const bool has_pictures =
       !source.images.empty() || !source.image.empty() || (!source.csv.empty() && !encoding.source.image.empty());
   require(
-      encoding.has_pictures == has_pictures && (source.texts.empty() || is_one_text),
+      encoding.has_pictures == has_pictures && (is_one_text || (source.texts.empty() && source.text_file.empty())),
       "the model is trained on {}, so it cannot take {}.{}", encoding.has_pictures ? "pictures" : "a table or on text",
-      has_pictures ? "pictures" : (!source.texts.empty() ? "a folder of texts" : "a table"),
+      has_pictures ? "pictures"
+                   : (!source.csv.empty() ? "a table" : (source.texts.empty() ? "a 'text_file'" : "a folder of texts")),
       encoding.has_pictures && !source.csv.empty() ? " If a column names pictures, write {csv: FILE, image: COLUMN}."
                                                    : "");
   require(source.images.empty() || encoding.features.empty(),
@@ -179,6 +189,8 @@ Encoding adjusted(Encoding encoding, const Source& source) {
   Config options = write_options(encoding.source);
   // A separator shows in the file itself, and the next file may well have another.
   options.set("separator", "");
+  // A prompt belongs to its column of texts.
+  if (source.csv.empty() || (!source.text.empty() && source.text != encoding.texts)) options.set("prompt", "");
   // Each column has saved its own spelling, which the next file's other columns may overrule.
   for (const char* key : {"decimal", "day_first"}) {
     if (encoding.version > 1) options.set(key, nullptr);

@@ -1,12 +1,11 @@
 #include "core/encoding/text_form.h"
 
+#include "core/model/provenance.h"
+
 namespace lamina::detail {
 
 std::vector<int32_t> TextForm::prompt_ids(std::string_view prompt) const {
-  std::string text(prompt);
-  // Without a mark, the model could not tell where a prompt ends.
-  if (has_prompts && !text.ends_with('\n')) text += '\n';
-  std::vector<int32_t> ids = tokenizer != nullptr ? tokenizer->encode_uncut(text, true) : text_ids(text);
+  std::vector<int32_t> ids = tokenizer != nullptr ? tokenizer->encode_uncut(prompt, true) : text_ids(prompt);
   if (begin_id && (ids.empty() || tokenizer == nullptr)) ids.insert(ids.begin(), *begin_id);
   return ids;
 }
@@ -17,10 +16,15 @@ std::vector<int32_t> TextForm::text_ids(std::string_view text) const {
   return {bytes, bytes + text.size()};
 }
 
+TextForm form_of_bytes(int64_t length) { return {nullptr, length, boundary_byte, {boundary_byte}}; }
+
 std::optional<TextForm> text_form_of(const Model& model) {
   const SharedTokenizer tokenizer = model.inputs().size() == 1 ? tokenizer_of(model, 0) : nullptr;
-  if (tokenizer == nullptr) return {};
-  return TextForm{tokenizer, tokenizer->source().most_tokens, tokenizer->begin_id(), tokenizer->end_ids()};
+  if (tokenizer != nullptr)
+    return TextForm{tokenizer, tokenizer->source().most_tokens, tokenizer->begin_id(), tokenizer->end_ids()};
+  const std::optional<Encoding>& encoding = provenance_of(model).encoding();
+  if (!encoding || !encoding->predicts_tokens) return {};
+  return form_of_bytes(encoding->source.length.value_or(INT32_MAX));
 }
 
 }  // namespace lamina::detail

@@ -17,8 +17,6 @@ struct TextForm {
   std::optional<int32_t> begin_id = {};
   /// Each ends a text. Training appends the first.
   std::vector<int32_t> end_ids = {};
-  /// Whether the model was trained with a `prompt` column. A line break then ends each prompt.
-  bool has_prompts = false;
 
   /// The ids that the model is to continue, uncut: with the tokenizer's template, and for bytes after `begin_id`. An
   /// empty prompt gives `begin_id`, if there is one.
@@ -30,6 +28,7 @@ struct TextForm {
 /// A model of bytes begins and ends its texts with this one, which no text holds.
 inline constexpr int32_t boundary_byte = 0;
 
+TextForm form_of_bytes(int64_t length = INT32_MAX);
 /// Nothing for a model that has no tokenizer and was not trained on bytes.
 std::optional<TextForm> text_form_of(const Model& model);
 

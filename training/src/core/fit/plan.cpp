@@ -27,7 +27,7 @@ std::optional<bool> higher_is_better(const std::string& name) {
   look_for(true, {"acc", "accuracy", "auc", "correlation", "f1_score", "f_beta_score", "fbeta_score", "io_u", "iou",
                   "precision", "r2_score", "recall", "sensitivity", "similarity", "specificity"});
   look_for(false, {"bce", "crossentropy", "divergence", "error", "hinge", "huber", "kld", "log_cosh", "logcosh", "loss",
-                   "mae", "mape", "mse", "msle", "poisson", "rmse"});
+                   "mae", "mape", "mse", "msle", "perplexity", "poisson", "rmse"});
   return answer;
 }
 

@@ -8,6 +8,7 @@
 
 #include "core/losses/loss_facts.h"
 #include "core/losses/loss_functions.h"
+#include "core/losses/scores_in_pieces.h"
 #include "core/losses/targets.h"
 #include "core/losses/weighting.h"
 
@@ -85,6 +86,7 @@ class MetricFacts {
     if (!thresholds().empty()) return false;
     return key_ == "acc" || key_.ends_with("categoricalaccuracy") || key_.ends_with("score") || argument("top_k");
   }
+  bool is_sparse_accuracy() const { return key_ == "acc" || key_ == "sparsecategoricalaccuracy"; }
   bool sums_over_pixels() const { return key_ == "dice" || key_ == "tversky"; }
   bool has_own_axis() const { return argument("axis") != nullptr && *argument("axis") != Config(-1); }
   bool takes_class_numbers() const { return flag("sparse_y_true", !key_.starts_with("onehot")); }
@@ -107,7 +109,8 @@ class MetricFacts {
 class MetricInputs {
  public:
   MetricInputs(const OutputKind& kind, const std::optional<Loss>& loss, Tensor y_true, Tensor y_pred)
-      : targets_(std::move(y_true)),
+      : loss_(loss),
+        targets_(std::move(y_true)),
         scores_(std::move(y_pred)),
         mask_(scores_.mask()),
         is_logits_(gives_logits(kind, loss)),
@@ -121,10 +124,13 @@ class MetricInputs {
     has_signs_ = is_hinge(*loss);
   }
 
-  void update(const Metric& metric, const Tensor& sample_weight) {
+  void update(const Metric& metric, Tensor sample_weight, bool by_steps) {
     const MetricFacts facts(metric.config());
     const bool is_classifier = (is_logits_ || is_probability_ || is_exclusive_) && scores_.rank() > 0;
     if (facts.expects() != Expects::anything && is_classifier) convert(facts);
+    if (facts.is_sparse_accuracy() && has_class_numbers()) to_hits();
+    if (by_steps && facts.expects() == Expects::anything) leave_out_ignored(Expects::anything);
+    if (by_steps && facts.expects() != Expects::anything) steps_to_samples(sample_weight);
     metric.update_state(targets_, scores_.with_mask(mask_), sample_weight);
   }
 
@@ -174,8 +180,26 @@ class MetricInputs {
     const bool keras_takes_it =
         expects == Expects::any_classes || expects == Expects::sparse_distribution || expects == Expects::decisions;
     if (keras_takes_it && *ignored_class_ >= 0 && *ignored_class_ < classes()) return;
-    const Tensor counts = ops::not_equal(labels(), *ignored_class_);
-    mask_ = mask_.defined() ? ops::logical_and(counts, lined_up(mask_, counts)) : counts;
+    mask_ = counted_labels(labels(), *ignored_class_, mask_);
+  }
+
+  /// Where the loss works in pieces, it knows the likeliest class. Two classes then stand for all: a hit, and a miss.
+  void to_hits() {
+    const std::optional<ClassScores> scores = loss_ ? scores_in_pieces(*loss_, labels(), scores_, mask_) : std::nullopt;
+    if (!scores) return;
+    targets_ = ops::cast(ops::not_equal(scores->likeliest, labels()), DType::int32);
+    scores_ = ops::one_hot(targets_ * 0, 2);
+  }
+
+  void steps_to_samples(Tensor& sample_weight) {
+    const Shape steps = {scores_.shape()[0], scores_.shape()[1]};
+    if (sample_weight.defined()) sample_weight = ops::broadcast_to(lined_up(sample_weight, ops::ones(steps)), steps);
+    for (Tensor* each : {&targets_, &scores_, &mask_, &sample_weight}) {
+      if (!each->defined()) continue;
+      Shape shape(each->shape().begin() + 1, each->shape().end());
+      shape[0] = steps.elements();
+      *each = ops::reshape(*each, shape);
+    }
   }
 
   void to_one_hot() {
@@ -240,6 +264,7 @@ class MetricInputs {
     scores_ = ops::cast(has_winner ? ops::argmax(scores_) : scores_ > (is_logits_ ? 0 : 0.5), scores_.dtype());
   }
 
+  const std::optional<Loss>& loss_;
   Tensor targets_, scores_, mask_;
   bool is_logits_, is_probability_;
   /// Whether each position has one of several classes.
@@ -253,9 +278,9 @@ class MetricInputs {
 }  // namespace
 
 void update_metric(const Metric& metric, const OutputKind& kind, const std::optional<Loss>& loss, const Tensor& y_true,
-                   const Tensor& y_pred, const Tensor& sample_weight) {
+                   const Tensor& y_pred, const Tensor& sample_weight, bool by_steps) {
   try {
-    MetricInputs(kind, loss, y_true, y_pred).update(metric, sample_weight);
+    MetricInputs(kind, loss, y_true, y_pred).update(metric, sample_weight, by_steps);
   } catch (InputError& error) {
     error.add_context(format_text("in the metric '{}', ", metric.name()));
     throw;

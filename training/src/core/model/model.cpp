@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "core/model/language_model.h"
 #include "core/model/model_state.h"
 #include "core/model/pixel_scale.h"
 #include "core/model/provenance.h"
@@ -72,6 +73,8 @@ std::unique_ptr<CompiledSteps> make_steps(const Model& model, const CompileOptio
     steps->objective.set_deviations(i, detail::target_scale_of(network, i).scale);
   const std::optional<detail::Encoding>& encoding = detail::provenance_of(model).encoding();
   if (encoding && !encoding->masks.is_null() && !encoding->targets.empty()) steps->objective.skip_unweighted_pixels();
+  if (encoding && encoding->predicts_tokens && detail::scores_each_token(network) && detail::has_token_loss(options))
+    steps->objective.count_tokens();
   const Objective* objective = &steps->objective;
   if (!objective->has_loss() && !adds_a_loss(network)) refuse_at(options.loss.where, "compile needs a 'loss'.");
   const auto whole_call = [&network](bool training) {
@@ -145,7 +148,9 @@ Model::Model(const Network& network) : Network(network), state_(std::make_shared
 void Model::compile(const CompileOptions& options) const {
   CompileOptions own = options;
   scale_loss_if_needed(*this, own);
-  state_->steps = built() ? make_steps(*this, own) : nullptr;
+  // A language model gets its loss from its data.
+  const bool awaits_loss = !own.loss.value && own.loss.items.empty() && built() && detail::scores_each_token(*this);
+  state_->steps = built() && !awaits_loss ? make_steps(*this, own) : nullptr;
   state_->compiled = std::move(own);
   state_->compile_failure.reset();
   state_->has_settings_of_file = false;

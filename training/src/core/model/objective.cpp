@@ -1,6 +1,7 @@
 #include "core/model/objective.h"
 
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/processes.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +10,11 @@
 #include "core/losses/distance_losses.h"
 #include "core/losses/loss_facts.h"
 #include "core/losses/loss_terms.h"
+#include "core/losses/scores_in_pieces.h"
 #include "core/losses/targets.h"
 #include "core/losses/weighting.h"
 #include "core/metrics/metric_inputs.h"
+#include "core/model/language_model.h"
 
 namespace lamina::detail {
 namespace {
@@ -115,7 +118,7 @@ Tensor mean_of(const Tensor& loss) { return loss.rank() > 0 ? ops::mean(loss) : 
 /// The value of `loss`, which is the output's own or a term of its sum.
 Tensor value_of(const Loss& loss, const Objective::Output& own, size_t output, const Data& batch, const Tensor& y_pred,
                 bool skips_pixels) {
-  return term_of(loss, own.loss.value_or(loss),
+  return term_of(in_pieces(loss), own.loss.value_or(loss),
                  {targets_for_output(batch, output, loss, y_pred), y_pred, weights_for_output(batch, output),
                   skips_pixels ? labelled_pixels(batch, output, y_pred) : Tensor()});
 }
@@ -215,6 +218,7 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
 
 Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors& layer_losses) const {
   const OriginScope origin(Origin::Kind::function, "loss and metrics");
+  if (counts_tokens_) return score_tokens(batch, y_pred[0], layer_losses);
   const Tensor rows = ops::size(batch.x.at(0), 0, DType::float32);
   // They differ for a loss without reduction, of which Keras minimizes the sum and logs the mean.
   Tensor minimized, logged;
@@ -236,6 +240,25 @@ Tensor Objective::score(const Data& batch, const Tensors& y_pred, const Tensors&
   }
   // A layer may add its loss only in training.
   mean_loss_.add(logged.defined() ? logged * rows : tensor(0), rows);
+  return minimized;
+}
+
+Tensor Objective::score_tokens(const Data& batch, const Tensor& y_pred, const Tensors& layer_losses) const {
+  const Output& output = outputs_[0];
+  // The targets alone say which tokens count. A mask of the id 0 would leave out the first of each text.
+  const Tensor scores = y_pred.with_mask({});
+  const Tensor each = in_pieces(output.loss.value()).values(batch.y[0], scores);
+  const Tensor counts = ops::cast(each.mask(), each.dtype()), tokens = ops::cast(ops::sum(counts), DType::float32);
+  const Tensor terms = weighted(each, lined_up(weights_for_output(batch, 0), each)) * output.loss_weight;
+  Tensor minimized = divide_or_zero(total_of(terms, scores), replica_mean(total_of(counts, scores)));
+  Tensor logged = ops::sum(terms);
+  for (const Tensor& loss : layer_losses) {
+    minimized = plus(minimized, loss);
+    logged = plus(logged, loss * tokens);
+  }
+  mean_loss_.add(logged, tokens);
+  output.mean_loss.add(ops::sum(each), tokens);
+  update_metrics(0, batch, scores);
   return minimized;
 }
 
@@ -280,10 +303,11 @@ void Objective::update_metrics(size_t output, const Data& batch, const Tensor& y
   const Tensor scores = counts.defined() ? y_pred.with_mask(counts) : y_pred;
   // Sample weights do not count for the plain metrics, so they hide no target from them.
   for (const Metric& metric : own.metrics)
-    update_metric(metric, kind, own.loss, targets_for_output({{}, batch.y}, output, own.loss, y_pred), scores, {});
+    update_metric(metric, kind, own.loss, targets_for_output({{}, batch.y}, output, own.loss, y_pred), scores, {},
+                  counts_tokens_);
   for (const Metric& metric : own.weighted_metrics) {
     update_metric(metric, kind, own.loss, targets_for_output(batch, output, own.loss, y_pred), scores,
-                  weights_for_output(batch, output));
+                  weights_for_output(batch, output), counts_tokens_);
   }
 }
 
@@ -304,6 +328,7 @@ Logs Objective::logs() const {
   };
   const auto prefix = [&](const Output& output) { return outputs_.size() > 1 ? output.name + "_" : ""; };
   add("loss", mean_loss_.result());
+  if (counts_tokens_) add("perplexity", ops::exp(ops::cast(outputs_[0].mean_loss.result(), DType::float64)));
   for (const Output& output : outputs_) {
     if (loss_count_ > 1 && output.loss) add(output.name + "_loss", output.mean_loss.result());
     for (const Term& term : output.terms) add(prefix(output) + log_name_of(term.loss), term.mean.result());

@@ -45,12 +45,20 @@ std::vector<const Provenance*> input_origins(const Model& model) {
   return origins;
 }
 
+void forget_targets(Encoding& encoding) {
+  encoding.targets.clear();
+  encoding.predicts_tokens = false;
+  encoding.source.prompt.clear();
+  encoding.source.length.reset();
+}
+
 bool has_outputs_of(const Model& model, const Provenance& origin) {
   for (size_t i = 0; i < model.outputs().size(); ++i) {
     const std::optional<Layer> last = last_layer_of(model, i);
     if (!last || heritage_of(*last).provenance.get() != &origin || heritage_of(*last).output != i) return false;
   }
-  const size_t outputs = model.outputs().size(), targets = origin.encoding().value_or(Encoding()).targets.size();
+  const Encoding encoding = origin.encoding().value_or(Encoding());
+  const size_t outputs = model.outputs().size(), targets = encoding.predicts_tokens ? 1 : encoding.targets.size();
   return outputs == targets || (outputs == 1 && model.outputs()[0].shape().back() == static_cast<int64_t>(targets));
 }
 
@@ -141,7 +149,7 @@ void set_encoding(const Model& model, const Encoding& encoding) {
 void copy_input_encoding(const Model& from, const Model& to) {
   std::optional<Encoding> encoding = encoding_of(from);
   if (!encoding) return;
-  encoding->targets.clear();
+  forget_targets(*encoding);
   set_encoding(to, *encoding);
 }
 
@@ -162,7 +170,7 @@ void inherit_provenance(const Model& model, const Layer& layers) {
   Config attachments;
   const std::vector<const Provenance*> origins = input_origins(model);
   if (std::optional<Encoding> encoding = origins.empty() ? std::nullopt : origins[0]->encoding()) {
-    if (!model.built() || !has_outputs_of(model, *origins[0])) encoding->targets.clear();
+    if (!model.built() || !has_outputs_of(model, *origins[0])) forget_targets(*encoding);
     if (!model.built() || fit_to_inputs(*encoding, model)) attachments = with_encoding({}, *encoding);
   }
   state.provenance = std::make_shared<Provenance>(std::move(attachments), rows);

@@ -83,6 +83,8 @@ Choice table_model(const Problem& problem);
 Choice series_model(const Problem& problem);
 /// For `texts`, or for a table whose only inputs are these columns.
 Choice text_model(const Problem& problem, const Names& columns);
+/// For text without a target. It takes its own look at the data, and settles the problem's split.
+Choice small_gpt(Problem& problem);
 Choice picture_model(const Problem& problem);
 Choice segmenter(const Problem& problem);
 

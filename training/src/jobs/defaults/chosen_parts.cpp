@@ -1,5 +1,6 @@
 #include "jobs/defaults/chosen_parts.h"
 
+#include "data/next_tokens.h"
 #include "jobs/defaults/first_look.h"
 
 namespace lamina::detail {
@@ -40,8 +41,8 @@ void set_if_absent(Config& section, const char* key, Config value) {
 
 Config chosen_parts(Problem problem, const std::optional<Loss>& loss) {
   const Source given = problem.source;
-  look_at_data(problem, loss);
-  Choice choice = choice_for(problem);
+  if (!has_only_text(given)) look_at_data(problem, loss);
+  Choice choice = has_only_text(given) ? small_gpt(problem) : choice_for(problem);
 
   const Source& source = problem.source;
   if (source.categorical != given.categorical) set_if_absent(choice.train, "categorical", source.categorical.config());

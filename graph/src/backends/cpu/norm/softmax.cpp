@@ -1,7 +1,9 @@
 #include "ops/softmax.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/norm/softmax.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/threads.h"
 
@@ -20,29 +22,44 @@ struct Normalizer {
   float largest, sum;
 };
 
-/// Writes the softmax of one row to `y`, which may be `x`.
-HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
+HWY_INLINE Floats largest_of_row(const float* x, int64_t classes) {
   const Floats lowest = hn::Neg(hn::Inf(float_tag));
   Floats best = lowest;
   // A NaN that the maximum drops still reaches the sum.
   for_each_vector(
       classes, [&](int64_t i, auto access) HWY_ATTR { best = hn::Max(best, access.pad(access.load(x + i), lowest)); });
-  const Floats largest = hn::MaxOfLanes(float_tag, best);
+  return hn::MaxOfLanes(float_tag, best);
+}
 
-  Floats sums = zeros();
+/// Writes `scale` times the softmax of one row to `y`, which may be `x`.
+HWY_INLINE Normalizer scaled_softmax_row(const float* x, int64_t classes, Floats largest, float scale, float* y) {
+  Floats sums = zeros(), last = zeros();
   for_each_vector(classes, [&](int64_t i, auto access) HWY_ATTR {
     const Floats power = access.pad(Decay(hn::Sub(access.load(x + i), largest)).exp(), zeros());
     sums = hn::Add(sums, power);
-    // Loading what a masked store has just written stalls, so a last partial vector waits in `best`.
+    // Loading what a masked store has just written stalls, so a last partial vector waits in `last`.
     if constexpr (std::same_as<decltype(access), Whole>) access.store(power, y + i);
-    best = power;
+    last = power;
   });
   const float sum = sum_of_lanes(sums);
-  const Floats factor = splat(1 / sum);
+  const Floats factor = splat(scale / sum);
   for_each_vector(classes, [&](int64_t i, auto access) HWY_ATTR {
-    access.store(hn::Mul(std::same_as<decltype(access), Whole> ? access.load(y + i) : best, factor), y + i);
+    access.store(hn::Mul(std::same_as<decltype(access), Whole> ? access.load(y + i) : last, factor), y + i);
   });
   return {hn::GetLane(largest), sum};
+}
+
+HWY_FLATTEN Normalizer softmax_row(const float* x, int64_t classes, float* y) {
+  return scaled_softmax_row(x, classes, largest_of_row(x, classes), 1, y);
+}
+
+HWY_FLATTEN RowScore score_in_place(float* logits, int64_t classes, int64_t label, float dloss) {
+  const Floats largest = largest_of_row(logits, classes);
+  const float own = logits[label], best = hn::GetLane(largest);
+  const float* likeliest = std::find(logits, logits + classes, best);
+  const Normalizer normalizer = scaled_softmax_row(logits, classes, largest, dloss, logits);
+  logits[label] -= dloss;
+  return {std::log(normalizer.sum) - (own - best), static_cast<int32_t>((likeliest - logits) % classes)};
 }
 
 void softmax_rows(const KernelArgs& args, int64_t classes, int64_t first, int64_t count) {
@@ -98,6 +115,7 @@ HWY_AFTER_NAMESPACE();
 namespace lamina::cpu {
 namespace {
 
+HWY_EXPORT(score_in_place);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(cross_entropy_rows);
 HWY_EXPORT(sparse_cross_entropy_rows);
@@ -114,6 +132,10 @@ Kernel plan_rows(const KernelRequest& request, RowsFunction function) {
 }
 
 }  // namespace
+
+RowScore cross_entropy_in_place(float* logits, int64_t classes, int64_t label, float dloss) {
+  return HWY_DYNAMIC_DISPATCH(score_in_place)(logits, classes, label, dloss);
+}
 
 void add_softmax_kernels(KernelTable& table) {
   table.add<prim::Softmax>(DType::float32, [](const auto&, const KernelRequest& request) {
