@@ -52,7 +52,7 @@ endif
 
 program_objects = static_library(
   'program',
-  ['tools/generate.cpp', 'tools/low_memory.cpp', 'tools/main.cpp', 'tools/serve.cpp', 'tools/streams.cpp', 'tools/version.cpp'],
+  ['tools/conversion.cpp', 'tools/generate.cpp', 'tools/low_memory.cpp', 'tools/main.cpp', 'tools/serve.cpp', 'tools/streams.cpp', 'tools/version.cpp'],
   dependencies: [lamina_plugin_dep, dependency('CLI11', include_type: 'system'), dependency('fmt', include_type: 'system')],
   cpp_args: ['-DLAMINA_VERSION="@0@"'.format(meson.project_version()), library_args],
   # It only parses arguments, and CLI11 takes long to optimize.

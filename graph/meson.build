@@ -64,6 +64,7 @@ graph_batches = {
     'src/ops/window.cpp',
   ),
   'composed': files(
+    'src/ir/narrow_storage.cpp',
     'src/ir/printing.cpp',
     'src/ops/along_last.cpp',
     'src/ops/composed/activations.cpp',

@@ -95,6 +95,7 @@ io_batches = {
     'src/keras/config/calls.cpp',
     'src/keras/config/config_reader.cpp',
     'src/keras/config/config_writer.cpp',
+    'src/keras/config/quantization.cpp',
     'src/keras/file_kinds.cpp',
     'src/keras/legacy/added_losses.cpp',
     'src/keras/legacy/arguments.cpp',

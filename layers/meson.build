@@ -75,6 +75,10 @@ layers_batches = {
     'src/options/orthogonal.cpp',
     'src/options/penalties.cpp',
   ),
+  'quantization': files(
+    'src/core/quantizable.cpp',
+    'src/core/quantizing.cpp',
+  ),
   'lookup': files(
     'src/built_in/lookup/integer_lookup.cpp',
     'src/built_in/lookup/quantiles.cpp',

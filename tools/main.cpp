@@ -14,6 +14,7 @@
 #include <lamina/training/data_parallel.h>
 #include <lamina/training/internal/data.h>
 #include <lamina/training/internal/help.h>
+#include <lamina/training/internal/inference.h>
 #include <lamina/training/internal/report.h>
 #include <lamina/training/job.h>
 #include <lamina/training/sources.h>
@@ -24,6 +25,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "conversion.h"
 #include "generate.h"
 #include "low_memory.h"
 #include "serve.h"
@@ -39,14 +41,14 @@ constexpr int failure_status = 1, wrong_input_status = 2;
 
 struct Flags {
   std::vector<std::string> plugins, overrides, axes, x, y, sample_weight, keep;
-  std::string file, output, weights, rank_by, device = "auto";
+  std::string file, output, weights, quantize, rank_by, device = "auto";
   std::optional<std::string> plot;
   std::optional<int> folds;
   std::string prompt;
   GenerateOptions generation;
   int threads = 0, plan_threads = 1, batch_size = BatchOptions().batch_size;
   bool quiet = false, labels = false, json = false, profile = false, resume = false, schema = false, force = false,
-       encoded = false, probabilities = false;
+       encoded = false, probabilities = false, inference = false;
   ServerOptions server;
 };
 
@@ -151,7 +153,7 @@ void check(const Flags& flags) {
 }
 
 void evaluate(const Flags& flags) {
-  const Model model = load_model(flags.file);
+  const Model model = detail::read_for_inference(flags.file, /*with_compile=*/true);
   if (std::ranges::count(flags.x, "-") > 0)
     refuse_at({"--x"}, "only `predict` and `encode` read standard input. Give `evaluate` a file.");
   if (!flags.encoded) detail::require_no_raw_arrays(model, flags.x, "--encoded");
@@ -171,7 +173,7 @@ void evaluate(const Flags& flags) {
 void predict(const Flags& flags) {
   if (!is_first_rank()) return;
   io::require_not_input(flags.output, inputs_of(flags));
-  predict_file(load_model(flags.file), flags.x, flags.output,
+  predict_file(detail::read_for_inference(flags.file, /*with_compile=*/true), flags.x, flags.output,
                {.batch_size = flags.batch_size,
                 .labels = flags.labels,
                 .keep = flags.keep,
@@ -182,7 +184,7 @@ void predict(const Flags& flags) {
 void encode(const Flags& flags) {
   if (!is_first_rank()) return;
   io::require_not_input(flags.output, inputs_of(flags));
-  encode_file(load_model(flags.file), flags.x, flags.output);
+  encode_file(detail::read_for_inference(flags.file, /*with_compile=*/true), flags.x, flags.output);
 }
 
 void summarize(const Flags& flags) {
@@ -201,7 +203,10 @@ void summarize(const Flags& flags) {
 void convert_file(const Flags& flags) {
   if (!is_first_rank()) return;
   io::require_not_input(flags.output, flags.plugins);
-  convert(flags.file, flags.output, flags.weights, {.force = flags.force});
+  const Conversion done =
+      convert(flags.file, flags.output, flags.weights,
+              {.force = flags.force, .quantize = flags.quantize, .inference = flags.inference, .x = flags.x});
+  if (!flags.quantize.empty()) fmt::print("{}", program::conversion_report(done, flags.output));
 }
 
 std::string help_text(const CLI::App& app, const Flags& flags) {
@@ -269,6 +274,10 @@ void add_commands(CLI::App& app, Flags& flags) {
       ->add_option("OUT", flags.output, "A .keras, .onnx, .weights.h5 or .yaml file, or FOLDER/ for the hub's layout")
       ->required();
   conversion->add_option("--weights", flags.weights, "A weights or model file to load first");
+  conversion->add_option("--quantize", flags.quantize,
+                         "int8 rounds kernels and their inputs; int8_weights only kernels");
+  conversion->add_option("--x", flags.x, "With --quantize, data on which to report how far the outputs move");
+  conversion->add_flag("--inference", flags.inference, "Leave the optimizer's state out, as --quantize does");
   conversion->add_flag("--force", flags.force, "Replace OUT if it exists");
   CLI::App* help = add_command(app, flags, "help", "Print the arguments and defaults of a class or a config's section",
                                "NAME", [&app](const Flags& given) {

@@ -107,6 +107,7 @@ training_batches = {
   ),
   'model': files(
     'src/core/losses/loss_terms.cpp',
+    'src/core/model/column_readers.cpp',
     'src/core/model/compile_config.cpp',
     'src/core/model/flat_calls.cpp',
     'src/core/model/flat_trace.cpp',
@@ -197,6 +198,7 @@ training_batches = {
     'src/run/saving/legacy_order.cpp',
     'src/run/saving/loading.cpp',
     'src/run/saving/old_hard_sigmoid.cpp',
+    'src/run/saving/quantized_layers.cpp',
     'src/run/saving/run_state.cpp',
     'src/run/saving/saving.cpp',
     'src/run/saving/theano_padding.cpp',
@@ -256,6 +258,7 @@ training_batches = {
   ),
   'jobs': files(
     'src/jobs/convert.cpp',
+    'src/jobs/quantized_conversion.cpp',
     'src/jobs/data_section.cpp',
     'src/jobs/federated_section.cpp',
     'src/jobs/help/help_text.cpp',

@@ -49,7 +49,7 @@ endforeach
 foreach name : ['large_models', 'loaded_weights', 'model_forms', 'old_weights', 'picture_families', 'pretrained']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
-foreach name : ['column_shaping', 'decoder_families', 'fine_tuning', 'frozen_cache', 'lora', 'next_tokens']
+foreach name : ['column_shaping', 'decoder_families', 'fine_tuning', 'frozen_cache', 'lora', 'quantization', 'next_tokens']
   test(name, python, args: [files(name + '.py'), lamina_program], suite: 'files', timeout: 900)
 endforeach
 

@@ -48,7 +48,7 @@ io::PublishedContents small_model() {
           .files = {{"config.json", "{}"}, {"1_Pooling/config.json", "[]"}, {"vocab.txt", "new"}}};
 }
 
-TEST_CASE("safetensors give floats of each width as float32, at any alignment", "[io][safetensors]") {
+TEST_CASE("safetensors give BF16 as it is and other floats as float32, at any alignment", "[io][safetensors]") {
   const Tensor expected = tensor({{1, -2.5}, {0.15625, 0x1p-24}});
   const std::map<std::string, std::string> forms = {{"F64", stored_bytes<double>({1, -2.5, 0.15625, 0x1p-24})},
                                                     {"F32", stored_bytes<float>({1, -2.5, 0.15625, 0x1p-24})},
@@ -57,7 +57,8 @@ TEST_CASE("safetensors give floats of each width as float32, at any alignment", 
   for (const auto& [dtype, data] : forms) {
     for (size_t padding = 0; padding < 8; ++padding) {
       CAPTURE(dtype, padding);
-      CHECK(same_array(read_from(one_tensor(dtype, "[2, 2]", data, "w", padding)), expected));
+      CHECK(same_array(read_from(one_tensor(dtype, "[2, 2]", data, "w", padding)),
+                       ops::cast(expected, dtype == "BF16" ? DType::bfloat16 : DType::float32)));
     }
   }
 }

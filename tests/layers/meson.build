@@ -12,6 +12,7 @@ test_sources += files(
   'noise_test.cpp',
   'penalties_test.cpp',
   'precision_test.cpp',
+  'quantization_test.cpp',
   'recurrent_test.cpp',
   'spatial_test.cpp',
   'tracker_property_test.cpp',

@@ -17,6 +17,8 @@ _lamina() {
     choices=$("$program" --help 2>/dev/null | sed -n '/^Subcommands:/,$s/^  \([a-z][a-z]*\) .*/\1/p')
   elif [[ $previous == --device ]]; then
     choices='auto cpu cuda reference'
+  elif [[ $previous == --quantize ]]; then
+    choices='int8 int8_weights'
   fi
   # shellcheck disable=SC2207  # zsh has no mapfile, and no choice has a space
   COMPREPLY=($(compgen -W "$choices" -- "$word"))

@@ -1,5 +1,6 @@
 #include <lamina/graph/variable.h>
 
+#include "ir/narrow_storage.h"
 #include "ir/state_ops.h"
 #include "ir/variable_state.h"
 #include "ir/weight_path.h"
@@ -52,11 +53,15 @@ Aggregation Variable::aggregation() const {
 bool Variable::trainable() const { return state().options.trainable && !state_->frozen.get(); }
 
 bool Variable::initialized() const {
+  if (detail::is_narrow(*this)) return state_->narrow.initialized();
   const std::lock_guard lock(state().mutex);
   return state_->has_value();
 }
 
-Tensor Variable::read() const { return record_op(std::make_shared<detail::ReadVariable>(*this), {}); }
+Tensor Variable::read() const {
+  if (detail::is_narrow(*this)) return ops::cast(state_->narrow.read(), dtype());
+  return record_op(std::make_shared<detail::ReadVariable>(*this), {});
+}
 
 Tensor Variable::constrained(const Tensor& value) const {
   return state().options.constraint ? state_->options.constraint(value) : value;
@@ -65,6 +70,8 @@ Tensor Variable::constrained(const Tensor& value) const {
 void Variable::assign(const Operand& value) const {
   const bool can_freeze = role() == Role::weight || role() == Role::statistic;
   if (can_freeze && detail::inside_layer_call() && state_->frozen.get()) return;
+  if (!value.is_number() && detail::assign_narrow(*this, value.tensor())) return;
+  detail::widen(*this);
   const Tensor typed =
       value.is_number() ? ops::full(shape(), value.number(), dtype()) : ops::cast(value.tensor(), dtype());
   record_op(std::make_shared<detail::AssignVariables>(Variables{*this}), {typed});
@@ -96,7 +103,10 @@ Config AssignVariables::attributes() const {
   return Config::map({{"variables", names}});
 }
 
-void set_frozen(const Variable& variable, bool frozen) { variable.identity()->frozen.set(frozen); }
+void set_frozen(const Variable& variable, bool frozen) {
+  if (!frozen) widen(variable);
+  variable.identity()->frozen.set(frozen);
+}
 
 const std::string& weight_path(const Variable& weight) {
   return weight.identity()->path.empty() ? weight.name() : weight.identity()->path;

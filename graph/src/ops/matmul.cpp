@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/keras_call.h"
 #include "ops/promote.h"
+#include "ops/sparse_rows.h"
 
 namespace lamina {
 namespace {
@@ -85,8 +86,10 @@ Tensor detail::sparse_rows(const Tensor& values, const Tensor& slots, Dim width)
   return rows;
 }
 
+bool detail::has_sparse_rows(const Tensor& x) { return x.defined() && x.identity()->row_slots.defined(); }
+
 Tensor ops::matmul(const Tensor& a, const Tensor& b) {
-  if (a.defined() && a.identity()->row_slots.defined() && b.rank() == 2 && b.shape()[0] == a.shape()[1])
+  if (detail::has_sparse_rows(a) && b.rank() == 2 && b.shape()[0] == a.shape()[1])
     return sum(gather(b, a.identity()->row_slots) * expand_dims(a.identity()->row_values, -1), {.axis = 1});
   if (!is_plain_product(a.shape(), b.shape()))
     return prim::keras_call("matmul", "Matmul", {}, {a, b},

@@ -64,6 +64,8 @@ class Hdf5Writer {
 
   void add_group(const std::string& path);
   void add_array(const std::string& path, const Tensor& array);
+  /// As `add_array`, but int8 and bfloat16 are not widened. The latter is written as Keras writes it.
+  void add_variable(const std::string& path, const Tensor& array);
   void add_text(const std::string& path, const std::string& text);
   void add_bytes(const std::string& path, const std::string& bytes);
   void add_attribute(const std::string& path, const std::string& name, const std::string& text);

@@ -36,6 +36,8 @@ Handle type_of(DType dtype) {
     case DType::float64: return created(H5Tcopy(H5T_NATIVE_DOUBLE));
     case DType::int32: return created(H5Tcopy(H5T_NATIVE_INT32));
     case DType::int64: return created(H5Tcopy(H5T_NATIVE_INT64));
+    case DType::int8: return created(H5Tcopy(H5T_NATIVE_INT8));
+    case DType::bfloat16: return created(H5Tcreate(H5T_OPAQUE, size_of(dtype)));
     default: return bool_type();
   }
 }
@@ -98,11 +100,15 @@ Hdf5Writer::~Hdf5Writer() = default;
 
 void Hdf5Writer::add_group(const std::string& path) { state_->add_groups_above(path + "/"); }
 
-void Hdf5Writer::add_array(const std::string& path, const Tensor& array) {
-  const Tensor wide = detail::widened(array);
-  const std::byte* values = detail::bytes_of(wide);
-  state_->target.shared = wide.spec().bytes() >= least_shared_bytes ? wide : Tensor();
-  state_->add_dataset(path, type_of(wide.dtype()), wide.shape(), values);
+void Hdf5Writer::add_array(const std::string& path, const Tensor& array) { add_variable(path, detail::widened(array)); }
+
+void Hdf5Writer::add_variable(const std::string& path, const Tensor& array) {
+  const bool is_kept = array.dtype() == DType::int8 || array.dtype() == DType::bfloat16;
+  const Tensor stored = is_kept ? array : detail::widened(array);
+  const std::byte* values = detail::bytes_of(stored);
+  state_->target.shared = stored.spec().bytes() >= least_shared_bytes ? stored : Tensor();
+  state_->add_dataset(path, type_of(stored.dtype()), stored.shape(), values);
+  if (stored.dtype() == DType::bfloat16) add_attribute(path, "dtype", "bfloat16");
 }
 
 void Hdf5Writer::add_text(const std::string& path, const std::string& text) {

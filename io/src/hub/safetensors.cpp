@@ -69,15 +69,8 @@ class TensorBytes : public ByteSource {
 };
 
 Tensor read_bfloat16(ByteSource& source, const Shape& shape) {
-  constexpr size_t piece_size = 1 << 17;
-  size_t left = source.most_bytes() / sizeof(uint16_t);
-  Tensor result = detail::allocate_tensor({shape, DType::float32});
-  std::vector<uint16_t> piece;
-  for (auto* next = detail::elements_of<float>(result); left > 0; left -= piece.size()) {
-    piece.resize(std::min(left, piece_size));
-    source.read(piece.data(), piece.size() * sizeof(uint16_t));
-    next = std::transform(piece.begin(), piece.end(), next, half::from_bfloat16);
-  }
+  Tensor result = detail::allocate_tensor({shape, DType::bfloat16});
+  source.read(detail::bytes_of(result), result.spec().bytes());
   return result;
 }
 

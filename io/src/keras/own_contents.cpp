@@ -44,7 +44,7 @@ Tensor checked_array(const VariableReader& file, const std::string& dataset, boo
 
 /// A string of bytes, such as a tokenizer's file, is not widened until it is read.
 void add_extra_array(Hdf5Writer& file, const std::string& path, const Tensor& array) {
-  if (array.dtype() != DType::uint8 || array.rank() != 1) return file.add_array(path, array);
+  if (array.dtype() != DType::uint8 || array.rank() != 1) return file.add_variable(path, array);
   file.add_bytes(path, std::string(detail::elements_of<char>(array), array.spec().bytes()));
 }
 

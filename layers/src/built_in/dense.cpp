@@ -2,11 +2,12 @@
 
 #include "built_in/built_in.h"
 #include "core/lora.h"
+#include "core/quantizable.h"
 
 namespace lamina {
 namespace {
 
-struct DenseBody : detail::WithLora<LayerBody<DenseOptions>> {
+struct DenseBody : detail::WithLora<LayerBody<DenseOptions>>, detail::Quantizable {
   static constexpr auto class_name = "Dense";
   static constexpr bool passes_mask = true;
   Variable bias;
@@ -18,6 +19,7 @@ struct DenseBody : detail::WithLora<LayerBody<DenseOptions>> {
                          .regularizer = options.kernel_regularizer,
                          .constraint = options.kernel_constraint,
                          .name = "kernel"});
+    declare_kernel(kernel, 1);
     build_adapter(options.kernel_constraint);
     if (options.use_bias) {
       bias = add_weight({.shape = {options.units},
@@ -29,10 +31,10 @@ struct DenseBody : detail::WithLora<LayerBody<DenseOptions>> {
   }
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
-    Tensor product = ops::matmul(x, kernel);
+    Tensor y = product(x, kernel);
     if (const detail::AdapterBody* lora = adapter())
-      product = product + ops::matmul(ops::matmul(x, lora->a) * lora->scale(), lora->b);
-    return options.activation(options.use_bias ? product + bias : product);
+      y = y + ops::matmul(ops::matmul(x, lora->a) * lora->scale(), lora->b);
+    return options.activation(options.use_bias ? y + bias : y);
   }
 };
 

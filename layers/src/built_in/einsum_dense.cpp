@@ -4,7 +4,9 @@
 #include <algorithm>
 
 #include "built_in/built_in.h"
+#include "core/layer_state.h"
 #include "core/lora.h"
+#include "core/quantizable.h"
 
 namespace lamina {
 namespace {
@@ -39,6 +41,12 @@ struct Equation {
     return format_text("{}{}{}", elides == Elides::front ? "..." : "", term, elides == Elides::back ? "..." : "");
   }
 
+  /// The letters of `term` that the result lacks.
+  std::string summed(std::string term) const {
+    std::erase_if(term, [&](char letter) { return has(output, letter); });
+    return term;
+  }
+
   std::string input, kernel, output;
   Elides elides = Elides::nothing;
 };
@@ -62,9 +70,45 @@ Initializer with_fan_axes(const Initializer& initializer, const Equation& equati
   return Initializer::from_config(Config::map({{initializer.config().class_name(), arguments}}));
 }
 
-struct EinsumDenseBody : detail::WithLora<LayerBody<EinsumDenseOptions>> {
+/// Keras's scales have the result's axes, with length 1 where the kernel has none.
+detail::ScaleLayout scale_layout(const Equation& equation, const Shape& kernel, int elided) {
+  detail::ScaleLayout layout;
+  for (const char letter : equation.summed(equation.kernel))
+    layout.order.push_back(static_cast<int64_t>(equation.kernel.find(letter)));
+  layout.shared_axes = static_cast<int>(layout.order.size());
+  for (const char letter : equation.output) {
+    const size_t axis = equation.kernel.find(letter);
+    if (axis != std::string::npos) layout.order.push_back(static_cast<int64_t>(axis));
+    layout.shape.push_back(axis != std::string::npos ? kernel[axis] : Dim(1));
+  }
+  layout.shape.insert(equation.elides == Equation::Elides::front ? layout.shape.begin() : layout.shape.end(), elided,
+                      1);
+  return layout;
+}
+
+struct EinsumDenseBody : detail::WithLora<LayerBody<EinsumDenseOptions>>, detail::Quantizable {
   static constexpr auto class_name = "EinsumDense";
   Variable bias;
+
+  /// Keras cannot quantize an equation that has an ellipsis, so that is spelled out.
+  Config arguments() const override {
+    Config all = WithLora::arguments();
+    Equation equation(options.equation);
+    if (equation.elides == Equation::Elides::nothing || written_quantization() == detail::Quantization::none)
+      return all;
+    const bool is_front = equation.elides == Equation::Elides::front;
+    std::vector<Dim> lengths = options.output_shape;
+    for (size_t rank = detail::state_of(*this).built_for[0].shape.size(); equation.input.size() < rank;) {
+      const std::string letter = unused_letter(equation.input + equation.kernel + equation.output);
+      require(!letter.empty(), "the equation '{}' leaves no letter for its ellipsis.", options.equation);
+      for (std::string* term : {&equation.input, &equation.output}) term->insert(is_front ? 0 : term->size(), letter);
+    }
+    // `output_shape` leaves out the batch axis.
+    lengths.insert(is_front ? lengths.begin() : lengths.end(), equation.output.size() - 1 - lengths.size(), unknown);
+    all.set("equation", format_text("{},{}->{}", equation.input, equation.kernel, equation.output));
+    all.set("output_shape", write_value(lengths));
+    return all;
+  }
 
   void set_up() override {
     const Equation equation(options.equation);
@@ -98,6 +142,7 @@ struct EinsumDenseBody : detail::WithLora<LayerBody<EinsumDenseOptions>> {
                          .regularizer = options.kernel_regularizer,
                          .constraint = options.kernel_constraint,
                          .name = "kernel"});
+    declare_kernel(kernel, scale_layout(equation, shape, elided));
     build_adapter(options.kernel_constraint);
     const std::string bias_axes = options.bias_axes.value_or("");
     if (bias_axes.empty()) return;
@@ -132,6 +177,29 @@ struct EinsumDenseBody : detail::WithLora<LayerBody<EinsumDenseOptions>> {
     return static_cast<int>(std::min(last_input + 1, equation.kernel.size() - 1));
   }
 
+  Tensor kernel_product(const Tensor& x) const {
+    if (is_plain(kernel)) return ops::einsum(options.equation, x, kernel);
+    const Equation equation(options.equation);
+    const std::string summed = equation.summed(equation.input);
+    const std::string kept = equation.input.substr(0, equation.input.size() - summed.size());
+    const std::string units = equation.output.substr(std::min(kept.size(), equation.output.size()));
+    const bool is_transposed = equation.kernel != summed + units;
+    const bool is_matrix_product = equation.elides != Equation::Elides::back && !summed.empty() &&
+                                   equation.input == kept + summed && equation.output == kept + units &&
+                                   (!is_transposed || equation.kernel == units + summed);
+    if (!is_matrix_product) {
+      const int64_t first = equation.elides == Equation::Elides::front ? x.rank() - std::ssize(equation.input) : 0;
+      Ints axes;
+      for (const char letter : summed) axes.push_back(first + static_cast<int64_t>(equation.input.find(letter)));
+      return ops::einsum(options.equation, rounded_inputs(x, axes), widened(kernel));
+    }
+    const auto first_summed = x.shape().end() - std::ssize(summed);
+    Shape rows(x.shape().begin(), first_summed), result = rows;
+    rows.push_back(Shape(first_summed, x.shape().end()).elements());
+    for (const char letter : units) result.push_back(kernel.shape()[equation.kernel.find(letter)]);
+    return ops::reshape(product(ops::reshape(x, rows), kernel, is_transposed), result);
+  }
+
   /// Applies `a` and `b` one after the other, so that neither pass forms anything of the kernel's size.
   Tensor adapted_product(const Tensor& x, const detail::AdapterBody& lora) const {
     const Equation equation(options.equation);
@@ -142,22 +210,23 @@ struct EinsumDenseBody : detail::WithLora<LayerBody<EinsumDenseOptions>> {
     const auto has_any = [&](const std::string& term) { return term.find_first_of(of_b) != std::string::npos; };
     // An axis that passes through the kernel has an element of `b` for each of its own.
     if (rank.empty() || has_any(input) == has_any(output))
-      return ops::einsum(options.equation, x, lora.merged(kernel, lora.a, lora.b));
+      return ops::einsum(options.equation, x, lora.merged(widened(kernel), lora.a, lora.b));
     const bool is_b_first = has_any(input);
     std::string kept = is_b_first ? equation.input : equation.output;
     std::erase_if(kept, [&](char letter) { return has(of_b, letter); });
     const std::string narrow = equation.with_ellipsis(kept + rank), a = of_a + rank, b = rank + of_b;
     const Tensor reduced =
         ops::einsum(format_text("{},{}->{}", input, is_b_first ? b : a, narrow), x, is_b_first ? lora.b : lora.a);
-    return ops::einsum(options.equation, x, kernel) +
-           ops::einsum(format_text("{},{}->{}", narrow, is_b_first ? a : b, output), reduced * lora.scale(),
-                       is_b_first ? lora.a : lora.b);
+    return kernel_product(x) + ops::einsum(format_text("{},{}->{}", narrow, is_b_first ? a : b, output),
+                                           reduced * lora.scale(), is_b_first ? lora.a : lora.b);
   }
 
   Tensor call(const Tensor& x, const CallArgs& /*args*/) override {
     const detail::AdapterBody* lora = adapter();
-    const Tensor product = lora != nullptr ? adapted_product(x, *lora) : ops::einsum(options.equation, x, kernel);
-    return options.activation(bias.defined() ? product + bias : product);
+    // No equation without an ellipsis serves inputs of two ranks.
+    if (x.rank() != detail::state_of(*this).built_for[0].rank()) is_int8_in_keras = is_int8_weights_in_keras = false;
+    const Tensor y = lora != nullptr ? adapted_product(x, *lora) : kernel_product(x);
+    return options.activation(bias.defined() ? y + bias : y);
   }
 };
 

@@ -1,14 +1,14 @@
-#include <lamina/graph/internal/stored_products.h>
 #include <lamina/layers/core.h>
 
 #include "built_in/built_in.h"
 #include "core/lora.h"
+#include "core/quantizable.h"
 
 namespace lamina {
 namespace {
 
 template <class TableOptions>
-struct EmbeddingTable : detail::WithLora<LayerBody<TableOptions>> {
+struct EmbeddingTable : detail::WithLora<LayerBody<TableOptions>>, detail::Quantizable {
   static constexpr bool reads_ids = true;
   using LayerBody<TableOptions>::options;
   using detail::LoraHost::kernel;
@@ -19,13 +19,14 @@ struct EmbeddingTable : detail::WithLora<LayerBody<TableOptions>> {
                                .regularizer = options.embeddings_regularizer,
                                .constraint = options.embeddings_constraint,
                                .name = "embeddings"});
+    declare_kernel(kernel, 0);
     this->build_adapter(options.embeddings_constraint);
   }
 
   Tensor call(const Tensor& ids, const CallArgs& /*args*/) override {
     // As in Keras, a float's fraction is cut off.
     const Tensor rows = is_floating(ids.dtype()) ? ops::sign(ids) * ops::floor(ops::abs(ids)) : ids;
-    Tensor vectors = ops::gather(kernel, rows);
+    Tensor vectors = gathered(kernel, rows);
     if (const detail::AdapterBody* lora = this->adapter())
       vectors = vectors + ops::matmul(ops::gather(lora->a, rows) * lora->scale(), lora->b);
     return options.mask_zero ? vectors.with_mask(ops::not_equal(ids, 0)) : vectors;
@@ -47,20 +48,19 @@ struct ReversibleEmbeddingBody : EmbeddingTable<ReversibleEmbeddingOptions> {
     reverse_kernel = add_weight({.shape = {options.output_dim, options.input_dim},
                                  .initializer = options.embeddings_initializer,
                                  .name = "reverse_embeddings"});
+    declare_kernel(reverse_kernel, 1);
   }
 
   Tensor call(const Tensor& x, const CallArgs& args) override {
     if (!args.value("reverse", false)) return EmbeddingTable::call(x, args);
     require(x.rank() >= 2 && is_floating(x.dtype()) && compatible(Shape{x.shape().back()}, Shape{options.output_dim}),
             "in reverse it takes vectors of {} features, got {}.", options.output_dim, x.spec());
-    const Tensor logits = options.tie_weights ? tied_logits(x) : ops::matmul(x, reverse_kernel);
+    const Tensor logits = options.tie_weights ? tied_logits(x) : product(x, reverse_kernel);
     return options.logit_soft_cap ? ops::tanh(logits / *options.logit_soft_cap) * *options.logit_soft_cap : logits;
   }
 
   Tensor tied_logits(const Tensor& x) const {
-    const detail::Precision precision = options.dtype.precision();
-    Tensor logits = detail::widening_matmul(detail::rounded(x, precision), detail::rounded(kernel, precision),
-                                            /*is_transposed=*/true);
+    Tensor logits = product(x, kernel, /*is_transposed=*/true);
     if (const detail::AdapterBody* lora = adapter())
       logits = logits + ops::matmul(ops::matmul(x, ops::transpose(lora->b)) * lora->scale(), ops::transpose(lora->a));
     return logits;

@@ -10,6 +10,7 @@
 #include "built_in/built_in.h"
 #include "built_in/masks.h"
 #include "core/layer_state.h"
+#include "core/quantizable.h"
 
 namespace lamina {
 namespace {
@@ -122,7 +123,7 @@ struct MultiHeadBody : LayerBody<HeadOptions> {
                        const char* activation = "linear") {
     const std::string inputs = std::string("yz").substr(0, from);
     const std::string outputs = std::string("abcdefghijklmnopqrstuvwx").substr(0, lengths.size());
-    return this->add_sublayer(
+    Layer projection = this->add_sublayer(
         attribute, EinsumDense({.equation = format_text("...{},{}{}->...{}", inputs, inputs, outputs, outputs),
                                 .output_shape = std::vector<Dim>(lengths.begin(), lengths.end()),
                                 .activation = activation,
@@ -136,6 +137,9 @@ struct MultiHeadBody : LayerBody<HeadOptions> {
                                 .activity_regularizer = options.activity_regularizer,
                                 .dtype = options.dtype,
                                 .name = name}));
+    // Keras has no place for a projection's quantization_config.
+    detail::as_quantizable(projection)->is_int8_weights_in_keras = false;
+    return projection;
   }
 
   void build_many(const Specs& inputs) override {

@@ -7,6 +7,7 @@
 #include "built_in/unit_norm.h"
 #include "core/layer_state.h"
 #include "core/lora.h"
+#include "core/quantizable.h"
 
 namespace lamina {
 namespace {
@@ -22,11 +23,14 @@ struct SpectralNormalizationBody : LayerBody<SpectralNormalizationOptions> {
     require(options.power_iterations <= most_rounds, "'power_iterations' is above the limit of {}.", most_rounds);
     detail::state_of(*this).casts_inputs = false;
     add_sublayer("layer", options.layer);
+    detail::keep_in_floats(options.layer);
   }
 
   void build_many(const Specs& inputs) override {
     detail::build_once(options.layer, inputs);
     require(detail::adapter_of(options.layer) == nullptr, "it cannot normalize a kernel that has a LoRA adapter.");
+    require(detail::quantization_of(options.layer) == detail::Quantization::none,
+            "it cannot normalize an int8 kernel.");
     const Variables& weights = detail::state_of(options.layer).trainable_weights;
     const auto found = std::find_if(weights.begin(), weights.end(), [](const Variable& weight) {
       return weight.name() == "kernel" || weight.name() == "embeddings";

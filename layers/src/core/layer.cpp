@@ -9,6 +9,7 @@
 #include "core/layer_state.h"
 #include "core/lora.h"
 #include "core/names.h"
+#include "core/quantizable.h"
 #include "core/tracker.h"
 
 namespace lamina {
@@ -28,7 +29,8 @@ void collect_by_path(const Layer& layer, const std::string& path, std::unordered
                      std::vector<detail::LayerVariables>& found) {
   if (!seen.insert(&layer.body()).second) return;
   const detail::LayerState& state = state_of(layer);
-  found.push_back({path, layer, state.saved_variables(), state.unsaved});
+  const detail::Quantizable* host = detail::as_quantizable(layer);
+  found.push_back({path, layer, host != nullptr ? host->saved_variables() : state.saved_variables(), state.unsaved});
   // Keras walks attributes in the order of their names, which decides the path of a layer that has two.
   std::vector<detail::Sublayer> sublayers = state.sublayers;
   std::stable_sort(sublayers.begin(), sublayers.end(),
@@ -93,6 +95,13 @@ Layer detail::adopt_layer(std::shared_ptr<LayerBase> body, const char* family, c
   state.activity_regularizer = std::move(activity_regularizer);
   if (state.traits.reads_ids || state.traits.is_model) state.casts_inputs = false;
   state.trainable.set(trainable);
+  // A quantized default is for the layers that can take it.
+  const bool takes_int8 = dynamic_cast<const Quantizable*>(body.get()) != nullptr || state.family == "custom" ||
+                          state.traits.input_form == InputForm::query_value_key;
+  require(
+      takes_int8 || dtype.quantization() == Quantization::none || DTypePolicy().quantization() != Quantization::none,
+      "{} cannot have the dtype {}. int8 is for Dense, EinsumDense, Embedding and attention.", class_name,
+      dtype.config());
   const DTypePolicyScope for_sublayers(is_floating(dtype) ? dtype : DTypePolicy());
   body->set_up();
   state.is_set_up = true;
@@ -115,10 +124,14 @@ Config Layer::config() const {
   Config arguments = body().arguments();
   arguments.set("name", name());
   if (arguments.find("trainable") != nullptr) arguments.set("trainable", trainable());
+  if (const DTypePolicy policy = detail::written_policy(*this);
+      policy.quantization() != state_of(*this).dtype.quantization())
+    arguments.set("dtype", policy.config());
   return Config::object(state_of(*this).family, class_name(), std::move(arguments));
 }
 
 void Layer::set_trainable(bool trainable) const {
+  if (trainable) detail::require_thawable(*this);
   detail::for_each_layer(*this, [&](const Layer& layer) {
     state_of(layer).trainable.set(trainable);
     for (const Variable& variable : state_of(layer).saved_variables()) detail::set_frozen(variable, !trainable);
@@ -166,6 +179,8 @@ void Layer::set_weights(const Tensors& values) const {
             "weight {} of '{}', '{}', has shape {}, but set_weights got {}.", i, name(), detail::weight_path(all[i]),
             all[i].shape(), values[i].defined() ? to_text(values[i].shape()) : "an undefined tensor");
     require(values[i].concrete() || detail::Trace::active() != nullptr, "tensor {} of set_weights has no values.", i);
+    require(all[i].dtype() != DType::int8 || !is_floating(values[i].dtype()),
+            "weight {} of '{}', '{}', is int8, but set_weights got floats.", i, name(), detail::weight_path(all[i]));
     typed.push_back(ops::cast(values[i], all[i].dtype()));
   }
   for (size_t i = 0; i < all.size(); ++i) all[i].assign(typed[i]);

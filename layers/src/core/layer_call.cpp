@@ -7,6 +7,7 @@
 
 #include "core/call_args.h"
 #include "core/layer_state.h"
+#include "core/quantizable.h"
 #include "core/tracker.h"
 
 namespace lamina {
@@ -264,6 +265,8 @@ void detail::build_once(const Layer& layer, const Specs& inputs) {
     throw;
   }
   state.is_building = false;
+  if (Quantizable* host = as_quantizable(layer); host != nullptr && state.dtype.quantization() != Quantization::none)
+    host->quantize(state.dtype.quantization(), !PlaceholderScope::applies_to(host->kernels().at(0).spec()));
   state.is_built = true;
 }
 

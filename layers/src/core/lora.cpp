@@ -51,7 +51,7 @@ void LoraHost::add_adapter(const AdapterSettings& settings) {
     if (settings.is_in_config && weight == kernel) body->regularizer = regularizer;
   }
   const bool trains = !settings.is_in_config || host.trainable.get();
-  const Layer layer = adopt_layer(body, "layers", "LoRA", "lora", trains, kernel.dtype());
+  const Layer layer = adopt_layer(body, "layers", "LoRA", "lora", trains, DType(host.dtype));
   state_of(layer).outer_path = host.outer_path + host.name + "/";
   build_once(layer, {});
   host.sublayers.push_back({"lora", layer});

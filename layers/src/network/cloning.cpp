@@ -3,6 +3,7 @@
 #include "core/call_args.h"
 #include "core/inspect.h"
 #include "core/lora.h"
+#include "core/quantizable.h"
 #include "keras_ops/keras_ops.h"
 #include "network/network_body.h"
 
@@ -130,6 +131,7 @@ Network cloned_network(const Network& network) {
             layer.name());
   });
   copy_adapters_and_freezing(network, clone);
+  copy_quantization(network, clone);
   return NetworkHandle(clone);
 }
 

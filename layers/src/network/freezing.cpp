@@ -7,6 +7,7 @@
 
 #include "core/inspect.h"
 #include "core/names.h"
+#include "core/quantizable.h"
 #include "network/network_body.h"
 
 namespace lamina {
@@ -99,6 +100,10 @@ Network detail::adapted(const Network& saved, const Config& arguments) {
     }
   }
   if (trainable != nullptr) apply_trainable(network, *trainable);
+  if (const Config* mode = arguments.find("quantize"); mode != nullptr && !mode->is_null()) {
+    if (trainable == nullptr && (lora == nullptr || lora->is_null())) network.set_trainable(false);
+    located(mode->where(), [&] { quantize_frozen(network, mode->as_text()); });
+  }
   return network;
 }
 

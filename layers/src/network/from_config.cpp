@@ -235,7 +235,8 @@ class Builder {
     require(load_ != nullptr,
             "a 'Model' entry reads a file, which only a config's `model` section can do. In C++, "
             "call load_model and use the result as a layer.");
-    arguments.allow_only({"file", "output", "max_length", "size", "trainable", "lora", "name"}, "Model", "argument");
+    arguments.allow_only({"file", "output", "max_length", "size", "trainable", "lora", "quantize", "name"}, "Model",
+                         "argument");
     require(arguments.find("file") != nullptr, "Model needs 'file', the path of a saved model.");
     return detail::adapted(load_(arguments), arguments);
   }

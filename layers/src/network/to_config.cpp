@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/call_args.h"
+#include "core/quantizable.h"
 #include "keras_ops/keras_ops.h"
 #include "network/constants.h"
 #include "network/keras_export.h"
@@ -36,6 +37,15 @@ Config specs_config(const Tensors& values, const CallArgs& args = {}) {
     }
   }
   return Config::list(std::move(specs));
+}
+
+/// Keras must be told of each projection of an attention that is int8.
+void list_int8_projections(const Layer& attention, Config& arguments) {
+  Config names = Config::list();
+  for (const Layer& projection : attention.layers()) {
+    if (written_policy(projection).quantization() == Quantization::int8) names.push_back(projection.name());
+  }
+  if (!names.items().empty()) arguments.set("int8_projections", std::move(names));
 }
 
 class Writer {
@@ -104,6 +114,9 @@ class Writer {
   Config definition(const Layer& layer) {
     const NetworkBody* inner = as_network(layer);
     Config config = inner != nullptr ? Config::object("models", layer.class_name(), arguments(*inner)) : layer.config();
+    const bool is_attention = config.family() == "layers" && layer.traits().input_form == InputForm::query_value_key;
+    if (is_attention && KerasExport::current() != nullptr)
+      list_int8_projections(layer, *config.find(layer.class_name()));
     if (const auto id = shared_ids_.find(&layer.body()); id != shared_ids_.end())
       config.find(layer.class_name())->set("shared", id->second);
     return config;

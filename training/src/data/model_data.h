@@ -19,6 +19,9 @@ void build_for(const Model& model, const Encoding& encoding);
 bool has_units_for(int64_t classes, Dim units, const Loss& loss);
 /// Whether this output's numbers stand for classes.
 bool predicts_classes(const Model& model, size_t output);
+/// What `predict_file` reads of `x`, where arrays for a table's model hold its encoded numbers. `output`, which the
+/// command will write, must be none of the sources.
+Dataset inputs_to_predict(const Model& model, const std::vector<std::string>& x, const std::string& output);
 
 /// It is in memory if that takes little, and else made batch by batch.
 Dataset dataset_for(const Model& model, const Encoding& encoding, const Examples& examples, const std::string& path,

@@ -93,7 +93,38 @@ void write_table(const Model& model, const std::string& path, std::vector<io::Te
   located({path}, [&] { io::write_csv(path, texts, arrays, names); });
 }
 
+struct PredictionInputs {
+  Dataset data;
+  std::vector<io::TextColumn> kept = {};
+  std::shared_ptr<const detail::SeriesWindows> windows = {};
+};
+
+PredictionInputs read_inputs(const Model& model, const std::vector<std::string>& sources,
+                             const PredictFileOptions& options) {
+  const std::unique_ptr<detail::Samples> samples = detail::open_named(model, sources);
+  if (samples == nullptr) {
+    require(options.keep.empty(), "--keep needs a table as --x, to take the column from.");
+    if (!options.encoded) detail::require_no_raw_arrays(model, sources, "--encoded");
+    return {load_data(model, sources)};
+  }
+  const std::vector<std::string> paths = detail::paths_named(model, sources);
+  const std::string place = paths.size() == 1 ? paths[0] : "--x";
+  return located({place}, [&] {
+    detail::Examples examples = samples->examples(samples->items(), options.keep);
+    for (const std::string& note : samples->notes) warn(note);
+    std::vector<io::TextColumn> kept = std::move(examples.kept);
+    return PredictionInputs{dataset_for(model, samples->encoding, examples, place, Purpose::predicting),
+                            std::move(kept), examples.series};
+  });
+}
+
 }  // namespace
+
+Dataset detail::inputs_to_predict(const Model& model, const std::vector<std::string>& x, const std::string& output) {
+  const std::vector<std::string> sources = with_piped_input(model, x, output);
+  io::require_not_input(output, paths_named(model, sources));
+  return read_inputs(model, sources, {.encoded = true}).data;
+}
 
 /// Targets that are numbers may still be classes, as the loss shows.
 bool detail::predicts_classes(const Model& model, size_t output) {
@@ -145,27 +176,9 @@ void predict_file(const Model& model, const std::vector<std::string>& x, const s
           "--labels needs a model that predicts classes, and this one predicts numbers.");
 
   const std::vector<std::string> sources = detail::with_piped_input(model, x, output);
-  const std::vector<std::string> paths = detail::paths_named(model, sources);
-  io::guard_output(output, paths);
-  std::vector<io::TextColumn> kept;
-  std::shared_ptr<const detail::SeriesWindows> windows;
-  const auto inputs = [&] {
-    const std::unique_ptr<detail::Samples> samples = detail::open_named(model, sources);
-    if (samples == nullptr) {
-      require(options.keep.empty(), "--keep needs a table as --x, to take the column from.");
-      if (!options.encoded) detail::require_no_raw_arrays(model, sources, "--encoded");
-      return load_data(model, sources);
-    }
-    const std::string place = paths.size() == 1 ? paths[0] : "--x";
-    return located({place}, [&] {
-      detail::Examples examples = samples->examples(samples->items(), options.keep);
-      for (const std::string& note : samples->notes) warn(note);
-      kept = std::move(examples.kept);
-      windows = examples.series;
-      return dataset_for(model, samples->encoding, examples, place, Purpose::predicting);
-    });
-  };
-  Tensors outputs = model.predict(inputs(), {.batch_size = options.batch_size});
+  io::guard_output(output, detail::paths_named(model, sources));
+  auto [data, kept, windows] = read_inputs(model, sources, options);
+  Tensors outputs = model.predict(data, {.batch_size = options.batch_size});
   if (!is_table) return save_arrays(output, outputs);
   if (windows != nullptr) detail::spell_out_forecasts(*windows, *detail::encoding_of(model), kept, outputs);
   write_table(model, output, std::move(kept), outputs, options);

@@ -19,8 +19,9 @@ bool has_only_dense_readers(const Network& network) {
   return std::ranges::all_of(calls_of(network), [](const CallSummary& call) {
     if (std::ranges::count(call.sources, 0) == 0) return call.class_name != "Input" || !call.is_output;
     if (call.nested) return has_only_dense_readers(*call.nested);
-    return call.layer && call.class_name == "Dense" &&
-           call.layer->config().arguments().at("dtype") == Config("float32");
+    if (!call.layer || call.class_name != "Dense") return false;
+    const Config dtype = call.layer->config().arguments().at("dtype");
+    return dtype == Config("float32") || dtype == Config("int8_weights_from_float32");
   });
 }
 

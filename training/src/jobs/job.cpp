@@ -5,6 +5,8 @@
 #include <lamina/io/internal/configs.h>
 #include <lamina/io/internal/hub.h>
 #include <lamina/io/internal/keras.h>
+#include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/quantization.h>
 #include <lamina/training/job.h>
 
 #include <algorithm>
@@ -134,6 +136,20 @@ Config config_with_only(const Source& train, const JobOptions& options) {
   return config;
 }
 
+/// A model that was quantized for serving still says that its layers train.
+void advise_on_int8(const Model& model, detail::Advice& advice) {
+  for (const detail::LayerVariables& each : detail::variables_by_path(model)) {
+    const Layer& layer = each.layer;
+    if (detail::quantization_of(layer) == detail::Quantization::none || !layer.trainable() ||
+        detail::adapter_of(layer) != nullptr)
+      continue;
+    return advice.push_back(format_text(
+        "the int8 kernels, such as that of '{}', do not train; only the weights in floats do. Add `lora`, or start "
+        "from the model in floats.",
+        layer.name()));
+  }
+}
+
 }  // namespace
 
 Job::Job(const std::string& config_path, const JobOptions& options)
@@ -202,6 +218,7 @@ Job::Job(const Config& config, std::string output, const JobOptions& options, co
   const Config* compile = config.find("compile");
   const Location& compile_place = (compile != nullptr ? *compile : config.at("model")).where();
   located(compile_place, [&] { model_.optimizer(); });
+  advise_on_int8(model_, advice_);
 
   const detail::FirstDefaults first(training.has_first_defaults());
   const detail::RunStart start(detail::RunFolder::resumes_from_checkpoint(output_, options.resume));

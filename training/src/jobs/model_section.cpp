@@ -1,8 +1,10 @@
 #include "jobs/model_section.h"
 
+#include <lamina/graph/internal/narrow_storage.h>
 #include <lamina/layers/internal/core.h>
 
 #include "core/encoding/tokenizers.h"
+#include "core/model/column_readers.h"
 #include "core/model/pixel_scale.h"
 #include "core/model/provenance.h"
 #include "jobs/job_config.h"
@@ -29,8 +31,9 @@ Model opened(const Config& file, const Config& size, bool with_compile, Model (*
   return reading(file, [&](const std::string& path) { return published_model(path, with_compile, sides); });
 }
 
-/// Applies the `max_length` beside a model's `file`.
-Model with_max_length(const Model& model, const Config& arguments) {
+/// Applies the `max_length` beside a model's `file`, and prepares for its `quantize`.
+Model prepared(const Model& model, const Config& arguments) {
+  if (arguments.find("quantize") != nullptr) limit_rounding_of_columns(model);
   const Config* given = arguments.find("max_length");
   if (given == nullptr || given->is_null()) return model;
   int length = 0;
@@ -50,7 +53,7 @@ Model ready_to_cut(const Model& model, const Config& arguments) {
 Network network_of(const Config& section) {
   return network_from_config(section, [](const Config& arguments) {
     const Model saved = opened(arguments.at("file"), Config(arguments).take("size"), false, read_model);
-    return ready_to_cut(with_max_length(saved, arguments), arguments);
+    return ready_to_cut(prepared(saved, arguments), arguments);
   });
 }
 
@@ -58,10 +61,11 @@ Network network_of(const Config& section) {
 Model without_weights(const Config& section, bool with_compile) {
   if (!section.is_map()) return opened(section, {}, with_compile, read_model_or_architecture);
   if (section.find("file") == nullptr) return with_new_hard_sigmoid(section, network_of);
-  section.allow_only({"file", "output", "max_length", "size", "trainable", "lora", "weights"}, "a model from a file");
+  section.allow_only({"file", "output", "max_length", "size", "trainable", "lora", "quantize", "weights"},
+                     "a model from a file");
   // The file's losses and metrics belong to its own outputs.
   const bool is_cut = section.find("output") != nullptr;
-  const Model saved = with_max_length(
+  const Model saved = prepared(
       opened(section.at("file"), Config(section).take("size"), with_compile && !is_cut, read_model_or_architecture),
       section);
   const Network network = adapted(ready_to_cut(saved, section), section);
@@ -87,7 +91,14 @@ Model model_of(const Config& config) {
     set_random_seed(seed->as_integer());
   const Config* compile = config.find("compile");
   const Config weights = section.is_map() ? section.take("weights") : Config();
-  Model model = without_weights(section, compile == nullptr);
+  Model model = [&] {
+    // Which weights train is known only when the whole section has been applied.
+    const NarrowScope until_known;
+    return without_weights(section, compile == nullptr);
+  }();
+  for (const Variable& weight : model.weights()) {
+    if (weight.trainable()) widen(weight);
+  }
   located(section.where(), [&] { require_unscaled_pixels(model); });
   if (!weights.is_null()) load_weights(model, weights);
   if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });

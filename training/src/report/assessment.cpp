@@ -1,5 +1,6 @@
 #include "report/assessment.h"
 
+#include <lamina/graph/internal/narrow_storage.h>
 #include <lamina/layers/internal/core.h>
 
 #include <algorithm>
@@ -47,7 +48,7 @@ void keeping_state(const Model& model, const std::function<void()>& work) {
   std::vector<std::pair<Variable, Tensor>> snapshots;
   for (const LayerVariables& layer : variables_by_path(model)) {
     for (const Variables* variables : {&layer.saved, &layer.unsaved}) {
-      for (const Variable& variable : *variables) snapshots.emplace_back(variable, variable.read());
+      for (const Variable& variable : *variables) snapshots.emplace_back(variable, stored_value(variable));
     }
   }
   const auto restore = [&] {

@@ -29,6 +29,13 @@ std::optional<detail::Outcome> outcome_of(const Model& model) {
   return read_options<detail::Outcome>(stored, "the outcome of its run");
 }
 
+int64_t int8_params(const Network& model) {
+  int64_t count = 0;
+  for (const Variable& weight : model.weights())
+    count += weight.dtype() == DType::int8 ? int64_t{weight.shape().elements()} : 0;
+  return count;
+}
+
 Config summary_facts(const Network& model) {
   Config updates = Config::list(), layers = Config::list();
   for (const ListedWrite& write : listed_writes(model)) {
@@ -47,11 +54,13 @@ Config summary_facts(const Network& model) {
                                   {"params", params[i]},
                                   {"inputs", write_value(calls[i].inputs)}}));
   }
-  return Config::map({{"name", model.name()},
-                      {"params", model.count_params()},
-                      {"trainable_params", trainable_params(model)},
-                      {"layers", layers},
-                      {"updates", updates}});
+  Config facts = Config::map({{"name", model.name()},
+                              {"params", model.count_params()},
+                              {"trainable_params", trainable_params(model)},
+                              {"layers", layers},
+                              {"updates", updates}});
+  if (const int64_t count = int8_params(model); count > 0) facts.set("int8_params", count);
+  return facts;
 }
 
 }  // namespace
@@ -69,8 +78,10 @@ std::string summary(const Network& model) {
                     output_shapes(calls[i]), is_again && layer->count_params() > 0 ? "shared" : grouped(params[i]),
                     to_text(calls[i].inputs)});
   }
-  std::string text = format_text("Model '{}'\n\n{}\nParams: {} ({} trainable)\n", model.name(), text_table(rows, 3),
-                                 grouped(model.count_params()), grouped(trainable_params(model)));
+  const int64_t in_int8 = int8_params(model);
+  std::string text = format_text("Model '{}'\n\n{}\nParams: {} ({} trainable{})\n", model.name(), text_table(rows, 3),
+                                 grouped(model.count_params()), grouped(trainable_params(model)),
+                                 in_int8 > 0 ? ", " + grouped(in_int8) + " in int8" : "");
   if (writes.empty()) return text + "A training step makes no updates.\n";
   rows = {{"Updating layer", "Variable", "Kind"}};
   for (const ListedWrite& write : writes) rows.push_back({write.layer, write.variable, to_text(write.kind)});

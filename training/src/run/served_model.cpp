@@ -1,6 +1,8 @@
 #include "run/served_model.h"
 
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/narrow_storage.h>
+#include <lamina/layers/internal/quantization.h>
 
 #include <algorithm>
 
@@ -26,11 +28,13 @@ Network with_input_shapes(const Network& model, const std::vector<Shape>& shapes
     set_shape(several != nullptr ? *several->find(several->keys()[i]) : *arguments.find("input"), shapes[i]);
   }
   Network copy = Network::from_config(config);
+  copy_quantization(model, copy);
+  const NarrowScope never_trains;
   const Variables from = model.weights(), to = copy.weights();
   for (size_t i = 0; i < from.size(); ++i) {
     require(from[i].spec() == to.at(i).spec(), "with these 'input_shapes' the weight '{}' would have shape {}, not {}.",
             from[i].name(), to[i].shape(), from[i].shape());
-    to[i].assign(from[i]);
+    to[i].assign(stored_value(from[i]));
   }
   return copy;
 }

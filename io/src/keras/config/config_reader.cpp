@@ -7,6 +7,7 @@
 #include "configs/placed.h"
 #include "keras/config/calls.h"
 #include "keras/config/config.h"
+#include "keras/config/quantization.h"
 
 namespace lamina::io {
 namespace {
@@ -172,11 +173,13 @@ class Reader {
     const Config& arguments = json.at("config");
     if (name == "function") return arguments;
     if (name == "DTypePolicy" || name == "FloatDTypePolicy") return arguments.at("name");
+    if (std::optional<Config> policy = quantized_policy_name(name, arguments)) return std::move(*policy);
     if (name == "__tuple__" || name == "__numpy__" || name == "__tensor__" || name == "__bytes__") {
       return value(arguments.at("value"));
     }
     Config object = is_model_class(name) ? model(json)
                                          : Config::object(family_of(json), entry_class_of(json), values_of(arguments));
+    read_quantization(arguments, *object.find(object.class_name()));
     if (name == "MultiHeadAttention" && json.find(keeps_masks_mark) == nullptr)
       object.find(name)->set("erases_input_masks", true);
     if (json.find(adds_to_loss_mark) != nullptr) object.find(object.class_name())->set("adds_to_loss", true);

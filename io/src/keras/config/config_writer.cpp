@@ -4,6 +4,7 @@
 
 #include "keras/config/calls.h"
 #include "keras/config/config.h"
+#include "keras/config/quantization.h"
 
 namespace lamina::io {
 namespace {
@@ -129,6 +130,7 @@ class Writer {
       if (class_name == "Hashing") arguments.take("strings");
       if (class_name == "Discretization") arguments.take("trainable");
       json = envelope("keras." + family, class_name, value(arguments));
+      write_quantization(*json.find("config"));
       if (adds_to_loss) json.set(adds_to_loss_mark, true);
       if (keeps_masks || (classes_(class_name).is_recurrent && !has_keras3_masks)) json.set(keeps_masks_mark, true);
       if (has_keras2_masks) json.set(keras2_masks_mark, true);

@@ -1,9 +1,8 @@
 #include "keras/weights/variable_reader.h"
 
-#include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/ir.h>
 
-#include <cstring>
+#include <algorithm>
 
 namespace lamina::io {
 namespace {
@@ -11,15 +10,10 @@ namespace {
 /// A smaller file costs less memory than the program itself, and so need not stay open.
 constexpr uint64_t least_deferred_file_bytes = 4 << 20;
 
-Tensor from_bfloat16(const std::string& bytes, const Shape& shape) {
-  require(bytes.size() == 2 * size_t(shape.elements()), "it is marked as bfloat16, but its values have another width.");
-  Tensor values = detail::allocate_tensor({shape, DType::float32});
-  auto* floats = detail::elements_of<float>(values);
-  for (size_t i = 0; i < bytes.size() / 2; ++i) {
-    uint16_t bits = 0;
-    std::memcpy(&bits, &bytes[2 * i], sizeof(bits));
-    floats[i] = half::from_bfloat16(bits);
-  }
+Tensor from_stored_bytes(const std::string& bytes, const Spec& spec) {
+  require(bytes.size() == spec.bytes(), "it is marked as {}, but its values have another width.", spec.dtype);
+  Tensor values = detail::allocate_tensor(spec);
+  std::ranges::copy(bytes, detail::elements_of<char>(values));
   return values;
 }
 
@@ -73,7 +67,9 @@ DType VariableReader::float_type(const std::string& dataset) const {
 
 Tensor VariableReader::read_variable(const std::string& dataset) const {
   return in_dataset(dataset, [&] {
-    if (is_bfloat16(dataset)) return from_bfloat16(read_bytes(dataset), shape_of(dataset));
+    if (is_bfloat16(dataset)) return from_stored_bytes(read_bytes(dataset), {shape_of(dataset), DType::bfloat16});
+    if (element_type(dataset) == ElementType{ElementType::Kind::integer, 1})
+      return from_stored_bytes(read_bytes(dataset), {shape_of(dataset), DType::int8});
     const bool is_double = element_type(dataset) == element_type_of(DType::float64);
     return read_array(dataset, is_double ? std::optional(DType::float64) : std::nullopt);
   });

@@ -38,7 +38,7 @@ class VariableReader : public Hdf5Reader {
   /// Without `deferred`, everything is read at once.
   explicit VariableReader(const ByteRange& bytes, DeferredArrays* deferred = nullptr);
 
-  /// In its own type where a tensor has it. Floats of 16 bits become float32.
+  /// In its own type where a tensor has it, but float16 and uint8 are widened.
   Tensor read_variable(const std::string& dataset) const;
   /// Like `read_variable`, for an array that only training needs. It may give a placeholder.
   Tensor read_training_state(const std::string& dataset) const;

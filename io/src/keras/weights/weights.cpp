@@ -121,7 +121,7 @@ void add_weights(Hdf5Writer& file, const Weights& weights) {
     file.add_group(path);
     file.add_attribute(path, "name", group.name);
     for (size_t index = 0; index < group.values.size(); ++index)
-      file.add_array(variable_path(owner, index), group.values[index]);
+      file.add_variable(variable_path(owner, index), group.values[index]);
     if (is_lookup_path(owner) && !group.values.empty() && split_last(owner).second.starts_with("text_vectorization")) {
       const std::string inner = variables_path(owner + std::string(inner_lookup));
       file.add_array(inner + "/" + idf_dataset, group.values[0]);

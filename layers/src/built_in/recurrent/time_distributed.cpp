@@ -2,6 +2,7 @@
 
 #include "built_in/recurrent/cell.h"
 #include "core/layer_state.h"
+#include "core/quantizable.h"
 
 namespace lamina {
 namespace {
@@ -22,7 +23,11 @@ struct TimeDistributedBody : LayerBody<TimeDistributedOptions> {
   static constexpr auto class_name = "TimeDistributed";
   static constexpr bool passes_mask = true;
 
-  void set_up() override { add_sublayer("layer", options.layer); }
+  void set_up() override {
+    add_sublayer("layer", options.layer);
+    // Keras's would multiply by an int8 kernel without its scale.
+    detail::keep_in_floats(options.layer);
+  }
 
   Tensor call(const Tensor& x, const CallArgs& args) override {
     require(x.rank() >= 3, "it needs inputs of shape (batch, time, …), got {}.", x.shape());

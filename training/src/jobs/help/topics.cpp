@@ -98,6 +98,8 @@ Keys saved_model_keys() {
           "[{type: integer, minimum: 1}]"),
       key("lora", "Trains low-rank adapters on attention's query and value products, and freezes the rest.",
           "a rank, or lora", "[{type: integer, minimum: 1}, section.lora, {type: 'null'}]"),
+      key("quantize", "Rounds the frozen kernels to save memory. Without lora or trainable, it freezes the model.",
+          "int8, int8_weights or bfloat16", "[{enum: [int8, int8_weights, bfloat16, null]}]"),
       key("size", "Builds a pretrained model for pictures of this height and width.", "integer > 0, or a list of two",
           "[{type: integer, minimum: 1}, {type: array, items: {type: integer, minimum: 1}, minItems: 1, maxItems: 2}]"),
       trainable_key()};

@@ -1,3 +1,5 @@
+#include <lamina/graph/internal/narrow_storage.h>
+
 #include "core/base/restoration.h"
 #include "core/fit/weight_restorer.h"
 #include "run/callbacks/monitor.h"
@@ -20,10 +22,7 @@ class EarlyStoppingBody final : public detail::Resumable, public detail::WeightR
     ++wait_;
     if (monitor_.improves(value)) {
       best_epoch_ = progress.epoch;
-      if (options_.restore_best_weights) {
-        const Variables weights = progress.trainee->weights();
-        best_weights_.assign(weights.begin(), weights.end());
-      }
+      if (options_.restore_best_weights) best_weights_ = detail::stored_values(progress.trainee->weights());
       if (monitor_.beats(value, options_.baseline)) wait_ = 0;
     } else if (wait_ >= options_.patience && progress.epoch > 0) {
       stopped_epoch_ = progress.epoch;

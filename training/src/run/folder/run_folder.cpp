@@ -3,6 +3,7 @@
 #include <lamina/graph/device.h>
 #include <lamina/graph/internal/distributed.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/narrow_storage.h>
 #include <lamina/io/internal/containers.h>
 #include <lamina/layers/internal/core.h>
 #include <unistd.h>
@@ -418,8 +419,7 @@ void RunFolder::stop_with(Checkpoint checkpoint) {
 
 void RunFolder::finish(const Position& position, const std::function<void()>& end_training) {
   Checkpoint last = capture(position);
-  const Variables weights = steps_.trainee().weights();
-  const Tensors last_weights(weights.begin(), weights.end());
+  const Tensors last_weights = stored_values(steps_.trainee().weights());
   end_training();
   write_results(std::move(last), last_weights);
 }
@@ -439,7 +439,8 @@ void RunFolder::write_results(Checkpoint last, const Tensors& last_weights) {
   });
   const Variables weights = steps_.trainee().weights();
   for (size_t i = 0; i < std::min(weights.size(), last_weights.size()); ++i) {
-    if (const Tensor value = weights[i]; !have_same_bits(value, last_weights[i])) last.state.final_weights[i] = value;
+    if (const Tensor value = stored_value(weights[i]); !have_same_bits(value, last_weights[i]))
+      last.state.final_weights[i] = value;
   }
   last.state.position.finished = true;
   submit(std::move(last));

@@ -17,7 +17,7 @@ using WeightValues = std::unordered_map<const VariableState*, Tensor>;
 
 /// The settings of each adapter, by the path of its layer; null without any.
 Config adapter_settings_of(const Layer& model);
-/// The kernels that have adapters, with those merged in.
+/// The kernels that have adapters, with those merged in. Those in int8 are left to quantized_layers.h.
 WeightValues merged_kernels(const Layer& model);
 /// The trainable weights of the model that Keras makes of the config, which lacks the adapters of `enable_lora`.
 Variables trainable_weights_in_config(const Model& model);

@@ -4,6 +4,7 @@
 #include <lamina/layers/internal/core.h>
 
 #include "run/saving/adapters.h"
+#include "run/saving/layer_weights.h"
 #include "run/saving/run_state.h"
 
 namespace lamina::detail {
@@ -13,6 +14,7 @@ namespace {
 Network model_of_run(const io::ModelFile& file) {
   const PlaceholderScope without_values;
   Network model = Network::from_config(file.architecture);
+  quantize_as_saved(model, file);
   add_adapters_of(file, model);
   return model;
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "run/saving/adapters.h"
+#include "run/saving/quantized_layers.h"
 
 namespace lamina::detail {
 namespace {
@@ -130,8 +131,9 @@ void take_groups(Taker& taker, const Layer& model, const io::ModelFile& file, Ma
       continue;
     }
     const auto group = file.weights.find(*path);
-    if (taker.take(layer.saved, group != file.weights.end() ? group->second.values : Tensors(), described(layer.layer)))
-      taken.insert(*path);
+    const Tensors values =
+        group != file.weights.end() ? values_in_form_of(layer.layer, group->second.values) : Tensors();
+    if (taker.take(layer.saved, values, described(layer.layer))) taken.insert(*path);
     used.insert(*path);
     if (group != file.weights.end()) taker.loaded.paths[&layer.layer.body()] = *path;
     for (size_t index = 0; matching != Matching::by_name && index < layer.unsaved.size(); ++index) {
@@ -229,6 +231,15 @@ LoadedLayers add_layer_weights(Restoration& restoration, const Layer& model, con
       loaded.variables.insert(weight.identity());
   }
   return std::move(taker.loaded);
+}
+
+void quantize_as_saved(const Layer& model, const io::ModelFile& file) {
+  const auto has_int8 = [](const auto& group) {
+    return std::ranges::count(group.second.values, DType::int8, &Tensor::dtype) > 0;
+  };
+  if (std::ranges::none_of(file.weights, has_int8)) return;
+  const std::vector<LayerVariables> layers = variables_by_path(model);
+  adopt_quantization(layers, paths_in_file(layers, file.weights, Matching::own_file), file);
 }
 
 bool has_same_layer_names(const Layer& model, const io::ModelFile& file) {

@@ -41,6 +41,9 @@ struct LoadedLayers {
 LoadedLayers add_layer_weights(Restoration& restoration, const Layer& model, const io::ModelFile& file,
                                Matching matching, bool skip_mismatch, Freezing freezing = Freezing::as_now);
 
+/// For a model that was just made from the file's architecture: quantizes the layers that the file has in int8.
+void quantize_as_saved(const Layer& model, const io::ModelFile& file);
+
 /// Whether a file in Keras 2's layout has weights for layers of just the model's names.
 bool has_same_layer_names(const Layer& model, const io::ModelFile& file);
 

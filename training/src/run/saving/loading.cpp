@@ -2,6 +2,7 @@
 
 #include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/narrow_storage.h>
 #include <lamina/io/internal/hub.h>
 #include <lamina/layers/internal/core.h>
 
@@ -133,7 +134,7 @@ Matching matching_for(const Model& model, const io::ModelFile& file, const LoadW
 void Model::load_weights(const std::string& path, const LoadWeightsOptions& options) const {
   const io::ModelFile file =
       io::is_published_model(path)
-          ? detail::checkpoint_of(detail::published_model(path, false))
+          ? detail::checkpoint_of(detail::read_for_inference(path))
           : io::read_model_file(path, detail::registered_layer_class,
                                 {.defers_training_state = detail::optimizer_of(*this) == nullptr});
   located({path}, [&] {
@@ -168,10 +169,12 @@ Model detail::read_model(const std::string& path, bool with_compile) {
 }
 
 Model detail::read_for_inference(const std::string& path, bool with_compile) {
+  const NarrowScope in_16_bits;
   return with_compile ? load_model(path) : read_model(path, false);
 }
 
 Model detail::read_for_inference(std::span<const std::byte> bytes, const std::string& origin) {
+  const NarrowScope in_16_bits;
   return model_from(io::read_model_bytes(bytes, origin, registered_layer_class, {.defers_training_state = true}),
                     origin, false);
 }
@@ -201,7 +204,10 @@ Model detail::model_from(const io::ModelFile& file, const std::string& path, boo
         path);
   }
   Model model = built_from(file);
-  if (with_adapters) located({path}, [&] { add_adapters_of(file, model); });
+  located({path}, [&] {
+    quantize_as_saved(model, file);
+    if (with_adapters) add_adapters_of(file, model);
+  });
   set_provenance(model, located({path}, [&] { return std::make_shared<Provenance>(file); }));
   for (const LayerVariables& each : variables_by_path(model)) heritage_of(each.layer).is_loaded = true;
   for (const AdaptableCall& call : adaptable_calls(model)) as_adaptable(call.layer)->is_from_file = true;

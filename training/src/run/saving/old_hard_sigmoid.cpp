@@ -3,6 +3,7 @@
 #include <lamina/graph/internal/base.h>
 #include <lamina/graph/internal/ir.h>
 #include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/quantization.h>
 
 #include <algorithm>
 
@@ -82,6 +83,12 @@ Tensor scaled(const Tensor& weight, const std::vector<double>& factors) {
   return weight * detail::converted(tensor(columns, {length}), weight.dtype());
 }
 
+/// An int8 kernel grows by its scale, which divides it.
+Tensor scaled_value(const Tensor& value, const std::vector<double>& factors, bool is_int8_scale) {
+  if (value.dtype() == DType::int8) return value;
+  return is_int8_scale ? value / factors.at(0) : scaled(value, factors);
+}
+
 /// The activation that the file's weights were trained with. Empty if the file does not say, or has both.
 std::string activation_in(const io::ModelFile& file) {
   if (file.is_from_keras2) return old_name;
@@ -124,8 +131,10 @@ void match_hard_sigmoid(Restoration& restoration, const Model& model, const io::
   for (ActivatedLayer& layer : layers_with(model, saved == old_name ? new_name : old_name)) {
     if (layer.factors.empty()) continue;
     if (saved != old_name) std::ranges::for_each(layer.factors, [](double& factor) { factor = 1 / factor; });
+    const bool is_int8 = quantization_of(layer.layer) != Quantization::none;
     for (const Variable& weight : layer.saved) {
-      restoration.change(weight, [&](const Tensor& value) { return scaled(value, layer.factors); });
+      const bool is_scale = is_int8 && weight == layer.saved.back();
+      restoration.change(weight, [&](const Tensor& value) { return scaled_value(value, layer.factors, is_scale); });
       restart_average(restoration, optimizer_of(model), weight);
     }
   }
@@ -137,7 +146,9 @@ void replace_old_hard_sigmoid(const Layer& model, io::ModelFile& file) {
   for (const ActivatedLayer& layer : layers) {
     require(!layer.factors.empty(), "{} '{}' uses Keras 2's hard_sigmoid in a way that a Keras 3 file cannot hold.",
             layer.layer.class_name(), layer.layer.name());
-    for (Tensor& value : file.weights.at(layer.path).values) value = scaled(value, layer.factors);
+    Tensors& values = file.weights.at(layer.path).values;
+    for (Tensor& value : values)
+      value = scaled_value(value, layer.factors, values[0].dtype() == DType::int8 && &value == &values.back());
   }
   if (!layers.empty()) file.architecture = renamed(std::move(file.architecture));
 }

@@ -1,8 +1,10 @@
 #include "run/saving/saving.h"
 
 #include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/narrow_storage.h>
 #include <lamina/io/internal/keras.h>
 #include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/quantization.h>
 
 #include "core/base/layer_classes.h"
 #include "core/base/numbered_arrays.h"
@@ -21,6 +23,7 @@
 #include "run/saving/data_meaning.h"
 #include "run/saving/layer_weights.h"
 #include "run/saving/old_hard_sigmoid.h"
+#include "run/saving/quantized_layers.h"
 
 namespace lamina {
 namespace {
@@ -43,28 +46,42 @@ void for_each_snapshot_group(const Model& model,
   }
 }
 
-/// The optimizer's state is that of the weights in `trained`.
-io::ModelFile weights_of(const Model& model, const Variables& trained) {
+enum class FileUse : uint8_t { keras, inference, checkpoint };
+
+Tensors values_for_file(const LayerVariables& layer, const detail::WeightValues& merged, FileUse use) {
+  Tensors values;
+  for (const Variable& weight : layer.saved)
+    values.push_back(merged.contains(weight.identity()) ? merged.at(weight.identity()) : detail::stored_value(weight));
+  if (detail::quantization_of(layer.layer) == detail::Quantization::none) return values;
+  const detail::AdapterBody* adapter = detail::adapter_of(layer.layer);
+  return detail::quantized_values_for_file(layer.layer, values, adapter != nullptr ? adapter->a.read() : Tensor(),
+                                           adapter != nullptr ? adapter->b.read() : Tensor(),
+                                           use == FileUse::checkpoint);
+}
+
+io::ModelFile weights_of(const Model& model, FileUse use) {
   require(model.built(), "the model '{}' has no weights yet. Start it with an Input, or call it once.", model.name());
   const detail::EagerScope outside_traces;
   io::ModelFile file;
   const detail::WeightValues merged = detail::merged_kernels(model);
   for (const LayerVariables& layer : detail::variables_by_path(model)) {
     if (detail::is_adapter(layer.layer)) continue;
-    io::VariableGroup& group = file.weights[layer.path] = {layer.layer.name()};
-    for (const Variable& weight : layer.saved)
-      group.values.push_back(merged.contains(weight.identity()) ? merged.at(weight.identity()) : weight.read());
+    file.weights[layer.path] = {layer.layer.name(), values_for_file(layer, merged, use)};
   }
-  if (const Optimizer* optimizer = optimizer_of(model))
+  detail::write_quantization_modes(model, file);
+  if (const Optimizer* optimizer = optimizer_of(model); optimizer != nullptr && use != FileUse::inference) {
+    const Variables trained =
+        use == FileUse::checkpoint ? model.trainable_weights() : detail::trainable_weights_in_config(model);
     detail::write_optimizer_state(file.weights, *optimizer, trained, false);
+  }
   detail::write_picture_reading(model, file);
   detail::add_tokenizers_to(file, model);
   detail::write_pretrained(model, file);
   return file;
 }
 
-io::ModelFile whole_model(const Model& model, const Variables& trained) {
-  io::ModelFile file = weights_of(model, trained);
+io::ModelFile whole_model(const Model& model, FileUse use) {
+  io::ModelFile file = weights_of(model, use);
   file.architecture = model.config();
   if (!detail::has_lambda_loss(model)) file.compile = detail::saved_compile_settings(model);
   detail::provenance_of(model).add_to(file);
@@ -77,12 +94,20 @@ io::ModelFile whole_model(const Model& model, const Variables& trained) {
   return file;
 }
 
-io::ModelFile for_keras(const Model& model) {
-  io::ModelFile file = whole_model(model, detail::trainable_weights_in_config(model));
+io::ModelFile for_keras(const Model& model, FileUse use = FileUse::keras) {
+  io::ModelFile file = whole_model(model, use);
   file.architecture = detail::config_for_keras(model);
   // Keras fails on an optimizer that is null, and takes its default for one that is absent.
   if (!file.compile.is_null() && optimizer_of(model) == nullptr) file.compile.take("optimizer");
   detail::replace_old_hard_sigmoid(model, file);
+  return file;
+}
+
+io::ModelFile without_architecture(const Model& model, FileUse use) {
+  io::ModelFile file = weights_of(model, use);
+  detail::provenance_of(model).add_to(file);
+  detail::add_vocabularies_to(file, model);
+  detail::settle_hard_sigmoid(model, file);
   return file;
 }
 
@@ -119,15 +144,17 @@ void Model::save(const std::string& path) const {
 void Model::save_weights(const std::string& path) const {
   require(path.ends_with(".weights.h5"),
           "weights are saved as a `.weights.h5` file, which is all that Keras opens; got '{}'.", path);
-  io::ModelFile file = weights_of(*this, detail::trainable_weights_in_config(*this));
-  detail::provenance_of(*this).add_to(file);
-  detail::add_vocabularies_to(file, *this);
-  detail::settle_hard_sigmoid(*this, file);
-  io::write_weights_file(path, file, detail::registered_layer_class);
+  io::write_weights_file(path, without_architecture(*this, FileUse::keras), detail::registered_layer_class);
+}
+
+void detail::save_for_inference(const Model& model, const std::string& path) {
+  if (path.ends_with(".keras"))
+    return io::write_keras_file(path, for_keras(model, FileUse::inference), registered_layer_class);
+  io::write_weights_file(path, without_architecture(model, FileUse::inference), registered_layer_class);
 }
 
 io::ModelFile detail::checkpoint_of(const Model& model) {
-  io::ModelFile file = whole_model(model, model.trainable_weights());
+  io::ModelFile file = whole_model(model, FileUse::checkpoint);
   write_adapters(model, file);
   for (const LayerVariables& layer : variables_by_path(model)) {
     for (size_t i = 0; i < layer.unsaved.size(); ++i) file.extra_arrays[unsaved_key(layer.path, i)] = layer.unsaved[i];

@@ -16,6 +16,8 @@ Restoration restoration_of(const Model& model, const io::ModelFile& snapshot);
 
 /// Saves a run's final model. The model and the file both get the outcome, which no other way of saving writes.
 void save_with_outcome(const Model& model, const std::string& path, const Config& outcome);
+/// Writes a `.keras` or a `.weights.h5` file without the optimizer's state.
+void save_for_inference(const Model& model, const std::string& path);
 /// Refuses what `save` would refuse of the model.
 void check_savable(const Model& model);
 /// What its optimizer leaves out of weight decay, or null. The compile settings lack it, as Keras's do.

@@ -1,0 +1,110 @@
+// What quantizing does to a model's size and outputs.
+
+#include "jobs/quantized_conversion.h"
+
+#include <lamina/graph/internal/narrow_storage.h>
+#include <lamina/layers/internal/core.h>
+#include <lamina/layers/internal/quantization.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "core/model/output_kinds.h"
+#include "data/model_data.h"
+#include "data/picture_labels.h"
+
+namespace lamina::detail {
+namespace {
+
+int64_t bytes_of_weights(const Model& model) {
+  int64_t bytes = 0;
+  for (const Tensor& value : stored_values(model.weights())) bytes += static_cast<int64_t>(value.spec().bytes());
+  return bytes;
+}
+
+/// Two rows of zeros are alike, and a row of zeros is like no other.
+double cosine_between(std::span<const float> one, std::span<const float> other) {
+  double product = 0, one_squared = 0, other_squared = 0;
+  for (size_t i = 0; i < one.size(); ++i) {
+    product += double{one[i]} * other[i];
+    one_squared += double{one[i]} * one[i];
+    other_squared += double{other[i]} * other[i];
+  }
+  if (one_squared == 0 || other_squared == 0) return one_squared == other_squared ? 1 : 0;
+  return product / std::sqrt(one_squared * other_squared);
+}
+
+std::optional<double> share_of_changed_labels(const Model& model, size_t output, const Tensor& before,
+                                              const Tensor& after) {
+  const OutputKind kind = kind_of(model, output);
+  // Nothing says that the plain numbers of a model without a loss are classes.
+  if (!kind.is_probability() && !(model.compiled() && predicts_classes(model, output))) return {};
+  const bool has_label_a_unit = before.rank() < 2 || before.shape().back() == 1 || predicts_labels(model) ||
+                                kind.form == OutputKind::Form::probabilities;
+  const auto labels = [&](const Tensor& scores) {
+    return has_label_a_unit ? ops::greater(scores, threshold_of(model, output)) : ops::argmax(scores, -1);
+  };
+  return ops::mean(ops::cast(ops::not_equal(labels(before), labels(after)), DType::float64)).item<double>();
+}
+
+OutputChange change_of(const Model& model, size_t output, const Tensor& before, const Tensor& after) {
+  OutputChange change = {.name = model.output_names().at(output), .rows = before.shape()[0]};
+  const Tensor old_floats = ops::cast(before, DType::float32), new_floats = ops::cast(after, DType::float32);
+  const std::span<const float> old_values = old_floats.values<float>(), new_values = new_floats.values<float>();
+  if (old_values.empty()) return change;
+  for (size_t i = 0; i < old_values.size(); ++i) {
+    const double difference = old_values[i] == new_values[i] ? 0 : std::abs(double{old_values[i]} - new_values[i]);
+    // NaN must show.
+    if (std::isnan(difference) || difference > change.largest_difference) change.largest_difference = difference;
+    change.mean_difference += difference / static_cast<double>(old_values.size());
+  }
+  const size_t width = old_values.size() / change.rows;
+  for (size_t first = 0; width > 1 && first < old_values.size(); first += width) {
+    const double cosine = cosine_between(old_values.subspan(first, width), new_values.subspan(first, width));
+    if (!change.least_cosine || std::isnan(cosine) || cosine < *change.least_cosine) change.least_cosine = cosine;
+  }
+  change.changed_labels = share_of_changed_labels(model, output, before, after);
+  return change;
+}
+
+bool is_large(const OutputChange& change) {
+  return change.changed_labels ? *change.changed_labels > 0.02 : change.least_cosine.value_or(1) < 0.99;
+}
+
+}  // namespace
+
+Conversion quantize_and_compare(const Model& model, const std::string& from, const std::string& to,
+                                const ConvertOptions& options) {
+  Conversion done = {.bytes_before = bytes_of_weights(model)};
+  std::optional<Dataset> data;
+  Tensors before;
+  if (!options.x.empty()) {
+    data = inputs_to_predict(model, options.x, to);
+    before = model.predict(*data);
+  }
+  located({from}, [&] { model.quantize(options.quantize); });
+  done.bytes_after = bytes_of_weights(model);
+  for (const LayerVariables& each : variables_by_path(model)) {
+    const Quantizable* host = as_quantizable(each.layer);
+    if (host == nullptr) continue;
+    if (host->quantization() != Quantization::none) {
+      ++done.quantized_layers;
+    } else {
+      done.float_layers.push_back(each.layer.name());
+    }
+  }
+  if (!data) return done;
+  const Tensors after = model.predict(*data);
+  for (size_t i = 0; i < after.size(); ++i) done.outputs.push_back(change_of(model, i, before[i], after[i]));
+  for (const OutputChange& change : done.outputs) {
+    if (options.quantize != "int8" || !is_large(change)) continue;
+    warn(
+        format_text("the output '{}' has moved far. If the model's inputs or inner values differ much in scale, "
+                    "--quantize int8_weights keeps it closer.",
+                    change.name));
+  }
+  return done;
+}
+
+}  // namespace lamina::detail
