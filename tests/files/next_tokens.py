@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from data_harness import CLASSIFIER, DataTest, dense
+from data_harness import DataTest, dense
 from published import Array
 from tiny_decoders import END, POSITIONS, TinyDecoder, ids_of
 
@@ -93,7 +93,6 @@ class LossTest(NextTokensTest):
 
     def test_windows_lose_no_token(self) -> None:
         model = self.train(ROWS | {"length": 3}, bigram(), STILL)
-        self.assertIn("5 of 7 texts have more than 3 tokens", self.warnings)
         self.check_logs(self.last_logs(model), self.bigram_loss(model, pairs_of(TEXTS)))
         text = "Grüße\naus Köln"
         self.save("t.txt", f"{text}\n".replace("\n", "\r\n").encode("utf-16"))
@@ -110,14 +109,16 @@ class LossTest(NextTokensTest):
             for new, old, gradient in zip(after["words"] + after["head"], [words, kernel, bias], gradients, strict=True):
                 np.testing.assert_allclose(new, old - 0.5 * gradient, atol=1e-6)
 
-    def test_accuracy_is_a_share_of_the_counted_tokens(self) -> None:
-        settings = {"optimizer": {"Adam": {"learning_rate": 0.1}}, "metrics": ["accuracy"]}
+    def test_metrics_are_means_over_the_counted_tokens(self) -> None:
+        metrics = ["accuracy", {"SparseCategoricalCrossentropy": {"from_logits": True, "name": "entropy"}}]
+        settings = {"optimizer": {"Adam": {"learning_rate": 0.1}}, "metrics": metrics}
         for vocabulary in [256, LARGE]:
             model = self.train(ROWS, bigram(vocabulary), settings, {"csv": "t.csv"}, epochs=5, batch_size=2)
             inputs, targets = pairs_of(TEXTS)
             wanted = np.mean(self.bigram_logits(model, inputs).argmax(-1) == targets)
             self.assertGreater(wanted, 0.2)
             self.assertAlmostEqual(self.last_logs(model)["val_accuracy"], wanted, places=5)
+            self.check_logs(self.last_logs(model), self.last_logs(model)["entropy"])
 
     def test_ranks_with_texts_of_different_lengths_train_as_one_process_does(self) -> None:
         for vocabulary in [256, LARGE]:
@@ -215,7 +216,7 @@ class ModelsTest(NextTokensTest):
         self.refuses_to_train("Leave 'loss' out", ROWS, bigram(), SGD | {"loss": "mse"})
         self.refuses_to_train("has the byte 103, but the model's output scores only 100", ROWS, bigram(100), SGD)
         classifier = [*bigram(), "GlobalMaxPooling1D", dense(2, "softmax")]
-        self.refuses_to_train("gives a score for each token", FILE, classifier, CLASSIFIER)
+        self.refuses_to_train("gives a score for each token", FILE, classifier, SGD)
         self.refuses_to_train("'prompt' is only for", ROWS | {"prompt": "question", "target": "answer"}, bigram(), SGD)
         self.refuses_to_train("both the 'prompt' and the 'text'", ROWS | {"prompt": "answer"}, bigram(), SGD)
         self.refuses_to_train("the file holds no text", {"text_file": self.save("empty.txt", " \n")}, bigram(), SGD)
@@ -225,6 +226,8 @@ class ModelsTest(NextTokensTest):
         config = {"data": {"train": FILE | {"length": 32}}, "fit": {"epochs": 20}}
         self.lamina("train", self.save("net.yaml", json.dumps(config)), "--output", "run")
         self.assertLess(self.last_logs("run/model.keras")["perplexity"], 1.5)
+        words = ["generate", "run/model.keras", "--prompt", "the quick", "--temperature", "0", "--max-tokens", "10"]
+        self.assertEqual(self.lamina(*words).stdout, " brown fox")
         self.lamina("check", "run/config.yaml", "--output", "again")
 
 

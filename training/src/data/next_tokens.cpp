@@ -160,7 +160,8 @@ void require_token_scores(const Model& model) {
           specs_of(model.inputs()), specs_of(model.outputs()));
 }
 
-NextTokens::NextTokens(const Model& model, const Encoding& encoding) : model_(model), encoding_(encoding) {
+NextTokens::NextTokens(const Model& model, const Encoding& encoding)
+    : model_(model), encoding_(encoding), is_length_given_(encoding.source.length.has_value()) {
   if (const std::optional<Layer> reader = text_layer_of(model, 0)) {
     refuse("a language model reads bytes, or the tokens of a pretrained model, and so has no {}. Leave '{}' out.",
            reader->class_name(), reader->name());
@@ -223,7 +224,7 @@ Dataset NextTokens::rows(const Examples& examples, const std::string& path, Advi
   if (all->windows.empty()) refuse_at({path}, "all its texts are empty.");
   if (empty > 0)
     advice.push_back(format_text("{}: {} of {} rows have no text, and are left out.", path, empty, examples.rows));
-  if (cut > 0 && encoding_.source.text_file.empty()) {
+  if (cut > 0 && !is_length_given_ && encoding_.source.text_file.empty()) {
     advice.push_back(
         format_text("{}: {} of {} texts have more than {} tokens, and are cut into windows of that 'length'.", path,
                     cut, examples.rows, length_));

@@ -33,6 +33,7 @@ class NextTokens {
  private:
   const Model& model_;
   Encoding encoding_;
+  bool is_length_given_;
   /// The most tokens of a window.
   int64_t length_ = 0;
 };

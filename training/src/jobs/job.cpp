@@ -103,11 +103,13 @@ Optimizer optimizer_for_language(const Model& model) {
 
 Model model_of_run(const detail::JobData& training) {
   const detail::FirstDefaults first(training.has_first_defaults());
-  Model model = detail::model_of(training.completed_for_training());
+  Model model = detail::model_of(training.completed_for_training(), [&](const Model& made) {
+    // This says more than a plea for a loss would.
+    if (made.built() && training.is_for_language_model(made)) detail::require_token_scores(made);
+  });
   if (!training.is_for_language_model(model) || model.model_state().compile_failure) return model;
   CompileOptions options = model.model_state().compiled.value_or(CompileOptions());
   if (options.optimizer) return model;
-  if (model.built()) detail::require_token_scores(model);
   options.optimizer = optimizer_for_language(model);
   model.compile(options);
   return model;

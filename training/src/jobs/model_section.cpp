@@ -85,7 +85,7 @@ void load_weights(const Model& model, const Config& weights) {
 
 }  // namespace
 
-Model model_of(const Config& config) {
+Model model_of(const Config& config, const std::function<void(const Model&)>& check) {
   Config section = with_picture_sizes(required_section(config, "model", "a config"), config);
   if (const Config* seed = config.find("seed"); seed != nullptr && !seed->is_null())
     set_random_seed(seed->as_integer());
@@ -100,6 +100,7 @@ Model model_of(const Config& config) {
     if (weight.trainable()) widen(weight);
   }
   located(section.where(), [&] { require_unscaled_pixels(model); });
+  if (check) located(section.where(), [&] { check(model); });
   if (!weights.is_null()) load_weights(model, weights);
   if (compile != nullptr) located(compile->where(), [&] { model.compile(CompileOptions::from_config(*compile)); });
   return model;

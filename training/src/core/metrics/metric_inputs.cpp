@@ -130,6 +130,8 @@ class MetricInputs {
     if (facts.expects() != Expects::anything && is_classifier) convert(facts);
     if (facts.is_sparse_accuracy() && has_class_numbers()) to_hits();
     if (by_steps && facts.expects() == Expects::anything) leave_out_ignored(Expects::anything);
+    // A metric may refuse a label that is no class, though the mask hides it.
+    if (by_steps && has_class_numbers()) targets_ = ops::maximum(targets_, 0);
     if (by_steps && facts.expects() != Expects::anything) steps_to_samples(sample_weight);
     metric.update_state(targets_, scores_.with_mask(mask_), sample_weight);
   }
