@@ -362,6 +362,19 @@ std::string complaint_about_extras(const CLI::App& app) {
   return fmt::format("{} has no option '{}'.{}", command.get_name(), name, suggest(name, known));
 }
 
+/// The arguments as CLI11 takes them. After `--prompt=` with nothing in it, CLI11 would take the next flag as the
+/// prompt.
+std::vector<std::string> reversed_arguments(int count, char** given) {
+  std::vector<std::string> arguments;
+  for (int i = count - 1; i > 0; --i) {
+    arguments.emplace_back(given[i]);
+    if (arguments.back() != "--prompt=") continue;
+    arguments.back().clear();
+    arguments.emplace_back("--prompt");
+  }
+  return arguments;
+}
+
 /// Then all ranks learn of an error, and wait for each other at their exit, so one message is enough.
 bool has_joined_ranks = false;
 
@@ -402,7 +415,7 @@ int main(int argc, char** argv) {
   try {
     detail::together([&] {
       has_joined_ranks = true;
-      app.parse(argc, argv);
+      app.parse(reversed_arguments(argc, argv));
     });
     if (app.get_subcommands().empty()) return fail(wrong_input_status, app.help());
     return std::fflush(stdout) == 0 ? 0 : fail_to_print();

@@ -9,6 +9,15 @@ from tiny_decoders import END, POSITIONS, TOKENS, TinyDecoder, ids_of
 
 from harness import PROGRAM, ProgramTest, main
 
+VERSES = """
+seed: 1
+model:
+  layers: [Embedding: {input_dim: 256, output_dim: 16}, GRU: {units: 48, return_sequences: true}, Dense: {units: 256}]
+compile: {optimizer: {Adam: {learning_rate: 0.03}}}
+data: {train: {csv: verses.csv, text: verse, length: 32}}
+fit: {epochs: 100}
+"""
+
 
 def greedy(tiny, ids, count, ends=(END,)):
     text = ""
@@ -22,7 +31,7 @@ def greedy(tiny, ids, count, ends=(END,)):
 
 class Generation(ProgramTest):
     def generated(self, model, prompt, *flags):
-        return self.lamina("generate", model, "--prompt", prompt, *flags).stdout
+        return self.lamina("generate", model, f"--prompt={prompt}", *flags).stdout
 
     def piped(self, model, prompt, *flags, **streams):
         command = [PROGRAM, "generate", model, "--prompt", "-", *flags]
@@ -84,6 +93,16 @@ class Generation(ProgramTest):
         tiny.weights["lm_head.weight"][3] = np.nan
         tiny.write(self.folder / "gpt2")
         self.assertIn("logits are NaN", self.lamina("generate", "gpt2", "--prompt=a", status=1).stderr)
+
+    def test_a_model_of_bytes_continues_a_prompt_however_that_was_saved(self):
+        self.write("verses.csv", 'verse\n"né\nso 😀"\n"né\nso 😀"\nné?\nné?\n')
+        self.lamina("train", self.write("verses.yaml", VERSES), "--output", "run", "--threads=1")
+        for prompt in ("né\n".encode(), "né\r\n".encode("utf-8-sig"), "né\r\n".encode("utf-16"), b"n\xe9\r"):
+            self.assertEqual(self.piped("run/model.keras", prompt, "--temperature=0").stdout.decode(), "so 😀")
+        self.assertEqual(self.generated("run/model.keras", "né\n", "--temperature=0", "--max-tokens=6"), "so ")
+        self.assertEqual(self.generated("run/model.keras", "", "--temperature=0", "--max-tokens=3"), "né")
+        # A recurrent model is not bound to the 32 bytes of its windows.
+        self.assertEqual(self.lamina("generate", "run/model.keras", "--prompt", "né" * 20, "--seed=1").stderr, "")
 
 
 if __name__ == "__main__":

@@ -246,7 +246,7 @@ class CApi(ProgramTest):
 
     def test_the_name_says_what_is_saved(self):
         with self.trained("run") as model:
-            for name, start in [("a.keras", b"PK"), ("a.weights.h5", b"\x89HDF")]:
+            for name, start in [("a.keras", b"PK"), ("a.weights.h5", b"\x89HDF"), ("a.onnx", b"\x08")]:
                 API.call("model_save", model, bytes(self.folder / name))
                 self.assertTrue((self.folder / name).read_bytes().startswith(start), name)
             with self.fails("must end with .keras"):

@@ -26,6 +26,9 @@ C_CONFIGS = {
         compile: {optimizer: {SGD: {learning_rate: 1}}, loss: binary_crossentropy}}""",
     "sums": """model: {input: {shape: [3, 1]},
         layers: [SimpleRNN: {units: 1, activation: linear, kernel_initializer: ones, recurrent_initializer: ones}]}""",
+    "words": """{seed: 1, data: {train: {csv: rows.csv, text: kind, length: 16}}, fit: {epochs: 20},
+        model: {layers: [Embedding: {input_dim: 256, output_dim: 256}]},
+        compile: {optimizer: {Adam: {learning_rate: 0.5}}}}""",
 }
 
 
@@ -143,6 +146,8 @@ class Installed(unittest.TestCase):
         output_of(self.program, "convert", "sums.yaml", "sums.keras", cwd=folder)
         for program in ("stream", "stream_static"):
             self.assertEqual(printed(program, "sums.keras", "1", "2", "3"), "1\n3\n6\n")
+        printed("train", "words.yaml", "words")
+        self.assertEqual(printed("generate", "words/model.keras", "lar"), "ge")
 
     def test_a_plugin_loads_with_or_without_the_library(self):
         code = self.compile(self.examples / "plugin/snake.cpp", "snake.o", "-c", "-fPIC", *self.flags("--cflags"))

@@ -59,6 +59,20 @@ struct Project : Scratch {
   }
 };
 
+TEST_CASE("a job's progress function sees each trial of a sweep, and can stop it", "[sweep]") {
+  const Project project;
+  std::vector<double> losses;
+  SweepOptions options = {.axes = {rate + "=0,0.25,0.5"}};
+  options.job.on_progress = [&](const Progress& progress) {
+    return losses.emplace_back(progress.logs()["val_loss"]) > 4;
+  };
+  CHECK_THROWS_AS(project.sweep("line.yaml", options), InterruptedError);
+  options.job.resume = true;
+  options.job.on_progress = nullptr;
+  CHECK(project.sweep("line.yaml", options).size() == 3);
+  CHECK(losses == std::vector<double>{16, 4});
+}
+
 TEST_CASE("a sweep trains each combination in its own folder, and ranks them", "[container]") {
   const Project project;
   const std::string flags = " line.yaml --sweep " + rate + "=0.125,2.5e-1 --sweep fit.epochs=1,2";

@@ -71,6 +71,7 @@ struct Sweep::Plan {
   std::optional<int> folds;
   bool verbose, resumes;
   detail::Ranking ranking;
+  std::function<bool(const Progress&)> on_progress;
   bool has_first_defaults = false;
 
   fs::path folder_of(const Trial& trial, int fold) const {
@@ -86,7 +87,10 @@ struct Sweep::Plan {
     // All trials of a sweep that lamina 0.1.0 began have its defaults, or they could not be compared.
     const detail::FirstDefaults first(has_first_defaults);
     const Fold part = {fold, folds.value_or(1)};
-    return {own, folder_of(trial, fold), {.verbose = verbose, .resume = resumes}, folds ? &part : nullptr};
+    return {own,
+            folder_of(trial, fold),
+            {.verbose = verbose, .resume = resumes, .on_progress = on_progress},
+            folds ? &part : nullptr};
   }
 
   void check_trials() {
@@ -175,7 +179,8 @@ Sweep::Sweep(const std::string& config_path, const SweepOptions& options) {
                options.folds,
                options.job.verbose,
                options.job.resume,
-               detail::Ranking(options.rank_by)};
+               detail::Ranking(options.rank_by),
+               options.job.on_progress};
   plan.has_first_defaults = detail::RunFolder::defaults_of(plan.folder_of(plan.grid.trial(0), 0), plan.resumes) == 1;
   if (plan.has_first_defaults) plan.config = detail::with_first_defaults(config, config_path, options.job);
   // Checking the trials takes a while, and bounds the number of folds.

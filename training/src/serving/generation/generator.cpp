@@ -33,6 +33,12 @@ std::optional<int64_t> limit_of(const detail::TextForm& form) {
   return form.length < INT32_MAX ? std::optional(form.length) : std::nullopt;
 }
 
+int64_t length_of(const detail::TextForm& form, const detail::TokenStream& stream) {
+  if (const std::optional<int64_t> capacity = stream.capacity()) return std::min(form.length, *capacity);
+  // Without positions or attention, a model of bytes can go on past the windows that it was trained on.
+  return form.tokenizer != nullptr ? form.length : INT64_MAX;
+}
+
 void check_generate_options(const GenerateOptions& options) {
   detail::check_option(options.max_tokens, "generate", "max_tokens", non_negative);
   detail::check_option(options.temperature, "generate", "temperature", non_negative);
@@ -76,7 +82,7 @@ struct Generator::State {
       : form(language_model_form(model)),
         gives_probabilities(detail::kind_of(model, 0).is_probability()),
         stream(model, limit_of(form)),
-        length(std::min(form.length, stream.capacity().value_or(form.length))) {}
+        length(length_of(form, stream)) {}
 
   std::span<const float> logits_in(std::span<float> scores) const {
     // A model of bytes may have units to spare.
