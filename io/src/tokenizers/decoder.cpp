@@ -84,7 +84,7 @@ void TokenDecoder::add_steps(const Config& decoder) {
     } else if (type == "WordPiece") {
       steps_.emplace_back([prefix = entry_in(*step, "prefix", "##").as_text(),
                            cleans = flag_in(*step, "cleanup", true)](std::string token, bool begins_text) {
-        if (!begins_text) token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
+        if (!begins_text) token.starts_with(prefix) ? token.erase(0, prefix.size()) : token.insert(0, 1, ' ');
         return cleans ? without_spaces_before_signs(std::move(token)) : std::move(token);
       });
     } else {
