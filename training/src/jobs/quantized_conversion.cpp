@@ -68,8 +68,11 @@ OutputChange change_of(const Model& model, size_t output, const Tensor& before, 
   return change;
 }
 
-bool is_large(const OutputChange& change) {
-  return change.changed_labels ? *change.changed_labels > 0.02 : change.least_cosine.value_or(1) < 0.99;
+bool is_large(const OutputChange& change, const Tensor& before) {
+  if (change.changed_labels) return *change.changed_labels > 0.05;
+  if (change.least_cosine) return *change.least_cosine < 0.95;
+  const double spread = ops::mean(ops::abs(before - ops::mean(before))).item<double>();
+  return change.rows > 1 && change.mean_difference > spread / 20;
 }
 
 }  // namespace
@@ -96,9 +99,9 @@ Conversion quantize_and_compare(const Model& model, const std::string& from, con
   }
   if (!data) return done;
   const Tensors after = model.predict(*data);
-  for (size_t i = 0; i < after.size(); ++i) done.outputs.push_back(change_of(model, i, before[i], after[i]));
-  for (const OutputChange& change : done.outputs) {
-    if (options.quantize != "int8" || !is_large(change)) continue;
+  for (size_t i = 0; i < after.size(); ++i) {
+    const OutputChange& change = done.outputs.emplace_back(change_of(model, i, before[i], after[i]));
+    if (options.quantize != "int8" || !is_large(change, before[i])) continue;
     warn(
         format_text("the output '{}' has moved far. If the model's inputs or inner values differ much in scale, "
                     "--quantize int8_weights keeps it closer.",
