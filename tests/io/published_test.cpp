@@ -1,5 +1,6 @@
 // safetensors, and folders in the hub's layout. Downloads are in tests/files/downloads.py.
 
+#include <lamina/graph/ops.h>
 #include <lamina/io/internal/hub.h>
 
 #include <map>
