@@ -55,8 +55,8 @@ def outputs(module: Any, ids: Array, task: str) -> Array:
 def compare(comparison: Comparison, source: str, module: Any, task: str, limit: float) -> None:
     folder = comparison.folder
     ids = np.load(folder / "x.npy")
-    # A classifier of tokens sees zeros in the place of the padding.
-    seen = ids != module.config.pad_token_id if task == "TokenClassification" else slice(None)
+    # The padding's outputs mean nothing. In a long run of it, Transformers' own float32 is 1.5e-3 off its float64.
+    seen = slice(None) if task == "SequenceClassification" else ids != module.config.eos_token_id
 
     def report(what: str, found: Array, wanted: Array) -> None:
         assert found.shape == wanted.shape, (found.shape, wanted.shape)
