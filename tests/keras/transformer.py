@@ -31,10 +31,12 @@ model:
     - TransformerDecoder: {intermediate_dim: 5, num_heads: 4, num_key_value_heads: 2, head_dim: 6, rotary: true}
     - TransformerDecoder:
         {intermediate_dim: 5, num_heads: 2, rotary: true, normalization: rms, normalize_first: true, use_bias: false}
+    - TransformerDecoder: {intermediate_dim: 5, num_heads: 2, normalization: rms, normalize_first: true}
+    - TransformerDecoder: {intermediate_dim: 5, num_heads: 2, normalization: rms, rotary: true}
     - GlobalAveragePooling1D
     - Reuse: {layer: words, call: {reverse: true}}
 """
-IDS = np.array([[3, 1, 4, 0, 0], [1, 5, 2, 2, 3]], "i4")
+IDS = np.array([[3, 1, 4, 0, 0], [1, 5, 2, 2, 3], [0, 0, 2, 0, 1]], "i4")
 
 
 def check(program: Path, folder: Path, config: str) -> None:

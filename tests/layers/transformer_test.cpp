@@ -96,6 +96,24 @@ outputs: [block, logits]
   }
 }
 
+TEST_CASE("TransformerDecoder attends to no masked step in front, also after saving", "[transformer]") {
+  const std::string norm = GENERATE("layer", "rms"), is_first = GENERATE("false", "true");
+  const std::string is_rotary = GENERATE("false", "true");
+  const Model built(Network::from_config(parse_yaml(format_text(R"(
+input: {{shape: [null], dtype: int32}}
+layers:
+  - Embedding: {{input_dim: 6, output_dim: 4, mask_zero: true, embeddings_initializer: he_normal}}
+  - TransformerDecoder: {{intermediate_dim: 5, num_heads: 2, normalization: {}, normalize_first: {}, rotary: {}}}
+  - GlobalAveragePooling1D
+)",
+                                                                norm, is_first, is_rotary))));
+  const Scratch folder;
+  built.save(folder / "model.keras");
+  const Tensor wanted = built(tensor({{3, 1, 4}}, DType::int32));
+  for (const Model& model : {built, load_model(folder / "model.keras")})
+    CHECK(mismatch(model(tensor({{0, 0, 3, 1, 4}}, DType::int32)), wanted, 1e-5) == "");
+}
+
 TEST_CASE("TransformerDecoder refuses what it cannot build", "[transformer]") {
   const auto built = [](const TransformerDecoderOptions& options) {
     TransformerDecoder{options}(seeded({1, 2, 4}, 1));

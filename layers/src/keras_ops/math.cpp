@@ -186,9 +186,21 @@ void add_reductions(KerasOps& table) {
   table["Normalize"] = {"nn", 1, {{"axis", -1}, {"order", 2}, {"epsilon", {}}}, normalize};
 }
 
+/// A fourth input is Keras's `mask` or, only in lamina, a sequence whose own mask hides keys.
 Tensor attend(const StoredCall& call) {
+  const size_t count = call.inputs.size();
+  require(count == 3 || count == 4, "it takes a query, a key, a value and perhaps a mask, got {} inputs.", count);
   ops::DotProductAttentionOptions options = {.is_causal = call.at("is_causal").as_bool()};
   if (!call.at("scale").is_null()) options.scale = call.real("scale");
+  if (count == 4 && call.x(3).dtype() == DType::boolean) {
+    options.masks = {call.x(3)};
+  } else if (count == 4) {
+    require(is_floating(call.x(3).dtype()) && call.x(3).rank() == 3,
+            "its fourth input must hold bools, or be a sequence of shape (batch, keys, features), got {}.",
+            call.x(3).spec());
+    if (const Tensor mask = call.x(3).mask(); mask.defined())
+      options.masks = {ops::expand_dims(ops::expand_dims(mask, 1), 1)};
+  }
   return ops::dot_product_attention(call.x(), call.x(1), call.x(2), options);
 }
 
@@ -203,16 +215,12 @@ void add_math_ops(KerasOps& table) {
   table["Einsum"] = {"numpy", 2, {{"subscripts", {}}}, [](const StoredCall& call) {
                        return ops::einsum(call.at("subscripts").as_text(), call.x(), call.x(1));
                      }};
-  table["DotProductAttention"] = {"nn",
-                                  3,
-                                  {{"is_causal", false},
-                                   {"scale", {}},
-                                   {"flash_attention", {}},
-                                   {"attn_logits_soft_cap", {}},
-                                   {"bias", {}},
-                                   {"mask", {}}},
-                                  attend,
-                                  {"attn_logits_soft_cap", "bias", "flash_attention", "mask"}};
+  table["DotProductAttention"] = {
+      "nn",
+      KerasOp::any_count,
+      {{"is_causal", false}, {"scale", {}}, {"flash_attention", {}}, {"attn_logits_soft_cap", {}}, {"bias", {}}},
+      attend,
+      {"attn_logits_soft_cap", "bias", "flash_attention"}};
   table["Dot"] = {"numpy", 2, {}, [](const StoredCall& call) { return ops::dot(call.x(), call.x(1)); }};
 }
 

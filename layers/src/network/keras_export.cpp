@@ -41,11 +41,17 @@ bool is_keras2_merge(const Layer& layer) {
   return layer.traits().input_form == InputForm::list && has_flag(layer, "keras2_masks");
 }
 
+/// Whether it is a call of the attention op with a sequence, whose own mask hides keys.
+bool takes_mask_of_sequence(const Layer& layer, const Tensors& inputs) {
+  return has_class(layer, {"ops.DotProductAttention"}) && inputs.size() == 4 && is_floating(inputs[3].dtype());
+}
+
 /// Whether the rewriting of this call depends on which of its inputs have masks.
 bool depends_on_masks(const SymbolicGraphNode* node) {
   const LayerCall* call = as_layer_call(*node);
   return call != nullptr && (!call->args.mask.empty() || !call->args.initial_state.empty() ||
-                             has_class(call->layer, {"MultiHeadAttention"}) || is_keras2_merge(call->layer));
+                             has_class(call->layer, {"MultiHeadAttention"}) || is_keras2_merge(call->layer) ||
+                             takes_mask_of_sequence(call->layer, node->inputs));
 }
 
 /// The layers whose order decides where Keras finds weights, vocabularies and an optimizer's slots: it numbers the
@@ -140,6 +146,7 @@ class GraphForKeras {
       place_given_masks(call);
       if (has_class(call.layer, {"MultiHeadAttention"})) protect_masks(call);
       if (call.layer.traits().is_recurrent) name_mask_beside_states(call);
+      if (takes_mask_of_sequence(call.layer, call.inputs)) spell_out_key_mask(call);
       if (merges_masks_unlike_keras3(call)) return {merged_as_keras2(call)};
     }
     Tensors all = call.inputs;
@@ -201,6 +208,13 @@ class GraphForKeras {
         state_of(call.layer).states_hide_mask)
       return;
     call.args.mask = Tensors{mask_of(call.inputs[0], call.name)};
+  }
+
+  /// No op of Keras reads a tensor's mask.
+  void spell_out_key_mask(Call& call) {
+    if (!call.masks.present[3]) return call.inputs.pop_back();
+    const Config key = Config::list({Config::map(), Config(), Config()});
+    call.inputs[3] = op("GetItem", call.name, {mask_of(call.inputs[3], call.name)}, {{"key", key}});
   }
 
   static bool merges_masks_unlike_keras3(const Call& call) {

@@ -102,7 +102,8 @@ Encoded TextDecoder::finish(const TransformerDecoderOptions& options, const std:
 }
 
 DecoderBlock decoder_block(TransformerDecoderOptions options, const BlockActivation& activation, const Tensor& x,
-                           const AttentionVariant& variant) {
+                           AttentionVariant variant) {
+  variant.is_nested = true;
   options.activation = activation.of_dense;
   check_options(options, "a decoder block");
   DecoderBlock block(options, x.spec(), variant);

@@ -44,7 +44,7 @@ class TextDecoder {
 
 /// For `x`, with that activation in the place of the options' own.
 DecoderBlock decoder_block(TransformerDecoderOptions options, const BlockActivation& activation, const Tensor& x,
-                           const AttentionVariant& variant);
+                           AttentionVariant variant);
 
 /// The head of a classifier of texts, and the rate in front of one of tokens.
 Head decoder_head(Assembly& net, const Encoded& base);

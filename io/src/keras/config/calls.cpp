@@ -141,6 +141,17 @@ Config separate_inputs(const LayerClass& traits, std::vector<Config>& arguments,
   return moved;
 }
 
+/// The `mask` of Keras's attention op is lamina's fourth input, where floats would mean something else.
+void take_attention_mask(std::vector<Config>& arguments, Config& keywords, const std::string& layer) {
+  const Config mask = keywords.take("mask");
+  require(arguments.size() == 3, "'{}' has {} positional arguments, and only 3 are supported.", layer,
+          arguments.size());
+  if (mask.is_null()) return;
+  require(is_envelope(mask) && optional_at(mask.at("config"), "dtype") == "bool", "the 'mask' of '{}' must hold bools.",
+          layer);
+  arguments.push_back(mask);
+}
+
 Config read_keywords(const Config& node, Config keywords, const LayerClass& traits, const CallReader& reader) {
   // Keras 3 replaces a saved `training` by the mode of the step.
   keywords.take("training");
@@ -237,7 +248,11 @@ Config write_op_call(const Config& entry, const std::string& class_name, std::ve
   if (class_name == "ops.GetItem") inputs.push_back(write_key(entry.at("key")));
   Config keywords = Config::map();
   if (class_name == "ops.Pad") keywords.set("constant_values", optional_at(entry, "constant_values"));
-  if (class_name == "ops.DotProductAttention") keywords.set("scale", optional_at(entry, "scale"));
+  if (class_name == "ops.DotProductAttention") {
+    keywords.set("scale", optional_at(entry, "scale"));
+    if (inputs.size() == 4) keywords.set("mask", inputs.back());
+    inputs.resize(3);
+  }
   return node_of(std::move(inputs), std::move(keywords));
 }
 
@@ -255,7 +270,7 @@ Config structured(const LayerClass& traits, const Config& layer, std::vector<Con
 std::vector<std::string> call_arguments_of_op(const std::string& class_name) {
   if (class_name == "ops.GetItem") return {"key"};
   if (class_name == "ops.Pad") return {"constant_values"};
-  if (class_name == "ops.DotProductAttention") return {"bias", "mask", "scale"};
+  if (class_name == "ops.DotProductAttention") return {"bias", "scale"};
   return {};
 }
 
@@ -276,6 +291,7 @@ void read_call(const Config& node, const std::string& class_name, const LayerCla
         entry.set("key", read_key(arguments.back(), layer));
         arguments.pop_back();
       }
+      if (class_name == "ops.DotProductAttention") take_attention_mask(arguments, keywords, layer);
       for (const std::string& key : keywords.keys()) entry.set(key, keywords.at(key));
       keywords = {};
     } else {
