@@ -25,7 +25,10 @@ class TinyDecoder:
         self.family, self.random = family, np.random.default_rng(seed)
         self.prefix = "transformer." if family == "gpt2" else "model."
         self.weights: dict[str, Array] = {}
-        self.files = {"vocab.json": json.dumps({token: i for i, token in enumerate(TOKENS)}), "merges.txt": "#version\n"}
+        self.files = {
+            "vocab.json": json.dumps({token: i for i, token in enumerate(TOKENS)}),
+            "merges.txt": "#version\n",
+        }
         self.config: dict[str, Any] = {"model_type": family, "tokenizer_class": "GPT2Tokenizer"}
         self.config |= {"vocab_size": len(TOKENS), "eos_token_id": END, "tie_word_embeddings": True}
         if family == "gpt2":

@@ -24,7 +24,8 @@ DECODER = """
 model:
   input: {shape: [LENGTH], dtype: int32}
   layers:
-    - ReversibleEmbedding: {input_dim: 6, output_dim: 4, mask_zero: MASKS, embeddings_initializer: he_normal, name: words}
+    - ReversibleEmbedding:
+        {input_dim: 6, output_dim: 4, mask_zero: MASKS, embeddings_initializer: he_normal, name: words}
     - RotaryEmbedding: {scaling_factor: 2}
     - TransformerDecoder: {intermediate_dim: 5, num_heads: 2, dropout: 0.1}
     - TransformerDecoder: {intermediate_dim: 5, num_heads: 2, num_key_value_heads: 1, gated: true}
