@@ -13,6 +13,7 @@
 #include "compiler/lower.h"
 #include "compiler/plan.h"
 #include "masked_models.h"
+#include "ops/projected_cross_entropy.h"
 #include "ops/recurrence.h"
 #include "oracle.h"
 
@@ -173,7 +174,7 @@ TEST_CASE("under first-token pooling the last block computes one row for each se
 }
 
 /// (x, kernel, the rows that count) -> (a loss, the kernel's gradient)
-detail::Graph causal_blocks(int64_t batch, int64_t steps, int64_t width) {
+detail::Graph causal_blocks(int64_t batch, int64_t steps, int64_t width, bool predicts_tokens) {
   const Shape rows = {batch * steps, width}, heads = {batch, steps, 4, width / 4};
   detail::Trace trace;
   const Tensors in = trace.add_inputs({{rows}, {{width, width}}, {{batch * steps, 1}, DType::boolean}});
@@ -184,13 +185,15 @@ detail::Graph causal_blocks(int64_t batch, int64_t steps, int64_t width) {
     const Tensor key = ops::reshape(ops::matmul(ops::tanh(x), in[1]), heads);
     x = x + ops::matmul(ops::reshape(ops::dot_product_attention(query, key, key, {.is_causal = true}), rows), in[1]);
   }
-  const Tensor loss = ops::sum(ops::where(in[2], ops::tanh(x), 0));
+  const Tensors scored = {x, ops::reshape(in[2], {batch * steps}), ops::arange(batch * steps), in[1]};
+  const Tensor loss = ops::sum(predicts_tokens ? Tensors(record(prim::ProjectedCrossEntropy{}, scored))[0]
+                                               : ops::where(in[2], ops::tanh(x), 0));
   return trace.finish({loss, tape.gradients(loss, Tensors{in[1]})[0]});
 }
 
 TEST_CASE("causal blocks compute no row after the last one that the loss counts", "[cpu][live_rows]") {
   constexpr int64_t batch = 3, steps = 20, width = 256;
-  const detail::Graph graph = causal_blocks(batch, steps, width);
+  const detail::Graph graph = causal_blocks(batch, steps, width, GENERATE(false, true));
   const Planned on(graph), off(graph, "pack_live_rows");
   CHECK(on.whole_products() == 0);
   CHECK(on.count("find_rows") == 2);

@@ -9,6 +9,7 @@
 #include "backends/cpu/runtime/kernels.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/projected_cross_entropy.h"
 #include "ops/recurrence.h"
 
 namespace lamina::cpu {
@@ -88,9 +89,11 @@ class Demand {
     return forward != nullptr && reads_embedding(*forward);
   }
 
-  /// The rows of an input that a `where`, a slice or a masked recurrence uses.
+  /// The rows of an input that a `where`, a slice, a masked recurrence or a cross-entropy uses.
   RowSet used_rows(const Node& node, size_t input) {
     if (const auto* slice = node.op->as<prim::Slice>()) return masks_.sliced(node.inputs[0].shape(), slice->range);
+    if (is_any_of<prim::ProjectedCrossEntropy>(*node.op) && input == prim::ProjectedCrossEntropy::x)
+      return supports_.of(node.inputs[prim::ProjectedCrossEntropy::counts]);
     if (is_any_of<prim::RecurrenceGrad>(*node.op) && input <= prim::RecurrenceGrad::inner)
       return supports_.steps_of(node);
     if (is_any_of<prim::Recurrence>(*node.op) && input == prim::Recurrence::projected && !reads_embedding(node))

@@ -9,6 +9,7 @@
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/pass_through.h"
+#include "ops/projected_cross_entropy.h"
 #include "ops/random.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
@@ -121,6 +122,10 @@ void Supports::visit(const Node& node) {
   } else if (const auto* pass = node.op->as<prim::RecurrenceGrad>()) {
     sets_[node.outputs[prim::RecurrenceGrad::projected].identity()] = steps_of(node);
     if (!pass->forward.is_lstm()) sets_[node.outputs[prim::RecurrenceGrad::second].identity()] = steps_of(node);
+  } else if (const auto* entropy = node.op->as<prim::ProjectedCrossEntropy>()) {
+    if (entropy->gives_dx)
+      sets_[node.outputs[prim::ProjectedCrossEntropy::dx].identity()] =
+          of(node.inputs[prim::ProjectedCrossEntropy::counts]);
   } else if (RowSet set = of_result(node); !set.is_all()) {
     sets_[node.outputs[0].identity()] = std::move(set);
   }
