@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import resource
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -164,6 +165,16 @@ class HttpTest(SumTest):
             busy.sendall(ONE_ROW)
             self.assertEqual(answer_on(busy), (200, {"predictions": [[6]]}))
             self.assertEqual(self.server.wait(PATIENCE), 0)
+
+    def test_the_server_outlives_a_lack_of_descriptors(self):
+        self.serve_sums()
+        resource.prlimit(self.server.pid, resource.RLIMIT_NOFILE, (64, 64))
+        connections = [self.connect() for _ in range(100)]
+        for connection in connections:
+            connection.sendall(head_of(len(ONE_ROW)) + ONE_ROW)
+        for connection in connections:
+            self.assertEqual(answer_on(connection), (200, {"predictions": [[6]]}))
+            connection.close()
 
     def test_what_cannot_be_served_is_refused_at_the_start(self):
         self.serve_sums()

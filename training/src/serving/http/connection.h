@@ -16,7 +16,6 @@ class HttpConnection final : public httplib::Stream {
  public:
   /// It closes `socket`. The descriptor `stop_event` becomes readable when the server stops.
   HttpConnection(int socket, int stop_event) : socket_(socket), stop_event_(stop_event) {}
-  ~HttpConnection() override;
   HttpConnection(const HttpConnection&) = delete;
   HttpConnection& operator=(const HttpConnection&) = delete;
 
@@ -33,20 +32,21 @@ class HttpConnection final : public httplib::Stream {
   /// Reads on for a while, since closing a socket with unread bytes may destroy the answer on its way.
   void drain(double seconds);
 
-  ssize_t read(char* target, size_t size) override;
-  ssize_t write(const char* bytes, size_t size) override;
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  // Each version of the library declares only some of these, so none says `override`.
+  // NOLINTBEGIN(modernize-use-override)
+  ssize_t read(char* target, size_t size);
+  ssize_t write(const char* bytes, size_t size);
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const {}
   /// The library needs no socket, and would refuse one whose number is too high for select().
-  socket_t socket() const override { return INVALID_SOCKET; }
-  bool is_readable() const override { return true; }
-  // Each version of the library declares only some of these.
-  // NOLINTBEGIN(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
+  socket_t socket() const { return INVALID_SOCKET; }
+  bool is_readable() const { return true; }
   bool is_writable() const { return true; }
   bool wait_readable() const { return true; }
   bool wait_writable() const { return true; }
   time_t duration() const { return 0; }
-  // NOLINTEND(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
+  ~HttpConnection();
+  // NOLINTEND(modernize-use-override)
 
  private:
   std::string_view unread() const { return {received_.data() + first_, end_ - first_}; }

@@ -65,7 +65,7 @@ void HttpExchange::begin(httplib::Request& request) {
   has_body_ = request.has_header("Transfer-Encoding") || request.get_header_value_count("Content-Length") > 1 ||
               (request.has_header("Content-Length") && request.get_header_value("Content-Length") != "0");
   expects_continue_ = header_word(request.get_header_value("Expect")) == "100-continue";
-  request_ = {request.method, std::exchange(request.path, "/"), std::move(request.params), {}};
+  request_ = {request.method, std::exchange(request.path, "/"), {request.params.begin(), request.params.end()}, {}};
   // The client of such a request would take the answer's body for the start of the next answer.
   is_last |= has_body_ && request.method == "HEAD";
   if (has_body_) request.method = "POST";

@@ -1,6 +1,8 @@
 #include "serving/http/http_server.h"
 
+#include <fcntl.h>
 #include <lamina/io/internal/text.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -11,6 +13,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "serving/http/exchange.h"
 
@@ -39,17 +42,17 @@ class KeptPipeSignal {
 
 }  // namespace
 
-/// A connection keeps its thread while it is idle, so with the library's fixed pool a few clients would lock out all
-/// others. Here that pool only starts a thread for each connection.
+/// The library binds the socket, and parses and answers requests. Its own loop is not used: there an idle connection
+/// keeps one of a few threads, a failed accept() ends the server, and `stop` drops the clients that wait.
 class HttpServer::Listener final : public httplib::Server {
  public:
   Listener(const ServerOptions& options, HttpHandler handler)
       : options_(options), handler_(std::move(handler)), memory_(largest_body_of(options)) {
-    new_task_queue = [] { return new httplib::ThreadPool(1); };
     add_handlers();
   }
   ~Listener() override {
     finish();
+    if (listening_ >= 0) ::close(listening_);
     ::close(stop_event_);
   }
   Listener(const Listener&) = delete;
@@ -58,20 +61,14 @@ class HttpServer::Listener final : public httplib::Server {
   void start() {
     if (stop_event_ < 0) throw Error("the server cannot start, since the process has too many open files.");
     bind();
-    accepter_ = std::thread([this] {
-      listen_after_bind();
-      has_ended_ = true;
-    });
-    // Until then, the library's `stop` does nothing.
-    while (!is_running() && !has_ended_) std::this_thread::yield();
+    accepter_ = std::thread([this] { accept_clients(); });
   }
 
   void finish() {
     std::call_once(finished_, [this] {
       is_stopping_ = true;
-      httplib::Server::stop();
-      if (accepter_.joinable()) accepter_.join();
       ::eventfd_write(stop_event_, 1);
+      if (accepter_.joinable()) accepter_.join();
       for (Client& client : clients_) client.thread.join();
     });
   }
@@ -123,23 +120,39 @@ class HttpServer::Listener final : public httplib::Server {
     const int cause = is_taken ? EADDRINUSE : errno;
     set_socket_options(nullptr);
     require(listening >= 0, "the host {} is not known.", io::excerpt(options_.host));
-    if (port_ > 0 && is_taken) ::close(listening);
+    if (port_ > 0) listening_ = listening;
     require(port_ > 0 && !is_taken, "the server cannot listen on port {} of {}: {}.", options_.port, options_.host,
             std::generic_category().message(cause));
     // With the library's backlog of 5, the rest of a burst of clients would try again a second later.
-    ::listen(listening, SOMAXCONN);
+    ::listen(listening_, SOMAXCONN);
+    ::fcntl(listening_, F_SETFL, O_NONBLOCK);
   }
 
-  bool process_and_close_socket(socket_t socket) override {
+  void accept_clients() {
+    for (bool is_last_round = false; !is_last_round;) {
+      std::array<pollfd, 2> watched = {{{listening_, POLLIN, 0}, {stop_event_, POLLIN, 0}}};
+      ::poll(watched.data(), watched.size(), -1);
+      is_last_round = is_stopping_;
+      for (int waiting = 0; waiting < SOMAXCONN; ++waiting) {
+        const int socket = ::accept4(listening_, nullptr, nullptr, SOCK_CLOEXEC);
+        // Without a free descriptor, the client stays in the backlog, and poll() would not wait.
+        if (socket < 0 && errno != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        if (socket < 0) break;
+        add_client(socket);
+      }
+    }
+    ::close(std::exchange(listening_, -1));
+  }
+
+  void add_client(int socket) {
     clients_.remove_if([](Client& client) {
       if (!client.is_done) return false;
       client.thread.join();
       return true;
     });
     const auto connection = std::make_shared<HttpConnection>(socket, stop_event_);
-    if (clients_.size() < most_connections && start_client(connection)) return true;
+    if (clients_.size() < most_connections && start_client(connection)) return;
     send_refusal(*connection, {HttpStatus::unavailable, "the server has too many connections. Try again later."});
-    return false;
   }
 
   bool start_client(const std::shared_ptr<HttpConnection>& connection) {
@@ -186,11 +199,11 @@ class HttpServer::Listener final : public httplib::Server {
   ServerOptions options_;
   HttpHandler handler_;
   RequestMemory memory_;
-  int port_ = 0, stop_event_ = ::eventfd(0, EFD_CLOEXEC);
-  std::atomic<bool> is_stopping_ = false, has_ended_ = false;
+  int port_ = 0, listening_ = -1, stop_event_ = ::eventfd(0, EFD_CLOEXEC);
+  std::atomic<bool> is_stopping_ = false;
   std::once_flag finished_;
   std::thread accepter_;
-  /// Only the pool's one thread uses it, until `accepter_` has ended.
+  /// Only `accepter_` uses it, until that has ended.
   std::list<Client> clients_;
 };
 

@@ -1,6 +1,7 @@
 #include "serving/limits/allowance.h"
 
 #include <algorithm>
+#include <memory>
 
 namespace lamina::detail {
 
@@ -37,6 +38,21 @@ void Allowance::time_out(std::string_view what) const {
 
 void Allowance::check_time() const {
   if (ServerClock::now() > deadline_) time_out("was not answered");
+}
+
+void Turnstile::pass(const Allowance& allowance, const std::function<void()>& step) {
+  std::unique_lock lock(mutex_);
+  if (!has_place_.wait_until(lock, allowance.deadline(), [&] { return free_places_ > 0; }))
+    allowance.time_out("was not answered");
+  --free_places_;
+  lock.unlock();
+  const auto leave = [](Turnstile* self) {
+    const std::lock_guard again(self->mutex_);
+    ++self->free_places_;
+    self->has_place_.notify_one();
+  };
+  const std::unique_ptr<Turnstile, decltype(leave)> place(this, leave);
+  step();
 }
 
 }  // namespace lamina::detail

@@ -6,7 +6,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
+#include <functional>
+#include <mutex>
 
 namespace lamina::detail {
 
@@ -70,6 +73,21 @@ class Allowance {
   double seconds_;
   ServerClock::time_point deadline_;
   int64_t most_rows_, rows_ = 0, bytes_ = 0;
+};
+
+/// Lets only some requests at a time into a step that takes much memory. The std::counting_semaphore of g++ 12 can miss
+/// a release.
+class Turnstile {
+ public:
+  explicit Turnstile(int places) : free_places_(places) {}
+
+  /// Waits for a free place until the request's time is up, and keeps it while `step` runs.
+  void pass(const Allowance& allowance, const std::function<void()>& step);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable has_place_;
+  int free_places_;
 };
 
 }  // namespace lamina::detail

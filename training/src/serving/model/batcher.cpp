@@ -92,7 +92,7 @@ std::shared_ptr<Batcher::Work> Batcher::work_for(ServedRows rows, Allowance& all
   const Dim fixed = graph_.fixed_rows();
   const int64_t count = std::ssize(rows);
   const Specs row = specs_of(rows[0]);
-  const auto work = std::make_shared<Work>();
+  auto work = std::make_shared<Work>();
   work->facts = graph_.facts_for(batch_of(row, fixed.known() ? int64_t{fixed} : 1));
   if (!work->facts->has_independent_rows) {
     require(!fixed.known() || fixed == count,

@@ -124,7 +124,7 @@ bool RequestEncoder::takes(RawContent content) const {
 }
 
 Tensor RequestEncoder::fitted(const Tensor& row, size_t input) const {
-  const Tensor values = converted(row, inputs_[input].dtype);
+  Tensor values = converted(row, inputs_[input].dtype);
   Shape shape = inputs_[input].shape;
   shape[0] = 1;
   if (shape == values.shape() || !shape.known() || shape.elements() != values.shape().elements()) return values;
@@ -136,12 +136,9 @@ Tensor RequestEncoder::picture_row(const Encoding& encoding, std::string_view by
   spec.shape.insert(spec.shape.begin(), 1);
   allowance.take_bytes(static_cast<double>(spec.bytes()), "its decoded pictures");
   Tensor row = allocate_tensor(spec);
-  if (!decoders_.try_acquire_until(allowance.deadline())) allowance.time_out("was not answered");
-  const auto give_back = [](std::counting_semaphore<>* decoders) { decoders->release(); };
-  const std::unique_ptr<std::counting_semaphore<>, decltype(give_back)> turn(&decoders_, give_back);
   const io::PixelLimit limit(most_served_pixels);
   try {
-    encode_picture(bytes, encoding, elements_of<float>(row));
+    decoders_.pass(allowance, [&] { encode_picture(bytes, encoding, elements_of<float>(row)); });
   } catch (const io::TooManyPixels& error) {
     throw StatusError(HttpStatus::too_large, error.cause());
   }

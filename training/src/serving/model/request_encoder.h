@@ -2,8 +2,6 @@
 
 // From a request's instances and files to rows of a model's inputs.
 
-#include <semaphore>
-
 #include "serving/model/batcher.h"
 #include "serving/model/request_fields.h"
 #include "serving/model/served_table.h"
@@ -59,7 +57,7 @@ class RequestEncoder {
   std::optional<ServedTable> table_;
   size_t first_feature_ = 0;
   /// A decoded picture is large, so only a few threads hold one at a time.
-  mutable std::counting_semaphore<> decoders_;
+  mutable Turnstile decoders_;
 };
 
 }  // namespace lamina::detail

@@ -3,6 +3,8 @@
 #include <lamina/graph/error.h>
 #include <lamina/io/internal/text.h>
 
+#include <algorithm>
+
 #include "serving/model/json_arrays.h"
 
 namespace lamina::detail {
@@ -13,6 +15,7 @@ JsonInstance JsonInstance::of(const io::JsonValue& value) {
 }
 
 void RequestFields::add(RequestField field) {
+  longest_name_ = std::max({longest_name_, field.name.size(), field.alias.size()});
   by_name_[field.name] = fields_.size();
   by_folded_name_.emplace(io::folded(field.name), fields_.size());
   if (!field.alias.empty()) by_name_.emplace(field.alias, fields_.size());
@@ -50,6 +53,8 @@ FieldValues RequestFields::values_of(const JsonInstance& instance) const {
   }
   std::vector<std::pair<std::string_view, const io::JsonValue*>> others;
   for (const auto& member : instance.members) {
+    // In "inputs", one name comes again in each row, so a vast one must cost nothing.
+    if (are_columns && member.first.size() > 4 * longest_name_ + 64) continue;
     const auto found = by_name_.find(std::string(member.first));
     if (found == by_name_.end()) {
       if (!are_columns) refuse("the model has no input {}. It takes {}.", io::excerpt(member.first), listed());

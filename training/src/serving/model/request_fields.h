@@ -48,6 +48,7 @@ class RequestFields {
 
   std::vector<RequestField> fields_;
   std::unordered_map<std::string, size_t> by_name_, by_folded_name_;
+  size_t longest_name_ = 0;
 };
 
 }  // namespace lamina::detail

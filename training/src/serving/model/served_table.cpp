@@ -15,9 +15,12 @@
 namespace lamina::detail {
 namespace {
 
-bool is_fraction(const io::JsonValue& value) {
-  return value.kind == io::JsonValue::Kind::real && std::isfinite(value.real) &&
-         !(std::abs(value.real) < 0x1p53 && value.real == std::trunc(value.real));
+/// From 2⁵³ on, a double may have lost digits.
+bool is_whole(double number) { return std::abs(number) < 0x1p53 && number == std::trunc(number); }
+
+std::string number_cell(double number) {
+  if (std::isnan(number)) return "";  // pandas writes it for a gap
+  return is_whole(number) ? to_text(static_cast<int64_t>(number)) : to_text(number);
 }
 
 /// 1234e-3 for 1.234, which a table with a decimal comma would take for a thousand and more.
@@ -31,19 +34,34 @@ std::string without_decimal_mark(double number) {
   return format_text("{}e{}", text.substr(0, end).erase(mark, 1), exponent);
 }
 
-std::string cell_for(const ColumnEncoding& column, const io::JsonValue& value) {
+/// JSON has no way to write the 1.50 or the 007 of a training file as a number. This has the name of each number that
+/// only one category stands for, if that is not its plain spelling.
+NamesByValue names_by_value(const Categories& categories) {
+  NamesByValue names;
+  std::vector<double> shared;
+  for (const std::string& name : categories) {
+    double value = NAN;
+    const bool is_number =
+        std::from_chars(name.data(), name.data() + name.size(), value).ptr == name.data() + name.size();
+    if (!is_number || !(std::abs(value) < 0x1p53) || name == number_cell(value)) continue;
+    if (!names.emplace(value, name).second) shared.push_back(value);
+  }
+  for (const double value : shared) names.erase(value);
+  return names;
+}
+
+std::string cell_for(const ColumnEncoding& column, const NamesByValue& names, const io::JsonValue& value) {
   const bool is_boolean = value.kind == io::JsonValue::Kind::boolean;
   if (!column.is_category()) {
     if (is_boolean) return to_text(value.integer);
-    return is_fraction(value) ? without_decimal_mark(value.real) : plain_cell(value);
+    const bool has_mark = value.kind == io::JsonValue::Kind::real && std::isfinite(value.real) && !is_whole(value.real);
+    return has_mark ? without_decimal_mark(value.real) : plain_cell(value);
   }
-  const std::string cell = plain_cell(value);
+  std::string cell = plain_cell(value);
   if (cell.empty() || value.is_text() || column.categories.find(cell)) return cell;
-  // JSON has no way to write the 1.50 or the 007 of the training file as a number.
-  const bool is_exact = is_boolean || is_fraction(value) || std::abs(value.number()) < 0x1p53;
-  const std::optional<int32_t> found =
-      is_exact ? column.categories.find_typed(is_boolean ? to_text(value.integer) : cell) : std::nullopt;
-  return found ? column.categories[*found] : cell;
+  if (is_boolean && column.categories.find(to_text(value.integer))) return to_text(value.integer);
+  const auto found = names.find(value.number());
+  return found != names.end() ? found->second : cell;
 }
 
 }  // namespace
@@ -54,10 +72,7 @@ std::string plain_cell(const io::JsonValue& value) {
     case Kind::null: return "";
     case Kind::text:
     case Kind::long_integer: return std::string(value.text());
-    case Kind::real:
-      if (std::isnan(value.real)) return "";  // pandas writes it for a gap
-      return is_fraction(value) || std::isinf(value.real) ? to_text(value.real)
-                                                          : to_text(static_cast<int64_t>(value.real));
+    case Kind::real: return number_cell(value.real);
     case Kind::boolean:
     case Kind::integer: return value.description();
     default: refuse("expected a number, a text or null, got {}.", value.description());
@@ -77,14 +92,14 @@ ServedTable::ServedTable(const Model& model, Encoding encoding)
   encoding_.has_pictures = false;
   row_shape_ = encoding_.shape();
   row_shape_.insert(row_shape_.begin(), 1);
-  if (!source.window) return;
-  source.window->stride = 1;
+  if (source.window) source.window->stride = 1;
   const auto add = [&](const std::string& name, const char* kind) {
-    if (!name.empty() && std::ranges::count(columns_, name, &ColumnEncoding::name) == 0)
+    if (is_series() && !name.empty() && std::ranges::count(columns_, name, &ColumnEncoding::name) == 0)
       columns_.push_back({.name = name, .kind = kind});
   };
   add(source.time, encoding_.time_is_dated ? "date" : "number");
   for (const std::string& name : source.group) add(name, "category");
+  for (const ColumnEncoding& column : columns_) names_.push_back(names_by_value(column.categories));
 }
 
 std::unique_ptr<Samples> ServedTable::samples_of(std::span<const JsonCells> rows, int first_row,
@@ -105,7 +120,8 @@ std::unique_ptr<Samples> ServedTable::samples_of(std::span<const JsonCells> rows
       const io::JsonValue* value = rows[row][i];
       try {
         // One series needs no name for its group.
-        cells.push_back(value != nullptr ? cell_for(columns_[i], *value) : (columns_[i].is_category() ? "all" : ""));
+        cells.push_back(value != nullptr ? cell_for(columns_[i], names_[i], *value)
+                                         : (columns_[i].is_category() ? "all" : ""));
       } catch (Error& error) {
         error.add_context(format_text("row {}, column {}: ", first_row + row, io::excerpt(columns_[i].name)));
         throw;

@@ -4,6 +4,8 @@
 
 #include <lamina/io/internal/requests.h>
 
+#include <unordered_map>
+
 #include "data/samples.h"
 #include "serving/limits/allowance.h"
 
@@ -14,6 +16,8 @@ inline constexpr auto request_origin = "the request";
 
 /// One row's values, by the numbers of some columns. An absent one is null.
 using JsonCells = std::span<const io::JsonValue* const>;
+
+using NamesByValue = std::unordered_map<double, std::string>;
 
 /// A number, a text, true or false as a table's file would write it. Null is empty.
 std::string plain_cell(const io::JsonValue& value);
@@ -42,6 +46,8 @@ class ServedTable {
 
   Encoding encoding_;
   std::vector<ColumnEncoding> columns_;
+  /// For each of `columns_`.
+  std::vector<NamesByValue> names_;
   Shape row_shape_;
   DType dtype_;
   bool takes_ids_;

@@ -4,6 +4,7 @@
 #include <lamina/io/internal/text.h>
 
 #include <algorithm>
+#include <array>
 
 namespace lamina::detail {
 namespace {
@@ -121,7 +122,10 @@ std::optional<RawContent> RestApi::kind_of(const HttpContent& content) const {
   const std::string_view start = after_spaces(content.bytes);
   if (type.ends_with("json") || start.empty() || start[0] == '{' || start[0] == '[') return {};
   if (encoder_.takes(RawContent::picture)) return RawContent::picture;
-  if (encoder_.takes(RawContent::table) && encoder_.has_features()) return RawContent::table;
+  const bool has_lines = start.find_first_of("\r\n") != start.npos;
+  if (has_lines && encoder_.takes(RawContent::table) && encoder_.has_features()) return RawContent::table;
+  require(!encoder_.takes(RawContent::text),
+          "this is not valid JSON. A text needs the Content-Type text/plain, and a table text/csv.");
   return {};
 }
 
