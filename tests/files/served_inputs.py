@@ -147,6 +147,19 @@ class TextTest(ServerTest):
             self.serve(self.untrained([words, ones, last], input={"shape": [None], "dtype": "int32"}))
             self.assertEqual(self.ask("a b c", "b"), wanted)
 
+    def test_counts_of_tokens_are_batched_and_stay_in_their_rows(self):
+        # All rows at once would be past the limit on the model's working memory.
+        options = {"vocabulary": list("abc"), "max_tokens": 100_000, "pad_to_max_tokens": True, "output_mode": "count"}
+        total = {"ops.Sum": {"axis": 1}}
+        self.serve(self.untrained([{"TextVectorization": options}, total], input={"shape": [None], "dtype": "int32"}))
+        self.assertEqual(self.ask(*["a b a", "c"] * 1500), [3, 1] * 1500)
+        self.check_error(self.send({"instances": [[100_001], [1]]}), 400, "instance 1: ")
+        self.rejects("a " * 600_000, "limit of 1024 KiB", 413)
+        hashing = {"Hashing": {"num_bins": 4, "output_mode": "count", "strings": True}}
+        self.serve(self.untrained([hashing, total], input={"shape": [1], "dtype": "int32"}))
+        self.assertEqual(self.ask("a", "b"), [1, 1])
+        self.check_error(self.send({"instances": [[5], [1]]}), 400, "instance 1: ")
+
     def test_a_text_beside_other_columns(self):
         layers = [
             {"TextVectorization": {"inputs": ["input_0"]}},

@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/elementwise_facts.h"
 #include "ops/gelu.h"
+#include "ops/hash_bucket.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/pass_through.h"
@@ -89,7 +90,7 @@ MaybeTime after_first_input(const Op& op, const Specs& inputs, TimeAxis time, co
 
 bool broadcasts_elementwise(const Op& op) {
   using namespace prim;
-  return elementwise_facts(op) != nullptr || is_op_among<Barrier, BroadcastTo, Gelu, RoundTo>(op);
+  return elementwise_facts(op) != nullptr || is_op_among<Barrier, BroadcastTo, Gelu, HashBucket, RoundTo>(op);
 }
 
 const prim::Window* window_in(const Op& op) {

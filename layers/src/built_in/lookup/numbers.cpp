@@ -1,6 +1,8 @@
 #include "built_in/lookup/numbers.h"
 
 #include <lamina/graph/gradient.h>
+#include <lamina/graph/internal/ir.h>
+#include <lamina/graph/internal/rows.h>
 
 namespace lamina::detail {
 
@@ -14,8 +16,11 @@ Tensor place_in_table(const Tensor& table, const Tensor& keys) {
 }
 
 Tensor count_numbers(const Tensor& numbers, int64_t width, const Tensor& weights) {
+  const OriginScope origin(Origin::Kind::function, counting_by_row);
   const Dim rows = numbers.shape()[0];
-  const Tensor places = ops::maximum(numbers, 0) + ops::expand_dims(ops::arange(rows), -1) * static_cast<double>(width);
+  // Gathering refuses a number that is too large, and would count for the next row.
+  const Tensor checked = ops::gather(ops::arange(width), ops::maximum(numbers, 0));
+  const Tensor places = checked + ops::expand_dims(ops::arange(rows), -1) * static_cast<double>(width);
   const Tensor amounts =
       weights.defined() ? ops::where(numbers >= 0, weights, 0) : ops::cast(numbers >= 0, DType::float32);
   // Adding at indices is the gradient of gathering, which needs no (batch, tokens, width) array in between.

@@ -63,6 +63,7 @@ class Allowance {
   /// Call it before allocating. It gives 413 past the request's own limit, and 503 past that of all requests.
   void take_bytes(double bytes, std::string_view what);
   void take_rows(int64_t rows);
+  int64_t most_bytes() const { return memory_.most_for_each; }
 
   ServerClock::time_point deadline() const { return deadline_; }
   [[noreturn]] void time_out(std::string_view what) const;

@@ -131,6 +131,24 @@ Tensor RequestEncoder::fitted(const Tensor& row, size_t input) const {
   return tensor_over({shape, values.dtype()}, buffer_of(values));
 }
 
+Tensor RequestEncoder::text_row(const ServedText& reader, Allowance& allowance, std::string_view text,
+                                std::optional<std::string_view> second) const {
+  // The n-grams of a text's characters were measured at 180 bytes for each of its bytes.
+  constexpr int64_t working_bytes = 256, longest_short_text = 4096;
+  const int64_t size = std::ssize(text) + std::ssize(second.value_or("")),
+                most = allowance.most_bytes() / working_bytes;
+  if (size > most) refuse_with(HttpStatus::too_large, "the text is larger than the limit of {} KiB.", most >> 10);
+  Tensor row;
+  const auto encode = [&] { row = reader.row_of(text, second); };
+  if (size > longest_short_text) {
+    decoders_.pass(allowance, encode);
+  } else {
+    encode();
+  }
+  allowance.take_bytes(static_cast<double>(row.spec().bytes()), "its tokens");
+  return row;
+}
+
 Tensor RequestEncoder::picture_row(const Encoding& encoding, std::string_view bytes, Allowance& allowance) const {
   Spec spec = {encoding.shape()};
   spec.shape.insert(spec.shape.begin(), 1);
@@ -153,19 +171,17 @@ Tensor RequestEncoder::row_for(size_t input, const FieldValues& values, bool are
     return picture_row(*slot.picture, bytes_in_base64_object(value), allowance);
   }
   const bool has_numbers = value.is_list() && value.size > 0 && value.first()->is_number();
-  Tensor row;
   if (!slot.text || (has_numbers && !has_features())) {
-    row = row_from_json(value, inputs_[input], needs_exact_ids_);
-  } else if (slot.is_pair && values[slot.field + 1] != nullptr) {
-    row = slot.text->row_of(text_in(value, are_cells), text_in(*values[slot.field + 1], are_cells));
-  } else if (value.is_list() && value.size == 2) {
-    row = slot.text->row_of(text_in(*value.first(), false), text_in(*value.first()->next(), false));
-  } else {
-    require(!slot.is_pair, "the model takes a pair of texts, got {}.", value.description());
-    row = slot.text->row_of(text_in(value, are_cells));
+    Tensor row = row_from_json(value, inputs_[input], needs_exact_ids_);
+    allowance.take_bytes(static_cast<double>(row.spec().bytes()), "its inputs");
+    return row;
   }
-  allowance.take_bytes(static_cast<double>(row.spec().bytes()), "its inputs");
-  return row;
+  if (slot.is_pair && values[slot.field + 1] != nullptr)
+    return text_row(*slot.text, allowance, text_in(value, are_cells), text_in(*values[slot.field + 1], are_cells));
+  if (value.is_list() && value.size == 2)
+    return text_row(*slot.text, allowance, text_in(*value.first(), false), text_in(*value.first()->next(), false));
+  require(!slot.is_pair, "the model takes a pair of texts, got {}.", value.description());
+  return text_row(*slot.text, allowance, text_in(value, are_cells));
 }
 
 std::vector<FieldValues> RequestEncoder::series_rows(const JsonInstance& instance, Allowance& allowance) const {
@@ -243,8 +259,7 @@ void RequestEncoder::add_table(std::string_view bytes, Allowance& allowance, Enc
       if (!slot.text) continue;
       const auto text_at = [&](size_t text) { return verbatim_text_of(examples, text, row); };
       const Tensor ids =
-          slot.text->row_of(text_at(slot.field), slot.is_pair ? std::optional(text_at(1)) : std::nullopt);
-      allowance.take_bytes(static_cast<double>(ids.spec().bytes()), "its inputs");
+          text_row(*slot.text, allowance, text_at(slot.field), slot.is_pair ? std::optional(text_at(1)) : std::nullopt);
       inputs.push_back(fitted(ids, inputs.size()));
     }
     if (table_) inputs.push_back(fitted(features[row], inputs.size()));
@@ -261,8 +276,7 @@ void RequestEncoder::add_file(RawContent content, std::string_view bytes, Allowa
   const Slot& slot = slots_.at(0);
   if (slot.picture) request.rows.push_back({fitted(picture_row(*slot.picture, bytes, allowance), 0)});
   if (!slot.text) return;
-  const Tensor ids = slot.text->row_of(verbatim_text(io::decoded_text(std::string(bytes))));
-  allowance.take_bytes(static_cast<double>(ids.spec().bytes()), "its inputs");
+  const Tensor ids = text_row(*slot.text, allowance, verbatim_text(io::decoded_text(std::string(bytes))));
   request.rows.push_back({fitted(ids, 0)});
 }
 

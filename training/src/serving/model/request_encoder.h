@@ -43,6 +43,8 @@ class RequestEncoder {
 
   void add_slot(const Model& model, size_t input);
   Tensor row_for(size_t input, const FieldValues& values, bool are_cells, Allowance& allowance) const;
+  Tensor text_row(const ServedText& reader, Allowance& allowance, std::string_view text,
+                  std::optional<std::string_view> second = {}) const;
   Tensor picture_row(const Encoding& encoding, std::string_view bytes, Allowance& allowance) const;
   std::vector<FieldValues> series_rows(const JsonInstance& instance, Allowance& allowance) const;
   void add_table(std::string_view bytes, Allowance& allowance, EncodedRequest& request) const;
@@ -56,7 +58,7 @@ class RequestEncoder {
   std::vector<Slot> slots_;
   std::optional<ServedTable> table_;
   size_t first_feature_ = 0;
-  /// A decoded picture is large, so only a few threads hold one at a time.
+  /// A picture or a long text takes much memory while it is encoded, so only a few threads do that at a time.
   mutable Turnstile decoders_;
 };
 

@@ -54,7 +54,8 @@ std::string cell_for(const ColumnEncoding& column, const NamesByValue& names, co
   const bool is_boolean = value.kind == io::JsonValue::Kind::boolean;
   if (!column.is_category()) {
     if (is_boolean) return to_text(value.integer);
-    const bool has_mark = value.kind == io::JsonValue::Kind::real && std::isfinite(value.real) && !is_whole(value.real);
+    const bool has_mark = column.kind == "number" && value.kind == io::JsonValue::Kind::real &&
+                          std::isfinite(value.real) && !is_whole(value.real);
     return has_mark ? without_decimal_mark(value.real) : plain_cell(value);
   }
   std::string cell = plain_cell(value);
