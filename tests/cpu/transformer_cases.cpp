@@ -7,6 +7,7 @@
 #include "backends/cpu/rules/packed_attention.h"
 #include "cases.h"
 #include "ops/attention.h"
+#include "ops/attention_cache.h"
 #include "ops/layer_norm.h"
 #include "ops/projected_cross_entropy.h"
 
@@ -70,6 +71,26 @@ void add_attention(Cases& cases, Dice& dice, int64_t queries, int64_t keys, int6
   const prim::DotProductAttention unmasked{.scale = -0.2};
   cases.add(unmasked, operands, depth + 4);
   cases.add(prim::DotProductAttentionGrad{unmasked}, {operands[0], operands[1], operands[2], doutput}, gradient_terms);
+}
+
+void add_cached_attention(Cases& cases, Dice& dice, int64_t count, int64_t steps, int64_t depth) {
+  const int64_t batch = dice.between(1, 2), shared_heads = dice.between(1, 2);
+  const int64_t heads = shared_heads * dice.between(1, 5), value_depth = dice.one_of({1, 19, depth});
+  const prim::CachedAttention op = {0.4, dice.one_of({0, 0, 1, 4, 70}), dice.coin()};
+  const int64_t slots = std::max<int64_t>(op.window > 0 ? op.window - 1 : count + dice.between(0, 3), 1);
+  Tensors inputs = {tensor(static_cast<double>(count), DType::int32), dice.floats({batch, steps, heads, depth})};
+  for (const int64_t width : {depth, value_depth}) {
+    inputs.push_back(dice.floats({batch, steps, shared_heads, width}));
+    inputs.push_back(dice.floats({batch, shared_heads, slots, width}));
+  }
+  if (dice.coin()) {
+    const int64_t mask_heads = dice.one_of({1, heads}), odds = dice.one_of({1, 5});
+    const Shape of_steps = {batch, steps, mask_heads, 1};
+    for (const Shape& shape : {of_steps, of_steps, Shape{batch, mask_heads, slots, 1}})
+      inputs.push_back(dice.integers(shape, 0, odds, DType::boolean));
+  }
+  cases.add(op, inputs, depth + 4);
+  cases.add(prim::WriteCache{}, {inputs.back(), inputs.end()[-2], inputs[0]});
 }
 
 /// A table that names some of `rows` rows, in any order.
@@ -149,6 +170,10 @@ void add_transformer_cases(Cases& cases, Dice& dice) {
   }
   add_projected_cross_entropy(cases, dice, {300}, 70, 1100, 0.05);
   add_projected_cross_entropy(cases, dice, {11, 12}, 5, 9, 0);
+
+  for (int round = 0; round < 30; ++round)
+    add_cached_attention(cases, dice, dice.one_of({0, 1, 9, 150}), dice.between(1, 6), dice.one_of({1, 5, 16, 64}));
+  add_cached_attention(cases, dice, 30, 80, 130);
 }
 
 }  // namespace lamina::cpu_test

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import compare
 from finetune import compare_fine_tuning, compare_language_tuning
+from generation import compare_generation
+from generation import compare_generation
 from inference import APPLICATIONS, TEXT_MODEL, compare_inference, print_inference_profiles
 from large import LARGE, large_workload
 from products import SHAPES, compare_products, shapes_named
@@ -29,6 +31,8 @@ PARTS = {
     "ranks": "One process against two ranks",
     "inference": "Inference against ONNX Runtime",
     "int8": "MiniLM in int8 against float32 and ONNX Runtime",
+    "generation": "Generation against llama.cpp and Transformers",
+    "generation": "Generation against llama.cpp and Transformers",
     "products": "The matrix product against MKL and OpenBLAS",
     "cliffs": "Single layers over many sizes",
 }
@@ -75,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--shapes", type=shapes_named, help="for products, rows x inputs x outputs: 2048x384x1536,…")
     parser.add_argument("--rounds", type=int, default=3, help="for products and int8, the turns; default: 3")
     parser.add_argument("--texts", type=int, help="for finetune and lora, an epoch's texts; default: 256 and 64")
-    parser.add_argument("--threads", type=int, help="for inference, int8, products, cliffs and profiles")
+    parser.add_argument("--threads", type=int, help="for inference, int8, generation, products, cliffs and profiles")
     parser.add_argument("--plan-threads", type=int, default=1, help="for profile, as in lamina train")
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build", help="the folder with the programs")
     args = parser.parse_args()
@@ -100,6 +104,8 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
         "cliffs": lambda: print(run([build / "cliffs", "--threads", threads, *layers]), end=""),
         "finetune": lambda: compare_fine_tuning(lamina, envs, args.texts or 256),
         "int8": lambda: compare_int8(build, envs, cache, threads, args.rounds),
+        "generation": lambda: compare_generation(build, envs, threads),
+        "generation": lambda: compare_generation(build, envs, threads),
         "lora": lambda: compare_language_tuning(lamina, envs, args.texts or 64),
         "products": lambda: compare_products(build, envs, args.shapes or list(SHAPES), threads, args.rounds),
     }

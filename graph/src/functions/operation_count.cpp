@@ -9,6 +9,8 @@
 #include "functions/control/loop.h"
 #include "functions/control/sparse_step.h"
 #include "ir/trace.h"
+#include "ops/attention.h"
+#include "ops/attention_cache.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/stored_products.h"
@@ -92,6 +94,13 @@ double operation_count(const OpPtr& op, const Specs& inputs) {
   }
   // The decomposition of this op compares every row with every other, but it only lists rows.
   if (op->name() == "find_rows") return 0;
+  // The decompositions of these read a whole cache. How full it is shows only when they run, so it counts as empty.
+  if (op->as<prim::WriteCache>() != nullptr) return 0;
+  if (op->as<prim::CachedAttention>() != nullptr) {
+    using enum prim::CachedAttention::Input;
+    return operation_count(std::make_shared<OpOf<prim::DotProductAttention>>(prim::DotProductAttention()),
+                           {inputs[query], inputs[key], inputs[value]});
+  }
   const EagerScope apart;
   const Graph graph = [&] {
     Trace trace(Trace::Kind::compiler);
