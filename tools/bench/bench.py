@@ -11,7 +11,6 @@ from pathlib import Path
 import compare
 from finetune import compare_fine_tuning, compare_language_tuning
 from generation import compare_generation
-from generation import compare_generation
 from inference import APPLICATIONS, TEXT_MODEL, compare_inference, print_inference_profiles
 from large import LARGE, large_workload
 from products import SHAPES, compare_products, shapes_named
@@ -31,7 +30,6 @@ PARTS = {
     "ranks": "One process against two ranks",
     "inference": "Inference against ONNX Runtime",
     "int8": "MiniLM in int8 against float32 and ONNX Runtime",
-    "generation": "Generation against llama.cpp and Transformers",
     "generation": "Generation against llama.cpp and Transformers",
     "products": "The matrix product against MKL and OpenBLAS",
     "cliffs": "Single layers over many sizes",
@@ -104,7 +102,6 @@ def plan_part(part: str, args: argparse.Namespace) -> Callable[[], None] | None:
         "cliffs": lambda: print(run([build / "cliffs", "--threads", threads, *layers]), end=""),
         "finetune": lambda: compare_fine_tuning(lamina, envs, args.texts or 256),
         "int8": lambda: compare_int8(build, envs, cache, threads, args.rounds),
-        "generation": lambda: compare_generation(build, envs, threads),
         "generation": lambda: compare_generation(build, envs, threads),
         "lora": lambda: compare_language_tuning(lamina, envs, args.texts or 64),
         "products": lambda: compare_products(build, envs, args.shapes or list(SHAPES), threads, args.rounds),
