@@ -136,6 +136,7 @@ graph_batches = {
     'src/functions/serving/last_step.cpp',
     'src/functions/serving/looking_back.cpp',
     'src/functions/serving/own_state.cpp',
+    'src/functions/serving/step_by_step.cpp',
     'src/functions/serving/step_pairs.cpp',
     'src/functions/serving/stream_recorder.cpp',
     'src/functions/serving/streamed_attention.cpp',

@@ -58,6 +58,10 @@ Tensor ones_for_pairs(const Tensor& x) { return ops::ones({x.shape()[1], x.shape
 Tensor two_heads(const Tensor& x) { return ops::reshape(x, {x.shape()[0], x.shape()[1], 2, 2}); }
 Tensor last_steps(const Tensor& x, int64_t count) { return ops::slice(x, {.axis = 1, .start = -count}); }
 
+Tensor steps_between(const Tensor& x, int64_t start, int64_t stop) {
+  return ops::slice(x, {.axis = 1, .start = start, .stop = stop});
+}
+
 /// Attention as products and a softmax. `hide` takes the scores and the input.
 CausalBlock spelled_attention(const std::function<Tensor(const Tensor&, const Tensor&)>& hide) {
   return from_ops([=](const Tensor& x) {
@@ -88,7 +92,7 @@ std::vector<CausalBlock> blocks_of_any_length() {
       from_ops([=](const Tensor& x) { return x + ops::take(table, positions_in(x), 0); }),
       from_ops(function([=](const Tensor& x) { return ops::causal_conv(x, kernel) + ops::cumsum(x * 0.1, 1); })),
       from_ops([](const Tensor& x) {
-        return x - ops::concatenate({ops::ones({x.shape()[0], 1, 4}), ops::slice(x, {.axis = 1, .stop = -1})}, 1);
+        return x - ops::concatenate({ops::ones_like(steps_between(x, 0, 1)), steps_between(x, 0, -1)}, 1);
       }),
       from_ops([](const Tensor& x) {
         const Tensor band = ops::logical_and(distances_in(x) >= 0, distances_in(x) < 4), heads = two_heads(x);
@@ -128,11 +132,15 @@ std::vector<CausalBlock> blocks_of_one_length() {
   const Tensor table = seeded({20, causal_features}, 3);
   const Variable triangle(ops::tril(ops::ones({20, 20})), {.trainable = false});
   return {
-      from_ops([=](const Tensor& x) { return x + ops::slice(table, {.stop = x.shape()[1]}); }),
+      from_ops([=](const Tensor& x) {
+        const int64_t steps = x.shape()[1];
+        return ops::reshape(ops::reshape(x, {-1, steps, 2, 2}), {-1, steps, 4}) + ops::slice(table, {.stop = steps});
+      }),
       spelled_attention([=](const Tensor& scores, const Tensor& x) {
         const int64_t steps = x.shape()[1];
         const Tensor mask = ops::slice(ops::slice(triangle, {.stop = steps}), {.axis = 1, .stop = steps});
-        return ops::where(ops::equal(mask, 0), -HUGE_VAL, scores);
+        const Tensor keys = ops::logical_or(x[{Slice(), Slice(), 0}] > 0, ops::equal(positions_in(x), 0));
+        return ops::where(ops::logical_and(mask, ops::reshape(keys, {-1, 1, 1, steps})), scores, -HUGE_VAL);
       }),
   };
 }
@@ -154,10 +162,6 @@ Predictor stream_of(const Network& model, PredictorOptions options = {.capacity 
   options.input_shapes = {shape};
   options.stateful = true;
   return Predictor(model, options);
-}
-
-Tensor steps_between(const Tensor& x, int64_t start, int64_t stop) {
-  return ops::slice(x, {.axis = 1, .start = start, .stop = stop});
 }
 
 Tensor in_random_pieces(const Predictor& stream, const Tensor& x, std::mt19937& random, int64_t longest = 4) {
@@ -209,6 +213,25 @@ TEST_CASE("random causal models give the whole sequence's numbers in pieces of a
     const size_t later_allocations = allocation_count();
     CHECK(later_allocations == allocations);
   }
+}
+
+TEST_CASE("a layer that keeps its own state for one step at a time streams in front of others", "[streaming]") {
+  const Variable mean(ops::zeros({1, causal_features}), {.role = Role::carried_state});
+  const Layer smooth = lambda_layer("smooth", [&](const Tensor& step) {
+    mean.assign(0.5 * mean + ops::squeeze(step, 1));
+    return ops::expand_dims(mean, 1);
+  });
+  const Network later =
+      Network::from_config(parse_yaml("{input: {shape: [null, 4]}, layers: [Dense: {units: 4}, Conv1D: {filters: 2, "
+                                      "kernel_size: 2, padding: causal}]}"));
+  const Tensor input = Input({.shape = {1, causal_features}}), x = seeded({1, 4, causal_features}, 1);
+  const Predictor stream(Network(input, later(smooth(input))), {.input_shapes = {{1, 1, 4}}, .stateful = true});
+  Tensors streamed, smoothed;
+  for (const Tensor& step : ops::split(x, 4, 1)) {
+    streamed.push_back(stream.predict(step)[0]);
+    smoothed.push_back(smooth(step));
+  }
+  CHECK(mismatch(ops::concatenate(streamed, 1), later(ops::concatenate(smoothed, 1)), 1e-5) == "");
 }
 
 TEST_CASE("a block that reads later steps is refused among causal ones", "[streaming]") {

@@ -33,6 +33,7 @@ cpu_batches = {
     'elementwise/sparse_step.cpp',
     'norm/batch_norm.cpp',
     'norm/moments.cpp',
+    'runtime/crew.cpp',
     'runtime/threads.cpp',
     'runtime/walk.cpp',
     'sequence/attention.cpp',

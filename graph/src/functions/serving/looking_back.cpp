@@ -7,7 +7,6 @@
 #include "ops/along_last.h"
 #include "ops/arrange.h"
 #include "ops/conv.h"
-#include "ops/places.h"
 #include "ops/recurrence.h"
 
 namespace lamina::detail {
@@ -109,6 +108,14 @@ std::optional<Tensors> slid(StreamRecorder& stream, const OpPtr& op, const prim:
 
 std::optional<Tensors> shifted(StreamRecorder& stream, const prim::Range& range, const Tensor& x, TimeAxis time) {
   if (range.axis != time.axis || range.step != 1 || range.start < 0 || time.outer * time.inner != 1) return {};
+  if (range.start == 0 && range.stop == 1 && time.lead == 0) {
+    // The first step may still lend its shape to a padding.
+    Shape shape = x.shape();
+    shape[time.axis] = 1;
+    const Tensor first = record(prim::Reshape{shape}, record(prim::Slice{range}, {x}));
+    stream.edit_facts(first).dropped = INT64_MAX;
+    return Tensors{first};
+  }
   int64_t cut = range.stop >= INT32_MAX ? 0 : -range.stop;
   if (range.stop >= 0 && range.stop < INT32_MAX) {
     // Such an end suits the model's own number of steps alone.
@@ -167,21 +174,6 @@ std::optional<Tensors> summed_or_shifted(StreamRecorder& stream, const OpPtr& op
   if (sum == nullptr || time->lead != 0) return {};
   if (sum->reverse) StreamRecorder::refuse_op(*op, "goes backwards in time");
   return Tensors{stream.set_time(running_sum(stream, inputs[0], *time), *time)};
-}
-
-void note_table_of_positions(StreamRecorder& stream, const Tensor& table, const Tensor& indices) {
-  const std::optional<TimeAxis> time = stream.facts(indices).time;
-  if (!time || !time->is_plain() || !table.shape()[0].known()) return;
-  const int64_t rows = table.shape()[0];
-  const Tensor places = stream.at_first_steps(indices, rows + 1);
-  if (!places.defined() || places.shape().elements() == 0) return;
-  const Tensor first_outside = [&] {
-    const EagerScope now;
-    const Tensor is_outside = ops::logical_or(places < 0, places >= static_cast<double>(rows));
-    const Tensor steps = prim::lying_along(ops::arange(places.shape()[time->axis]), time->axis, places.rank());
-    return ops::min(ops::where(is_outside, steps, INT32_MAX));
-  }();
-  if (const auto steps = first_outside.item<int64_t>(); steps < INT32_MAX) stream.limit_to_table(steps);
 }
 
 }  // namespace lamina::detail

@@ -14,7 +14,4 @@ std::optional<Tensors> looking_back(StreamRecorder& stream, const OpPtr& op, con
 /// they are left to it.
 std::optional<Tensors> summed_or_shifted(StreamRecorder& stream, const OpPtr& op, const Tensors& inputs);
 
-/// Limits the stream to the steps whose positions a gather finds in its table.
-void note_table_of_positions(StreamRecorder& stream, const Tensor& table, const Tensor& indices);
-
 }  // namespace lamina::detail

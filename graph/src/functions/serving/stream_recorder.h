@@ -26,7 +26,7 @@ struct StreamFacts {
   bool is_summary = false;
   /// It has no time axis, and a layer has computed it from state of its own.
   bool is_own = false;
-  /// The whole sequence's value lacks this many last steps. The stream's has them, for the padding that must follow.
+  /// A slice has cut off this many last steps. The stream's value still has them, for the padding that must follow.
   int64_t dropped = 0;
   /// It has an element for each pair of steps.
   std::shared_ptr<const StepPairs> pairs = {};

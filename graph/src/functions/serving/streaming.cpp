@@ -10,10 +10,13 @@
 #include "functions/serving/last_step.h"
 #include "functions/serving/looking_back.h"
 #include "functions/serving/own_state.h"
+#include "functions/serving/step_by_step.h"
 #include "functions/serving/stream_recorder.h"
 #include "functions/serving/streamed_attention.h"
 #include "ir/state_ops.h"
+#include "ops/along_last.h"
 #include "ops/arrange.h"
+#include "ops/elementwise.h"
 
 namespace lamina::detail {
 namespace {
@@ -53,7 +56,8 @@ class Streamer {
     }
     const bool is_own = own_.is_current() || any(inputs, &StreamFacts::is_own);
     if (is_own && has_other_steps)
-      StreamRecorder::refuse_op(*op, "carries state in a model that takes only its own number of steps");
+      StreamRecorder::refuse_op(
+          *op, "carries state in a model that reads its number of steps from a shape, in place of ops::size");
     // A call may hold several layers, each of which has a rule of its own.
     if (as_body_op(*op) != nullptr && dynamic_cast<const Loop*>(op.get()) == nullptr) {
       if (std::optional<Tensors> outputs = decomposed(*op, inputs)) return *outputs;
@@ -82,10 +86,10 @@ class Streamer {
       return std::nullopt;
     };
     const auto is_irregular = [&](const Tensor& x) { return stream_.facts(x).is_own && !x.shape().known(); };
+    const auto is_square = [](const Tensor& x) {
+      return x.rank() > 1 && x.shape().back() != 1 && x.shape().back() == x.shape().end()[-2];
+    };
     if (std::ranges::any_of(inputs, is_irregular)) return {};
-    const bool has_pairs = any(inputs, &StreamFacts::pairs);
-    if (!has_pairs && !any(inputs, &StreamFacts::time)) return without_steps(op, inputs, is_own, cause);
-    if (any(inputs, &StreamFacts::is_summary)) return fails(reads_later_steps);
     for (const Tensor& input : inputs) {
       if (stream_.facts(input).dropped == 0) continue;
       if (std::optional<Tensors> outputs =
@@ -93,16 +97,23 @@ class Streamer {
         return outputs;
       stream_.refuse_value(input, changes_steps);
     }
+    const bool has_pairs = any(inputs, &StreamFacts::pairs);
+    if (!has_pairs && !any(inputs, &StreamFacts::time)) return without_steps(op, inputs, is_own, cause);
+    if (any(inputs, &StreamFacts::is_summary)) return fails(reads_later_steps);
     if (const auto* attention = op->as<prim::DotProductAttention>()) {
       if (std::optional<Tensors> outputs = attending(stream_, *attention, inputs)) return outputs;
     }
     if (has_pairs) return on_pairs_of_steps(stream_, op, inputs);
+    // A constant triangle that meets a mask of the keys is no table of positions.
+    if (op->as<prim::Minimum>() != nullptr && std::ranges::any_of(inputs, is_square)) {
+      if (std::optional<Tensors> outputs = on_pairs_of_steps(stream_, op, inputs)) return outputs;
+    }
     const auto* size = op->as<prim::Size>();
     if (const std::optional<TimeAxis> time = stream_.facts(inputs[0]).time; size != nullptr && time) {
       if (std::ranges::count(size->axes, time->axis) > 0) return fails("counts the steps");
       return record_op(op, inputs);
     }
-    if (std::optional<Tensors> outputs = step_by_step(op, inputs, is_own)) return outputs;
+    if (std::optional<Tensors> outputs = step_by_step(stream_, op, inputs, !is_own)) return outputs;
     if (std::optional<Tensors> outputs = looking_back(stream_, op, inputs)) return outputs;
     if (std::optional<Tensors> outputs = scanned_within_steps(op, inputs)) return outputs;
     if (std::optional<Tensors> outputs = on_pairs_of_steps(stream_, op, inputs)) return outputs;
@@ -112,7 +123,7 @@ class Streamer {
   }
 
   /// An op whose inputs have no steps, though its shape may name their number.
-  std::optional<Tensors> without_steps(const OpPtr& op, Tensors inputs, bool is_own, std::string_view& cause) {
+  std::optional<Tensors> without_steps(const OpPtr& op, const Tensors& inputs, bool is_own, std::string_view& cause) {
     const bool reads_summary = any(inputs, &StreamFacts::is_summary);
     std::vector<TimeAxis> times;
     for (const Spec& output : op->infer(specs_of(inputs))) {
@@ -122,6 +133,9 @@ class Streamer {
     }
     if (times.empty()) {
       Tensors outputs = record_op(op, inputs);
+      if (stream_.settings.own_steps == 1 && !is_own && is_op_among<prim::Arange, prim::CumulativeSum>(*op) &&
+          outputs[0].shape().back() == 1)
+        StreamRecorder::refuse_op(*op, "may count the steps, which a model of one step does not show");
       for (const Tensor& output : outputs)
         stream_.edit_facts(output) = {.is_summary = reads_summary, .is_own = any(inputs, &StreamFacts::is_own)};
       return outputs;
@@ -130,63 +144,8 @@ class Streamer {
     if (reads_summary) return {};
     if (times.size() > 1) return on_pairs_of_steps(stream_, op, inputs);
     if (op->as<prim::Arange>() != nullptr && times[0].is_plain() && !is_own) return Tensors{stream_.positions()};
-    const auto* broadcast = op->as<prim::BroadcastTo>();
-    if (broadcast == nullptr) return {};
-    const int axis = times[0].axis - (broadcast->shape.rank() - inputs[0].rank());
-    if (axis >= 0 && inputs[0].shape()[axis] != 1) {
-      inputs[0] = times[0].is_plain() && !is_own ? stream_.rows_of_table(inputs[0], axis) : Tensor();
-      if (!inputs[0].defined()) return {};
-    }
-    return stepwise(record_op(op, inputs), times[0]);
-  }
-
-  Tensors stepwise(Tensors outputs, TimeAxis time) {
-    for (const Tensor& output : outputs) stream_.edit_facts(stream_.set_time(output, time)).is_stepwise = true;
-    return outputs;
-  }
-
-  /// An operand with a row for each of the model's own steps is a table of positions.
-  Tensors with_rows_of_tables(const Op& op, Tensors inputs) {
-    const auto* join = op.as<prim::Concatenate>();
-    const auto steps = std::ranges::find_if(inputs, [&](const Tensor& x) { return stream_.facts(x).time.has_value(); });
-    const TimeAxis time = stream_.facts(*steps).time.value_or(TimeAxis());
-    if (!time.is_plain() || !(join != nullptr ? join->axis != time.axis : broadcasts_elementwise(op))) return inputs;
-    const int back = steps->rank() - time.axis;
-    for (Tensor& input : inputs) {
-      if (stream_.facts(input).time || input.rank() < back || input.shape().end()[-back] == 1) continue;
-      if (const Tensor rows = stream_.rows_of_table(input, input.rank() - back); rows.defined()) input = rows;
-    }
-    return inputs;
-  }
-
-  std::optional<Tensors> step_by_step(OpPtr op, const Tensors& given, bool is_own) {
-    const Tensors inputs = is_own ? given : with_rows_of_tables(*op, given);
-    const Specs specs = specs_of(inputs), results = op->infer(specs);
-    const std::optional<TimeAxis> time =
-        results.empty() ? std::nullopt : time_axis_after(*op, specs, stream_.times_of(inputs), results[0]);
-    if (!time) return {};
-    Shape shape = results[0].shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (axis != time->axis && stream_.time_in(shape[axis])) return {};
-    }
-    // A layer may have been made for one number of steps.
-    if (Dim& length = shape[time->axis]; length.known()) {
-      const Dim own_steps = stream_.settings.own_steps;
-      if (!own_steps.known() || length != time->length(own_steps) ||
-          !is_op_among<prim::Reshape, prim::BroadcastTo>(*op))
-        return {};
-      // A single step does not show which axis has the time.
-      if (own_steps == 1 && stream_.settings.run_steps != 1) return {};
-      if (op->as<prim::Reshape>() != nullptr) {
-        length = stream_.length_of(*time);
-        op = std::make_shared<OpOf<prim::Reshape>>(prim::Reshape{shape});
-      } else {
-        length = inputs[0].shape().end()[time->axis - shape.rank()];
-        op = std::make_shared<OpOf<prim::BroadcastTo>>(prim::BroadcastTo{shape});
-      }
-    }
-    if (op->as<prim::Gather>() != nullptr && !is_own) note_table_of_positions(stream_, inputs[0], inputs[1]);
-    return stepwise(record_op(op, inputs), *time);
+    return op->as<prim::BroadcastTo>() != nullptr ? spread_over_steps(stream_, op, inputs[0], times[0], !is_own)
+                                                  : std::nullopt;
   }
 
   /// A scan along another axis, as that of a TimeDistributed recurrent layer, is fine if its body keeps the steps

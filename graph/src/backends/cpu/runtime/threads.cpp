@@ -13,6 +13,7 @@
 #include <mutex>
 #include <optional>
 
+#include "backends/cpu/runtime/crew.h"
 #include "backends/cpu/runtime/planned_threads.h"
 #include "backends/cpu/runtime/share_out.h"
 #include "base/quotas.h"
@@ -69,11 +70,13 @@ int default_thread_count() {
 std::atomic<int> chosen_thread_count = 0, least_planned_threads = 1;
 
 struct Pool {
-  explicit Pool(int count) : threads(count), exceeds_cores(count > tbb::info::default_concurrency()), arena(count) {}
+  explicit Pool(int count)
+      : threads(count), exceeds_cores(count > tbb::info::default_concurrency()), arena(count), crew(count) {}
 
   int threads;
   bool exceeds_cores;
   tbb::task_arena arena;
+  Crew crew;
 };
 
 /// The pool is shared, so that a change of the thread count leaves running kernels their pool.
@@ -154,9 +157,12 @@ class FirstError {
   // oneTBB stops at the number of cores unless it has a limit. The lowest limit of a process holds, so this one lasts
   // only for the kernel, and is not set where the host program has a higher one.
   constexpr auto parallelism = tbb::global_control::max_allowed_parallelism;
+  const bool is_limited = tbb::global_control::active_value(parallelism) < static_cast<size_t>(pool->threads);
   std::optional<tbb::global_control> limit;
-  if (pool->exceeds_cores && tbb::global_control::active_value(parallelism) < static_cast<size_t>(pool->threads))
-    limit.emplace(parallelism, pool->threads);
+  if (pool->exceeds_cores && is_limited) limit.emplace(parallelism, pool->threads);
+  // The crew's helpers would come in spite of a limit, and should not spin without a core of their own.
+  if (!is_limited && !pool->exceeds_cores && pool->crew.run(pool->arena, std::min(workers, pool->threads), work))
+    return error.rethrow();
   pool->arena.execute([&] {
     // Callers hold locks and a thread-local arena, so a thread that waits here must not pick up other work. Nor may
     // the cancellation of a caller's own tasks cut a kernel short.
