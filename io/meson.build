@@ -43,7 +43,6 @@ io_batches = {
     'src/configs/yaml_text.cpp',
     'src/configs/yaml_writer.cpp',
     'src/containers/byte_range.cpp',
-    'src/containers/checksum.cpp',
     'src/containers/file_image.cpp',
     'src/containers/file_stamp.cpp',
     'src/containers/folders.cpp',
@@ -65,6 +64,7 @@ io_batches = {
     'src/hdf5/hdf5_writer.cpp',
     'src/text/unicode.cpp',
   ),
+  'checksum': files('src/containers/checksum.cpp'),
   'stored_png': files('src/pictures/stored_png.cpp'),
   'hub': files(
     'src/hub/cache.cpp',
@@ -145,7 +145,7 @@ io_private_deps = [
   dependency('yaml-cpp', include_type: 'system'),
 ]
 # These run for each row or element.
-io_hot_batches = ['rows', 'pictures']
+io_hot_batches = ['checksum', 'rows', 'pictures']
 io_objects = []
 foreach name, sources : io_batches
   io_objects += static_library(

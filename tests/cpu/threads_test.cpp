@@ -166,6 +166,30 @@ TEST_CASE("tasks flush denormals, and the caller's mode comes back even after an
   CHECK(smallest / 2 > 0);
 }
 
+TEST_CASE("short kernels run each task once, in quick succession, after pauses and from several threads", "[cpu]") {
+  const ThreadCountScope scope(tbb::info::default_concurrency());
+  std::atomic<int> faults = 0;
+  const auto run_kernels = [&] {
+    for (int round = 0; round < 3000; ++round) {
+      std::array<int, 6> runs = {};
+      std::array<std::atomic<int>, 6> inside = {};
+      Schedule(std::ssize(runs), much_work).run([&](int64_t task, int worker) {
+        faults += inside[worker]++;
+        std::this_thread::yield();
+        ++runs[task];
+        --inside[worker];
+      });
+      if (std::ranges::count(runs, 1) != std::ssize(runs)) ++faults;
+      if (round % 100 == 0) std::this_thread::sleep_for(std::chrono::microseconds(round / 20));
+    }
+  };
+  run_kernels();
+  std::thread other(run_kernels);
+  run_kernels();
+  other.join();
+  CHECK(faults == 0);
+}
+
 TEST_CASE("a thread that waits for a kernel starts no other task of its caller", "[cpu]") {
   const ThreadCountScope scope(4);
   static thread_local bool inside = false;

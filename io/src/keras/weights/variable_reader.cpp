@@ -13,7 +13,7 @@ constexpr uint64_t least_deferred_file_bytes = 4 << 20;
 Tensor from_stored_bytes(const std::string& bytes, const Spec& spec) {
   require(bytes.size() == spec.bytes(), "it is marked as {}, but its values have another width.", spec.dtype);
   Tensor values = detail::allocate_tensor(spec);
-  std::ranges::copy(bytes, detail::elements_of<char>(values));
+  bytes.copy(detail::elements_of<char>(values), bytes.size());
   return values;
 }
 
