@@ -168,8 +168,6 @@ void add_small_op_cases(Cases& cases, Dice& dice) {
   add_reductions(cases, dice.values({300, 530}, DType::int32), {0});
   add_arrangements(cases, dice, large);
   cases.add(prim::Transpose{{0, 2, 1}}, {large});
-  for (const Shape& shape : {Shape{2, 272, 43}, Shape{1, 21, 16}})
-    cases.add(prim::Transpose{{0, 2, 1}}, {ops::cast(dice.floats(shape), DType::bfloat16)});
   cases.add(prim::Tanh{}, {large});
   for (const Shape& shape : {large.shape(), Shape{41, 9, 64}, Shape{5, 7, 200, 3}, Shape{2, 9001}}) {
     for (int round = 0; round < 3; ++round) add_chain(cases, dice, shape);

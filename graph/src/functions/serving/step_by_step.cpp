@@ -44,10 +44,11 @@ void note_table_of_positions(StreamRecorder& stream, const Tensor& table, const 
   if (const auto steps = first_outside.item<int64_t>(); steps < INT32_MAX) stream.limit_to_table(steps);
 }
 
-/// A single step could lie on any axis of length 1 in its place. It stays on its own, or else goes next to the batch.
+/// A single step could lie on any axis of length 1 in its place. It stays on its own if the rank does, and else goes
+/// behind the batch's.
 std::optional<TimeAxis> place_of_one_step(const Shape& from, TimeAxis time, const Shape& to) {
   const int64_t before = Shape(from.begin(), from.begin() + time.axis).elements();
-  for (const int axis : {time.axis, 1, 0}) {
+  for (const int axis : {to.rank() == from.rank() ? time.axis : 1, 1, time.axis, 0}) {
     if (time.is_plain() && axis < to.rank() && to[axis] == 1 &&
         Shape(to.begin(), to.begin() + axis).elements() == before)
       return time.at(axis);
