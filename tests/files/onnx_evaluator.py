@@ -82,7 +82,9 @@ def windows(x: Array, fill: float, kernel_shape: Any, strides: Any, dilations: A
     if padding.get("auto_pad") == "SAME_UPPER":
         total = (lengths - 1) // strides * strides + extents - lengths
         pads = np.stack([total // 2, total - total // 2])
-    all_places = sliding_window_view(padded(x, np.pad(pads, [(0, 0), (2, 0)]), fill), tuple(extents), tuple(range(2, x.ndim)))
+    all_places = sliding_window_view(
+        padded(x, np.pad(pads, [(0, 0), (2, 0)]), fill), tuple(extents), tuple(range(2, x.ndim))
+    )
     return all_places[(..., *(slice(None, None, step) for step in [*strides, *dilations]))]
 
 
@@ -164,9 +166,9 @@ def label_encoder(x: Array, keys_strings: list[bytes], values_int64s: list[int],
     return np.reshape([numbers.get(text.encode(), default_int64) for text in x.flat], x.shape)
 
 
+SAME_IN_NUMPY = "Abs Add Clip Cos Equal Exp Floor IsNaN Less Log MatMul Mod Round Sign Sin Sqrt Tanh Where"
 OPS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name.lower()) for name in "Abs Add Cos Equal Exp Floor IsNaN Less Log MatMul Mod".split()},
-    **{name: getattr(np, name.lower()) for name in "Clip Round Sign Sin Sqrt Tanh Where".split()},
+    **{name: getattr(np, name.lower()) for name in SAME_IN_NUMPY.split()},
     "And": np.logical_and,
     "ArgMax": lambda x, axis, keepdims: np.argmax(x, axis, keepdims=bool(keepdims)),
     "AveragePool": functools.partial(pool, np.nanmean, np.nan),
@@ -187,7 +189,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "LessOrEqual": np.less_equal,
     "Loop": loop,
     "LSTM": recurrence,
-    "MatMulInteger": lambda a, b: a.astype("i4") @ b.astype("i4"),
+    "MatMulInteger": lambda a, b, a_zero, b_zero: (a.astype("i4") - a_zero) @ (b.astype("i4") - b_zero),
     "Max": np.maximum,
     "MaxPool": functools.partial(pool, np.max, -np.inf),
     "Min": np.minimum,

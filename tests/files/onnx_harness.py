@@ -59,7 +59,9 @@ class OnnxTest(DataTest):
 
     def built(self, shape: Json, layers: Json, **input: Any) -> str:
         """A model with random weights."""
-        self.save("built.yaml", json.dumps({"seed": 1, "model": {"input": {"shape": shape, **input}, "layers": layers}}))
+        self.save(
+            "built.yaml", json.dumps({"seed": 1, "model": {"input": {"shape": shape, **input}, "layers": layers}})
+        )
         self.lamina("convert", "built.yaml", "built.keras", "--force")
         return "built.keras"
 

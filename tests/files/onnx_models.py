@@ -30,7 +30,9 @@ class Forms(OnnxTest):
         self.save("net.yaml", json.dumps({"model": {"inputs": inputs, "layers": layers, "outputs": ["one", "each"]}}))
         exported = self.exported("net.yaml")
         self.assertEqual(exported.inputs, {"steps": ["batch", "steps_length", 3], "extra": ["batch", 4]})
-        self.assertEqual(list(exported.outputs.items()), [("one", ["batch", 1]), ("each", ["batch", "steps_length", 2])])
+        self.assertEqual(
+            list(exported.outputs.items()), [("one", ["batch", 1]), ("each", ["batch", "steps_length", 2])]
+        )
         self.assertEqual([(each.domain, each.version) for each in exported.model.opset_import], [("", 17)])
         self.assertNotIn("Reshape", exported.ops)
 
@@ -61,6 +63,13 @@ class Forms(OnnxTest):
         for layer in layers:
             with self.subTest(layer):
                 self.check_like_lamina(self.built([None, None, 2], [layer]), drawn(2, 9, 8, 2), drawn(1, 6, 7, 2))
+
+    def test_a_border_that_never_wins_is_a_max_pool_s_own(self):
+        for width in 1, 3:
+            widths = [[0, 0], [width, 1], [0, 1], [0, 0]]
+            border = {"ops.Pad": {"pad_width": widths, "constant_values": float(np.finfo("f4").min)}}
+            model = self.built([5, 5, 1], [border, {"MaxPooling2D": {"pool_size": 3}}, "ReLU"])
+            self.assertEqual(self.check_like_lamina(model, drawn(2, 5, 5, 1)).ops["Concat"] > 0, width == 3)
 
     def test_zeros_around_a_pool_count(self):
         for kind in ("MaxPooling2D", "AveragePooling2D"):
@@ -109,6 +118,30 @@ class Forms(OnnxTest):
         self.assertEqual([total(x)[1], total(x, 9)[1]], [9, 17])
         self.assertIn("unknown_op in layer 'own'", (self.folder / "refusal.txt").read_text())
         self.assertFalse((self.folder / "unknown.onnx").exists())
+
+
+class Precisions(OnnxTest):
+    def tied(self):
+        layers = [
+            {"ReversibleEmbedding": {"input_dim": 300, "output_dim": 16, "name": "table"}},
+            dense(16, "tanh"),
+            {"Reuse": {"layer": "table", "call": {"reverse": True}}},
+        ]
+        return self.built([None], layers, dtype="int32")
+
+    def sizes_of_large_constants(self, exported):
+        sizes = (len(each.raw_data) for each in exported.model.graph.initializer)
+        return [size for size in sizes if size >= 300 * 16]
+
+    def test_a_tied_table_is_held_once_and_in_its_own_type(self):
+        ids = np.arange(24).reshape(2, 12) * 11
+        self.assertEqual(self.sizes_of_large_constants(self.check_like_lamina(self.tied(), ids)), [300 * 16 * 4])
+        for mode, size, products in ("int8", 1, 2), ("bfloat16", 2, 0):
+            self.lamina("convert", "built.keras", f"{mode}.keras", "--quantize", mode)
+            exported = self.check_like_lamina(f"{mode}.keras", ids)
+            self.assertEqual(self.sizes_of_large_constants(exported), [300 * 16 * size])
+            self.assertEqual(exported.ops["MatMulInteger"], products)
+            np.testing.assert_array_equal(self.exported("built.keras", "--quantize", mode)(ids)[0], exported(ids)[0])
 
 
 class Refusals(OnnxTest):

@@ -18,7 +18,7 @@ def seconds(count, first, step):
 
 def shops(rows, seed):
     random = np.random.default_rng(seed)
-    shop, size = random.integers(0, 12, rows), random.lognormal(3, 1, rows).round(2)
+    shop, size = random.integers(0, 90, rows), random.lognormal(3, 1, rows).round(2)
     columns = {
         "size": np.where(random.random(rows) < 0.1, np.nan, size),
         "position": (4e7 + random.random(rows)).round(4),
@@ -27,7 +27,7 @@ def shops(rows, seed):
         "colour": random.choice(["Dark red", "green", 'a "blue", café', "NA", ""], rows),
         "city": np.array([f"c{number}" for number in random.geometric(0.08, rows)]),
     }
-    return columns, np.log(size) + np.random.default_rng(0).normal(size=12)[shop] * 3
+    return columns, np.log(size) + np.random.default_rng(0).normal(size=90)[shop] * 3
 
 
 class TableTest(OnnxTest):
@@ -81,17 +81,19 @@ class Tables(TableTest):
         self.assertEqual(exported.json("targets"), [{"name": "price"}])
 
     def test_every_slot_is_that_of_lamina(self):
-        columns, price = shops(900, 1)
+        columns, price = shops(2000, 1)
         new = shops(80, 2)[0]
         new["size"][:3], new["shop"][:3] = [1e15, -1e15, -999], [5, np.nan, 1e6]
         new["colour"][:9] = ["dark red", "DARK RED", "Dark Red", "new", "N/A", "nan", "None", "-999", "null"]
         shaped = {"robust": True, "bins": 8, "calendar": True, "weigh_columns": True}
-        for options in {}, shaped, {"na": [-999], "missing": "mean", "robust": True}:
+        for options in {}, {"na": [-999], "missing": "mean", "robust": True}, shaped:
             with self.subTest(options):
                 model = self.encoding_model(columns | {"y": price}, **options)
                 found = self.exported(model).by_name(new)[0]
                 np.testing.assert_allclose(found, self.answers(model, new), rtol=1e-5, atol=1e-5)
-        self.assertGreater(found.shape[1], 30)
+        self.lamina("encode", model, "--x", "new.csv", "--output", "slots.csv")
+        for slot in "size (bin 2)", "size (missing)", "shop=10", "day (month 2)", "colour=NA", "city=(other)":
+            self.assertIn(slot, (self.folder / "slots.csv").read_text(encoding="utf-8"))
 
     def test_the_calendar_is_right_on_each_day_of_leap_years_and_centuries(self):
         model = self.encoding_model({"day": seconds(500, "2020-01-01", DAY + 3607)}, calendar=True, robust=True)

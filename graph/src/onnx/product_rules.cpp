@@ -1,5 +1,7 @@
 // Products of matrices.
 
+#include <lamina/graph/ops.h>
+
 #include "onnx/rules.h"
 #include "ops/matmul.h"
 #include "ops/stored_products.h"
@@ -38,6 +40,20 @@ void write_matmul(OnnxTranslator& out, const Node& node, const prim::MatMul& op)
   set_product(out, node.outputs[0], out.add("MatMul", {rows.name, b}), rows);
 }
 
+// Both operands are shifted into uint8. On AVX2, ONNX Runtime's sums saturate for an int8 kernel, and two int8 operands
+// are slower than float32.
+constexpr double zero_point = 128;
+
+std::string as_unsigned(OnnxTranslator& out, const std::string& floats) {
+  return out.cast(out.add("Add", {floats, out.scalar(zero_point, DType::float32)}), DType::uint8);
+}
+
+/// A transposed kernel may be an embedding's table, which the file then holds only once.
+std::string unsigned_kernel(OnnxTranslator& out, const Tensor& kernel, bool is_transposed) {
+  if (kernel.concrete() && !is_transposed) return out.constant(ops::cast(kernel + zero_point, DType::uint8));
+  return as_unsigned(out, out.cast(product_operand(out, kernel, is_transposed), DType::float32));
+}
+
 void write_int8_matmul(OnnxTranslator& out, const Node& node, const prim::Int8MatMul& op) {
   using prim::QuantizeRows;
   const auto number = [&](double value) { return out.scalar(value, DType::float32); };
@@ -45,8 +61,10 @@ void write_int8_matmul(OnnxTranslator& out, const Node& node, const prim::Int8Ma
   const std::string largest = out.add("ReduceMax", {out.add("Abs", {rows.name})}, {{"axes", Ints{-1}}});
   const std::string scale =
       out.add("Div", {number(QuantizeRows::limit), out.add("Add", {largest, number(QuantizeRows::epsilon)})});
-  const std::string quantized = out.cast(out.add("Round", {out.add("Mul", {rows.name, scale})}), DType::int8);
-  const std::string sums = out.add("MatMulInteger", {quantized, product_operand(out, node.inputs[1], op.transpose_b)});
+  const std::string quantized = as_unsigned(out, out.add("Round", {out.add("Mul", {rows.name, scale})}));
+  const std::string zero = out.scalar(zero_point, DType::uint8);
+  const std::string sums =
+      out.add("MatMulInteger", {quantized, unsigned_kernel(out, node.inputs[1], op.transpose_b), zero, zero});
   const std::string scales = out.add("Mul", {scale, out.name_of(node.inputs[2])});
   set_product(out, node.outputs[0], out.add("Div", {out.cast(sums, DType::float32), scales}), rows);
 }

@@ -1,6 +1,7 @@
 // Convolutions and pools. ONNX has their channels first.
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "base/lists.h"
@@ -51,8 +52,9 @@ std::string padded_as_it_runs(OnnxTranslator& out, const std::string& x, const p
   return out.add("Pad", {x, out.add("Concat", {before, out.add("Sub", {total, before})}, {{"axis", 0}}), fill});
 }
 
-/// Takes the zeros that a layer has joined to the space axes of `x` into `pads`, and gives what they surround.
-Tensor without_zero_borders(const OnnxTranslator& out, const Tensor& x, Ints& pads) {
+/// Takes the borders of `value` that a layer has joined to the space axes of `x` into `pads`, and gives what they
+/// surround.
+Tensor without_borders(const OnnxTranslator& out, const Tensor& x, double value, Ints& pads) {
   const Node* joining = out.maker<prim::Concatenate>(x);
   if (joining == nullptr) return x;
   const int axis = x.shape().axis(joining->op->as<prim::Concatenate>()->axis);
@@ -60,7 +62,7 @@ Tensor without_zero_borders(const OnnxTranslator& out, const Tensor& x, Ints& pa
     const Node* broadcast = out.maker<prim::BroadcastTo>(piece);
     if (broadcast == nullptr || !piece.shape()[axis].known()) return false;
     const Tensor& fill = broadcast->inputs[0];
-    return fill.concrete() && fill.rank() == 0 && fill.item<double>() == 0;
+    return fill.concrete() && fill.rank() == 0 && fill.item<double>() == value;
   };
   const Tensors& pieces = joining->inputs;
   if (axis == 0 || axis == x.rank() - 1 || std::ranges::count_if(pieces, is_border) + 1 != std::ssize(pieces)) return x;
@@ -68,7 +70,7 @@ Tensor without_zero_borders(const OnnxTranslator& out, const Tensor& x, Ints& pa
   for (auto piece = pieces.begin(); piece != pieces.end(); ++piece) {
     if (piece != inner) pads[axis - 1 + (piece < inner ? 0 : pads.size() / 2)] += piece->shape()[axis];
   }
-  return without_zero_borders(out, *inner, pads);
+  return without_borders(out, *inner, value, pads);
 }
 
 void write_conv(OnnxTranslator& out, const Node& node, const prim::Window& window) {
@@ -81,7 +83,7 @@ void write_conv(OnnxTranslator& out, const Node& node, const prim::Window& windo
                                {"group", x.shape().back() / kernel.shape().end()[-2]}};
   std::string input;
   if (std::optional<Ints> pads = fixed_pads(window, x.shape())) {
-    input = out.name_of(without_zero_borders(out, x, *pads), order);
+    input = out.name_of(without_borders(out, x, 0, *pads), order);
     attributes.emplace_back("pads", *pads);
   } else if (suits_auto_pad(window)) {
     input = out.name_of(x, order);
@@ -105,11 +107,22 @@ void write_conv_transpose(OnnxTranslator& out, const Node& node, const prim::Con
   out.set(node.outputs[0], out.add("ConvTranspose", inputs, attributes), order);
 }
 
+/// A border of the least float never wins, so it is a MaxPool's own padding, as long as no window lies wholly in it.
+Tensor without_least_borders(const OnnxTranslator& out, const Tensor& x, const prim::Window& window, Ints& pads) {
+  Ints wider = pads;
+  Tensor inner = without_borders(out, x, -FLT_MAX, wider);
+  for (size_t i = 0; i < wider.size(); ++i) {
+    if (wider[i] >= window.sizes[i % window.sizes.size()]) return x;
+  }
+  pads = wider;
+  return inner;
+}
+
 void write_pool(OnnxTranslator& out, const Node& node, const prim::Window& window, bool is_max) {
   const Tensor& x = node.inputs[0];
   const Ints order = channels_first_order(x.rank());
-  const std::string input = out.name_of(x, order);
-  const std::optional<Ints> pads = fixed_pads(window, x.shape());
+  std::optional<Ints> pads = fixed_pads(window, x.shape());
+  const std::string input = out.name_of(is_max && pads ? without_least_borders(out, x, window, *pads) : x, order);
   OnnxAttributes attributes = {{"kernel_shape", window.sizes}, {"strides", window.strides}};
   const auto pooled = [&](const std::string& values) {
     return out.add(is_max ? "MaxPool" : "AveragePool", {values}, attributes);

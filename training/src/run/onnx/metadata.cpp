@@ -65,6 +65,7 @@ Config picture_settings(const Encoding& encoding) {
   Config settings = Config::map({{"height", int64_t{shape[0]}},
                                  {"width", int64_t{shape[1]}},
                                  {"color", encoding.source.color},
+                                 {"on_white", encoding.pictures_as_shown},
                                  {"resizing", write_options(encoding.resizing.value_or(stretching))}});
   settings.find("resizing")->set("antialias", encoding.resizing.has_value());
   return settings;
