@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 from data_harness import CLASSIFIER, dense
 from onnx_harness import Exported, OnnxTest
+from tiny_decoders import TinyDecoder
 from tiny_encoders import PAD, WORDS, Tiny, ids_of, softmax
 
 from harness import PROGRAM, main
@@ -18,6 +19,30 @@ def drawn(*shape):
 
 def conv(**options):
     return {"Conv2D": {"filters": 3, "kernel_size": 3, "bias_initializer": "random_normal", **options}}
+
+
+def random_step(random, step):
+    """Layers that keep four axes, and take or give them in all kinds of orders."""
+    axis, form = int(random.integers(1, 4)), {"data_format": str(random.choice(["channels_first", "channels_last"]))}
+    before, other = f"before_{step}", f"other_{step}"
+    choices = [
+        [conv(padding="same", **form)],
+        [{"Permute": {"dims": (1 + random.permutation(3)).tolist()}}],
+        [{"UpSampling2D": {"size": [1, 2], **form}}, {"AveragePooling2D": {"padding": "same", **form}}],
+        [{"ZeroPadding2D": form}, conv(padding="same", strides=2)],
+        [{"Softmax": {"axis": axis}}],
+        [{"ops.Cumsum": {"axis": axis}}],
+        [{"ops.Flip": {"axis": axis}}],
+        [{"ops.Repeat": {"repeats": 2, "axis": axis}}],
+        [{"ops.GetItem": {"key": [{}] * axis + [{"step": 2}]}}],
+        [{"ops.Max": {"axis": axis}}, {"ops.ExpandDims": {"axis": 2}}],
+        [{"ops.Mean": {"axis": axis, "keepdims": True, "name": other}}, {"Multiply": {"inputs": [other, before]}}],
+        [{"ops.Tanh": {"name": other}}, {"Concatenate": {"axis": axis, "inputs": [before, other]}}],
+        [{"PReLU": {"alpha_initializer": "random_normal", "shared_axes": [axis]}}],
+        [{"BatchNormalization": {"axis": axis, "gamma_initializer": "random_normal"}}],
+        [dense(4, "tanh")],
+    ]
+    return [{"Identity": {"name": before}}, *choices[random.integers(3 if step % 2 == 0 else len(choices))]]
 
 
 class Forms(OnnxTest):
@@ -54,6 +79,13 @@ class Forms(OnnxTest):
         first = self.exported(self.built([2, 8, 8], [conv(data_format="channels_first")] * 2))
         self.assertNotIn("Transpose", first.ops)
 
+    def test_random_chains_keep_track_of_their_axes(self):
+        random = np.random.default_rng(5)
+        for _ in range(40):
+            layers = [layer for step in range(6) for layer in random_step(random, step)]
+            with self.subTest(layers):
+                self.check_like_lamina(self.built([3, 4, 5], layers), drawn(2, 3, 4, 5))
+
     def test_same_padding_follows_an_open_size(self):
         windows = [{"pool_size": size, "strides": stride, "padding": "same"} for size, stride in [(3, 2), (2, 4)]]
         layers = [{kind: window} for kind in ("MaxPooling2D", "AveragePooling2D") for window in windows]
@@ -72,6 +104,8 @@ class Forms(OnnxTest):
             self.assertEqual(self.check_like_lamina(model, drawn(2, 5, 5, 1)).ops["Concat"] > 0, width == 3)
 
     def test_zeros_around_a_pool_count(self):
+        after_relu = self.built([4, 4, 1], ["ReLU", "ZeroPadding2D", "MaxPooling2D"])
+        self.assertNotIn("Concat", self.check_like_lamina(after_relu, drawn(2, 4, 4, 1)).ops)
         for kind in ("MaxPooling2D", "AveragePooling2D"):
             self.check_like_lamina(self.built([4, 4, 1], ["ZeroPadding2D", kind]), -np.abs(drawn(2, 4, 4, 1)))
 
@@ -136,12 +170,14 @@ class Precisions(OnnxTest):
     def test_a_tied_table_is_held_once_and_in_its_own_type(self):
         ids = np.arange(24).reshape(2, 12) * 11
         self.assertEqual(self.sizes_of_large_constants(self.check_like_lamina(self.tied(), ids)), [300 * 16 * 4])
-        for mode, size, products in ("int8", 1, 2), ("bfloat16", 2, 0):
-            self.lamina("convert", "built.keras", f"{mode}.keras", "--quantize", mode)
-            exported = self.check_like_lamina(f"{mode}.keras", ids)
+        for mode, size, products in ("bfloat16", 2, 0), ("int8_weights", 1, 0), ("int8", 1, 2):
+            self.save("small.yaml", json.dumps({"model": {"file": "built.keras", "quantize": mode}}))
+            self.lamina("convert", "small.yaml", f"{mode}.keras")
+            exported = self.exported("small.yaml")
+            self.check_close(exported(ids)[0], self.predict(f"{mode}.keras", ids)[0])
             self.assertEqual(self.sizes_of_large_constants(exported), [300 * 16 * size])
             self.assertEqual(exported.ops["MatMulInteger"], products)
-            np.testing.assert_array_equal(self.exported("built.keras", "--quantize", mode)(ids)[0], exported(ids)[0])
+        np.testing.assert_array_equal(self.exported("built.keras", "--quantize", "int8")(ids)[0], exported(ids)[0])
 
 
 class Refusals(OnnxTest):
@@ -179,6 +215,15 @@ class Texts(OnnxTest):
             self.assertEqual(exported.ops["LayerNormalization"], 5)
             probabilities = exported([ids_of("a b c d"), [*ids_of("e"), PAD, PAD, PAD]])[0]
             self.check_close(probabilities, np.stack([softmax(tiny.logits(text)) for text in ("a b c d", "e")]))
+
+    def test_a_decoder_gives_the_logits_of_each_token(self):
+        for family in ("gpt2", "llama"):
+            tiny = TinyDecoder(family)
+            (self.folder / family).mkdir()
+            exported = self.exported(tiny.write(self.folder / family))
+            for rows in [[3, 1, 4, 1, 5], [2, 7, 1, 8, 2]], [[6]]:
+                self.check_close(exported(rows)[0], np.stack([tiny.logits(ids) for ids in rows]))
+            self.assertEqual(len(exported.json(f"{next(iter(exported.inputs))}/text")["end_ids"]), 1)
 
     def test_the_metadata_says_how_texts_become_token_numbers(self):
         rows = [("red green", "a"), ("Green, blue blue", "b"), ("blue", "a"), ("pink red red", "b")]

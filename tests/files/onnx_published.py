@@ -52,7 +52,12 @@ class Published(OnnxTest):
         random = np.random.default_rng(1)
         for model in "hf://distilbert/distilgpt2", "hf://HuggingFaceTB/SmolLM2-135M-Instruct":
             with self.subTest(model):
-                self.check_like_lamina(model, random.integers(5, 9000, (2, 11)), random.integers(5, 9000, (1, 30)))
+                exported = self.exported(model)
+                for shape in (2, 11), (1, 5):
+                    np.save(self.folder / "ids.npy", ids := random.integers(5, 9000, shape))
+                    # The reference backend has the least rounding error of its own.
+                    wanted = self.answers("predict", model, "ids.npy", "--device", "reference")
+                    self.check_close(exported(ids)[0], wanted)
 
     def test_the_manual_s_example(self):
         rows = [f"{40 + i % 60},{['Bergen', 'Oslo'][i % 2]},{['flat', 'villa'][i % 2]}" for i in range(120)]

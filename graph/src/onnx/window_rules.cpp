@@ -8,6 +8,7 @@
 #include "onnx/rules.h"
 #include "ops/arrange.h"
 #include "ops/conv.h"
+#include "ops/elementwise.h"
 #include "ops/pool.h"
 
 namespace lamina::detail {
@@ -107,10 +108,15 @@ void write_conv_transpose(OnnxTranslator& out, const Node& node, const prim::Con
   out.set(node.outputs[0], out.add("ConvTranspose", inputs, attributes), order);
 }
 
-/// A border of the least float never wins, so it is a MaxPool's own padding, as long as no window lies wholly in it.
+/// A border that never wins is a MaxPool's own padding, as long as no window lies wholly in it. It holds zeros after a
+/// ReLU, or else the least float.
 Tensor without_least_borders(const OnnxTranslator& out, const Tensor& x, const prim::Window& window, Ints& pads) {
   Ints wider = pads;
-  Tensor inner = without_borders(out, x, -FLT_MAX, wider);
+  Tensor inner = without_borders(out, x, 0, wider);
+  if (out.maker<prim::Relu>(inner) == nullptr) {
+    wider = pads;
+    inner = without_borders(out, x, -FLT_MAX, wider);
+  }
   for (size_t i = 0; i < wider.size(); ++i) {
     if (wider[i] >= window.sizes[i % window.sizes.size()]) return x;
   }

@@ -49,7 +49,8 @@ void add_text_metadata(OnnxMetadata& metadata, const Model& model, size_t input,
   if (const std::optional<TextForm> form = model.inputs().size() == 1 ? text_form_of(model) : std::nullopt;
       form && !form->end_ids.empty()) {
     if (settings.is_null()) settings = Config::map({{"bytes", true}, {"max_length", form->length}});
-    settings.set("begin_id", write_value(form->begin_id)).set("end_ids", write_value(form->end_ids));
+    settings.set("begin_id", write_value(form->begin_id));
+    settings.set("end_ids", write_value(form->end_ids));
   }
   if (settings.is_null()) return;
   if (encoding && !encoding->source.text.empty() && input < encoding->texts.size()) {
