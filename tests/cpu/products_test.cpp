@@ -217,6 +217,23 @@ TEST_CASE("every method of the dense product applies each step of an epilogue on
   }
 }
 
+TEST_CASE("a large addend takes no digits from a product's terms", "[cpu]") {
+  Dice dice(25);
+  for (const int64_t rows : {3, 22, 70}) {
+    // Each term is below half of the addend's last place, and all of them make 150.
+    ProductTrial trial(dice, rows, 1536, 200);
+    trial.form.has_epilogue = true;
+    trial.change_a([](int64_t, int64_t, float& value) { value = 0.3125F; });
+    trial.change_b([](int64_t, int64_t, float& value) { value = 0.3125F; });
+    const std::vector<float> addend(rows * 200, 1 << 22);
+    for_each_product_method([&](ProductMethod method) {
+      const std::vector<float> found = trial.run(method, {.addend = addend.data()});
+      CHECK(std::ranges::min(found) == (1 << 22) + 150);
+      CHECK(std::ranges::max(found) == (1 << 22) + 150);
+    });
+  }
+}
+
 TEST_CASE("a dense product has the same bits however its work is shared out, and with a constant operand", "[cpu]") {
   Dice dice(24);
   for (const Ints& size : {Ints{330, 290, 70}, Ints{70, 290, 330}, Ints{600, 250, 300}, Ints{60, 1300, 90}}) {

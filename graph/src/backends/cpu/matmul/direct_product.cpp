@@ -7,6 +7,7 @@
 #include "backends/cpu/matmul/product_grid.h"
 #include "backends/cpu/runtime/panels.h"
 #include "backends/cpu/runtime/partial_sums.h"
+#include "backends/cpu/simd/few_rows.h"
 #include "backends/cpu/simd/pack.h"
 #include "backends/cpu/simd/widen.h"
 
@@ -65,6 +66,11 @@ class DirectProduct {
       for (int64_t& row : a_rows_) row = row / strip_rows * strip_stride_ + row % strip_rows;
     }
     c_rows_ = multiples(grid_.block_rows, columns);
+    if (form.has_epilogue && !transpose_a_ && depth_ > piece_depth_) {
+      own_stride_ = odd_lines(grid_.block_panels * panels_.width);
+      own_rows_ = multiples(grid_.block_rows, own_stride_);
+      own_sums_ = layout.add_private(grid_.block_rows * own_stride_, schedule_.workers());
+    }
     plan_packing_of_b(may_keep_copy(form) ? form.constant_b : Tensor(), is_tall, layout);
   }
 
@@ -135,16 +141,20 @@ class DirectProduct {
     Part part = grid.block(task);
     const int64_t c_offset = (part.matrix * rows_ + part.row) * panels_.columns;
     float* c = partial_sums_.term(operands.scratch, part.slice, operands.c) + c_offset;
+    // A residual may be far larger than the pieces' sums, and would round each. So they are added up apart from it.
+    const bool is_apart = operands.epilogue.addend != nullptr && own_stride_ > 0;
+    float* const own = is_apart ? own_sums_.in(operands.scratch, worker) : nullptr;
+    const int64_t first_column = part.first_panel * panels_.width;
 
     Prefetcher upcoming;
     GemmBlock block = GemmBlock::dense(a_rows_, part.end_step - part.step, packs_a_ ? strip_rows : a_step_,
-                                       packing_of_b_ == Packing::none ? panels_.columns : panels_.width, c_rows_);
+                                       packing_of_b_ == Packing::none ? panels_.columns : panels_.width,
+                                       is_apart ? own_rows_ : c_rows_);
     block.rows = part.rows;
     block.upcoming = &upcoming;
     // Without depth there is still one round, which writes the empty sums.
     for (bool is_first = true; is_first || part.step < part.end_step; is_first = false, part.step += piece_depth_) {
       block.depth = std::min(piece_depth_, part.end_step - part.step);
-      block.accumulate = !is_first;
       const bool is_last = part.step + block.depth == part.end_step;
       Part next = part;
       next.step += piece_depth_;
@@ -163,11 +173,18 @@ class DirectProduct {
       for (int64_t panel = part.first_panel; panel < part.end_panel; ++panel) {
         const int64_t column = panel * panels_.width;
         block.columns = panels_.columns_of(panel);
-        block.c = c + column;
-        block.epilogue = epilogue.at(column, c_offset + column);
+        block.c = is_apart ? own + (column - first_column) : c + column;
+        block.epilogue = is_apart ? Epilogue() : epilogue.at(column, c_offset + column);
+        // As an addend, the sum so far takes no digits from this piece's terms.
+        if (!is_first) block.epilogue.addend = block.c;
         if (panel != part.first_panel) block.b += packing_of_b_ == Packing::none ? panels_.width : panel_stride_;
         gemm_.multiply(block);
       }
+    }
+    const int64_t columns = std::min(part.end_panel * panels_.width, panels_.columns) - first_column;
+    for (int64_t row = 0; is_apart && row < part.rows; ++row) {
+      const int64_t place = c_rows_[row] + first_column;
+      add_terms(own + own_rows_[row], 1, 0, columns, operands.epilogue.at(first_column, c_offset + place), c + place);
     }
   }
 
@@ -223,12 +240,12 @@ class DirectProduct {
   int64_t rows_, depth_, piece_depth_;
   bool transpose_a_, transpose_b_;
   DType b_dtype_;
-  int64_t a_row_stride_, a_step_, strip_stride_ = 0, panel_stride_ = 0;
-  std::vector<int64_t> a_rows_, c_rows_;
+  int64_t a_row_stride_, a_step_, strip_stride_ = 0, panel_stride_ = 0, own_stride_ = 0;
+  std::vector<int64_t> a_rows_, c_rows_, own_rows_;
   bool packs_a_;
   Packing packing_of_b_ = Packing::none;
   PackedWeights whole_b_;
-  ScratchArray<float> packed_a_, piece_of_b_;
+  ScratchArray<float> packed_a_, piece_of_b_, own_sums_;
   PartialSums partial_sums_;
   Chunks packing_;
   Schedule schedule_;

@@ -182,22 +182,27 @@ HWY_NOINLINE void store_parts(const Floats* from, const int64_t* c_rows, int row
     part.store(gate != nullptr ? relu_grad(part.load(gate + c_rows[row]), from[row]) : from[row], to + c_rows[row]);
 }
 
+/// Calls `take(row, vector, values)` for a tile of an array that is laid out like the result.
+template <int Rows, int Vectors, class Take>
+HWY_INLINE void load_tile(const float* array, const TilePlace place, const Take& take) {
+  constexpr int last = Vectors - 1;
+  if (place.access(last).whole()) {
+    for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { take(row, last, Whole::load(array + place.at(row, last))); });
+  } else {
+    Floats parts[Rows];
+    load_parts(array + place.column + last * lanes, place.c_rows, Rows, {place.access(last).count}, parts);
+    for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { take(row, last, parts[row]); });
+  }
+  for_each_sum<Rows, last>([&](int row, int vector)
+                               HWY_ATTR { take(row, vector, Whole::load(array + place.at(row, vector))); });
+}
+
 template <int Rows, int Vectors>
 HWY_INLINE void start_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
-  constexpr int last = Vectors - 1;
-  const float* start = block.accumulate ? block.c : block.epilogue.addend;
-  if (start == nullptr) {
-    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
+  if (block.accumulate) {
+    load_tile<Rows, Vectors>(block.c, place, [&](int row, int vector, Floats c) HWY_ATTR { sums[row][vector] = c; });
   } else {
-    if (place.access(last).whole()) {
-      for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { sums[row][last] = Whole::load(start + place.at(row, last)); });
-    } else {
-      Floats parts[Rows];
-      load_parts(start + place.column + last * lanes, place.c_rows, Rows, {place.access(last).count}, parts);
-      for_each_sum<Rows, 1>([&](int row, int) HWY_ATTR { sums[row][last] = parts[row]; });
-    }
-    for_each_sum<Rows, last>([&](int row, int vector)
-                                 HWY_ATTR { sums[row][vector] = Whole::load(start + place.at(row, vector)); });
+    for_each_sum<Rows, Vectors>([&](int row, int vector) HWY_ATTR { sums[row][vector] = zeros(); });
   }
   if (block.epilogue.bias == nullptr) return;
   LAMINA_UNROLL
@@ -226,6 +231,12 @@ HWY_INLINE void store_vectors(const GemmBlock& block, const TilePlace place, Flo
 template <int Rows, int Vectors>
 HWY_INLINE void store_sums(const GemmBlock& block, const TilePlace place, Floats (&sums)[Rows][Vectors]) {
   constexpr int last = Vectors - 1;
+  // A residual may be far larger than the terms, each of which it would round if it came first.
+  if (!block.accumulate && block.epilogue.addend != nullptr) {
+    load_tile<Rows, Vectors>(block.epilogue.addend, place, [&](int row, int vector, Floats addend) HWY_ATTR {
+      sums[row][vector] = hn::Add(sums[row][vector], addend);
+    });
+  }
   if (block.epilogue.relu) {
     const Floats ceiling = splat(block.epilogue.ceiling);
     for_each_sum<Rows, Vectors>([&](int row, int vector)

@@ -110,7 +110,7 @@ HWY_INLINE Float* row_of(const SparseBlock& block, Float* array, int64_t row) {
   return array + row * block.c_stride;
 }
 
-/// The addend and the bias come first, as in the direct product.
+/// The addend and the bias come first.
 template <int Vectors>
 HWY_INLINE void start_row(const SparseBlock& block, int64_t row, Floats (&sums)[Vectors]) {
   if (block.epilogue.addend != nullptr) {
