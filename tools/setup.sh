@@ -16,7 +16,7 @@
     "${example_packages[@]}" cmake curl openmpi-bin openssl python3-h5py python3-jsonschema python3-markdown-it
     python3-numpy python3-onnx python3-ruamel.yaml tuxpaint-data tuxpaint-stamps-default
   )
-  bench_packages=(fortunes openmpi-bin python3 python3-numpy python3-yaml time)
+  bench_packages=(fortunes openmpi-bin python3 python3-numpy python3-vega-datasets python3-yaml time wrk)
 }
 
 # Without this, ccache keeps nothing that was compiled with a precompiled header.

@@ -13,7 +13,7 @@ SECTIONS = {
     "Layers": "layer call_args layer_traits update dtype_policy recurrent augmentation",
     "Data": "dataset sources",
     "Training": "optimizers schedules losses metrics callbacks trainer job sweep",
-    "Serving": "predictor generator",
+    "Serving": "predictor generator server",
     "Functions": "function concrete_function functions control_flow gradient",
     "Extending": "op kernel registry plugin",
     "State": "container streams",
