@@ -5,6 +5,7 @@
 #include <lamina/graph/internal/narrow_storage.h>
 #include <lamina/graph/math_ops.h>
 #include <lamina/layers/attention.h>
+#include <lamina/layers/core.h>
 #include <lamina/layers/dense.h>
 #include <lamina/training/model.h>
 
@@ -42,6 +43,19 @@ TEST_CASE("a function that was compiled before quantize computes in int8 afterwa
   GradientTape tape;
   const Tensor sum = ops::sum(dense(x));
   CHECK(mismatch(tape.gradient(sum, x)[0], ops::sum(kernel, {.axis = 1}), 1e-6) == "");
+}
+
+TEST_CASE("a kernel that is rounded in pieces gets the values of the whole", "[quantization]") {
+  const Dense dense({.units = 700, .use_bias = false});
+  dense(ops::zeros({1, 500}));
+  const Tensor expected = rounded_to_int8(dense.weights()[0], 0);
+  dense.quantize("int8");
+  CHECK(mismatch(dense.weights()[0] / dense.weights()[1], expected) == "");
+
+  const Embedding table({.input_dim = 700, .output_dim = 500});
+  const Tensor ids = tensor({0, 523, 524, 699}, DType::int32), vectors = table(ids);
+  table.quantize("int8");
+  CHECK(mismatch(table(ids), rounded_to_int8(vectors, 1), 1e-7) == "");
 }
 
 TEST_CASE("a refusal to quantize leaves every layer as it was", "[quantization]") {

@@ -16,16 +16,44 @@ namespace lamina::detail {
 namespace {
 
 /// It keeps the axes, with length 1.
-Tensor int8_scale(const Tensor& x, const Ints& axes) {
-  Tensor largest = ops::abs(x);
-  if (!axes.empty()) largest = ops::max(largest, {.axis = axes, .keepdims = true});
-  return prim::QuantizeRows::limit / (largest + prim::QuantizeRows::epsilon);
+Tensor largest_magnitude(const Tensor& x, const Ints& axes) {
+  if (axes.empty()) return ops::abs(x);
+  return ops::max(ops::abs(x), {.axis = axes, .keepdims = true});
 }
 
-std::pair<Tensor, Tensor> int8_and_scale(const Tensor& floats, const ScaleLayout& layout) {
-  const Tensor scale = int8_scale(floats, {layout.order.begin(), layout.order.begin() + layout.shared_axes});
-  return {ops::cast(ops::round(floats * scale), DType::int8),
-          ops::reshape(ops::transpose(scale, layout.order), layout.shape)};
+Tensor int8_scale(const Tensor& x, const Ints& axes) {
+  return prim::QuantizeRows::limit / (largest_magnitude(x, axes) + prim::QuantizeRows::epsilon);
+}
+
+/// Visits a few rows at a time, in `dtype`. Each op on a language model's whole table would take more memory than int8
+/// saves.
+void for_each_piece(const Tensor& kernel, DType dtype, const std::function<void(const Tensor&, int64_t start)>& visit) {
+  constexpr int64_t piece_elements = 1 << 18;
+  const int64_t rows = kernel.shape()[0];
+  const int64_t step = std::max<int64_t>(piece_elements * rows / std::max<int64_t>(kernel.shape().elements(), 1), 1);
+  for (int64_t start = 0; start < rows; start += step)
+    visit(ops::cast(ops::slice(kernel, {.axis = 0, .start = start, .stop = std::min(start + step, rows)}), dtype),
+          start);
+}
+
+/// `dtype` is that of the scales.
+std::pair<Tensor, Tensor> int8_and_scale(const Tensor& kernel, const ScaleLayout& layout, DType dtype) {
+  const Ints shared(layout.order.begin(), layout.order.begin() + layout.shared_axes);
+  Tensors largest;
+  for_each_piece(kernel, dtype,
+                 [&](const Tensor& piece, int64_t /*start*/) { largest.push_back(largest_magnitude(piece, shared)); });
+  const Tensor scale = int8_scale(ops::concatenate(largest, 0), shared);
+
+  const Tensor values = allocate_tensor({kernel.shape(), DType::int8});
+  auto* next = elements_of<int8_t>(values);
+  for_each_piece(kernel, dtype, [&](const Tensor& piece, int64_t start) {
+    Tensor own = scale;
+    if (scale.shape()[0] != 1)
+      own = ops::slice(scale, {.axis = 0, .start = start, .stop = start + int64_t{piece.shape()[0]}});
+    const Tensor whole_numbers = ops::cast(ops::round(piece * own), DType::int8);
+    next = std::ranges::copy(whole_numbers.values<int8_t>(), next).out;
+  });
+  return {values, ops::reshape(ops::transpose(scale, layout.order), layout.shape)};
 }
 
 Tensor dequantized(const Tensor& values, const Tensor& scale, const ScaleLayout& layout) {
@@ -88,8 +116,10 @@ void Quantizable::require_quantizable() const {
           "int8 does not go with mixed_float16, whose range its sums would leave. Use mixed_bfloat16 or float32.");
   const EagerScope outside_traces;
   for (const Variable& kernel : kernels()) {
-    require(std::isfinite(ops::sum(kernel * 0).item<double>()), "its {} holds NaN or infinity, which int8 cannot.",
-            kernel.name());
+    for_each_piece(stored_value(kernel), kernel.dtype(), [&](const Tensor& piece, int64_t /*start*/) {
+      require(std::isfinite(ops::sum(piece * 0).item<double>()), "its {} holds NaN or infinity, which int8 cannot.",
+              kernel.name());
+    });
   }
 }
 
@@ -108,7 +138,7 @@ void Quantizable::quantize(Quantization mode, bool keeps_values) {
     const Variable old = *kernel.values;
     Tensor values, scale;
     if (keeps_values) {
-      std::tie(values, scale) = int8_and_scale(old, kernel.layout);
+      std::tie(values, scale) = int8_and_scale(stored_value(old), kernel.layout, old.dtype());
     } else {
       values = placeholder({old.shape(), DType::int8});
       scale = ops::ones(kernel.layout.shape, old.dtype());
@@ -132,7 +162,7 @@ Variables Quantizable::without_scales() const {
   return quantization() == Quantization::none ? own_state().saved_variables() : float_order_;
 }
 
-// In each of the three below, a kernel's scale comes before the next kernel, or else last.
+// In the three functions below, a kernel's scale comes before the next kernel, or else last.
 
 Variables Quantizable::saved_variables() const {
   Variables all;
@@ -174,7 +204,7 @@ Tensors Quantizable::in_int8(const Tensors& values) const {
     if (const Kernel* kernel = find(variables[i])) {
       if (!is_floating(value.dtype()) || value.shape() != variables[i].shape()) return values;
       if (scale.defined()) all.push_back(scale);
-      std::tie(value, scale) = int8_and_scale(ops::cast(value, own_state().dtype), kernel->layout);
+      std::tie(value, scale) = int8_and_scale(value, kernel->layout, own_state().dtype);
     }
     all.push_back(value);
   }
