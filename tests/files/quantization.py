@@ -183,7 +183,11 @@ class Tables(DataTest):
             self.assertEqual(policies, ["int8_weights_from_float32", "int8_from_float32", "int8_from_float32"])
             before, after = (self.scores(model, "t.csv") for model in (f"{standardize}/model.keras", "q.keras"))
             self.assertAlmostEqual(after["accuracy"], before["accuracy"], delta=0.01)
-        model = self.train(train, [dense(4, "tanh"), dense(2, "softmax")], {"optimizer": "adam", "loss": "sparse_categorical_crossentropy"})
+        model = self.train(
+            train,
+            [dense(4, "tanh"), dense(2, "softmax")],
+            {"optimizer": "adam", "loss": "sparse_categorical_crossentropy"},
+        )
         said = self.lamina("convert", model, "q.keras", "--quantize=int8", "--x=t.csv", "--force").stdout
         self.assertIn("Kept in floats: dense.", said)
 

@@ -84,9 +84,7 @@ def check_case(folder: Path, name: str, mode: str) -> None:
     for weight in model.weights:
         weight.assign(RANDOM.normal(0, 0.4, weight.shape) * ("lora" not in weight.name))
     model.save(folder / "float.keras")
-    model.quantize(
-        config=quantizers.Int8QuantizationConfig(activation_quantizer="default" if mode == "int8" else None)
-    )
+    model.quantize(config=quantizers.Int8QuantizationConfig(activation_quantizer="default" if mode == "int8" else None))
     model.save(folder / "keras.keras")
     np.testing.assert_allclose(predicted(folder, "keras.keras", x), model(x), atol=1e-5)
 

@@ -59,6 +59,8 @@ void quantize_layers(const Layer& root, const std::string& name, bool takes_only
     }
     return;
   }
+  require(name.starts_with("int8"),
+          "the quantization '{}' is not supported. lamina has 'int8', 'int8_weights' and 'bfloat16'.", name);
   const Quantization mode = detail::quantization_named(name);
   const std::vector<Layer> layers = layers_to_quantize(root, takes_only_frozen);
   // A refusal leaves all as they were.
