@@ -55,11 +55,13 @@ def losses_of_run(comparison: Comparison, start: Path, run: str, rate: float, ep
 def copy_first_adapters(checkpoint: Path, module: Any) -> None:
     """Both libraries begin with a random `a` and a `b` of zeros."""
     with h5py.File(checkpoint) as file:
+        found = {}
         for i, array in enumerate(json.loads(file["lamina/contents"][()])["arrays"]):
-            if match := re.search(r"attention_?(\d*)/(q|v)\w+/lora/1$", array["name"]):
-                attention = module.model.layers[int(match[1] or 0)].self_attn
-                value = torch.from_numpy(file[f"lamina/arrays/{i}"][()])
-                getattr(attention, f"{match[2]}_proj").lora_A["default"].weight.data = value.reshape(-1, RANK).T
+            if match := re.search(r"functional_?(\d*)/layers/einsum_dense_?(\d*)/lora/1$", array["name"]):
+                found[int(match[1] or 0), int(match[2] or 0)] = file[f"lamina/arrays/{i}"][()]
+    weights = [weight for name, weight in module.named_parameters() if "lora_A" in name]
+    for place, weight in zip(sorted(found), weights, strict=True):
+        weight.data = torch.from_numpy(found[place].T.copy())
 
 
 def compare(comparison: Comparison, name: str) -> None:
