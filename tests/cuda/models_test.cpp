@@ -243,12 +243,18 @@ TEST_CASE_METHOD(OnGpu, "a predictor on cuda gives the model's outputs", "[cuda]
 TEST_CASE_METHOD(OnGpu, "a stream on cuda keeps its attention's keys", "[cuda]") {
   const Network model = Network::from_config(parse_yaml(R"(
 input: {shape: [null, 4]}
-layers: [TransformerDecoder: {intermediate_dim: 4, num_heads: 2, num_key_value_heads: 1, rotary: true}]
+layers:
+  - TransformerDecoder: {intermediate_dim: 4, num_heads: 4, num_key_value_heads: 2, head_dim: 2, rotary: true, name: x}
+  - MultiHeadAttention: {num_heads: 2, key_dim: 2, sliding_window: 4, inputs: [x, x], call: {use_causal_mask: true}}
 )"));
   const Tensor x = seeded({1, 6, 4}, 1);
   const Predictor stream(model, {.input_shapes = {{1, 2, 4}}, .stateful = true, .capacity = 8});
   Tensors pieces;
-  for (const Tensor& piece : ops::split(x, 3, 1)) pieces.push_back(stream.predict(piece)[0]);
+  const Predictor other = stream.new_stream();
+  for (const Tensor& piece : ops::split(x, 3, 1)) {
+    other.predict(ops::ones({1, 2, 4}));
+    pieces.push_back(stream.predict(piece)[0]);
+  }
   CHECK(mismatch({ops::concatenate(pieces, 1)},
                  run_reference([&](const Tensors& given) { return Tensors{Tensor(model(given[0]))}; }, {x}),
                  1e-3) == "");

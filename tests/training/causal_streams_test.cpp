@@ -271,7 +271,10 @@ TEST_CASE("attention in a stream skips padding, over many blocks of keys and rou
                                          "MultiHeadAttention: {num_heads: 3, key_dim: 5, sliding_window: 70}",
                                          "GroupQueryAttention: {num_query_heads: 4, num_key_value_heads: 2, "
                                          "head_dim: 20, dropout: 0.1}");
-  const Network model = network_of_blocks({chain_of({"Masking"}), self_attention(attention)}, unknown);
+  const Network model =
+      network_of_blocks({chain_of({"Masking", "TransformerDecoder: {intermediate_dim: 4, num_heads: 2, rotary: true}"}),
+                         self_attention(attention)},
+                        unknown);
   const Tensor is_real =
       ops::logical_and(seeded({causal_rows, 200, 1}, 1) > -0.5, ops::reshape(ops::arange(200), {-1, 1}) > 2);
   const Tensor x = seeded({causal_rows, 200, causal_features}, 2, -3, 3) * is_real, whole = model(x);

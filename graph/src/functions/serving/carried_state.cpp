@@ -1,12 +1,10 @@
 #include <sys/mman.h>
 
 #include <cstring>
-#include <unordered_set>
 
 #include "functions/serving/serving.h"
 #include "ir/placeholders.h"
 #include "ir/storage.h"
-#include "ops/attention_cache.h"
 
 namespace lamina::detail {
 namespace {
@@ -25,14 +23,10 @@ void copy_values(const Tensor& to, const Tensor& from) {
 }  // namespace
 
 CarriedState::CarriedState(const FrozenGraph& graph) {
-  std::unordered_set<const TensorState*> caches;
-  for (const Node& node : graph.graph().nodes) {
-    if (node.op->as<prim::WriteCache>() != nullptr) caches.insert(node.inputs[0].identity());
-  }
-  auto input = graph.graph().inputs.end() - std::ssize(graph.first_state());
-  for (const Tensor& first : graph.first_state()) {
+  for (size_t i = 0; i < graph.first_state().size(); ++i) {
+    const Tensor& first = graph.first_state()[i];
     const Spec& spec = first.spec();
-    if (caches.contains((input++)->identity()) && spec.bytes() > 0) {
+    if (graph.cache_counters()[i] && spec.bytes() > 0) {
       values_.push_back(bytes_of(caches_.emplace_back(untouched_memory(spec))));
     } else {
       kept_.push_back({first, allocate_tensor(spec), allocate_tensor(spec)});

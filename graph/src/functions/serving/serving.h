@@ -4,6 +4,7 @@
 
 #include <lamina/graph/variable.h>
 
+#include <optional>
 #include <span>
 
 #include "../../ir/graph.h"
@@ -19,6 +20,9 @@ class FrozenGraph {
   const Graph& graph() const;
   /// The values, when it was frozen, of the variables that it writes.
   const Tensors& first_state() const;
+  /// For each of those that is a cache of attention, the place of the one that counts its steps.
+  using Counters = std::vector<std::optional<size_t>>;
+  const Counters& cache_counters() const;
 
   /// The graph for one set of input shapes.
   class Planned {

@@ -16,15 +16,20 @@ constexpr int64_t half_tile = 8;
 void transpose_half_tile(const uint16_t* from, int64_t from_stride, uint16_t* to, int64_t to_stride) {
   using Row = uint16_t __attribute__((vector_size(half_tile * sizeof(uint16_t))));
   Row rows[half_tile], mixed[half_tile];
+#pragma GCC unroll 8
   for (int64_t i = 0; i < half_tile; ++i) std::memcpy(&rows[i], from + i * from_stride, sizeof(Row));
-  // Each round of interleaving moves one bit of the row's number into the column's.
+    // Each round of interleaving moves one bit of the row's number into the column's.
+#pragma GCC unroll 8
   for (int round = 0; round < 3; ++round) {
+#pragma GCC unroll 8
     for (int64_t i = 0; i < half_tile / 2; ++i) {
       mixed[2 * i] = __builtin_shufflevector(rows[i], rows[i + half_tile / 2], 0, 8, 1, 9, 2, 10, 3, 11);
       mixed[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + half_tile / 2], 4, 12, 5, 13, 6, 14, 7, 15);
     }
-    std::memcpy(rows, mixed, sizeof(rows));
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < half_tile; ++i) rows[i] = mixed[i];
   }
+#pragma GCC unroll 8
   for (int64_t i = 0; i < half_tile; ++i) std::memcpy(to + i * to_stride, &rows[i], sizeof(Row));
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <thread>
 
 namespace lamina::cpu {
@@ -58,14 +59,19 @@ Crew::Crew(int threads) : seats_(new Seat[threads]) {}
 bool Crew::run(tbb::task_arena& arena, int workers, const void* work, void (*call)(const void*, int)) {
   using State = Seat::State;
   if (is_busy_.exchange(true, std::memory_order_acquire)) return false;
-  for (int worker = 1; worker < workers; ++worker) {
-    Seat& seat = seats_[worker];
-    seat.work = work;
-    seat.call = call;
-    if (seat.state.exchange(State::offered) == State::empty)
-      arena.enqueue([seats = seats_, worker] { seats[worker].help(worker); });
+  std::exception_ptr failure;
+  try {
+    for (int worker = 1; worker < workers; ++worker) {
+      Seat& seat = seats_[worker];
+      seat.work = work;
+      seat.call = call;
+      if (seat.state.exchange(State::offered) == State::empty)
+        arena.enqueue([seats = seats_, worker] { seats[worker].help(worker); });
+    }
+    call(work, 0);
+  } catch (...) {
+    failure = std::current_exception();  // oneTBB has no memory or no thread. The offers must still be withdrawn.
   }
-  call(work, 0);
   for (int worker = 1; worker < workers; ++worker) {
     Seat& seat = seats_[worker];
     if (seat.moves(State::offered, State::watching)) continue;
@@ -73,6 +79,7 @@ bool Crew::run(tbb::task_arena& arena, int workers, const void* work, void (*cal
                std::chrono::steady_clock::time_point::max());
   }
   is_busy_.store(false, std::memory_order_release);
+  if (failure != nullptr) std::rethrow_exception(failure);
   return true;
 }
 
