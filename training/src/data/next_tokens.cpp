@@ -8,9 +8,9 @@
 
 #include "core/checks/dataset_check.h"
 #include "core/datasets/dataset_state.h"
-#include "core/encoding/text_form.h"
 #include "core/model/language_model.h"
 #include "core/model/model_state.h"
+#include "core/model/text_form.h"
 #include "data/parallel.h"
 #include "data/shared_reading.h"
 #include "data/text_inputs.h"

@@ -3,9 +3,9 @@
 #include <lamina/io/internal/configs.h>
 #include <lamina/layers/internal/core.h>
 
-#include "core/encoding/text_form.h"
 #include "core/encoding/tokenizers.h"
 #include "core/model/provenance.h"
+#include "core/model/text_form.h"
 #include "data/picture_labels.h"
 #include "data/text_padding.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/encoding/text_form.h"
 #include "core/model/output_kinds.h"
+#include "core/model/text_form.h"
 #include "run/saving/inference.h"
 #include "serving/generation/prompt.h"
 #include "serving/generation/sampler.h"

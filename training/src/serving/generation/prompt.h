@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/encoding/text_form.h"
+#include "core/model/text_form.h"
 
 namespace lamina::detail {
 

@@ -1,4 +1,4 @@
-#include "core/encoding/text_form.h"
+#include "core/model/text_form.h"
 
 #include "core/model/provenance.h"
 
