@@ -158,15 +158,6 @@ TEST_CASE("a query's NaN reaches the gradients of the keys that it sees, and pad
   });
 }
 
-TEST_CASE("the cpu transposes 16-bit values, in whole tiles and at their edges", "[cpu]") {
-  Dice dice(4);
-  Cases cases;
-  for (const Shape& shape : {Shape{2, 272, 43}, Shape{1, 21, 16}, Shape{1, 300, 8}})
-    cases.add(prim::Transpose{{0, 2, 1}}, {ops::cast(dice.floats(shape), DType::bfloat16)});
-  for (const Case& call : cases)
-    CHECK(run_cpu_kernel(call)[0].to_vector<float>() == run_reference(call)[0].to_vector<float>());
-}
-
 TEST_CASE("batch norm on the cpu keeps its variance when the mean dwarfs the deviation", "[cpu]") {
   Dice dice(3);
   Cases cases;

@@ -50,7 +50,7 @@ def time_llama(programs: Path, model: Path, threads: int) -> Speed:
     reading = json.loads(run([*bench, "-p", PROMPT_TOKENS, "-n", 0]))[0]
     adding = json.loads(run([*bench, "-p", 0, "-d", PROMPT_TOKENS, "-n", NEW_TOKENS]))[0]
     start = seconds_to_end([programs / "llama-completion", *common, "-p", PROMPT, "-n", 1, "-no-cnv", "--no-warmup"])
-    return Speed(f"llama.cpp {adding['build_number']}", max(reading["samples_ts"]), max(adding["samples_ts"]), start)
+    return Speed("llama.cpp", max(reading["samples_ts"]), max(adding["samples_ts"]), start)
 
 
 def cells_beside(ours: float, *peers: float | None) -> list[str]:

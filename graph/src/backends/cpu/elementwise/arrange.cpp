@@ -10,29 +10,6 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr int64_t half_tile = 8;
-
-/// Transposes a square of 16-bit values. Published models need that for each kernel when they are loaded.
-void transpose_half_tile(const uint16_t* from, int64_t from_stride, uint16_t* to, int64_t to_stride) {
-  using Row = uint16_t __attribute__((vector_size(half_tile * sizeof(uint16_t))));
-  Row rows[half_tile], mixed[half_tile];
-#pragma GCC unroll 8
-  for (int64_t i = 0; i < half_tile; ++i) std::memcpy(&rows[i], from + i * from_stride, sizeof(Row));
-    // Each round of interleaving moves one bit of the row's number into the column's.
-#pragma GCC unroll 8
-  for (int round = 0; round < 3; ++round) {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < half_tile / 2; ++i) {
-      mixed[2 * i] = __builtin_shufflevector(rows[i], rows[i + half_tile / 2], 0, 8, 1, 9, 2, 10, 3, 11);
-      mixed[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + half_tile / 2], 4, 12, 5, 13, 6, 14, 7, 15);
-    }
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < half_tile; ++i) rows[i] = mixed[i];
-  }
-#pragma GCC unroll 8
-  for (int64_t i = 0; i < half_tile; ++i) std::memcpy(to + i * to_stride, &rows[i], sizeof(Row));
-}
-
 template <class Bits>
 void copy_strip(const Strip& strip) {
   const Strip::Array to = strip.arrays[0];
@@ -45,17 +22,7 @@ void copy_strip(const Strip& strip) {
                           to.row_stride, strip.rows, columns, transpose});
     }
   }
-  int64_t row = 0;
-  if constexpr (sizeof(Bits) == sizeof(uint16_t)) {
-    const bool has_tiles = from.row_stride == 1 && to.column_stride == 1 && columns % half_tile == 0;
-    for (; has_tiles && row + half_tile <= strip.rows; row += half_tile) {
-      for (int64_t i = 0; i < columns; i += half_tile) {
-        transpose_half_tile(from.row<Bits>(row) + i * from.column_stride, from.column_stride, to.row<Bits>(row) + i,
-                            to.row_stride);
-      }
-    }
-  }
-  for (; row < strip.rows; ++row) {
+  for (int64_t row = 0; row < strip.rows; ++row) {
     Bits* target = to.row<Bits>(row);
     const Bits* source = from.row<Bits>(row);
     if (to.column_stride == 1 && from.column_stride == 0) {
