@@ -65,7 +65,7 @@ std::optional<Tensors> recurred(StreamRecorder& stream, const OpPtr& op, const p
 
 /// The run's steps behind the last ones of the run before, which begin as `padding`.
 Tensor behind_earlier_steps(const Variable& padding, const Tensor& steps, int axis) {
-  const Tensor joined = ops::concatenate({padding.read(), steps}, axis);
+  Tensor joined = ops::concatenate({padding.read(), steps}, axis);
   padding.assign(ops::reshape(ops::slice(joined, {.axis = axis, .start = -padding.shape()[axis]}), padding.shape()));
   return joined;
 }

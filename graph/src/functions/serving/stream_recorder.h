@@ -5,6 +5,7 @@
 
 #include <lamina/graph/variable.h>
 
+#include <algorithm>
 #include <memory>
 #include <unordered_map>
 

@@ -4,6 +4,7 @@
 #include <lamina/graph/ops.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "compiler/accelerator.h"
 #include "functions/control/loop.h"
