@@ -183,6 +183,12 @@ class TuningTest(DecoderTest):
         self.assertEqual(self.back(model, tiny)["architectures"], ["LlamaModel"])
         self.assertIn("head.safetensors", self.warnings)
 
+    def test_a_base_may_have_the_name_of_one_of_its_layers(self) -> None:
+        tiny = TinyDecoder("llama")
+        self.publish(tiny)
+        self.back(self.converted({"input": IDS, "layers": [base(name="final_norm")]}), tiny)
+        np.testing.assert_equal(tiny.weights, TinyDecoder("llama").weights)
+
     def test_layers_after_the_logits_have_no_place_in_a_folder(self) -> None:
         self.publish(TinyDecoder("gpt2"))
         model = self.converted({"input": IDS, "layers": [base(), "Softmax"]})

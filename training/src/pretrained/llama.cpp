@@ -94,7 +94,9 @@ std::vector<float> llama_frequencies(const Assembly& net, int64_t head_dim, int 
 Tensor within_window(const Tensor& positions, int window) {
   std::vector<int32_t> all(window);
   for (int i = 0; i < window; ++i) all[i] = i;
-  return keras_op("Take", "positions_in_sliding_window", {tensor(all, {window}), positions}, {{"axis", 0}});
+  // In Keras, a cumulative sum gives floats.
+  const Tensor places = keras_op("Cast", "whole_positions", {positions}, {{"dtype", "int32"}});
+  return keras_op("Take", "positions_in_sliding_window", {tensor(all, {window}), places}, {{"axis", 0}});
 }
 
 void bind_llama_block(Assembly& net, const DecoderBlock& block, const std::string& at, bool normalizes_heads) {

@@ -30,7 +30,8 @@ struct SortedLayers {
     for (const Layer& layer : model.layers()) {
       if (layer.traits().is_model) {
         // A decoder's attention may be a model, and is bound as a whole.
-        if (heritage_of(layer).pretrained != nullptr) pretrained.emplace(layer.name(), layer);
+        if (heritage_of(layer).pretrained != nullptr && layer.name().ends_with("_attention"))
+          pretrained.emplace(layer.name(), layer);
         add(layer);
       } else if (heritage_of(layer).pretrained != nullptr) {
         pretrained.emplace(layer.name(), layer);
