@@ -45,9 +45,11 @@
 #include <lamina/training/confusion_metrics.h>
 #include <lamina/training/convert.h>
 #include <lamina/training/data_parallel.h>
+#include <lamina/training/generator.h>
 #include <lamina/training/job.h>
 #include <lamina/training/model.h>
 #include <lamina/training/predictor.h>
+#include <lamina/training/server.h>
 #include <lamina/training/sources.h>
 #include <lamina/training/summary.h>
 #include <lamina/training/sweep.h>

@@ -67,7 +67,7 @@ struct TransformerDecoderOptions {
       (Initializer, kernel_initializer, "glorot_uniform", "Makes the first values of all its kernels."))
 };
 /// A block of a language model: causal self-attention and then a feed-forward part, each with a residual connection
-/// and a normalization. It takes and gives (batch, steps, features), with any padding at the end, and keeps the mask.
+/// and a normalization. It takes and gives (batch, steps, features), attends to no masked step, and keeps the mask.
 struct TransformerDecoder : Layer {
   explicit TransformerDecoder(const TransformerDecoderOptions& options);
 };

@@ -162,7 +162,7 @@ class Model : public Network {
   /// As for a layer, but a layer that reads a table's columns does not round them, since they differ in scale.
   void quantize(const std::string& mode) const;
 
-  /// Writes a `.keras` file: architecture, weights, compile settings and the optimizer's state.
+  /// Writes a `.keras` file, with the compile settings and the optimizer's state, or else an `.onnx` file.
   void save(const std::string& path) const;
   /// Writes a `.weights.h5` file.
   void save_weights(const std::string& path) const;

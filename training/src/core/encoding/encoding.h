@@ -17,7 +17,7 @@ struct Encoding {
   /// `time_step`: from one row of a series to the next, in seconds if it is dated; 0 if there is no regular one.
   /// `skipped_weekdays`: those on which a series has no rows, such as a market's weekend. Sunday is 0.
   /// `masks`: a MaskEncoding (data/mask_encoding.h), if the target is a class for each pixel.
-  /// `predicts_tokens`: the targets are the next tokens of the last of `texts`. Any other is its prompt.
+  /// `predicts_tokens`: the targets are the next tokens of the one text, as for a language model.
   LAMINA_OPTIONS((int, version, 2, between(1, 2)), (Source, source, {}), (bool, has_pictures, false),
                  (Names, texts, {}), (std::vector<ColumnEncoding>, features, {}),
                  (std::vector<ColumnEncoding>, targets, {}), (Names, left_out, {}),
