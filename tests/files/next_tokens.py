@@ -120,12 +120,12 @@ class LossTest(NextTokensTest):
             self.assertAlmostEqual(self.last_logs(model)["val_accuracy"], wanted, places=5)
             self.check_logs(self.last_logs(model), self.last_logs(model)["entropy"])
 
-    def test_a_tied_table_is_scored_and_adapted_in_int8_and_bfloat16(self) -> None:
+    def test_a_tied_table_is_scored_and_adapted_in_int8(self) -> None:
         words = {"input_dim": LARGE, "output_dim": 8, "name": "words", "embeddings_initializer": "random_normal"}
         layers = [{"ReversibleEmbedding": words}, dense(8), {"Reuse": {"layer": "words", "call": {"reverse": True}}}]
         model = self.train(ROWS, layers, {"optimizer": {"Adam": {"learning_rate": 0.05}}}, epochs=10)
         inputs, targets = pairs_of(TEXTS)
-        for form in ["int8", "bfloat16"]:
+        for form in ["int8", "int8_weights"]:
             self.lamina("convert", model, f"{form}.keras", "--quantize", form)
             shares = softmax(self.predict(f"{form}.keras", [inputs])[0][0].astype("f8"))
             wanted = -np.log(shares[range(len(targets)), targets]).mean()
