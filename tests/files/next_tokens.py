@@ -106,7 +106,9 @@ class LossTest(NextTokensTest):
             (words,), (kernel, bias) = (self.weights_of(before)[name] for name in ["words", "head"])
             gradients = [np.eye(256)[inputs].T @ errors @ kernel.T, words[inputs].T @ errors, errors.sum(0)]
             after = self.weights_of(self.train(ROWS, bigram(vocabulary), SGD))
-            for new, old, gradient in zip(after["words"] + after["head"], [words, kernel, bias], gradients, strict=True):
+            for new, old, gradient in zip(
+                after["words"] + after["head"], [words, kernel, bias], gradients, strict=True
+            ):
                 np.testing.assert_allclose(new, old - 0.5 * gradient, atol=1e-6)
 
     def test_metrics_are_means_over_the_counted_tokens(self) -> None:

@@ -44,7 +44,11 @@ def batch_of(start: Path) -> dict[str, torch.Tensor]:
 
 
 def losses_of_run(comparison: Comparison, start: Path, run: str, rate: float, epochs: int) -> list[float]:
-    config = {"seed": 0, "model": {"file": str(start), "lora": {"rank": RANK, "alpha": ALPHA}}, "fit": {"epochs": epochs}}
+    config = {
+        "seed": 0,
+        "model": {"file": str(start), "lora": {"rank": RANK, "alpha": ALPHA}},
+        "fit": {"epochs": epochs},
+    }
     config |= {"compile": {"optimizer": {"SGD": {"learning_rate": rate}}}, "data": {"train": SOURCE}}
     (comparison.folder / "step.yaml").write_text(json.dumps(config))
     comparison.lamina("train", "step.yaml", "--output", run)
