@@ -146,30 +146,34 @@ LAMINA_AVX2_INLINE void add_widened(__m256i left, __m256i right, int32_t* sums) 
   store(_mm256_add_epi32(load(sums + 8), widened_pairs(right)), sums + 8);
 }
 
-/// Multiplies steps whose sums fit 16 bits.
+/// Multiplies steps whose sums fit 16 bits. A *turn* is one row's part of a step. The assembly keeps the compiler from
+/// reordering the additions, which would run out of registers.
 template <int Steps>
 LAMINA_AVX2_INLINE void add_narrow_steps(const TileRun& run, int first, const uint32_t* offsets,
                                          const std::byte* columns, int32_t* sums) {
-  __m256i narrow[tile_rows][2];
-  LAMINA_UNROLLED
-  for (int row = 0; row < tile_rows; ++row) narrow[row][0] = narrow[row][1] = broadcast(offsets + row);
-  LAMINA_UNROLLED
-  for (int i = 0; i < Steps; ++i) {
-    const std::byte* step = columns + (first + i) * Columns::step_bytes;
-    const __m256i left = load(step), right = load(step + 32);
-    LAMINA_UNROLLED
-    for (int row = 0; row < tile_rows; ++row) {
-      // g++ would reorder the additions, and run out of registers.
-      __m256i values = broadcast(run.values[row] + (first + i) * step_depth), product;
-      asm volatile(
-          "vpmaddubsw %[values], %[left], %[product]\n vpmaddubsw %[values], %[right], %[values]\n"
-          "vpaddw %[product], %[low], %[low]\n vpaddw %[values], %[high], %[high]"
-          : [low] "+x"(narrow[row][0]), [high] "+x"(narrow[row][1]), [values] "+x"(values), [product] "=&x"(product)
-          : [left] "x"(left), [right] "x"(right));
+  // An addition that comes right after its product often takes a multiplier's port. This lag measured 3% faster.
+  constexpr int turns = Steps * tile_rows, lag = 3;
+  __m256i narrow[tile_rows][2], products[turns][2], left = {}, right = {};
+#pragma GCC unroll 64
+  for (int turn = 0; turn < turns + lag; ++turn) {
+    if (const int done = turn - lag, row = done % tile_rows; done >= 0) {
+      if (done < tile_rows) narrow[row][0] = narrow[row][1] = broadcast(offsets + row);
+      asm volatile("vpaddw %2, %4, %0\n vpaddw %3, %5, %1"
+                   : "=&x"(narrow[row][0]), "=x"(narrow[row][1])
+                   : "x"(narrow[row][0]), "x"(narrow[row][1]), "0"(products[done][0]), "x"(products[done][1]));
+      if (done >= turns - tile_rows) add_widened(narrow[row][0], narrow[row][1], sums + row * group_width);
     }
+    if (turn >= turns) continue;
+    const int step = first + turn / tile_rows, row = turn % tile_rows;
+    if (row == 0) {
+      left = load(columns + step * Columns::step_bytes);
+      right = load(columns + step * Columns::step_bytes + 32);
+    }
+    products[turn][1] = broadcast(run.values[row] + step * step_depth);
+    asm volatile("vpmaddubsw %1, %2, %0\n vpmaddubsw %1, %3, %1"
+                 : "=&x"(products[turn][0]), "+x"(products[turn][1])
+                 : "x"(left), "x"(right));
   }
-  LAMINA_UNROLLED
-  for (int row = 0; row < tile_rows; ++row) add_widened(narrow[row][0], narrow[row][1], sums + row * group_width);
 }
 
 /// Multiplies half a run of any values. With the columns' signs moved to the rows, no pair saturates.

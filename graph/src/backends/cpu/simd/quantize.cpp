@@ -21,10 +21,15 @@ constexpr hn::Rebind<int8_t, FloatTag> byte_tag;
 
 /// The bits of magnitudes have their order, with NaN above all.
 HWY_INLINE float largest_magnitude(const float* x, int64_t count) {
-  auto largest = hn::Zero(int_tag);
-  for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR {
-    largest = hn::Max(largest, hn::BitCast(int_tag, hn::Abs(access.load(x + i))));
-  });
+  const auto magnitudes = [](Floats values) HWY_ATTR { return hn::BitCast(int_tag, hn::Abs(values)); };
+  auto largest = hn::Zero(int_tag), other = largest;
+  for (; count >= 2 * lanes; count -= 2 * lanes, x += 2 * lanes) {
+    largest = hn::Max(largest, magnitudes(Whole::load(x)));
+    other = hn::Max(other, magnitudes(Whole::load(x + lanes)));
+  }
+  largest = hn::Max(largest, other);
+  for_each_vector(count,
+                  [&](int64_t i, auto access) HWY_ATTR { largest = hn::Max(largest, magnitudes(access.load(x + i))); });
   return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(int_tag, largest)));
 }
 
@@ -45,6 +50,20 @@ HWY_FLATTEN void quantize_each_row(const float* x, int64_t rows, int64_t columns
     }
     const Floats scale = splat(scales[row]);
     int64_t i = 0;
+#if HWY_TARGET == HWY_AVX2
+    // Narrowing four vectors together takes a third of the shuffles. A task rounds to the nearest.
+    for (; i + 4 * lanes <= columns; i += 4 * lanes) {
+      prefetch(x, columns + i);
+      prefetch(x, columns + i + line_floats);
+      const auto whole = [&](int vector) HWY_ATTR {
+        return hn::NearestInt(hn::Mul(Whole::load(x + i + vector * lanes), scale)).raw;
+      };
+      const __m256i bytes =
+          _mm256_packs_epi16(_mm256_packs_epi32(whole(0), whole(1)), _mm256_packs_epi32(whole(2), whole(3)));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(quantized + i),
+                          _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+    }
+#endif
     for (; i + lanes <= columns; i += lanes)
       hn::StoreU(nearest_bytes(hn::Mul(Whole::load(x + i), scale)), byte_tag, quantized + i);
     if (i == columns) continue;
@@ -54,18 +73,50 @@ HWY_FLATTEN void quantize_each_row(const float* x, int64_t rows, int64_t columns
   }
 }
 
+/// Each test of the epilogue serves `Vectors` vectors, so that the division sets the pace.
+template <int Vectors, class Access>
+HWY_INLINE void divide_vectors(const ScaledSums& block, int64_t row, int64_t column, Access access) {
+  const Epilogue& epilogue = block.epilogue;
+  const int64_t place = row * block.c_stride + column;
+  Floats values[Vectors];
+  const auto update = [&](const auto& value) HWY_ATTR {
+    LAMINA_UNROLL
+    for (int i = 0; i < Vectors; ++i) values[i] = value(i * lanes, values[i]);
+  };
+  LAMINA_UNROLL
+  for (int i = 0; i < Vectors; ++i) {
+    const auto sums = hn::LoadU(int_tag, block.sums + row * block.sums_stride + column + i * lanes);
+    const Floats scales = hn::Mul(splat(block.row_scales[row]), access.load(block.column_scales + column + i * lanes));
+    values[i] = hn::Div(hn::ConvertTo(float_tag, sums), scales);
+  }
+  if (epilogue.bias != nullptr)
+    update([&](int64_t at, Floats y) HWY_ATTR { return hn::Add(y, access.load(epilogue.bias + column + at)); });
+  if (epilogue.has_ending()) {
+    update([&](int64_t at, Floats y) HWY_ATTR { return finished(epilogue, y, place + at, access); });
+  } else if (epilogue.addend != nullptr) {
+    update([&](int64_t at, Floats y) HWY_ATTR { return hn::Add(y, access.load(epilogue.addend + place + at)); });
+  }
+  LAMINA_UNROLL
+  for (int i = 0; i < Vectors; ++i) access.store(values[i], block.c + place + i * lanes);
+}
+
 HWY_FLATTEN void divide_sums(const ScaledSums& given) {
+  constexpr int together = lanes <= 8 ? 8 : 4;
   const ScaledSums block = given;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const Floats row_scale = splat(block.row_scales[row]);
-    const int32_t* sums = block.sums + row * block.sums_stride;
-    for_each_vector(block.columns, [&](int64_t column, auto access) HWY_ATTR {
-      const Floats sum = hn::ConvertTo(float_tag, hn::LoadU(int_tag, sums + column));
-      Floats values = hn::Div(sum, hn::Mul(row_scale, access.load(block.column_scales + column)));
-      if (block.epilogue.bias != nullptr) values = hn::Add(values, access.load(block.epilogue.bias + column));
-      const int64_t place = row * block.c_stride + column;
-      access.store(finished(block.epilogue, values, place, access), block.c + place);
-    });
+    int64_t column = 0;
+    for (; column + together * lanes <= block.columns; column += together * lanes) {
+      // The processor does not foresee so long a stride.
+      LAMINA_UNROLL
+      for (int64_t i = 0; i < together * lanes; i += line_floats) {
+        const int64_t ahead = (row + 4) * block.c_stride + column + i;
+        prefetch_for_writing(block.c, ahead);
+        if (block.epilogue.addend != nullptr) prefetch(block.epilogue.addend, ahead);
+      }
+      divide_vectors<together>(block, row, column, Whole{});
+    }
+    for (; column < block.columns; column += lanes)
+      divide_vectors<1>(block, row, column, WholeOrPart{block.columns - column});
   }
 }
 
