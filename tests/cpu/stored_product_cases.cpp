@@ -9,6 +9,7 @@
 #include "backends/cpu/live_rows/row_form.h"
 #include "backends/cpu/rules/fused_stored_products.h"
 #include "cases.h"
+#include "ops/elementwise.h"
 
 namespace lamina::cpu_test {
 
@@ -45,6 +46,7 @@ void add_stored_product_cases(Cases& cases, Dice& dice) {
       const Shape shape = transpose ? Shape{columns, depth} : Shape{depth, columns};
       const Tensor bytes = dice.integers(shape, -128, 127, DType::int8), floats = dice.floats(shape);
       const Tensor halves = detail::converted(floats, DType::bfloat16);
+      cases.add(prim::Cast{DType::float32}, {transpose ? bytes : halves});
       const prim::WideningMatMul widening{transpose};
       cases.add(widening, {x, detail::converted(floats, DType::float16)}, depth);
       cases.add(widening, {x, bytes}, 128 * depth);

@@ -3,6 +3,7 @@
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/walk.h"
 #include "backends/cpu/simd/elementwise.h"
+#include "backends/cpu/simd/widen.h"
 #include "ir/storage.h"
 #include "ops/gelu.h"
 #include "ops/hashing.h"
@@ -162,8 +163,11 @@ std::optional<Kernel> plan_cast(const KernelRequest& request) {
   const DType from = request.inputs[0].dtype;
   const DType to = request.outputs[0].dtype;
   if (from == DType::float64 || to == DType::float64) return {};
-  return Kernel{.run = [from, to, chunks = Chunks(elements(request.outputs[0]), 1, 64)](const KernelArgs& args) {
+  const bool widens =
+      to == DType::float32 && (from == DType::int8 || from == DType::bfloat16 || from == DType::float16);
+  return Kernel{.run = [=, chunks = Chunks(elements(request.outputs[0]), 1, 64)](const KernelArgs& args) {
     chunks.run([&](int64_t first, int64_t count) {
+      if (widens) return widen(args.in<std::byte>(0) + first * size_of(from), from, count, args.out<float>() + first);
       detail::convert_elements(args.in<std::byte>(0) + first * size_of(from), from,
                                args.out<std::byte>() + first * size_of(to), to, count);
     });

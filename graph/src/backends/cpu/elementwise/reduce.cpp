@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "backends/cpu/runtime/kernels.h"
@@ -22,6 +23,11 @@ template <class Element, Element Identity, Element (*Combine)(Element, Element)>
 struct PlainReducer {
   static void each_row(const Rows<Element>& from, Element* to) {
     for (int64_t row = 0; row < from.rows; ++row) {
+      if constexpr (std::same_as<Element, bool>) {
+        // The first other truth decides.
+        to[row] = (std::memchr(from.data + row * from.stride, Identity ? 0 : 1, from.columns) != nullptr) != Identity;
+        continue;
+      }
       Element result = Identity;
       for (int64_t i = 0; i < from.columns; ++i) result = Combine(result, from.data[row * from.stride + i]);
       to[row] = result;

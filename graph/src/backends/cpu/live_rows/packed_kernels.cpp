@@ -3,10 +3,12 @@
 #include <cstring>
 
 #include "backends/cpu/elementwise/random.h"
+#include "backends/cpu/int8/product.h"
 #include "backends/cpu/live_rows/live_rows.h"
 #include "backends/cpu/live_rows/packed_ops.h"
 #include "backends/cpu/live_rows/row_form.h"
 #include "backends/cpu/matmul/matmul.h"
+#include "backends/cpu/rules/rules.h"
 #include "backends/cpu/runtime/kernels.h"
 #include "backends/cpu/runtime/scratch.h"
 #include "backends/cpu/simd/reduce.h"
@@ -137,7 +139,11 @@ class BlockwisePlan {
 std::optional<Kernel> plan_on_live_rows(const KernelRequest& request) {
   const auto& op = dynamic_cast<const OnLiveRows&>(request.op);
   if (!is_dense_product(*op.op)) return BlockwisePlan::plan(op, request);
-  return plan_counted_matmul({*op.op, request.inputs, request.outputs, request.backend, request.values});
+  if (request.outputs[0].dtype != DType::float32) return {};
+  const KernelRequest product{*op.op, request.inputs, request.outputs, request.backend, request.values};
+  if (const auto quantized = as_fused<prim::QuantizedMatMul>(*op.op))
+    return int8::plan_product(*quantized, product, true);
+  return plan_counted_matmul(product);
 }
 
 Kernel plan_find_rows(const FindRows& op, const KernelRequest& request) {

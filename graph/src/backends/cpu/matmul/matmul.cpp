@@ -1,6 +1,5 @@
 #include "backends/cpu/matmul/matmul.h"
 
-#include "backends/cpu/int8/product.h"
 #include "backends/cpu/matmul/direct_product.h"
 #include "backends/cpu/matmul/matmul_plan.h"
 #include "backends/cpu/matmul/packed_weights.h"
@@ -50,8 +49,6 @@ MatMulPlan plan_product(const ProductForm& form, ScratchLayout& layout) {
 }
 
 std::optional<Kernel> plan_counted_matmul(const KernelRequest& request) {
-  if (request.outputs[0].dtype != DType::float32) return {};
-  if (const auto op = as_fused<prim::QuantizedMatMul>(request.op)) return int8::plan_product(*op, request, true);
   if (const auto op = as_fused<prim::WideningMatMul>(request.op)) return plan_widening(*op, request, true);
   if (const auto op = as_fused<prim::MatMul>(request.op)) return plan_matmul(*op, request, true);
   return {};

@@ -4,8 +4,8 @@
 
 namespace lamina::cpu {
 
-/// The kernel of a product of two matrices with a float32 result, fused or not, with one more input after the op's own:
-/// an int32 count. It reads only that many of the first operand's stored rows.
+/// The kernel of a float32 matmul or widening matmul of two matrices, fused or not, with one more input after the op's
+/// own: an int32 count. It reads only that many of the first operand's stored rows.
 std::optional<Kernel> plan_counted_matmul(const KernelRequest& request);
 
 }  // namespace lamina::cpu

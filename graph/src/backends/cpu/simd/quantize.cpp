@@ -73,50 +73,18 @@ HWY_FLATTEN void quantize_each_row(const float* x, int64_t rows, int64_t columns
   }
 }
 
-/// Each test of the epilogue serves `Vectors` vectors, so that the division sets the pace.
-template <int Vectors, class Access>
-HWY_INLINE void divide_vectors(const ScaledSums& block, int64_t row, int64_t column, Access access) {
-  const Epilogue& epilogue = block.epilogue;
-  const int64_t place = row * block.c_stride + column;
-  Floats values[Vectors];
-  const auto update = [&](const auto& value) HWY_ATTR {
-    LAMINA_UNROLL
-    for (int i = 0; i < Vectors; ++i) values[i] = value(i * lanes, values[i]);
-  };
-  LAMINA_UNROLL
-  for (int i = 0; i < Vectors; ++i) {
-    const auto sums = hn::LoadU(int_tag, block.sums + row * block.sums_stride + column + i * lanes);
-    const Floats scales = hn::Mul(splat(block.row_scales[row]), access.load(block.column_scales + column + i * lanes));
-    values[i] = hn::Div(hn::ConvertTo(float_tag, sums), scales);
-  }
-  if (epilogue.bias != nullptr)
-    update([&](int64_t at, Floats y) HWY_ATTR { return hn::Add(y, access.load(epilogue.bias + column + at)); });
-  if (epilogue.has_ending()) {
-    update([&](int64_t at, Floats y) HWY_ATTR { return finished(epilogue, y, place + at, access); });
-  } else if (epilogue.addend != nullptr) {
-    update([&](int64_t at, Floats y) HWY_ATTR { return hn::Add(y, access.load(epilogue.addend + place + at)); });
-  }
-  LAMINA_UNROLL
-  for (int i = 0; i < Vectors; ++i) access.store(values[i], block.c + place + i * lanes);
-}
-
 HWY_FLATTEN void divide_sums(const ScaledSums& given) {
-  constexpr int together = lanes <= 8 ? 8 : 4;
   const ScaledSums block = given;
   for (int64_t row = 0; row < block.rows; ++row) {
-    int64_t column = 0;
-    for (; column + together * lanes <= block.columns; column += together * lanes) {
-      // The processor does not foresee so long a stride.
-      LAMINA_UNROLL
-      for (int64_t i = 0; i < together * lanes; i += line_floats) {
-        const int64_t ahead = (row + 4) * block.c_stride + column + i;
-        prefetch_for_writing(block.c, ahead);
-        if (block.epilogue.addend != nullptr) prefetch(block.epilogue.addend, ahead);
-      }
-      divide_vectors<together>(block, row, column, Whole{});
-    }
-    for (; column < block.columns; column += lanes)
-      divide_vectors<1>(block, row, column, WholeOrPart{block.columns - column});
+    const Floats row_scale = splat(block.row_scales[row]);
+    const int32_t* sums = block.sums + row * block.sums_stride;
+    for_each_vector(block.columns, [&](int64_t column, auto access) HWY_ATTR {
+      const Floats sum = hn::ConvertTo(float_tag, hn::LoadU(int_tag, sums + column));
+      Floats values = hn::Div(sum, hn::Mul(row_scale, access.load(block.column_scales + column)));
+      if (block.epilogue.bias != nullptr) values = hn::Add(values, access.load(block.epilogue.bias + column));
+      const int64_t place = row * block.c_stride + column;
+      access.store(finished(block.epilogue, values, place, access), block.c + place);
+    });
   }
 }
 

@@ -14,6 +14,12 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
+HWY_FLATTEN void widen_values(const void* from, DType dtype, int64_t count, float* to) {
+  with_elements({from, dtype, count}, [&](const auto* first) HWY_ATTR {
+    for_each_vector(count, [&](int64_t i, auto access) HWY_ATTR { access.store(widened(first + i, access), to + i); });
+  });
+}
+
 /// Each row is filled up with zeros to a whole number of vectors.
 HWY_FLATTEN void widen_rows(const StoredMatrix& from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   const int64_t stride = from.stride;
@@ -34,6 +40,11 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lamina::cpu {
+
+HWY_EXPORT(widen_values);
+void widen(const void* from, DType dtype, int64_t count, float* to) {
+  HWY_DYNAMIC_DISPATCH(widen_values)(from, dtype, count, to);
+}
 
 HWY_EXPORT(widen_rows);
 void pack_widened_panel(const StoredMatrix& from, bool transpose, int64_t rows, int64_t columns, float* to,
