@@ -42,7 +42,8 @@ void check_int8_sums(const std::vector<int8_t>& a, const cpu::int8::Weights& b) 
     std::vector<int32_t> sums(count * tile_rows * group_width);
     pack_tiles(*method, a.data(), rows, b.depth, tiles);
     pack_group(*method, b, 0, group);
-    method->multiply(tiles, count, group, divide_up(b.columns, panel_width), sums.data());
+    cpu::Prefetcher upcoming;
+    method->multiply(tiles, count, group, divide_up(b.columns, panel_width), sums.data(), upcoming);
     int64_t wrong = 0;
     for (int64_t i = 0; i < rows * b.columns; ++i) {
       const int64_t row = i / b.columns, column = i % b.columns;

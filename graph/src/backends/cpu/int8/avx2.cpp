@@ -218,13 +218,13 @@ LAMINA_AVX2_INLINE void start_sums(const Tiles tile, const Columns group, int32_
   }
 }
 
-/// Each run fetches a cache line from `upcoming` on.
-LAMINA_AVX2_INLINE void add_runs(const Tiles tile, const Columns panel, uintptr_t upcoming, int32_t* sums) {
+/// Each run fetches a cache line from `ahead` on.
+LAMINA_AVX2_INLINE void add_runs(const Tiles tile, const Columns panel, uintptr_t ahead, int32_t* sums) {
   const std::byte* columns = panel.first;
   const RunSizes* sizes = panel.sizes();
   for (const TileRun *run = tile.run(0), *end = tile.run(tile.runs); run != end;
-       ++run, ++sizes, columns += Columns::run_bytes, upcoming += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+       ++run, ++sizes, columns += Columns::run_bytes, ahead += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     const auto fits = [&](int part) { return uint64_t{run->sizes.of[part]} * sizes->of[part] <= most_size_product; };
     if (fits(whole_run)) {
       add_narrow_steps<run_steps>(*run, 0, run->offsets[whole_run], columns, sums);
@@ -241,8 +241,8 @@ LAMINA_AVX2_INLINE void add_runs(const Tiles tile, const Columns panel, uintptr_
   }
 }
 
-LAMINA_AVX2 void multiply_group(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels,
-                                int32_t* sums) {
+LAMINA_AVX2 void multiply_group(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels, int32_t* sums,
+                                Prefetcher& upcoming) {
   const int64_t tile_bytes = tiles.tile_bytes(), runs = tiles.runs;
   const auto tile_at = [first = tiles.first, tile_bytes, runs](int64_t tile) {
     return Tiles{first + tile * tile_bytes, runs};
@@ -252,9 +252,11 @@ LAMINA_AVX2 void multiply_group(const Tiles& tiles, int64_t count, const Columns
     const Columns panel = group.from(index);
     // Eight tiles fetch the next panel.
     const auto next = reinterpret_cast<uintptr_t>(panel.first) + panel.panel_bytes();
-    for (int64_t tile = 0; tile < count; ++tile)
+    for (int64_t tile = 0; tile < count; ++tile) {
+      upcoming.fetch(fetched_lines);
       add_runs(tile_at(tile), panel, next + tile * runs * 64,
                sums + tile * tile_rows * group_width + index * panel_width);
+    }
   }
 }
 

@@ -44,10 +44,11 @@ LAMINA_DOT_TARGET inline void multiply_tile(const Tiles& tile, const Columns& gr
 }
 
 LAMINA_DOT_TARGET inline void multiply(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels,
-                                       int32_t* sums) {
+                                       int32_t* sums, Prefetcher& upcoming) {
   constexpr int64_t width = tile_vectors * sum_lanes, last_vectors = group_width % width / sum_lanes;
   for (int64_t column = 0; column < panels * panel_width; column += width) {
     for (int64_t tile = 0; tile < count; ++tile) {
+      upcoming.fetch(fetched_lines * width / panel_width);
       int32_t* const to = sums + tile * tile_rows * group_width;
       if (column + width <= group_width) {
         multiply_tile<tile_vectors>(tiles.from(tile), group, column, to);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backends/cpu/simd/prefetcher.h"
 #include "base/whole_numbers.h"
 
 namespace lamina::cpu::int8 {
@@ -66,6 +67,9 @@ struct Columns {
   RunSizes* sizes() const { return reinterpret_cast<RunSizes*>(first + runs * run_bytes); }
 };
 
+/// As many as a tile of a panel has in the result and its addend.
+inline constexpr int64_t fetched_lines = 2 * tile_rows;
+
 /// One instruction set's product.
 struct Method {
   const char* name;
@@ -76,8 +80,9 @@ struct Method {
   /// The same for a panel; may be null.
   void (*prepare_panel)(const Columns& panel);
   /// Writes the sums of `count` tiles with a group of panels, in rows of `group_width`. Panels from `panels` on may be
-  /// left out.
-  void (*multiply)(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels, int32_t* sums);
+  /// left out. Each tile of a panel fetches `fetched_lines` of what is upcoming.
+  void (*multiply)(const Tiles& tiles, int64_t count, const Columns& group, int64_t panels, int32_t* sums,
+                   Prefetcher& upcoming);
 };
 
 /// Only x86 has it.

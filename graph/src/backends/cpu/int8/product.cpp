@@ -5,7 +5,6 @@
 #include "backends/cpu/matmul/few_rows_product.h"
 #include "backends/cpu/matmul/packed_weights.h"
 #include "backends/cpu/matmul/product_grid.h"
-#include "backends/cpu/simd/elementwise.h"
 #include "backends/cpu/simd/quantize.h"
 
 namespace lamina::cpu::int8 {
@@ -24,17 +23,14 @@ struct Operands {
 /// Turns sums into the result.
 struct Finisher {
   int64_t all_columns;
-  /// May be null.
-  StripFunction activation;
+  bool gelu;
 
   /// The sums' rows are `group_width` apart.
   void operator()(const Operands& operands, const int32_t* sums, int64_t row, int64_t rows, int64_t column,
                   int64_t columns) const {
     const int64_t place = row * all_columns + column;
     divide_by_scales({rows, columns, sums, group_width, operands.row_scales + row, operands.column_scales + column,
-                      operands.c + place, all_columns, operands.epilogue.at(column, place)});
-    const Strip::Array result{operands.c + place, all_columns, 1};
-    if (activation != nullptr) activation({rows, columns, {result, result}});
+                      operands.c + place, all_columns, operands.epilogue.at(column, place), gelu});
   }
 };
 
@@ -116,8 +112,12 @@ class TiledProduct {
                   columns = std::min(group_width, finish_.all_columns - column);
     for (int64_t row = 0; row < block.rows; row += chunk_rows) {
       const int64_t rows = std::min(chunk_rows, block.rows - row);
+      const int64_t stride = finish_.all_columns, place = (block.row + row) * stride + column;
+      Prefetcher upcoming;
+      upcoming.add(operands.c, place, columns, rows, stride, true);
+      if (operands.epilogue.addend != operands.c) upcoming.add(operands.epilogue.addend, place, columns, rows, stride);
       method_->multiply(tiles.from(row / tile_rows), divide_up(rows, tile_rows), group, divide_up(columns, panel_width),
-                        own.sums);
+                        own.sums, upcoming);
       finish_(operands, own.sums, block.row + row, rows, column, columns);
     }
   }
@@ -193,7 +193,7 @@ Kernel plan_product(const Fused<prim::QuantizedMatMul>& op, const KernelRequest&
                          .transpose_b = op.product.transpose_b,
                          .constant_b = constant_input(request, 1),
                          .b_dtype = DType::int8};
-  const Finisher finish{form.columns, op.gelu ? vector_function("gelu").run : nullptr};
+  const Finisher finish{form.columns, op.gelu};
   ScratchLayout layout;
   std::function<void(const Operands&)> product;
   if (has_few_rows(form)) {

@@ -11,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/epilogue-inl.h"
+#include "backends/cpu/simd/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -73,18 +74,36 @@ HWY_FLATTEN void quantize_each_row(const float* x, int64_t rows, int64_t columns
   }
 }
 
+template <size_t Count, class Access>
+HWY_INLINE void divide_vectors(const ScaledSums& block, int64_t row, int64_t first, Access access) {
+  const int64_t place = row * block.c_stride;
+  Several<Count> results = several<Count>([&](size_t i) HWY_ATTR {
+    const int64_t column = first + i * lanes;
+    const Floats sums = hn::ConvertTo(float_tag, hn::LoadU(int_tag, block.sums + row * block.sums_stride + column));
+    return hn::Div(sums, hn::Mul(splat(block.row_scales[row]), access.load(block.column_scales + column)));
+  });
+  const Epilogue& epilogue = block.epilogue;
+  if (epilogue.bias != nullptr)
+    results = several<Count>(
+        [&](size_t i) HWY_ATTR { return hn::Add(results[i], access.load(epilogue.bias + first + i * lanes)); });
+  if (epilogue.addend != nullptr || epilogue.has_ending())
+    results = several<Count>(
+        [&](size_t i) HWY_ATTR { return finished(epilogue, results[i], place + first + i * lanes, access); });
+  if (block.gelu) results = gelu(results);
+  LAMINA_UNROLL
+  for (size_t i = 0; i < Count; ++i) access.store(results[i], block.c + place + first + i * lanes);
+}
+
 HWY_FLATTEN void divide_sums(const ScaledSums& given) {
+  // More vectors would not fit AVX2's registers.
+  constexpr int64_t together = 4;
   const ScaledSums block = given;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const Floats row_scale = splat(block.row_scales[row]);
-    const int32_t* sums = block.sums + row * block.sums_stride;
-    for_each_vector(block.columns, [&](int64_t column, auto access) HWY_ATTR {
-      const Floats sum = hn::ConvertTo(float_tag, hn::LoadU(int_tag, sums + column));
-      Floats values = hn::Div(sum, hn::Mul(row_scale, access.load(block.column_scales + column)));
-      if (block.epilogue.bias != nullptr) values = hn::Add(values, access.load(block.epilogue.bias + column));
-      const int64_t place = row * block.c_stride + column;
-      access.store(finished(block.epilogue, values, place, access), block.c + place);
-    });
+    int64_t first = 0;
+    for (; first + together * lanes <= block.columns; first += together * lanes)
+      divide_vectors<together>(block, row, first, Whole{});
+    for (; first < block.columns; first += lanes)
+      divide_vectors<1>(block, row, first, WholeOrPart{block.columns - first});
   }
 }
 

@@ -21,6 +21,8 @@ struct ScaledSums {
   float* c;
   int64_t c_stride;
   Epilogue epilogue;
+  /// Whether a GELU follows the epilogue.
+  bool gelu;
 };
 void divide_by_scales(const ScaledSums& block);
 
