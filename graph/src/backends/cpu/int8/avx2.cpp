@@ -15,6 +15,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -84,43 +85,54 @@ LAMINA_AVX2_INLINE __m256i sums_of_rows(const __m256i (&rows)[tile_rows]) {
 }
 
 LAMINA_AVX2_INLINE __m256i pair_sums(const int8_t* row) { return _mm256_maddubs_epi16(_mm256_set1_epi8(1), load(row)); }
-LAMINA_AVX2_INLINE uint32_t saturating_pairs(const int8_t* row) {
-  const __m256i too_large = _mm256_cmpgt_epi16(_mm256_abs_epi16(pair_sums(row)), _mm256_set1_epi16(128));
-  return _mm256_movemask_epi8(too_large) & 0x55555555;
+/// Has two bits for each pair.
+LAMINA_AVX2_INLINE uint32_t saturating_pairs(__m256i sums) {
+  return _mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_abs_epi16(sums), _mm256_set1_epi16(128)));
 }
 
 /// Gives false, and changes nothing, if the run has too many pairs to spill.
 LAMINA_AVX2_INLINE bool spill_large_pairs(const Tiles& tile, int64_t index) {
   TileRun& run = *tile.run(index);
-  uint32_t pairs[tile_rows], any = 0;
+  uint32_t pairs[tile_rows];
   LAMINA_UNROLLED
-  for (int row = 0; row < tile_rows; ++row) any |= pairs[row] = saturating_pairs(run.values[row]);
-  if (any == 0) return true;
-  int count = 0;
-  for (const uint32_t bits : pairs) count += __builtin_popcount(bits);
-  if (count > most_spills_per_run) return false;
+  for (int row = 0; row < tile_rows; ++row) pairs[row] = saturating_pairs(pair_sums(run.values[row])) & 0x55555555;
+  const uint64_t upper = pairs[0] | uint64_t{pairs[1]} << 32, lower = pairs[2] | uint64_t{pairs[3]} << 32;
+  // The odd bits take the last two rows, so that one loop finds all.
+  uint64_t all = upper | lower << 1;
+  if (__builtin_popcountll(all) > most_spills_per_run) return false;
   TileHead& head = tile.head();
-  for (int row = 0; row < tile_rows; ++row) {
-    for (int8_t* values = run.values[row]; pairs[row] != 0; pairs[row] &= pairs[row] - 1) {
-      int place = __builtin_ctz(pairs[row]);
-      if (std::abs(values[place]) < std::abs(values[place + 1])) ++place;
-      tile.spills()[head.spills++] = {uint32_t{static_cast<uint8_t>(values[place])} << (place % step_depth * 8),
-                                      static_cast<uint16_t>(index * run_steps + place / step_depth),
-                                      static_cast<uint16_t>(row)};
-      head.starts[row] -= 128 * values[place];
-      values[place] = 0;
-    }
+  for (; all != 0; all &= all - 1) {
+    const int bit = __builtin_ctzll(all), row = bit % 2 * 2 + bit / 32, pair = bit & 30;
+    int8_t* const values = run.values[row];
+    const int place = pair + static_cast<int>(std::abs(values[pair]) < std::abs(values[pair + 1]));
+    tile.spills()[head.spills++] = {uint32_t{static_cast<uint8_t>(values[place])} << (place % step_depth * 8),
+                                    static_cast<uint16_t>(index * run_steps + place / step_depth),
+                                    static_cast<uint16_t>(row)};
+    head.starts[row] -= 128 * values[place];
+    values[place] = 0;
   }
   return true;
 }
 
 LAMINA_AVX2 void prepare_tile(const Tiles& tile) {
   tile.head() = {};
-  for (int64_t index = 0; index < tile.runs; ++index) {
-    TileRun& run = *tile.run(index);
-    run.sizes.of[0] = spill_large_pairs(tile, index) ? 0 : unsafe_size;
+  // Which runs have a large pair cannot be foreseen, so they are listed without a branch, some at a time.
+  constexpr int64_t listed = 64;
+  for (int64_t first = 0; first < tile.runs; first += listed) {
+    uint64_t to_spill = 0;
+    for (int64_t index = first; index < std::min(first + listed, tile.runs); ++index) {
+      TileRun& run = *tile.run(index);
+      __m256i largest = _mm256_setzero_si256();
+      LAMINA_UNROLLED
+      for (const int8_t* row : run.values) largest = _mm256_max_epi16(largest, _mm256_abs_epi16(pair_sums(row)));
+      to_spill |= uint64_t{saturating_pairs(largest) != 0} << (index - first);
+      run.sizes.of[0] = 0;
+    }
+    for (; to_spill != 0; to_spill &= to_spill - 1) {
+      const int64_t index = first + __builtin_ctzll(to_spill);
+      if (!spill_large_pairs(tile, index)) tile.run(index)->sizes.of[0] = unsafe_size;
+    }
   }
-  // A vector's load would have to wait for the stores of single spills just before it.
   for (int64_t index = 0; index < tile.runs; ++index) {
     TileRun& run = *tile.run(index);
     __m256i sums[tile_rows], squares[tile_rows];

@@ -33,7 +33,8 @@ struct Spill {
   uint32_t values;
   uint16_t step, row;
 };
-inline constexpr int64_t most_spills_per_run = 4;
+/// More would take longer than widening the run at each step.
+inline constexpr int64_t most_spills_per_run = 12;
 
 struct alignas(64) TileHead {
   /// What each row's sums start from. It cancels the offset of the panels.
