@@ -62,8 +62,9 @@ int64_t FewRowSums::compute(const ProductOperands& operands) const {
 bool has_few_rows(const ProductForm& form) {
   if (form.batch != 1 || form.transpose_a || form.rows > FewRowSums::max_rows) return false;
   if (form.transpose_b) return form.depth >= 64;
-  // A small matrix of float32 stays in a cache, where the direct product is as fast.
-  return form.columns >= 64 && (form.b_dtype != DType::float32 || form.depth * form.columns > 65536);
+  if (form.b_dtype != DType::float32) return form.columns >= 64;
+  // The direct product also reads float32 in place. It is as fast for a matrix in L2, and faster for more rows.
+  return form.columns >= 64 && form.rows <= FewRowsBlock::max_rows && form.depth * form.columns > 65536;
 }
 
 MatMulPlan plan_few_rows_product(const ProductForm& form, ScratchLayout& layout) {
