@@ -188,6 +188,14 @@ class CApi(ProgramTest):
                 run(predictor)
                 self.assertEqual(labels(predictor), ["light"])
 
+    def test_a_text_from_a_table_needs_its_header(self):
+        self.write("notes.csv", "note,y\n" + "night falls,dark\nday breaks,light\n" * 10)
+        config = self.write("net.yaml", "data: {train: {csv: notes.csv, text: note, target: y}}\nfit: {epochs: 1}")
+        with self.trained("run", config=config) as model, predictor_of(model) as predictor:
+            for text in (b"day breaks", b"day\nbreaks"):
+                with self.fails("send even one text as CSV, in the column 'note'"):
+                    set_request(predictor, text)
+
     def test_a_stopped_run_resumes_to_the_same_weights_here_and_in_the_program(self):
         seen = []
         with self.trained("whole", on_step=lambda *progress: seen.append(progress)):

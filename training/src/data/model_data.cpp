@@ -229,6 +229,19 @@ std::unique_ptr<Samples> open_with_text_hint(const std::string& path, const Enco
   }
 }
 
+/// A model that reads one column of text looks as if it took a bare text. But then a table with a misspelt header
+/// would pass for one.
+std::unique_ptr<Samples> open_content_with_hint(std::string_view content, const std::string& origin,
+                                                const Encoding& encoding) {
+  try {
+    return open_table_content(content, origin, encoding, Purpose::predicting);
+  } catch (const InputError& error) {
+    if (!encoding.features.empty() || encoding.texts.size() != 1) throw;
+    refuse_at(error.where(), "{} The model was trained on a table, so send even one text as CSV, in the column {}.",
+              error.cause(), io::excerpt(encoding.texts[0]));
+  }
+}
+
 /// The kind of source that the model reads, with `name` for its path.
 Source source_for_content(const Model& model, const std::string& name) {
   const std::optional<Encoding> saved = encoding_of(model);
@@ -426,7 +439,7 @@ Tensors encode_content(const Model& model, std::string_view content, Advice& adv
       const std::string text = io::decoded_text(std::string(content));
       return {text_ids(model, {input_tokenizer_of(model, 0) ? verbatim_text(text) : plain_text(text)})};
     }
-    const std::unique_ptr<Samples> table = open_table_content(content, origin, encoding, Purpose::predicting);
+    const std::unique_ptr<Samples> table = open_content_with_hint(content, origin, encoding);
     const Examples examples = table->examples(table->items(), {});
     advice.insert(advice.end(), table->notes.begin(), table->notes.end());
     Tensors encoded;
