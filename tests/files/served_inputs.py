@@ -51,6 +51,8 @@ class TableTest(ServerTest):
             "day": ["2024-03-01", "2023-12-24", "2024-01-05"],
         }
         self.check(self.answer({"inputs": columns})["outputs"], wanted)
+        as_in_keras = {name: [[cell] for cell in column] for name, column in columns.items()}
+        self.check(self.answer({"inputs": as_in_keras})["outputs"], wanted)
         self.check(self.answer(table, Content_Type="text/csv")["predictions"], wanted)
         self.check(self.answer(table.replace(",", ";").encode("utf-16"))["predictions"], wanted)
         self.check(self.answer(**form(table.encode()))["predictions"], wanted)
@@ -67,7 +69,9 @@ class TableTest(ServerTest):
             self.assertEqual([row["label"] for row in labelled["predictions"]], [classes[i] for i in wanted.argmax(1)])
 
         self.rejects({"Floor Size": 1, "twon": "A", "day": None}, "lacks the column 'town'. Did you mean 'twon'")
-        self.rejects(instances[0] | {"Floor Size": [1]}, "column 'Floor Size': expected a number")
+        self.rejects(instances[0] | {"Floor Size": [1, 2]}, "column 'Floor Size': expected a number")
+        self.rejects({"Floor Size": 1, "day": None, "kind": "hut"}, "lacks the column 'town'. Write null")
+        self.check_error(self.send("""{"instances": [{'town': 1}]}"""), 400, """at the end of '{"instances": [{''""")
         self.rejects([0.5] * 5, "an object with the columns 'Floor Size', 'town', 'day'")
         reply = self.send({"instances": [instances[0], instances[0] | {"Floor Size": "big"}]})
         self.check_error(reply, 400, "row 2, column 'Floor Size': 'big' is not a number")
@@ -85,6 +89,16 @@ class TableTest(ServerTest):
             row[1] for row in self.ask(*({"x": 1, "day": day} for day in ("01/25/2024", "01/02/2024", "2024-02-01")))
         ]
         self.assertTrue(days[0] < days[1] == days[2], days)
+
+    def test_a_column_of_whole_numbers_has_the_marks_of_its_table(self):
+        self.serve_encoding("x;n;y\n" + "".join(f"{i},5;{i * i};{i}\n" for i in range(10)), standardize=False)
+        found = self.ask(*({"x": 1, "n": n} for n in ("3.504", ["3.504"], ["2.5"], "3,500", 3.125)))
+        self.assertEqual([row[1] for row in found], [3504, 3504, 2.5, 3.5, 3.125])
+
+    def test_true_and_1_find_yes(self):
+        self.serve_encoding("a,b,c,y\n" + "No,False,F,1\nYes,True,M,2\n" * 3)
+        found = self.ask({"a": True, "b": 0, "c": "M"}, {"a": 0, "b": 1, "c": False})
+        self.assertEqual(found, [[0, 1, 1, 0, 0, 1], [1, 0, 0, 1, 0, 0]])
 
     def test_numbers_find_their_categories(self):
         names = ["007", "1.50", "9007199254740992", "9007199254740993", "123456789012345678901"]
@@ -134,6 +148,8 @@ class TextTest(ServerTest):
         self.check(self.ask({"text": TEXTS[0]}, [TEXTS[0]], b64(TEXTS[0].encode()), ids_of(TEXTS[0])), wanted[[0] * 4])
         self.check(self.answer(TEXTS[0] + "\r\n", Content_Type="text/plain")["predictions"], wanted[:1])
         self.check(self.answer((self.folder / "t.csv").read_bytes(), Content_Type="text/csv")["predictions"], wanted)
+        self.check(self.answer(**form((self.folder / "t.csv").read_bytes()))["predictions"], wanted)
+        self.check_error(self.send("two\nlines"), 400, "a text needs the Content-Type text/plain")
         self.check_error(self.send("no JSON"), 400, "not valid JSON")
         for instance in (5, None, ["a", "b", "c"]):
             self.rejects(instance, "expected a text")
@@ -189,6 +205,7 @@ class PictureTest(ServerTest):
             {"input": b64(file)},
             {"b64": for_urls.decode()},
             {"b64": in_lines.decode()},
+            {"b64": "data:image/png;base64," + b64(file)["b64"]},
         ):
             self.check(self.ask(instance), wanted)
         self.check(self.answer(file, Content_Type="image/png")["predictions"], wanted)
@@ -211,7 +228,11 @@ class PictureTest(ServerTest):
         self.check(
             self.ask(*({"file": b64(file), "x": i * i} for i, file in enumerate(files))), self.written(model, "t.csv")
         )
-        self.rejects({"file": "0.png", "x": 1}, "'file': expected lists")
+        self.rejects({"file": "0.png", "x": 1}, """'file': expected a picture's file as {"b64": """)
+        pixels = RANDOM.integers(256, size=(4, 4, 3))
+        for values, count in [(pixels, 0), (pixels * 0.9, 0), (pixels * 0, 0), (pixels / 255, 1), (pixels / 57 - 2, 1)]:
+            answer = self.answer({"instances": [{"file": values.tolist(), "x": 1}] * 2})
+            self.assertEqual(["from 0 to 255" in note for note in answer.get("warnings", [])], [True] * count)
         self.check_error(self.send("file,x\n0.png,1\n", Content_Type="text/csv"), 400, "Send JSON")
 
 

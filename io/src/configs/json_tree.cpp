@@ -54,7 +54,16 @@ class TreeBuilder final : public Json::json_sax_t {
     return true;
   }
   bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& error) override {
-    json_.refuse_syntax(position, error, "");
+    try {
+      json_.refuse_syntax(position, error, "");
+    } catch (Error& refusal) {
+      // A request is mostly one line, so a line's number would not show the place.
+      constexpr size_t most_shown = 24;
+      const std::string_view read = std::string_view(json_.text).substr(0, position);
+      const std::string_view last = read.substr(read.size() - std::min(read.size(), most_shown));
+      refusal.add_context(format_text("at the end of {}: ", excerpt(last)));
+      throw;
+    }
   }
 
  private:

@@ -96,7 +96,12 @@ bool is_base64_object(const io::JsonValue& value) {
 }
 
 std::string bytes_in_base64_object(const io::JsonValue& value) {
-  return io::decode_base64(value.first()->next()->text());
+  constexpr std::string_view url_mark = ";base64,";
+  std::string_view text = value.first()->next()->text();
+  // A browser's FileReader and canvas give a data URL.
+  if (const size_t mark = text.starts_with("data:") ? text.find(url_mark) : text.npos; mark != text.npos)
+    text.remove_prefix(mark + url_mark.size());
+  return io::decode_base64(text);
 }
 
 Tensor row_from_json(const io::JsonValue& value, const Spec& input, bool needs_exact_ids) {

@@ -5,6 +5,7 @@
 #include <lamina/io/internal/text.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/datasets/series_windows.h"
 #include "core/model/pixel_scale.h"
@@ -46,6 +47,14 @@ std::string text_in(const io::JsonValue& value, bool is_cell) {
   if (is_base64_object(value)) return io::decoded_text(bytes_in_base64_object(value));
   if (!is_cell && !value.is_text()) refuse("expected a text, got {}.", value.description());
   return plain_cell(value);
+}
+
+/// Clients of other servers often scale pixels to within ±1, or standardize them as for ImageNet, which stays below 3.
+bool seems_scaled(const Tensor& pixels) {
+  const Tensor floats = converted(pixels, DType::float32);
+  const std::span<const float> values = floats.values<float>();
+  return std::ranges::all_of(values, [](float value) { return value < 3; }) &&
+         std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
 }
 
 template <class Action>
@@ -106,11 +115,11 @@ void RequestEncoder::add_slot(const Model& model, size_t input) {
     if (slot.is_pair) fields_.add({encoding_.texts[1], {{unknown}}, true});
     return;
   }
-  const bool is_trained_picture = encoding_.has_pictures && input == text_input_count(encoding_, model);
-  slot.picture = is_trained_picture ? encoding_ : picture_encoding_for(model, inputs_[input].shape);
+  slot.is_trained_picture = encoding_.has_pictures && input == text_input_count(encoding_, model);
+  slot.picture = slot.is_trained_picture ? encoding_ : picture_encoding_for(model, inputs_[input].shape);
   Spec spec = inputs_[input];
   spec.shape[0] = unknown;
-  const bool has_column = is_trained_picture && !encoding_.source.image.empty();
+  const bool has_column = slot.is_trained_picture && !encoding_.source.image.empty();
   fields_.add({has_column ? encoding_.source.image : own_name, spec, false, false, alias});
 }
 
@@ -170,6 +179,8 @@ Tensor RequestEncoder::row_for(size_t input, const FieldValues& values, bool are
     if (!slot.picture) refuse("it takes numbers of shape {}, and no picture's file.", inputs_[input].shape);
     return picture_row(*slot.picture, bytes_in_base64_object(value), allowance);
   }
+  if (slot.picture && !value.is_list())
+    refuse(R"(expected a picture's file as {{"b64": "…"}}, or lists of its pixels, got {}.)", value.description());
   const bool has_numbers = value.is_list() && value.size > 0 && value.first()->is_number();
   if (!slot.text || (has_numbers && !has_features())) {
     Tensor row = row_from_json(value, inputs_[input], needs_exact_ids_);
@@ -213,6 +224,7 @@ void RequestEncoder::add_instances(const std::vector<JsonInstance>& instances, A
                                    EncodedRequest& request) const {
   const size_t first_row = request.rows.size();
   std::vector<FieldValues> table_rows;
+  bool has_scaled_pixels = false;
   for (size_t index = 0; index < instances.size(); ++index) {
     allowance.check_time();
     Tensors& row = request.rows.emplace_back();
@@ -231,10 +243,14 @@ void RequestEncoder::add_instances(const std::vector<JsonInstance>& instances, A
           if (inputs_.size() > 1) error.add_context(io::excerpt(fields()[slots_[input].field].name) + ": ");
           throw;
         }
+        const Slot& slot = slots_[input];
+        has_scaled_pixels |= slot.is_trained_picture && values[slot.field]->is_list() && seems_scaled(row.back());
       }
       if (table_) table_rows.push_back(std::move(values));
     });
   }
+  if (has_scaled_pixels)
+    request.notes.emplace_back("a picture's pixels seem to be scaled, but the model takes them from 0 to 255.");
   if (!table_ || table_rows.empty()) return;
   std::vector<JsonCells> cells;
   cells.reserve(table_rows.size());

@@ -26,7 +26,6 @@ class RequestEncoder {
   const std::vector<RequestField>& fields() const { return fields_.all(); }
   /// Whether one such file gives all of the model's inputs.
   bool takes(RawContent content) const;
-  bool has_features() const { return table_.has_value(); }
 
   void add_instances(const std::vector<JsonInstance>& instances, Allowance& allowance, EncodedRequest& request) const;
   void add_file(RawContent content, std::string_view bytes, Allowance& allowance, EncodedRequest& request) const;
@@ -39,8 +38,11 @@ class RequestEncoder {
     bool is_pair = false;
     std::optional<ServedText> text = {};
     std::optional<Encoding> picture = {};
+    /// The model was trained on files of pictures, so the range of its pixels is known.
+    bool is_trained_picture = false;
   };
 
+  bool has_features() const { return table_.has_value(); }
   void add_slot(const Model& model, size_t input);
   Tensor row_for(size_t input, const FieldValues& values, bool are_cells, Allowance& allowance) const;
   Tensor text_row(const ServedText& reader, Allowance& allowance, std::string_view text,

@@ -37,8 +37,10 @@ void RequestFields::refuse_lack(const RequestField& field, const JsonInstance& i
     std::string name(member.first.substr(0, most_compared));
     if (unused.size() < most_compared && !by_name_.contains(name)) unused.push_back(std::move(name));
   }
+  // A list of the unused names alone would read as if the instance had no others.
+  const std::string hint = suggest(field.name, unused);
   refuse("it lacks the {} {}.{}{}", are_columns ? "column" : "input", io::excerpt(field.name),
-         suggest(field.name, unused), are_columns ? " Write null for a missing value." : "");
+         hint.ends_with('?') ? hint : "", are_columns ? " Write null for a missing value." : "");
 }
 
 FieldValues RequestFields::values_of(const JsonInstance& instance) const {

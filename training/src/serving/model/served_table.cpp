@@ -35,7 +35,7 @@ std::string without_decimal_mark(double number) {
 }
 
 /// JSON has no way to write the 1.50 or the 007 of a training file as a number. This has the name of each number that
-/// only one category stands for, if that is not its plain spelling.
+/// only one category stands for, if that is not its plain spelling. Yes and no stand for 1 and 0.
 NamesByValue names_by_value(const Categories& categories) {
   NamesByValue names;
   std::vector<double> shared;
@@ -46,23 +46,45 @@ NamesByValue names_by_value(const Categories& categories) {
     if (!is_number || !(std::abs(value) < 0x1p53) || name == number_cell(value)) continue;
     if (!names.emplace(value, name).second) shared.push_back(value);
   }
+  for (const auto& [yes, no] : {std::pair("true", "false"), std::pair("yes", "no")}) {
+    if (!categories.find(yes) || !categories.find(no)) continue;
+    names.emplace(1, yes);
+    names.emplace(0, no);
+  }
   for (const double value : shared) names.erase(value);
   return names;
+}
+
+/// Keras gives each column's input a last axis of length 1, so its clients send lists of one value.
+const io::JsonValue& cell_in(const io::JsonValue& value) {
+  return value.is_list() && value.size == 1 ? *value.first() : value;
 }
 
 std::string cell_for(const ColumnEncoding& column, const NamesByValue& names, const io::JsonValue& value) {
   const bool is_boolean = value.kind == io::JsonValue::Kind::boolean;
   if (!column.is_category()) {
     if (is_boolean) return to_text(value.integer);
-    const bool has_mark = column.kind == "number" && value.kind == io::JsonValue::Kind::real &&
-                          std::isfinite(value.real) && !is_whole(value.real);
+    const bool has_mark = column.kind == "number" && column.spelling.unit != "%" &&
+                          value.kind == io::JsonValue::Kind::real && std::isfinite(value.real) && !is_whole(value.real);
     return has_mark ? without_decimal_mark(value.real) : plain_cell(value);
   }
   std::string cell = plain_cell(value);
   if (cell.empty() || value.is_text() || column.categories.find(cell)) return cell;
   if (is_boolean && column.categories.find(to_text(value.integer))) return to_text(value.integer);
-  const auto found = names.find(value.number());
+  const auto found = names.find(is_boolean ? static_cast<double>(value.integer) : value.number());
   return found != names.end() ? found->second : cell;
+}
+
+/// A row of JSON has no semicolons to show that 3.504 has a mark for thousands. So in a table with decimal commas, a
+/// column that had only whole numbers in training counts as having them too.
+void share_decimal_comma(std::vector<ColumnEncoding>& columns) {
+  const auto has = [&](const char* mark) {
+    return std::ranges::any_of(columns, [&](const ColumnEncoding& column) { return column.spelling.decimal == mark; });
+  };
+  if (!has(",") || has(".")) return;
+  for (ColumnEncoding& column : columns) {
+    if (column.kind == "number") column.spelling.decimal = ",";
+  }
 }
 
 }  // namespace
@@ -91,6 +113,7 @@ ServedTable::ServedTable(const Model& model, Encoding encoding)
   encoding_.texts.clear();
   source.text.clear();
   encoding_.has_pictures = false;
+  share_decimal_comma(encoding_.features);
   row_shape_ = encoding_.shape();
   row_shape_.insert(row_shape_.begin(), 1);
   if (source.window) source.window->stride = 1;
@@ -121,7 +144,7 @@ std::unique_ptr<Samples> ServedTable::samples_of(std::span<const JsonCells> rows
       const io::JsonValue* value = rows[row][i];
       try {
         // One series needs no name for its group.
-        cells.push_back(value != nullptr ? cell_for(columns_[i], names_[i], *value)
+        cells.push_back(value != nullptr ? cell_for(columns_[i], names_[i], cell_in(*value))
                                          : (columns_[i].is_category() ? "all" : ""));
       } catch (Error& error) {
         error.add_context(format_text("row {}, column {}: ", first_row + row, io::excerpt(columns_[i].name)));
@@ -137,7 +160,7 @@ std::unique_ptr<Samples> ServedTable::samples_of(std::span<const JsonCells> rows
 
 bool ServedTable::has_spelling(JsonCells row) const {
   for (size_t i = 0; i < columns_.size(); ++i) {
-    if (!columns_[i].is_category() && row[i]->is_text()) return true;
+    if (!columns_[i].is_category() && cell_in(*row[i]).is_text()) return true;
   }
   return false;
 }

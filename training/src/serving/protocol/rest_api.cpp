@@ -34,6 +34,10 @@ bool starts_like_request(std::string_view text) {
                              [&](const char* key) { return after_spaces(text).starts_with(key); });
 }
 
+bool is_type_of_table(const std::string& type) {
+  return io::is_one_of(type, {"text/csv", "application/csv", "text/tab-separated-values"});
+}
+
 std::vector<JsonInstance> instances_in_rows(const io::JsonValue& list, Allowance& allowance) {
   require(list.is_list() && list.size > 0, "\"instances\" must be a list that is not empty, got {}.",
           list.description());
@@ -112,8 +116,7 @@ std::optional<RawContent> RestApi::kind_of(const HttpContent& content) const {
             "the body is {}, by its Content-Type, which does not give this model's inputs. Send JSON.", noun);
     return kind;
   };
-  if (io::is_one_of(type, {"text/csv", "application/csv", "text/tab-separated-values"}))
-    return taken(RawContent::table, "a table");
+  if (is_type_of_table(type)) return taken(RawContent::table, "a table");
   if (type.starts_with("image/")) return taken(RawContent::picture, "a picture");
   if (type == "text/plain" && encoder_.takes(RawContent::text) && !starts_like_request(content.bytes))
     return RawContent::text;
@@ -123,7 +126,7 @@ std::optional<RawContent> RestApi::kind_of(const HttpContent& content) const {
   if (type.ends_with("json") || start.empty() || start[0] == '{' || start[0] == '[') return {};
   if (encoder_.takes(RawContent::picture)) return RawContent::picture;
   const bool has_lines = start.find_first_of("\r\n") != start.npos;
-  if (has_lines && encoder_.takes(RawContent::table) && encoder_.has_features()) return RawContent::table;
+  if (has_lines && encoder_.takes(RawContent::table)) return RawContent::table;
   require(!encoder_.takes(RawContent::text),
           "this is not valid JSON. A text needs the Content-Type text/plain, and a table text/csv.");
   return {};
@@ -166,8 +169,9 @@ std::string RestApi::predict(const HttpRequest& request, Allowance& allowance) {
   EncodedRequest encoded;
   for (size_t i = 0; i < request.contents.size(); ++i) {
     const HttpContent& content = request.contents[i];
+    std::optional<RawContent> kind;
     try {
-      const std::optional<RawContent> kind = kind_of(content);
+      kind = kind_of(content);
       require(kind || request.contents.size() == 1, "a form of several parts may hold only tables, pictures or texts.");
       if (kind) {
         encoder_.add_file(*kind, content.bytes, allowance, encoded);
@@ -175,6 +179,8 @@ std::string RestApi::predict(const HttpRequest& request, Allowance& allowance) {
         read_json(content.bytes, allowance, encoded, form);
       }
     } catch (Error& error) {
+      if (kind == RawContent::table && !is_type_of_table(content.type) && encoder_.takes(RawContent::text))
+        error.add_context("a text needs the Content-Type text/plain, so this was read as a table: ");
       if (request.contents.size() > 1) error.add_context(format_text("part {}: ", i + 1));
       throw;
     }
