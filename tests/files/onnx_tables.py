@@ -105,6 +105,29 @@ class Tables(TableTest):
         model = self.encoding_model({"zip": ["10", "20", "1.5"] * 4}, categorical="zip")
         self.check_rows(model, {"zip": ["20", "20.0", "1.5", "15"]})
 
+    def test_categories_are_known_as_the_training_file_spelled_them(self):
+        cells = {"size": ["1,5", "2,0", "3.00", "4,00"], "town": ["Orle\u0301ans", "Bergen", "\\N", "#DIV/0!"]}
+        self.check_rows(self.encoding_model({name: 3 * cells[name] for name in cells}, categorical="size"), cells)
+
+    def test_letters_beyond_ascii_change_their_case_too(self):
+        model = self.encoding_model({"land": ["Österreich", "españa", "ΝΈΑ ΥΌΡΚΗ", "Straße"] * 3})
+        exported = self.exported(model)
+        found = exported(["österreich", "ESPAÑA", "Νέα Υόρκη", "STRASSE"])[0]
+        np.testing.assert_array_equal(found, exported(["Österreich", "españa", "ΝΈΑ ΥΌΡΚΗ", "Straße"])[0])
+        np.testing.assert_array_equal(found.sum(axis=1), 1)
+
+    def test_the_file_says_what_each_column_takes(self):
+        cells = {"share": ["12%", "50%", "7%"], "cost": ["$5", "$7", "$1"], "day": seconds(3, "2020-01-01", DAY)}
+        model = self.encoding_model(cells | {"town": list("aba")})
+        exported = self.exported(model)
+        found = exported([0.12, 0.5, 0.07], [5, 7, 1], cells["day"], list("aba"))[0]
+        self.check_close(found, self.answers(model, cells | {"town": list("aba")}))
+        self.assertIn("12% is 0.12", exported.model.graph.input[0].doc_string)
+        kinds = [(column["name"], column["kind"], column.get("unit")) for column in exported.json("columns")]
+        self.assertEqual(
+            kinds, [("share", "number", "%"), ("cost", "number", "$"), ("day", "date", None), ("town", "category", None)]
+        )
+
     def test_many_categories_gather_rows_of_the_kernel(self):
         columns = {"item": [f"i{i % 150}" for i in range(900)], "size": np.arange(900) % 11 / 2}
         self.table("rows.csv", columns | {"y": np.arange(900) % 7})

@@ -75,6 +75,7 @@ OnnxInput OnnxColumns::input_of(const ColumnEncoding& column) const {
   if (column.kind == "date") return {column.name, "Dates, as seconds since 1970 in UTC."};
   const std::string unit = column.spelling.unit.value_or("");
   if (unit == "h:mm") return {column.name, "Times of day, in hours."};
+  if (unit == "%") return {column.name, "Percentages, as fractions: 12% is 0.12."};
   return {column.name, unit.empty() ? "Numbers." : format_text("Numbers, without their unit {}.", io::excerpt(unit))};
 }
 

@@ -72,6 +72,17 @@ Config picture_settings(const Encoding& encoding) {
   return settings;
 }
 
+/// Dates and numbers have the same type in ONNX, and runtimes do not show an input's description.
+Config column_settings(const Encoding& encoding) {
+  Config columns = Config::list();
+  for (const ColumnEncoding& column : encoding.features) {
+    Config entry = Config::map({{"name", column.name}, {"kind", column.kind}});
+    if (const std::string unit = column.spelling.unit.value_or(""); !unit.empty()) entry.set("unit", unit);
+    columns.push_back(std::move(entry));
+  }
+  return columns;
+}
+
 void add_target_metadata(OnnxMetadata& metadata, const Model& model, const Encoding& encoding) {
   if (encoding.targets.empty()) return;
   Config targets = Config::list();
@@ -98,6 +109,7 @@ OnnxMetadata onnx_metadata(const Model& model) {
   for (size_t input = 0; input < model.inputs().size(); ++input) add_text_metadata(metadata, model, input, encoding);
   if (!encoding) return metadata;
   add_target_metadata(metadata, model, *encoding);
+  if (!encoding->features.empty()) metadata["columns"] = io::to_json(column_settings(*encoding));
   if (encoding->has_pictures) metadata[model.input_names()[0] + "/picture"] = io::to_json(picture_settings(*encoding));
   if (const std::optional<WindowOptions>& window = encoding->source.window) {
     metadata["series"] = io::to_json(Config::map(

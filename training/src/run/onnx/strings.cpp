@@ -3,6 +3,9 @@
 #include <lamina/io/internal/ascii.h>
 #include <lamina/io/internal/tables.h>
 #include <lamina/layers/internal/core.h>
+#include <unicode/locid.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uchar.h>
 
 #include <algorithm>
 #include <set>
@@ -14,27 +17,48 @@
 namespace lamina::detail {
 namespace {
 
-/// Capitalizes the letters whose place `is_capital` picks, and no others.
-template <class Choice>
-std::string with_capitals(std::string_view name, const Choice& is_capital) {
-  std::string text = io::lower_case(std::string(name));
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] >= 'a' && text[i] <= 'z' && is_capital(i)) text[i] = static_cast<char>(text[i] - 'a' + 'A');
+/// Small letters, but a capital at the start, and after each space if `each_word`.
+icu::UnicodeString capitalized(icu::UnicodeString text, bool each_word) {
+  text.toLower(icu::Locale::getRoot());
+  for (int32_t i = 0; i < text.length(); i = text.moveIndex32(i, 1)) {
+    const UChar32 letter = text.char32At(i);
+    if (i == 0 || (each_word && text[i - 1] == u' ')) text.replace(i, U16_LENGTH(letter), u_totitle(letter));
   }
   return text;
 }
 
+void add_spellings_of_words(std::set<std::string>& spellings, const std::string& name) {
+  const icu::UnicodeString text = icu::UnicodeString::fromUTF8(name);
+  const icu::Locale& root = icu::Locale::getRoot();
+  UErrorCode status = U_ZERO_ERROR;
+  // macOS writes accents apart from their letters.
+  const icu::UnicodeString decomposed = icu::Normalizer2::getNFDInstance(status)->normalize(text, status);
+  for (const icu::UnicodeString& form : {icu::UnicodeString(text).toLower(root), icu::UnicodeString(text).toUpper(root),
+                                         capitalized(text, false), capitalized(text, true), decomposed}) {
+    std::string bytes;
+    spellings.insert(form.toUTF8String(bytes));
+  }
+}
+
+/// `category_name` has made "2" of "2.0", and "1.5" of "1,5", so the training file's own cells may be these.
+void add_spellings_of_number(std::set<std::string>& spellings, std::string name) {
+  if (name.empty() || !io::is_digit(name.back())) return;
+  if (const size_t point = name.find('.'); point != std::string::npos) {
+    spellings.insert(name.replace(point, 1, ","));
+  } else {
+    for (const char* zeros : {".0", ".00", ",0", ",00"}) spellings.insert(name + zeros);
+  }
+}
+
 std::set<std::string> usual_spellings(const ColumnEncoding& column, const Source& source) {
-  Names names = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "NULL", "None", "?"};
+  Names names = {"",  "NA",  "N/A",     "#N/A",    "<NA>",  "NaN",    "NaT",   "NULL",  "None",
+                 "?", "\\N", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"};
   if (source.na) names.insert(names.end(), source.na->begin(), source.na->end());
   names.insert(names.end(), column.categories.begin(), column.categories.end());
-  std::set<std::string> spellings;
+  std::set<std::string> spellings(names.begin(), names.end());
   for (const std::string& name : names) {
-    spellings.insert({name, io::lower_case(name), with_capitals(name, [](size_t) { return true; }),
-                      with_capitals(name, [](size_t i) { return i == 0; }),
-                      with_capitals(name, [&](size_t i) { return i == 0 || name[i - 1] == ' '; })});
-    // A table of floats writes whole numbers so.
-    if (!name.empty() && io::is_digit(name.back())) spellings.insert(name + ".0");
+    add_spellings_of_words(spellings, name);
+    add_spellings_of_number(spellings, name);
   }
   return spellings;
 }
