@@ -12,6 +12,7 @@ from data_harness import DataTest, dense
 from lora import BASE, BEST, TUNED
 from published import write_safetensors
 from runs import CHECKPOINT, RunTest
+from tiny_decoders import TinyDecoder
 from tiny_encoders import Tiny, read_safetensors
 
 from harness import main
@@ -79,6 +80,20 @@ class Converting(RunTest):
             np.testing.assert_allclose(np.array(found, float), wanted, rtol=0.01)
             self.assertIn("(50.0%)", said.stdout)
         self.assertIn("18 in int8", self.lamina("summary", "q.keras").stdout)
+
+    def test_a_language_model_s_labels_are_its_next_tokens_without_the_padding(self):
+        TinyDecoder("gpt2", seed=6, tie_word_embeddings=False).write(self.folder / "gpt2")
+        random = np.random.default_rng(0)
+        lengths = random.integers(1, 16, 200)
+        self.write("t.csv", "text\n" + "".join("".join(random.choice([*"abcdefgh"], n)) + "\n" for n in lengths))
+        said = self.lamina("convert", "gpt2", "q.keras", "--quantize=int8", "--x=t.csv").stdout
+        choices = []
+        for model in "gpt2", "q.keras":
+            self.lamina("predict", model, "--x=t.csv", "--output=logits.npy")
+            choices.append(np.load(self.folder / "logits.npy").argmax(-1))
+        changed = np.not_equal(*choices)[np.arange(choices[0].shape[1]) < lengths[:, None]]
+        self.assertTrue(changed.any())
+        self.assertIn(f"changed labels {100 * changed.mean():.2f}%", said)
 
     def test_inference_only_leaves_out_the_optimizer_s_state(self):
         self.train("run", "fit.epochs=1")

@@ -11,7 +11,9 @@
 #include <span>
 
 #include "core/model/output_kinds.h"
+#include "core/model/text_form.h"
 #include "data/model_data.h"
+#include "data/next_tokens.h"
 #include "data/picture_labels.h"
 
 namespace lamina::detail {
@@ -46,6 +48,25 @@ std::optional<double> share_of_changed_labels(const Model& model, size_t output,
     return has_label_a_unit ? ops::greater(scores, threshold_of(model, output)) : ops::argmax(scores, -1);
   };
   return ops::mean(ops::cast(ops::not_equal(labels(before), labels(after)), DType::float64)).item<double>();
+}
+
+/// A language model's logits may share a large offset, so their cosine stays near 1 while its choices change. The
+/// padding at a text's end does not count.
+std::optional<double> share_of_changed_tokens(const TextForm& form, const Dataset& texts, const Tensor& before,
+                                              const Tensor& after) {
+  const int32_t pad_id = form.tokenizer != nullptr ? form.tokenizer->pad_id() : boundary_byte;
+  const Ints is_changed = ops::not_equal(ops::argmax(before, -1), ops::argmax(after, -1)).to_vector<int64_t>();
+  const int64_t width = std::ssize(is_changed) / texts.rows();
+  int64_t tokens = 0, changed = 0;
+  for (int64_t row = 0; row < texts.rows(); ++row) {
+    const Ints ids = texts.read({&row, 1}).x[0].to_vector<int64_t>();
+    int64_t length = std::min<int64_t>(std::ssize(ids), width);
+    while (length > 1 && ids[length - 1] == pad_id) --length;
+    tokens += length;
+    for (int64_t i = 0; i < length; ++i) changed += is_changed[row * width + i];
+  }
+  if (tokens == 0) return {};
+  return static_cast<double>(changed) / static_cast<double>(tokens);
 }
 
 OutputChange change_of(const Model& model, size_t output, const Tensor& before, const Tensor& after) {
@@ -100,7 +121,9 @@ Conversion quantize_and_compare(const Model& model, const std::string& from, con
   if (!data) return done;
   const Tensors after = model.predict(*data);
   for (size_t i = 0; i < after.size(); ++i) {
-    const OutputChange& change = done.outputs.emplace_back(change_of(model, i, before[i], after[i]));
+    OutputChange& change = done.outputs.emplace_back(change_of(model, i, before[i], after[i]));
+    if (const std::optional<TextForm> form = text_form_of(model); form && change.rows > 0 && is_language_model(model))
+      change.changed_labels = share_of_changed_tokens(*form, *data, before[i], after[i]);
     if (options.quantize != "int8" || !is_large(change, before[i])) continue;
     warn(
         format_text("the output '{}' has moved far. If the model's inputs or inner values differ much in scale, "
