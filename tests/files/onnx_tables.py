@@ -124,9 +124,8 @@ class Tables(TableTest):
         self.check_close(found, self.answers(model, cells | {"town": list("aba")}))
         self.assertIn("12% is 0.12", exported.model.graph.input[0].doc_string)
         kinds = [(column["name"], column["kind"], column.get("unit")) for column in exported.json("columns")]
-        self.assertEqual(
-            kinds, [("share", "number", "%"), ("cost", "number", "$"), ("day", "date", None), ("town", "category", None)]
-        )
+        wanted = [("share", "number", "%"), ("cost", "number", "$"), ("day", "date", None), ("town", "category", None)]
+        self.assertEqual(kinds, wanted)
 
     def test_many_categories_gather_rows_of_the_kernel(self):
         columns = {"item": [f"i{i % 150}" for i in range(900)], "size": np.arange(900) % 11 / 2}
