@@ -37,7 +37,8 @@ def require_own_test(page: Page) -> None:
     """A guide's job needs real data, so a test of its own runs the blocks that are marked `tested`."""
     name = re.escape(Path(page.name).stem)
     tests = shell.text_of("tests/**/*.py", "tests/**/meson.build")
-    assert re.search(rf"""(guides|reference)/{name}\.md|page_named\(["']{name}["']\)""", tests), "no test names this guide."
+    naming = rf"""(guides|reference)/{name}\.md|page_named\(["']{name}["']\)"""
+    assert re.search(naming, tests), "no test names this guide."
 
 
 def require_shown(block: Block, output: str) -> None:
