@@ -74,6 +74,16 @@ class Generation(ProgramTest):
         self.assertIn(f"length of {POSITIONS} tokens", done.stderr)
         self.refuses(["generate", "gpt2", "--prompt", prompt + "a"], "has 17 tokens", "length is 16")
 
+    def test_on_a_terminal_a_warning_gets_a_line_of_its_own(self):
+        prompt = "abcdefghabcdef"
+        expected = greedy(self.tiny(), ids_of(prompt), 2)
+        screen, terminal = os.openpty()
+        self.piped("gpt2", prompt.encode(), "--temperature=0", stdout=terminal, stderr=terminal)
+        os.close(terminal)
+        with open(screen, encoding="utf-8") as lines:
+            self.assertEqual(lines.readline(), expected + "\n")
+            self.assertRegex(lines.readline(), "^warning: the text ends here")
+
     def test_wrong_flags_and_models_are_refused(self):
         self.tiny()
         for flag, cause in [("--top-p=2", "top_p"), ("--temperature=-1", "temperature"), ("--seed=x", "--seed")]:

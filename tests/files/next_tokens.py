@@ -98,6 +98,16 @@ class LossTest(NextTokensTest):
         self.save("t.txt", f"{text}\n".replace("\n", "\r\n").encode("utf-16"))
         self.check_logs(self.scores(model, "t.txt"), self.bigram_loss(model, pairs_of([text])))
 
+    def test_a_file_is_never_read_in_a_wrong_encoding(self) -> None:
+        model = self.train(ROWS, bigram(), STILL)
+        german, russian = "Grüße aus Köln, viel Spaß… " * 40, "Привет из Москвы\n" * 10
+        self.save("t.md", german.encode("cp1252"))
+        self.check_logs(self.scores(model, "t.md"), self.bigram_loss(model, pairs_of([german])))
+        self.save("t.txt", russian.encode()[:-2])
+        self.refuses_to_train("line 10 holds a character that is cut short", FILE, bigram(), SGD)
+        self.save("t.txt", russian.encode("cp1251"))
+        self.refuses_to_train("reads as 'Ïðèâåò", FILE, bigram(), SGD)
+
     def test_a_step_follows_the_gradient_of_that_mean(self) -> None:
         for vocabulary in [256, LARGE]:
             before = self.train(ROWS, bigram(vocabulary), STILL)
@@ -175,6 +185,13 @@ class PretrainedTest(NextTokensTest):
             self.save("t.txt", "".join(TEXTS))
             self.check_logs(self.scores(source, "t.txt"), self.wanted(tiny, [""], ["".join(TEXTS)]))
 
+    def test_a_text_that_spells_out_its_end_gets_no_second_one(self) -> None:
+        tiny = TinyDecoder("gpt2")
+        source = tiny.write(self.folder / "tiny")
+        self.table("t.csv", PROMPTS, [f"{text}<|endoftext|>" for text in TEXTS])
+        prompted = json.dumps(ROWS | {"prompt": "question"})
+        self.check_logs(self.scores(source, prompted), self.wanted(tiny, PROMPTS, TEXTS))
+
     def test_a_decoder_is_tuned_with_no_settings(self) -> None:
         tiny = TinyDecoder("llama")
         source = tiny.write(self.folder / "tiny")
@@ -185,6 +202,13 @@ class PretrainedTest(NextTokensTest):
             self.lamina("train", config, "--output", f"tuned{number}")
             self.check_logs(self.last_logs(f"tuned{number}/model.keras"), before)
             self.assertLess(self.scores(f"tuned{number}/model.keras", "t.csv")["loss"], before - 1e-4)
+
+    def test_a_tuned_decoder_is_scored_in_the_windows_that_its_config_gave(self) -> None:
+        source = TinyDecoder("gpt2").write(self.folder / "tiny")
+        model = self.train(ROWS | {"length": 3}, {"file": source}, STILL)
+        short, whole = (json.dumps(ROWS | {"length": length}) for length in [3, POSITIONS])
+        self.check_logs(self.scores(model, "t.csv"), self.scores(source, short)["loss"])
+        self.check_logs(self.scores(model, whole), self.scores(source, json.dumps(ROWS))["loss"])
 
     def test_what_does_not_fit_is_refused(self) -> None:
         model = {"file": TinyDecoder("gpt2").write(self.folder / "tiny")}
@@ -271,11 +295,20 @@ class SplitTest(NextTokensTest):
 
     def test_a_run_resumes_to_the_same_bits(self) -> None:
         stopping = [{"EarlyStopping": {"monitor": "val_perplexity", "patience": 9}}]
-        config = [FILE | {"length": 16}, around({"TransformerDecoder": BLOCK}), {"optimizer": "adam"}]
+        layers = around({"TransformerDecoder": BLOCK}, {"TransformerDecoder": BLOCK | {"head_dim": 4, "rotary": True}})
+        config = [FILE | {"length": 16}, layers, {"optimizer": "adam"}]
         whole = self.train(*config, epochs=2, validation_split=0.2, callbacks=stopping)
         parts = self.train(*config, epochs=1, validation_split=0.2, callbacks=stopping)
         self.lamina("train", "net.yaml", "--output", Path(parts).parent, "--resume", "--set", "fit.epochs=2")
         self.assertEqual(self.bits(parts), self.bits(whole))
+
+    def test_a_checkpoint_of_rotary_blocks_keeps_their_masks(self) -> None:
+        layers = around({"TransformerDecoder": BLOCK | {"head_dim": 4, "rotary": True}})
+        layers[0]["Embedding"]["mask_zero"] = True
+        model = self.train(FILE, layers, SGD)
+        checkpoint = str(Path(model).with_name("checkpoint.weights.h5"))
+        ids = [np.array([5, 0, 7])]
+        np.testing.assert_allclose(self.predict(checkpoint, ids)[0], self.predict(model, ids)[0], atol=1e-5)
 
     def test_folds_take_stretches_of_a_file(self) -> None:
         self.save("t.txt", lines(40, 40))

@@ -144,6 +144,7 @@ TEST_CASE("the header is found under titles, whatever the separator", "[tables]"
   CHECK(table_of("a\tb\n\"Jaws\" is good\t1\n").cell(0, 0) == "\"Jaws\" is good");
   CHECK(table_of("a,GRÖSSE\n1,2\n").column("Gro\u0308ße") == 1);
   CHECK(io::decoded_text("\x80 caf\xE9") == "€ café");
+  CHECK_THAT(refusal([] { io::decoded_text("é\né caf\xE9"); }), Says("line 2 holds a character that is cut short"));
 }
 
 TEST_CASE("any cells come back from the CSV that lamina writes", "[tables]") {

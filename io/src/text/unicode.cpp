@@ -47,6 +47,24 @@ int line_at(std::string_view text, size_t place) {
   return 1 + static_cast<int>(std::count(text.begin(), text.begin() + place, '\n'));
 }
 
+/// Windows-1252 seldom spells a character of UTF-8 by chance, and reading UTF-8 as that would garble all its accents.
+void require_no_damaged_utf8(std::string_view bytes) {
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+  const auto size = static_cast<int32_t>(bytes.size());
+  int32_t whole = 0, broken = 0, first_broken = 0;
+  for (int32_t place = 0; place < size;) {
+    const int32_t start = place;
+    UChar32 character = 0;
+    U8_NEXT(data, place, size, character);
+    if (character < 0 && broken++ == 0) first_broken = start;
+    if (character >= 0x80) ++whole;
+  }
+  require(whole <= broken,
+          "the file is in UTF-8, but line {} holds a character that is cut short or in another encoding. Mend or "
+          "remove it.",
+          line_at(bytes, first_broken));
+}
+
 std::string normalized(std::string_view text, const UNormalizer2* (*form)(UErrorCode*)) {
   // A character grows at most 18 times, and so a length stays an int32.
   if (text.size() > size_t{1} << 20) return std::string(text);
@@ -70,7 +88,10 @@ std::string decoded_text(std::string bytes) {
           "this is a workbook or an archive, not text. Save a table as CSV.");
   UErrorCode status = U_ZERO_ERROR;
   const char* charset = ucnv_detectUnicodeSignature(bytes.data(), static_cast<int32_t>(bytes.size()), nullptr, &status);
-  if (!is_utf8(bytes)) bytes = to_utf8(bytes, charset != nullptr ? charset : "windows-1252");
+  if (!is_utf8(bytes)) {
+    if (charset == nullptr && bytes.find('\0') == std::string::npos) require_no_damaged_utf8(bytes);
+    bytes = to_utf8(bytes, charset != nullptr ? charset : "windows-1252");
+  }
   if (constexpr std::string_view mark = "\uFEFF"; bytes.starts_with(mark)) bytes.erase(0, mark.size());
   if (const size_t zero = bytes.find('\0'); zero != std::string::npos) {
     refuse("this is not text: line {} holds a zero byte. If it is UTF-16 without a byte order mark, save it as UTF-8.",

@@ -123,7 +123,9 @@ std::vector<TokenizedText> tokenized_texts(const TextForm& form, const Examples&
       texts[row].first_counted = std::max<int64_t>(std::ssize(ids), 1);
       std::ranges::copy(form.text_ids(text), std::back_inserter(ids));
     }
-    ids.push_back(form.end_ids.at(0));
+    // A chat template spells the end token out, and a second one would be learned and scored too.
+    if (std::ssize(ids) <= texts[row].first_counted || std::ranges::count(form.end_ids, ids.back()) == 0)
+      ids.push_back(form.end_ids.at(0));
   });
   return texts;
 }

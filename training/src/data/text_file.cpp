@@ -21,11 +21,22 @@ bool is_cut_at(std::string_view text, size_t place, size_t since_cut) {
          io::checksum(text.substr(place - deciding_bytes, deciding_bytes)) % words_in_piece == 0;
 }
 
+/// Whether a long text is mostly of the letters and signs of Latin-1, as no language is. Other scripts in their own
+/// encodings look so when they are read as Windows-1252, and a model would learn to write that.
+bool is_garbled(std::string_view text) {
+  constexpr int64_t least_telling_letters = 64;
+  const int64_t letters = std::ranges::count_if(text, [](char byte) { return byte == '\xC2' || byte == '\xC3'; });
+  // Each takes two bytes.
+  return letters >= least_telling_letters && 4 * letters > std::ssize(text);
+}
+
 class TextFileSamples final : public Samples {
  public:
   TextFileSamples(const std::string& path, Encoding given)
       : path_(path), text_(verbatim_text(io::read_decoded(path, largest_text_file))) {
     require(!io::trimmed(text_).empty(), "the file holds no text.");
+    require(!is_garbled(text_), "the text reads as {}, so it seems to be in another encoding. Save it as UTF-8.",
+            io::excerpt(io::trimmed(text_)));
     encoding = std::move(given);
     encoding.texts = "text";
     for (size_t start = 0; start < text_.size(); start = starts_.back()) {

@@ -11,6 +11,9 @@ namespace lamina::io {
 namespace {
 
 constexpr std::array<const char*, 3> attention_inputs = {"query", "value", "key"};
+/// The attention op's sequence whose own mask hides keys. Only checkpoints have it: a file for Keras spells the mask
+/// out.
+constexpr const char* masked_sequence = "lamina_mask_of";
 
 /// Keras hands a call's keywords to `compute_output_spec` when its model is called at another shape, and these classes
 /// take no `training` there. Their `call` takes no mask either, so they need no keyword to keep it out of the graph.
@@ -141,15 +144,17 @@ Config separate_inputs(const LayerClass& traits, std::vector<Config>& arguments,
   return moved;
 }
 
+bool holds_bools(const Config& tensor) {
+  return is_envelope(tensor) && optional_at(tensor.at("config"), "dtype") == "bool";
+}
+
 /// The `mask` of Keras's attention op is lamina's fourth input, where floats would mean something else.
 void take_attention_mask(std::vector<Config>& arguments, Config& keywords, const std::string& layer) {
   const Config mask = keywords.take("mask");
   require(arguments.size() == 3, "'{}' has {} positional arguments, and only 3 are supported.", layer,
           arguments.size());
-  if (mask.is_null()) return;
-  require(is_envelope(mask) && optional_at(mask.at("config"), "dtype") == "bool", "the 'mask' of '{}' must hold bools.",
-          layer);
-  arguments.push_back(mask);
+  require(mask.is_null() || holds_bools(mask), "the 'mask' of '{}' must hold bools.", layer);
+  arguments.push_back(mask.is_null() ? keywords.take(masked_sequence) : mask);
 }
 
 Config read_keywords(const Config& node, Config keywords, const LayerClass& traits, const CallReader& reader) {
@@ -250,7 +255,7 @@ Config write_op_call(const Config& entry, const std::string& class_name, std::ve
   if (class_name == "ops.Pad") keywords.set("constant_values", optional_at(entry, "constant_values"));
   if (class_name == "ops.DotProductAttention") {
     keywords.set("scale", optional_at(entry, "scale"));
-    if (inputs.size() == 4) keywords.set("mask", inputs.back());
+    if (inputs.size() == 4) keywords.set(holds_bools(inputs.back()) ? "mask" : masked_sequence, inputs.back());
     inputs.resize(3);
   }
   return node_of(std::move(inputs), std::move(keywords));
