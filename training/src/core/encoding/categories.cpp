@@ -3,20 +3,15 @@
 #include <lamina/io/internal/text.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <unordered_map>
+
+#include "core/encoding/category_value.h"
 
 namespace lamina::detail {
 namespace {
 
 bool is_digits(std::string_view text) { return !text.empty() && text.find_first_not_of("0123456789") == text.npos; }
-
-/// NaN if it is no number.
-double value_of(const std::string& name) {
-  double value = NAN;
-  return std::from_chars(name.data(), name.data() + name.size(), value).ptr == name.data() + name.size() ? value : NAN;
-}
 
 }  // namespace
 
@@ -33,10 +28,10 @@ std::string category_name(std::string_view cell) {
 
 void sort_categories(std::vector<std::string>& names) {
   std::sort(names.begin(), names.end());
-  if (std::any_of(names.begin(), names.end(), [](const std::string& name) { return std::isnan(value_of(name)); }))
+  if (std::any_of(names.begin(), names.end(), [](const std::string& name) { return std::isnan(category_value(name)); }))
     return;
   std::stable_sort(names.begin(), names.end(),
-                   [](const std::string& a, const std::string& b) { return value_of(a) < value_of(b); });
+                   [](const std::string& a, const std::string& b) { return category_value(a) < category_value(b); });
 }
 
 struct Categories::Index {
@@ -78,8 +73,8 @@ std::optional<int32_t> Categories::find(std::string_view cell) const {
 
 std::optional<int32_t> Categories::find_typed(std::string_view name) const {
   if (const std::optional<int32_t> found = find(name)) return found;
-  const auto has_its_value = [value = value_of(std::string(name.substr(name.starts_with('+') ? 1 : 0)))](
-                                 const std::string& other) { return value_of(other) == value; };
+  const auto has_its_value = [value = category_value(name.substr(name.starts_with('+') ? 1 : 0))](
+                                 const std::string& other) { return category_value(other) == value; };
   if (std::count_if(begin(), end(), has_its_value) != 1) return {};
   return static_cast<int32_t>(std::find_if(begin(), end(), has_its_value) - begin());
 }

@@ -5,10 +5,10 @@
 #include <lamina/graph/ops.h>
 
 #include <cfloat>
-#include <charconv>
 #include <numbers>
 
 #include "core/checks/suspects.h"
+#include "core/encoding/category_value.h"
 #include "core/encoding/column_slots.h"
 #include "core/encoding/days.h"
 #include "data/feature_rows.h"
@@ -55,8 +55,7 @@ Tensor place_in_cycle(const CalendarPart& part, const Tensor& seconds) {
 Tensor code_among(const Categories& codes, const Tensor& values) {
   std::vector<double> known, numbers;
   for (const std::string& name : codes) {
-    double value = NAN;
-    std::from_chars(name.data(), name.data() + name.size(), value);
+    const double value = category_value(name);
     known.push_back(value);
     numbers.push_back(codes.find(code_name(value)).value_or(-1));
   }

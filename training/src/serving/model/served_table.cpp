@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/datasets/series_windows.h"
+#include "core/encoding/category_value.h"
 #include "data/model_data.h"
 #include "data/picture_table.h"
 
@@ -40,10 +41,8 @@ NamesByValue names_by_value(const Categories& categories) {
   NamesByValue names;
   std::vector<double> shared;
   for (const std::string& name : categories) {
-    double value = NAN;
-    const bool is_number =
-        std::from_chars(name.data(), name.data() + name.size(), value).ptr == name.data() + name.size();
-    if (!is_number || !(std::abs(value) < 0x1p53) || name == number_cell(value)) continue;
+    const double value = category_value(name);
+    if (!(std::abs(value) < 0x1p53) || name == number_cell(value)) continue;
     if (!names.emplace(value, name).second) shared.push_back(value);
   }
   for (const auto& [yes, no] : {std::pair("true", "false"), std::pair("yes", "no")}) {
