@@ -8,6 +8,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+from data_harness import is_sanitized
 from server_harness import MODEL, PATIENCE, PREDICT, ServerTest, answer_on, head_of
 
 from harness import main
@@ -175,6 +176,17 @@ class HttpTest(SumTest):
         for connection in connections:
             self.assertEqual(answer_on(connection), (200, {"predictions": [[6]]}))
             connection.close()
+
+    def test_the_server_outlives_a_lack_of_memory_for_a_connection(self):
+        if is_sanitized():
+            self.skipTest("a sanitizer cannot run under a memory cap")
+        self.serve_sums()
+        # The thread that accepts clients has no heap before its first one.
+        usual = resource.getrlimit(resource.RLIMIT_AS)
+        resource.prlimit(self.server.pid, resource.RLIMIT_AS, (1, usual[1]))
+        self.connect().makefile("rb").read()
+        resource.prlimit(self.server.pid, resource.RLIMIT_AS, usual)
+        self.assertEqual(self.ask([1, 1, 1]), [[3]])
 
     def test_what_cannot_be_served_is_refused_at_the_start(self):
         self.serve_sums()

@@ -150,26 +150,40 @@ class HttpServer::Listener final : public httplib::Server {
       client.thread.join();
       return true;
     });
-    const auto connection = std::make_shared<HttpConnection>(socket, stop_event_);
-    if (clients_.size() < most_connections && start_client(connection)) return;
-    send_refusal(*connection, {HttpStatus::unavailable, "the server has too many connections. Try again later."});
+    std::shared_ptr<HttpConnection> connection;
+    try {
+      connection = std::make_shared<HttpConnection>(socket, stop_event_);
+      if (clients_.size() < most_connections && start_client(connection)) return;
+      send_refusal(*connection, {HttpStatus::unavailable, "the server has too many connections. Try again later."});
+    } catch (...) {
+      // Memory has run out, so nothing can be said. A connection closes its own socket.
+      if (connection == nullptr) ::close(socket);
+    }
   }
 
   bool start_client(const std::shared_ptr<HttpConnection>& connection) {
-    Client& client = clients_.emplace_back();
+    // A client joins the others only once it has a thread.
+    std::list<Client> fresh(1);
     try {
-      client.thread = std::thread([this, connection, &client] {
+      fresh.front().thread = std::thread([this, connection, &client = fresh.front()] {
         try {
-          while (connection->await_request(idle_seconds) && exchange_on(*connection)) continue;
-        } catch (const std::exception& error) {
-          warn(format_text("a connection has failed: {}", error.what()));
+          talk_on(*connection);
+        } catch (...) {  // NOLINT(bugprone-empty-catch): even the warning has failed, and the server must go on
         }
         client.is_done = true;
       });
-      return true;
     } catch (const std::system_error&) {
-      clients_.pop_back();
       return false;
+    }
+    clients_.splice(clients_.end(), fresh);
+    return true;
+  }
+
+  void talk_on(HttpConnection& connection) {
+    try {
+      while (connection.await_request(idle_seconds) && exchange_on(connection)) continue;
+    } catch (const std::exception& error) {
+      warn(format_text("a connection has failed: {}", error.what()));
     }
   }
 
