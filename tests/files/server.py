@@ -225,6 +225,18 @@ class LimitTest(SumTest):
         self.rejects([[1]] * 20_000, "too much memory", 413)
         self.assertEqual(self.ask([[1], [2]], [[1]], [[3], [4]]), [9, 1, 49])
 
+    def test_what_would_outlast_the_timeout_holds_up_no_other(self):
+        ones = {"kernel_initializer": "ones", "inputs": ["input"] * 2}
+        layers = [{"MultiHeadAttention": {"num_heads": 1, "key_dim": 1, **ones}}]
+        self.serve(self.untrained(layers, input={"shape": [None, 1]}), "--timeout", "2")
+        self.rejects([[1]] * 40_000, "too much time", 413)
+        self.check(self.ask([[1]] * 100), [[[1]] * 100])
+
+    def test_one_row_of_a_fixed_shape_is_tried_under_any_timeout(self):
+        layers = [{"RepeatVector": {"n": 20_000}}, {"SimpleRNN": {"units": 512}}]
+        self.serve(self.untrained(layers, input={"shape": [1]}), "--timeout", "0.2")
+        self.assertIn(self.send({"instances": [1]})[0], (200, 408))
+
     def test_a_request_that_does_not_arrive_in_time(self):
         self.serve_sums("--timeout", "0.2")
         for start in (b"POST /v1", head_of(len(ONE_ROW)) + ONE_ROW[:5]):

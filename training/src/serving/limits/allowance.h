@@ -65,6 +65,7 @@ class Allowance {
   void take_rows(int64_t rows);
   int64_t most_bytes() const { return memory_.most_for_each; }
 
+  double seconds() const { return seconds_; }
   ServerClock::time_point deadline() const { return deadline_; }
   [[noreturn]] void time_out(std::string_view what) const;
   void check_time() const;

@@ -13,7 +13,9 @@ namespace {
 /// A plan holds a few values of about the widest one's size at a time.
 constexpr double widest_batch_bytes = 64 * bytes_per_mib, widest_request_bytes = 512 * bytes_per_mib;
 /// About the most that a core does in a second. Nothing interrupts a batch, and all other requests wait for it.
-constexpr double operations_per_second = 1e11, batch_seconds = 0.2, longest_seconds = 30;
+constexpr double operations_per_second = 1e11, batch_seconds = 0.2;
+/// Most models stay well below that speed, so a batch may take only this share of the timeout at it.
+constexpr double share_of_timeout = 0.25;
 /// A number of the answer is held as a value, and as up to 16 letters.
 constexpr double answer_bytes_per_value = 20;
 
@@ -101,12 +103,15 @@ std::shared_ptr<Batcher::Work> Batcher::work_for(ServedRows rows, Allowance& all
   }
   const BatchFacts& facts = *work->facts;
   const double speed = operations_per_second * thread_count();
-  if (facts.widest_bytes > widest_request_bytes || facts.operations > speed * longest_seconds) {
+  const double longest_seconds = share_of_timeout * allowance.seconds();
+  // No client can send less than one row of a fixed shape, so that is tried however short the timeout is.
+  const bool is_least = facts.inputs == batch_of(predictor_.inputs(), fixed.known() ? int64_t{fixed} : 1);
+  if (facts.widest_bytes > widest_request_bytes || (facts.operations > speed * longest_seconds && !is_least)) {
     refuse_with(HttpStatus::too_large, "for inputs of {}, the model would need too much {} at once. Send less.",
                 facts.inputs, facts.widest_bytes > widest_request_bytes ? "memory" : "time");
   }
   const double fitting = std::min(widest_batch_bytes / std::max(facts.widest_bytes, 1.0),
-                                  speed * batch_seconds / std::max(facts.operations, 1.0));
+                                  speed * std::min(batch_seconds, longest_seconds) / std::max(facts.operations, 1.0));
   work->most_rows = fitting < static_cast<double>(batch_size_)
                         ? batch_size_within(std::max<int64_t>(static_cast<int64_t>(fitting), 1))
                         : batch_size_;

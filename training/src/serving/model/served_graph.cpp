@@ -1,6 +1,7 @@
 #include "serving/model/served_graph.h"
 
 #include <lamina/graph/internal/functions.h>
+#include <lamina/graph/internal/ops.h>
 #include <lamina/graph/internal/rows.h>
 
 #include <algorithm>
@@ -21,6 +22,16 @@ void refuse_carried_state(const Graph& graph) {
               variable.name());
     }
   }
+}
+
+/// However narrow its heads are, an attention's score was measured to take as long as 60 operations of a product.
+double operations_of_scores(const Op& op, const Specs& inputs) {
+  constexpr double operations_per_score = 60;
+  if (op.as<prim::DotProductAttention>() == nullptr) return 0;
+  const Shape &query = inputs[0].shape, &key = inputs[1].shape;
+  double operations = operations_per_score;
+  for (const Dim length : {query[0], query[1], query[2], key[1]}) operations *= static_cast<double>(int64_t{length});
+  return operations;
 }
 
 bool has_open_shape(const Tensor& value) { return !value.shape().known(); }
@@ -64,7 +75,9 @@ BatchFacts ServedGraph::find_facts(const Specs& inputs) const {
   for (const Node& node : graph_.nodes) {
     sized.run(node);
     if (node.op->effect() != Effect::pure || std::ranges::none_of(node.outputs, has_open_shape)) continue;
-    facts.operations += operation_count(sized.dims.resolve(node.op), specs_of(sized.values(node.inputs)));
+    const Specs operands = specs_of(sized.values(node.inputs));
+    facts.operations +=
+        std::max(operation_count(sized.dims.resolve(node.op), operands), operations_of_scores(*node.op, operands));
     for (const Tensor& output : sized.values(node.outputs)) {
       auto bytes = static_cast<double>(size_of(output.dtype()));
       for (const Dim length : output.shape()) bytes *= length.known() ? static_cast<double>(length.code()) : 1;
