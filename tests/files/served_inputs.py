@@ -2,10 +2,13 @@
 
 import base64
 import datetime
+import json
 import math
+import re
+from pathlib import Path
 
 import numpy as np
-from data_harness import CLASSIFIER, dense
+from data_harness import CLASSIFIER, dense, is_sanitized
 from server_harness import MODEL, PREDICT, ServerTest, b64, png
 from tiny_encoders import Tiny, ids_of
 
@@ -155,6 +158,17 @@ class TextTest(ServerTest):
             self.rejects(instance, "expected a text")
         self.rejects([1, 10**6], "instance 1: ")
         self.rejects([1] * 15, "")
+
+    def test_a_request_is_no_text_whatever_its_first_key(self):
+        count = {"TextVectorization": {"vocabulary": list("ab"), "output_mode": "count"}}
+        self.serve(self.untrained([count, {"ops.Sum": {"axis": 1}}], input={"shape": [None], "dtype": "int32"}))
+        for first in (7, {"a": [1, "]}"]}, 'a "}\\'):
+            for key, answer in [("instances", "predictions"), ("inputs", "outputs")]:
+                body = json.dumps({"id": first, key: ["a b", "b"]}, indent=1)
+                self.assertEqual(self.answer(body, Content_Type="text/plain"), {answer: [2, 1]})
+        self.check_error(self.send('{"id": 7, "instances": ["a"', Content_Type="text/plain"), 400, "not valid JSON")
+        for text in ('{"a": {"inputs": 1}}', '{"a": "inputs"}', '{"a": 1} "inputs": 2', '{"a b\\'):
+            self.assertEqual(self.answer(text, Content_Type="text/plain")["predictions"], [len(text.split())])
 
     def test_no_text_is_padded_where_that_would_show(self):
         words = {"TextVectorization": {"vocabulary": list("abc")}}

@@ -26,12 +26,23 @@ std::string_view after_spaces(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
 
-/// Browsers send JSON as text/plain unless they are told otherwise.
-bool starts_like_request(std::string_view text) {
+/// Browsers send JSON as text/plain unless they are told otherwise. Only the keys at the top are read, so that a
+/// request with a mistake in it is refused, and not scored as a text.
+bool looks_like_request(std::string_view text) {
   text = after_spaces(text);
   if (!take_start(text, "{")) return false;
-  return std::ranges::any_of(std::array{R"("instances")", R"("inputs")", R"("signature_name")"},
-                             [&](const char* key) { return after_spaces(text).starts_with(key); });
+  int64_t depth = 1;
+  for (size_t i = 0; i < text.size() && depth > 0; ++i) {
+    if (text[i] == '{' || text[i] == '[') ++depth;
+    if (text[i] == '}' || text[i] == ']') --depth;
+    if (text[i] != '"') continue;
+    const size_t first = ++i;
+    while (i < text.size() && text[i] != '"') i += text[i] == '\\' ? 2 : 1;
+    if (i >= text.size()) return false;
+    const bool is_key = depth == 1 && after_spaces(text.substr(i + 1)).starts_with(':');
+    if (is_key && io::is_one_of(text.substr(first, i - first), {"instances", "inputs", "signature_name"})) return true;
+  }
+  return false;
 }
 
 bool is_type_of_table(const std::string& type) {
@@ -118,7 +129,7 @@ std::optional<RawContent> RestApi::kind_of(const HttpContent& content) const {
   };
   if (is_type_of_table(type)) return taken(RawContent::table, "a table");
   if (type.starts_with("image/")) return taken(RawContent::picture, "a picture");
-  if (type == "text/plain" && encoder_.takes(RawContent::text) && !starts_like_request(content.bytes))
+  if (type == "text/plain" && encoder_.takes(RawContent::text) && !looks_like_request(content.bytes))
     return RawContent::text;
   // `curl -d` and many other clients do not say what they send. Any bytes would pass for a text, so that needs its
   // type.
