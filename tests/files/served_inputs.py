@@ -98,6 +98,17 @@ class TableTest(ServerTest):
         found = self.ask(*({"x": 1, "n": n} for n in ("3.504", ["3.504"], ["2.5"], "3,500", 3.125)))
         self.assertEqual([row[1] for row in found], [3504, 3504, 2.5, 3.5, 3.125])
 
+    def test_ignored_columns_take_no_more_memory_than_their_json(self):
+        ignored, used = {f"c{i}": [0] * 10_000 for i in range(150)}, {"x": list(range(10_000))}
+        peaks = []
+        for request in ({"inputs": used, "beside": ignored}, {"inputs": ignored | used}):
+            self.serve_encoding("x,y\n1.5,1\n2.5,3\n0.5,2\n", standardize=False)
+            self.assertEqual(self.answer(request)["outputs"], [[x] for x in used["x"]])
+            peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.server.pid}/status").read_text())[1]))
+        # A name and a pointer for each cell would be 36 MB. A sanitizer keeps freed memory.
+        if not is_sanitized():
+            self.assertLess(peaks[1] - peaks[0], 15_000)
+
     def test_true_and_1_find_yes(self):
         self.serve_encoding("a,b,c,y\n" + "No,False,F,1\nYes,True,M,2\n" * 3)
         found = self.ask({"a": True, "b": 0, "c": "M"}, {"a": 0, "b": 1, "c": False})

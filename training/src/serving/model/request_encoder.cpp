@@ -220,22 +220,23 @@ std::vector<FieldValues> RequestEncoder::series_rows(const JsonInstance& instanc
   return rows;
 }
 
-void RequestEncoder::add_instances(const std::vector<JsonInstance>& instances, Allowance& allowance,
+void RequestEncoder::add_instances(const JsonInstances& instances, Allowance& allowance,
                                    EncodedRequest& request) const {
   const size_t first_row = request.rows.size();
   std::vector<FieldValues> table_rows;
   bool has_scaled_pixels = false;
-  for (size_t index = 0; index < instances.size(); ++index) {
+  for (size_t index = 0; index < instances.count; ++index) {
     allowance.check_time();
+    const JsonInstance instance = instances.next();
     Tensors& row = request.rows.emplace_back();
     for_instance(index, [&] {
       if (table_ && table_->is_series()) {
-        const std::vector<FieldValues> series = series_rows(instances[index], allowance);
+        const std::vector<FieldValues> series = series_rows(instance, allowance);
         row.push_back(fitted(table_->newest_window_of({series.begin(), series.end()}, allowance, request.notes), 0));
         return;
       }
-      FieldValues values = fields_.values_of(instances[index]);
-      const bool are_cells = fields_.are_columns && instances[index].unnamed == nullptr;
+      FieldValues values = fields_.values_of(instance);
+      const bool are_cells = fields_.are_columns && instance.unnamed == nullptr;
       for (size_t input = 0; input < slots_.size(); ++input) {
         try {
           row.push_back(fitted(row_for(input, values, are_cells, allowance), input));

@@ -27,7 +27,7 @@ class RequestEncoder {
   /// Whether one such file gives all of the model's inputs.
   bool takes(RawContent content) const;
 
-  void add_instances(const std::vector<JsonInstance>& instances, Allowance& allowance, EncodedRequest& request) const;
+  void add_instances(const JsonInstances& instances, Allowance& allowance, EncodedRequest& request) const;
   void add_file(RawContent content, std::string_view bytes, Allowance& allowance, EncodedRequest& request) const;
 
  private:

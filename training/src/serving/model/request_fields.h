@@ -5,6 +5,7 @@
 #include <lamina/graph/shape.h>
 #include <lamina/io/internal/requests.h>
 
+#include <functional>
 #include <unordered_map>
 
 namespace lamina::detail {
@@ -16,6 +17,12 @@ struct JsonInstance {
   std::vector<std::pair<std::string_view, const io::JsonValue*>> members = {};
 
   static JsonInstance of(const io::JsonValue& value);
+};
+
+/// A request's instances. Each is made in its turn, since together they may take more memory than their JSON.
+struct JsonInstances {
+  size_t count = 0;
+  std::function<JsonInstance()> next;
 };
 
 struct RequestField {

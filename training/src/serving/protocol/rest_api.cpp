@@ -4,7 +4,7 @@
 #include <lamina/io/internal/text.h>
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 namespace lamina::detail {
 namespace {
@@ -49,35 +49,44 @@ bool is_type_of_table(const std::string& type) {
   return io::is_one_of(type, {"text/csv", "application/csv", "text/tab-separated-values"});
 }
 
-std::vector<JsonInstance> instances_in_rows(const io::JsonValue& list, Allowance& allowance) {
+/// An instance lists its members, and a few such lists exist at a time.
+void allow_for_members(const io::JsonValue& widest, Allowance& allowance) {
+  constexpr double bytes_per_member = 4 * sizeof(decltype(JsonInstance::members)::value_type);
+  if (widest.is_object()) allowance.take_bytes(bytes_per_member * widest.size, "its names");
+}
+
+JsonInstances instances_in_rows(const io::JsonValue& list, Allowance& allowance) {
   require(list.is_list() && list.size > 0, "\"instances\" must be a list that is not empty, got {}.",
           list.description());
   allowance.take_rows(list.size);
-  std::vector<JsonInstance> instances;
-  for (const io::JsonValue* item : list.items()) instances.push_back(JsonInstance::of(*item));
-  return instances;
+  const auto width = [](const io::JsonValue* item) { return item->is_object() ? item->size : 0; };
+  allow_for_members(*std::ranges::max(list.items(), {}, width), allowance);
+  return {list.size, [item = list.first()]() mutable { return JsonInstance::of(*std::exchange(item, item->next())); }};
 }
 
-std::vector<JsonInstance> instances_in_columns(const io::JsonValue& inputs, Allowance& allowance) {
+JsonInstances instances_in_columns(const io::JsonValue& inputs, Allowance& allowance) {
   if (inputs.is_list()) {
     require(inputs.size > 0, "\"inputs\" is empty.");
     return instances_in_rows(inputs, allowance);
   }
-  // Single values are one row.
-  const JsonInstance whole = JsonInstance::of(inputs);
+  allow_for_members(inputs, allowance);
+  JsonInstance row = JsonInstance::of(inputs);
   const auto is_list = [](const auto& member) { return member.second->is_list(); };
-  if (std::ranges::none_of(whole.members, is_list)) return {whole};
-  const auto& [first_name, first] = *std::ranges::find_if(whole.members, is_list);
+  // Single values are one row.
+  if (std::ranges::none_of(row.members, is_list)) return {1, [row = std::move(row)] { return row; }};
+  const auto [first_name, first] = *std::ranges::find_if(row.members, is_list);
   require(first->size > 0, "{} is empty.", io::excerpt(first_name));
   allowance.take_rows(first->size);
-  std::vector<JsonInstance> instances(first->size);
-  for (const auto& [name, column] : whole.members) {
+  for (auto& [name, column] : row.members) {
     require(column->is_list() && column->size == first->size, "{} has {} rows, but {} is {}.", io::excerpt(first_name),
             first->size, io::excerpt(name), column->description());
-    const io::JsonValue* value = column->first();
-    for (JsonInstance& instance : instances) instance.members.emplace_back(name, std::exchange(value, value->next()));
+    column = column->first();
   }
-  return instances;
+  return {first->size, [row = std::move(row)]() mutable {
+            JsonInstance instance = row;
+            for (auto& member : row.members) member.second = member.second->next();
+            return instance;
+          }};
 }
 
 }  // namespace
