@@ -109,6 +109,14 @@ class Forms(OnnxTest):
         for kind in ("MaxPooling2D", "AveragePooling2D"):
             self.check_like_lamina(self.built([4, 4, 1], ["ZeroPadding2D", kind]), -np.abs(drawn(2, 4, 4, 1)))
 
+    def test_an_input_shorter_than_a_pool_s_window_fails_as_in_lamina(self):
+        for kind in ("MaxPooling2D", "AveragePooling2D"):
+            for before, height, width in [([], 4, 5), (["ReLU", "ZeroPadding2D"], 2, 3)]:
+                model = self.built([None, None, 1], [*before, {kind: {"pool_size": [4, 5], "name": "pool"}}])
+                exported = self.check_like_lamina(model, drawn(2, height, width, 1))
+                for x in drawn(2, height - 1, 9, 1), drawn(2, 9, width - 1, 1):
+                    self.assertRaisesRegex(Exception, "pool/the input is shorter than the window", exported, x)
+
     def test_pictures_of_any_size_are_resized(self):
         for how in ("nearest", "bilinear", "bicubic"):
             sized = {"height": 6, "width": 10, "interpolation": how}

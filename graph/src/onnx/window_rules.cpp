@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "base/lists.h"
 #include "onnx/rules.h"
@@ -124,6 +125,28 @@ Tensor without_least_borders(const OnnxTranslator& out, const Tensor& x, const p
   return inner;
 }
 
+/// A zero that makes the run fail if `input`, which holds `x` without the borders in `pads`, is shorter than the
+/// window. Runtimes refuse that for a convolution, but answer for a pool. Nothing if no length can be too short.
+std::optional<std::string> zero_if_window_fits(OnnxTranslator& out, const Tensor& x, const std::string& input,
+                                               const prim::Window& window, const Ints& pads) {
+  const size_t count = window.sizes.size();
+  Ints least(2 + count);
+  for (size_t axis = 0; axis < count; ++axis) {
+    if (!window.same && !x.shape()[axis + 1].known())
+      least[2 + axis] = window.extent(axis) - pads[axis] - pads[count + axis];
+  }
+  if (std::ranges::max(least) <= 1) return {};
+  const std::string is_short =
+      out.cast(out.add("Less", {out.add("Shape", {input}), out.integers(least)}), DType::int64);
+  const OnnxNames inputs = {out.constant(tensor({0.0}, x.dtype())),
+                            out.add("ReduceMax", {is_short}, {{"axes", Ints{0}}})};
+  // ONNX can fail only by an index out of range, and a runtime's error names the node.
+  const std::string scope = std::exchange(out.scope, out.scope + "the input is shorter than the window/");
+  const std::string zero = out.add("Gather", inputs, {{"axis", 0}});
+  out.scope = scope;
+  return zero;
+}
+
 void write_pool(OnnxTranslator& out, const Node& node, const prim::Window& window, bool is_max) {
   const Tensor& x = node.inputs[0];
   const Ints order = channels_first_order(x.rank());
@@ -135,7 +158,8 @@ void write_pool(OnnxTranslator& out, const Node& node, const prim::Window& windo
   };
   if (pads || suits_auto_pad(window)) {
     attributes.push_back(pads ? OnnxAttribute("pads", *pads) : OnnxAttribute("auto_pad", "SAME_UPPER"));
-    return out.set(node.outputs[0], pooled(input), order);
+    const std::optional<std::string> zero = pads ? zero_if_window_fits(out, x, input, window, *pads) : std::nullopt;
+    return out.set(node.outputs[0], zero ? out.add("Add", {pooled(input), *zero}) : pooled(input), order);
   }
   const std::string fill = out.scalar(is_max ? -HUGE_VAL : 0, x.dtype());
   std::string y = pooled(padded_as_it_runs(out, input, window, fill));
