@@ -143,6 +143,15 @@ class Forms(OnnxTest):
         _, *state = exported(x[:, :2], np.zeros((2, 3)), np.zeros((2, 3)))
         self.check_close(exported(x[:, 2:], *state)[0], self.predict(model, x)[0])
 
+    def test_comparing_quantized_outputs_leaves_the_state_as_it_was(self):
+        model = self.built([3, 2], [{"LSTM": {"units": 3, "stateful": True}}, dense(2)], batch_size=2)
+        x, plain = drawn(2, 3, 2), self.exported(model, "--quantize=int8")
+        np.save(self.folder / "rows.npy", x)
+        said = self.lamina("convert", model, "compared.onnx", "--quantize=int8", "--x=rows.npy").stdout
+        self.assertEqual(Exported(self.folder / "compared.onnx").model, plain.model)
+        change = np.abs(plain(x, np.zeros((2, 3)), np.zeros((2, 3)))[0] - self.predict(model, x)[0]).max()
+        np.testing.assert_allclose(float(said.split("largest difference ")[1].split(",")[0]), change, rtol=0.01)
+
     def test_an_id_out_of_range_fails_as_in_lamina(self):
         exported = self.exported(self.built([2], [{"Embedding": {"input_dim": 5, "output_dim": 2, "name": "table"}}]))
         exported([[0, 4]])

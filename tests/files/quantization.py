@@ -95,6 +95,24 @@ class Converting(RunTest):
         self.assertTrue(changed.any())
         self.assertIn(f"changed labels {100 * changed.mean():.2f}%", said)
 
+    def test_the_report_names_what_the_file_holds_in_floats(self):
+        attention = {"MultiHeadAttention": {"num_heads": 2, "key_dim": 8, "name": "looks", "inputs": ["input"] * 2}}
+        self.write("other.yaml", json.dumps({"model": {"input": {"shape": [3, 16]}, "layers": [attention, dense(16)]}}))
+        # Each of the five layers has 256 weights and 16 biases, and in int8 also 16 scales.
+        in_floats, in_int8 = 4 * (256 + 16), 256 + 4 * (16 + 16)
+        for mode, file, count in [
+            ("int8_weights", "q.keras", 1),
+            ("int8_weights", "q.weights.h5", 1),
+            ("int8_weights", "q.onnx", 5),
+            ("int8", "all.keras", 5),
+        ]:
+            said = self.lamina("convert", "other.yaml", file, "--quantize", mode).stdout
+            self.assertIn(f"Quantized {count} layer", said)
+            self.assertIn(f"({(count * in_int8 + (5 - count) * in_floats) / (5 * in_floats):.1%})", said)
+            self.assertEqual(re.findall("Kept in floats: (.*)", said), ["looks."] if count == 1 else [])
+        stored = sum(value.nbytes for values in self.weights_of("q.keras").values() for value in values)
+        self.assertEqual(stored, in_int8 + 4 * in_floats)
+
     def test_inference_only_leaves_out_the_optimizer_s_state(self):
         self.train("run", "fit.epochs=1")
         self.lamina("convert", "run/model.keras", "lean.keras", "--inference")

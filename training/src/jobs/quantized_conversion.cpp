@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <span>
 
 #include "core/model/output_kinds.h"
@@ -19,10 +20,44 @@
 namespace lamina::detail {
 namespace {
 
-int64_t bytes_of_weights(const Model& model) {
+int64_t bytes_in(const Tensors& values) {
   int64_t bytes = 0;
-  for (const Tensor& value : stored_values(model.weights())) bytes += static_cast<int64_t>(value.spec().bytes());
+  for (const Tensor& value : values) bytes += static_cast<int64_t>(value.spec().bytes());
   return bytes;
+}
+
+/// Puts back whatever the model writes as it predicts, such as a stateful RNN's state or a seed.
+Tensors predict_without_effect(const Model& model, const Dataset& data) {
+  Variables variables;
+  for (const LayerVariables& each : variables_by_path(model)) {
+    variables.insert(variables.end(), each.saved.begin(), each.saved.end());
+    variables.insert(variables.end(), each.unsaved.begin(), each.unsaved.end());
+  }
+  const Tensors values = stored_values(variables);
+  Tensors outputs = model.predict(data);
+  for (size_t i = 0; i < variables.size(); ++i) variables[i].assign(values[i]);
+  return outputs;
+}
+
+/// Counts the layers in `holder` as the file has them. Keras's files cannot hold each quantized layer in int8.
+void count_layers(const Layer& holder, const std::string& path, bool is_keras_file, std::set<const Quantizable*>& seen,
+                  Conversion& done) {
+  // An attention's projections go by its name.
+  const bool is_attention = holder.traits().input_form == InputForm::query_value_key;
+  for (const Layer& layer : holder.layers()) {
+    const std::string name = path.empty() ? layer.name() : (is_attention ? path : path + "/" + layer.name());
+    count_layers(layer, name, is_keras_file, seen, done);
+    const Quantizable* host = as_quantizable(layer);
+    if (host == nullptr || !seen.insert(host).second) continue;
+    if ((is_keras_file ? host->written_quantization() : host->quantization()) != Quantization::none) {
+      ++done.quantized_layers;
+      continue;
+    }
+    if (done.float_layers.empty() || done.float_layers.back() != name) done.float_layers.push_back(name);
+    if (host->quantization() == Quantization::none) continue;
+    const Tensors values = stored_values(host->saved_variables());
+    done.bytes_after += bytes_in(host->in_floats(values)) - bytes_in(values);
+  }
 }
 
 /// Two rows of zeros are alike, and a row of zeros is like no other.
@@ -100,26 +135,19 @@ bool is_large(const OutputChange& change, const Tensor& before) {
 
 Conversion quantize_and_compare(const Model& model, const std::string& from, const std::string& to,
                                 const ConvertOptions& options) {
-  Conversion done = {.bytes_before = bytes_of_weights(model)};
+  Conversion done = {.bytes_before = bytes_in(stored_values(model.weights()))};
   std::optional<Dataset> data;
   Tensors before;
   if (!options.x.empty()) {
     data = inputs_to_predict(model, options.x, to);
-    before = model.predict(*data);
+    before = predict_without_effect(model, *data);
   }
   located({from}, [&] { model.quantize(options.quantize); });
-  done.bytes_after = bytes_of_weights(model);
-  for (const LayerVariables& each : variables_by_path(model)) {
-    const Quantizable* host = as_quantizable(each.layer);
-    if (host == nullptr) continue;
-    if (host->quantization() != Quantization::none) {
-      ++done.quantized_layers;
-    } else {
-      done.float_layers.push_back(each.layer.name());
-    }
-  }
+  done.bytes_after = bytes_in(stored_values(model.weights()));
+  std::set<const Quantizable*> seen;
+  count_layers(model, "", !to.ends_with(".onnx"), seen, done);
   if (!data) return done;
-  const Tensors after = model.predict(*data);
+  const Tensors after = predict_without_effect(model, *data);
   for (size_t i = 0; i < after.size(); ++i) {
     OutputChange& change = done.outputs.emplace_back(change_of(model, i, before[i], after[i]));
     if (const std::optional<TextForm> form = text_form_of(model); form && change.rows > 0 && is_language_model(model))
