@@ -91,6 +91,22 @@ TEST_CASE("a stream gives the numbers of the whole sequence", "[streaming]") {
   }
 }
 
+TEST_CASE("what attention gives at masked steps must not reach the others", "[streaming]") {
+  const std::string attention =
+      "Masking, MultiHeadAttention: {num_heads: 1, key_dim: 2, inputs: [masking, masking], call: {use_causal_mask: "
+      "true}";
+  const std::string conv = "Conv1D: {filters: 2, kernel_size: 2, padding: causal, name: it}";
+  for (const std::string& layers : std::vector<std::string>{
+           conv, "Dense: {units: 2}, ops.Cumsum: {axis: 1, name: it}", "ops.Tanh, GRU: {units: 2, name: it}",
+           "ops.Tanh: {name: bare}, MultiHeadAttention: {num_heads: 1, key_dim: 2, inputs: [bare, bare], name: it, "
+           "call: {use_causal_mask: true}}"}) {
+    CAPTURE(layers);
+    check_refused(streamed_network(attention + "}, " + layers), "it");
+  }
+  check_stream(streamed_network(attention + "}, GRU: {units: 2, return_sequences: true}, " + conv));
+  check_stream(streamed_network(attention + ", dropout: 0.1}, " + conv));
+}
+
 TEST_CASE("a stream takes ids, and its initial state at the first call alone", "[streaming]") {
   const Network decoder = streamed_network(
       "Embedding: {input_dim: 4, output_dim: 2, mask_zero: true, inputs: [ids]}, "

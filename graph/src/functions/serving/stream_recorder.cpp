@@ -162,6 +162,11 @@ Tensor StreamRecorder::uniform(const Tensor& value) {
   return scalar.defined() ? ops::cast(scalar, value.dtype()) : scalar;
 }
 
+void StreamRecorder::require_same_where_masked(const Op& op, const Tensors& carried) const {
+  if (std::ranges::any_of(carried, [&](const Tensor& value) { return facts(value).differs_where_masked; }))
+    refuse_op(op, "ignores a mask, and so passes on what attention gives at masked steps, which depends on later ones");
+}
+
 void StreamRecorder::refuse_op(const Op& op, std::string_view cause) {
   refuse("{} cannot be streamed: its op '{}' {}. Without `stateful`, give the predictor whole sequences.",
          current_place(), op.name(), cause);

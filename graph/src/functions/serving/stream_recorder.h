@@ -27,6 +27,11 @@ struct StreamFacts {
   bool is_summary = false;
   /// It has no time axis, and a layer has computed it from state of its own.
   bool is_own = false;
+  /// At masked steps it comes from attention that saw no key. That is the mean of all values, and a stream has only
+  /// those so far.
+  bool differs_where_masked = false;
+  /// It is a mask of the steps, in any dtype.
+  bool is_mask = false;
   /// A slice has cut off this many last steps. The stream's value still has them, for the padding that must follow.
   int64_t dropped = 0;
   /// It has an element for each pair of steps.
@@ -81,6 +86,8 @@ class StreamRecorder {
   /// A constant scalar that all its elements are known to equal; else undefined.
   Tensor uniform(const Tensor& value);
 
+  /// Refuses an op that would carry a value that `differs_where_masked` from its masked steps to others.
+  void require_same_where_masked(const Op& op, const Tensors& carried) const;
   /// Names the layer that is being recorded.
   [[noreturn]] static void refuse_op(const Op& op, std::string_view cause);
   /// Names the op and the layer that made the value.

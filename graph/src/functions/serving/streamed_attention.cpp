@@ -43,6 +43,16 @@ Tensors cached_masks(StreamRecorder& stream, const Tensors& masks, const Shape& 
   return {of_queries, of_keys, stream.cache_of(of_keys, slots)};
 }
 
+bool hides_keys(const Tensors& masks) {
+  return std::ranges::any_of(masks, [](const Tensor& mask) { return mask.shape()[3] != 1; });
+}
+
+/// Gives attention's output its time axis, and notes whether a query may have taken the mean of all values.
+Tensors as_attended(StreamRecorder& stream, const Tensor& output, TimeAxis time, bool may_take_mean) {
+  stream.edit_facts(output).differs_where_masked = may_take_mean;
+  return {stream.set_time(output, time)};
+}
+
 Tensor with_caches(StreamRecorder& stream, const prim::CachedAttention& op, const Tensor& query, const Tensor& key,
                    const Tensor& value, const Tensors& masks) {
   // A window forgets, so its stream can go on for ever.
@@ -66,8 +76,9 @@ std::optional<Tensors> weighing(StreamRecorder& stream, const Op& op, const prim
   narrow_window(stream, op, weights.by_distance, false, attention.window);
   const Tensor value = product.transpose_b ? ops::swapaxes(inputs[1], -1, -2) : inputs[1];
   const Tensors masks = reshaped_masks(weights.masks, leading_axes(inputs[0].shape()), {weights.query.shape()[0], 1});
+  if (!hides_keys(masks)) stream.require_same_where_masked(op, inputs);
   const Tensor output = with_caches(stream, attention, weights.query, weights.key, as_one_head(value), masks);
-  return Tensors{stream.set_time(ops::reshape(output, value.shape()), {.axis = rank - 2})};
+  return as_attended(stream, ops::reshape(output, value.shape()), {.axis = rank - 2}, !masks.empty());
 }
 
 }  // namespace
@@ -87,7 +98,9 @@ std::optional<Tensors> attending(StreamRecorder& stream, const prim::DotProductA
   }
   prim::CachedAttention attention = {op.scale, op.window, op.zeroes_blind_queries};
   narrow_window(stream, OpOf(op), seen, op.is_causal, attention.window);
-  return Tensors{stream.set_time(with_caches(stream, attention, inputs[0], inputs[1], inputs[2], masks), time)};
+  if (!hides_keys(masks)) stream.require_same_where_masked(OpOf(op), part(inputs, 1, 3));
+  return as_attended(stream, with_caches(stream, attention, inputs[0], inputs[1], inputs[2], masks), time,
+                     !masks.empty() && !op.zeroes_blind_queries);
 }
 
 std::optional<Tensors> on_pairs_of_steps(StreamRecorder& stream, const OpPtr& op, const Tensors& inputs) {

@@ -64,9 +64,41 @@ class Streamer {
       if (std::optional<Tensors> outputs = decomposed(*op, inputs)) return *outputs;
     }
     std::string_view cause = "is not known to compute each step from that step and the earlier ones alone";
-    if (std::optional<Tensors> outputs = by_rule(op, inputs, is_own, cause)) return *outputs;
-    if (is_own) return own_.as_it_is(stream_, op, inputs);
+    if (std::optional<Tensors> outputs = by_rule(op, inputs, is_own, cause))
+      return with_mask_facts(*op, inputs, *outputs);
+    if (is_own) return with_mask_facts(*op, inputs, own_.as_it_is(stream_, op, inputs));
     StreamRecorder::refuse_op(*op, cause);
+  }
+
+  bool is_mask(const Tensor& value) const {
+    const StreamFacts& facts = stream_.facts(value);
+    return facts.is_mask || (value.dtype() == DType::boolean && facts.time && !facts.differs_where_masked);
+  }
+
+  /// Whether the op leaves the masked steps out: a recurrence, a `where` or a product that takes a mask.
+  bool applies_mask(const Op& op, const Tensors& inputs) const {
+    return std::ranges::any_of(inputs, [&](const Tensor& input) {
+      return is_mask(input) && (input.dtype() == DType::boolean || op.as<prim::Multiply>() != nullptr);
+    });
+  }
+
+  Tensors with_mask_facts(const Op& op, const Tensors& inputs, Tensors outputs) {
+    const bool differs = any(inputs, &StreamFacts::differs_where_masked) && !applies_mask(op, inputs);
+    const bool gives_mask = is_op_among<prim::BroadcastTo, prim::Cast, prim::Reshape>(op) && is_mask(inputs[0]);
+    for (const Tensor& output : outputs) {
+      if (differs && (stream_.facts(output).time || stream_.facts(output).pairs))
+        stream_.edit_facts(output).differs_where_masked = true;
+      if (gives_mask) stream_.edit_facts(output).is_mask = true;
+    }
+    return outputs;
+  }
+
+  /// The outputs of a rule that carries the op's inputs to later steps, if it fits.
+  std::optional<Tensors> carried(const Op& op, const Tensors& inputs, std::optional<Tensors> outputs) const {
+    // A slice only renumbers the steps, or picks the last.
+    if (outputs && op.as<prim::Slice>() == nullptr && !applies_mask(op, inputs))
+      stream_.require_same_where_masked(op, inputs);
+    return outputs;
   }
 
   /// A weight counts as a constant, so that a rule can read a mask or a factor that is kept in one.
@@ -95,7 +127,7 @@ class Streamer {
       if (stream_.facts(input).dropped == 0) continue;
       if (std::optional<Tensors> outputs =
               op->as<prim::Concatenate>() ? looking_back(stream_, op, inputs) : std::nullopt)
-        return outputs;
+        return carried(*op, inputs, outputs);
       stream_.refuse_value(input, changes_steps);
     }
     const bool has_pairs = any(inputs, &StreamFacts::pairs);
@@ -115,11 +147,11 @@ class Streamer {
       return record_op(op, inputs);
     }
     if (std::optional<Tensors> outputs = step_by_step(stream_, op, inputs, !is_own)) return outputs;
-    if (std::optional<Tensors> outputs = looking_back(stream_, op, inputs)) return outputs;
+    if (std::optional<Tensors> outputs = looking_back(stream_, op, inputs)) return carried(*op, inputs, outputs);
     if (std::optional<Tensors> outputs = scanned_within_steps(op, inputs)) return outputs;
     if (std::optional<Tensors> outputs = on_pairs_of_steps(stream_, op, inputs)) return outputs;
     if (is_own) return {};
-    if (std::optional<Tensors> outputs = summed_or_shifted(stream_, op, inputs)) return outputs;
+    if (std::optional<Tensors> outputs = summed_or_shifted(stream_, op, inputs)) return carried(*op, inputs, outputs);
     return decomposed(*op, inputs);
   }
 
