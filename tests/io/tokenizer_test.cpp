@@ -65,7 +65,7 @@ TEST_CASE("tokenizers give the ids of Transformers, for texts and for pairs, and
       CHECK(tokenizer.encode(texts[i].as_text()) == ids_in(each.at("ids").items()[i]));
       CHECK(tokenizer.encode(texts[i].as_text(), texts[(i + 1) % texts.size()].as_text()) ==
             ids_in(each.at("ids_with_next").items()[i]));
-      CHECK(decoded(tokenizer, tokenizer.encode_uncut(texts[i].as_text(), false)) ==
+      CHECK(decoded(tokenizer, tokenizer.encode_uncut(texts[i].as_text(), true)) ==
             each.at("decoded").items()[i].as_text());
     }
   }

@@ -151,11 +151,12 @@ PreTokenizer splitting(const Config& step) {
   return cutting([is_qwen](std::string_view text) { return first_llama3_word(text, is_qwen ? 1 : 3); }, false);
 }
 
-void add_metaspace(std::vector<PreTokenizer>& steps, const Config& step, bool begins_text) {
+void add_metaspace(std::vector<PreTokenizer>& steps, const Config& step, TextPart part) {
   const Metaspace metaspace(step);
   require(steps.empty() || metaspace.marks_first == metaspace.marks_others,
           "Metaspace with the prepend_scheme 'first' must be the first pre-tokenizer.");
-  const bool marks = begins_text ? metaspace.marks_first : metaspace.marks_others;
+  const bool marks =
+      part == TextPart::first ? metaspace.marks_first : part == TextPart::later && metaspace.marks_others;
   steps.emplace_back([mark = metaspace.mark, marks](std::string_view text, const WordSink& sink) {
     const std::string marked = replaced(text, " ", mark);
     sink(marks && !marked.starts_with(mark) ? mark + marked : marked);
@@ -171,7 +172,7 @@ void spell_bytes(std::string_view word, const WordSink& sink) {
   sink(spelled);
 }
 
-void add_pre_tokenizer(std::vector<PreTokenizer>& steps, const Config& step, bool is_last, bool begins_text) {
+void add_pre_tokenizer(std::vector<PreTokenizer>& steps, const Config& step, bool is_last, TextPart part) {
   const CharacterSets& sets = character_sets();
   const std::string& type = step.at("type").as_text();
   if (type == "BertPreTokenizer") {
@@ -188,14 +189,14 @@ void add_pre_tokenizer(std::vector<PreTokenizer>& steps, const Config& step, boo
             "lamina lacks the Punctuation behavior {}. It has Isolated and Contiguous.", excerpt(behavior));
     steps.push_back(isolating(sets.punctuation, behavior == "Contiguous"));
   } else if (type == "Metaspace") {
-    add_metaspace(steps, step, begins_text);
+    add_metaspace(steps, step, part);
   } else if (type == "Split") {
     steps.push_back(splitting(step));
   } else if (type == "ByteLevel") {
     require(is_last, "ByteLevel must be the last pre-tokenizer.");
     if (flag_in(step, "add_prefix_space", true)) {
-      steps.emplace_back([](std::string_view text, const WordSink& sink) {
-        text.starts_with(' ') ? sink(text) : sink(" " + std::string(text));
+      steps.emplace_back([part](std::string_view text, const WordSink& sink) {
+        part == TextPart::continuing || text.starts_with(' ') ? sink(text) : sink(" " + std::string(text));
       });
     }
     if (flag_in(step, "use_regex", true)) steps.push_back(cutting(first_gpt2_word, false));
@@ -206,6 +207,15 @@ void add_pre_tokenizer(std::vector<PreTokenizer>& steps, const Config& step, boo
         "Split, Whitespace and WhitespaceSplit.",
         excerpt(type));
   }
+}
+
+/// Any part gets as many steps.
+std::vector<PreTokenizer> pre_tokenizer_steps(const Config& description, TextPart part) {
+  std::vector<PreTokenizer> steps;
+  const std::vector<const Config*> described = steps_in(description, "pretokenizers");
+  for (size_t i = 0; i < described.size(); ++i)
+    add_pre_tokenizer(steps, *described[i], i + 1 == described.size(), part);
+  return steps;
 }
 
 }  // namespace
@@ -250,7 +260,7 @@ Metaspace::Metaspace(const Config& step) : mark(entry_in(step, "replacement", "\
   marks_others = scheme == "always";
 }
 
-std::vector<Normalizer> normalizers_from(const Config& description) {
+std::vector<Normalizer> normalizers_from(const Config& description, bool continues) {
   std::vector<Normalizer> normalizers;
   for (const Config* step : steps_in(description, "normalizers")) {
     const std::string& type = step->at("type").as_text();
@@ -263,15 +273,15 @@ std::vector<Normalizer> normalizers_from(const Config& description) {
     } else if (type == "Lowercase") {
       normalizers.emplace_back(lower_cased);
     } else if (type == "Prepend") {
-      normalizers.emplace_back([prefix = step->at("prepend").as_text()](std::string_view text) {
-        return text.empty() ? "" : prefix + std::string(text);
-      });
+      normalizers.emplace_back([prefix = continues ? std::string() : step->at("prepend").as_text()](
+                                   std::string_view text) { return text.empty() ? "" : prefix + std::string(text); });
     } else if (type == "Replace") {
       normalizers.push_back(replacing(*step));
     } else if (type == "StripAccents") {
       normalizers.push_back(dropping(character_sets().mark));
     } else if (type == "Strip") {
-      normalizers.push_back(stripping(flag_in(*step, "strip_left", true), flag_in(*step, "strip_right", true)));
+      normalizers.push_back(
+          stripping(!continues && flag_in(*step, "strip_left", true), flag_in(*step, "strip_right", true)));
     } else {
       refuse(
           "lamina lacks the normalizer {}. It has BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Prepend, Replace, "
@@ -282,16 +292,16 @@ std::vector<Normalizer> normalizers_from(const Config& description) {
   return normalizers;
 }
 
-PreTokenizer pre_tokenizer_from(const Config& description, bool begins_text) {
-  std::vector<PreTokenizer> steps;
-  const std::vector<const Config*> described = steps_in(description, "pretokenizers");
-  for (size_t i = 0; i < described.size(); ++i)
-    add_pre_tokenizer(steps, *described[i], i + 1 == described.size(), begins_text);
-  return [steps = std::move(steps)](std::string_view text, const WordSink& sink) {
-    // Each step cuts the words of the one before it.
+PreTokenizer pre_tokenizer_from(const Config& description, TextPart part) {
+  return [steps = pre_tokenizer_steps(description, part == TextPart::continuing ? TextPart::later : part),
+          at_start = pre_tokenizer_steps(description, part)](std::string_view text, const WordSink& sink) {
+    // Each step cuts the words of the one before it. Until a step adds a mark, they are views of the text.
     std::vector<WordSink> sinks(steps.size() + 1, sink);
-    for (size_t i = 0; i < steps.size(); ++i)
-      sinks[i] = [&step = steps[i], &next = sinks[i + 1]](std::string_view word) { step(word, next); };
+    for (size_t i = 0; i < steps.size(); ++i) {
+      sinks[i] = [&, i](std::string_view word) {
+        (word.data() == text.data() ? at_start : steps)[i](word, sinks[i + 1]);
+      };
+    }
     sinks[0](text);
   };
 }

@@ -13,8 +13,8 @@
 namespace lamina::io {
 
 using Normalizer = std::function<std::string(std::string_view text)>;
-/// In the order in which they run.
-std::vector<Normalizer> normalizers_from(const Config& description);
+/// In the order in which they run. Those for a text that `continues` another neither add to its start nor strip it.
+std::vector<Normalizer> normalizers_from(const Config& description, bool continues);
 /// For a Replace step, which decoders have too.
 Normalizer replacing(const Config& step);
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
@@ -22,8 +22,10 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 /// Gets each word in turn. The view lasts only for the call.
 using WordSink = std::function<void(std::string_view word)>;
 using PreTokenizer = std::function<void(std::string_view text, const WordSink& sink)>;
-/// Added tokens cut a text into parts. `begins_text` gives the steps for a part with nothing before it.
-PreTokenizer pre_tokenizer_from(const Config& description, bool begins_text);
+/// Added tokens cut a text into parts. A `continuing` part is the first of a text that goes on from another, and so
+/// gets no space or mark in front.
+enum class TextPart : uint8_t { first, later, continuing };
+PreTokenizer pre_tokenizer_from(const Config& description, TextPart part);
 
 /// SentencePiece's way with spaces: each becomes a mark, and another mark may go in front.
 struct Metaspace {

@@ -25,10 +25,10 @@ std::pair<size_t, size_t> shares_of(size_t room, size_t first, size_t second) {
 }  // namespace
 
 struct Tokenizer::Parts {
-  std::vector<Normalizer> normalizers;
+  std::vector<Normalizer> normalizers, continuing_normalizers;
   /// Those that are found before normalizing, and after it.
   AddedTokens raw_tokens, normalized_tokens;
-  PreTokenizer first_pre_tokenizer, pre_tokenizer;
+  PreTokenizer first_pre_tokenizer, continuing_pre_tokenizer, pre_tokenizer;
   /// It comes before `subwords`, which takes the vocabulary.
   TokenDecoder decoder;
   SubwordModel subwords;
@@ -39,9 +39,11 @@ struct Tokenizer::Parts {
   bool truncates_left;
 
   Parts(TokenizerDescription& description, const TokenizerSource& source)
-      : normalizers(normalizers_from(description.normalizer)),
-        first_pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, true)),
-        pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, false)),
+      : normalizers(normalizers_from(description.normalizer, false)),
+        continuing_normalizers(normalizers_from(description.normalizer, true)),
+        first_pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, TextPart::first)),
+        continuing_pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, TextPart::continuing)),
+        pre_tokenizer(pre_tokenizer_from(description.pre_tokenizer, TextPart::later)),
         decoder(description),
         subwords(subword_model_from(description)),
         templates(templates_from(description.post_processor)),
@@ -51,7 +53,9 @@ struct Tokenizer::Parts {
         end_id(description.end_id),
         max_length(source.max_length.value_or(std::min(description.max_length, source.most_tokens))),
         truncates_left(description.truncates_left) {
-    if (source.lower_case) normalizers.emplace(normalizers.begin(), lower_cased);
+    if (source.lower_case) {
+      for (auto* each : {&normalizers, &continuing_normalizers}) each->emplace(each->begin(), lower_cased);
+    }
     for (const AddedToken& token : description.added_tokens) {
       if (token.is_special && description.splits_special_tokens) continue;
       token.is_normalized ? normalized_tokens.add(normalized(token.content), token)
@@ -61,14 +65,14 @@ struct Tokenizer::Parts {
       id_count = std::max(id_count, std::ranges::max(each->ids) + 1);
   }
 
-  std::string normalized(std::string_view text) const {
+  std::string normalized(std::string_view text, bool continues = false) const {
     std::string result(text);
-    for (const Normalizer& normalizer : normalizers) result = normalizer(result);
+    for (const Normalizer& normalizer : continues ? continuing_normalizers : normalizers) result = normalizer(result);
     return result;
   }
 
   /// Words that begin after the first `enough` tokens are left out.
-  TokenIds ids_of(std::string_view text, size_t enough) const {
+  TokenIds ids_of(std::string_view text, size_t enough, bool continues = false) const {
     require(text.size() <= longest_tokenized_text, "a text is larger than the limit of {} MiB.",
             longest_tokenized_text >> 20);
     std::string valid;
@@ -77,10 +81,10 @@ struct Tokenizer::Parts {
     const WordSink add_word = [&](std::string_view word) {
       if (ids.size() < enough) subwords(word, ids);
     };
+    const PreTokenizer& first = continues ? continuing_pre_tokenizer : first_pre_tokenizer;
     raw_tokens.split(valid, ids, [&](std::string_view raw) {
-      normalized_tokens.split(normalized(raw), ids, [&](std::string_view words) {
-        (ids.empty() ? first_pre_tokenizer : pre_tokenizer)(words, add_word);
-      });
+      normalized_tokens.split(normalized(raw, continues && ids.empty()), ids,
+                              [&](std::string_view words) { (ids.empty() ? first : pre_tokenizer)(words, add_word); });
     });
     return ids;
   }
@@ -128,8 +132,11 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<std:
 }
 
 std::vector<int32_t> Tokenizer::encode_uncut(std::string_view text, bool with_template) const {
-  TokenIds ids = parts_->ids_of(text, SIZE_MAX);
-  return with_template ? parts_->templates.single.filled(ids, {}) : std::move(ids);
+  // A text with the template is a start, which stays open for more. One without goes on from another.
+  TokenIds ids = parts_->ids_of(text, SIZE_MAX, !with_template);
+  const TokenIds& form = parts_->templates.single.ids;
+  if (with_template) ids.insert(ids.begin(), form.begin(), std::ranges::find(form, TokenTemplate::first_text));
+  return ids;
 }
 
 std::optional<int32_t> Tokenizer::begin_id() const { return source_.begin_id ? source_.begin_id : parts_->begin_id; }

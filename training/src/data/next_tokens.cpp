@@ -111,6 +111,13 @@ struct TokenWindows {
   }
 };
 
+/// After an empty prompt the text is a start, which a tokenizer may mark with a space.
+std::vector<int32_t> ids_after_prompt(const TextForm& form, std::string_view prompt, std::string_view text) {
+  if (!prompt.empty() || form.tokenizer == nullptr) return form.text_ids(text);
+  const std::vector<int32_t> ids = form.tokenizer->encode_uncut(text, true);
+  return {ids.begin() + std::ssize(form.tokenizer->encode_uncut("", true)), ids.end()};
+}
+
 /// An empty text gets no ids.
 std::vector<TokenizedText> tokenized_texts(const TextForm& form, const Examples& examples) {
   std::vector<TokenizedText> texts(examples.rows);
@@ -121,7 +128,7 @@ std::vector<TokenizedText> tokenized_texts(const TextForm& form, const Examples&
     ids = form.prompt_ids(examples.texts.size() > 1 ? verbatim_text_of(examples, 1, row) : text);
     if (examples.texts.size() > 1) {
       texts[row].first_counted = std::max<int64_t>(std::ssize(ids), 1);
-      std::ranges::copy(form.text_ids(text), std::back_inserter(ids));
+      std::ranges::copy(ids_after_prompt(form, verbatim_text_of(examples, 1, row), text), std::back_inserter(ids));
     }
     // A chat template spells the end token out, and a second one would be learned and scored too.
     if (std::ssize(ids) <= texts[row].first_counted || std::ranges::count(form.end_ids, ids.back()) == 0)
