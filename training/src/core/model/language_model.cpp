@@ -3,6 +3,7 @@
 #include <lamina/graph/internal/serving.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/losses/loss_facts.h"
 #include "core/losses/scores_in_pieces.h"
@@ -24,12 +25,12 @@ int64_t probed_rows_of(const Model& model) {
   return rows.known() ? int64_t{rows} : 1;
 }
 
-/// The model's output for a text that goes through the ids from the largest down. From step `changed` on, it has
-/// others.
-Tensor probed_output(const Model& model, int32_t largest_id, int64_t steps, int64_t changed) {
+/// The model's output for a text that goes through the ids from the largest down, but begins with `first`. From step
+/// `changed` on, it has others.
+Tensor probed_output(const Model& model, int32_t largest_id, int32_t first, int64_t steps, int64_t changed) {
   const EagerScope outside_traces;
-  std::vector<int32_t> ids;
-  for (int64_t step = 0; step < steps; ++step)
+  std::vector<int32_t> ids = {first};
+  for (int64_t step = 1; step < steps; ++step)
     ids.push_back(largest_id - static_cast<int32_t>((step + (step < changed ? 0 : 1)) % (int64_t{largest_id} + 1)));
   const Tensor text = ops::broadcast_to(tensor(ids, {1, steps}), {probed_rows_of(model), steps});
   const Tensor output = model(converted(text, model.inputs()[0].dtype()), {.training = false});
@@ -39,18 +40,62 @@ Tensor probed_output(const Model& model, int32_t largest_id, int64_t steps, int6
   return output;
 }
 
-/// A model that can be streamed computes each step from that step and the earlier ones.
-bool is_causal_by_graph(const Model& model) {
-  const Dim steps = without_symbols(model.inputs()[0].spec()).shape[1];
-  const Spec one_step = {{probed_rows_of(model), 1}, model.inputs()[0].dtype()};
+Dim own_steps_of(const Model& model) { return without_symbols(model.inputs()[0].spec()).shape[1]; }
+
+Graph graph_of_texts(const Model& model, Dim steps) {
+  return flat_trace({{{probed_rows_of(model), steps}, model.inputs()[0].dtype()}},
+                    [&](const Tensors& x) -> Tensors { return model(x, {.training = false}, {}); });
+}
+
+/// Nothing for a model that cannot be streamed.
+std::optional<StreamedGraph> stream_of_tokens(const Model& model, int64_t capacity) {
+  const Dim steps = own_steps_of(model);
   try {
-    Graph whole = flat_trace({{{one_step.shape[0], steps}, one_step.dtype}},
-                             [&](const Tensors& x) -> Tensors { return model(x, {.training = false}, {}); });
-    streamed(std::move(whole), {one_step}, {.sequences = {true}, .own_steps = steps, .run_steps = 1, .capacity = 1});
+    return streamed(graph_of_texts(model, steps), {{{probed_rows_of(model), 1}, model.inputs()[0].dtype()}},
+                    {.sequences = {true}, .own_steps = steps, .run_steps = 1, .capacity = capacity});
   } catch (const InputError&) {
-    return false;
+    return {};
   }
-  return true;
+}
+
+/// Whether it is a stream's attention in which a masked step takes the mean of all values. Its masks are its inputs of
+/// bool.
+bool takes_mean_where_masked(const Node& node) {
+  return node.op->name() == "cached_attention" && node.inputs.back().dtype() == DType::boolean &&
+         node.op->attributes().take("zeroes_blind_queries") != Config(true);
+}
+
+/// The ids that the model may mask: 0, and those next to a number that it compares anything with.
+std::set<int32_t> maskable_ids(const Model& model, int32_t largest_id, int64_t steps) {
+  std::set<int32_t> ids = {0};
+  const Graph graph = graph_of_texts(model, steps);
+  for (const Node& node : graph.nodes) {
+    if (node.outputs.empty() || node.outputs[0].dtype() != DType::boolean) continue;
+    for (const Tensor& input : node.inputs) {
+      if (!input.concrete() || input.shape().elements() != 1) continue;
+      const auto number = input.item<double>();
+      for (const double id : {number - 1, number, number + 1}) {
+        if (id >= 0 && id <= largest_id) ids.insert(static_cast<int32_t>(id));
+      }
+    }
+  }
+  return ids;
+}
+
+[[noreturn]] void refuse_masked_tokens() {
+  refuse(
+      "the model sees the tokens that it is to predict: at a masked token, attention sees no key, and takes the mean "
+      "of all steps, the later ones too. Leave out `mask_zero` or any other mask of tokens. Padding needs none, since "
+      "it comes last and gets no loss.");
+}
+
+/// No table of positions among its weights has more rows.
+int64_t longest_weight_axis(const Model& model) {
+  int64_t longest = 0;
+  for (const Variable& weight : model.weights()) {
+    for (const Dim length : weight.shape()) longest = std::max<int64_t>(longest, length);
+  }
+  return longest;
 }
 
 }  // namespace
@@ -89,36 +134,51 @@ void compile_for_tokens(const Model& model) {
 }
 
 void require_causal(const Model& model, int32_t largest_id, int64_t length) {
-  if (is_causal_by_graph(model)) return;
+  // A stream computes each step from that step and the earlier ones. So does its model, except at masked steps.
+  if (const std::optional<StreamedGraph> stream = stream_of_tokens(model, 1)) {
+    if (std::ranges::any_of(stream->graph.nodes, takes_mean_where_masked)) refuse_masked_tokens();
+    return;
+  }
   // The graph leaves open what a mask of the user's own hides, for one.
   constexpr int64_t most_probed_steps = 64;
   const int64_t steps = model.inputs()[0].shape()[1].known() ? length : std::min(length, most_probed_steps);
   const DistinctWeights as_if_trained(model);
-  const Tensor plain = probed_output(model, largest_id, steps, steps);
+  const auto looks_ahead = [&](int32_t first, int64_t changed) {
+    const auto before = [&](int64_t from) {
+      return ops::slice(probed_output(model, largest_id, first, steps, from), {.axis = 1, .stop = changed});
+    };
+    return changed > 0 && differ_beyond_rounding(before(steps), before(changed));
+  };
   for (const int64_t changed : {int64_t{1}, steps / 2, steps - 1}) {
-    if (changed == 0) continue;
-    const auto before = [&](const Tensor& output) { return ops::slice(output, {.axis = 1, .stop = changed}); };
-    require(!differ_beyond_rounding(before(plain), before(probed_output(model, largest_id, steps, changed))),
+    require(!looks_ahead(largest_id, changed),
             "the model sees the tokens that it is to predict: its outputs change with later tokens. A language model "
             "may only look back, as TransformerDecoder, attention with `use_causal_mask`, a convolution with `padding: "
             "causal` and a forward recurrent layer do.");
+  }
+  for (const int32_t first : maskable_ids(model, largest_id, steps)) {
+    if (looks_ahead(first, 1)) refuse_masked_tokens();
   }
 }
 
 int64_t most_steps_of(const Model& model, int32_t largest_id, int64_t wanted) {
   const auto runs = [&](int64_t steps) {
     try {
-      probed_output(model, largest_id, steps, steps);
+      probed_output(model, largest_id, largest_id, steps, steps);
     } catch (const InputError&) {
       if (steps == 1) throw;
       return false;
     }
     return true;
   };
-  if (runs(wanted)) return wanted;
+  const std::optional<StreamedGraph> stream = stream_of_tokens(model, wanted);
+  if (stream && stream->limit) wanted = std::min(wanted, stream->limit->steps);
+  // A run's time may be quadratic in its steps, so it goes only as far as a table that no stream has shown may reach.
+  constexpr int64_t cheap_steps = 1024;
+  const int64_t probed = std::min(wanted, std::max(cheap_steps, stream ? 0 : longest_weight_axis(model) + 1));
+  if (runs(probed)) return wanted;
   runs(1);
   int64_t most = 1;
-  for (int64_t too_many = wanted; too_many - most > 1;) {
+  for (int64_t too_many = probed; too_many - most > 1;) {
     const int64_t middle = (most + too_many) / 2;
     (runs(middle) ? most : too_many) = middle;
   }
