@@ -249,7 +249,8 @@ Tensor Objective::score_tokens(const Data& batch, const Tensor& y_pred, const Te
   const Tensor scores = y_pred.with_mask({});
   const Tensor each = in_pieces(output.loss.value()).values(batch.y[0], scores);
   const Tensor counts = ops::cast(each.mask(), each.dtype()), tokens = ops::cast(ops::sum(counts), DType::float32);
-  const Tensor terms = weighted(each, lined_up(weights_for_output(batch, 0), each)) * output.loss_weight;
+  const Tensor weights = lined_up(weights_for_output(batch, 0), each);
+  const Tensor terms = weighted(each, weights) * output.loss_weight;
   Tensor minimized = divide_or_zero(total_of(terms, scores), replica_mean(total_of(counts, scores)));
   Tensor logged = ops::sum(terms);
   for (const Tensor& loss : layer_losses) {
@@ -257,7 +258,8 @@ Tensor Objective::score_tokens(const Data& batch, const Tensor& y_pred, const Te
     logged = plus(logged, loss * tokens);
   }
   mean_loss_.add(logged, tokens);
-  output.mean_loss.add(ops::sum(each), tokens);
+  output.mean_loss.add(ops::sum(weighted(each, weights)),
+                       ops::cast(ops::sum(weighted(counts, weights)), DType::float32));
   update_metrics(0, batch, scores);
   return minimized;
 }
