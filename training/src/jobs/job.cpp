@@ -101,12 +101,41 @@ Optimizer optimizer_for_language(const Model& model) {
   return Adam({.learning_rate = rate, .global_clipnorm = 1});
 }
 
+/// The config's layers for 64 tokens, if its input takes any number of them and they can be built for that one.
+std::optional<Model> model_of_fixed_length(Config config) {
+  const Config& input = detail::part_of(detail::part_of(config, "model"), "input");
+  if (detail::part_of(input, "shape") != write_value(Shape{unknown})) return {};
+  config.find("model")->find("input")->set("shape", write_value(Shape{64}));
+  std::optional<Model> model;
+  try {
+    detail::model_of(config, [&](const Model& made) { model = made; });
+  } catch (const InputError&) {
+    return model;
+  }
+  return model;
+}
+
+/// That a text has no 'target' says more than a plea for a loss or for a known length would.
+Model model_that_suits(const detail::JobData& training) {
+  const Config config = training.completed_for_training();
+  bool is_made = false;
+  const auto check = [&](const Model& made) {
+    is_made = true;
+    if (made.built() && training.is_for_language_model(made)) detail::require_token_scores(made);
+  };
+  try {
+    return detail::model_of(config, check);
+  } catch (const InputError&) {
+    if (is_made) throw;
+    if (const std::optional<Model> fixed = model_of_fixed_length(config))
+      located(config.at("model").where(), [&] { check(*fixed); });
+    throw;
+  }
+}
+
 Model model_of_run(const detail::JobData& training) {
   const detail::FirstDefaults first(training.has_first_defaults());
-  Model model = detail::model_of(training.completed_for_training(), [&](const Model& made) {
-    // This says more than a plea for a loss would.
-    if (made.built() && training.is_for_language_model(made)) detail::require_token_scores(made);
-  });
+  Model model = model_that_suits(training);
   if (!training.is_for_language_model(model) || model.model_state().compile_failure) return model;
   CompileOptions options = model.model_state().compiled.value_or(CompileOptions());
   if (options.optimizer) return model;

@@ -245,6 +245,9 @@ Metric Metric::from_config(const Config& config) {
   if (config.is_map() && config.family() == "losses") return of_loss_object(config);
   // Keras takes this for "accuracy", not for the class.
   if (config == "Accuracy") return {"Accuracy", config, matches_by_shape};
+  if ((config == "perplexity" || config == "Perplexity") && !metric_registry().contains(config.as_text()))
+    refuse_at(config.where(),
+              "a language model always logs 'perplexity', and no other can. Leave it out of 'metrics'.");
   Metric metric = metric_registry().make(config);
   // As in Keras, a bare name is logged and saved as it was written.
   if (config.is_text() && metric.config().is_map() && metric.config().family() == "metrics" &&
