@@ -121,6 +121,24 @@ class LossTest(NextTokensTest):
             ):
                 np.testing.assert_allclose(new, old - 0.5 * gradient, atol=1e-6)
 
+    def test_the_perplexity_weighs_each_token_as_its_row(self) -> None:
+        self.save("w.csv", "answer,w\nabcdefg,1\nhh,3\nfeedface,0\n")
+        model = self.train({"csv": "w.csv", "text": "answer", "sample_weight": "w"}, bigram(), STILL, batch_size=2)
+        wanted = self.bigram_loss(model, pairs_of(["abcdefg", "hh", "hh", "hh"]))
+        self.assertAlmostEqual(np.log(self.last_logs(model)["perplexity"]), wanted, delta=2e-5 * wanted)
+
+    def test_accumulated_batches_count_alike_whatever_their_tokens(self) -> None:
+        self.table("t.csv", ["q"] * 2, TEXTS[:2])
+        before = self.train(ROWS, bigram(), STILL)
+        errors = [
+            (softmax(self.bigram_logits(before, inputs)) - np.eye(256)[targets]).mean(0)
+            for inputs, targets in (pairs_of([text]) for text in TEXTS[:2])
+        ]
+        summing = {"optimizer": {"SGD": {"learning_rate": 1, "gradient_accumulation_steps": 2}}}
+        after = self.train(ROWS, bigram(), summing, batch_size=1)
+        old, new = (self.weights_of(model)["head"][1] for model in [before, after])
+        np.testing.assert_allclose(new, old - np.mean(errors, 0), atol=1e-6)
+
     def test_metrics_are_means_over_the_counted_tokens(self) -> None:
         metrics = ["accuracy", {"SparseCategoricalCrossentropy": {"from_logits": True, "name": "entropy"}}]
         settings = {"optimizer": {"Adam": {"learning_rate": 0.1}}, "metrics": metrics}
@@ -192,6 +210,35 @@ class PretrainedTest(NextTokensTest):
         prompted = json.dumps(ROWS | {"prompt": "question"})
         self.check_logs(self.scores(source, prompted), self.wanted(tiny, PROMPTS, TEXTS))
 
+    def test_only_the_start_of_a_prompt_gets_the_tokenizers_mark_and_template(self) -> None:
+        tiny = TinyDecoder("llama")
+        # The tokenizers spell a space as the model's letter h, and put g and the end token around a text.
+        metaspace = {"type": "Metaspace", "replacement": "h", "split": False}
+        replace = {"type": "Replace", "pattern": {"String": " "}, "content": "h"}
+        by_words = [{"type": "WhitespaceSplit"}, metaspace]
+        first, second = ({"Sequence": {"id": name}} for name in "AB")
+        template = {
+            "type": "TemplateProcessing",
+            "single": [{"SpecialToken": {"id": "begin"}}, first, {"SpecialToken": {"id": "end"}}],
+            "pair": [first, second],
+            "special_tokens": {"begin": {"ids": ids_of("g")}, "end": {"ids": [END]}},
+        }
+        words = {"type": "BPE", "vocab": json.loads(tiny.files["vocab.json"]), "merges": []}
+        del tiny.config["tokenizer_class"]
+        self.table("t.csv", ["ab", "ba", ""], ["cd e", " cd", "fe"])
+        for steps in [
+            {"pre_tokenizer": metaspace | {"prepend_scheme": "first"}},
+            {"pre_tokenizer": metaspace | {"prepend_scheme": "always"}},
+            {"pre_tokenizer": {"type": "Sequence", "pretokenizers": by_words}},
+            {"normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "h"}, replace]}},
+        ]:
+            tiny.files = {"tokenizer.json": json.dumps(steps | {"post_processor": template, "model": words})}
+            source = tiny.write(self.folder / "marked")
+            wanted = self.wanted(tiny, ["ghab", "ghba", "g"], ["cdhe", "hcd", "hfe"])
+            self.check_logs(self.scores(source, json.dumps(ROWS | {"prompt": "question"})), wanted)
+        wanted = self.wanted(tiny, [""] * 2, ["ghab", "ghba"])
+        self.check_logs(self.scores(source, "{csv: t.csv, text: question}"), wanted)
+
     def test_a_decoder_is_tuned_with_no_settings(self) -> None:
         tiny = TinyDecoder("llama")
         source = tiny.write(self.folder / "tiny")
@@ -229,6 +276,37 @@ class ModelsTest(NextTokensTest):
         ]:
             self.refuses_to_train("sees the tokens that it is to predict", FILE, around(layer), SGD)
 
+    def test_attention_at_a_masked_token_would_see_the_future(self) -> None:
+        masking = {"Embedding": bigram()[0]["Embedding"] | {"mask_zero": True}}
+        conv = {"Conv1D": {"filters": 3, "kernel_size": 2, "padding": "causal"}}
+        heads = {"num_heads": 1, "key_dim": 4, "inputs": ["words", "words"]}
+        without_spaces = [
+            {"ops.NotEqual": {"inputs": ["input", {"value": 32, "dtype": "int32"}], "name": "real"}},
+            {"ops.ExpandDims": {"axis": 1, "name": "keys"}},
+            {"Embedding": bigram()[0]["Embedding"] | {"inputs": ["input"]}},
+            {"MultiHeadAttention": heads | {"call": {"use_causal_mask": True, "attention_mask": "keys"}}},
+        ]
+        for layers in [
+            [masking, {"TransformerDecoder": BLOCK}],
+            [masking, {"TransformerDecoder": BLOCK | {"intermediate_dim": 4, "num_heads": 3, "rotary": True}}],
+            [masking, {"TransformerDecoder": BLOCK}, conv],
+            without_spaces,
+            [*without_spaces, conv],
+        ]:
+            self.refuses_to_train("at a masked token, attention sees no key", ROWS, [*layers, bigram()[1]], SGD)
+        # With dropout such a step gets zeros, and a recurrent layer skips it.
+        zeroing = {"MultiHeadAttention": heads | {"dropout": 0.1, "call": {"use_causal_mask": True}}}
+        for layer in [zeroing, {"GRU": {"units": 3, "return_sequences": True}}]:
+            self.lamina("check", self.config(ROWS, [masking, layer, bigram()[1]], SGD))
+
+    def test_a_vast_length_costs_short_texts_nothing(self) -> None:
+        # Attention over that many steps would take many minutes.
+        layers = around({"TransformerDecoder": BLOCK})
+        short, vast = (self.train(ROWS | {"length": length}, layers, SGD) for length in [16, 1_000_000])
+        self.assertEqual(self.scores(vast, "t.csv"), self.scores(short, "t.csv"))
+        layers.insert(1, {"PositionEmbedding": {"sequence_length": 3000}})
+        self.refuses_to_train("takes at most 3000 tokens", ROWS | {"length": 1_000_000}, layers, SGD)
+
     def test_causal_models_of_any_kind_train(self) -> None:
         for layer in [
             {"TransformerDecoder": BLOCK},
@@ -257,6 +335,9 @@ class ModelsTest(NextTokensTest):
         self.refuses_to_train("has the byte 103, but the model's output scores only 100", ROWS, bigram(100), SGD)
         classifier = [*bigram(), "GlobalMaxPooling1D", dense(2, "softmax")]
         self.refuses_to_train("gives a score for each token", FILE, classifier, SGD)
+        for layers in [[dense(2)], [bigram()[0], "Flatten", dense(2)]]:
+            self.refuses_to_train("text without a 'target' trains a language model", ROWS, layers, SGD)
+        self.refuses_to_train("always logs 'perplexity'", ROWS, bigram(), SGD | {"metrics": ["perplexity"]})
         self.refuses_to_train("'prompt' is only for", ROWS | {"prompt": "question", "target": "answer"}, bigram(), SGD)
         self.refuses_to_train("both the 'prompt' and the 'text'", ROWS | {"prompt": "answer"}, bigram(), SGD)
         self.refuses_to_train("the file holds no text", {"text_file": self.save("empty.txt", " \n")}, bigram(), SGD)
