@@ -147,6 +147,21 @@ Tensor StreamRecorder::at_first_steps(const Tensor& value, int64_t steps) {
 
 Tensor StreamRecorder::constant(const Tensor& value) { return evaluated(value, {}); }
 
+bool StreamRecorder::holds_at_first_step(const Tensor& mask) {
+  if (mask.dtype() != DType::boolean) return false;
+  if (const Tensor first = at_first_steps(mask, 1); first.defined()) {
+    const EagerScope now;
+    return ops::min(first).item<bool>();
+  }
+  const std::optional<size_t> place = producer(mask);
+  if (!place) return false;
+  const Node node = trace_.nodes()[*place];
+  const auto holds = [&](const Tensor& input) { return holds_at_first_step(input); };
+  if (node.op->as<prim::Maximum>() != nullptr) return std::ranges::any_of(node.inputs, holds);
+  return is_op_among<prim::BroadcastTo, prim::Minimum, prim::Reshape, prim::Transpose>(*node.op) &&
+         std::ranges::all_of(node.inputs, holds);
+}
+
 Tensor StreamRecorder::uniform(const Tensor& value) {
   if (value.shape().elements() == 1) {
     const Tensor known = constant(value);

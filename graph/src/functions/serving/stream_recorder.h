@@ -83,6 +83,8 @@ class StreamRecorder {
   Tensor at_first_steps(const Tensor& value, int64_t steps);
   /// The value, if it follows from constants alone; else undefined.
   Tensor constant(const Tensor& value);
+  /// Whether a mask is known to be true at the first step, whatever the inputs.
+  bool holds_at_first_step(const Tensor& mask);
   /// A constant scalar that all its elements are known to equal; else undefined.
   Tensor uniform(const Tensor& value);
 

@@ -47,6 +47,13 @@ bool hides_keys(const Tensors& masks) {
   return std::ranges::any_of(masks, [](const Tensor& mask) { return mask.shape()[3] != 1; });
 }
 
+/// Whether each query sees some key: without masks its own, and else perhaps the first.
+bool sees_some_key(StreamRecorder& stream, const Tensors& masks, int64_t window) {
+  return std::ranges::all_of(masks, [&](const Tensor& mask) {
+    return window == 0 && mask.shape()[3] != 1 && stream.holds_at_first_step(mask);
+  });
+}
+
 /// Gives attention's output its time axis, and notes whether a query may have taken the mean of all values.
 Tensors as_attended(StreamRecorder& stream, const Tensor& output, TimeAxis time, bool may_take_mean) {
   stream.edit_facts(output).differs_where_masked = may_take_mean;
@@ -77,8 +84,9 @@ std::optional<Tensors> weighing(StreamRecorder& stream, const Op& op, const prim
   const Tensor value = product.transpose_b ? ops::swapaxes(inputs[1], -1, -2) : inputs[1];
   const Tensors masks = reshaped_masks(weights.masks, leading_axes(inputs[0].shape()), {weights.query.shape()[0], 1});
   if (!hides_keys(masks)) stream.require_same_where_masked(op, inputs);
+  attention.zeroes_blind_queries = sees_some_key(stream, masks, attention.window);
   const Tensor output = with_caches(stream, attention, weights.query, weights.key, as_one_head(value), masks);
-  return as_attended(stream, ops::reshape(output, value.shape()), {.axis = rank - 2}, !masks.empty());
+  return as_attended(stream, ops::reshape(output, value.shape()), {.axis = rank - 2}, !attention.zeroes_blind_queries);
 }
 
 }  // namespace
@@ -98,9 +106,11 @@ std::optional<Tensors> attending(StreamRecorder& stream, const prim::DotProductA
   }
   prim::CachedAttention attention = {op.scale, op.window, op.zeroes_blind_queries};
   narrow_window(stream, OpOf(op), seen, op.is_causal, attention.window);
-  if (!hides_keys(masks)) stream.require_same_where_masked(OpOf(op), part(inputs, 1, 3));
+  if (!hides_keys(masks)) stream.require_same_where_masked(OpOf(op), part(inputs, 1, 2));
+  // Either rule for blind queries suits where there are none, and this one needs no later steps.
+  attention.zeroes_blind_queries |= sees_some_key(stream, masks, attention.window);
   return as_attended(stream, with_caches(stream, attention, inputs[0], inputs[1], inputs[2], masks), time,
-                     !masks.empty() && !op.zeroes_blind_queries);
+                     !attention.zeroes_blind_queries);
 }
 
 std::optional<Tensors> on_pairs_of_steps(StreamRecorder& stream, const OpPtr& op, const Tensors& inputs) {
