@@ -386,7 +386,12 @@ class SplitTest(NextTokensTest):
     def test_a_checkpoint_of_rotary_blocks_keeps_their_masks(self) -> None:
         layers = around({"TransformerDecoder": BLOCK | {"head_dim": 4, "rotary": True}})
         layers[0]["Embedding"]["mask_zero"] = True
-        model = self.train(FILE, layers, SGD)
+        # Masked attention makes no language model, so the targets are arrays.
+        for name in ["x", "y"]:
+            np.save(self.folder / f"{name}.npy", np.arange(24, dtype="i4").reshape(8, 3) % 7)
+        loss = {"SparseCategoricalCrossentropy": {"from_logits": True}}
+        network = {"input": {"shape": [None], "dtype": "int32"}, "layers": layers}
+        model = self.train({"x": "x.npy", "y": "y.npy"}, network, SGD | {"loss": loss})
         checkpoint = str(Path(model).with_name("checkpoint.weights.h5"))
         ids = [np.array([5, 0, 7])]
         np.testing.assert_allclose(self.predict(checkpoint, ids)[0], self.predict(model, ids)[0], atol=1e-5)
