@@ -244,8 +244,8 @@ TEST_CASE("the cpu sorts and accumulates in float64 too", "[cpu]") {
 }
 
 TEST_CASE("the cpu backend declines float64", "[cpu]") {
-  // The first only copies bytes, and the others are written once for all types.
-  std::set<std::string_view> seen = {"take_rows", "sort", "cumulative_sum"};
+  // The first two only copy bytes, and the others are written once for all types.
+  std::set<std::string_view> seen = {"take_rows", "write_cache", "sort", "cumulative_sum"};
   for (const Case& call : all_cases()) {
     const Case wide{call.op, widened(call.inputs), 0};
     if (specs_of(wide.inputs) == specs_of(call.inputs) || !seen.insert(call.op->name()).second) continue;

@@ -11,6 +11,7 @@
 #include "backends/cpu/simd/sparse_gemm.h"
 #include "compiler/lower.h"
 #include "ops/composites.h"
+#include "ops/projected_cross_entropy.h"
 #include "ops/random.h"
 #include "ops/recurrence.h"
 #include "ops/stored_products.h"
@@ -228,6 +229,15 @@ const Program own_activation = {{{40, 33}, {33}, {40, 33}},
                                 },
                                 40};
 
+const Program next_tokens = {{{6, 5}, {5, 11}, {6}},
+                             [](const Tensors& in) {
+                               return with_gradients(in, [&] {
+                                 const Tensors operands = {in[0], ops::arange(6) < 4, ops::arange(6), in[1]};
+                                 return Tensors(record(prim::ProjectedCrossEntropy{}, operands))[0];
+                               });
+                             },
+                             11 * 4};
+
 TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
   const std::map<std::string, const Program*> programs = {
       {"fuse_batch_norm_relu_grad", &conv_block},
@@ -247,6 +257,7 @@ TEST_CASE("each cpu rule changes a program and keeps its results", "[cpu]") {
       {"fuse_relu", &dense},
       {"fuse_gelu", &int8_dense},
       {"drop_unread_steps", &trained_lstm},
+      {"merge_projected_cross_entropies", &next_tokens},
       {"merge_reversals", &reversed_twice},
       {"gate_by_dropped", &dropped},
       {"skip_zeros", &two_dense},

@@ -125,7 +125,8 @@ std::vector<Tensors> run_together(std::span<const Case> calls) {
 
 std::string error_of(const Case& call, const Tensors& found) {
   const Tensors expected = cpu_test::run_reference(call);
-  if (found[0].dtype() != DType::float64) return cpu_test::difference(found, expected, call.terms);
+  const auto is_wide = [](const Tensor& output) { return output.dtype() == DType::float64; };
+  if (std::ranges::none_of(found, is_wide)) return cpu_test::difference(found, expected, call.terms);
   // Roots and logarithms get negative numbers too.
   return test::mismatch(found, expected, 1e-14 * static_cast<double>(8 + call.terms), test::NaNs::match);
 }

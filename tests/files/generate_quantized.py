@@ -1,4 +1,4 @@
-"""Writes fixtures/keras3_int8.keras with Keras 3, and an .npz of an input, its output and the weights in floats."""
+"""Writes a model in int8 with Keras 3, and an .npz of an input, its output and the weights in floats."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import layers
 
-FIXTURES = Path(__file__).resolve().parent / "fixtures"
+FIXTURES = Path(__file__).resolve().parent / "quantized_fixtures"
 RANDOM = np.random.default_rng(0)
 
 if __name__ == "__main__":

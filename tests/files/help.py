@@ -194,7 +194,7 @@ class Schema(ProgramTest):
         # Those that are taken out before, or are listed only as a hint.
         apart = {
             "section.model": {"weights"},
-            "section.arrays": {"csv", "texts", "images"},
+            "section.arrays": {"csv", "texts", "text_file", "images"},
             "entry.Model": {"inputs", "call", "model_inputs", "shared", "by_keyword", "specs"},
         }
         for name, text in sections.items():

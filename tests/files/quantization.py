@@ -17,7 +17,7 @@ from tiny_encoders import Tiny, read_safetensors
 
 from harness import main
 
-FIXTURE = Path(__file__).resolve().parent / "fixtures/keras3_int8.keras"
+FIXTURE = Path(__file__).resolve().parent / "quantized_fixtures/keras3_int8.keras"
 ON_RANKS = Path(__file__).resolve().parents[1] / "processes/on-ranks"
 TEXTS = {"csv": "t.csv", "text": "text", "target": "topic"}
 

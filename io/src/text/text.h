@@ -7,7 +7,7 @@
 namespace lamina::io {
 
 /// A file's bytes as UTF-8, without a byte order mark. They are UTF-8, or what their mark says, or else
-/// Windows-1252. Refuses what is no text.
+/// Windows-1252. Refuses what is no text, and UTF-8 with a broken character.
 std::string decoded_text(std::string bytes);
 /// The same of a file, gzipped or not, that holds at most `most_bytes`.
 std::string read_decoded(const std::filesystem::path& path, size_t most_bytes);

@@ -65,7 +65,7 @@ class Tokenizer {
   /// With `marks_separators`, a separator that `text` spells out gets `marked_id`, so that it begins no second text.
   std::vector<int32_t> encode(std::string_view text, std::optional<std::string_view> second = {},
                               bool marks_separators = false) const;
-  /// The ids of a text of any length, with the template's special tokens or without.
+  /// The ids of a text of any length, as a start after the template's first tokens, or else to go on from another.
   std::vector<int32_t> encode_uncut(std::string_view text, bool with_template) const;
 
   /// The source's, or else those of the files' `bos_token` and `eos_token`.

@@ -254,7 +254,7 @@ Config write_op_call(const Config& entry, const std::string& class_name, std::ve
   Config keywords = Config::map();
   if (class_name == "ops.Pad") keywords.set("constant_values", optional_at(entry, "constant_values"));
   if (class_name == "ops.DotProductAttention") {
-    keywords.set("scale", optional_at(entry, "scale"));
+    for (const std::string& key : call_arguments_of_op(class_name)) keywords.set(key, optional_at(entry, key));
     if (inputs.size() == 4) keywords.set(holds_bools(inputs.back()) ? "mask" : masked_sequence, inputs.back());
     inputs.resize(3);
   }

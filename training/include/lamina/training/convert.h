@@ -33,7 +33,7 @@ struct OutputChange {
 /// What `quantize` has done. It is empty without that option.
 struct Conversion {
   int quantized_layers = 0;
-  /// The layers that could be quantized, but stay in floats since their results would suffer.
+  /// The layers that could be quantized, but are in floats: their results would suffer, or the file has no such form.
   std::vector<std::string> float_layers = {};
   /// The sizes of the model's weights, and that of the file that was written.
   int64_t bytes_before = 0, bytes_after = 0, file_bytes = 0;

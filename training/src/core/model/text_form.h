@@ -18,8 +18,8 @@ struct TextForm {
   /// Each ends a text. Training appends the first.
   std::vector<int32_t> end_ids = {};
 
-  /// The ids that the model is to continue, uncut: with the tokenizer's template, and for bytes after `begin_id`. An
-  /// empty prompt gives `begin_id`, if there is one.
+  /// The ids that the model is to continue, uncut: after the template's first tokens, and for bytes after `begin_id`.
+  /// An empty prompt gives `begin_id`, if there is one.
   std::vector<int32_t> prompt_ids(std::string_view prompt) const;
   /// The ids of a text alone, as they follow a prompt's.
   std::vector<int32_t> text_ids(std::string_view text) const;
