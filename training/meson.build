@@ -57,6 +57,7 @@ training_batches = {
     'src/data/raw_numbers.cpp',
     'src/data/saved_encoding.cpp',
     'src/data/shared_reading.cpp',
+    'src/data/source_opening.cpp',
     'src/data/sources.cpp',
     'src/data/sparse_features.cpp',
     'src/data/table_file.cpp',

@@ -14,6 +14,7 @@
 #include "core/model/flat_calls.h"
 #include "data/model_data.h"
 #include "data/piped_input.h"
+#include "data/source_opening.h"
 
 namespace lamina {
 namespace {

@@ -16,6 +16,7 @@
 #include "data/model_data.h"
 #include "data/parallel.h"
 #include "data/picture_rows.h"
+#include "data/source_opening.h"
 
 namespace lamina::detail {
 namespace {

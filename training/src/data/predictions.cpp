@@ -19,6 +19,7 @@
 #include "data/model_data.h"
 #include "data/picture_labels.h"
 #include "data/piped_input.h"
+#include "data/source_opening.h"
 
 namespace lamina {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "core/model/model_state.h"
 #include "data/model_data.h"
+#include "data/source_opening.h"
 
 namespace lamina {
 namespace {

@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "data/column_learning.h"
-#include "data/model_data.h"
+#include "data/source_opening.h"
 
 namespace lamina::detail {
 namespace {
