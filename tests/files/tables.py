@@ -150,6 +150,7 @@ class SavedTables(DataTest):
             ("a,y\n01/02/2024,1\n", {}, "row 2, column 'a': '01/02/2024' may have its day or its month first"),
             ("a,y\n1e39,1\n", {}, "row 2, column 'a': the number is too large"),
             (good, {"target": "yy"}, "has no column 'yy'"),
+            ('{"a": 1, "y": "p"}\n{"a": 2, "y": "q"}\n', {}, "this is JSON"),
             (good, {"target": None}, "needs a 'target'"),
             (good, {}, "3 classes ('p', 'q', 'r'), but the model's output 'dense' has 1 unit"),
             (good, {"positive": "s"}, "'positive' is 's'"),

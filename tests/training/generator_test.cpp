@@ -29,8 +29,7 @@ constexpr auto chain_tokenizer = R"({
 Model chain_model(const std::vector<int>& next, float lead = 50, std::vector<int32_t> end_ids = {1},
                   const char* activation = "linear") {
   const Embedding table({.input_dim = 8, .output_dim = 8});
-  const Sequential model(
-      {Input({.shape = {unknown}, .dtype = DType::int32}), table, Activation({.activation = activation})});
+  Sequential model({Input({.shape = {unknown}, .dtype = DType::int32}), table, Activation({.activation = activation})});
   std::vector<float> logits(64);
   for (size_t token = 0; token < next.size(); ++token) logits[token * 8 + next[token]] = lead;
   table.set_weights({tensor(logits, {8, 8})});

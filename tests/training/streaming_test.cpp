@@ -101,7 +101,7 @@ TEST_CASE("what attention gives at masked steps must not reach the others", "[st
            "ops.Tanh: {name: bare}, MultiHeadAttention: {num_heads: 1, key_dim: 2, inputs: [bare, bare], name: it, "
            "call: {use_causal_mask: true}}"}) {
     CAPTURE(layers);
-    check_refused(streamed_network(attention + "}, " + layers), "it");
+    check_refused(streamed_network(format_text("{}}}, {}", attention, layers)), "it");
   }
   check_stream(streamed_network(attention + "}, GRU: {units: 2, return_sequences: true}, " + conv));
   check_stream(streamed_network(attention + ", dropout: 0.1}, " + conv));

@@ -178,6 +178,8 @@ size_t Table::column(const std::string& name) const {
               "row is a header, write `header: true`.",
               excerpt(name), names_.size());
   }
+  if (names_[0].starts_with("{\"") || names_[0].starts_with("[{"))
+    refuse_at(where(), "this is JSON, which lamina does not read as a table. Save its records as CSV.");
   constexpr size_t most_suggested = 1000;
   std::vector<std::string> known;
   for (const std::string& each : names_) {

@@ -27,6 +27,7 @@
 #include "data/raw_numbers.h"
 #include "data/saved_encoding.h"
 #include "data/shared_reading.h"
+#include "data/source_opening.h"
 #include "data/target_scaling.h"
 #include "data/text_file.h"
 #include "data/text_padding.h"

@@ -20,6 +20,7 @@
 #include "core/model/model_state.h"
 #include "data/next_tokens.h"
 #include "data/shared_reading.h"
+#include "data/source_opening.h"
 #include "jobs/chosen_file.h"
 #include "jobs/data_section.h"
 #include "jobs/federated_section.h"

@@ -13,6 +13,7 @@
 #include "data/augmented.h"
 #include "data/next_tokens.h"
 #include "data/picture_table.h"
+#include "data/source_opening.h"
 #include "jobs/edited_forecaster.h"
 #include "jobs/job_config.h"
 #include "jobs/picture_sizes.h"

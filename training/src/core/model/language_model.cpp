@@ -33,7 +33,7 @@ Tensor probed_output(const Model& model, int32_t largest_id, int32_t first, int6
   for (int64_t step = 1; step < steps; ++step)
     ids.push_back(largest_id - static_cast<int32_t>((step + (step < changed ? 0 : 1)) % (int64_t{largest_id} + 1)));
   const Tensor text = ops::broadcast_to(tensor(ids, {1, steps}), {probed_rows_of(model), steps});
-  const Tensor output = model(converted(text, model.inputs()[0].dtype()), {.training = false});
+  Tensor output = model(converted(text, model.inputs()[0].dtype()), {.training = false});
   model.reset_state();
   require(output.shape()[1] == steps, "a language model needs an output for each token, but {} tokens give {}.", steps,
           output.shape()[1]);

@@ -12,6 +12,7 @@
 #include "data/parallel.h"
 #include "data/picture_files.h"
 #include "data/picture_labels.h"
+#include "data/source_opening.h"
 
 namespace lamina::detail {
 namespace {
