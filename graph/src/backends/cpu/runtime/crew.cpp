@@ -1,5 +1,8 @@
 #include "backends/cpu/runtime/crew.h"
 
+#include <tbb/info.h>
+
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <exception>
@@ -54,19 +57,24 @@ struct alignas(64) Crew::Seat {
   void (*call)(const void*, int) = nullptr;
 };
 
-Crew::Crew(int threads) : seats_(new Seat[threads]) {}
+Crew::Crew() : seats_(tbb::info::default_concurrency()) {}
+
+Crew& Crew::of_process() {
+  static Crew* const crew = new Crew();
+  return *crew;
+}
 
 bool Crew::run(tbb::task_arena& arena, int workers, const void* work, void (*call)(const void*, int)) {
   using State = Seat::State;
   if (is_busy_.exchange(true, std::memory_order_acquire)) return false;
+  workers = std::min(workers, static_cast<int>(seats_.size()));
   std::exception_ptr failure;
   try {
     for (int worker = 1; worker < workers; ++worker) {
       Seat& seat = seats_[worker];
       seat.work = work;
       seat.call = call;
-      if (seat.state.exchange(State::offered) == State::empty)
-        arena.enqueue([seats = seats_, worker] { seats[worker].help(worker); });
+      if (seat.state.exchange(State::offered) == State::empty) arena.enqueue([&seat, worker] { seat.help(worker); });
     }
     call(work, 0);
   } catch (...) {

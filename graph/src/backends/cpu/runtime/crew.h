@@ -3,7 +3,7 @@
 #include <tbb/task_arena.h>
 
 #include <atomic>
-#include <memory>
+#include <vector>
 
 namespace lamina::cpu {
 
@@ -11,8 +11,8 @@ namespace lamina::cpu {
 /// 3 µs, which a plan of many short kernels would pay for each; this way it costs a few transfers of a cache line.
 class Crew {
  public:
-  /// For at most `threads` threads, the caller included.
-  explicit Crew(int threads);
+  /// The only crew, with a place for each core. It is never destroyed, since a helper may start while the process ends.
+  static Crew& of_process();
 
   /// Calls `work(0)`, and `work(1)` up to `work(workers - 1)` on those helpers that come before that call has ended.
   /// `work` must not throw. Gives false, without any call, if the crew is busy with another kernel.
@@ -24,11 +24,11 @@ class Crew {
 
  private:
   struct Seat;
+  Crew();
   bool run(tbb::task_arena& arena, int workers, const void* work, void (*call)(const void*, int));
 
   std::atomic<bool> is_busy_ = false;
-  /// A helper shares these, since it may outlive the crew.
-  std::shared_ptr<Seat[]> seats_;
+  std::vector<Seat> seats_;
 };
 
 }  // namespace lamina::cpu

@@ -70,13 +70,11 @@ int default_thread_count() {
 std::atomic<int> chosen_thread_count = 0, least_planned_threads = 1;
 
 struct Pool {
-  explicit Pool(int count)
-      : threads(count), exceeds_cores(count > tbb::info::default_concurrency()), arena(count), crew(count) {}
+  explicit Pool(int count) : threads(count), exceeds_cores(count > tbb::info::default_concurrency()), arena(count) {}
 
   int threads;
   bool exceeds_cores;
   tbb::task_arena arena;
-  Crew crew;
 };
 
 /// The pool is shared, so that a change of the thread count leaves running kernels their pool.
@@ -161,7 +159,8 @@ class FirstError {
   std::optional<tbb::global_control> limit;
   if (pool->exceeds_cores && is_limited) limit.emplace(parallelism, pool->threads);
   // The crew's helpers would come in spite of a limit, and should not spin without a core of their own.
-  if (!is_limited && !pool->exceeds_cores && pool->crew.run(pool->arena, std::min(workers, pool->threads), work))
+  if (!is_limited && !pool->exceeds_cores &&
+      Crew::of_process().run(pool->arena, std::min(workers, pool->threads), work))
     return error.rethrow();
   pool->arena.execute([&] {
     // Callers hold locks and a thread-local arena, so a thread that waits here must not pick up other work. Nor may
