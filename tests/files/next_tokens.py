@@ -98,6 +98,14 @@ class LossTest(NextTokensTest):
         self.save("t.txt", f"{text}\n".replace("\n", "\r\n").encode("utf-16"))
         self.check_logs(self.scores(model, "t.txt"), self.bigram_loss(model, pairs_of([text])))
 
+    def test_evaluate_reads_a_file_without_an_ending_and_wants_a_prompt_of_its_own(self) -> None:
+        model = self.train(ROWS, bigram(), STILL)
+        self.check_logs(
+            self.scores(model, self.save("LICENSE", "a text")), self.bigram_loss(model, pairs_of(["a text"]))
+        )
+        same = f"{{csv: {ROWS['csv']}, text: {ROWS['text']}, prompt: {ROWS['text']}}}"
+        self.refuses(["evaluate", model, "--x", same], "both the 'prompt' and the 'text'")
+
     def test_a_file_is_never_read_in_a_wrong_encoding(self) -> None:
         model = self.train(ROWS, bigram(), STILL)
         german, russian = "Grüße aus Köln, viel Spaß… " * 40, "Привет из Москвы\n" * 10

@@ -86,7 +86,8 @@ std::optional<Source> source_of(const Model& model, const std::string& name) {
     return located({"--x"}, [&] { return read_source(parse_yaml(name, "--x"), "the source"); });
   if (is_folder ? reads_text : ends_with({".txt"}) && reads_text && (continues_text || !was_trained_on_columns(model)))
     return Source{.texts = name};
-  if (continues_text && ends_with({".md", ".rst", ".text"})) return Source{.texts = name};
+  const bool has_no_ending = !std::filesystem::path(name).has_extension();
+  if (continues_text && (has_no_ending || ends_with({".md", ".rst", ".text"}))) return Source{.texts = name};
   if (is_folder || io::is_of_kind(name, io::FileKind::picture)) return Source{.images = name};
   if (ends_with({".xlsx", ".xlsm", ".xls", ".ods"})) refuse_at({name}, "this is a workbook. Save its table as CSV.");
   return ends_with({".csv", ".tsv", ".tab", ".txt"}) ? std::optional(Source{.csv = name}) : std::nullopt;

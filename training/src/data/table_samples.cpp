@@ -236,7 +236,11 @@ class TableSamples final : public Samples, public TableFacts {
       features_.push_back(read_column(table_, columns_, column));
     }
     if (purpose_ == Purpose::predicting) return;
-    if (!encoding.source.prompt.empty()) texts_.push_back(table_.column(encoding.source.prompt));
+    if (const std::string& prompt = encoding.source.prompt; !prompt.empty()) {
+      require(std::ranges::count(texts_, table_.column(prompt)) == 0,
+              "the column {} cannot be both the 'prompt' and the 'text'.", io::excerpt(prompt));
+      texts_.push_back(table_.column(prompt));
+    }
     for (const ColumnEncoding& column : encoding.targets) targets_.push_back(read_column(table_, columns_, column));
     if (encoding.version > 1) {
       refuse_totals(features_);
