@@ -190,13 +190,14 @@ History Federation::fit(const std::optional<Dataset>& validation, const FitOptio
   History history;
   together([&] {
     const bool has_folder = !from_first_rank(options.output).empty();
+    // The server saves the run at the round's end, which needs its clients. It waits for them in `identity`, so no
+    // round begins before they hold signals back.
+    const Interruption held_back(process_rank() != 0 && has_folder && !run.should_stop);
     const FitData data = {round_seeds(has_folder ? identity(options) : Config::map()), validation};
     const std::map<std::string, federated::Executor> executors = own_executors();
     if (process_rank() == 0) {
       federated::serve(executors, [&] { history = run_rounds(executors, data, options, run, config); });
     } else {
-      // The server saves the run at the round's end, which needs its clients.
-      const Interruption held_back(has_folder && !run.should_stop);
       federated::serve(executors);
     }
     if (process_count() > 1) share(history);
