@@ -181,10 +181,14 @@ class HttpTest(SumTest):
         if is_sanitized():
             self.skipTest("a sanitizer cannot run under a memory cap")
         self.serve_sums()
-        # The thread that accepts clients has no heap before its first one.
+        # This leaves no room for more threads' stacks. With no room at all, glibc itself may abort.
+        with open(f"/proc/{self.server.pid}/statm") as statm:
+            cap = int(statm.read().split()[0]) * resource.getpagesize() + (1 << 20)
         usual = resource.getrlimit(resource.RLIMIT_AS)
-        resource.prlimit(self.server.pid, resource.RLIMIT_AS, (1, usual[1]))
-        self.connect().makefile("rb").read()
+        resource.prlimit(self.server.pid, resource.RLIMIT_AS, (cap, usual[1]))
+        # The first few may get the stacks of threads that have ended.
+        connections = [self.connect() for _ in range(32)]
+        self.assertEqual(answer_on(connections[-1])[0], 503)
         resource.prlimit(self.server.pid, resource.RLIMIT_AS, usual)
         self.assertEqual(self.ask([1, 1, 1]), [[3]])
 
