@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,18 @@ class Comparison:
             for key, weight in used.items()
         ]
         self.report(f"gradients of {len(errors)} tensors", max(errors), 1e-3)
+
+
+def compare_each(names: Iterable[str], topic: str, check: Callable[[Comparison, str], None]) -> None:
+    """Runs the check for each model in a new folder, with the program that is the first argument, and exits."""
+    failures = []
+    for name in names:
+        print(f"{name} {topic}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            comparison = Comparison(Path(sys.argv[1]).resolve(), Path(folder), None)
+            check(comparison, name)
+        failures += [f"{name}: {what}" for what in comparison.failures]
+    sys.exit("\n".join(failures) or None)
 
 
 def main() -> None:

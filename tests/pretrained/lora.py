@@ -6,8 +6,6 @@ largest. So must the outputs of the folder that `lamina convert` writes.
 
 import json
 import re
-import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,7 @@ from huggingface_hub import snapshot_download
 from references import Array
 from text_models import TEXT_MODELS
 
-from compare import RATE, Comparison
+from compare import RATE, Comparison, compare_each
 
 RANK, ALPHA = 4, 8
 # What each family calls the query and value products.
@@ -91,16 +89,5 @@ def compare(comparison: Comparison, name: str) -> None:
     comparison.report(f"gradients of {len(errors)} tensors", max(errors), 1e-3)
 
 
-def main() -> None:
-    failures = []
-    for name in PRODUCTS:
-        print(f"{name} with LoRA", flush=True)
-        with tempfile.TemporaryDirectory() as folder:
-            comparison = Comparison(Path(sys.argv[1]).resolve(), Path(folder), None)
-            compare(comparison, name)
-        failures += [f"{name}: {what}" for what in comparison.failures]
-    sys.exit("\n".join(failures) or None)
-
-
 if __name__ == "__main__":
-    main()
+    compare_each(PRODUCTS, "with LoRA", compare)

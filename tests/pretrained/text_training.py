@@ -8,7 +8,6 @@ import json
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ import tokenizers
 import torch
 import transformers
 
-from compare import Comparison
+from compare import Comparison, compare_each
 
 # What each family calls the products that get adapters. GPT-2 has its query and value in one.
 MODELS = {"distilbert/distilgpt2": None, "HuggingFaceTB/SmolLM2-135M-Instruct": ["q_proj", "v_proj"]}
@@ -93,16 +92,5 @@ def compare(comparison: Comparison, name: str) -> None:
         optimizer.step()
 
 
-def main() -> None:
-    failures = []
-    for name in sys.argv[2:] or MODELS:
-        print(f"{name} on text", flush=True)
-        with tempfile.TemporaryDirectory() as folder:
-            comparison = Comparison(Path(sys.argv[1]).resolve(), Path(folder), None)
-            compare(comparison, name)
-        failures += [f"{name}: {what}" for what in comparison.failures]
-    sys.exit("\n".join(failures) or None)
-
-
 if __name__ == "__main__":
-    main()
+    compare_each(sys.argv[2:] or MODELS, "on text", compare)

@@ -107,8 +107,6 @@ Spec QuantizedMatMul::infer(const Specs& inputs) const {
 
 Tensors QuantizedMatMul::decompose(const Tensors& inputs) const {
   const Tensor &rows = inputs[0], &kernel = inputs[1], &scale = inputs[2];
-  // A sum of this many products of int8 values stays within 2^24, so float32 holds it exactly.
-  constexpr int64_t exact_depth = 1024;
   const int axis = transpose_b ? 1 : 0;
   const int64_t depth = kernel.shape()[axis];
   Tensor sums;

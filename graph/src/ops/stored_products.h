@@ -48,6 +48,8 @@ struct QuantizedMatMul {
   static constexpr auto name = "quantized_matmul";
   static constexpr auto effect = Effect::pure;
   static constexpr bool takes_storage_types = true;
+  /// A sum of this many products of int8 values stays within 2^24, so float32 holds it exactly.
+  static constexpr int64_t exact_depth = 1024;
   LAMINA_OPTIONS((bool, transpose_b, false))
   Spec infer(const Specs& inputs) const;
   Tensors decompose(const Tensors& inputs) const;

@@ -100,7 +100,7 @@ struct InputMaker {
   InputMaker(const Model& model, const Encoding& encoding, const Examples& examples)
       : fill(examples.fill), shape(encoding.shape()), is_costly(encoding.has_pictures) {
     const DType dtype = model.inputs().back().dtype();
-    if (examples.id_fill && (!is_floating(dtype) || looks_up_ids(model))) id_fill = examples.id_fill(dtype);
+    if (examples.id_fill && takes_ids(model, dtype)) id_fill = examples.id_fill(dtype);
   }
 
   Spec spec_of(Dim rows) const { return {with_rows(rows, shape), id_fill ? DType::int64 : DType::float32}; }
@@ -213,6 +213,8 @@ bool looks_up_ids(const Layer& layer) {
   const Config count = layer.config().arguments().take("input_dim");
   return count.is_null() || count.as_integer() > most_float32_ids;
 }
+
+bool takes_ids(const Model& model, DType dtype) { return !is_floating(dtype) || looks_up_ids(model); }
 
 void build_for(const Model& model, const Encoding& encoding) {
   check_inputs(model, encoding);

@@ -9,6 +9,8 @@ namespace lamina::detail {
 
 /// Whether a layer tells apart whole numbers that float32 does not.
 bool looks_up_ids(const Layer& layer);
+/// Whether a table's whole numbers must reach the model's input of this type unrounded.
+bool takes_ids(const Model& model, DType dtype);
 /// Refuses a model whose inputs do not suit the encoding, and gives a Sequential without an input the encoding's.
 void build_for(const Model& model, const Encoding& encoding);
 bool has_units_for(int64_t classes, Dim units, const Loss& loss);

@@ -11,12 +11,8 @@
 #include "data/table_layout.h"
 
 namespace lamina::detail {
-namespace {
 
-/// The distance from a window's first row to its last.
 int64_t reach_of(const WindowOptions& window) { return int64_t{window.length.value_or(1) - 1} * window.sampling_rate; }
-
-}  // namespace
 
 void refuse_series_options(const Source& source) {
   for (const auto& [option, is_given] : {std::pair("'group'", !source.group.empty()),

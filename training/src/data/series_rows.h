@@ -8,6 +8,9 @@
 
 namespace lamina::detail {
 
+/// The distance from a window's first row to its last.
+int64_t reach_of(const WindowOptions& window);
+
 /// Refuses the options of a series in a source that has no `window`.
 void refuse_series_options(const Source& source);
 

@@ -80,6 +80,15 @@ inline Config one_or_list(std::vector<Config> items) {
   return items.size() == 1 ? std::move(items.front()) : Config::list(std::move(items));
 }
 
+/// An object as Keras 3 writes it.
+inline Config keras_object(Config module, const std::string& class_name, Config arguments,
+                           Config registered_name = {}) {
+  Config json = Config::map({{"module", std::move(module)}, {"class_name", class_name}});
+  json.set("config", std::move(arguments));
+  json.set("registered_name", std::move(registered_name));
+  return json;
+}
+
 /// `{class_name, config}`: how Keras writes an object.
 inline bool is_envelope(const Config& json) {
   return json.is_map() && optional_at(json, "class_name").is_text() && json.find("config") != nullptr;

@@ -9,13 +9,6 @@
 namespace lamina::io {
 namespace {
 
-Config envelope(Config module, const std::string& class_name, Config arguments, Config registered_name = {}) {
-  Config json = Config::map({{"module", std::move(module)}, {"class_name", class_name}});
-  json.set("config", std::move(arguments));
-  json.set("registered_name", std::move(registered_name));
-  return json;
-}
-
 Config batch_shape_of(const Config& input) {
   Config shape = Config::list({optional_at(input, "batch_size")});
   for (const Config& dim : input.at("shape").items()) shape.push_back(dim);
@@ -24,11 +17,11 @@ Config batch_shape_of(const Config& input) {
 
 Config input_layer(const Config& input, const Config& name) {
   const Config& dtype = optional_at(input, "dtype");
-  return envelope("keras.layers", "InputLayer",
-                  Config::map({{"batch_shape", batch_shape_of(input)},
-                               {"dtype", dtype.is_null() ? "float32" : dtype},
-                               {"sparse", false},
-                               {"name", name}}));
+  return keras_object("keras.layers", "InputLayer",
+                      Config::map({{"batch_shape", batch_shape_of(input)},
+                                   {"dtype", dtype.is_null() ? "float32" : dtype},
+                                   {"sparse", false},
+                                   {"name", name}}));
 }
 
 /// A model's `input_layers` or `output_layers`.
@@ -111,13 +104,13 @@ class Writer {
 
     Config json;
     if (class_name == "function") {
-      json = envelope("builtins", class_name, arguments.at("name"), class_name);
+      json = keras_object("builtins", class_name, arguments.at("name"), class_name);
     } else if (family == "custom") {
-      json = envelope({}, class_name, value(arguments), class_name);
+      json = keras_object({}, class_name, value(arguments), class_name);
     } else if (is_op_class(class_name)) {
       for (const std::string& key : call_arguments_of_op(class_name)) arguments.take(key);
       const std::string name = class_name.substr(op_prefix.size());
-      json = envelope("keras." + family, name, value(arguments), name);
+      json = keras_object("keras." + family, name, value(arguments), name);
     } else if (is_model_class(class_name)) {
       json = class_name == "Sequential" ? sequential(arguments) : functional(arguments);
     } else {
@@ -129,7 +122,7 @@ class Writer {
       // Keras's classes refuse these. The input's dtype says that a Hashing gets strings.
       if (class_name == "Hashing") arguments.take("strings");
       if (class_name == "Discretization") arguments.take("trainable");
-      json = envelope("keras." + family, class_name, value(arguments));
+      json = keras_object("keras." + family, class_name, value(arguments));
       write_quantization(*json.find("config"));
       if (adds_to_loss) json.set(adds_to_loss_mark, true);
       if (keeps_masks || (classes_(class_name).is_recurrent && !has_keras3_masks)) json.set(keeps_masks_mark, true);
@@ -195,7 +188,7 @@ class Writer {
     Config config = common_arguments(arguments);
     config.set("layers", std::move(layers));
     if (!input.is_null()) config.set("build_input_shape", batch_shape_of(input));
-    Config json = envelope("keras", "Sequential", std::move(config));
+    Config json = keras_object("keras", "Sequential", std::move(config));
     if (!input.is_null()) json.set("build_config", Config::map({{"input_shape", batch_shape_of(input)}}));
     return json;
   }
@@ -250,7 +243,7 @@ class Writer {
     }
     config.set("input_layers", ends_of(std::move(input_ends), optional_at(arguments, "input_keys")));
     config.set("output_layers", ends_of(std::move(output_ends), optional_at(arguments, "output_keys")));
-    return envelope("keras.src.models.functional", "Functional", std::move(config), "Functional");
+    return keras_object("keras.src.models.functional", "Functional", std::move(config), "Functional");
   }
 
   LayerClasses classes_;

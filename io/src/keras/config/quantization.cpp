@@ -11,11 +11,6 @@ namespace {
 
 constexpr std::string_view int8_prefix = "int8_from_", int8_weights_prefix = "int8_weights_from_";
 
-Config keras_object(const char* module, const char* class_name, Config arguments) {
-  return Config::map(
-      {{"module", module}, {"class_name", class_name}, {"config", std::move(arguments)}, {"registered_name", nullptr}});
-}
-
 Config int8_policy(const std::string& source) {
   return keras_object("keras.dtype_policies", "QuantizedDTypePolicy",
                       Config::map({{"mode", "int8"}, {"source_name", source}}));

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "data/series_rows.h"
+
 namespace lamina::detail {
 namespace {
 
@@ -15,7 +17,7 @@ struct WindowSpreads {
   double flat_level = 0;
 
   WindowSpreads(const std::vector<float>& values, const WindowOptions& window, int64_t step) {
-    const int64_t reach = int64_t{window.length.value_or(1) - 1} * window.sampling_rate;
+    const int64_t reach = reach_of(window);
     for (int64_t last = reach; last < std::ssize(values); last += step) {
       double sum = 0, squares = 0, count = 0;
       for (int64_t row = last - reach; row <= last; row += window.sampling_rate) {

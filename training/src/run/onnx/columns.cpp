@@ -9,6 +9,7 @@
 
 #include "data/feature_rows.h"
 #include "data/model_data.h"
+#include "data/series_rows.h"
 #include "data/sparse_features.h"
 #include "run/onnx/failing.h"
 #include "run/onnx/slots.h"
@@ -65,7 +66,7 @@ OnnxColumns::OnnxColumns(const Model& model, const Encoding& encoding, Spec inpu
     : model_(model),
       encoding_(encoding),
       input_(std::move(input)),
-      takes_ids_(!is_floating(input_.dtype) || looks_up_ids(model)),
+      takes_ids_(takes_ids(model, input_.dtype)),
       takes_only_ids_(takes_ids_ && holds_only_ids(encoding) && encoding.source.missing != "previous" &&
                       (!is_floating(input_.dtype) || encoding.features.size() == 1)) {}
 
@@ -81,8 +82,7 @@ OnnxInput OnnxColumns::input_of(const ColumnEncoding& column) const {
 
 Spec OnnxColumns::spec_of(const ColumnEncoding& column) const {
   Shape shape = {input_.shape.at(0)};
-  if (const std::optional<WindowOptions>& window = encoding_.source.window)
-    shape.push_back(int64_t{window->length.value_or(1) - 1} * window->sampling_rate + 1);
+  if (const std::optional<WindowOptions>& window = encoding_.source.window) shape.push_back(reach_of(*window) + 1);
   return {shape, column.is_category() ? DType::int32 : (takes_only_ids_ ? DType::int64 : DType::float64)};
 }
 

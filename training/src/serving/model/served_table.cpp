@@ -12,6 +12,7 @@
 #include "core/encoding/category_value.h"
 #include "data/model_data.h"
 #include "data/picture_table.h"
+#include "data/series_rows.h"
 
 namespace lamina::detail {
 namespace {
@@ -105,7 +106,7 @@ ServedTable::ServedTable(const Model& model, Encoding encoding)
     : encoding_(std::move(encoding)),
       columns_(encoding_.features),
       dtype_(model.inputs().back().dtype()),
-      takes_ids_(!is_floating(dtype_) || looks_up_ids(model)) {
+      takes_ids_(takes_ids(model, dtype_)) {
   Source& source = encoding_.source;
   require(!is_series() || encoding_.texts.empty(), "a series model that also reads text cannot be served.");
   // Texts and pictures go to other inputs.
@@ -182,7 +183,7 @@ Tensors ServedTable::rows_of(const std::vector<JsonCells>& rows, Allowance& allo
 Tensor ServedTable::newest_window_of(const std::vector<JsonCells>& rows, Allowance& allowance,
                                      std::vector<std::string>& notes) const {
   const WindowOptions window = encoding_.source.window.value_or(WindowOptions());
-  const int64_t span = int64_t{window.length.value_or(1) - 1} * window.sampling_rate + 1;
+  const int64_t span = reach_of(window) + 1;
   require(std::ssize(rows) >= span,
           "the model reads a series' last {} rows, got {}. An instance is a whole series: a list of rows, or an object "
           "with a list for each column.",

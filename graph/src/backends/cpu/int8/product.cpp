@@ -140,7 +140,7 @@ class ThinProduct {
   ThinProduct(const ProductForm& form, Finisher finish, ScratchLayout& layout)
       : finish_(finish),
         depth_(form.depth),
-        slices_(form, exact_depth, layout),
+        slices_(form, prim::QuantizedMatMul::exact_depth, layout),
         a_(layout.add(form.rows * form.depth)) {}
 
   void operator()(const Operands& operands) const {
@@ -159,9 +159,6 @@ class ThinProduct {
   }
 
  private:
-  /// A sum of this many products stays within 2^24.
-  static constexpr int64_t exact_depth = 1024;
-
   Finisher finish_;
   int64_t depth_;
   FewRowSums slices_;
