@@ -255,9 +255,11 @@ class PictureTest(ServerTest):
         )
         self.rejects({"file": "0.png", "x": 1}, """'file': expected a picture's file as {"b64": """)
         pixels = RANDOM.integers(256, size=(4, 4, 3))
-        for values, count in [(pixels, 0), (pixels * 0.9, 0), (pixels * 0, 0), (pixels / 255, 1), (pixels / 57 - 2, 1)]:
+        for values in [pixels, pixels * 0.9, pixels * 0]:
             answer = self.answer({"instances": [{"file": values.tolist(), "x": 1}] * 2})
-            self.assertEqual(["from 0 to 255" in note for note in answer.get("warnings", [])], [True] * count)
+            self.assertEqual(answer.get("warnings", []), [])
+        for values in [pixels / 255, pixels / 57 - 2]:
+            self.rejects({"file": values.tolist(), "x": 1}, "takes them from 0 to 255")
         self.check_error(self.send("file,x\n0.png,1\n", Content_Type="text/csv"), 400, "Send JSON")
 
 

@@ -224,7 +224,6 @@ void RequestEncoder::add_instances(const JsonInstances& instances, Allowance& al
                                    EncodedRequest& request) const {
   const size_t first_row = request.rows.size();
   std::vector<FieldValues> table_rows;
-  bool has_scaled_pixels = false;
   for (size_t index = 0; index < instances.count; ++index) {
     allowance.check_time();
     const JsonInstance instance = instances.next();
@@ -245,13 +244,13 @@ void RequestEncoder::add_instances(const JsonInstances& instances, Allowance& al
           throw;
         }
         const Slot& slot = slots_[input];
-        has_scaled_pixels |= slot.is_trained_picture && values[slot.field]->is_list() && seems_scaled(row.back());
+        require(!slot.is_trained_picture || !values[slot.field]->is_list() || !seems_scaled(row.back()),
+                "a picture's pixels seem to be scaled, but the model takes them from 0 to 255. If it really is nearly "
+                "black, round them.");
       }
       if (table_) table_rows.push_back(std::move(values));
     });
   }
-  if (has_scaled_pixels)
-    request.notes.emplace_back("a picture's pixels seem to be scaled, but the model takes them from 0 to 255.");
   if (!table_ || table_rows.empty()) return;
   std::vector<JsonCells> cells;
   cells.reserve(table_rows.size());
